@@ -1,0 +1,1 @@
+//! Credentials, freshness, the cache and the engine.

@@ -1,0 +1,1 @@
+//! Each consumer's wire format, as pure functions.

@@ -1,0 +1,1 @@
+//! Loopback doubles, and a lab of real servers.
