@@ -1,1 +1,33 @@
-//! Loopback doubles, and a lab of real servers.
+//! What the tests stand on: a [`Sandbox`] to run whole programs in, loopback doubles ([`http`]),
+//! and a [`lab`] of real servers.
+//!
+//! Nothing here depends on the product's crates, so a test cannot share a bug with what it checks.
+//! Helpers panic when they fail, since their caller is always a test.
+#![cfg(unix)]
+
+pub mod http;
+pub mod jwt;
+pub mod lab;
+pub mod programs;
+
+mod pki;
+mod run;
+mod sandbox;
+mod wait;
+
+pub use pki::{Ca, Identity};
+pub use run::{Cmd, Outcome, Running};
+pub use sandbox::{Sandbox, Script};
+pub use wait::{PATIENCE, eventually, poll, unix_now};
+
+/// Set for every program that the tests start. Without these, vault and terraform call home or
+/// probe cloud metadata addresses.
+const STAY_LOCAL: [(&str, &str); 4] = [
+    ("SNOWFLAKE_DISABLE_PLATFORM_DETECTION", "true"),
+    ("CHECKPOINT_DISABLE", "1"),
+    ("AWS_EC2_METADATA_DISABLED", "true"),
+    ("NO_GCE_CHECK", "true"),
+];
+
+/// Where the shell and its usual companions live.
+const SYSTEM_PATH: &str = "/usr/bin:/bin";

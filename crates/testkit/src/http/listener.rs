@@ -1,0 +1,112 @@
+//! Accepting connections, with a thread for each, until dropped.
+
+use std::io::{self, Read, Write};
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+pub(super) trait Socket: Read + Write + AsFd + Send + 'static {}
+impl Socket for TcpStream {}
+impl Socket for UnixStream {}
+
+pub(super) struct Listener {
+    state: Arc<State>,
+    /// Connects once, to end a blocked `accept`.
+    wake: Box<dyn Fn() + Send + Sync>,
+}
+
+#[derive(Default)]
+struct State {
+    stopped: AtomicBool,
+    /// A second handle to every connection so far, to count and to end them by.
+    connections: Mutex<Vec<Arc<Closer>>>,
+}
+
+impl Listener {
+    /// Listens on a port that the kernel picks, and returns it too.
+    pub(super) fn tcp(serve: impl Fn(TcpStream) + Send + Sync + 'static) -> (Self, u16) {
+        let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a loopback port");
+        let address = socket.local_addr().expect("a bound socket");
+        let accept = move || {
+            let (stream, _) = socket.accept()?;
+            stream.set_nodelay(true)?;
+            Ok(stream)
+        };
+        (Self::start(accept, serve, move || drop(TcpStream::connect(address))), address.port())
+    }
+
+    pub(super) fn unix(path: &Path, serve: impl Fn(UnixStream) + Send + Sync + 'static) -> Self {
+        let socket = UnixListener::bind(path).expect("a Unix socket");
+        let path = path.to_owned();
+        Self::start(move || Ok(socket.accept()?.0), serve, move || drop(UnixStream::connect(&path)))
+    }
+
+    fn start<S: Socket>(
+        accept: impl Fn() -> io::Result<S> + Send + 'static,
+        serve: impl Fn(S) + Send + Sync + 'static,
+        wake: impl Fn() + Send + Sync + 'static,
+    ) -> Self {
+        let listener = Self { state: Arc::default(), wake: Box::new(wake) };
+        let (state, serve) = (Arc::clone(&listener.state), Arc::new(serve));
+        thread::spawn(move || {
+            loop {
+                let accepted = accept();
+                let mut connections = state.connections.lock().expect("no panic under the lock");
+                if state.stopped.load(Ordering::SeqCst) {
+                    return;
+                }
+                let Ok(stream) = accepted else { continue };
+                let closer = Arc::new(Closer::of(&stream));
+                connections.push(Arc::clone(&closer));
+                let serve = Arc::clone(&serve);
+                thread::spawn(move || {
+                    // A guard, so that a panicking handler does not leave its client waiting.
+                    let _guard = CloseOnDrop(closer);
+                    serve(stream);
+                });
+            }
+        });
+        listener
+    }
+
+    pub(super) fn connections(&self) -> usize {
+        self.state.connections.lock().expect("no panic under the lock").len()
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        self.state.stopped.store(true, Ordering::SeqCst);
+        (self.wake)();
+        if let Ok(connections) = self.state.connections.lock() {
+            connections.iter().for_each(|connection| connection.close());
+        }
+    }
+}
+
+struct Closer(Mutex<Option<OwnedFd>>);
+
+impl Closer {
+    fn of(socket: &impl AsFd) -> Self {
+        Self(Mutex::new(socket.as_fd().try_clone_to_owned().ok()))
+    }
+
+    fn close(&self) {
+        if let Some(fd) = self.0.lock().ok().and_then(|mut fd| fd.take()) {
+            // shutdown(2) is the same call for every kind of socket.
+            let _ = UnixStream::from(fd).shutdown(std::net::Shutdown::Both);
+        }
+    }
+}
+
+struct CloseOnDrop(Arc<Closer>);
+
+impl Drop for CloseOnDrop {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}

@@ -1,0 +1,89 @@
+//! A server process that cannot outlive the tests.
+
+use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+
+use crate::{PATIENCE, STAY_LOCAL, SYSTEM_PATH, programs};
+
+/// Statics are never dropped and a killed process drops nothing, but its pipes always close.
+/// (A parent-death signal would fire when the starting *thread* ends, and only on Linux.)
+const WATCHDOG: &str = r#"read -r _; kill -KILL "$1"; sleep 1; rm -rf "$2""#;
+
+pub(super) struct Daemon {
+    name: &'static str,
+    server: Child,
+    watchdog: Child,
+    dir: TempDir,
+}
+
+impl Daemon {
+    /// Runs `name` in a new folder that holds `files`.
+    pub(super) fn start(name: &'static str, files: &[(&str, &str)], args: &[&str]) -> Self {
+        let dir = TempDir::with_prefix(format!("fc-{name}-")).expect("a temporary folder");
+        for (file, content) in files {
+            fs::write(dir.path().join(file), content).expect("a server's file");
+        }
+        let log = File::create(dir.path().join("log")).expect("a log file");
+        let server = Command::new(programs::find(name).expect("a program that was checked for"))
+            .args(args)
+            .current_dir(&dir)
+            .env_clear()
+            .envs(STAY_LOCAL)
+            .env("HOME", dir.path())
+            .env("TMPDIR", dir.path())
+            .stdin(Stdio::null())
+            .stdout(log.try_clone().expect("a log file"))
+            .stderr(log)
+            .spawn()
+            .unwrap_or_else(|error| panic!("cannot start {name}: {error}"));
+        let watchdog = Command::new("/bin/sh")
+            .args(["-c", WATCHDOG, "watchdog", &server.id().to_string()])
+            .arg(dir.path())
+            .env("PATH", SYSTEM_PATH)
+            .process_group(0) // out of reach of the Ctrl-C that ends the tests
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .expect("a shell");
+        Self { name, server, watchdog, dir }
+    }
+
+    pub(super) fn path(&self, file: &str) -> PathBuf {
+        self.dir.path().join(file)
+    }
+
+    /// Waits for `ready`, and shows the end of the log if the server dies or never gets there.
+    pub(super) fn wait_until(&mut self, ready: impl Fn() -> bool) {
+        let start = Instant::now();
+        while !ready() {
+            if start.elapsed() > PATIENCE || !matches!(self.server.try_wait(), Ok(None)) {
+                let log = fs::read_to_string(self.path("log")).unwrap_or_default();
+                let lines: Vec<_> = log.lines().collect();
+                let tail = lines[lines.len().saturating_sub(20)..].join("\n");
+                panic!("{} did not start:\n{tail}", self.name);
+            }
+            std::thread::sleep(Duration::from_millis(50));
+        }
+    }
+
+    pub(super) fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.server), signal).expect("a running server");
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        // The watchdog goes first, so that it never signals an id that has been reused.
+        for child in [&mut self.watchdog, &mut self.server] {
+            let _ = child.kill();
+            let _ = child.wait();
+        }
+    }
+}

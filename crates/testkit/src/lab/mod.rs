@@ -1,0 +1,59 @@
+//! Real servers on loopback: Vault, and kube-apiserver on etcd.
+//!
+//! Starting them takes seconds, so all tests of a process share one of each. A test makes its own
+//! mounts and roles, and so can count its own requests in the audit log. One that seals or stops
+//! Vault takes a [`private_vault`].
+//!
+//! Each function gives `None` when a program is missing: see [`programs::available`].
+
+mod cluster;
+mod daemon;
+mod fixtures;
+mod port;
+mod vault;
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use serde_json::Value;
+
+pub use cluster::Cluster;
+pub use fixtures::{AppRole, AuthMount, PkiRole};
+pub use vault::Vault;
+
+use crate::programs;
+
+/// The shared Vault.
+#[track_caller]
+pub fn vault() -> Option<&'static Vault> {
+    static VAULT: OnceLock<Vault> = OnceLock::new();
+    programs::available(&["vault"]).then(|| VAULT.get_or_init(Vault::start))
+}
+
+/// A Vault for one test, stopped on drop.
+#[track_caller]
+pub fn private_vault() -> Option<Vault> {
+    programs::available(&["vault"]).then(Vault::start)
+}
+
+/// The shared cluster, and the shared Vault, which issues its tokens and client certificates.
+#[track_caller]
+pub fn cluster() -> Option<(&'static Vault, &'static Cluster)> {
+    static CLUSTER: OnceLock<Cluster> = OnceLock::new();
+    if !programs::available(&["vault", "etcd", "kube-apiserver", "kubectl"]) {
+        return None;
+    }
+    let vault = vault()?;
+    Some((vault, CLUSTER.get_or_init(|| Cluster::start(vault))))
+}
+
+/// A name that no other test in this process has.
+fn unique(prefix: &str) -> String {
+    static NEXT: AtomicUsize = AtomicUsize::new(1);
+    format!("{prefix}-{}", NEXT.fetch_add(1, Ordering::Relaxed))
+}
+
+#[track_caller]
+fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_else(|| panic!("expected a string, not {value}")).to_owned()
+}
