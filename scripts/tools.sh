@@ -1,0 +1,50 @@
+# shellcheck shell=bash
+# The real programs that the tests and checks use, and how to get them.
+# Source this from the repository's root.
+
+# PROGRAM:PACKAGE=VERSION, from conda-forge.
+test_tools=(
+  vault:vault=2.0.1
+  etcd:etcd=3.4.16
+  kube-apiserver:kubernetes-server=1.34.3
+  kubectl:kubernetes-client=1.34.3
+  terraform:terraform=1.15.5
+  tofu:opentofu=1.11.5
+)
+lint_tools=(
+  shellcheck:shellcheck=0.11.0
+)
+tools_dir=$PWD/target/tools
+
+# Without these, vault probes cloud metadata addresses and terraform looks for updates.
+export SNOWFLAKE_DISABLE_PLATFORM_DETECTION=true CHECKPOINT_DISABLE=1
+
+# Prints the programs that the tests need and PATH lacks, on one line.
+missing_test_tools() {
+  local tool names=()
+  for tool in "${test_tools[@]}"; do
+    command -v "${tool%%:*}" >/dev/null || names+=("${tool%%:*}")
+  done
+  echo "${names[*]-}"
+}
+
+# Puts the pinned versions first on PATH, after installing any that are not there yet.
+use_pinned_tools() {
+  local tool pin pins=() complete=true action=create
+  for tool in "${test_tools[@]}" "${lint_tools[@]}"; do
+    pin=${tool#*:}
+    pins+=("$pin")
+    compgen -G "$tools_dir/conda-meta/${pin/=/-}-*.json" >/dev/null || complete=false
+  done
+  if ! $complete; then
+    if ! command -v micromamba >/dev/null; then
+      echo "micromamba is not on PATH, so the pinned programs cannot be installed" >&2
+      return 1
+    fi
+    if [[ -d $tools_dir/conda-meta ]]; then action=install; fi
+    echo "installing ${pins[*]} in $tools_dir" >&2
+    micromamba "$action" --yes --quiet --prefix "$tools_dir" \
+      --override-channels --channel conda-forge "${pins[@]}" >&2 || return 1
+  fi
+  export PATH=$tools_dir/bin:$PATH
+}
