@@ -1,0 +1,127 @@
+//! `eval "$(freshcred-env SET)"` in real shells.
+
+use freshcred_testkit::{Outcome, Sandbox, programs};
+use serde_json::json;
+
+use crate::support::*;
+
+const SHELLS: [&str; 2] = ["dash", "bash"];
+
+const AWKWARD: [&str; 14] = [
+    "two  words",
+    " padded ",
+    "it's",
+    "'''",
+    "\"quoted\"",
+    r"back\slash\",
+    r"\n",
+    "$HOME ${HOME} $(touch ran) `touch ran`",
+    "'; touch ran; '",
+    "first\nsecond\n\n",
+    "tab\there",
+    "* ? [a] ~ # ! & | < > %s",
+    "-n",
+    "caf\u{e9} \u{2019} \u{1f511}",
+];
+
+fn awkward_set() -> Sandbox {
+    // A JSON string is also a TOML string.
+    let lines = AWKWARD.iter().enumerate().map(|(n, value)| format!("V{n} = {}\n", json!(value)));
+    configured("[env.awkward]\n".to_owned() + &lines.collect::<String>())
+}
+
+fn eval(sandbox: &Sandbox, shell: &str, args: &str, then: &str) -> Outcome {
+    let script = format!("set -e; eval \"$(freshcred-env {args})\"; {then}");
+    sandbox.cmd(shell).arg("-c").arg(script).run()
+}
+
+#[test]
+fn awkward_values_reach_a_child_of_the_shell_exactly() {
+    if !programs::available(&SHELLS) {
+        return;
+    }
+    let sandbox = awkward_set();
+    let print: String = (0..AWKWARD.len()).map(|n| format!("printenv V{n}; ")).collect();
+    for shell in SHELLS {
+        let expected = AWKWARD.join("\n") + "\n";
+        eval(&sandbox, shell, "awkward", &print).success().silent().stdout_is(&expected);
+    }
+    assert!(!sandbox.path("ran").exists());
+}
+
+#[test]
+fn json_carries_the_same_values() {
+    let sandbox = awkward_set();
+    for program in ["freshcred-env", "freshcred env"] {
+        let variables = sandbox.cmd(&format!("{program} awkward --format json")).run().json();
+        for (n, value) in AWKWARD.iter().enumerate() {
+            assert_eq!(variables[format!("V{n}")], *value);
+        }
+    }
+}
+
+#[test]
+fn any_failure_stops_the_script() {
+    if !programs::available(&SHELLS) {
+        return;
+    }
+    let sandbox = configured(
+        "[credential.broken]
+         source = 'command'
+         command = ['false']
+         [env.fine]
+         A = 'a'
+         [env.failing]
+         A = 'a'
+         B = { credential = 'broken' }
+         [env.absent]
+         A = { env = 'NOT_SET' }",
+    );
+    sandbox.write("broken.toml", "[env");
+    let failures = [
+        "failing",
+        "fine failing",
+        "absent",
+        "unknown",
+        "",
+        "fine --no-such-flag",
+        "fine --timeout soon",
+        "fine --config broken.toml",
+        "fine --config missing.toml",
+    ];
+    for shell in SHELLS {
+        eval(&sandbox, shell, "fine", "echo went on").success().stdout_is("went on\n");
+        for args in failures {
+            let outcome = eval(&sandbox, shell, args, "echo went on");
+            outcome.stdout_is("").stderr_has("freshcred-env");
+            assert!(!outcome.status.success(), "{outcome}");
+        }
+    }
+}
+
+#[test]
+fn a_failed_set_exports_none_of_its_variables() {
+    let sandbox = configured("[env.half]\nA = 'early'\nB = { env = 'NOT_SET' }");
+    sandbox
+        .cmd("freshcred-env half")
+        .run()
+        .code(CONFIG)
+        .stdout_lacks("early")
+        .stderr_has("NOT_SET");
+}
+
+#[test]
+fn one_set_resolves_each_credential_once() {
+    // With no expiry it is not stored, so a second resolution would be a second run.
+    let sandbox = configured(
+        "[credential.once]
+         source = 'command'
+         command = ['issuer']
+         [env.pair]
+         PLAIN = { credential = 'once' }
+         HEADER = { template = 'Bearer ${once.token} $$5' }",
+    );
+    sandbox.script("issuer", "echo token-$RUN");
+    let variables = sandbox.cmd("freshcred-env pair --format json").run().json();
+    assert_eq!(variables, json!({ "PLAIN": "token-1", "HEADER": "Bearer token-1 $5" }));
+}

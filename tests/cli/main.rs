@@ -1,0 +1,24 @@
+//! The programs as their users meet them: whole processes, against real servers and consumers.
+//!
+//! All topics share this one test binary, so they are linked once and share one lab.
+//! Requests are counted at the server, never inferred from the product's own output.
+#![cfg(unix)]
+
+mod cache;
+mod commands;
+mod concurrency;
+mod config;
+mod env;
+mod healing;
+mod identity;
+mod kubectl;
+mod lifetimes;
+mod logins;
+mod network;
+mod outages;
+mod secrecy;
+mod sources;
+mod support;
+mod terraform;
+mod vault_helper;
+mod vault_secrets;

@@ -1,0 +1,142 @@
+//! Reaching Vault by unusual routes, and sending secrets nowhere else.
+
+use freshcred_testkit::http::{Proxy, Response, Server, Tls};
+use freshcred_testkit::{Ca, Sandbox};
+
+use crate::support::*;
+
+fn trusting(ca: &Ca, address: &str, settings: &str) -> Sandbox {
+    let sandbox = configured(fake_login(address) + "ca_file = '~/ca.pem'\n" + settings);
+    sandbox.write("ca.pem", ca.pem());
+    sandbox
+}
+
+#[track_caller]
+fn assert_fails(sandbox: &Sandbox) {
+    let outcome = sandbox.cmd("freshcred get vault").run();
+    assert!(!outcome.status.success(), "{outcome}");
+    outcome.stdout_is("").stderr_has("credential `vault`");
+}
+
+#[test]
+fn a_server_from_another_ca_is_sent_nothing() {
+    let server = Server::https(Tls::new(&Ca::generate()), fake_vault(600));
+    assert_fails(&trusting(&Ca::generate(), server.url(), ""));
+    assert!(server.requests().is_empty());
+}
+
+#[test]
+fn a_client_certificate_is_presented() {
+    let ca = Ca::generate();
+    let server = Server::https(Tls::mutual(&ca), fake_vault(600));
+    let sandbox = trusting(&ca, server.url(), "client_cert = '~/cert'\nclient_key = '~/key'");
+    let identity = ca.issue(&["client"]);
+    sandbox.write("cert", identity.certificate);
+    sandbox.write("key", identity.private_key);
+    assert_eq!(sandbox.get("vault"), "token-1");
+}
+
+#[test]
+fn tls_server_name_is_checked_in_place_of_the_host() {
+    let ca = Ca::generate();
+    let server = Server::https(Tls::presenting(&ca.issue(&["vault.invalid"])), fake_vault(600));
+    assert_fails(&trusting(&ca, server.url(), ""));
+    let sandbox = trusting(&ca, server.url(), "tls_server_name = 'vault.invalid'");
+    assert_eq!(sandbox.get("vault"), "token-1");
+}
+
+#[test]
+fn the_namespace_and_headers_go_with_every_request() {
+    let server = Server::http(fake_vault(600));
+    let settings = "namespace = 'team/a'\nheaders = { X-Gateway = { env = 'GATE' } }\n";
+    let mut sandbox = configured(fake_login(server.url()) + settings + &secret("kv/app"));
+    sandbox.set_env("GATE", "open");
+    assert_eq!(sandbox.get("secret"), "from-kv");
+    for request in server.requests() {
+        let namespace = request.header("X-Vault-Namespace").map(|name| name.trim_end_matches('/'));
+        assert_eq!((namespace, request.header("X-Gateway")), (Some("team/a"), Some("open")));
+    }
+}
+
+#[test]
+fn variables_meant_for_another_server_are_ignored() {
+    let (server, other) = (Server::http(fake_vault(600)), Server::http(fake_vault(600)));
+    let mut sandbox = configured(fake_login(server.url()));
+    sandbox.set_env("VAULT_ADDR", other.url());
+    sandbox.set_env("VAULT_NAMESPACE", "other");
+    sandbox.set_env("VAULT_TOKEN", "other");
+    assert_eq!(sandbox.get("vault"), "token-1");
+    let login = &server.requests()[0];
+    assert_eq!((login.header("X-Vault-Namespace"), login.header("X-Vault-Token")), (None, None));
+    assert_eq!(other.connections(), 0);
+}
+
+#[test]
+fn a_proxy_is_taken_from_the_config_or_the_environment() {
+    let ca = Ca::generate();
+    let server = Server::https(Tls::presenting(&ca.issue(&["vault.invalid"])), fake_vault(600));
+    for variable in [None, Some("HTTPS_PROXY"), Some("VAULT_PROXY_ADDR")] {
+        let proxy = Proxy::to(&server);
+        let setting = variable.map_or(format!("proxy = '{}'", proxy.url()), |_| String::new());
+        let mut sandbox = trusting(&ca, "https://vault.invalid:8200", &setting);
+        if let Some(variable) = variable {
+            sandbox.set_env(variable, proxy.url());
+        }
+        sandbox.get("vault");
+        assert_eq!(proxy.requests()[0].target, "vault.invalid:8200");
+    }
+}
+
+#[test]
+fn an_agents_unix_socket_works() {
+    let sandbox = sandbox();
+    let agent = Server::unix(&sandbox.path("agent.sock"), fake_vault(600));
+    sandbox.config(fake_login(agent.url()) + &secret("kv/app"));
+    assert_eq!(sandbox.get("secret"), "from-kv");
+    // The agent can be told to refuse anything without this header.
+    assert!(
+        agent.requests().iter().all(|request| request.header("X-Vault-Request") == Some("true"))
+    );
+}
+
+fn redirecting(ca: &Ca, status: u16, target: &Server) -> Server {
+    let base = target.url().to_owned();
+    Server::https(Tls::new(ca), move |request| {
+        Response::redirect(status, &format!("{base}{}", request.target))
+    })
+}
+
+#[test]
+fn a_standbys_redirect_is_followed_with_the_body_and_the_token() {
+    let ca = Ca::generate();
+    let active = Server::https(Tls::new(&ca), fake_vault(600));
+    let standby = redirecting(&ca, 307, &active);
+    assert_eq!(trusting(&ca, standby.url(), &secret("kv/app")).get("secret"), "from-kv");
+    let requests = active.requests();
+    assert_eq!(requests[0].json()["secret_id"], "secret-id");
+    assert_eq!(requests.last().unwrap().header("X-Vault-Token"), Some("token-1"));
+}
+
+#[test]
+fn no_other_redirect_to_another_origin_is_followed() {
+    let ca = Ca::generate();
+    let secure = Server::https(Tls::new(&ca), fake_vault(600));
+    let plain = Server::http(fake_vault(600));
+    let second_hop = redirecting(&ca, 307, &secure);
+    for (status, target) in [(302, &secure), (308, &secure), (307, &plain), (307, &second_hop)] {
+        assert_fails(&trusting(&ca, redirecting(&ca, status, target).url(), ""));
+    }
+    assert_eq!((secure.connections(), plain.connections()), (0, 0));
+}
+
+#[test]
+fn plain_http_to_another_machine_is_refused_before_any_connection() {
+    // As the proxy, the double receives whatever would have gone to that machine.
+    let proxy = Server::http(|_| Response::empty(503));
+    let config = fake_login("http://vault.invalid:8200") + &format!("proxy = '{}'\n", proxy.url());
+    configured(&config).cmd("freshcred get vault").run().code(CONFIG).stderr_has("allow_http");
+    assert_eq!(proxy.connections(), 0);
+
+    configured(config + "allow_http = true").cmd("freshcred get vault").run().code(UNAVAILABLE);
+    assert_eq!(proxy.requests()[0].target, format!("http://vault.invalid:8200{FAKE_LOGIN}"));
+}

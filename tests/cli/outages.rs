@@ -1,0 +1,87 @@
+//! An outage costs nothing while the credential lasts.
+
+use std::time::{Duration, Instant};
+
+use freshcred_testkit::http::{Response, Server};
+use freshcred_testkit::{Sandbox, eventually, lab, unix_now};
+use serde_json::json;
+
+use crate::support::*;
+
+/// A call that waited for the server would take the whole minute, and ten calls that each gave a
+/// refresh its 1.5 s would take fifteen seconds. The bounds only have to tell those apart.
+#[track_caller]
+fn assert_served_without_waiting(sandbox: &Sandbox, token: &str) {
+    let call = || sandbox.cmd("freshcred get vault --timeout 60s").run();
+    assert_eq!(call().within_secs(8).line(), token);
+    let start = Instant::now();
+    (0..10).for_each(|_| assert_eq!(call().line(), token));
+    assert!(start.elapsed() < Duration::from_secs(8), "later callers took {:?}", start.elapsed());
+}
+
+#[test]
+fn a_valid_token_is_served_while_vault_is_sealed_or_stopped() {
+    let Some(vault) = lab::private_vault() else { return };
+    let role = vault.approle(json!({ "token_ttl": "26s" }));
+    // Two caches, so that the back-off from the first outage cannot hide the second.
+    let [sealed, stopped] = [(); 2].map(|()| configured(approle(&role) + HALF_WAY));
+    let tokens = [sealed.get("vault"), stopped.get("vault")];
+    let expiry = timestamp(&stopped.status("vault")["expires_at"]);
+
+    vault.seal();
+    sealed.wait_for_state("vault", "due");
+    assert_served_without_waiting(&sealed, &tokens[0]);
+    eventually("the failure is on record", || sealed.status("vault")["last_error"].is_string());
+
+    vault.pause();
+    stopped.wait_for_state("vault", "due");
+    assert_served_without_waiting(&stopped, &tokens[1]);
+
+    eventually("both tokens have expired", || unix_now() > expiry + 1);
+    stopped.cmd("freshcred get vault --timeout 2s").run().code(UNAVAILABLE).stdout_is("");
+    vault.resume();
+    sealed.cmd("freshcred get vault").run().code(UNAVAILABLE).stdout_is("");
+}
+
+#[test]
+fn callers_back_off_together_for_as_long_as_the_server_asks() {
+    let server = Server::http(|_| {
+        Response::json(429, json!({ "errors": ["rate limit"] })).header("Retry-After", "50")
+    });
+    let sandbox = configured(fake_login(server.url()));
+    sandbox.cmd("freshcred get vault").run().code(UNAVAILABLE);
+    let sent = server.requests().len();
+    for outcome in at_once(10, || sandbox.cmd("freshcred get vault")) {
+        outcome.code(UNAVAILABLE);
+    }
+    assert_eq!(server.requests().len(), sent);
+}
+
+#[test]
+fn a_server_that_stalls_or_drips_is_given_up_on() {
+    let drip = Response::text(200, " ".repeat(1000)).drip(Duration::from_millis(200));
+    for response in [Response::stall(), drip] {
+        let server = Server::http(move |_| response.clone());
+        let outcome =
+            configured(fake_login(server.url())).cmd("freshcred get vault --timeout 1s").run();
+        outcome.code(UNAVAILABLE).within_secs(20).stdout_is("");
+    }
+}
+
+#[test]
+fn a_nonsense_reply_is_an_error_and_not_a_panic() {
+    let replies = [
+        Response::raw(""),
+        Response::raw("not HTTP\r\n\r\n"),
+        Response::text(200, "<html>"),
+        Response::json(200, json!({ "auth": null })),
+        Response::json(200, json!({ "auth": { "client_token": "", "lease_duration": 60 } })),
+        Response::text(200, vec![b' '; 5 << 20]),
+    ];
+    for response in replies {
+        let server = Server::http(move |_| response.clone());
+        let outcome = configured(fake_login(server.url())).cmd("freshcred get vault").run();
+        outcome.stdout_is("").stderr_has("credential `vault`").stderr_lacks("panicked");
+        assert!(matches!(outcome.status.code(), Some(1 | UNAVAILABLE | REFUSED)), "{outcome}");
+    }
+}

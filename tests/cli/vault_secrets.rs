@@ -1,0 +1,56 @@
+//! Secrets and certificates read with a Vault login.
+
+use freshcred_testkit::{lab, unix_now};
+use serde_json::json;
+
+use crate::support::*;
+
+#[test]
+fn both_kv_versions_give_their_fields_from_one_read() {
+    let Some(vault) = lab::vault() else { return };
+    let data = json!({ "user": "app", "password": "hunter2" });
+    for path in [vault.kv1(data.clone()), vault.kv2(data)] {
+        let role = vault.approle(json!({}));
+        let sandbox = configured(approle(&role) + &secret(&path) + "token_field = 'password'");
+        assert_eq!(sandbox.get("secret"), "hunter2");
+        assert_eq!(sandbox.get("secret --field user"), "app");
+        assert_eq!(vault.count_by(&sandbox.get("vault"), &path), 1);
+    }
+}
+
+#[test]
+fn a_changed_secret_is_seen_once_cache_for_has_passed() {
+    let Some(vault) = lab::vault() else { return };
+    let (role, path) = (vault.approle(json!({})), vault.kv1(json!({ "token": "old" })));
+    let sandbox = configured(approle(&role) + &secret(&path) + "cache_for = '2s'");
+    assert_eq!(sandbox.get("secret"), "old");
+    vault.write(&path, json!({ "token": "new" }));
+    freshcred_testkit::eventually("it is read again", || sandbox.get("secret") == "new");
+    assert_eq!(role.logins(), 1);
+}
+
+#[test]
+fn a_certificate_comes_with_its_intermediate_key_and_ca() {
+    let Some(vault) = lab::vault() else { return };
+    let (role, pki) = (vault.approle(json!({})), vault.pki_role());
+    for local_key in [false, true] {
+        let settings = format!("ttl = '20m'\nlocal_key = {local_key}");
+        let sandbox = configured(approle(&role) + &certificate(&pki.name) + &settings);
+        let issued = sandbox.cmd("freshcred get cert --format json").run().json();
+        let field = |name: &str| text(&issued["fields"][name]);
+        assert!(field("certificate").matches("-----BEGIN CERTIFICATE-----\n").count() >= 2);
+        assert!(field("private_key").contains("PRIVATE KEY-----\n"));
+        assert!(field("ca").starts_with("-----BEGIN CERTIFICATE-----\n"));
+        assert_about(timestamp(&issued["expires_at"]), unix_now() + 20 * 60);
+    }
+    assert_eq!((pki.issued(), pki.signed()), (1, 1));
+}
+
+#[test]
+fn a_child_does_not_expose_its_parent() {
+    let Some(vault) = lab::vault() else { return };
+    let (role, path) = (vault.approle(json!({})), vault.kv1(json!({ "token": "from-kv" })));
+    let sandbox = configured(approle(&role) + &secret(&path));
+    let parent = sandbox.get("vault");
+    sandbox.cmd("freshcred get secret --format json").run().success().stdout_lacks(&parent);
+}
