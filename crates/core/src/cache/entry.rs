@@ -1,0 +1,157 @@
+//! The documents in the cache. A later release must read them, so fields are only ever added.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::Slot;
+use crate::policy::Jitter;
+use crate::{Digest, Error, Fields, Moment, Revocation, Timestamp};
+
+/// Everything known about one identity.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Entry {
+    /// Repeated inside, so that a file moved to another's place is not served.
+    pub slot: Slot,
+    pub name: String,
+    pub source: String,
+    pub written: Moment,
+    pub held: Option<Held>,
+    /// Replaced credentials that have not expired, for the leases that depend on them.
+    pub retired: Vec<Retired>,
+    /// Who the last login turned out to be. Outlives the credential, since children may too.
+    pub subject: Option<String>,
+    /// The subject can change, so there may be children of an earlier one.
+    pub switches: bool,
+    /// What the source keeps between credentials, such as a refresh token.
+    pub kept: Fields,
+    pub failure: Option<Failure>,
+    /// When a worker was sent to refresh or check this. Cleared when it is done.
+    pub claimed_at: Option<Timestamp>,
+    /// A person is being asked. Found by the lock's next holder, it means that they gave up.
+    pub asking: bool,
+    /// The last result could not be stored, so callers need not queue for the next.
+    pub volatile: bool,
+}
+
+/// A credential, with its life so far.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Held {
+    /// A digest of the content: the same secret is the same credential, however often it is obtained.
+    pub id: Digest,
+    pub fields: Fields,
+    pub handle: Fields,
+    pub display_name: Option<String>,
+    pub obtained_at: Timestamp,
+    /// When it was obtained or last renewed.
+    pub issued_at: Timestamp,
+    pub checked_at: Timestamp,
+    pub expires_at: Option<Timestamp>,
+    /// `expires_at` is only how long it is kept; the issuer stated nothing.
+    pub unstated: bool,
+    /// The life that it was first given.
+    pub term: Duration,
+    /// The most life that the issuer gives, once that is known.
+    pub ceiling: Option<Duration>,
+    pub jitter: Jitter,
+    pub renewable: bool,
+    pub checkable: bool,
+    pub revocable: bool,
+    /// Only a person can get another, so it is used to its end.
+    pub last: bool,
+    /// The exact inputs that it came from.
+    pub inputs: Digest,
+    /// Every stored credential that went into it, directly or not.
+    pub ancestors: Vec<Link>,
+    pub dies_with: Option<Link>,
+}
+
+/// A particular credential in another slot.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Link {
+    pub name: String,
+    pub slot: Slot,
+    pub id: Digest,
+    pub subject: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Retired {
+    pub id: Digest,
+    pub expires_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Failure {
+    pub error: Error,
+    /// Failures of this kind in a row.
+    pub count: u32,
+    pub at: Timestamp,
+    pub retry_at: Timestamp,
+    /// Other inputs deserve a new attempt at once.
+    pub inputs: Digest,
+    /// Holds back even a caller that has no credential. Not so when trying costs the issuer
+    /// nothing: the cause was local, or has a back-off of its own.
+    pub binding: bool,
+}
+
+/// How to revoke one credential. A file of its own, so that it outlives the entry.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Record {
+    pub id: Digest,
+    pub name: String,
+    pub revocation: Revocation,
+    pub expires_at: Option<Timestamp>,
+    /// Its holder may have extended it beyond `expires_at`.
+    pub renewable: bool,
+    pub ancestors: Vec<Link>,
+    pub dies_with: Option<Link>,
+    /// A revocation was asked for and has not succeeded yet.
+    pub doomed: bool,
+}
+
+impl Entry {
+    /// Moves every time by as much as the wall clock was set back since the entry was written,
+    /// so that all other code can simply compare with the wall clock.
+    pub(super) fn rebased(mut self, now: Moment) -> Self {
+        const LONG_AGO: Duration = Duration::from_secs(200 * 365 * 86_400);
+        let setback = now.setback_since(self.written).unwrap_or(LONG_AGO);
+        if setback.is_zero() {
+            return self;
+        }
+        let held = self.held.iter_mut().flat_map(|held| {
+            [&mut held.obtained_at, &mut held.issued_at, &mut held.checked_at]
+                .into_iter()
+                .chain(&mut held.expires_at)
+        });
+        let failure =
+            self.failure.iter_mut().flat_map(|failure| [&mut failure.at, &mut failure.retry_at]);
+        let retired = self.retired.iter_mut().flat_map(|retired| &mut retired.expires_at);
+        for time in held.chain(failure).chain(retired).chain(&mut self.claimed_at) {
+            *time = *time - setback;
+        }
+        self
+    }
+
+    pub fn holds(&self, id: &Digest) -> bool {
+        self.held.as_ref().is_some_and(|held| held.id == *id)
+    }
+
+    /// Stops serving the credential, which stays alive for whoever has it.
+    pub(crate) fn retire(&mut self, now: Timestamp) {
+        self.retired.extend(
+            self.held.take().map(|held| Retired { id: held.id, expires_at: held.expires_at }),
+        );
+        self.retired.retain(|retired| retired.expires_at.is_none_or(|expiry| expiry > now));
+        // Dropping one only makes its leases a miss.
+        self.retired.drain(..self.retired.len().saturating_sub(16));
+    }
+
+    /// Notes that a credential is dead, and with it every lease that depends on it.
+    pub(crate) fn bury(&mut self, id: &Digest) {
+        self.held.take_if(|held| held.id == *id);
+        self.retired.retain(|retired| retired.id != *id);
+    }
+}

@@ -1,0 +1,118 @@
+//! Storage in one private folder.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Seek as _, Write as _};
+use std::path::PathBuf;
+
+use fs4::{FileExt, TryLockError};
+
+use super::{Lock, Storage};
+use crate::os;
+
+/// A credential is at most 4 MiB, but may stand in an entry twice, and escaped.
+const FILE_LIMIT: usize = 64 << 20;
+
+pub(super) struct Folder {
+    /// The folder that must be this user's alone: `root`, or one above it.
+    pub(super) guard: PathBuf,
+    pub(super) root: PathBuf,
+}
+
+impl Folder {
+    /// Runs `action` on a file, making its folders first. `prune` may remove an empty one at
+    /// any moment, so this tries again.
+    fn creating<T>(
+        &self,
+        path: &str,
+        action: impl Fn(&std::path::Path) -> io::Result<T>,
+    ) -> io::Result<T> {
+        os::claim_folder(&self.guard)?;
+        let path = self.root.join(path);
+        let mut outcome = action(&path);
+        for _ in 0..5 {
+            if !outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
+                break;
+            }
+            outcome = path
+                .parent()
+                .map_or(Ok(()), os::create_private_folders)
+                .and_then(|()| action(&path));
+        }
+        outcome
+    }
+
+    fn is_mine(&self) -> bool {
+        fs::symlink_metadata(&self.guard).is_ok_and(|guard| guard.is_dir() && os::is_mine(&guard))
+    }
+}
+
+impl Storage for Folder {
+    fn read(&self, path: &str) -> Option<Vec<u8>> {
+        let file = os::read_only().open(self.root.join(path)).ok()?;
+        let metadata = file.metadata().ok()?;
+        // A credential that others could read is not served, but is all the more worth revoking.
+        let closed = if path.ends_with(".record") { os::is_unforgeable } else { os::is_private };
+        if !(metadata.is_file() && os::is_mine(&metadata) && closed(&metadata)) {
+            return None;
+        }
+        os::read_limited(file, FILE_LIMIT, metadata.len()).ok()
+    }
+
+    fn write(&self, path: &str, bytes: &[u8], sync: bool) -> io::Result<()> {
+        // The rename comes before the sync: a kill is far likelier than a power cut.
+        let file = self.creating(path, |path| os::replace(path, bytes))?;
+        if sync { file.sync_all() } else { Ok(()) }
+    }
+
+    fn remove(&self, path: &str) -> io::Result<()> {
+        let path = self.root.join(path);
+        match fs::symlink_metadata(&path) {
+            Ok(found) if self.is_mine() && found.is_dir() => fs::remove_dir(path),
+            Ok(_) if self.is_mine() => fs::remove_file(path).or_else(|error| match error.kind() {
+                ErrorKind::NotFound => Ok(()),
+                _ => Err(error),
+            }),
+            _ => Ok(()),
+        }
+    }
+
+    fn list(&self, folder: &str) -> Vec<String> {
+        let entries = self
+            .is_mine()
+            .then(|| fs::read_dir(self.root.join(folder)))
+            .into_iter()
+            .flatten()
+            .flatten();
+        entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok()).collect()
+    }
+
+    fn try_lock(&self, path: &str) -> io::Result<Option<Box<dyn Lock>>> {
+        loop {
+            let file = self.creating(path, |path| os::private_file().create(true).open(path))?;
+            match FileExt::try_lock(&file) {
+                // Only a holder removes a lock's file. A lock on a removed file excludes nobody.
+                Ok(()) if !os::is_linked(&file)? => {}
+                Ok(()) => return Ok(Some(Box::new(FileLock(file)))),
+                Err(TryLockError::WouldBlock) => return Ok(None),
+                Err(TryLockError::Error(error)) => return Err(error),
+            }
+        }
+    }
+}
+
+struct FileLock(File);
+
+impl Lock for FileLock {
+    fn describe(&self, holder: &str) {
+        // Padded rather than truncated, so that a waiter never finds the file empty.
+        let mut file = &self.0;
+        let _ = file.rewind().and_then(|()| file.write_all(format!("{holder:<127}\n").as_bytes()));
+    }
+}
+
+impl Drop for FileLock {
+    /// Closing is not enough while another thread is between a fork and its exec.
+    fn drop(&mut self) {
+        let _ = FileExt::unlock(&self.0);
+    }
+}

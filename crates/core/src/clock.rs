@@ -1,0 +1,123 @@
+//! Points in time.
+
+use std::fmt;
+use std::ops::{Add, Sub};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use time::format_description::well_known::{Rfc2822, Rfc3339};
+use time::{OffsetDateTime, UtcDateTime};
+
+/// Milliseconds since 1970 on the local wall clock. Arithmetic saturates, since issuers choose
+/// the numbers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Timestamp(pub i64);
+
+impl Timestamp {
+    pub fn from_seconds(seconds: i64) -> Self {
+        Self(seconds.saturating_mul(1000))
+    }
+
+    pub fn seconds(self) -> i64 {
+        self.0.div_euclid(1000)
+    }
+
+    /// Reads RFC 3339, or the date of an HTTP header.
+    pub fn parse(text: &str) -> Option<Self> {
+        let text = text.trim();
+        let time = OffsetDateTime::parse(text, &Rfc3339)
+            .or_else(|_| OffsetDateTime::parse(text, &Rfc2822))
+            .ok()?;
+        Some(Self(time.unix_timestamp() * 1000 + i64::from(time.millisecond())))
+    }
+
+    /// The time from `earlier` until this, or zero.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_millis(self.0.saturating_sub(earlier.0).max(0).unsigned_abs())
+    }
+}
+
+impl Add<Duration> for Timestamp {
+    type Output = Self;
+
+    fn add(self, span: Duration) -> Self {
+        Self(self.0.saturating_add(millis(span)))
+    }
+}
+
+impl Sub<Duration> for Timestamp {
+    type Output = Self;
+
+    fn sub(self, span: Duration) -> Self {
+        Self(self.0.saturating_sub(millis(span)))
+    }
+}
+
+fn millis(span: Duration) -> i64 {
+    span.as_millis().try_into().unwrap_or(i64::MAX)
+}
+
+/// `YYYY-MM-DDTHH:MM:SSZ`, the one form that every consumer reads.
+impl fmt::Display for Timestamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let time =
+            UtcDateTime::from_unix_timestamp(self.seconds().max(0)).unwrap_or(UtcDateTime::MAX);
+        let ((year, month, day), (hour, minute, second)) = (time.to_calendar_date(), time.as_hms());
+        write!(f, "{year:04}-{:02}-{day:02}T{hour:02}:{minute:02}:{second:02}Z", u8::from(month))
+    }
+}
+
+/// A reading of two clocks, which together show when the wall clock has been set back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Moment {
+    pub wall: Timestamp,
+    /// Milliseconds since the machine started, sleep included.
+    pub boot: i64,
+}
+
+impl Moment {
+    /// The clocks are not read at one instant, and NTP slews them.
+    const TOLERANCE: i64 = 500;
+
+    /// How far the wall clock was set back between `earlier` and this. `None` when both clocks
+    /// went back: the machine restarted too, and nothing tells how much time has passed.
+    pub fn setback_since(self, earlier: Self) -> Option<Duration> {
+        let wall = self.wall.0.saturating_sub(earlier.wall.0);
+        let boot = self.boot.saturating_sub(earlier.boot);
+        if wall < -Self::TOLERANCE && boot < 0 {
+            return None;
+        }
+        let lost = boot.saturating_sub(wall);
+        Some(Duration::from_millis(if lost > Self::TOLERANCE { lost.unsigned_abs() } else { 0 }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_are_read_with_offsets_and_written_in_utc() {
+        let time = Timestamp::parse("2026-01-02T04:04:05.9+01:00").unwrap();
+        assert_eq!(time.to_string(), "2026-01-02T03:04:05Z");
+        assert_eq!(
+            Timestamp::parse("Fri, 02 Jan 2026 03:04:05 GMT").unwrap().seconds(),
+            time.seconds()
+        );
+        assert_eq!((time + Duration::MAX).to_string(), "9999-12-31T23:59:59Z");
+    }
+
+    #[test]
+    fn only_a_clock_set_back_counts_as_lost_time() {
+        let at = |wall: i64, boot: i64| Moment {
+            wall: Timestamp::from_seconds(wall),
+            boot: boot * 1000,
+        };
+        let then = at(1000, 100);
+        assert_eq!(at(1060, 160).setback_since(then), Some(Duration::ZERO));
+        assert_eq!(at(1060, 5).setback_since(then), Some(Duration::ZERO), "a restart");
+        assert_eq!(at(1020, 160).setback_since(then), Some(Duration::from_secs(40)));
+        assert_eq!(at(900, 5).setback_since(then), None);
+    }
+}

@@ -1,0 +1,210 @@
+//! Reads values, templates, commands and references to other credentials.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use toml::de::DeValue;
+
+use super::{Item, Key, Shape, Table};
+use crate::{Definition, Fields, Json, Kind, Program, Result, Value, Vary};
+
+const FORMS: [&str; 5] = ["env", "file", "command", "credential", "template"];
+
+pub const VALUE_KEYS: &[Key] = &[
+    Key::new("env", Shape::Text, "The variable to read."),
+    Key::new("file", Shape::Text, "The file to read."),
+    Key::new("command", Shape::Texts, "The program and its arguments; its output is the value."),
+    Key::new("credential", Shape::Text, "The credential to take a field from."),
+    Key::new("field", Shape::Text, "The credential's field. Default: token."),
+    Key::new("template", Shape::Text, "Text with ${name.field} filled in."),
+    Key::new("rotates", Shape::Flag, "New content is the same identity."),
+    Key::new(
+        "vary_env",
+        Shape::Texts,
+        "The only variables that decide whose secret the command prints.",
+    ),
+    Key::new("vary_files", Shape::Texts, "Files that decide whose secret the command prints."),
+];
+
+impl Item<'_> {
+    pub fn value(&self) -> Result<Value> {
+        if let Some(text) = self.as_str() {
+            return Ok(Value::Text(text.into()));
+        }
+        if !self.is_table() {
+            return Err(self.expected("text in quotes, or a table such as { env = \"NAME\" }"));
+        }
+        self.table()?.value(&[])
+    }
+
+    /// A table of values, such as `headers`.
+    pub fn values(&self) -> Result<Vec<(String, Value)>> {
+        self.table()?.items().map(|item| Ok((item.key.to_owned(), item.value()?))).collect()
+    }
+
+    /// PEM text: a value, in which plain text that is not PEM is a path.
+    pub fn pem(&self) -> Result<Value> {
+        match self.as_str() {
+            Some(text) if !text.contains("-----BEGIN") => {
+                Ok(self.counted(Value::file(self.path()?)))
+            }
+            _ => self.value(),
+        }
+    }
+
+    /// The credential that this setting names, which thereby becomes a parent.
+    pub fn parent(&self) -> Result<Arc<Definition>> {
+        let definition = self.credential(self.str()?)?;
+        self.counted(Value::field(&definition, Fields::TOKEN));
+        Ok(definition)
+    }
+
+    /// A table to send as a JSON object.
+    pub fn object(&self) -> Result<Json> {
+        let members = self
+            .table()?
+            .items()
+            .map(|item| Ok((item.key.to_owned(), item.json()?)))
+            .collect::<Result<_>>();
+        members.map(Json::Object)
+    }
+
+    fn json(&self) -> Result<Json> {
+        Ok(match self.toml.get_ref() {
+            DeValue::String(text) => Json::Plain(text.as_ref().into()),
+            DeValue::Integer(_) => Json::Plain(self.integer::<i64>()?.into()),
+            DeValue::Float(number) => Json::Plain(number.as_str().parse::<f64>().ok().into()),
+            DeValue::Boolean(flag) => Json::Plain((*flag).into()),
+            DeValue::Datetime(time) => Json::Plain(time.to_string().into()),
+            DeValue::Array(_) => {
+                Json::Array(self.list().iter().map(Self::json).collect::<Result<_>>()?)
+            }
+            DeValue::Table(_) if self.table()?.is_value() => Json::Value(self.value()?),
+            DeValue::Table(_) => self.object()?,
+        })
+    }
+
+    fn credential(&self, name: &str) -> Result<Arc<Definition>> {
+        self.catalog.build(name, &|message| self.error(message))
+    }
+
+    fn template(&self) -> Result<Value> {
+        let malformed = |cause| {
+            self.error(cause).hint("write ${name.field} for a field, and $$ for a dollar sign")
+        };
+        let mut parts = Vec::new();
+        let mut rest = self.str()?;
+        while let Some((text, after)) = rest.split_once('$') {
+            parts.push(Value::Text(text.into()));
+            if let Some(after) = after.strip_prefix('$') {
+                parts.push(Value::Text("$".into()));
+                rest = after;
+                continue;
+            }
+            let after =
+                after.strip_prefix('{').ok_or_else(|| malformed("the template has a lone `$`"))?;
+            let (reference, after) = after
+                .split_once('}')
+                .ok_or_else(|| malformed("the template has `${` with no `}`"))?;
+            // Names and fields may both hold dots: the first split that names a credential wins.
+            let splits = || {
+                reference.match_indices('.').map(|(at, _)| (&reference[..at], &reference[at + 1..]))
+            };
+            let split =
+                splits().find(|(name, _)| self.catalog.has(name)).or_else(|| splits().next());
+            let (name, field) = split.ok_or_else(|| malformed("the template names no field"))?;
+            parts.push(Value::field(&self.credential(name)?, field));
+            rest = after;
+        }
+        parts.push(Value::Text(rest.into()));
+        Ok(Value::Template(parts))
+    }
+
+    fn counted(&self, value: Value) -> Value {
+        self.found.borrow_mut().values.push(value.clone());
+        value
+    }
+}
+
+impl Table<'_> {
+    /// Reads this table as a value. The caller has already read the `extra` keys.
+    pub fn value(&self, extra: &[Key]) -> Result<Value> {
+        self.allow(&[VALUE_KEYS, extra])?;
+        let [form] = FORMS.into_iter().filter(|form| self.has(form)).collect::<Vec<_>>()[..] else {
+            return Err(self.error("a value needs exactly one of `env`, `file`, `command`, `credential` and `template`"));
+        };
+        let item = self.require(form)?;
+        let value = match form {
+            "env" => Value::Env { name: item.text()?, rotates: self.flag("rotates")? },
+            "file" => {
+                let rotates = self.flag("rotates")?;
+                match item.path() {
+                    Ok(path) => Value::File { path, rotates },
+                    // A file below an unset variable is absent, as that variable is.
+                    Err(error) if error.kind == Kind::Absent => {
+                        Value::Env { name: unset_variable(item.str()?), rotates }
+                    }
+                    Err(error) => return Err(error),
+                }
+            }
+            "command" => {
+                Value::Command { program: self.program()?, rotates: self.flag("rotates")? }
+            }
+            "credential" => {
+                let field = self.optional("field", Item::str)?.unwrap_or(Fields::TOKEN);
+                Value::field(&item.credential(item.str()?)?, field)
+            }
+            _ => item.template()?,
+        };
+        self.finish()?;
+        Ok(item.counted(value))
+    }
+
+    /// Reads `command`, `vary_env` and `vary_files`.
+    pub fn program(&self) -> Result<Program> {
+        let vary = Vary {
+            env: self.optional("vary_env", Item::texts)?,
+            files: self
+                .get("vary_files")
+                .iter()
+                .flat_map(Item::list)
+                .map(|item| item.path())
+                .collect::<Result<_>>()?,
+        };
+        Ok(Program { vary, ..self.require("command")?.program()? })
+    }
+
+    fn is_value(&self) -> bool {
+        FORMS.iter().any(|form| self.has(form)) && self.allow(&[VALUE_KEYS]).is_ok()
+    }
+}
+
+impl Item<'_> {
+    /// A program and its arguments, run with no shell.
+    pub fn program(&self) -> Result<Program> {
+        let words = self.list();
+        let (Some((first, arguments)), true) =
+            (words.split_first(), self.toml.get_ref().is_array())
+        else {
+            return Err(self
+                .expected("a list of words, such as [\"pass\", \"show\", \"x\"]")
+                .hint("no shell is used"));
+        };
+        let text = first.str()?;
+        let name = if text.contains(std::path::is_separator) || text.contains("${env:") {
+            first.path()?
+        } else {
+            PathBuf::from(text)
+        };
+        Ok(Program {
+            name,
+            arguments: arguments.iter().map(Self::text).collect::<Result<_>>()?,
+            vary: Vary::default(),
+        })
+    }
+}
+
+fn unset_variable(path: &str) -> String {
+    let mut names = path.split("${env:").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
+    names.find(|name| crate::os::var(name).is_none()).unwrap_or_default().to_owned()
+}

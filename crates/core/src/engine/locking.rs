@@ -1,0 +1,187 @@
+//! Waiting for an entry's lock, and writing under it. Only a [`Locked`] can write.
+
+use std::io;
+use std::ops::{Deref, DerefMut};
+use std::time::Duration;
+
+use super::Request;
+use super::refresh::Setback;
+use super::standing::Want;
+use crate::cache::{Entry, Held, Record, Slot};
+use crate::{Error, Kind, Result, debug, duration, log};
+
+/// How long a person gets to log in.
+pub const PERSON_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// What a holder tells its waiters, after its name.
+pub(super) const PERSON: &str = "waiting for a person";
+pub(super) const PLUGIN: &str = "running a command that may prompt";
+
+/// An entry as it was read under its lock, which is held until this is dropped.
+pub(super) struct Locked<'r>(Writer, &'r Request);
+
+/// The part of a [`Locked`] that is lent to a source's context.
+pub(super) struct Writer {
+    pub(super) entry: Entry,
+    engine: super::Engine,
+    /// Why the last write failed, until somebody has been told.
+    trouble: Option<io::Error>,
+}
+
+impl Request {
+    /// Takes the lock of a credential's entry, and labels the entry if it is new.
+    pub(super) fn lock_entry(&self, want: &Want) -> Result<Locked<'_>> {
+        let mut locked = self.lock(&want.identity.slot, &want.definition.name)?;
+        (locked.entry.name, locked.entry.source) =
+            (want.definition.shelf(), want.definition.kind.to_owned());
+        if std::mem::take(&mut locked.entry.asking) {
+            let error = Error::login_needed(&want.definition.name, "the last login was abandoned");
+            self.note_failure(want, &mut locked, &Setback { error, binding: true });
+            locked.save();
+        }
+        Ok(locked)
+    }
+
+    pub(super) fn lock(&self, slot: &Slot, name: &str) -> Result<Locked<'_>> {
+        let (mut waited, mut pause) = (Duration::ZERO, Duration::from_millis(1));
+        let (mut excused, mut has_told) = (Duration::ZERO, false);
+        loop {
+            if let Some(locked) = self.try_lock(slot) {
+                return Ok(locked);
+            }
+            let holder = self.engine.cache.storage().read(&slot.lock()).unwrap_or_default();
+            let holder = String::from_utf8_lossy(&holder).trim().to_owned();
+            if waited.is_zero() && excused.is_zero() {
+                debug!("waiting for process {holder} to finish with `{name}`");
+            }
+            let excuse = [PERSON, PLUGIN].into_iter().find(|excuse| holder.ends_with(excuse));
+            if let Some(excuse) = excuse.filter(|_| !std::mem::replace(&mut has_told, true)) {
+                // Whoever waits for this process is waiting for that person too.
+                self.describe_locks(Some(excuse));
+                if excuse == PERSON {
+                    let process = holder.split(',').next().unwrap_or_default();
+                    self.engine.host.say(&format!("waiting for the login that `{name}` needs, which process {process} has begun"));
+                }
+            }
+            if waited >= self.engine.timeout() {
+                let message = format!(
+                    "waited {} for process {holder}, which holds its lock",
+                    duration::format(waited + excused)
+                );
+                return Err(Error::unavailable(message)
+                    .about(name)
+                    .hint("try again, raise --timeout, or end that process"));
+            }
+            // The monotonic clock, since a wall clock that is set must not end or stretch a wait.
+            let before = self.engine.host.now().boot;
+            self.sleep(pause);
+            let slept =
+                Duration::from_millis((self.engine.host.now().boot - before).unsigned_abs())
+                    .max(pause);
+            *(if excuse.is_some() && excused < PERSON_TIMEOUT {
+                &mut excused
+            } else {
+                &mut waited
+            }) += slept;
+            pause = (pause + pause / 2).min(Duration::from_millis(50));
+        }
+    }
+
+    /// `None` while another process holds it. Where no lock can be had at all, the work goes on
+    /// without one: a credential matters more than one mint.
+    pub(super) fn try_lock(&self, slot: &Slot) -> Option<Locked<'_>> {
+        self.snapshot.take();
+        let trouble = match self.engine.cache.storage().try_lock(&slot.lock()) {
+            Ok(lock) => {
+                let lock = lock?;
+                lock.describe(&holder(None));
+                self.locks.borrow_mut().push((slot.clone(), lock));
+                None
+            }
+            Err(error) => Some(error),
+        };
+        let entry = self.engine.cache.entry(slot, self.engine.host.now());
+        Some(Locked(Writer { entry, engine: self.engine.clone(), trouble }, self))
+    }
+
+    pub(super) fn describe_locks(&self, excuse: Option<&str>) {
+        self.locks.borrow().iter().for_each(|(_, lock)| lock.describe(&holder(excuse)));
+    }
+}
+
+fn holder(excuse: Option<&str>) -> String {
+    format!(
+        "{} ({}){}",
+        std::process::id(),
+        log::program(),
+        excuse.map(|excuse| format!(", {excuse}")).unwrap_or_default()
+    )
+}
+
+impl Writer {
+    /// Returns whether other processes will see it.
+    pub(super) fn save(&mut self) -> bool {
+        self.entry.written = self.engine.host.now();
+        // A lost entry is only a miss, unless it keeps something that cannot be had again.
+        let saved = self.engine.cache.save(
+            &self.entry.slot.entry(),
+            &self.entry,
+            !self.entry.kept.is_empty(),
+        );
+        self.note(saved)
+    }
+
+    pub(super) fn save_record(&mut self, record: &Record) -> bool {
+        let saved = self.engine.cache.save(&self.entry.slot.record(&record.id), record, true);
+        self.note(saved)
+    }
+
+    /// Keeps a record in step with a renewal.
+    pub(super) fn note_expiry(&mut self, held: &Held) {
+        let record = self.engine.cache.record(&self.entry.slot, &held.id);
+        if let Some(record) = record.filter(|record| record.expires_at != held.expires_at) {
+            self.save_record(&Record { expires_at: held.expires_at, ..record });
+        }
+    }
+
+    /// Fails unless there is a lock, and room for a result.
+    pub(super) fn ensure_storable(&self) -> Result<()> {
+        let (storage, probe) = (self.engine.cache.storage(), self.entry.slot.file("probe.tmp"));
+        let probed =
+            storage.write(&probe, &[0; 32 << 10], false).and_then(|()| storage.remove(&probe));
+        let Some(error) = probed.as_ref().err().or(self.trouble.as_ref()) else { return Ok(()) };
+        let message = format!(
+            "this needs a secret that works only once, and the result could not be stored: {error}"
+        );
+        Err(Error::new(Kind::Config, message)
+            .hint("make the cache writable, or set FRESHCRED_CACHE_DIR"))
+    }
+
+    fn note(&mut self, saved: io::Result<()>) -> bool {
+        saved.map_err(|error| self.trouble = Some(error)).is_ok()
+    }
+}
+
+impl Drop for Locked<'_> {
+    fn drop(&mut self) {
+        let Self(writer, request) = self;
+        request.locks.borrow_mut().retain(|(slot, _)| *slot != writer.entry.slot);
+        if let Some(error) = writer.trouble.take().filter(|_| !request.warned.replace(true)) {
+            request.engine.host.say(&format!("warning: cannot use the cache, so nothing is kept: {error}; set FRESHCRED_CACHE_DIR to a writable folder"));
+        }
+    }
+}
+
+impl Deref for Locked<'_> {
+    type Target = Writer;
+
+    fn deref(&self) -> &Writer {
+        &self.0
+    }
+}
+
+impl DerefMut for Locked<'_> {
+    fn deref_mut(&mut self) -> &mut Writer {
+        &mut self.0
+    }
+}

@@ -1,0 +1,68 @@
+//! What sources note for all scopes and all credentials: refused passwords, and results that
+//! can be had only once.
+
+use super::{Context, Force};
+use crate::cache::{Failure, Scope};
+use crate::{Digest, Fields, Kind, Result};
+
+impl Context<'_> {
+    /// Sends a password or the like, unless the issuer has already refused it: a few more
+    /// attempts would lock the account. `login` is the server, the account and the secret.
+    pub fn guard_account<T>(
+        &mut self,
+        login: &[&str],
+        send: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let request = self.request;
+        let mut note =
+            request.lock(&Scope::shared().slot("refused", &Digest::of(login)), self.name())?;
+        let is_overruled =
+            |failure: &Failure| self.demand.force != Force::No && failure.at < request.started;
+        let outcome = match note.entry.failure.take().filter(|failure| !is_overruled(failure)) {
+            Some(failure) => Err(failure.error),
+            None => {
+                let outcome = send(self).map_err(|error| request.scrub(error));
+                match &outcome {
+                    Err(error) if error.kind == Kind::Refused && error.credential.is_none() => {
+                        let (at, inputs) = (request.now(), Digest::default());
+                        note.entry.failure = Some(Failure {
+                            error: error.clone(),
+                            count: 1,
+                            at,
+                            retry_at: at,
+                            inputs,
+                            binding: true,
+                        });
+                        note.save();
+                    }
+                    Err(_) => return outcome,
+                    Ok(_) => request.discard(&note),
+                }
+                outcome
+            }
+        };
+        self.has_noted_refusal = outcome.is_err();
+        let hint = format!(
+            "it is not sent again, lest the account be locked: correct it, or run `freshcred login {}`",
+            self.name()
+        );
+        outcome.map_err(|error| error.hint(hint))
+    }
+
+    /// What `make` returned the first time that anybody asked for `subject`.
+    pub fn remember(
+        &mut self,
+        subject: &[&str],
+        make: impl FnOnce(&mut Self) -> Result<Fields>,
+    ) -> Result<Fields> {
+        let request = self.request;
+        let mut note =
+            request.lock(&Scope::shared().slot("remembered", &Digest::of(subject)), self.name())?;
+        if note.entry.kept.is_empty() {
+            note.entry.kept = make(self)?;
+            note.save();
+        }
+        note.entry.kept.iter().for_each(|(_, secret)| self.conceal(secret));
+        Ok(note.entry.kept.clone())
+    }
+}

@@ -1,0 +1,374 @@
+//! The work itself, done under the entry's lock: check, renew, obtain, and note what came of it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::locking::Locked;
+use super::standing::{Step, Want};
+use super::{Context, Request, Served};
+use crate::cache::{Failure, Held, Link, Record};
+use crate::{
+    Error, Grant, Hasher, Kind, Life, Result, Storing, Timestamp, debug, duration, policy,
+};
+
+/// The longest `Retry-After` that is honoured.
+const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
+
+/// An error, and whether asking again would burden the issuer or a person.
+pub(super) struct Setback {
+    pub(super) error: Error,
+    pub(super) binding: bool,
+}
+
+impl Request {
+    pub(super) fn refresh(&self, want: &Want, locked: &mut Locked, step: Step) -> Result<Served> {
+        let outcome = self.advance(want, locked, step);
+        self.conclude(want, locked, outcome)
+    }
+
+    /// For a command whose output was not storable last time: callers run it side by side.
+    pub(super) fn obtain_unqueued(&self, want: &Want) -> Result<Served> {
+        let granted = self.obtain(want, None);
+        match granted {
+            Ok((grant, ancestors)) if grant.life == Life::Once => {
+                Ok(self.unstored(want, grant, ancestors))
+            }
+            _ => {
+                let mut locked = self.lock_entry(want)?;
+                let outcome = granted.and_then(|(grant, ancestors)| {
+                    self.accept(want, &mut locked, grant, ancestors)
+                });
+                self.conclude(want, &mut locked, outcome)
+            }
+        }
+    }
+
+    fn conclude(
+        &self,
+        want: &Want,
+        locked: &mut Locked,
+        outcome: Result<Option<Served>, Setback>,
+    ) -> Result<Served> {
+        (locked.entry.claimed_at, locked.entry.asking) = (None, false);
+        let expired = || {
+            Error::other("the issuer gave a credential that has already expired")
+                .hint("check both clocks")
+        };
+        let outcome = outcome.and_then(|unstored| {
+            let served = unstored.or_else(|| self.judge(want, &locked.entry).1);
+            served.ok_or_else(|| Setback { error: expired(), binding: true })
+        });
+        match &outcome {
+            Ok(_) => locked.entry.failure = None,
+            Err(setback) => self.note_failure(want, locked, setback),
+        }
+        locked.save();
+        outcome.map_err(|setback| setback.error)
+    }
+
+    /// Returns a credential only if it is not in the entry.
+    fn advance(
+        &self,
+        want: &Want,
+        locked: &mut Locked,
+        step: Step,
+    ) -> Result<Option<Served>, Setback> {
+        let mut was_rejected = locked
+            .entry
+            .failure
+            .as_ref()
+            .is_some_and(|failure| failure.error.kind == Kind::Rejected);
+        if step != Step::Obtain {
+            match self.prolong(want, locked, step) {
+                Ok(true) => return Ok(None),
+                Ok(false) => {}
+                Err(setback) if setback.error.kind == Kind::Rejected => was_rejected = true,
+                Err(setback) => return Err(setback),
+            }
+        }
+        let (grant, ancestors) = self.obtain(want, Some(locked))?;
+        let unstored = self.accept(want, locked, grant, ancestors)?;
+        let Some(fresh) = locked.entry.held.as_ref().filter(|_| unstored.is_none()) else {
+            return Ok(unstored);
+        };
+        let is_short = fresh.renewable && fresh.term <= want.demand.min_ttl;
+        // Without this check, an issuer that rejects everything would get a mint from every caller.
+        if is_short || (was_rejected && fresh.checkable) {
+            locked.save();
+            let step = if is_short { Step::Extend } else { Step::Check };
+            match self.prolong(want, locked, step) {
+                Err(setback) if is_short || setback.error.kind == Kind::Rejected => {
+                    return Err(setback);
+                }
+                _ => {}
+            }
+        }
+        Ok(None)
+    }
+
+    /// Checks or renews the entry's credential. Returns whether it will do.
+    fn prolong(&self, want: &Want, locked: &mut Locked, step: Step) -> Result<bool, Setback> {
+        let Some(mut held) = locked.entry.held.clone() else { return Ok(false) };
+        // Renewing a lease gains nothing when the token that it dies with ends sooner.
+        let is_own_end = self
+            .standing(&held, &want.definition.policy)
+            .is_some_and(|now| now.horizon == held.expires_at);
+        let renews = held.renewable && is_own_end && (step != Step::Check || want.demand.verify);
+        if !renews && step != Step::Check {
+            return Ok(false);
+        }
+        let will_do = match if renews {
+            self.renew(want, &mut held)
+        } else {
+            self.check(want, &mut held).map(|()| true)
+        } {
+            Ok(will_do) => will_do,
+            Err(setback) if setback.error.kind == Kind::Rejected => {
+                debug!("`{}` is dead: {}", want.definition.name, setback.error.message);
+                locked.entry.bury(&held.id);
+                locked.save();
+                return Err(setback);
+            }
+            Err(setback) if setback.error.kind == Kind::Unavailable || !setback.binding => {
+                return Err(setback);
+            }
+            // It may not ask about itself, which says nothing of whether it works.
+            Err(setback) => {
+                debug!(
+                    "`{}` cannot be renewed or checked: {}",
+                    want.definition.name, setback.error.message
+                );
+                held.renewable &= !renews;
+                step == Step::Check
+            }
+        };
+        held.checked_at = self.now();
+        locked.note_expiry(&held);
+        locked.entry.held = Some(held);
+        Ok(will_do)
+    }
+
+    /// Returns whether the renewal gained enough.
+    pub(super) fn renew(&self, want: &Want, held: &mut Held) -> Result<bool, Setback> {
+        let min_ttl = want.demand.min_ttl;
+        // Never less than it has: a renewal can shorten a life that somebody was promised.
+        let left = held.expires_at.map(|expiry| expiry.since(self.now())).unwrap_or_default();
+        let ask = held.term.max(left).max(if min_ttl.is_zero() {
+            min_ttl
+        } else {
+            min_ttl + min_ttl / 10 + Duration::from_secs(2)
+        });
+        let expiry =
+            self.ask_source(want, None, |cx| want.definition.source.renew(cx, held, ask))?;
+        let life = expiry.since(self.now());
+        debug!("renewed `{}` for {}", want.definition.name, duration::format(life));
+        held.expires_at = Some(expiry);
+        if life <= min_ttl {
+            held.ceiling = Some(if held.obtained_at < self.started {
+                expiry.since(held.obtained_at)
+            } else {
+                life
+            });
+        }
+        if !policy::is_useful_renewal(life, held.term) {
+            held.renewable = false;
+            return Ok(false);
+        }
+        held.issued_at = self.now();
+        Ok(life > min_ttl || held.ceiling.is_some_and(|most| most <= min_ttl))
+    }
+
+    fn check(&self, want: &Want, held: &mut Held) -> Result<(), Setback> {
+        let expiry = self.ask_source(want, None, |cx| want.definition.source.check(cx, held))?;
+        debug!("the issuer confirms `{}`", want.definition.name);
+        // The issuer rounds, so only a real difference counts: somebody else has renewed it.
+        let differs = |old: Timestamp, new: Timestamp| {
+            old.since(new).max(new.since(old)) > Duration::from_secs(2)
+        };
+        if expiry.is_some_and(|new| held.expires_at.is_none_or(|old| differs(old, new))) {
+            (held.issued_at, held.expires_at, held.last) = (self.now(), expiry, false);
+        }
+        Ok(())
+    }
+
+    fn obtain(
+        &self,
+        want: &Want,
+        locked: Option<&mut Locked>,
+    ) -> Result<(Grant, Vec<Link>), Setback> {
+        debug!("obtaining `{}`", want.definition.name);
+        self.ask_source(want, locked, |cx| Ok((want.definition.source.obtain(cx)?, cx.ancestors())))
+    }
+
+    /// Stores a new credential: its record first, so that nothing is served that cannot be revoked.
+    pub(super) fn accept(
+        &self,
+        want: &Want,
+        locked: &mut Locked,
+        grant: Grant,
+        ancestors: Vec<Link>,
+    ) -> Result<Option<Served>, Setback> {
+        locked.entry.volatile = grant.life == Life::Once;
+        if locked.entry.volatile {
+            locked.entry.retire(self.now());
+            return Ok(Some(self.unstored(want, grant, ancestors)));
+        }
+        let (subject, revocation) = (grant.subject.clone(), grant.revocation.clone());
+        let held = Held {
+            jitter: self.engine.host.random() as u16,
+            inputs: want.identity.inputs.clone(),
+            ..self.hold(grant, ancestors)
+        };
+        if let Some(revocation) = revocation {
+            locked.save_record(&Record {
+                id: held.id.clone(),
+                name: want.definition.shelf(),
+                revocation,
+                expires_at: held.expires_at,
+                renewable: held.renewable,
+                ancestors: held.ancestors.clone(),
+                dies_with: held.dies_with.clone(),
+                doomed: false,
+            });
+        }
+        let entry = &mut locked.entry;
+        // Whoever replaced an input has probably revoked the old one.
+        if entry.holds(&held.id) || want.definition.source.storing() == Storing::Input {
+            entry.held = None;
+        }
+        entry.retire(self.now());
+        let is_anybody =
+            matches!(want.definition.source.storing(), Storing::Personal | Storing::Deposited(_));
+        entry.switches |= is_anybody || (entry.subject.is_some() && entry.subject != subject);
+        (entry.subject, entry.held) = (subject, Some(held));
+        self.tidy_beside(locked);
+        Ok(None)
+    }
+
+    fn unstored(&self, want: &Want, grant: Grant, ancestors: Vec<Link>) -> Served {
+        let held = self.hold(grant, ancestors);
+        Served {
+            definition: Arc::clone(&want.definition),
+            link: None,
+            expires_at: None,
+            refresh_at: None,
+            held,
+        }
+    }
+
+    pub(super) fn hold(&self, grant: Grant, ancestors: Vec<Link>) -> Held {
+        let Grant {
+            fields,
+            life,
+            handle,
+            renewable,
+            checkable,
+            subject: _,
+            display_name,
+            dies_with,
+            revocation,
+        } = grant;
+        let now = self.now();
+        let expires_at = match life {
+            Life::Until(expiry) => Some(expiry),
+            Life::Kept(span) => Some(now + span),
+            Life::Forever | Life::Once => None,
+        };
+        let term = expires_at.map(|expiry| expiry.since(now)).unwrap_or_default();
+        let mut id = Hasher::default();
+        fields.iter().chain(handle.iter()).for_each(|(_, value)| id.add(value.expose()));
+        Held {
+            id: id.finish(),
+            fields,
+            handle,
+            display_name,
+            obtained_at: now,
+            issued_at: now,
+            checked_at: now,
+            expires_at,
+            unstated: matches!(life, Life::Kept(_)),
+            term,
+            ceiling: (!renewable).then_some(term),
+            renewable,
+            checkable,
+            revocable: revocation.is_some(),
+            ancestors,
+            dies_with: dies_with.and_then(|token| token.link),
+            ..Held::default()
+        }
+    }
+
+    /// Asks the source, and once more if the issuer calls a parent invalid. An error of kind
+    /// `Rejected` from here is always about the credential itself.
+    fn ask_source<T>(
+        &self,
+        want: &Want,
+        mut locked: Option<&mut Locked>,
+        ask: impl Fn(&mut Context) -> Result<T>,
+    ) -> Result<T, Setback> {
+        let mut may_retry = true;
+        loop {
+            let mut cx =
+                Context::for_source(self, want, locked.as_mut().map(|locked| &mut ***locked));
+            let mut error = match ask(&mut cx) {
+                Ok(answer) => return Ok(answer),
+                Err(error) => self.scrub(error).about(&want.definition.name),
+            };
+            let is_own = error.credential.as_ref() == Some(&want.definition.name);
+            if let Some(link) = error.parent.as_ref().and_then(|name| cx.link_of(name)) {
+                debug!("the issuer rejects `{}`: {}", link.name, error.message);
+                let mut parent = self
+                    .lock(&link.slot, &link.name)
+                    .map_err(|error| Setback { error, binding: false })?;
+                parent.entry.bury(&link.id);
+                parent.save();
+                if std::mem::take(&mut may_retry) {
+                    continue;
+                }
+            }
+            if error.parent.take().is_some() || (error.kind == Kind::Rejected && !is_own) {
+                error.kind = Kind::Refused;
+            }
+            let binding = match error.kind {
+                Kind::Usage | Kind::Config | Kind::Absent => false,
+                Kind::LoginNeeded => cx.has_asked,
+                _ => is_own && !cx.has_noted_refusal,
+            };
+            return Err(Setback { error, binding });
+        }
+    }
+
+    pub(super) fn note_failure(
+        &self,
+        want: &Want,
+        locked: &mut Locked,
+        Setback { error, binding }: &Setback,
+    ) {
+        let (now, entry) = (self.now(), &mut locked.entry);
+        let continues = |last: &&Failure| {
+            last.error.kind == error.kind
+                && last.binding == *binding
+                && now < last.retry_at + Duration::from_secs(900)
+        };
+        let count =
+            entry.failure.as_ref().filter(continues).map_or(1, |last| last.count.saturating_add(1));
+        let kind = if *binding { error.kind } else { Kind::Unavailable };
+        let mut retry_at = now + policy::backoff(kind, count, self.engine.host.random() as u16);
+        if let Some(held) = &mut entry.held {
+            held.last |= error.kind == Kind::LoginNeeded && self.is_worker;
+            // A pause that began while there was a credential does not outlast it.
+            let end = held.expires_at.map(|expiry| policy::usable_until(held.issued_at, expiry));
+            retry_at = end.filter(|end| *end > now).map_or(retry_at, |end| retry_at.min(end));
+        }
+        retry_at = retry_at.max(now + error.retry_after.unwrap_or_default().min(LONGEST_PAUSE));
+        let inputs = want.identity.inputs.clone();
+        entry.failure = Some(Failure {
+            error: error.clone(),
+            count,
+            at: now,
+            retry_at,
+            inputs,
+            binding: *binding,
+        });
+    }
+}

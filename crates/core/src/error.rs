@@ -1,0 +1,134 @@
+//! One error type, sorted by what the caller does next.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    /// Fix the command line.
+    Usage,
+    /// Fix the config or an input.
+    Config,
+    /// An input is not there. The only kind on which `first-of` always moves on.
+    Absent,
+    /// The issuer did not answer properly: try again soon.
+    Unavailable,
+    /// The issuer said no: try again rarely.
+    Refused,
+    /// The issuer definitely no longer knows the credential that was presented: replace it.
+    Rejected,
+    /// Only a person can go on.
+    LoginNeeded,
+    #[serde(other)]
+    Other,
+}
+
+/// What failed and what to do about it. Never holds a secret: it is printed, and stored in the cache.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Error {
+    pub kind: Kind,
+    pub message: String,
+    pub hint: Option<String>,
+    /// The credential that failed, which in a chain may be a parent of the one asked for.
+    pub credential: Option<String>,
+    /// With [`Kind::Rejected`]: it is this parent that the issuer called invalid.
+    #[serde(skip)]
+    pub parent: Option<String>,
+    #[serde(skip)]
+    pub retry_after: Option<Duration>,
+}
+
+impl Error {
+    pub fn new(kind: Kind, message: impl Into<String>) -> Self {
+        Self {
+            kind,
+            message: message.into(),
+            hint: None,
+            credential: None,
+            parent: None,
+            retry_after: None,
+        }
+    }
+
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self::new(Kind::Usage, message)
+    }
+
+    pub fn config(message: impl Into<String>) -> Self {
+        Self::new(Kind::Config, message)
+    }
+
+    pub fn unavailable(message: impl Into<String>) -> Self {
+        Self::new(Kind::Unavailable, message)
+    }
+
+    pub fn refused(message: impl Into<String>) -> Self {
+        Self::new(Kind::Refused, message)
+    }
+
+    pub fn other(message: impl Into<String>) -> Self {
+        Self::new(Kind::Other, message)
+    }
+
+    pub fn login_needed(name: &str, cause: impl Into<String>) -> Self {
+        Self::new(Kind::LoginNeeded, cause)
+            .about(name)
+            .hint(format!("run `freshcred login {name}`"))
+    }
+
+    /// A failed file operation, such as `Error::io("read", path, &error)`.
+    pub fn io(action: &str, path: &std::path::Path, error: &std::io::Error) -> Self {
+        Self::other(format!("cannot {action} {}: {error}", path.display()))
+    }
+
+    #[must_use]
+    pub fn kind(self, kind: Kind) -> Self {
+        Self { kind, ..self }
+    }
+
+    #[must_use]
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+
+    /// Puts what was being done in front of the cause.
+    #[must_use]
+    pub fn context(self, context: impl fmt::Display) -> Self {
+        Self { message: format!("{context}: {}", self.message), ..self }
+    }
+
+    /// Names the credential, unless a parent has already been named.
+    #[must_use]
+    pub fn about(mut self, credential: &str) -> Self {
+        self.credential.get_or_insert_with(|| credential.to_owned());
+        self
+    }
+
+    /// The codes of sysexits.h. Never 2, which is Terraform's "there are changes".
+    pub fn exit_code(&self) -> u8 {
+        match self.kind {
+            Kind::Usage => 64,
+            Kind::Unavailable => 69,
+            Kind::Refused | Kind::Rejected | Kind::LoginNeeded => 77,
+            Kind::Config | Kind::Absent => 78,
+            Kind::Other => 1,
+        }
+    }
+}
+
+/// One line, without the hint.
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(name) = &self.credential {
+            write!(f, "credential `{name}`: ")?;
+        }
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,51 @@
+//! Reads a JWT's claims. Nothing is verified: that is the job of whoever accepts the token.
+
+use std::time::Duration;
+
+use base64::Engine as _;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use serde_json::{Map, Value};
+
+use crate::Timestamp;
+
+pub struct Claims(pub Map<String, Value>);
+
+impl Claims {
+    /// `None` when the text is not a JWT.
+    pub fn of(token: &str) -> Option<Self> {
+        let token = token.trim();
+        if !token.starts_with("ey") || token.contains(char::is_whitespace) {
+            return None;
+        }
+        let [_, claims, _] = token.split('.').collect::<Vec<_>>()[..] else { return None };
+        let json = URL_SAFE_NO_PAD.decode(claims.trim_end_matches('=')).ok()?;
+        serde_json::from_slice(&json).ok().map(Self)
+    }
+
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.0.get(name)?.as_str()
+    }
+
+    pub fn time(&self, name: &str) -> Option<Timestamp> {
+        Some(Timestamp::from_seconds(self.0.get(name)?.as_f64()? as i64))
+    }
+
+    pub fn expires_at(&self) -> Option<Timestamp> {
+        self.time("exp")
+    }
+
+    /// The life that the issuer gave it, which does not depend on either side's clock.
+    pub fn lifetime(&self) -> Option<Duration> {
+        Some(self.expires_at()?.since(self.time("iat")?))
+    }
+
+    /// The claims that stay the same from one token of an identity to the next.
+    pub fn identity(mut self) -> String {
+        self.0.retain(|name, _| !matches!(name.as_str(), "iat" | "nbf" | "exp" | "jti"));
+        // One more time of issue, in a pod's projected token.
+        if let Some(Value::Object(kubernetes)) = self.0.get_mut("kubernetes.io") {
+            kubernetes.remove("warnafter");
+        }
+        Value::Object(self.0).to_string()
+    }
+}

@@ -1,0 +1,94 @@
+//! Runs a command for its output, within limits of time and size.
+
+use std::io::Read as _;
+use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use crate::{Error, Kind, Program, Result, SIZE_LIMIT, Secret, duration, text};
+
+const TICK: Duration = Duration::from_millis(100);
+
+pub struct Run<'a> {
+    pub program: &'a Program,
+    /// Variables to set, or with `None` to remove.
+    pub env: &'a [(&'a str, Option<&'a str>)],
+    /// Whether it may read stdin, to ask a person.
+    pub interactive: bool,
+    pub timeout: Duration,
+}
+
+/// Returns stdout. Stderr is passed on, since plugins show their prompts and errors there.
+pub fn run(run: &Run) -> Result<Secret> {
+    let label = run.program.label();
+    let mut command = Command::new(run.program.locate()?);
+    command.args(&run.program.arguments).stdout(Stdio::piped());
+    command.stdin(if run.interactive { Stdio::inherit() } else { Stdio::null() });
+    for (name, value) in run.env {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
+    if super::terminal().is_none() {
+        super::isolate(&mut command);
+    }
+    let mut child = command
+        .spawn()
+        .map_err(|error| Error::io("run", &run.program.name, &error).kind(Kind::Config))?;
+    let (status, output) = collect(&mut child, run.timeout).map_err(|error| {
+        super::kill_tree(&mut child);
+        let _ = child.wait();
+        Error { message: format!("`{label}` {}", error.message), ..error }
+    })?;
+    if !status.success() {
+        return Err(Error::other(format!("`{label}` failed ({status})"))
+            .hint("run it by itself to see why"));
+    }
+    text::decode(output)
+        .map(Secret::from)
+        .map_err(|cause| Error::other(format!("cannot read the output of `{label}`: {cause}")))
+}
+
+fn collect(child: &mut Child, timeout: Duration) -> Result<(ExitStatus, Vec<u8>)> {
+    let deadline = Instant::now() + timeout;
+    let chunks = read_in_background(child.stdout.take().expect("stdout is piped"));
+    let (mut output, mut ended) = (Vec::new(), None);
+    while Instant::now() < deadline {
+        match chunks.recv_timeout(TICK) {
+            Ok(chunk) => {
+                output.extend(chunk);
+                if output.len() > SIZE_LIMIT {
+                    return Err(Error::other("printed more than the limit of 4 MiB"));
+                }
+            }
+            // An agent that the command started may keep the pipe open for ever.
+            Err(RecvTimeoutError::Timeout) => {
+                if let Some(status) = ended {
+                    return Ok((status, output));
+                }
+                ended = child.try_wait().ok().flatten();
+            }
+            Err(RecvTimeoutError::Disconnected) => match child.try_wait().ok().flatten() {
+                Some(status) => return Ok((status, output)),
+                None => thread::sleep(Duration::from_millis(1)),
+            },
+        }
+    }
+    Err(Error::unavailable(format!("did not finish within {}", duration::format(timeout)))
+        .hint("raise --timeout if it needs longer"))
+}
+
+fn read_in_background(mut stdout: ChildStdout) -> Receiver<Vec<u8>> {
+    let (sender, receiver) = mpsc::sync_channel(1);
+    thread::spawn(move || {
+        let mut buffer = vec![0; 64 << 10];
+        while let Ok(count @ 1..) = stdout.read(&mut buffer) {
+            if sender.send(buffer[..count].to_vec()).is_err() {
+                break;
+            }
+        }
+    });
+    receiver
+}

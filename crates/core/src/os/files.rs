@@ -1,0 +1,81 @@
+//! Bounded reads and atomic writes.
+
+use std::fs;
+use std::io::{self, ErrorKind, Read, Write as _};
+use std::path::{Path, PathBuf};
+
+use super::{create_private_folders, private_file, read_only};
+use crate::{Error, Kind, Result, SIZE_LIMIT, text};
+
+/// A user's text file, or `None` if it does not exist.
+pub fn read_text(path: &Path) -> Result<Option<String>> {
+    let undecodable = |cause| {
+        Error::config(format!("cannot read {}: {cause}", path.display())).hint("save it as UTF-8")
+    };
+    read_bytes(path)?.map(|bytes| text::decode(bytes).map_err(undecodable)).transpose()
+}
+
+pub fn read_bytes(path: &Path) -> Result<Option<Vec<u8>>> {
+    let read = || {
+        let file = read_only().open(path)?;
+        let metadata = file.metadata()?;
+        // A pipe or a device could block for ever, and gives other content at each read.
+        if !metadata.is_file() {
+            return Err(io::Error::other("it is not a regular file"));
+        }
+        read_limited(file, SIZE_LIMIT, metadata.len())
+    };
+    match read() {
+        Ok(bytes) => Ok(Some(bytes)),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
+        Err(error) => Err(Error::io("read", path, &error)
+            .kind(Kind::Config)
+            .hint("check the path, and the file's owner and mode")),
+    }
+}
+
+/// Reads to the end, or fails with [`ErrorKind::FileTooLarge`]. `expected` only sizes the buffer.
+pub fn read_limited(reader: impl Read, limit: usize, expected: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(expected.min(limit as u64) as usize + 1);
+    reader.take(limit as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > limit {
+        return Err(io::Error::new(
+            ErrorKind::FileTooLarge,
+            format!("it is larger than the limit of {} MiB", limit >> 20),
+        ));
+    }
+    Ok(bytes)
+}
+
+/// Puts a private file in place with one rename, and returns it open for a caller that wants
+/// to sync it. A writer that is killed leaves a file whose name ends in `.tmp`.
+pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<fs::File> {
+    through_temporary(path, bytes, |temporary| fs::rename(temporary, path))
+}
+
+/// Makes a private file, whole, unless another process is first.
+pub fn create_once(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    path.parent().map_or(Ok(()), create_private_folders)?;
+    let link =
+        |temporary: &Path| fs::hard_link(temporary, path).and_then(|()| fs::remove_file(temporary));
+    match through_temporary(path, bytes, link) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+        outcome => outcome?.sync_all(),
+    }
+}
+
+fn through_temporary(
+    path: &Path,
+    bytes: &[u8],
+    commit: impl FnOnce(&Path) -> io::Result<()>,
+) -> io::Result<fs::File> {
+    let mut temporary = PathBuf::from(path);
+    temporary.as_mut_os_string().push(format!(".{}.tmp", text::hex(&super::random::<4>())));
+    let mut file = private_file().create_new(true).open(&temporary)?;
+    file.write_all(bytes).and_then(|()| commit(&temporary)).inspect_err(|_| {
+        let _ = fs::remove_file(&temporary);
+    })?;
+    Ok(file)
+}

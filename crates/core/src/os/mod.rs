@@ -1,0 +1,83 @@
+//! The operating system. Code that differs between platforms lives only in this module.
+
+mod child;
+mod files;
+
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod platform;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use ring::rand::{SecureRandom as _, SystemRandom};
+
+pub use self::child::{Run, run};
+pub use self::files::{create_once, read_bytes, read_limited, read_text, replace};
+pub use self::platform::*;
+use crate::{Moment, Timestamp};
+
+/// A variable's text. Empty counts as unset, as it does for Vault and in CI.
+pub fn var(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+pub fn vars() -> impl Iterator<Item = (OsString, OsString)> {
+    std::env::vars_os()
+}
+
+/// Only what the environment says: a caller that cleared `HOME` does not want the account's.
+pub fn home() -> Option<PathBuf> {
+    absolute_var(if cfg!(windows) { "USERPROFILE" } else { "HOME" })
+}
+
+/// The XDG specification has relative paths ignored; they would follow the current folder.
+pub fn absolute_var(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute())
+}
+
+/// `$XDG_CONFIG_HOME` or `~/.config`, on macOS too; `%APPDATA%` on Windows.
+pub fn config_home() -> Option<PathBuf> {
+    let usual =
+        || if cfg!(windows) { absolute_var("APPDATA") } else { Some(home()?.join(".config")) };
+    absolute_var("XDG_CONFIG_HOME").or_else(usual)
+}
+
+pub fn cache_home() -> Option<PathBuf> {
+    absolute_var("XDG_CACHE_HOME").or_else(|| {
+        home()?;
+        // `directories` reads and parses user-dirs files only for `UserDirs`, so this is cheap.
+        Some(directories::BaseDirs::new()?.cache_dir().to_owned())
+    })
+}
+
+pub fn gcloud_folder() -> PathBuf {
+    let usual =
+        || if cfg!(windows) { absolute_var("APPDATA") } else { Some(home()?.join(".config")) };
+    var("CLOUDSDK_CONFIG")
+        .map(PathBuf::from)
+        .unwrap_or_else(|| usual().unwrap_or_default().join("gcloud"))
+}
+
+/// Looks a bare name up in `PATH`, and checks any other path as it is.
+pub fn find_program(name: &Path) -> Option<PathBuf> {
+    if name.components().count() > 1 {
+        return executable(name);
+    }
+    let path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
+    std::env::split_paths(&path)
+        .filter(|folder| folder.is_absolute())
+        .find_map(|folder| executable(&folder.join(name)))
+}
+
+pub fn now() -> Moment {
+    let wall = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    Moment { wall: Timestamp::default() + wall, boot: boot_millis() }
+}
+
+pub fn random<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    SystemRandom::new().fill(&mut bytes).expect("the kernel always has random bytes");
+    bytes
+}

@@ -1,0 +1,157 @@
+//! Linux, macOS and the BSDs.
+
+use std::fs::{self, DirBuilder, File, Metadata, OpenOptions, Permissions};
+use std::io;
+use std::os::unix::fs::{
+    DirBuilderExt as _, MetadataExt as _, OpenOptionsExt as _, PermissionsExt as _,
+};
+use std::os::unix::process::CommandExt as _;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
+
+use rustix::fs::OFlags;
+use rustix::process::{Pid, Signal};
+use rustix::time::ClockId;
+
+/// Opens without waiting for the other end of a FIFO.
+pub fn read_only() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.read(true).custom_flags(OFlags::NONBLOCK.bits().cast_signed());
+    options
+}
+
+/// Opens for reading and writing, never through a link; a new file gets mode 0600.
+pub fn private_file() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options
+        .read(true)
+        .write(true)
+        .mode(0o600)
+        .custom_flags((OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed());
+    options
+}
+
+pub fn create_private_folders(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Makes `path` a folder that only this user can enter, or says why it cannot be one.
+pub fn claim_folder(path: &Path) -> io::Result<()> {
+    let foreign = || io::Error::other("it belongs to another user");
+    let metadata = match fs::symlink_metadata(path) {
+        Ok(metadata) => metadata,
+        Err(_) => {
+            // Under sudo, a folder of root's in somebody's home would lock its owner out.
+            let nearest = path.ancestors().find_map(|folder| fs::metadata(folder).ok());
+            if user() == 0 && nearest.is_some_and(|folder| !is_mine(&folder)) {
+                return Err(foreign());
+            }
+            create_private_folders(path)?;
+            fs::symlink_metadata(path)?
+        }
+    };
+    if !metadata.is_dir() {
+        return Err(io::ErrorKind::NotADirectory.into());
+    }
+    if !is_mine(&metadata) {
+        return Err(foreign());
+    }
+    if !is_private(&metadata) {
+        fs::set_permissions(path, Permissions::from_mode(0o700))?;
+    }
+    Ok(())
+}
+
+pub fn is_mine(metadata: &Metadata) -> bool {
+    metadata.uid() == user()
+}
+
+/// Nobody else can read or write it.
+pub fn is_private(metadata: &Metadata) -> bool {
+    metadata.mode() & 0o077 == 0
+}
+
+/// Nobody else can write it.
+pub fn is_unforgeable(metadata: &Metadata) -> bool {
+    metadata.mode() & 0o022 == 0
+}
+
+/// Whether an open file still has a name.
+pub fn is_linked(file: &File) -> io::Result<bool> {
+    Ok(file.metadata()?.nlink() > 0)
+}
+
+pub fn executable(path: &Path) -> Option<PathBuf> {
+    fs::metadata(path)
+        .is_ok_and(|found| found.is_file() && found.mode() & 0o111 != 0)
+        .then(|| path.to_owned())
+}
+
+/// Per-user folders for when the cache cannot be used, best first. Not yet created or checked.
+pub fn runtime_folders() -> Vec<PathBuf> {
+    let name = format!("freshcred-{}", user());
+    let temporary = super::absolute_var("TMPDIR").unwrap_or_else(|| "/tmp".into());
+    super::absolute_var("XDG_RUNTIME_DIR")
+        .into_iter()
+        .chain([temporary])
+        .map(|folder| folder.join(&name))
+        .collect()
+}
+
+pub(super) fn boot_millis() -> i64 {
+    // Linux's monotonic clock stops during sleep; that of macOS does not.
+    #[cfg(target_os = "linux")]
+    let time = rustix::time::clock_gettime(ClockId::Boottime);
+    #[cfg(not(target_os = "linux"))]
+    let time = rustix::time::clock_gettime(ClockId::Monotonic);
+    time.tv_sec * 1000 + time.tv_nsec / 1_000_000
+}
+
+/// The controlling terminal, for reading and for writing, whatever stdin and stdout are.
+pub fn terminal() -> Option<(File, File)> {
+    let terminal = OpenOptions::new().read(true).write(true).open("/dev/tty").ok()?;
+    Some((terminal.try_clone().ok()?, terminal))
+}
+
+/// This very program, even after an upgrade has replaced its file.
+pub fn own_program() -> io::Result<Command> {
+    let path = std::env::current_exe()?;
+    let running = Path::new("/proc/self/exe");
+    let mut command = Command::new(if running.exists() { running } else { &path });
+    command.arg0(path);
+    Ok(command)
+}
+
+/// Leaves the caller's session, so that its Ctrl-C or hang-up does not reach this process, and lets
+/// go of its files, since it may be waiting for one to close. Must come before any file is opened.
+pub fn leave_caller() {
+    let _ = rustix::process::setsid();
+    let names = fs::read_dir("/dev/fd").into_iter().flatten().flatten();
+    let open: Vec<i32> =
+        names.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    // The listing's own descriptor is among them, and is closed by now.
+    for descriptor in
+        open.into_iter().filter(|n| *n > 2 && fs::metadata(format!("/dev/fd/{n}")).is_ok())
+    {
+        // SAFETY: the descriptor is open and was inherited, so nothing in this process owns it.
+        #[expect(unsafe_code)]
+        unsafe {
+            rustix::io::close(descriptor);
+        }
+    }
+}
+
+/// Gives a child a process group, so that [`kill_tree`] reaches what it starts. It can then no
+/// longer read the terminal.
+pub(super) fn isolate(command: &mut Command) {
+    command.process_group(0);
+}
+
+pub(super) fn kill_tree(child: &mut Child) {
+    let _ = rustix::process::kill_process_group(Pid::from_child(child), Signal::KILL);
+    let _ = child.kill();
+}
+
+fn user() -> u32 {
+    rustix::process::geteuid().as_raw()
+}

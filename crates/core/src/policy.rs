@@ -1,0 +1,119 @@
+//! When to refresh, check and retry. Everything here is a pure function of time.
+
+use std::time::Duration;
+
+use crate::{Kind, Timestamp};
+
+/// How long a caller with a valid credential waits for a refresh or a check.
+pub const PATIENCE: Duration = Duration::from_millis(1500);
+
+/// The settings that every credential accepts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Policy {
+    pub refresh_before: Option<Lead>,
+    pub min_ttl: Duration,
+    /// `None` is "never".
+    pub check_every: Option<Duration>,
+}
+
+/// How long before its expiry a credential is refreshed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Lead {
+    Time(Duration),
+    /// Of its life, from 0 to 1.
+    Share(f64),
+}
+
+/// A draw that stays with an entry, so that a fleet does not move in step.
+pub type Jitter = u16;
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            refresh_before: None,
+            min_ttl: Duration::ZERO,
+            check_every: Some(Duration::from_secs(300)),
+        }
+    }
+}
+
+impl Policy {
+    /// Between two thirds and three quarters of the life, or where `refresh_before` says; never
+    /// before half way, and never so late that the credential is already unusable.
+    pub fn refresh_at(&self, issued: Timestamp, expires: Timestamp, jitter: Jitter) -> Timestamp {
+        let life = expires.since(issued);
+        let lead = match self.refresh_before {
+            None => life.mul_f64(1.0 / 4.0 + fraction(jitter) / 12.0),
+            Some(Lead::Share(share)) => life.mul_f64(share),
+            Some(Lead::Time(time)) => time,
+        };
+        (expires - lead.min(life / 2)).min(usable_until(issued, expires))
+    }
+}
+
+/// A credential in its last instants would be dead on arrival, so it counts as expired.
+pub fn usable_until(issued: Timestamp, expires: Timestamp) -> Timestamp {
+    expires - (expires.since(issued) / 20).min(Duration::from_secs(2))
+}
+
+/// Near its maximum TTL, each renewal of a Vault token gives less. Half of a fresh one's life
+/// is the least that is worth having.
+pub fn is_useful_renewal(life: Duration, term: Duration) -> bool {
+    life > term / 2
+}
+
+/// The pause after the `count`th failure in a row. It doubles up to a cap, and is drawn from the
+/// upper half of that so that hosts that failed together do not return together.
+pub fn backoff(kind: Kind, count: u32, jitter: Jitter) -> Duration {
+    let (first, cap) = match kind {
+        Kind::Refused | Kind::Rejected => (30, 900),
+        // Long enough for kubectl to give up: it runs a failing plugin five times.
+        Kind::LoginNeeded => (10, 60),
+        _ => (1, 60),
+    };
+    let most = Duration::from_secs((first << count.min(10)).min(cap));
+    (most / 2).mul_f64(1.0 + fraction(jitter))
+}
+
+fn fraction(jitter: Jitter) -> f64 {
+    f64::from(jitter) / f64::from(Jitter::MAX)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn refresh_second(refresh_before: Option<Lead>, jitter: Jitter) -> i64 {
+        let policy = Policy { refresh_before, ..Policy::default() };
+        policy.refresh_at(Timestamp(0), Timestamp::from_seconds(3600), jitter).seconds()
+    }
+
+    #[test]
+    fn the_refresh_point_follows_the_setting_but_never_comes_before_half_way() {
+        let minutes = |count: u64| Some(Lead::Time(Duration::from_secs(count * 60)));
+        assert_eq!((refresh_second(None, Jitter::MAX), refresh_second(None, 0)), (2400, 2700));
+        assert_eq!(refresh_second(minutes(5), 7), 3300);
+        assert_eq!(refresh_second(Some(Lead::Share(0.2)), 7), 2880);
+        assert_eq!(refresh_second(minutes(59), 7), 1800);
+    }
+
+    #[test]
+    fn back_off_runs_from_the_first_pause_to_the_cap() {
+        let range =
+            |kind| (backoff(kind, 1, 0).as_secs(), backoff(kind, u32::MAX, Jitter::MAX).as_secs());
+        assert_eq!(range(Kind::Unavailable), (1, 60));
+        assert_eq!(range(Kind::Refused), (30, 900));
+    }
+
+    proptest! {
+        #[test]
+        fn refresh_comes_between_half_way_and_expiry(issued in 0..1_i64 << 50, life in 0..1_i64 << 50, lead: Option<u32>, jitter: Jitter) {
+            let refresh_before = lead.map(|lead| Lead::Time(Duration::from_millis(lead.into())));
+            let (issued, expires) = (Timestamp(issued), Timestamp(issued + life));
+            let at = Policy { refresh_before, ..Policy::default() }.refresh_at(issued, expires, jitter);
+            prop_assert!(issued.0 + life / 2 <= at.0 && at <= usable_until(issued, expires));
+        }
+    }
+}

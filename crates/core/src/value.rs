@@ -1,0 +1,69 @@
+//! What stands wherever the config wants a secret, a header, a variable or a file's content.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::{Definition, Program, Secret};
+
+#[derive(Clone)]
+pub enum Value {
+    Text(Secret),
+    /// With `rotates`, new content is the same identity.
+    Env {
+        name: String,
+        rotates: bool,
+    },
+    File {
+        path: PathBuf,
+        rotates: bool,
+    },
+    Command {
+        program: Program,
+        rotates: bool,
+    },
+    Credential {
+        definition: Arc<Definition>,
+        field: String,
+    },
+    /// Text and credentials' fields, joined.
+    Template(Vec<Value>),
+}
+
+impl Value {
+    pub fn env(name: &str) -> Self {
+        Self::Env { name: name.to_owned(), rotates: false }
+    }
+
+    pub fn file(path: impl Into<PathBuf>) -> Self {
+        Self::File { path: path.into(), rotates: false }
+    }
+
+    pub fn field(definition: &Arc<Definition>, field: &str) -> Self {
+        Self::Credential { definition: Arc::clone(definition), field: field.to_owned() }
+    }
+
+    /// The credentials that it takes fields from.
+    pub fn credentials(&self) -> impl Iterator<Item = &Arc<Definition>> {
+        self.parts().iter().filter_map(|part| match part {
+            Self::Credential { definition, .. } => Some(definition),
+            _ => None,
+        })
+    }
+
+    /// A template's pieces, or the value itself.
+    pub fn parts(&self) -> &[Self] {
+        match self {
+            Self::Template(parts) => parts,
+            other => std::slice::from_ref(other),
+        }
+    }
+}
+
+/// A JSON document from the config, in which any string may be a [`Value`].
+#[derive(Clone)]
+pub enum Json {
+    Plain(serde_json::Value),
+    Value(Value),
+    Array(Vec<Json>),
+    Object(Vec<(String, Json)>),
+}
