@@ -1,1 +1,17 @@
 //! Each consumer's wire format, as pure functions.
+
+pub mod aws;
+pub mod env;
+pub mod kube;
+pub mod terraform;
+
+use freshcred_core::{Error, Result};
+
+/// A token that a consumer can put in an HTTP header.
+pub fn header_safe(token: &str) -> Result<&str> {
+    if token.contains(char::is_control) {
+        let error = Error::config("its token has a line break or a control character");
+        return Err(error.hint("check that its source gives the token and nothing else"));
+    }
+    Ok(token)
+}

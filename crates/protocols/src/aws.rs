@@ -1,0 +1,31 @@
+//! The AWS SDKs' `credential_process`.
+
+use freshcred_core::{Error, Fields, Result, Timestamp};
+use serde_json::json;
+
+/// Each member, and the fields that it may come from: those of `command`, then of Vault's AWS engine.
+const MEMBERS: [(&str, &[&str]); 4] = [
+    ("AccessKeyId", &["access_key_id", "access_key"]),
+    ("SecretAccessKey", &["secret_access_key", "secret_key"]),
+    ("SessionToken", &["session_token", "security_token"]),
+    ("AccountId", &["account_id"]),
+];
+
+pub fn process_output(fields: &Fields, expires_at: Option<Timestamp>) -> Result<String> {
+    let mut output = json!({ "Version": 1 });
+    for (member, names) in MEMBERS {
+        if let Some(text) =
+            names.iter().map(|name| fields.expose(name)).find(|text| !text.is_empty())
+        {
+            output[member] = text.into();
+        }
+    }
+    if output["AccessKeyId"].is_null() || output["SecretAccessKey"].is_null() {
+        return Err(Error::config("it is not an AWS key")
+            .hint("it needs the fields `access_key_id` and `secret_access_key`"));
+    }
+    if let Some(expiry) = expires_at {
+        output["Expiration"] = expiry.to_string().into();
+    }
+    Ok(output.to_string())
+}

@@ -1,0 +1,118 @@
+//! Servers' addresses in one spelling, and users' text inside URLs.
+
+use std::fmt;
+
+use freshcred_core::config::Item;
+use freshcred_core::{Error, Result, text};
+use url::{Host, Url};
+
+/// Stands in for the host of a request that goes over a Unix socket.
+pub(super) const SOCKET_BASE: &str = "http://localhost";
+
+/// A base URL with no default port, no capitals in its host and no final slash, or `unix:///path`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Address(String);
+
+impl Address {
+    pub fn parse(text: &str) -> Result<Self> {
+        let text = text.trim();
+        if cfg!(unix) && text.starts_with("unix:///") {
+            return Ok(Self(text.to_owned()));
+        }
+        // The text is not quoted: it may hold a password.
+        let bad = |cause: &str| {
+            Error::config(format!("the address {cause}")).hint("write it as https://HOST[:PORT]")
+        };
+        let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.ok_or_else(|| bad("is not an http or https URL"))?;
+        if !url.username().is_empty()
+            || url.password().is_some()
+            || url.query().is_some()
+            || url.fragment().is_some()
+        {
+            return Err(bad("may have no user, password, query or fragment"));
+        }
+        Ok(Self(url.as_str().trim_end_matches('/').to_owned()))
+    }
+
+    pub fn read(item: &Item) -> Result<Self> {
+        Self::parse(item.str()?).map_err(|error| item.locate(error))
+    }
+
+    /// `path` starts with a slash, and users' text in it has gone through [`segment`].
+    pub fn join(&self, path: &str) -> Url {
+        let base = if self.socket().is_some() { SOCKET_BASE } else { &self.0 };
+        Url::parse(&format!("{base}{path}")).expect("a URL stays valid when a path is added")
+    }
+
+    pub fn socket(&self) -> Option<&str> {
+        self.0.strip_prefix("unix://")
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// Text as one segment of a path.
+pub fn segment(text: &str) -> String {
+    // URL parsers resolve `..` even when it is escaped once.
+    if matches!(text, "." | "..") {
+        return text.replace('.', "%252E");
+    }
+    text::escape(text, |byte| byte.is_ascii_alphanumeric() || b"-._~@:".contains(&byte))
+}
+
+/// Text as a path, without empty segments.
+pub fn segments(text: &str) -> String {
+    text.trim()
+        .split('/')
+        .filter(|part| !part.is_empty())
+        .map(segment)
+        .collect::<Vec<_>>()
+        .join("/")
+}
+
+pub(super) fn origin(url: &Url) -> String {
+    url.origin().ascii_serialization()
+}
+
+pub(super) fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_of_an_address_is_the_same_address() {
+        for text in ["https://v.test/x", " HTTPS://V.Test:443/x/ ", "https://v.test/x//"] {
+            assert_eq!(Address::parse(text).unwrap().join("/v1").as_str(), "https://v.test/x/v1");
+        }
+        for text in ["v.test:8200", "ftp://v.test", "https://me:pw@v.test", "https://v.test?x"] {
+            assert!(Address::parse(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_name_cannot_leave_its_place_in_a_url() {
+        let url = Address::parse("https://v.test").unwrap().join(&format!(
+            "/a/{}/{}",
+            segments("/../b c//"),
+            segment("x/y?z#")
+        ));
+        assert_eq!(url.as_str(), "https://v.test/a/%252E%252E/b%20c/x%2Fy%3Fz%23");
+    }
+}

@@ -1,0 +1,219 @@
+//! The one HTTP client. It alone decides where a request may go, and how long and large a reply may be.
+
+mod address;
+mod call;
+mod settings;
+pub mod tls;
+
+use std::collections::BTreeMap;
+use std::error::Error as _;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use freshcred_core::engine::Context;
+use freshcred_core::{Digest, Error, Fields, Kind, Result, debug, duration, os};
+use reqwest::blocking::Client;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use url::Url;
+
+pub use self::address::{Address, segment, segments};
+pub use self::call::{Call, Reply};
+pub use self::settings::{KEYS, Route, Transport};
+
+/// Clients by their settings, so that a chain to one server uses one connection.
+#[derive(Default)]
+struct Pool(Mutex<BTreeMap<Digest, Client>>);
+
+#[derive(Clone)]
+pub struct Http {
+    route: Route,
+    pool: Arc<Pool>,
+    timeout: Duration,
+    /// The credential in a header, which a gateway in front of the issuer may reject.
+    gateway_credential: Option<String>,
+}
+
+impl Http {
+    pub fn new(cx: &Context, route: Route) -> Self {
+        Self {
+            route,
+            pool: Arc::clone(&cx.shared::<Arc<Pool>>()),
+            timeout: cx.timeout(),
+            gateway_credential: None,
+        }
+    }
+
+    /// Everything needed to reach the issuer again, for a revocation record. [`Route::restore`] reads it.
+    pub fn details(&self) -> Fields {
+        self.route.fields().clone()
+    }
+
+    /// Returns any reply that is not a redirect, whatever its status.
+    pub fn send(&self, call: &Call) -> Result<Reply> {
+        let mut reply = self.exchange(call, &call.url)?;
+        let mut url = call.url.clone();
+        for hop in 0.. {
+            let Some(location) =
+                reply.header("location").filter(|_| (300..400).contains(&reply.status))
+            else {
+                break;
+            };
+            let target = url.join(location).map_err(|_| {
+                Error::other(format!("{} sent a redirect to nowhere", reply.origin))
+            })?;
+            let keeps_request = matches!(reply.status, 307 | 308) || call.body.is_none();
+            if hop < 3 && keeps_request && target.origin() == url.origin() {
+                reply = self.exchange(call, &target)?;
+            } else if hop == 0
+                && call.follows_standby
+                && reply.status == 307
+                && target.scheme() == "https"
+            {
+                reply = match self.exchange_unless_down(call, &target)? {
+                    Ok(reply) => reply,
+                    // A standby names the old leader for a while after it has died.
+                    Err(down) => Some(self.exchange(call, &url)?)
+                        .filter(|again| again.status != 307)
+                        .ok_or(down)?,
+                };
+            } else {
+                let message = format!(
+                    "{} redirects to {}, where no credential is sent",
+                    reply.origin,
+                    address::origin(&target)
+                );
+                return Err(Error::other(message)
+                    .hint("use the final address; if that is a login page, set `headers`"));
+            }
+            url = target;
+        }
+        Ok(reply)
+    }
+
+    /// The error for a reply that is not the issuer's own: a gateway's, or a load balancer's.
+    pub fn foreign(&self, reply: &Reply) -> Error {
+        let error = reply.error("the reply is not the issuer's own");
+        match (&self.gateway_credential, reply.status) {
+            (Some(name), 401) => Error { parent: Some(name.clone()), ..error.kind(Kind::Rejected) },
+            _ if error.kind == Kind::Unavailable => error,
+            _ => error
+                .kind(Kind::Other)
+                .hint("check the address, and what a gateway in front of it wants in `headers`"),
+        }
+    }
+
+    fn exchange(&self, call: &Call, url: &Url) -> Result<Reply> {
+        self.exchange_unless_down(call, url)?
+    }
+
+    /// The inner error means that there was no connection, so nothing was sent.
+    fn exchange_unless_down(&self, call: &Call, url: &Url) -> Result<Result<Reply>> {
+        let origin = self.route.socket_for(url).map_or_else(|| address::origin(url), str::to_owned);
+        if url.scheme() != "https" && !address::is_loopback(url) && !self.route.allows_http() {
+            let error =
+                Error::config(format!("{origin} does not use TLS, so no credential is sent to it"));
+            return Err(error.hint("use https, or set `allow_http = true`"));
+        }
+        let mut request = self
+            .client(url)?
+            .request(call.method.clone(), url.clone())
+            .headers(self.headers(call)?);
+        if let Some(body) = &call.body {
+            request = request.body(body.expose().to_owned());
+        }
+        let sent_at = os::now().wall;
+        let response = match request.timeout(self.timeout).send() {
+            Ok(response) => response,
+            Err(error) if error.is_connect() => {
+                return Ok(Err(self.failure(&origin, &error.without_url())));
+            }
+            Err(error) => return Err(self.failure(&origin, &error.without_url())),
+        };
+        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        debug!("{} {origin}{} -> {status}", call.method, url.path());
+        let body =
+            os::read_limited(response, call.limit, 0).map_err(|error| match error.kind() {
+                std::io::ErrorKind::FileTooLarge => {
+                    Error::other(format!("cannot read the reply of {origin}: {error}"))
+                }
+                _ => Error::unavailable(format!(
+                    "the reply of {origin} broke off, or took over {}",
+                    duration::format(self.timeout)
+                )),
+            })?;
+        Ok(Ok(Reply::new(origin, status, headers, body, sent_at)))
+    }
+
+    fn headers(&self, call: &Call) -> Result<HeaderMap> {
+        let mut headers = HeaderMap::new();
+        for (name, text) in self.route.headers().chain(call.headers.iter()) {
+            let unfit = || {
+                Error::config(format!(
+                    "the value for the header {name} has a line break or a control character"
+                ))
+            };
+            let mut value = HeaderValue::from_bytes(text.expose().as_bytes())
+                .map_err(|_| unfit().hint("check the input that it comes from"))?;
+            value.set_sensitive(true);
+            headers.insert(
+                HeaderName::try_from(name)
+                    .map_err(|_| Error::config(format!("`{name}` is not a header name")))?,
+                value,
+            );
+        }
+        Ok(headers)
+    }
+
+    fn client(&self, url: &Url) -> Result<Client> {
+        let (socket, is_local) = (self.route.socket_for(url), address::is_loopback(url));
+        let key = self.route.digest(&[
+            url.scheme(),
+            socket.unwrap_or_default(),
+            if is_local { "local" } else { "" },
+        ]);
+        let mut pool = self.pool.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(client) = pool.get(&key) {
+            return Ok(client.clone());
+        }
+        let mut builder = Client::builder()
+            .user_agent(concat!("freshcred/", env!("CARGO_PKG_VERSION")))
+            .redirect(reqwest::redirect::Policy::none())
+            .tls_backend_preconfigured(tls::client_config(&self.route)?);
+        builder = match self.route.proxy() {
+            Some("") => builder.no_proxy(),
+            Some(proxy) => builder.proxy(
+                reqwest::Proxy::all(proxy)
+                    .map_err(|_| Error::config("the proxy is not a valid URL"))?,
+            ),
+            None if is_local => builder.no_proxy(),
+            None => builder,
+        };
+        #[cfg(unix)]
+        if let Some(socket) = socket {
+            builder = builder.unix_socket(std::path::Path::new(socket));
+        }
+        let client = builder.build().map_err(|error| {
+            Error::config(format!("cannot set up HTTP: {}", root_cause(&error)))
+        })?;
+        pool.insert(key, client.clone());
+        Ok(client)
+    }
+
+    fn failure(&self, origin: &str, error: &reqwest::Error) -> Error {
+        if error.is_timeout() {
+            let message =
+                format!("{origin} did not answer within {}", duration::format(self.timeout));
+            return Error::unavailable(message)
+                .hint("check the server and the network, or raise --timeout");
+        }
+        let cause = root_cause(error);
+        let hint = tls::hint(&cause).unwrap_or("check the address, the server and the network");
+        Error::unavailable(format!("cannot reach {origin}: {cause}")).hint(hint)
+    }
+}
+
+fn root_cause(error: &reqwest::Error) -> String {
+    std::iter::successors(error.source(), |cause| (*cause).source())
+        .last()
+        .map_or_else(|| error.to_string(), ToString::to_string)
+}

@@ -1,0 +1,168 @@
+//! Whom to trust, and what to present.
+
+use std::sync::{Arc, OnceLock};
+
+use freshcred_core::{Error, Result, Timestamp};
+use rustls::client::WebPkiServerVerifier;
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::{self, CryptoProvider};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+
+use super::Route;
+use crate::pem::{self, Certificate, Pair};
+
+pub fn client_config(route: &Route) -> Result<ClientConfig> {
+    #[expect(
+        deprecated,
+        reason = "ring has no post-quantum key exchange; Cargo.toml says why it is used"
+    )]
+    let provider = Arc::new(crypto::ring::default_provider());
+    let roots = route
+        .get(Route::ROOTS)
+        .map(pem::certificates)
+        .transpose()
+        .map_err(|error| error.context("the CA file"))?;
+    let name =
+        route.get(Route::SERVER_NAME).map(|name| ServerName::try_from(name.to_owned())).transpose();
+    let verifier = Verifier {
+        roots: roots.unwrap_or_default(),
+        name: name.map_err(|_| Error::config("`tls_server_name` is not a host name"))?,
+        accepts_any: route.get(Route::SKIP_VERIFY).is_some(),
+        provider: Arc::clone(&provider),
+        chains: OnceLock::new(),
+    };
+    let builder =
+        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+    let builder = builder
+        .expect("ring supports them")
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(verifier));
+    let Some(certificate) = route.get(Route::CLIENT_CERT) else {
+        return Ok(builder.with_no_client_auth());
+    };
+    let pair = Pair::parse(certificate, route.get(Route::CLIENT_KEY))
+        .map_err(|error| error.context("the client certificate"))?;
+    let chain = pair
+        .chain
+        .iter()
+        .map(|certificate| CertificateDer::from(certificate.der.clone()))
+        .collect();
+    builder
+        .with_client_auth_cert(chain, pair.key.der())
+        .map_err(|error| Error::config(format!("cannot use the client certificate: {error}")))
+}
+
+/// Advice for the text of a failed handshake, which is all that the HTTP client passes on.
+pub(super) fn hint(cause: &str) -> Option<&'static str> {
+    const HINTS: [(&str, &str); 7] = [
+        ("UnknownIssuer", "set `ca_file` to the CA that signed the server's certificate"),
+        ("No CA certificates", "this system has no trusted roots: set `ca_file`"),
+        (
+            "CaUsedAsEndEntity",
+            "the server presents a CA certificate as its own: set `ca_file` to that very certificate",
+        ),
+        (
+            "UnsupportedCertVersion",
+            "the server's certificate is X.509 v1: issue it again, with a subject alternative name",
+        ),
+        ("not valid for", "use a name that the certificate has, or set `tls_server_name`"),
+        (
+            "CertificateRequired",
+            "the server wants a client certificate: set `client_cert` and `client_key`",
+        ),
+        ("InvalidContentType", "the server does not speak TLS on this port"),
+    ];
+    HINTS.into_iter().find(|(sign, _)| cause.contains(sign)).map(|(_, hint)| hint)
+}
+
+#[derive(Debug)]
+struct Verifier {
+    /// None means the system's.
+    roots: Vec<Certificate>,
+    name: Option<ServerName<'static>>,
+    accepts_any: bool,
+    provider: Arc<CryptoProvider>,
+    /// Built at the first handshake: the system's roots are slow to load, and may not exist.
+    chains: OnceLock<Result<Arc<dyn ServerCertVerifier>, rustls::Error>>,
+}
+
+impl Verifier {
+    fn build(&self) -> Result<Arc<dyn ServerCertVerifier>, rustls::Error> {
+        let provider = Arc::clone(&self.provider);
+        if self.roots.is_empty() {
+            return Ok(Arc::new(rustls_platform_verifier::Verifier::new(provider)?));
+        }
+        let mut store = RootCertStore::empty();
+        store.add_parsable_certificates(
+            self.roots.iter().map(|root| CertificateDer::from(root.der.as_slice())),
+        );
+        let verifier =
+            WebPkiServerVerifier::builder_with_provider(Arc::new(store), provider).build();
+        Ok(verifier.map_err(|error| rustls::Error::General(error.to_string()))?)
+    }
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        if self.accepts_any {
+            return Ok(ServerCertVerified::assertion());
+        }
+        let name = self.name.as_ref().unwrap_or(name);
+        // Go accepts a self-signed CA certificate as a server's own, and `openssl req -x509` makes such.
+        let is_current = |root: &Certificate| {
+            root.expires_at > Timestamp::from_seconds(now.as_secs().cast_signed())
+        };
+        if self.roots.iter().any(|root| root.der == leaf.as_ref() && is_current(root)) {
+            return rustls::client::verify_server_name(&ParsedCertificate::try_from(leaf)?, name)
+                .map(|()| ServerCertVerified::assertion());
+        }
+        self.chains.get_or_init(|| self.build()).clone()?.verify_server_cert(
+            leaf,
+            intermediates,
+            name,
+            ocsp,
+            now,
+        )
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        signer: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        crypto::verify_tls12_signature(
+            message,
+            signer,
+            signature,
+            &self.provider.signature_verification_algorithms,
+        )
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        signer: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        crypto::verify_tls13_signature(
+            message,
+            signer,
+            signature,
+            &self.provider.signature_verification_algorithms,
+        )
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.provider.signature_verification_algorithms.supported_schemes()
+    }
+}

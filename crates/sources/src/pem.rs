@@ -1,0 +1,239 @@
+//! Certificates and keys as people save them, put into one clean form.
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use freshcred_core::{Error, Fields, Result, Secret, Timestamp, text};
+use rustls::crypto::ring::sign::any_supported_type;
+use rustls::pki_types::PrivateKeyDer;
+use x509_cert::certificate::{CertificateInner, Raw};
+use x509_cert::der::{Decode as _, Encode as _};
+
+const CERTIFICATE: &str = "CERTIFICATE";
+
+#[derive(Clone, Debug)]
+pub struct Certificate {
+    pub der: Vec<u8>,
+    pub expires_at: Timestamp,
+    /// As Vault shows it: hex bytes between colons.
+    pub serial: String,
+    subject: Vec<u8>,
+    issuer: Vec<u8>,
+    /// The whole SubjectPublicKeyInfo.
+    public_key: Vec<u8>,
+}
+
+pub struct PrivateKey {
+    label: String,
+    der: PrivateKeyDer<'static>,
+}
+
+/// A key, and its certificate followed by each one's issuer in turn.
+pub struct Pair {
+    pub chain: Vec<Certificate>,
+    pub key: PrivateKey,
+}
+
+impl Certificate {
+    pub fn from_der(der: Vec<u8>) -> Result<Self> {
+        let read = || -> x509_cert::der::Result<Self> {
+            let parsed = CertificateInner::<Raw>::from_der(&der)?;
+            let body = parsed.tbs_certificate();
+            let serial = body.serial_number().as_bytes();
+            let serial =
+                serial.strip_prefix(&[0]).filter(|rest| !rest.is_empty()).unwrap_or(serial);
+            Ok(Self {
+                expires_at: Timestamp::default() + body.validity().not_after.to_unix_duration(),
+                serial: serial.chunks(1).map(text::hex).collect::<Vec<_>>().join(":"),
+                subject: body.subject().to_der()?,
+                issuer: body.issuer().to_der()?,
+                public_key: body.subject_public_key_info().to_der()?,
+                der: der.clone(),
+            })
+        };
+        read().map_err(|error| {
+            Error::config(format!("a certificate is damaged: {error}")).hint("export it again")
+        })
+    }
+
+    fn is_root(&self) -> bool {
+        self.subject == self.issuer
+    }
+}
+
+impl PrivateKey {
+    pub fn parse(text: &str) -> Result<Self> {
+        let mut keys =
+            blocks(text)?.into_iter().filter(|(label, _)| label.ends_with("PRIVATE KEY"));
+        let (label, der) = keys
+            .next()
+            .ok_or_else(|| Error::config("there is no private key").hint("give it in PEM form"))?;
+        if keys.any(|(_, other)| other != der) {
+            return Err(Error::config("there is more than one private key")
+                .hint("keep only the one in use"));
+        }
+        let der = match label.as_str() {
+            "PRIVATE KEY" => PrivateKeyDer::Pkcs8(der.into()),
+            "RSA PRIVATE KEY" => PrivateKeyDer::Pkcs1(der.into()),
+            "EC PRIVATE KEY" => PrivateKeyDer::Sec1(der.into()),
+            "ENCRYPTED PRIVATE KEY" => return Err(encrypted()),
+            _ => {
+                return Err(Error::config(format!("a key of the form {label} cannot be used"))
+                    .hint("convert it to PKCS#8"));
+            }
+        };
+        Ok(Self { label, der })
+    }
+
+    pub fn der(&self) -> PrivateKeyDer<'static> {
+        self.der.clone_key()
+    }
+
+    pub fn pem(&self) -> Secret {
+        encode(&self.label, self.der.secret_der()).into()
+    }
+
+    /// A test for whether a certificate is this key's.
+    fn matcher(&self) -> impl Fn(&Certificate) -> bool {
+        let public_key =
+            any_supported_type(&self.der).ok().and_then(|key| Some(key.public_key()?.to_vec()));
+        move |certificate| match &public_key {
+            Some(public_key) => *public_key == certificate.public_key,
+            // ring reads neither P-521 nor every size of RSA, but such keys hold their public
+            // part: the point, or the modulus, which ends just before the exponent's five bytes.
+            None => certificate.public_key.rchunks(40).next().is_some_and(|end| {
+                let part = &end[..end.len().saturating_sub(5)];
+                self.der.secret_der().windows(part.len().max(1)).any(|window| window == part)
+            }),
+        }
+    }
+}
+
+impl Pair {
+    /// With no `key`, the certificate's text must hold that too.
+    pub fn parse(certificate: &str, key: Option<&str>) -> Result<Self> {
+        let mut rest = certificates(certificate)?;
+        let key = PrivateKey::parse(key.unwrap_or(certificate))?;
+        let is_own = key.matcher();
+        // After a renewal with the same key, a file may hold the old certificate too.
+        let leaf = rest
+            .iter()
+            .filter(|certificate| is_own(certificate))
+            .max_by_key(|certificate| certificate.expires_at);
+        let mismatch = || {
+            Error::config("the private key does not match the certificate")
+                .hint("replace both, as a pair")
+        };
+        let mut chain = vec![leaf.ok_or_else(mismatch)?.clone()];
+        rest.retain(|certificate| !is_own(certificate));
+        while let Some(index) = rest
+            .iter()
+            .position(|next| chain.last().is_some_and(|last| last.issuer == next.subject))
+        {
+            let next = rest.remove(index);
+            rest.retain(|other| other.der != next.der);
+            chain.push(next);
+        }
+        // Cross-signed certificates fit no single chain, yet some clients need them.
+        chain.append(&mut rest);
+        drop(is_own);
+        Ok(Self { chain, key })
+    }
+
+    pub fn leaf(&self) -> &Certificate {
+        &self.chain[0]
+    }
+
+    /// `certificate`, `private_key` and, if `ca` is given or the chain has a root, `ca`.
+    pub fn fields(&self, ca: Option<&str>) -> Result<Fields> {
+        let (roots, intermediates): (Vec<_>, Vec<_>) =
+            self.chain[1..].iter().partition(|issuer| issuer.is_root());
+        let mut fields = Fields::default()
+            .with(Fields::CERTIFICATE, join([self.leaf()].into_iter().chain(intermediates)))
+            .with(Fields::PRIVATE_KEY, self.key.pem())
+            .with("serial_number", self.leaf().serial.as_str());
+        match ca {
+            Some(ca) => fields
+                .set(Fields::CA, join(&certificates(ca).map_err(|error| error.context("`ca`"))?)),
+            None if !roots.is_empty() => fields.set(Fields::CA, join(roots)),
+            None => {}
+        }
+        Ok(fields)
+    }
+}
+
+/// Cleans the certificate among `fields`, if there is one, and returns its expiry.
+pub fn normalise(fields: &mut Fields) -> Result<Option<Timestamp>> {
+    let Some(certificate) = fields.get(Fields::CERTIFICATE) else {
+        return Ok(None);
+    };
+    let pair =
+        Pair::parse(certificate.expose(), fields.get(Fields::PRIVATE_KEY).map(Secret::expose))?;
+    for (name, value) in pair.fields(fields.get(Fields::CA).map(Secret::expose))?.iter() {
+        fields.set(name, value.clone());
+    }
+    Ok(Some(pair.leaf().expires_at))
+}
+
+/// Every certificate in the text, of which there must be one.
+pub fn certificates(text: &str) -> Result<Vec<Certificate>> {
+    let blocks = blocks(text)?.into_iter().filter(|(label, _)| label == CERTIFICATE);
+    let found = blocks.map(|(_, der)| Certificate::from_der(der)).collect::<Result<Vec<_>>>()?;
+    if found.is_empty() {
+        Err(Error::config("there is no certificate").hint("give it in PEM form"))
+    } else {
+        Ok(found)
+    }
+}
+
+/// Whether the text, or what it holds in base64, has a certificate.
+pub fn has_certificate(text: &str) -> bool {
+    unwrapped(text).as_ref().map_or(text, Secret::expose).contains("-----BEGIN CERTIFICATE-----")
+}
+
+pub fn encode(label: &str, der: &[u8]) -> String {
+    let lines: String = der.chunks(48).map(|line| STANDARD.encode(line) + "\n").collect();
+    format!("-----BEGIN {label}-----\n{lines}-----END {label}-----\n")
+}
+
+fn join<'a>(certificates: impl IntoIterator<Item = &'a Certificate>) -> String {
+    certificates.into_iter().map(|certificate| encode(CERTIFICATE, &certificate.der)).collect()
+}
+
+/// Labels and contents. Whatever stands between blocks is passed over, but half a block is an
+/// error: the file is still being written.
+fn blocks(text: &str) -> Result<Vec<(String, Vec<u8>)>> {
+    let inner = unwrapped(text);
+    let mut blocks = Vec::new();
+    for block in inner.as_ref().map_or(text, Secret::expose).split("-----BEGIN ").skip(1) {
+        let cut_short =
+            || Error::config("a PEM block is cut short").hint("check whatever writes it");
+        let (label, rest) = block.split_once("-----").ok_or_else(cut_short)?;
+        let (body, _) = rest.split_once(&format!("-----END {label}-----")).ok_or_else(cut_short)?;
+        if body.contains("ENCRYPTED") && body.contains("Proc-Type") {
+            return Err(encrypted());
+        }
+        // A variable or a JSON string often has its line breaks written out.
+        let der = decode(&body.replace("\\n", "").replace("\\r", ""));
+        blocks.push((
+            label.to_owned(),
+            der.ok_or_else(|| {
+                Error::config("a PEM block is not valid base64").hint("export it again")
+            })?,
+        ));
+    }
+    Ok(blocks)
+}
+
+/// Kubernetes, Juju and CI settings often hold PEM in base64.
+fn unwrapped(text: &str) -> Option<Secret> {
+    if text.contains("-----") { None } else { text::decode(decode(text)?).ok().map(Secret::from) }
+}
+
+fn decode(base64: &str) -> Option<Vec<u8>> {
+    STANDARD.decode(base64.split_whitespace().collect::<String>()).ok()
+}
+
+fn encrypted() -> Error {
+    Error::config("the private key is encrypted")
+        .hint("decrypt it, for instance with `openssl pkey -in KEY`")
+}

@@ -1,0 +1,94 @@
+//! Signs JWTs.
+
+use std::sync::Arc;
+
+use base64::Engine as _;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use freshcred_core::{Error, Result, Secret};
+use rustls::SignatureScheme;
+use rustls::crypto::ring::sign::any_supported_type;
+use rustls::sign::SigningKey;
+use serde_json::{Value, json};
+
+use crate::pem::{self, PrivateKey};
+
+const ALGORITHMS: [(&str, SignatureScheme); 3] = [
+    ("RS256", SignatureScheme::RSA_PKCS1_SHA256),
+    ("ES256", SignatureScheme::ECDSA_NISTP256_SHA256),
+    ("EdDSA", SignatureScheme::ED25519),
+];
+
+pub(crate) struct Signer(Arc<dyn SigningKey>);
+
+impl Signer {
+    pub(crate) fn parse(pem: &str) -> Result<Self> {
+        any_supported_type(&PrivateKey::parse(pem)?.der()).map(Self).map_err(|_| unsupported())
+    }
+
+    pub(crate) fn public_key(&self) -> String {
+        self.0.public_key().map(|key| pem::encode("PUBLIC KEY", &key)).unwrap_or_default()
+    }
+
+    pub(crate) fn sign(&self, claims: &Value, key_id: Option<&str>) -> Result<Secret> {
+        let usable = |(name, scheme)| Some((name, self.0.choose_scheme(&[scheme])?));
+        let (algorithm, signer) =
+            ALGORITHMS.into_iter().find_map(usable).ok_or_else(unsupported)?;
+        let mut header = json!({ "alg": algorithm, "typ": "JWT" });
+        if let Some(key_id) = key_id {
+            header["kid"] = key_id.into();
+        }
+        let body = [&header, claims].map(|part| URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
+        let signature = signer
+            .sign(body.as_bytes())
+            .ok()
+            .and_then(|raw| if algorithm == "ES256" { fixed_width(&raw) } else { Some(raw) });
+        Ok(format!("{body}.{}", URL_SAFE_NO_PAD.encode(signature.ok_or_else(unsupported)?)).into())
+    }
+}
+
+/// A new P-256 key. ring cannot make RSA keys.
+pub(crate) fn generate_key() -> Result<rcgen::KeyPair> {
+    rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
+        .map_err(|error| Error::other(format!("cannot make a key: {error}")))
+}
+
+/// TLS wants an ECDSA signature as two DER integers, a JWT as twice 32 bytes (RFC 7518, 3.4).
+fn fixed_width(der: &[u8]) -> Option<Vec<u8>> {
+    let (mut rest, mut fixed) = (der.get(2..)?, Vec::new());
+    while let [2, length, tail @ ..] = rest {
+        let (integer, tail) = tail.split_at_checked(usize::from(*length))?;
+        let padded = [&[0; 32], integer].concat();
+        fixed.extend(padded.last_chunk::<32>()?);
+        rest = tail;
+    }
+    Some(fixed)
+}
+
+fn unsupported() -> Error {
+    Error::config("this key cannot sign a JWT")
+        .hint("use RSA of 2048 to 4096 bits, P-256 or Ed25519")
+}
+
+#[cfg(test)]
+mod tests {
+    use ring::signature::{ECDSA_P256_SHA256_FIXED, UnparsedPublicKey};
+
+    use super::*;
+
+    /// One signature in 128 has an integer that is shorter than 32 bytes.
+    #[test]
+    fn ecdsa_signatures_verify_whatever_their_integers_lengths() {
+        let key = generate_key().unwrap();
+        let signer = Signer::parse(&key.serialize_pem()).unwrap();
+        for round in 0..1000 {
+            let token = signer.sign(&json!({ "round": round }), None).unwrap();
+            let (body, signature) = token.expose().rsplit_once('.').unwrap();
+            let verifier = UnparsedPublicKey::new(&ECDSA_P256_SHA256_FIXED, key.public_key_raw());
+            assert!(
+                verifier
+                    .verify(body.as_bytes(), &URL_SAFE_NO_PAD.decode(signature).unwrap())
+                    .is_ok()
+            );
+        }
+    }
+}

@@ -1,0 +1,252 @@
+//! `source = "vault-login"`: a Vault token.
+
+use std::time::Duration;
+
+use freshcred_core::cache::Held;
+use freshcred_core::config::{Item, Key, Shape, SourceKind, Table};
+use freshcred_core::engine::Context;
+use freshcred_core::{
+    Error, Fields, Grant, Hasher, Kind, Result, Secret, Source, Storing, Timestamp, Value, debug,
+};
+use serde_json::json;
+
+use super::client::Client;
+use super::server::{Location, Server};
+use super::token;
+use crate::http::{self, Reply, segments};
+
+const METHODS: &[&str] = &["approle", "jwt", "kubernetes", "cert", "token", "stored"];
+
+const POD_TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
+
+pub(crate) const KIND: SourceKind = SourceKind {
+    name: "vault-login",
+    keys: &[
+        &[
+            Key::new(
+                "address",
+                Shape::Text,
+                "The server's URL, or unix:///path. Default: VAULT_ADDR.",
+            ),
+            Key::new("namespace", Shape::Text, "The Vault namespace."),
+            Key::new("method", Shape::OneOf(METHODS), "How to log in."),
+            Key::new(
+                "mount",
+                Shape::Text,
+                "Where the auth method is mounted. Default: the method's name.",
+            ),
+            Key::new("role", Shape::Text, "The role to log in as."),
+            Key::new("token", Shape::Value, "For token: the token to use as it is."),
+            Key::new("role_id", Shape::Value, "For approle: the role ID."),
+            Key::new("secret_id", Shape::Value, "For approle: the secret ID."),
+            Key::new(
+                "wrapped_secret_id",
+                Shape::Value,
+                "For approle: a response-wrapping token that holds the secret ID.",
+            ),
+            Key::new("jwt", Shape::Value, "For jwt and kubernetes: the token to present."),
+        ],
+        http::KEYS,
+    ],
+    build: |table| Ok(Box::new(Login::read(table)?)),
+};
+
+pub struct Login {
+    pub(super) server: Server,
+    method: Method,
+    /// `auth/MOUNT`, escaped.
+    mount: String,
+}
+
+enum Method {
+    AppRole { role_id: Value, secret_id: Option<Value>, is_wrapped: bool },
+    Jwt { role: Option<String>, jwt: Value },
+    Cert { role: Option<String> },
+    Token(Value),
+    Stored,
+}
+
+impl Login {
+    fn read(table: &Table) -> Result<Self> {
+        let server = Server::read(table)?;
+        let name = table.require("method")?.one_of(METHODS)?;
+        let role = || table.optional("role", Item::text);
+        let method = match name {
+            "approle" => {
+                let is_wrapped = table.has("wrapped_secret_id");
+                let secret_id = table.optional(
+                    if is_wrapped { "wrapped_secret_id" } else { "secret_id" },
+                    Item::value,
+                )?;
+                Method::AppRole {
+                    role_id: table.require("role_id")?.value()?,
+                    secret_id,
+                    is_wrapped,
+                }
+            }
+            "kubernetes" if !table.has("jwt") => {
+                Method::Jwt { role: role()?, jwt: table.implied(Value::file(POD_TOKEN)) }
+            }
+            "jwt" | "kubernetes" => {
+                Method::Jwt { role: role()?, jwt: table.require("jwt")?.value()? }
+            }
+            "cert" if server.transport.client_cert.is_none() => {
+                return Err(table
+                    .error("the cert method needs a client certificate")
+                    .hint("set `client_cert` and `client_key`"));
+            }
+            "cert" => Method::Cert { role: role()? },
+            "token" => Method::Token(table.require("token")?.value()?),
+            _ => Method::Stored,
+        };
+        let has_mount = !matches!(method, Method::Token(_) | Method::Stored);
+        let mount = segments(if has_mount {
+            table.optional("mount", Item::str)?.unwrap_or(name)
+        } else {
+            name
+        });
+        Ok(Self {
+            server,
+            method,
+            mount: format!("auth/{}", mount.strip_prefix("auth/").unwrap_or(&mount)),
+        })
+    }
+
+    pub fn location(&self) -> Result<&Location> {
+        self.server.location()
+    }
+
+    /// Describes a token that `vault login` hands to the helper. Fails only if it is surely invalid.
+    pub fn describe(&self, cx: &mut Context, token: &Secret) -> Result<Grant> {
+        cx.conceal(token);
+        match self.server.connect(cx).and_then(|client| token::describe(&client, token)) {
+            Err(error) if error.kind != Kind::Rejected || error.parent.is_some() => {
+                debug!("keeping the token with no known expiry: {error}");
+                Ok(token::unknown(token))
+            }
+            described => described,
+        }
+    }
+
+    fn log_in(&self, client: &Client, body: &serde_json::Value) -> Result<Reply> {
+        let path = format!("{}/login", self.mount);
+        let reply = client.send(&path, None, Some(body))?;
+        // A mount that does not exist, and a locked account, both look like a denial.
+        let hint = (reply.status == 403)
+            .then_some("check `mount` and `role`, and that the account is not locked");
+        client.accept(&path, reply).map_err(|error| Error {
+            hint: hint.map(str::to_owned).or(error.hint.clone()),
+            ..error
+        })
+    }
+
+    fn approle(
+        &self,
+        cx: &mut Context,
+        client: &Client,
+        role_id: &Secret,
+        secret_id: &Secret,
+    ) -> Result<Reply> {
+        if secret_id.expose().starts_with("hvs.") {
+            let error = Error::config("the secret ID is a Vault token, so it is not sent");
+            return Err(error.hint("if it is a response-wrapping token, set `wrapped_secret_id` in place of `secret_id`"));
+        }
+        let mut body = json!({ "role_id": role_id.expose() });
+        if !secret_id.expose().is_empty() {
+            body["secret_id"] = secret_id.expose().into();
+        }
+        let login =
+            [&self.location()?.to_string(), &self.mount, role_id.expose(), secret_id.expose()];
+        cx.guard_account(&login, |_| self.log_in(client, &body))
+    }
+
+    /// A wrapping token works once, so what it held is remembered for every later login.
+    fn unwrap(&self, cx: &mut Context, client: &Client, wrapping: &Secret) -> Result<Secret> {
+        let kept = cx.remember(&["wrapped secret ID", wrapping.expose()], |cx| {
+            cx.ensure_storable()?;
+            let spent = |error: Error| match error.kind {
+                Kind::Refused => error.hint("the wrapping token has expired, or somebody else has unwrapped it: get another"),
+                _ => error,
+            };
+            let lookup = client.call("sys/wrapping/lookup", None, Some(&json!({ "token": wrapping.expose() }))).map_err(spent)?;
+            // Whoever intercepted it could have wrapped the secret again, but not under this path.
+            let origin = lookup.require("/data/creation_path")?;
+            if !(origin.contains(&format!("{}/role/", self.mount)) && origin.ends_with("secret-id")) {
+                let error = Error::refused(format!("the wrapping token was made by {origin}, not by a role of {}", self.mount));
+                return Err(error.hint("it may have been tampered with: get another"));
+            }
+            let reply = client.call("sys/wrapping/unwrap", Some(wrapping), Some(&json!({}))).map_err(spent)?;
+            Ok(Fields::default().with("secret_id", reply.require("/data/secret_id")?))
+        })?;
+        Ok(kept.expose("secret_id").into())
+    }
+
+    fn token_and_client(&self, cx: &mut Context, held: &Held) -> Result<(Secret, Client)> {
+        let token = held.fields.expose(Fields::TOKEN).into();
+        cx.conceal(&token);
+        Ok((token, self.server.connect(cx)?))
+    }
+}
+
+impl Source for Login {
+    fn obtain(&self, cx: &mut Context) -> Result<Grant> {
+        let client = self.server.connect(cx)?;
+        let reply = match &self.method {
+            Method::AppRole { role_id, secret_id, is_wrapped } => {
+                let role_id = cx.token(role_id)?;
+                let given = secret_id.as_ref().map(|secret_id| cx.token(secret_id)).transpose()?.unwrap_or_default();
+                let secret_id = if *is_wrapped { self.unwrap(cx, &client, &given)? } else { given };
+                self.approle(cx, &client, &role_id, &secret_id)?
+            }
+            Method::Jwt { role, jwt } => {
+                self.log_in(&client, &json!({ "role": role.as_deref().unwrap_or_default(), "jwt": cx.token(jwt)?.expose() }))?
+            }
+            Method::Cert { role } => self.log_in(&client, &json!({ "name": role.as_deref().unwrap_or_default() }))?,
+            Method::Token(value) => {
+                let grant = token::describe(&client, &cx.token(value)?).map_err(|error| match value {
+                    Value::Credential { definition, .. } => super::client::blame(&definition.name, error),
+                    _ => error,
+                })?;
+                // Its owner renews it. The key already says who it is, or `rotates` says that it does not matter.
+                return Ok(Grant { renewable: false, subject: None, ..grant });
+            }
+            Method::Stored => {
+                let error = Error::new(Kind::LoginNeeded, format!("no live token is stored for {}", self.location()?));
+                return Err(error.hint("run `vault login`, with freshcred-vault as the token helper"));
+            }
+        };
+        if reply.json["auth"]["mfa_requirement"].is_object() {
+            return Err(Error::refused("the login needs a second factor")
+                .hint("use a method that has no login MFA"));
+        }
+        token::minted(&client, &reply)
+    }
+
+    fn renew(&self, cx: &mut Context, held: &Held, ask: Duration) -> Result<Timestamp> {
+        let (token, client) = self.token_and_client(cx, held)?;
+        token::renew(&client, &token, ask)
+    }
+
+    fn check(&self, cx: &mut Context, held: &Held) -> Result<Option<Timestamp>> {
+        let (token, client) = self.token_and_client(cx, held)?;
+        token::check(&client, &token)
+    }
+
+    fn identify(&self, key: &mut Hasher) -> Result<()> {
+        key.add(self.location()?.to_string());
+        key.add(self.server.agent().map_or("", |agent| agent.as_str()));
+        Ok(())
+    }
+
+    fn storing(&self) -> Storing {
+        match (&self.method, self.location()) {
+            (Method::Stored, Ok(location)) => Storing::Deposited(location.to_string()),
+            (Method::Token(_), _) => Storing::Input,
+            _ => Storing::Minted,
+        }
+    }
+
+    fn spends(&self, _kept: &Fields) -> bool {
+        matches!(self.method, Method::AppRole { is_wrapped: true, .. })
+    }
+}

@@ -1,0 +1,162 @@
+//! `source = "vault-pki"`: a certificate and its key.
+
+use std::time::Duration;
+
+use freshcred_core::cache::Held;
+use freshcred_core::config::{Item, Key, Shape, SourceKind, Table};
+use freshcred_core::engine::Context;
+use freshcred_core::{Error, Fields, Grant, Kind, Life, Result, Secret, Source, Timestamp};
+use rcgen::{CertificateParams, DistinguishedName, DnType};
+use serde_json::{Value, json};
+
+use super::client::seconds;
+use super::lease::{self, Parent};
+use crate::http::{self, Reply, segment, segments};
+use crate::pem::Pair;
+use crate::signing::generate_key;
+
+pub(crate) const KIND: SourceKind = SourceKind {
+    name: "vault-pki",
+    keys: &[
+        &[
+            Key::new("mount", Shape::Text, "Where the PKI engine is mounted. Default: pki."),
+            Key::new("role", Shape::Text, "The role to issue with."),
+            Key::new("common_name", Shape::Text, "The certificate's common name."),
+            Key::new("alt_names", Shape::Texts, "More host names or email addresses."),
+            Key::new("ip_sans", Shape::Texts, "IP addresses."),
+            Key::new("uri_sans", Shape::Texts, "URIs, such as a SPIFFE ID."),
+            Key::new("ttl", Shape::Duration, "The life to ask for. Default: the role's."),
+            Key::new(
+                "local_key",
+                Shape::Flag,
+                "Make a P-256 key here, and send only a signing request.",
+            ),
+        ],
+        lease::KEYS,
+        http::KEYS,
+    ],
+    build: |table| Ok(Box::new(Pki::read(table)?)),
+};
+
+struct Pki {
+    parent: Parent,
+    path: String,
+    common_name: Option<String>,
+    alt_names: Vec<String>,
+    ip_sans: Vec<String>,
+    uri_sans: Vec<String>,
+    ttl: Option<Duration>,
+    has_local_key: bool,
+}
+
+impl Pki {
+    fn read(table: &Table) -> Result<Self> {
+        let has_local_key = table.flag("local_key")?;
+        let mount = segments(table.optional("mount", Item::str)?.unwrap_or("pki"));
+        // Vault's own CLI takes these with commas.
+        let names = |key| {
+            Ok(table
+                .texts(key)?
+                .iter()
+                .flat_map(|text| text.split(','))
+                .map(|name| name.trim().to_owned())
+                .collect())
+        };
+        Ok(Self {
+            parent: Parent::read(table)?,
+            path: format!(
+                "{mount}/{}/{}",
+                if has_local_key { "sign" } else { "issue" },
+                segment(table.require("role")?.str()?)
+            ),
+            common_name: table.optional("common_name", Item::text)?,
+            alt_names: names("alt_names")?,
+            ip_sans: names("ip_sans")?,
+            uri_sans: table.texts("uri_sans")?,
+            ttl: table.optional("ttl", Item::ttl)?,
+            has_local_key,
+        })
+    }
+
+    /// A new key and its signing request. By default a role takes the names from the request alone.
+    fn signing_request(&self) -> Result<(Secret, String)> {
+        let key = generate_key()?;
+        let request = || {
+            let (emails, hosts): (Vec<_>, Vec<_>) =
+                self.alt_names.iter().cloned().partition(|name| name.contains('@'));
+            let mut params = CertificateParams::new([hosts, self.ip_sans.clone()].concat())?;
+            for email in emails {
+                params.subject_alt_names.push(rcgen::SanType::Rfc822Name(email.try_into()?));
+            }
+            for uri in &self.uri_sans {
+                params.subject_alt_names.push(rcgen::SanType::URI(uri.as_str().try_into()?));
+            }
+            params.distinguished_name = DistinguishedName::new();
+            self.common_name
+                .iter()
+                .for_each(|name| params.distinguished_name.push(DnType::CommonName, name));
+            params.serialize_request(&key)?.pem()
+        };
+        let request = request()
+            .map_err(|error| Error::config(format!("cannot make a signing request: {error}")))?;
+        Ok((key.serialize_pem().into(), request))
+    }
+}
+
+impl Source for Pki {
+    fn obtain(&self, cx: &mut Context) -> Result<Grant> {
+        let session = self.parent.session(cx)?;
+        let mut body = json!({
+            "common_name": self.common_name.as_deref().unwrap_or_default(),
+            "alt_names": self.alt_names.join(","),
+            "ip_sans": self.ip_sans,
+            "uri_sans": self.uri_sans,
+            "ttl": self.ttl.map_or(0, seconds),
+        });
+        let (local_key, request) =
+            self.has_local_key.then(|| self.signing_request()).transpose()?.unzip();
+        if let Some(request) = request {
+            body["csr"] = request.into();
+        }
+        let reply = session.accept(&self.path, session.send(&self.path, Some(&body))?).map_err(
+            |error| {
+                let wants_rsa = self.has_local_key && error.message.contains("keys of type");
+                if wants_rsa {
+                    error
+                        .hint("`local_key` makes a P-256 key: give the role the key_type ec or any")
+                } else {
+                    error
+                }
+            },
+        )?;
+        let key = local_key
+            .as_ref()
+            .map_or_else(|| reply.require("/data/private_key"), |key| Ok(key.expose()))?;
+        let (fields, expiry) = assemble(&reply, key)
+            .map_err(|error| error.kind(Kind::Other).context("Vault's reply"))?;
+        Ok(session
+            .leased(&reply, &fields, Some(expiry))
+            .unwrap_or_else(|| Grant::new(fields, Life::Until(expiry))))
+    }
+
+    fn check(&self, cx: &mut Context, held: &Held) -> Result<Option<Timestamp>> {
+        self.parent.check(cx, held)
+    }
+}
+
+fn assemble(reply: &Reply, key: &str) -> Result<(Fields, Timestamp)> {
+    let issuers: Vec<&str> = reply.json["data"]["ca_chain"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str)
+        .collect();
+    let issuers =
+        if issuers.is_empty() { vec![reply.require("/data/issuing_ca")?] } else { issuers };
+    let pair = Pair::parse(
+        &[&[reply.require("/data/certificate")?], &issuers[..]].concat().join("\n"),
+        Some(key),
+    )?;
+    // The root, or where Vault does not have it, the highest CA that it has.
+    Ok((pair.fields(issuers.last().copied())?, reply.local(pair.leaf().expires_at)))
+}

@@ -1,0 +1,118 @@
+//! Which Vault is meant, by the config and the usual variables.
+
+use std::fmt;
+
+use freshcred_core::config::{Item, Table};
+use freshcred_core::engine::Context;
+use freshcred_core::{Error, Kind, Result, Value, os};
+
+use super::client::Client;
+use crate::http::{Address, Transport};
+
+/// A server and a namespace in it: all that a token helper is told.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Location {
+    pub address: Address,
+    pub namespace: Option<String>,
+}
+
+#[derive(Clone)]
+pub(super) struct Server {
+    /// An error if it is left to `VAULT_ADDR` and that is unset, which is no fault of the config.
+    location: Result<Location>,
+    /// A Vault Agent that requests go through.
+    agent: Option<Address>,
+    pub(super) transport: Transport,
+}
+
+impl Location {
+    pub fn from_env() -> Result<Self> {
+        let unset = || {
+            Error::new(Kind::Absent, "the variable VAULT_ADDR is not set")
+                .hint("export VAULT_ADDR=https://…")
+        };
+        let address = variable("ADDR").or_else(|| variable("AGENT_ADDR")).ok_or_else(unset)?;
+        let address = Address::parse(&address).map_err(|error| error.context("VAULT_ADDR"))?;
+        Ok(Self { address, namespace: variable("NAMESPACE").as_deref().and_then(namespace) })
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.address)?;
+        self.namespace.iter().try_for_each(|namespace| write!(f, "#{namespace}"))
+    }
+}
+
+impl Server {
+    pub(super) fn read(table: &Table) -> Result<Self> {
+        // Trust roots and proxies cannot change who you are, so they apply to any server.
+        let ca_pem = variable("CACERT_BYTES");
+        let ca_file = variable("CACERT")
+            .or_else(|| variable("CAPATH").filter(|_| ca_pem.is_none()))
+            .map(Into::into);
+        let proxy = variable("PROXY_ADDR").or_else(|| variable("HTTP_PROXY"));
+        let mut transport = Transport { ca_file, ca_pem, proxy, ..Transport::default() };
+
+        let (mut location, agent) = match table.optional("address", Address::read)? {
+            Some(address) => (Ok(Location { address, namespace: None }), None),
+            None => {
+                let file = |name| {
+                    variable(name)
+                        .filter(|_| !table.has("client_cert"))
+                        .map(|path| table.implied(Value::file(path)))
+                };
+                (transport.client_cert, transport.client_key) =
+                    (file("CLIENT_CERT"), file("CLIENT_KEY"));
+                transport.server_name = variable("TLS_SERVER_NAME");
+                transport.skip_verify = variable("SKIP_VERIFY")
+                    .is_some_and(|flag| matches!(flag.to_lowercase().as_str(), "1" | "t" | "true"));
+                let agent = variable("AGENT_ADDR").map(|agent| {
+                    Address::parse(&agent).map_err(|error| error.context("VAULT_AGENT_ADDR"))
+                });
+                (Location::from_env(), agent.transpose()?)
+            }
+        };
+        if let (Some(name), Ok(location)) = (table.optional("namespace", Item::str)?, &mut location)
+        {
+            location.namespace = namespace(name);
+        }
+        Ok(Self { location, agent, transport: transport.overlaid(table)? })
+    }
+
+    /// The same server, for a credential that may have HTTP settings of its own.
+    pub(super) fn overlaid(&self, table: &Table) -> Result<Self> {
+        Ok(Self { transport: self.transport.clone().overlaid(table)?, ..self.clone() })
+    }
+
+    pub(super) fn location(&self) -> Result<&Location> {
+        self.location.as_ref().map_err(Clone::clone)
+    }
+
+    pub(super) fn agent(&self) -> Option<&Address> {
+        self.agent.as_ref()
+    }
+
+    pub(super) fn connect(&self, cx: &mut Context) -> Result<Client> {
+        let Location { address, namespace } = self.location()?.clone();
+        let address = self.agent.clone().unwrap_or(address);
+        Ok(Client { http: self.transport.open_at(cx, &address)?, address, namespace })
+    }
+}
+
+/// `VAULT_<name>`, or its `BAO_` twin. OpenBao sets both addresses to the one in use before it
+/// calls a helper, so where they differ the caller is Vault, and the twins are not for it.
+fn variable(name: &str) -> Option<String> {
+    let bao = os::var("BAO_ADDR");
+    let is_bao = os::var("VAULT_ADDR").is_none_or(|vault| bao == Some(vault));
+    is_bao
+        .then(|| os::var(&format!("BAO_{name}")))
+        .flatten()
+        .or_else(|| os::var(&format!("VAULT_{name}")))
+}
+
+fn namespace(name: &str) -> Option<String> {
+    Some(name.trim().trim_matches('/'))
+        .filter(|name| !matches!(*name, "" | "root"))
+        .map(str::to_owned)
+}
