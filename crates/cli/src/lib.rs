@@ -1,1 +1,11 @@
-//! The config file and the commands.
+//! The config file and the commands. Each binary is one function of [`programs`].
+
+pub mod programs;
+
+mod app;
+mod commands;
+mod envset;
+mod helpers;
+mod host;
+mod options;
+mod outcome;

@@ -1,0 +1,69 @@
+use clap::{Args, ValueEnum};
+use freshcred_core::{Fields, Result};
+use freshcred_protocols::aws;
+use serde_json::json;
+
+use crate::app::Inputs;
+use crate::options::{Common, Serving};
+use crate::outcome::Reply;
+
+/// Print one field of a credential
+#[derive(Args, Default)]
+#[command(after_help = "\
+Examples:
+  freshcred get vault
+  freshcred get web --field certificate
+  freshcred get deploy --min-ttl 20m --format json")]
+pub(crate) struct Get {
+    /// A credential of the config
+    name: String,
+    /// The field to print [default: token]
+    #[arg(long)]
+    field: Option<String>,
+    #[arg(long, default_value = "text")]
+    format: Format,
+    #[command(flatten)]
+    serving: Serving,
+}
+
+#[derive(ValueEnum, Clone, Copy, Default)]
+enum Format {
+    /// The field and a newline
+    #[default]
+    Text,
+    /// The fields and the expiry
+    Json,
+    /// For credential_process in ~/.aws/config
+    Aws,
+}
+
+impl Get {
+    pub(crate) fn token_of(name: &str) -> Self {
+        Self { name: name.to_owned(), ..Self::default() }
+    }
+
+    pub(crate) fn run(self, common: Common) -> Result<Reply> {
+        let inputs = Inputs::load(common)?;
+        let app = inputs.open(self.serving.interactive()?)?;
+        let served = app.engine.get(&app.catalog.credential(&self.name)?, self.serving.demand())?;
+        let text = match (self.format, &self.field) {
+            // PEM has its own newline.
+            (Format::Text, field) => {
+                let text = served.field(field.as_deref().unwrap_or(Fields::TOKEN))?.expose();
+                text.strip_suffix("-----\n")
+                    .map_or_else(|| text.to_owned(), |pem| format!("{pem}-----"))
+            }
+            (Format::Json, field) => {
+                let only = field
+                    .as_ref()
+                    .map(|name| Ok(Fields::default().with(name, served.field(name)?.clone())))
+                    .transpose()?;
+                let expires_at = served.stated_expiry().map(|expiry| expiry.to_string());
+                json!({ "fields": only.as_ref().unwrap_or(&served.held.fields), "expires_at": expires_at }).to_string()
+            }
+            (Format::Aws, _) => aws::process_output(&served.held.fields, served.expires_at)
+                .map_err(|error| error.about(&self.name))?,
+        };
+        Ok((text + "\n").into())
+    }
+}

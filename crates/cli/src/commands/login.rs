@@ -1,0 +1,42 @@
+use clap::Args;
+use freshcred_core::engine::{Demand, Force};
+use freshcred_core::{Result, duration, text};
+
+use crate::app::Inputs;
+use crate::options::{Common, Interactive, Serving};
+use crate::outcome::Reply;
+
+/// Obtain a credential now, asking you if it must; prints no secret
+#[derive(Args)]
+#[command(after_help = "\
+It also lifts a back-off, and lets a refused password be tried again.
+
+Example:
+  freshcred login vault")]
+pub(crate) struct Login {
+    /// A credential of the config
+    name: String,
+    #[command(flatten)]
+    serving: Serving,
+}
+
+impl Login {
+    pub(crate) fn run(self, common: Common) -> Result<Reply> {
+        let inputs = Inputs::load(common)?;
+        // Whoever runs this is there, terminal or not.
+        let interactive =
+            Some(self.serving.interactive()?).filter(|when| *when != Interactive::Auto);
+        let app = inputs.open(interactive.unwrap_or(Interactive::Always))?;
+        let served = app.engine.get(
+            &app.catalog.credential(&self.name)?,
+            Demand { force: Force::Replace, ..self.serving.demand() },
+        )?;
+        let who =
+            served.held.display_name.as_ref().map(|who| format!(" as {who}")).unwrap_or_default();
+        let life = served
+            .stated_expiry()
+            .map(|expiry| format!(" for {}", duration::format(expiry.since(app.engine.now()))));
+        let line = format!("{} is valid{who}{}", self.name, life.unwrap_or_default());
+        Ok((text::printable(&line) + "\n").into())
+    }
+}

@@ -1,0 +1,7 @@
+//! The commands of `freshcred`, one to a module.
+
+pub(crate) mod env;
+pub(crate) mod forget;
+pub(crate) mod get;
+pub(crate) mod login;
+pub(crate) mod status;

@@ -1,0 +1,74 @@
+//! `status` for people.
+
+use std::io::IsTerminal as _;
+use std::time::Duration;
+
+use freshcred_core::{duration, os, text};
+
+use super::{Row, State};
+
+const HEADINGS: [&str; 6] = ["NAME", "SOURCE", "STATE", "LEFT", "IDENTITY", "PARENTS"];
+const STATE_COLUMN: usize = 2;
+
+pub(super) fn render(rows: &[Row]) -> String {
+    if rows.is_empty() {
+        return "There are no credentials in the config or the cache.\n".to_owned();
+    }
+    let has_colour = std::io::stdout().is_terminal()
+        && os::var("NO_COLOR").is_none()
+        && os::var("TERM").is_none_or(|term| term != "dumb");
+    let lines: Vec<[String; 6]> =
+        [HEADINGS.map(str::to_owned)].into_iter().chain(rows.iter().map(cells)).collect();
+    let widths: [usize; 6] = std::array::from_fn(|column| {
+        lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0)
+    });
+
+    let mut table = String::new();
+    for (line, row) in lines.iter().zip([None].into_iter().chain(rows.iter().map(Some))) {
+        let mut padded: [String; 6] =
+            std::array::from_fn(|column| format!("{:1$}", line[column], widths[column]));
+        if let Some(row) = row.filter(|_| has_colour) {
+            padded[STATE_COLUMN] =
+                format!("\x1b[{}m{}\x1b[0m", row.state.look().1, padded[STATE_COLUMN]);
+        }
+        table += padded.join("  ").trim_end();
+        table.push('\n');
+        for (label, note) in
+            row.iter().flat_map(|row| [("error", &row.last_error), ("hint", &row.hint)])
+        {
+            table.extend(note.iter().map(|note| format!("  {label}: {}\n", text::printable(note))));
+        }
+    }
+    table
+}
+
+fn cells(row: &Row) -> [String; 6] {
+    let left = match row.expires_in {
+        Some(seconds) => duration::format(Duration::from_secs(seconds)),
+        None if row.state == State::Fresh => "no end".to_owned(),
+        None => String::new(),
+    };
+    [
+        &row.name,
+        &row.source,
+        row.state.look().0,
+        &left,
+        row.identity.as_deref().unwrap_or_default(),
+        &row.parents.join(", "),
+    ]
+    .map(|cell| if cell.is_empty() { "-".to_owned() } else { text::printable(cell) })
+}
+
+impl State {
+    /// The word, and its ANSI colour.
+    fn look(self) -> (&'static str, u8) {
+        match self {
+            Self::Fresh => ("fresh", 32),
+            Self::Due => ("due", 33),
+            Self::Expired => ("expired", 33),
+            Self::Failing => ("failing", 31),
+            Self::Empty => ("empty", 2),
+            Self::Unstored => ("unstored", 2),
+        }
+    }
+}

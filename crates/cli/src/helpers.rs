@@ -1,0 +1,91 @@
+//! `[helpers]`: which credential each helper serves, for which server.
+
+use std::sync::Arc;
+
+use freshcred_core::config::{Catalog, Item, Key, Shape, Table};
+use freshcred_core::{Definition, Fields, Result, Value};
+use freshcred_protocols::terraform;
+use freshcred_sources::vault::{Location, Login};
+
+const KEYS: &[Key] = &[
+    Key::new("vault", Shape::Texts, "vault-login credentials, matched by address and namespace."),
+    Key::new("terraform", Shape::Any, "For each host, a credential's name or a value."),
+];
+
+pub(crate) struct Helpers<'a>(Option<Table<'a>>);
+
+impl<'a> Helpers<'a> {
+    pub(crate) fn read(catalog: &'a Catalog) -> Result<Self> {
+        let table = catalog.root().optional("helpers", Item::table)?;
+        table.iter().try_for_each(|table| table.allow(&[KEYS]))?;
+        Ok(Self(table))
+    }
+
+    pub(crate) fn vault(&self, location: &Location) -> Result<Option<Arc<Definition>>> {
+        for item in self.vault_items() {
+            let login = vault_login(&item)?;
+            if login
+                .source_as::<Login>()
+                .is_some_and(|source| source.location().is_ok_and(|own| own == location))
+            {
+                return Ok(Some(login));
+            }
+        }
+        Ok(None)
+    }
+
+    pub(crate) fn terraform(&self, host: &str) -> Result<Option<Value>> {
+        self.host("terraform", host)?.as_ref().map(named_or_value).transpose()
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        self.vault_items().iter().try_for_each(|item| vault_login(item).map(drop))?;
+        self.hosts("terraform")?.iter().try_for_each(|(_, item)| named_or_value(item).map(drop))
+    }
+
+    fn vault_items(&self) -> Vec<Item<'a>> {
+        self.get("vault").iter().flat_map(Item::list).collect()
+    }
+
+    fn host(&self, helper: &str, host: &str) -> Result<Option<Item<'a>>> {
+        let wanted = terraform::host(host);
+        Ok(self
+            .hosts(helper)?
+            .into_iter()
+            .find(|(host, _)| Some(host) == wanted.as_ref())
+            .map(|(_, item)| item))
+    }
+
+    fn hosts(&self, helper: &str) -> Result<Vec<(String, Item<'a>)>> {
+        let table = self.get(helper).as_ref().map(Item::table).transpose()?;
+        table.iter().flat_map(Table::items).map(|item| Ok((host_of(&item)?, item))).collect()
+    }
+
+    fn get(&self, helper: &str) -> Option<Item<'a>> {
+        self.0.as_ref()?.get(helper)
+    }
+}
+
+/// The host that a setting's key names.
+pub(crate) fn host_of(item: &Item) -> Result<String> {
+    terraform::host(item.key).ok_or_else(|| {
+        item.error(format!("`{}` is not a host", item.key))
+            .hint("write \"HOST\" or \"HOST:PORT\", in quotes")
+    })
+}
+
+/// Here plain text is a credential's name, not a secret.
+pub(crate) fn named_or_value(item: &Item) -> Result<Value> {
+    if item.is_table() { item.value() } else { Ok(Value::field(&item.parent()?, Fields::TOKEN)) }
+}
+
+fn vault_login(item: &Item) -> Result<Arc<Definition>> {
+    let definition = item.parent()?;
+    if definition.source_as::<Login>().is_none() {
+        return Err(item.error(format!(
+            "`{}` is a {} credential, not a vault-login",
+            definition.name, definition.kind
+        )));
+    }
+    Ok(definition)
+}

@@ -1,0 +1,109 @@
+//! Flags that several programs share, and the variables that stand in for them.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
+use freshcred_core::engine::{Demand, Force};
+use freshcred_core::{Error, Result, duration, os};
+
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Options of every command")]
+pub(crate) struct Common {
+    /// The config file [env: FRESHCRED_CONFIG]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub(crate) config: Option<PathBuf>,
+    /// The cache's folder [env: FRESHCRED_CACHE_DIR]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub(crate) cache_dir: Option<PathBuf>,
+    /// A separate part of the cache, such as one CI job's [env: FRESHCRED_SCOPE]
+    #[arg(long, global = true, value_name = "NAME")]
+    pub(crate) scope: Option<String>,
+    /// The limit on each wait, request and command [env: FRESHCRED_TIMEOUT] [default: 30s]
+    #[arg(long, global = true, value_name = "DURATION", value_parser = timeout)]
+    pub(crate) timeout: Option<Duration>,
+    /// Explain each step on stderr; never shows a secret [env: FRESHCRED_LOG]
+    #[arg(short, long, global = true, action = clap::ArgAction::Count)]
+    pub(crate) verbose: u8,
+}
+
+/// For the commands that serve credentials.
+#[derive(Args, Clone, Copy, Default)]
+#[command(next_help_heading = None)]
+pub(crate) struct Serving {
+    /// Fail unless the credential lasts at least this long
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
+    pub(crate) min_ttl: Option<Duration>,
+    /// Obtain a new one now, even after a failure or a refusal
+    #[arg(long)]
+    pub(crate) refresh: bool,
+    /// Whether a person may be asked to log in [env: FRESHCRED_INTERACTIVE] [default: auto]
+    #[arg(long, value_name = "WHEN")]
+    pub(crate) interactive: Option<Interactive>,
+}
+
+#[derive(ValueEnum, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Interactive {
+    Auto,
+    Always,
+    Never,
+}
+
+impl Common {
+    /// Fills in from the environment what no flag has set.
+    pub(crate) fn completed(self) -> Result<Self> {
+        let is_logging = os::var("FRESHCRED_LOG").is_some_and(|level| {
+            !matches!(level.as_str(), "0" | "off" | "false" | "warn" | "error")
+        });
+        let path = |name| std::env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from);
+        Ok(Self {
+            config: self.config.or_else(|| path("FRESHCRED_CONFIG")),
+            cache_dir: self.cache_dir.or_else(|| path("FRESHCRED_CACHE_DIR")),
+            scope: self.scope.or_else(|| os::var("FRESHCRED_SCOPE")),
+            timeout: or_variable(self.timeout, "FRESHCRED_TIMEOUT", timeout)?,
+            verbose: self.verbose.max(is_logging.into()),
+        })
+    }
+}
+
+impl Serving {
+    pub(crate) fn demand(self) -> Demand {
+        let force = if self.refresh { Force::Replace } else { Force::No };
+        Demand { min_ttl: self.min_ttl.unwrap_or_default(), verify: false, force }
+    }
+
+    /// For a credential that a whole run will depend on.
+    pub(crate) fn verified_demand(self) -> Demand {
+        Demand { verify: true, ..self.demand() }
+    }
+
+    pub(crate) fn interactive(self) -> Result<Interactive> {
+        let parse = |text: &str| {
+            Interactive::from_str(text, true).map_err(|_| "not auto, always or never".to_owned())
+        };
+        Ok(or_variable(self.interactive, "FRESHCRED_INTERACTIVE", parse)?
+            .unwrap_or(Interactive::Auto))
+    }
+}
+
+fn or_variable<T>(
+    flag: Option<T>,
+    name: &str,
+    parse: impl Fn(&str) -> Result<T, String>,
+) -> Result<Option<T>> {
+    let variable = || {
+        os::var(name)
+            .map(|text| parse(&text).map_err(|cause| Error::usage(format!("{name} is {cause}"))))
+    };
+    flag.map(Ok).or_else(variable).transpose()
+}
+
+fn timeout(text: &str) -> Result<Duration, String> {
+    duration::parse(text).and_then(|span| {
+        if span.is_zero() {
+            Err("zero, but everything needs a deadline".to_owned())
+        } else {
+            Ok(span)
+        }
+    })
+}

@@ -1,0 +1,88 @@
+//! `freshcred-kube`: a kubeconfig's exec plugin.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::Parser;
+use freshcred_core::{Definition, Result, duration, os};
+use freshcred_protocols::kube::{EXEC_INFO, ExecInfo};
+use serde_json::json;
+
+use crate::app::{self, Inputs};
+use crate::options::{Common, Serving};
+use crate::outcome::{Program, Reply};
+
+/// Serve a credential to kubectl, or cache another exec plugin
+#[derive(Parser, Default)]
+#[command(name = Self::NAME, version, after_help = "\
+Examples, as `args` in a kubeconfig:
+  [prod]
+  [--, aws, eks, get-token, --cluster-name, prod]")]
+pub(crate) struct Kube {
+    /// A credential of the config
+    #[arg(required_unless_present = "command", conflicts_with_all = ["command", "vary_env", "vary_file", "cache_for"])]
+    name: Option<String>,
+    /// Count only these variables as the plugin's identity; * is a wildcard
+    #[arg(long, value_name = "GLOB")]
+    vary_env: Vec<String>,
+    /// Count this file's content as the plugin's identity too
+    #[arg(long, value_name = "PATH")]
+    vary_file: Vec<PathBuf>,
+    /// How long to keep an answer that states no expiry [default: not at all]
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
+    cache_for: Option<Duration>,
+    /// Another exec plugin and its arguments
+    #[arg(last = true)]
+    command: Vec<String>,
+    #[command(flatten)]
+    serving: Serving,
+    #[command(flatten)]
+    common: Common,
+}
+
+impl Program for Kube {
+    const NAME: &str = "freshcred-kube";
+
+    fn from_words(words: &[&str]) -> Option<Self> {
+        let [name] = words else { return None };
+        Some(Self { name: Some((*name).to_owned()), ..Self::default() })
+    }
+
+    fn run(self) -> Result<Reply> {
+        let info = ExecInfo::parse(os::var(EXEC_INFO).as_deref())?;
+        let inputs = Inputs::load(self.common.clone())?;
+        let app = inputs.open(self.serving.interactive()?)?;
+        let definition = self
+            .name
+            .as_ref()
+            .map_or_else(|| self.wrapped(), |name| app.catalog.credential(name))?;
+        let served = app.engine.get(&definition, self.serving.demand())?;
+        let reply = info.reply(&served.held.fields, served.return_at(app.engine.now()));
+        Ok(reply.map_err(|error| error.about(&definition.name))?.into())
+    }
+}
+
+impl Kube {
+    fn wrapped(&self) -> Result<Arc<Definition>> {
+        let absolute = |path: &Path| Ok(app::from_user(path)?.to_string_lossy().into_owned());
+        let mut command = self.command.clone();
+        if command[0].contains(std::path::is_separator) {
+            command[0] = absolute(command[0].as_ref())?;
+        }
+        let files = self.vary_file.iter().map(|path| absolute(path)).collect::<Result<Vec<_>>>()?;
+        let mut settings = vec![
+            ("source", json!("command")),
+            ("command", json!(command)),
+            ("vary_files", json!(files)),
+        ];
+        settings.extend((!self.vary_env.is_empty()).then(|| ("vary_env", json!(self.vary_env))));
+        settings.extend(
+            self.cache_for.map(|span| ("cache_for", json!(format!("{}ms", span.as_millis())))),
+        );
+        app::improvise(
+            &Path::new(&command[0]).file_name().unwrap_or_default().to_string_lossy(),
+            &settings,
+        )
+    }
+}
