@@ -11,7 +11,9 @@ test_tools=(
   terraform:terraform=1.15.5
   tofu:opentofu=1.11.5
 )
-lint_tools=(
+# For .ci/run and scripts/bench.
+other_tools=(
+  time:time=1.10
   shellcheck:shellcheck=0.11.0
 )
 tools_dir=$PWD/target/tools
@@ -31,7 +33,7 @@ missing_test_tools() {
 # Puts the pinned versions first on PATH, after installing any that are not there yet.
 use_pinned_tools() {
   local tool pin pins=() complete=true action=create
-  for tool in "${test_tools[@]}" "${lint_tools[@]}"; do
+  for tool in "${test_tools[@]}" "${other_tools[@]}"; do
     pin=${tool#*:}
     pins+=("$pin")
     compgen -G "$tools_dir/conda-meta/${pin/=/-}-*.json" >/dev/null || complete=false

@@ -20,6 +20,11 @@ pub struct Cmd {
 }
 
 impl Cmd {
+    /// For a caller that starts it in a way of its own.
+    pub fn into_inner(self) -> Command {
+        self.command
+    }
+
     pub(crate) fn new(command: Command) -> Self {
         Self { command, stdin: None }
     }

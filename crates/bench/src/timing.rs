@@ -1,0 +1,55 @@
+//! Measures commands against each other, and reports figures against their limits.
+
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+/// Median wall times in milliseconds. The commands take turns, so noise falls on all alike.
+pub(crate) fn medians<const N: usize>(rounds: usize, mut commands: [Command; N]) -> [f64; N] {
+    let mut samples = [const { Vec::new() }; N];
+    for round in 0..rounds {
+        for index in (0..N).map(|turn| (turn + round) % N) {
+            let start = Instant::now();
+            let status = commands[index].stdin(Stdio::null()).stdout(Stdio::null()).status();
+            samples[index].push(start.elapsed().as_secs_f64() * 1000.0);
+            assert!(
+                status.is_ok_and(|status| status.success()),
+                "{:?} failed",
+                commands[index].get_program()
+            );
+        }
+    }
+    samples.map(|mut times| {
+        times.sort_by(f64::total_cmp);
+        times[times.len() / 2]
+    })
+}
+
+/// The most memory that the command ever had resident, in MiB, by GNU time.
+pub(crate) fn peak_memory(command: &Command) -> f64 {
+    let mut timed =
+        Command::new(freshcred_testkit::programs::find("time").expect("GNU time is on PATH"));
+    timed.args(["-f", "%M"]).arg(command.get_program()).args(command.get_args()).env_clear();
+    timed.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let report = timed.output().expect("GNU time runs").stderr;
+    String::from_utf8_lossy(&report).trim().parse::<f64>().expect("a number of KiB") / 1024.0
+}
+
+#[derive(Default)]
+pub(crate) struct Verdicts {
+    pub(crate) missed: usize,
+}
+
+impl Verdicts {
+    pub(crate) fn at_most(&mut self, what: &str, figure: f64, limit: f64, unit: &str) {
+        let is_met = figure <= limit;
+        self.missed += usize::from(!is_met);
+        println!(
+            "{what:<58} {figure:>8.2}{unit:<4} limit {limit}{unit}{}",
+            if is_met { "" } else { "  MISSED" }
+        );
+    }
+}
+
+pub(crate) fn note(what: &str, figure: f64, unit: &str) {
+    println!("{what:<58} {figure:>8.2}{unit}");
+}
