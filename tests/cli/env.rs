@@ -125,3 +125,16 @@ fn one_set_resolves_each_credential_once() {
     let variables = sandbox.cmd("freshcred-env pair --format json").run().json();
     assert_eq!(variables, json!({ "PLAIN": "token-1", "HEADER": "Bearer token-1 $5" }));
 }
+
+#[test]
+#[cfg(debug_assertions)]
+fn a_panic_stops_the_script() {
+    let mut sandbox = configured("[env.fine]\nA = 'a'");
+    sandbox.set_env("FRESHCRED_TEST_PANIC", "1");
+    for shell in SHELLS {
+        eval(&sandbox, shell, "fine", "echo went on")
+            .code(1)
+            .stdout_is("")
+            .stderr_has("internal error");
+    }
+}

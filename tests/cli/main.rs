@@ -8,6 +8,7 @@ mod cache;
 mod commands;
 mod concurrency;
 mod config;
+mod docs;
 mod env;
 mod healing;
 mod identity;

@@ -4,6 +4,7 @@ use std::io::Write as _;
 use std::process::ExitCode;
 
 use clap::Parser;
+use clap::error::ErrorKind;
 use freshcred_core::{Error, Result, Secret, log};
 
 use crate::host;
@@ -48,6 +49,11 @@ pub(crate) fn main<P: Program>() -> ExitCode {
             P::on_failure(error.exit_code())
         }),
         Err(message) => {
+            if message.kind() != ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand
+                && message.use_stderr()
+            {
+                let _ = write!(std::io::stderr(), "{}: ", P::NAME);
+            }
             let _ = message.print();
             if message.use_stderr() {
                 P::on_failure(Error::usage("").exit_code())

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::{Error, Hasher, Kind, Result, os, text};
 
 /// Variables that differ between shells, terminals, CI steps and callers, and never say who you
-/// are. `docs/sources.md` lists them too.
+/// are. `docs/sources/command.md` lists them too.
 const NOISE: &str = "_ SHLVL PWD OLDPWD PATH PS1 PS2 PS4 PROMPT* RPROMPT HIST* LESS* PAGER MANPAGER EDITOR VISUAL \
     LANG LANGUAGE LC_* LS_COLORS LSCOLORS COMP_* BASH_FUNC_* ZSH* STARSHIP_* ATUIN_* DIRENV_* __* \
     TERM TERM_* TERMINFO* COLORTERM COLORFGBG COLUMNS LINES NO_COLOR CLICOLOR* TTY GPG_TTY WINDOW WINDOWID STY \
