@@ -12,7 +12,7 @@ fn main() -> std::process::ExitCode {
     let programs =
         std::path::PathBuf::from(arguments.next().expect("the folder of the release binaries"));
     let chosen: Vec<String> = arguments.collect();
-    let parts: [(&str, fn(&std::path::Path, &mut timing::Verdicts)); _] = [("hit", hit::run)];
+    let parts: [(_, fn(&_, &mut _)); _] = [("hit", hit::run)];
 
     let mut verdicts = timing::Verdicts::default();
     for (name, run) in parts

@@ -53,6 +53,19 @@ impl Inputs {
         Ok(Self { options, document: Arc::new(document) })
     }
 
+    /// Records need no config, so one that is gone or broken must not keep credentials alive.
+    pub(crate) fn load_for_cleanup(options: Common) -> Result<Self> {
+        let options = options.completed()?;
+        let loaded = Self::load(options.clone()).and_then(|inputs| {
+            inputs.open(Interactive::Never)?;
+            Ok(inputs)
+        });
+        loaded.or_else(|error| {
+            log::warn(format_args!("going on without the config: {error}"));
+            Ok(Self { options, document: Arc::default() })
+        })
+    }
+
     pub(crate) fn open(&self, interactive: Interactive) -> Result<App<'_>> {
         let catalog = Catalog::parse(&self.document, KINDS)?;
         let root = catalog.root();

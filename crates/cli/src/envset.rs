@@ -2,33 +2,93 @@
 
 use std::collections::BTreeMap;
 
-use freshcred_core::config::Catalog;
+use freshcred_core::config::{Catalog, Item, Key, Shape};
 use freshcred_core::engine::Context;
-use freshcred_core::{Result, Value};
-use freshcred_protocols::env::Variable;
+use freshcred_core::{Error, Result, Value};
+use freshcred_protocols::env::{Format, Variable};
+use freshcred_protocols::terraform;
 
-pub(crate) struct EnvSet(BTreeMap<String, Value>);
+use crate::helpers::{host_of, named_or_value};
+
+const AS_FILE: &[Key] =
+    &[Key::new("as_file", Shape::Flag, "Export the path of a private file that holds the value.")];
+
+#[derive(Default)]
+pub(crate) struct EnvSet {
+    pub(crate) variables: BTreeMap<String, Value>,
+    /// Variables that get a file's path.
+    pub(crate) files: BTreeMap<String, Value>,
+    /// Patterns of inherited variables that a command does not get.
+    pub(crate) unset: Vec<String>,
+}
 
 impl EnvSet {
     /// Joins sets. Where two have the same variable, the later one wins.
     pub(crate) fn read(catalog: &Catalog, names: &[String]) -> Result<Self> {
-        let mut variables = BTreeMap::new();
+        let mut set = Self::default();
         for name in names {
             for item in catalog.named("env", name, "env set")?.items() {
-                variables.insert(item.key.to_owned(), item.value()?);
+                match item.key {
+                    "unset" => set.unset.extend(item.texts()?),
+                    "terraform_tokens" => item
+                        .table()?
+                        .items()
+                        .try_for_each(|token| set.add_terraform_token(&token))?,
+                    _ => set.add_variable(&item)?,
+                }
             }
         }
-        Ok(Self(variables))
+        Ok(set)
     }
 
-    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
-        self.0.keys().map(String::as_str)
+    fn add_variable(&mut self, item: &Item) -> Result<()> {
+        Format::Json
+            .check_name(item.key)
+            .map_err(|_| item.error("a variable's name may not be empty or hold `=`"))?;
+        let (as_file, value) = match item.is_table().then(|| item.table()).transpose()? {
+            Some(table) => (table.flag("as_file")?, table.value(AS_FILE)?),
+            None => (false, item.value()?),
+        };
+        self.insert(item.key.to_owned(), value, as_file);
+        Ok(())
     }
 
-    pub(crate) fn resolve(&self, cx: &mut Context) -> Result<Vec<Variable>> {
-        self.0
-            .iter()
-            .map(|(name, value)| Ok(Variable { name: name.clone(), value: cx.value(value)? }))
-            .collect()
+    fn add_terraform_token(&mut self, item: &Item) -> Result<()> {
+        let unfit = || {
+            item.error(format!("no TF_TOKEN_ variable can name `{}`", item.key))
+                .hint("use [helpers.terraform] for this host")
+        };
+        self.insert(
+            terraform::variable(&host_of(item)?).ok_or_else(unfit)?,
+            named_or_value(item)?,
+            false,
+        );
+        Ok(())
     }
+
+    fn insert(&mut self, name: String, value: Value, as_file: bool) {
+        let (into, other) = if as_file {
+            (&mut self.files, &mut self.variables)
+        } else {
+            (&mut self.variables, &mut self.files)
+        };
+        other.remove(&name);
+        into.insert(name, value);
+    }
+}
+
+pub(crate) fn resolve(cx: &mut Context, name: &str, value: &Value) -> Result<Variable> {
+    let (mut whole, mut secrets) = (String::new(), Vec::new());
+    for part in value.parts() {
+        let text = cx.value(part)?;
+        whole.push_str(text.expose());
+        secrets.extend((!matches!(part, Value::Text(_))).then_some(text));
+    }
+    if whole.is_empty() && name.starts_with("TF_TOKEN_") {
+        return Err(Error::config(format!(
+            "{name} is empty, and Terraform would send it all the same"
+        ))
+        .hint("check its source"));
+    }
+    Ok(Variable { name: name.to_owned(), value: whole.into(), secrets })
 }

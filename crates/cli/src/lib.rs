@@ -2,6 +2,7 @@
 
 pub mod programs;
 
+mod alarm;
 mod app;
 mod commands;
 mod envset;

@@ -5,8 +5,9 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use clap::error::ErrorKind;
-use freshcred_core::{Error, Result, Secret, log};
+use freshcred_core::{Error, Result, Secret, log, os};
 
+use crate::commands::exec;
 use crate::host;
 
 /// A command's whole stdout, built before any of it is written, and its exit code.
@@ -38,8 +39,10 @@ pub(crate) fn main<P: Program>() -> ExitCode {
     log::set_program(P::NAME);
     report_panics(P::on_failure);
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
-    if arguments.first().is_some_and(|first| first == host::WORKER_FLAG) {
-        return host::work();
+    match arguments.first().and_then(|first| first.to_str()) {
+        Some(host::WORKER_FLAG) => return host::work(),
+        Some(exec::WITNESS_FLAG) => return u8::from(os::Witness::serve().is_err()).into(),
+        _ => {}
     }
     let words: Option<Vec<&str>> =
         arguments.iter().map(|word| word.to_str().filter(|word| !word.starts_with('-'))).collect();
@@ -98,5 +101,5 @@ fn report_panics(on_failure: OnFailure) {
         std::process::exit(finish(&on_failure(1)).into());
     }));
     // Lets the tests see the hook at work. Release builds do not have it.
-    debug_assert!(freshcred_core::os::var("FRESHCRED_TEST_PANIC").is_none());
+    debug_assert!(os::var("FRESHCRED_TEST_PANIC").is_none());
 }

@@ -35,6 +35,12 @@ pub trait Source: Any + Send + Sync {
         Ok(())
     }
 
+    /// How to reach the issuer now, in the terms of [`Revocation::details`]. A record's own copy
+    /// may hold a gateway's token or a client certificate that has since expired.
+    fn route(&self, _cx: &mut Context) -> Result<Fields> {
+        Ok(Fields::default())
+    }
+
     fn storing(&self) -> Storing {
         Storing::Minted
     }
@@ -114,7 +120,11 @@ pub enum Life {
 pub struct Revocation {
     /// Picks the code that reads `details`.
     pub kind: String,
+    /// `address` is the issuer, and names that end in `token` are secrets.
     pub details: Fields,
+    /// The issuer forgets it, but others go on accepting it until it expires.
+    #[serde(default)]
+    pub lingers: bool,
 }
 
 /// One `[credential.NAME]`, ready to use.

@@ -1,6 +1,9 @@
 //! Environment variables, as shells and CI systems read them.
 
-use freshcred_core::{Error, Result, Secret};
+use std::collections::BTreeSet;
+use std::fmt::Write as _;
+
+use freshcred_core::{Digest, Error, Result, Secret};
 
 /// On Linux one variable of this size, name included, makes every later exec fail.
 const VARIABLE_LIMIT: usize = 128 << 10;
@@ -8,66 +11,176 @@ const VARIABLE_LIMIT: usize = 128 << 10;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Sh,
+    Fish,
+    PowerShell,
+    /// What goes into `$GITHUB_ENV`. [`github_masks`] comes first.
+    GitHub,
+    Azure,
+    Systemd,
     Json,
 }
 
 pub struct Variable {
     pub name: String,
     pub value: Secret,
+    /// The parts of the value that a log must not show.
+    pub secrets: Vec<Secret>,
+}
+
+impl Variable {
+    /// Whether any process can be given it.
+    pub fn check(&self) -> Result<()> {
+        Format::Json.check_name(&self.name)?;
+        if self.value.expose().contains('\0') {
+            return Err(self.refusal("has a NUL byte, which no environment can hold"));
+        }
+        if self.name.len() + self.value.expose().len() + 2 > VARIABLE_LIMIT {
+            return Err(self.refusal("is larger than the 128 KiB that a process can be given"));
+        }
+        Ok(())
+    }
+
+    fn refusal(&self, cause: &str) -> Error {
+        Error::config(format!("the variable `{}` {cause}", self.name))
+            .hint("pass it through `freshcred exec`, with `as_file = true`")
+    }
 }
 
 impl Format {
-    pub const NAMES: [(&str, Self); 2] = [("sh", Self::Sh), ("json", Self::Json)];
+    pub const NAMES: [(&str, Self); 7] = [
+        ("sh", Self::Sh),
+        ("fish", Self::Fish),
+        ("powershell", Self::PowerShell),
+        ("github", Self::GitHub),
+        ("azure", Self::Azure),
+        ("systemd", Self::Systemd),
+        ("json", Self::Json),
+    ];
 
     /// Everything or nothing: a variable that the format cannot carry is refused first.
     pub fn render(self, variables: &[Variable]) -> Result<Secret> {
         variables.iter().try_for_each(|variable| self.check(variable))?;
-        let text: String = match self {
-            Self::Sh => variables
+        if self == Self::Json {
+            let members = variables
                 .iter()
-                .map(|Variable { name, value }| {
-                    format!("export {name}='{}';\n", value.expose().replace('\'', r"'\''"))
-                })
-                .collect(),
-            Self::Json => {
-                let members = variables
-                    .iter()
-                    .map(|variable| (variable.name.clone(), variable.value.expose().into()));
-                format!("{}\n", serde_json::Value::Object(members.collect()))
-            }
-        };
-        Ok(text.into())
+                .map(|variable| (variable.name.clone(), variable.value.expose().into()));
+            return Ok(format!("{}\n", serde_json::Value::Object(members.collect())).into());
+        }
+        Ok(variables.iter().map(|variable| self.assignment(variable)).collect::<String>().into())
     }
 
     /// What to print on failure. `eval` of nothing succeeds, and the script would go on.
     pub fn failure(self, code: u8) -> String {
         match self {
             Self::Sh => format!("(exit {code})\n"),
-            Self::Json => String::new(),
+            Self::Fish => "false\n".to_owned(),
+            Self::PowerShell => format!("throw 'freshcred failed with exit code {code}'\n"),
+            Self::GitHub | Self::Azure | Self::Systemd | Self::Json => String::new(),
         }
     }
 
     pub fn check_name(self, name: &str) -> Result<()> {
         let is_identifier = !name.starts_with(|c: char| c.is_ascii_digit())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        if name.is_empty() || (self != Self::Json && !is_identifier) {
-            return Err(Error::config(format!(
-                "this format cannot carry a variable named `{name}`"
-            ))
-            .hint("use letters, digits and `_`"));
+        let is_carried = match self {
+            Self::Json => !name.contains(['=', '\0']),
+            // The runner refuses this one, and only after the step has succeeded.
+            Self::GitHub => is_identifier && !name.eq_ignore_ascii_case("NODE_OPTIONS"),
+            _ => is_identifier,
+        };
+        if name.is_empty() || !is_carried {
+            let error =
+                Error::config(format!("this format cannot carry a variable named `{name}`"));
+            return Err(error.hint(
+                "use letters, digits and `_`; a Terraform host with a port needs `freshcred exec`",
+            ));
         }
         Ok(())
     }
 
-    fn check(self, Variable { name, value }: &Variable) -> Result<()> {
-        self.check_name(name)?;
-        let refuse = |cause: &str| Err(Error::config(format!("the variable `{name}` {cause}")));
-        if value.expose().contains('\0') {
-            return refuse("has a NUL byte, which no environment can hold");
-        }
-        if name.len() + value.expose().len() + 2 > VARIABLE_LIMIT {
-            return refuse("is larger than the 128 KiB that a process can be given");
-        }
-        Ok(())
+    fn check(self, variable: &Variable) -> Result<()> {
+        self.check_name(&variable.name)?;
+        variable.check()?;
+        let value = variable.value.expose();
+        let is_noncharacter = |c: char| {
+            matches!(c, '\u{FEFF}' | '\u{FDD0}'..='\u{FDEF}') || u32::from(c) & 0xFFFE == 0xFFFE
+        };
+        let cause = match self {
+            Self::GitHub | Self::Systemd if value.contains('\r') => {
+                "has a carriage return, which this format cannot carry"
+            }
+            Self::Systemd if value.contains(is_noncharacter) => {
+                "has a character that systemd refuses"
+            }
+            Self::Azure if !variable.secrets.is_empty() && value.contains(['\r', '\n']) => {
+                "is a secret of several lines, which Azure Pipelines cannot mask"
+            }
+            _ => return Ok(()),
+        };
+        Err(variable.refusal(cause))
     }
+
+    fn assignment(self, Variable { name, value, secrets }: &Variable) -> String {
+        let value = value.expose();
+        match self {
+            Self::Sh | Self::Json => format!("export {name}='{}';\n", value.replace('\'', r"'\''")),
+            Self::Fish => format!("set -gx {name} '{}';\n", backslashed(value, "\\'")),
+            Self::PowerShell => format!("$env:{name} = {};\n", powershell_string(value)),
+            Self::Systemd => format!("{name}=\"{}\"\n", backslashed(value, "\\\"`$")),
+            Self::GitHub => {
+                // No text can be made to hold its own digest.
+                let delimiter = Digest::of(&[value]);
+                format!("{name}<<END_{delimiter}\n{value}\nEND_{delimiter}\n")
+            }
+            Self::Azure => {
+                // The agent does not mask the parts of a secret by itself.
+                let parts = secrets.iter().filter(|part| part.expose() != value);
+                let masks: String = parts
+                    .map(|part| format!("##vso[task.setsecret]{}\n", azure_data(part.expose())))
+                    .collect();
+                let secrecy = if secrets.is_empty() { "" } else { ";issecret=true" };
+                format!(
+                    "{masks}##vso[task.setvariable variable={name}{secrecy}]{}\n",
+                    azure_data(value)
+                )
+            }
+        }
+    }
+}
+
+/// The commands that hide each line of each secret in a GitHub Actions log.
+pub fn github_masks(variables: &[Variable]) -> Secret {
+    let lines = variables
+        .iter()
+        .flat_map(|variable| &variable.secrets)
+        .flat_map(|secret| secret.expose().split(['\r', '\n']));
+    let lines: BTreeSet<&str> = lines.map(str::trim).filter(|line| !line.is_empty()).collect();
+    lines
+        .into_iter()
+        .map(|line| format!("::add-mask::{}\n", line.replace('%', "%25")))
+        .collect::<String>()
+        .into()
+}
+
+fn backslashed(text: &str, special: &str) -> String {
+    text.chars().flat_map(|c| special.contains(c).then_some('\\').into_iter().chain([c])).collect()
+}
+
+/// Printable ASCII only: PowerShell re-encodes a program's output, changes its line endings, and
+/// takes curly quotes for quotes.
+fn powershell_string(text: &str) -> String {
+    let mut quoted = String::from('"');
+    for unit in text.encode_utf16() {
+        match u8::try_from(unit) {
+            Ok(byte @ (b'"' | b'$' | b'`')) => quoted.extend(['`', byte.into()]),
+            Ok(byte @ b' '..=b'~') => quoted.push(byte.into()),
+            Ok(b'\n') => quoted.push_str("`n"),
+            _ => drop(write!(quoted, "$([char]{unit})")),
+        }
+    }
+    quoted + "\""
+}
+
+fn azure_data(text: &str) -> String {
+    text.replace('%', "%AZP25").replace('\r', "%0D").replace('\n', "%0A")
 }

@@ -7,9 +7,13 @@ pub mod vault;
 mod command;
 mod fixed;
 mod jwt;
+mod revocation;
 mod signing;
 
 use freshcred_core::config::SourceKind;
+
+use self::revocation::Revoker;
+pub use self::revocation::revoke;
 
 /// Every value of `source`. A new source is one module and one line here.
 pub const KINDS: &[SourceKind] = &[
@@ -20,3 +24,6 @@ pub const KINDS: &[SourceKind] = &[
     vault::secret::KIND,
     vault::pki::KIND,
 ];
+
+/// Every kind of revocation record. A kind is never renamed or dropped: records outlive releases.
+const REVOKERS: &[Revoker] = &[vault::token::REVOKER, vault::lease::REVOKER];

@@ -1,12 +1,16 @@
+use std::fs::File;
+use std::io::Write as _;
+
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser as _};
-use freshcred_core::Result;
-use freshcred_protocols::env::Format;
+use freshcred_core::engine::Context;
+use freshcred_core::{Error, Result, os};
+use freshcred_protocols::env::{Format, github_masks};
 
 use crate::app::Inputs;
-use crate::envset::EnvSet;
+use crate::envset::{self, EnvSet};
 use crate::options::{Common, Serving};
-use crate::outcome::Reply;
+use crate::outcome::{self, Reply};
 
 /// Print sets of environment variables
 #[derive(Args)]
@@ -28,11 +32,41 @@ impl Env {
         let inputs = Inputs::load(common)?;
         let app = inputs.open(self.serving.interactive()?)?;
         let set = EnvSet::read(&app.catalog, &self.sets)?;
-        // Before anything is minted.
-        set.names().try_for_each(|name| self.format.check_name(name))?;
-        let variables = app.engine.output(self.serving.verified_demand(), |cx| set.resolve(cx))?;
-        Ok(self.format.render(&variables)?.into())
+        // What can be refused is refused before anything is minted.
+        set.variables.keys().try_for_each(|name| self.format.check_name(name))?;
+        if let Some(name) = set.files.keys().next() {
+            let error = Error::config(format!(
+                "`{name}` has `as_file`, and nothing would keep its file fresh or remove it"
+            ));
+            return Err(error.hint("use this set with `freshcred exec`"));
+        }
+        let github_env = (self.format == Format::GitHub).then(open_github_env).transpose()?;
+
+        let resolve = |cx: &mut Context| {
+            set.variables.iter().map(|(name, value)| envset::resolve(cx, name, value)).collect()
+        };
+        let variables: Vec<_> = app.engine.output(self.serving.verified_demand(), resolve)?;
+        let text = self.format.render(&variables)?;
+        let Some(mut file) = github_env else { return Ok(text.into()) };
+        // Nothing may reach a later step that has not been masked.
+        outcome::write_stdout(&github_masks(&variables))?;
+        file.write_all(text.expose().as_bytes())
+            .map_err(|error| Error::other(format!("cannot write to GITHUB_ENV: {error}")))?;
+        Ok(Reply::default())
     }
+}
+
+fn open_github_env() -> Result<File> {
+    let unset = || {
+        Error::config("GITHUB_ENV is not set")
+            .hint("use --format github only in a step of GitHub Actions")
+    };
+    let path = os::var("GITHUB_ENV").ok_or_else(unset)?;
+    os::private_file()
+        .append(true)
+        .create(true)
+        .open(&path)
+        .map_err(|error| Error::io("open", path.as_ref(), &error))
 }
 
 /// The line that makes the caller's `eval` fail. The arguments may be what is wrong, so the

@@ -1,7 +1,9 @@
 //! The commands of `freshcred`, one to a module.
 
 pub(crate) mod env;
+pub(crate) mod exec;
 pub(crate) mod forget;
 pub(crate) mod get;
 pub(crate) mod login;
+pub(crate) mod revoke;
 pub(crate) mod status;

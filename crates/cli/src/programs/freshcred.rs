@@ -3,7 +3,7 @@
 use clap::{CommandFactory as _, Parser, Subcommand};
 use freshcred_core::Result;
 
-use crate::commands::{env, forget, get, login, status};
+use crate::commands::{env, exec, forget, get, login, revoke, status};
 use crate::options::Common;
 use crate::outcome::{Program, Reply};
 
@@ -21,9 +21,12 @@ pub(crate) struct Freshcred {
 enum Command {
     Get(get::Get),
     Env(env::Env),
+    Exec(exec::Exec),
     Login(login::Login),
     Status(status::Status),
     Forget(forget::Forget),
+    Revoke(revoke::Revoke),
+    Prune(revoke::Prune),
 }
 
 /// Print sets of environment variables, for eval "$(freshcred-env SET)"
@@ -48,6 +51,9 @@ impl Program for Freshcred {
         match self.command {
             Command::Get(command) => command.run(self.common),
             Command::Env(command) => command.run(self.common),
+            Command::Exec(command) => command.run(self.common),
+            Command::Revoke(command) => command.run(self.common),
+            Command::Prune(command) => command.run(self.common),
             Command::Login(command) => command.run(self.common),
             Command::Status(command) => command.run(self.common),
             Command::Forget(command) => command.run(self.common),
@@ -62,6 +68,7 @@ impl Program for Freshcred {
             .find_map(|word| parser.find_subcommand(word))
             .map(clap::Command::get_name)
         {
+            Some("exec") => Reply { code: exec::FAILED, ..Reply::default() },
             Some("env") => env::on_failure(code),
             _ => Reply { code, ..Reply::default() },
         }

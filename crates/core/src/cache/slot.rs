@@ -35,6 +35,19 @@ impl Scope {
         Self("@shared".to_owned())
     }
 
+    pub(crate) fn runs() -> Self {
+        Self("@runs".to_owned())
+    }
+
+    /// The scope of one `exec --revoke`. Its name alone says so, even after a crash.
+    pub(crate) fn private(run: &Digest) -> Self {
+        Self(format!("exec-{run}"))
+    }
+
+    pub(crate) fn is_private(&self) -> bool {
+        self.0.strip_prefix("exec-").and_then(Digest::parse).is_some()
+    }
+
     pub(super) fn from_folder(folder: String) -> Option<Self> {
         (!folder.starts_with('@')).then_some(Self(folder))
     }
@@ -47,7 +60,7 @@ impl Scope {
         Slot(format!("{}/{key}", self.folder(name)))
     }
 
-    pub(super) fn folder(&self, name: &str) -> String {
+    pub(crate) fn folder(&self, name: &str) -> String {
         format!("{}/{}", self.0, component(name))
     }
 }
@@ -62,6 +75,15 @@ impl Slot {
     /// What is put in from outside has one place, whichever credential and scope read it.
     pub(crate) fn of_deposit(name: &str) -> Self {
         Scope::default().slot(name, &Digest::of(&[name]))
+    }
+
+    pub(crate) fn of_run(id: &Digest) -> Self {
+        Scope::runs().slot("exec", id)
+    }
+
+    /// The credential's name, escaped.
+    pub(crate) fn name(&self) -> &str {
+        self.folder().rsplit_once('/').map_or("", |(_, name)| name)
     }
 
     pub fn entry(&self) -> String {

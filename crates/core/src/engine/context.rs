@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::locking::{PERSON, PERSON_TIMEOUT, PLUGIN, Writer};
-use super::standing::Want;
 use super::{Demand, Force, Request, Served, earliest};
 use crate::cache::Link;
 use crate::{
@@ -48,14 +47,15 @@ impl<'a> Context<'a> {
 
     pub(super) fn for_source(
         request: &'a Request,
-        want: &Want,
+        definition: &Arc<Definition>,
+        demand: Demand,
         writer: Option<&'a mut Writer>,
     ) -> Self {
         Self {
-            subjects: vec![Arc::clone(&want.definition)],
+            subjects: vec![Arc::clone(definition)],
             is_output: false,
             writer,
-            ..Self::for_output(request, want.demand)
+            ..Self::for_output(request, demand)
         }
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::locking::Locked;
 use super::standing::Want;
 use super::{Context, Demand, Engine, Request};
-use crate::cache::{Entry, Files, Slot};
+use crate::cache::{Entry, Files, Scope, Slot};
 use crate::policy::Policy;
 use crate::{Definition, Error, Fields, Grant, Result, Timestamp};
 
@@ -55,7 +55,7 @@ impl Engine {
     pub fn forget(&self, name: Option<&str>) -> Result<()> {
         let request = Request::new(self);
         for files in self.cache.slots(&self.scope, name) {
-            let mut locked = request.lock(&files.slot, name.unwrap_or(files.slot.folder()))?;
+            let mut locked = request.lock(&files.slot, name.unwrap_or(files.slot.name()))?;
             request.forget(&mut locked)?;
         }
         Ok(())
@@ -75,7 +75,7 @@ impl Engine {
     ) -> Result<()> {
         let request = Request::new(self);
         let want: Want = request.want(definition, Demand::default())?;
-        let grant = describe(&mut Context::for_source(&request, &want, None))
+        let grant = describe(&mut Context::for_source(&request, definition, want.demand, None))
             .map_err(|error| request.scrub(error))?;
         let mut locked = request.lock_entry(&want)?;
         request.accept(&want, &mut locked, grant, Vec::new()).map_err(|setback| setback.error)?;
@@ -106,6 +106,36 @@ impl Request {
         let start = self.engine.host.random() as usize % others.len().max(1);
         for files in others.iter().cycle().skip(start).take(others.len().min(8)) {
             self.tidy(files);
+        }
+    }
+
+    /// Removes what has expired in a scope, or with `is_over` all but the records, and then the empty folders.
+    pub(super) fn clear(&self, scope: &Scope, is_over: bool) {
+        let cache = &self.engine.cache;
+        for files in cache.slots(scope, None) {
+            if !self.tidy(&files) && is_over {
+                self.try_lock(&files.slot).iter().for_each(|locked| self.discard(locked));
+            }
+        }
+        let folders = cache
+            .storage()
+            .list(scope.path())
+            .into_iter()
+            .map(|name| format!("{}/{name}", scope.path()));
+        folders.chain([scope.path().to_owned()]).for_each(|folder| drop(cache.remove(&folder)));
+    }
+
+    /// Shared notes never expire; only what a crash left beside them is removed.
+    pub(super) fn clear_notes(&self) {
+        for files in [Scope::shared(), Scope::runs()]
+            .iter()
+            .flat_map(|scope| self.engine.cache.slots(scope, None))
+        {
+            let Some(locked) = self.try_lock(&files.slot) else { continue };
+            self.tidy_files(&files);
+            if self.engine.cache.storage().read(&files.slot.entry()).is_none() {
+                self.discard(&locked);
+            }
         }
     }
 

@@ -9,6 +9,8 @@ mod inventory;
 mod locking;
 mod notes;
 mod refresh;
+mod revoke;
+mod runs;
 mod serve;
 mod standing;
 
@@ -25,6 +27,8 @@ pub use self::context::Context;
 use self::identity::Identity;
 pub use self::inventory::Report;
 pub use self::locking::PERSON_TIMEOUT;
+pub use self::revoke::{Remainder, Remains, Revoker};
+pub use self::runs::Run;
 use crate::cache::{Cache, Entry, Held, Link, Lock, Scope, Slot};
 use crate::policy::PATIENCE;
 use crate::{Definition, Digest, Error, Fields, Moment, Result, Secret, Timestamp, text};
@@ -233,6 +237,17 @@ impl Served {
     /// When a consumer that keeps the credential should ask again.
     pub fn return_at(&self, now: Timestamp) -> Option<Timestamp> {
         self.refresh_at.filter(|refresh| *refresh > now).or(self.expires_at)
+    }
+
+    /// When a caller that keeps it current next has something to do.
+    pub fn due_at(&self) -> Option<Timestamp> {
+        let check = self
+            .definition
+            .policy
+            .check_every
+            .filter(|_| self.held.checkable)
+            .map(|every| self.held.checked_at + every);
+        earliest(earliest(self.refresh_at, self.expires_at), check)
     }
 
     pub fn lasts(&self, min_ttl: Duration, now: Timestamp) -> bool {

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use super::locking::Locked;
 use super::standing::{Step, Want};
-use super::{Context, Request, Served};
+use super::{Context, Demand, Request, Served};
 use crate::cache::{Failure, Held, Link, Record};
 use crate::{
-    Error, Grant, Hasher, Kind, Life, Result, Storing, Timestamp, debug, duration, policy,
+    Definition, Error, Grant, Hasher, Kind, Life, Result, Storing, Timestamp, debug, duration,
+    policy,
 };
 
 /// The longest `Retry-After` that is honoured.
@@ -109,16 +110,16 @@ impl Request {
     /// Checks or renews the entry's credential. Returns whether it will do.
     fn prolong(&self, want: &Want, locked: &mut Locked, step: Step) -> Result<bool, Setback> {
         let Some(mut held) = locked.entry.held.clone() else { return Ok(false) };
-        // Renewing a lease gains nothing when the token that it dies with ends sooner.
+        // Renewing a lease gains nothing once its token is no longer renewed.
         let is_own_end = self
             .standing(&held, &want.definition.policy)
-            .is_some_and(|now| now.horizon == held.expires_at);
+            .is_some_and(|standing| !standing.is_stranded);
         let renews = held.renewable && is_own_end && (step != Step::Check || want.demand.verify);
         if !renews && step != Step::Check {
             return Ok(false);
         }
         let will_do = match if renews {
-            self.renew(want, &mut held)
+            self.renew(&want.definition, want.demand, &mut held)
         } else {
             self.check(want, &mut held).map(|()| true)
         } {
@@ -149,8 +150,13 @@ impl Request {
     }
 
     /// Returns whether the renewal gained enough.
-    pub(super) fn renew(&self, want: &Want, held: &mut Held) -> Result<bool, Setback> {
-        let min_ttl = want.demand.min_ttl;
+    pub(super) fn renew(
+        &self,
+        definition: &Arc<Definition>,
+        demand: Demand,
+        held: &mut Held,
+    ) -> Result<bool, Setback> {
+        let min_ttl = demand.min_ttl;
         // Never less than it has: a renewal can shorten a life that somebody was promised.
         let left = held.expires_at.map(|expiry| expiry.since(self.now())).unwrap_or_default();
         let ask = held.term.max(left).max(if min_ttl.is_zero() {
@@ -159,9 +165,9 @@ impl Request {
             min_ttl + min_ttl / 10 + Duration::from_secs(2)
         });
         let expiry =
-            self.ask_source(want, None, |cx| want.definition.source.renew(cx, held, ask))?;
+            self.ask_source(definition, demand, None, |cx| definition.source.renew(cx, held, ask))?;
         let life = expiry.since(self.now());
-        debug!("renewed `{}` for {}", want.definition.name, duration::format(life));
+        debug!("renewed `{}` for {}", definition.name, duration::format(life));
         held.expires_at = Some(expiry);
         if life <= min_ttl {
             held.ceiling = Some(if held.obtained_at < self.started {
@@ -179,7 +185,9 @@ impl Request {
     }
 
     fn check(&self, want: &Want, held: &mut Held) -> Result<(), Setback> {
-        let expiry = self.ask_source(want, None, |cx| want.definition.source.check(cx, held))?;
+        let expiry = self.ask_source(&want.definition, want.demand, None, |cx| {
+            want.definition.source.check(cx, held)
+        })?;
         debug!("the issuer confirms `{}`", want.definition.name);
         // The issuer rounds, so only a real difference counts: somebody else has renewed it.
         let differs = |old: Timestamp, new: Timestamp| {
@@ -197,7 +205,9 @@ impl Request {
         locked: Option<&mut Locked>,
     ) -> Result<(Grant, Vec<Link>), Setback> {
         debug!("obtaining `{}`", want.definition.name);
-        self.ask_source(want, locked, |cx| Ok((want.definition.source.obtain(cx)?, cx.ancestors())))
+        self.ask_source(&want.definition, want.demand, locked, |cx| {
+            Ok((want.definition.source.obtain(cx)?, cx.ancestors()))
+        })
     }
 
     /// Stores a new credential: its record first, so that nothing is served that cannot be revoked.
@@ -302,19 +312,24 @@ impl Request {
     /// `Rejected` from here is always about the credential itself.
     fn ask_source<T>(
         &self,
-        want: &Want,
+        definition: &Arc<Definition>,
+        demand: Demand,
         mut locked: Option<&mut Locked>,
         ask: impl Fn(&mut Context) -> Result<T>,
     ) -> Result<T, Setback> {
         let mut may_retry = true;
         loop {
-            let mut cx =
-                Context::for_source(self, want, locked.as_mut().map(|locked| &mut ***locked));
+            let mut cx = Context::for_source(
+                self,
+                definition,
+                demand,
+                locked.as_mut().map(|locked| &mut ***locked),
+            );
             let mut error = match ask(&mut cx) {
                 Ok(answer) => return Ok(answer),
-                Err(error) => self.scrub(error).about(&want.definition.name),
+                Err(error) => self.scrub(error).about(&definition.name),
             };
-            let is_own = error.credential.as_ref() == Some(&want.definition.name);
+            let is_own = error.credential.as_ref() == Some(&definition.name);
             if let Some(link) = error.parent.as_ref().and_then(|name| cx.link_of(name)) {
                 debug!("the issuer rejects `{}`: {}", link.name, error.message);
                 let mut parent = self

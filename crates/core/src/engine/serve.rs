@@ -85,7 +85,7 @@ impl Request {
     }
 
     /// The parent that a lease dies with, unless it has moved on to another token.
-    fn token_of<'d>(
+    pub(super) fn token_of<'d>(
         &self,
         definition: &'d Definition,
         lease: &Held,

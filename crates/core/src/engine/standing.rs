@@ -36,6 +36,8 @@ pub(super) struct Standing {
     /// current is left out: it is renewed for itself.
     pub(super) horizon: Option<Timestamp>,
     pub(super) refresh_at: Option<Timestamp>,
+    /// It dies with a token that is no longer renewed.
+    pub(super) is_stranded: bool,
 }
 
 impl Request {
@@ -52,7 +54,8 @@ impl Request {
         if held.fields.is_empty() || held.ancestors.iter().any(is_foreign) {
             return None;
         }
-        let (mut expires_at, mut horizon) = (held.expires_at, held.expires_at);
+        let (mut expires_at, mut horizon, mut is_stranded) =
+            (held.expires_at, held.expires_at, false);
         if let Some(link) = &held.dies_with {
             let parent = self.read(&link.slot);
             if let Some(token) = parent.held.as_ref().filter(|token| token.id == link.id) {
@@ -62,7 +65,7 @@ impl Request {
                     horizon,
                     parent.retired.iter().find(|retired| retired.id == link.id)?.expires_at,
                 );
-                expires_at = horizon;
+                (expires_at, is_stranded) = (horizon, true);
             }
         }
         if expires_at
@@ -74,7 +77,7 @@ impl Request {
         let refresh_at = horizon
             .filter(|_| is_due_early)
             .map(|end| policy.refresh_at(held.issued_at, end, held.jitter));
-        Some(Standing { expires_at, horizon, refresh_at })
+        Some(Standing { expires_at, horizon, refresh_at, is_stranded })
     }
 
     /// The next step, and the credential if it may be served.
@@ -94,12 +97,15 @@ impl Request {
         let is_short =
             !held.unstated && standing.horizon.is_some_and(|end| end < now + demand.min_ttl);
         let is_check_due = |every| demand.verify || now >= held.checked_at + every;
+        let is_due = standing.refresh_at.is_some_and(|at| now >= at);
+        // A run could not keep a lease alive whose token has been replaced.
+        let is_stranded = demand.verify && standing.is_stranded;
         // What was done since this request began is not done again, whatever came of it.
         let step = if demand.force == Force::Replace && held.obtained_at < self.started {
             Step::Obtain
         } else if is_short && held.ceiling.is_none_or(|most| most > demand.min_ttl) {
             Step::Extend
-        } else if standing.refresh_at.is_some_and(|at| now >= at) && held.issued_at < self.started {
+        } else if (is_due || is_stranded) && held.issued_at < self.started {
             Step::Refresh
         } else if held.checkable
             && held.checked_at < self.started

@@ -3,7 +3,7 @@
 mod child;
 mod files;
 
-#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(unix, path = "unix/mod.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod platform;
 
@@ -69,6 +69,23 @@ pub fn find_program(name: &Path) -> Option<PathBuf> {
     std::env::split_paths(&path)
         .filter(|folder| folder.is_absolute())
         .find_map(|folder| executable(&folder.join(name)))
+}
+
+/// A process, told from a later one with the same id by the time of its start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Process {
+    pub id: u32,
+    pub started: u64,
+}
+
+impl Process {
+    pub fn find(id: u32) -> Option<Self> {
+        Some(Self { id, started: start_time(id)? })
+    }
+
+    pub fn is_alive(self) -> bool {
+        Self::find(self.id) == Some(self)
+    }
 }
 
 pub fn now() -> Moment {

@@ -47,7 +47,7 @@ pub struct Transport {
 }
 
 /// A [`Transport`] as plain text, which a revocation record can hold.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct Route(Fields);
 
 impl Transport {

@@ -82,11 +82,22 @@ impl Client {
     }
 
     /// How to reach this server again with no config.
-    pub(super) fn revocation(&self, kind: &str, what: &Fields) -> Revocation {
+    pub(super) fn details(&self) -> Fields {
         let mut details = self.http.details().with("address", self.address.as_str());
         self.namespace.iter().for_each(|namespace| details.set("namespace", namespace.as_str()));
+        details
+    }
+
+    pub(super) fn revocation(&self, kind: &str, what: &Fields) -> Revocation {
+        let mut details = self.details();
         what.iter().for_each(|(name, value)| details.set(name, value.clone()));
-        Revocation { kind: kind.to_owned(), details }
+        Revocation { kind: kind.to_owned(), details, lingers: false }
+    }
+
+    /// The reverse of [`Self::details`].
+    pub(super) fn restore(http: Http, details: &Fields) -> Result<Self> {
+        let namespace = details.get("namespace").map(|name| name.expose().to_owned());
+        Ok(Self { http, address: Address::parse(details.expose("address"))?, namespace })
     }
 }
 
@@ -110,6 +121,14 @@ pub(super) fn blame(parent: &str, error: Error) -> Error {
         Error { parent: Some(parent.to_owned()), ..error }
     } else {
         error
+    }
+}
+
+/// For a revocation, a token that is already dead is a success, and so is a lease that died with it.
+pub(super) fn ended(outcome: Result<Reply>) -> Result<()> {
+    match outcome {
+        Err(error) if error.kind != Kind::Rejected || error.parent.is_some() => Err(error),
+        _ => Ok(()),
     }
 }
 

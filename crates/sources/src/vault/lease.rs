@@ -6,18 +6,21 @@ use std::time::Duration;
 use freshcred_core::cache::Held;
 use freshcred_core::config::{Key, Shape, Table};
 use freshcred_core::engine::{Context, Served};
-use freshcred_core::{Definition, Fields, Grant, Kind, Life, Result, Secret, Timestamp};
+use freshcred_core::{
+    Definition, Fields, Grant, Kind, Life, Result, Revocation, Secret, Timestamp,
+};
 use serde_json::{Value, json};
 
 use super::Login;
 use super::client::{self, Client, seconds};
 use super::server::Server;
-use crate::http::Reply;
+use crate::Revoker;
+use crate::http::{Http, Reply, segments};
 
 pub(super) const KEYS: &[Key] =
     &[Key::new("vault", Shape::Text, "The vault-login credential to ask with.")];
 
-pub(super) const REVOCATION: &str = "vault-lease";
+pub(crate) const REVOKER: Revoker = Revoker { kind: "vault-lease", revoke };
 pub(super) const LEASE_ID: &str = "lease_id";
 
 pub(super) struct Parent {
@@ -110,18 +113,43 @@ impl Session {
             .min();
         // A token that may not be checked has limited uses, and asking about its lease spends one.
         let may_ask = self.login.held.checkable;
+        // The Kubernetes engine can end only the accounts that it made, whose names start like this.
+        let lingers =
+            reply.find("/data/service_account_name").is_some_and(|name| !name.starts_with("v-"));
         Some(Grant {
             renewable: reply.flag("/renewable") && may_ask && limit.is_none(),
             checkable: may_ask,
             dies_with: Some(self.login.clone()),
-            revocation: Some(self.client.revocation(REVOCATION, &handle)),
+            revocation: Some(Revocation {
+                lingers,
+                ..self.client.revocation(REVOKER.kind, &handle)
+            }),
             handle,
             ..Grant::new(fields.clone(), end.map_or(Life::Forever, Life::Until))
         })
     }
 }
 
-pub(super) fn is_gone(reply: &Reply) -> bool {
+/// A policy for one mount's leases matches only the first form, and an older, wider one only the second.
+fn revoke(http: Http, details: &Fields) -> Result<()> {
+    const PATH: &str = "sys/leases/revoke";
+    let (client, token, id) =
+        (Client::restore(http, details)?, details.get(Fields::TOKEN), details.expose(LEASE_ID));
+    let mut reply = client.send(&format!("{PATH}/{}", segments(id)), token, Some(&json!({})))?;
+    if reply.status == 403 {
+        reply = client.send(PATH, token, Some(&json!({ LEASE_ID: id })))?;
+    }
+    if is_gone(&reply) {
+        return Ok(());
+    }
+    let (is_denied, role) = (reply.status == 403, id.rsplit_once('/').map_or(id, |(role, _)| role));
+    let advice =
+        format!("allow `update` on {PATH}/{role}/*, or revoke its login, which ends it too");
+    client::ended(client.accept(PATH, reply))
+        .map_err(|error| if is_denied { error.hint(advice) } else { error })
+}
+
+fn is_gone(reply: &Reply) -> bool {
     reply.status == 400
         && ["invalid lease", "lease not found", "lease expired"]
             .iter()

@@ -227,6 +227,10 @@ impl Source for Login {
         token::renew(&client, &token, ask)
     }
 
+    fn route(&self, cx: &mut Context) -> Result<Fields> {
+        Ok(self.server.connect(cx)?.details())
+    }
+
     fn check(&self, cx: &mut Context, held: &Held) -> Result<Option<Timestamp>> {
         let (token, client) = self.token_and_client(cx, held)?;
         token::check(&client, &token)

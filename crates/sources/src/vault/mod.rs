@@ -1,13 +1,13 @@
 //! Vault and OpenBao.
 
+pub(crate) mod lease;
 pub(crate) mod login;
 pub(crate) mod pki;
 pub(crate) mod secret;
+pub(crate) mod token;
 
 mod client;
-mod lease;
 mod server;
-mod token;
 
 pub use self::login::Login;
 pub use self::server::Location;

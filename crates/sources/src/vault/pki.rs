@@ -139,6 +139,10 @@ impl Source for Pki {
             .unwrap_or_else(|| Grant::new(fields, Life::Until(expiry))))
     }
 
+    fn route(&self, cx: &mut Context) -> Result<Fields> {
+        Ok(self.parent.server.connect(cx)?.details())
+    }
+
     fn check(&self, cx: &mut Context, held: &Held) -> Result<Option<Timestamp>> {
         self.parent.check(cx, held)
     }

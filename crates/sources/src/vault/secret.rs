@@ -163,6 +163,10 @@ impl Source for VaultSecret {
         }
     }
 
+    fn route(&self, cx: &mut Context) -> Result<Fields> {
+        Ok(self.parent.server.connect(cx)?.details())
+    }
+
     fn check(&self, cx: &mut Context, held: &Held) -> Result<Option<Timestamp>> {
         match held.fields.get(Fields::TOKEN).filter(|_| held.handle.get(LEASE_ID).is_none()) {
             Some(child) => token::check(&self.parent.server.connect(cx)?, child),

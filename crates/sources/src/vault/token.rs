@@ -5,10 +5,11 @@ use std::time::Duration;
 use freshcred_core::{Digest, Fields, Grant, Kind, Life, Result, Secret, Timestamp};
 use serde_json::json;
 
-use super::client::{Client, seconds};
-use crate::http::Reply;
+use super::client::{Client, ended, seconds};
+use crate::Revoker;
+use crate::http::{Http, Reply};
 
-pub(super) const REVOCATION: &str = "vault-token";
+pub(crate) const REVOKER: Revoker = Revoker { kind: "vault-token", revoke };
 
 /// Reads the `auth` of a reply.
 pub(super) fn minted(client: &Client, reply: &Reply) -> Result<Grant> {
@@ -28,7 +29,7 @@ pub(super) fn minted(client: &Client, reply: &Reply) -> Result<Grant> {
         subject: reply.find("/auth/entity_id").map(str::to_owned),
         display_name: who.map(str::to_owned),
         // A batch token has no accessor, and cannot be revoked.
-        revocation: accessor.map(|_| client.revocation(REVOCATION, &token)),
+        revocation: accessor.map(|_| client.revocation(REVOKER.kind, &token)),
         ..Grant::new(token.with("accessor", accessor.unwrap_or_default()), life)
     })
 }
@@ -70,6 +71,11 @@ pub(super) fn renew(client: &Client, token: &Secret, ask: Duration) -> Result<Ti
     )?;
     reply.require("/auth/client_token")?;
     Ok(reply.sent_at + reply.seconds("/auth/lease_duration").unwrap_or_default())
+}
+
+fn revoke(http: Http, details: &Fields) -> Result<()> {
+    let client = Client::restore(http, details)?;
+    ended(client.call("auth/token/revoke-self", details.get(Fields::TOKEN), Some(&json!({}))))
 }
 
 fn lookup(client: &Client, token: &Secret) -> Result<Reply> {

@@ -1,5 +1,7 @@
 //! Linux, macOS and the BSDs.
 
+mod signals;
+
 use std::fs::{self, DirBuilder, File, Metadata, OpenOptions, Permissions};
 use std::io;
 use std::os::unix::fs::{
@@ -10,8 +12,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 
 use rustix::fs::OFlags;
-use rustix::process::{Pid, Signal};
+use rustix::process::Pid;
 use rustix::time::ClockId;
+
+pub use self::signals::{Caught, Signal, Witness, exit_code, on_signals};
 
 /// Opens without waiting for the other end of a FIFO.
 pub fn read_only() -> OpenOptions {
@@ -81,6 +85,11 @@ pub fn is_linked(file: &File) -> io::Result<bool> {
     Ok(file.metadata()?.nlink() > 0)
 }
 
+/// What tells two versions of a file apart when their size and time of writing are the same.
+pub fn change_marks(metadata: &Metadata) -> [i64; 3] {
+    [metadata.ino().cast_signed(), metadata.ctime(), metadata.ctime_nsec()]
+}
+
 pub fn executable(path: &Path) -> Option<PathBuf> {
     fs::metadata(path)
         .is_ok_and(|found| found.is_file() && found.mode() & 0o111 != 0)
@@ -105,6 +114,23 @@ pub(super) fn boot_millis() -> i64 {
     #[cfg(not(target_os = "linux"))]
     let time = rustix::time::clock_gettime(ClockId::Monotonic);
     time.tv_sec * 1000 + time.tv_nsec / 1_000_000
+}
+
+/// `None` once the process has ended. Without /proc, only that it exists is known.
+pub(super) fn start_time(id: u32) -> Option<u64> {
+    use std::io::Read as _;
+    let Ok(mut file) = File::open(format!("/proc/{id}/stat")) else {
+        let probe = rustix::process::test_kill_process(Pid::from_raw(id.try_into().ok()?)?);
+        return (probe != Err(rustix::io::Errno::SRCH)).then_some(0);
+    };
+    let mut stat = [0; 512];
+    let length = file.read(&mut stat).ok()?;
+    // The name before the last parenthesis may hold anything.
+    let mut fields = str::from_utf8(stat[..length].rsplit(|byte| *byte == b')').next()?)
+        .ok()?
+        .split_whitespace();
+    fields.next().filter(|state| *state != "Z")?;
+    fields.nth(18)?.parse().ok()
 }
 
 /// The controlling terminal, for reading and for writing, whatever stdin and stdout are.
@@ -148,7 +174,8 @@ pub(super) fn isolate(command: &mut Command) {
 }
 
 pub(super) fn kill_tree(child: &mut Child) {
-    let _ = rustix::process::kill_process_group(Pid::from_child(child), Signal::KILL);
+    let _ =
+        rustix::process::kill_process_group(Pid::from_child(child), rustix::process::Signal::KILL);
     let _ = child.kill();
 }
 

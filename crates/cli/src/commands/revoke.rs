@@ -1,0 +1,97 @@
+use clap::Args;
+use freshcred_core::cache::Record;
+use freshcred_core::engine::{Context, Remainder, Remains};
+use freshcred_core::{Result, duration, log};
+
+use crate::app::{App, Inputs};
+use crate::options::{Common, Interactive};
+use crate::outcome::Reply;
+
+/// Revoke credentials at their issuers, children first, and forget them
+#[derive(Args)]
+#[command(
+    visible_alias = "logout",
+    after_help = "\
+Examples:
+  freshcred revoke vault
+  FRESHCRED_SCOPE=$CI_JOB_ID freshcred revoke --all"
+)]
+pub(crate) struct Revoke {
+    #[arg(required_unless_present = "all", value_name = "NAME")]
+    names: Vec<String>,
+    /// Everything in the scope
+    #[arg(long, conflicts_with = "names")]
+    all: bool,
+    /// Also what a running `freshcred exec` holds
+    #[arg(long)]
+    force: bool,
+}
+
+/// Clear expired entries, and finish revocations that a crash or an outage left
+#[derive(Args)]
+#[command(after_help = "\
+It covers every scope, and needs no config.
+
+Example:
+  freshcred prune")]
+pub(crate) struct Prune {}
+
+impl Revoke {
+    pub(crate) fn run(self, common: Common) -> Result<Reply> {
+        let inputs = Inputs::load_for_cleanup(common)?;
+        let app = inputs.open(Interactive::Never)?;
+        let names = self.names.iter().map(|name| app.shelf(name)).collect::<Result<Vec<_>>>()?;
+        Ok(report(&app, &app.engine.revoke(&names, self.force, &revoker(&app))))
+    }
+}
+
+impl Prune {
+    pub(crate) fn run(self, common: Common) -> Result<Reply> {
+        let inputs = Inputs::load_for_cleanup(common)?;
+        let app = inputs.open(Interactive::Never)?;
+        Ok(report(&app, &app.engine.prune(&revoker(&app))))
+    }
+}
+
+pub(super) fn revoker(app: &App) -> impl Fn(&mut Context, &Record) -> Result<()> {
+    |cx, record| {
+        freshcred_sources::revoke(
+            cx,
+            &record.revocation,
+            app.catalog.credential(&record.name).ok().as_deref(),
+        )
+    }
+}
+
+/// Names everything that is still valid. Only what could have been revoked is a failure.
+pub(super) fn report(app: &App, remains: &Remains) -> Reply {
+    let life = |remainder: &Remainder| match remainder.expires_at {
+        Some(expiry) => {
+            format!("until {expiry} ({})", duration::format(expiry.since(app.engine.now())))
+        }
+        None => "with no known end".to_owned(),
+    };
+    for remainder in &remains.unrevocable {
+        log::warn(format_args!(
+            "`{}` cannot be revoked by freshcred, and stays valid {}",
+            remainder.name,
+            life(remainder)
+        ));
+    }
+    for survivor in &remains.survivors {
+        let (cause, hint) = survivor
+            .cause
+            .as_ref()
+            .map_or(("", None), |cause| (&cause.message, cause.hint.as_deref()));
+        let hint = hint.map(|hint| format!("; {hint}")).unwrap_or_default();
+        log::warn(format_args!(
+            "`{}` is not revoked, and stays valid {}: {cause}{hint}",
+            survivor.name,
+            life(survivor)
+        ));
+    }
+    if !remains.survivors.is_empty() {
+        log::say("`freshcred prune` tries again where a revocation failed");
+    }
+    Reply { code: (!remains.survivors.is_empty()).into(), ..Reply::default() }
+}

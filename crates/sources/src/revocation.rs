@@ -1,0 +1,38 @@
+//! Carries out a revocation record.
+
+use freshcred_core::engine::Context;
+use freshcred_core::{Definition, Error, Fields, Result, Revocation};
+
+use crate::http::{Http, Route};
+
+/// The code for one kind of record.
+pub(crate) struct Revoker {
+    pub(crate) kind: &'static str,
+    pub(crate) revoke: fn(Http, &Fields) -> Result<()>,
+}
+
+/// Needs nothing but the record. If that fails, and the config still has the `credential` at the
+/// same address, its present headers and TLS settings get a second attempt.
+pub fn revoke(
+    cx: &mut Context,
+    Revocation { kind, details, .. }: &Revocation,
+    credential: Option<&Definition>,
+) -> Result<()> {
+    let unknown = || {
+        Error::other(format!("this release cannot revoke a `{kind}`"))
+            .hint("use the release that obtained it")
+    };
+    let revoker =
+        crate::REVOKERS.iter().find(|revoker| revoker.kind == kind).ok_or_else(unknown)?;
+    let recorded = Route::restore(details);
+    (revoker.revoke)(Http::new(cx, recorded.clone()), details).or_else(|error| {
+        let present = credential.and_then(|definition| definition.source.route(cx).ok());
+        match present
+            .filter(|present| present.get("address") == details.get("address"))
+            .map(|present| Route::restore(&present))
+        {
+            Some(route) if route != recorded => (revoker.revoke)(Http::new(cx, route), details),
+            _ => Err(error),
+        }
+    })
+}
