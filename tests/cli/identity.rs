@@ -82,3 +82,39 @@ fn a_command_depends_on_the_environment_but_not_on_shell_noise() {
     }
     assert_eq!(token("SOME_ACCOUNT"), "token-2");
 }
+
+#[test]
+fn a_child_of_a_token_that_a_command_printed_is_not_served_to_its_successor() {
+    let Some(vault) = freshcred_testkit::lab::vault() else { return };
+    let sandbox = configured(
+        login(vault, "token")
+            + "token = { command = ['cat', 'token'] }\n"
+            + &secret("cubbyhole/me"),
+    );
+    for person in ["alice", "bob"] {
+        let token = vault.token(serde_json::json!({}));
+        vault.send(
+            "POST",
+            "cubbyhole/me",
+            &[("X-Vault-Token", &token)],
+            serde_json::json!({ "token": person }),
+        );
+        sandbox.write(".config/freshcred/token", token);
+        sandbox.get("vault --refresh");
+        assert_eq!(sandbox.get("secret"), person);
+    }
+}
+
+#[test]
+fn a_wrapped_script_is_told_from_its_namesake_in_another_folder() {
+    let sandbox = sandbox();
+    for folder in ["a", "b", "a"] {
+        sandbox.write(format!("{folder}/get.sh"), format!("echo token-{folder}"));
+        let reply = sandbox
+            .sh("cd $1 && freshcred-kube --cache-for 1h -- sh get.sh")
+            .arg(folder)
+            .run()
+            .json();
+        assert_eq!(reply["status"]["token"], format!("token-{folder}"));
+    }
+}

@@ -82,3 +82,31 @@ fn asking_for_more_than_the_issuer_grants_fails_and_does_not_mint_again() {
     assert_eq!(sandbox.get("vault --min-ttl 5m"), "token-1");
     assert_eq!(server.count(FAKE_LOGIN), 1);
 }
+
+#[test]
+fn a_part_used_token_from_a_plugin_is_not_taken_for_all_that_it_grants() {
+    let sandbox = configured("[credential.c]\nsource = 'command'\ncommand = ['plugin']");
+    let plugin = sandbox.script(
+        "plugin",
+        r#"echo "{\"access_token\":\"t$RUN\",\"expires_in\":$((RUN * RUN * 100))}""#,
+    );
+    assert_eq!((sandbox.get("c"), sandbox.get("c --min-ttl 5m")), ("t1".into(), "t2".into()));
+    for _ in 0..2 {
+        sandbox.cmd("freshcred get c --min-ttl 1h").run().code(1).stderr_has("grants 15m");
+    }
+    assert_eq!(plugin.runs(), 3);
+}
+
+#[test]
+fn a_token_stored_in_an_outage_is_renewed_once_the_server_is_back() {
+    let Some(vault) = lab::vault() else { return };
+    let mut sandbox = configured(login(vault, "stored") + "check_every = '0s'");
+    sandbox.set_env("VAULT_ADDR", &vault.address);
+    let token = vault.token(json!({ "ttl": "10m" }));
+    // With no CA, the helper cannot ask about it.
+    sandbox.cmd("freshcred-vault store").stdin(&*token).run().success();
+    freshcred_testkit::eventually("its expiry is known", || {
+        sandbox.get("vault") == token && sandbox.status("vault")["expires_at"].is_string()
+    });
+    assert_eq!(sandbox.get("vault --min-ttl 20m"), token);
+}

@@ -64,7 +64,7 @@ fn status_and_login_work_with_nothing_to_give() {
     let Some(vault) = lab::vault() else { return };
     let role = vault.approle(json!({}));
     let refused = approle_without_secret(&role) + "secret_id = 'wrong'\n" + HELPERS;
-    for config in [None, Some(&refused)] {
+    for config in [None, Some("this is not TOML"), Some(&refused)] {
         let sandbox = with_helper(vault);
         if let Some(config) = config {
             sandbox.config(config);
@@ -73,17 +73,6 @@ fn status_and_login_work_with_nothing_to_give() {
         sandbox.cmd("vault status").run().success();
         log_in(&sandbox, &vault.token(json!({})));
     }
-}
-
-/// The config says where the cache is and how it is protected, so nothing is stored without it.
-#[test]
-fn a_broken_config_stops_only_storing() {
-    let Some(vault) = lab::vault() else { return };
-    let sandbox = with_helper(vault);
-    sandbox.config("this is not TOML");
-    sandbox.cmd("vault status").run().success();
-    let store = sandbox.cmd("freshcred-vault store").stdin(vault.token(json!({})));
-    store.run().code(CONFIG).stderr_has("config.toml:1");
 }
 
 #[test]

@@ -53,17 +53,24 @@ impl Inputs {
         Ok(Self { options, document: Arc::new(document) })
     }
 
-    /// Records need no config, so one that is gone or broken must not keep credentials alive.
-    pub(crate) fn load_for_cleanup(options: Common) -> Result<Self> {
+    /// For work that needs no config, and that one which is gone or broken must not stop.
+    pub(crate) fn open_leniently<T>(
+        options: Common,
+        work: impl FnOnce(&App) -> Result<T>,
+    ) -> Result<T> {
         let options = options.completed()?;
-        let loaded = Self::load(options.clone()).and_then(|inputs| {
-            inputs.open(Interactive::Never)?;
-            Ok(inputs)
-        });
-        loaded.or_else(|error| {
-            log::warn(format_args!("going on without the config: {error}"));
-            Ok(Self { options, document: Arc::default() })
-        })
+        let loaded = Self::load(options.clone());
+        match loaded
+            .as_ref()
+            .map_err(Clone::clone)
+            .and_then(|inputs| inputs.open(Interactive::Never))
+        {
+            Ok(app) => work(&app),
+            Err(error) => {
+                log::warn(format_args!("going on without the config: {error}"));
+                work(&Self { options, document: Arc::default() }.open(Interactive::Never)?)
+            }
+        }
     }
 
     pub(crate) fn open(&self, interactive: Interactive) -> Result<App<'_>> {
@@ -100,6 +107,19 @@ impl App<'_> {
             .into_iter()
             .try_for_each(|name| EnvSet::read(catalog, &[name.to_owned()]).map(drop))?;
         Helpers::read(catalog)?.check()
+    }
+
+    /// The engine for the scope that a credential lives in, which for a person's is the default one.
+    pub(crate) fn home_of(&self, name: &str) -> Engine {
+        let is_borrowed = self.catalog.has(name)
+            && self
+                .catalog
+                .credential(name)
+                .is_ok_and(|found| found.source.storing().is_borrowed());
+        Engine {
+            scope: if is_borrowed { Scope::default() } else { self.engine.scope.clone() },
+            ..self.engine.clone()
+        }
     }
 
     /// The name that a credential's entries are under. It need not be in the config any more.

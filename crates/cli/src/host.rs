@@ -37,6 +37,10 @@ impl Host for System {
         os::now()
     }
 
+    fn boot_id(&self) -> String {
+        os::boot_id()
+    }
+
     fn sleep(&self, span: Duration) {
         thread::sleep(span);
     }

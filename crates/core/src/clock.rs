@@ -80,16 +80,26 @@ impl Moment {
     /// The clocks are not read at one instant, and NTP slews them.
     const TOLERANCE: i64 = 500;
 
-    /// How far the wall clock was set back between `earlier` and this. `None` when both clocks
-    /// went back: the machine restarted too, and nothing tells how much time has passed.
-    pub fn setback_since(self, earlier: Self) -> Option<Duration> {
+    /// How far apart two machines that share a cache may be.
+    const SKEW: i64 = 60_000;
+
+    /// How far the wall clock was set back between `earlier` and this. `None` when it was, but
+    /// across a restart, so that nothing tells how much time has passed.
+    pub fn setback_since(
+        self,
+        earlier: Self,
+        is_same_boot: impl FnOnce() -> bool,
+    ) -> Option<Duration> {
         let wall = self.wall.0.saturating_sub(earlier.wall.0);
         let boot = self.boot.saturating_sub(earlier.boot);
-        if wall < -Self::TOLERANCE && boot < 0 {
-            return None;
+        let lost = boot.max(0).saturating_sub(wall);
+        if lost <= Self::TOLERANCE {
+            Some(Duration::ZERO)
+        } else if boot >= 0 && is_same_boot() {
+            Some(Duration::from_millis(lost.unsigned_abs()))
+        } else {
+            (wall > -Self::SKEW).then(|| earlier.wall.since(self.wall))
         }
-        let lost = boot.saturating_sub(wall);
-        Some(Duration::from_millis(if lost > Self::TOLERANCE { lost.unsigned_abs() } else { 0 }))
     }
 }
 
@@ -115,9 +125,14 @@ mod tests {
             boot: boot * 1000,
         };
         let then = at(1000, 100);
-        assert_eq!(at(1060, 160).setback_since(then), Some(Duration::ZERO));
-        assert_eq!(at(1060, 5).setback_since(then), Some(Duration::ZERO), "a restart");
-        assert_eq!(at(1020, 160).setback_since(then), Some(Duration::from_secs(40)));
-        assert_eq!(at(900, 5).setback_since(then), None);
+        assert_eq!(at(1060, 160).setback_since(then, || true), Some(Duration::ZERO));
+        assert_eq!(at(1060, 5).setback_since(then, || true), Some(Duration::ZERO), "a restart");
+        assert_eq!(at(1020, 160).setback_since(then, || true), Some(Duration::from_secs(40)));
+        assert_eq!(
+            at(1060, 9999).setback_since(then, || false),
+            Some(Duration::ZERO),
+            "another machine"
+        );
+        assert_eq!(at(900, 5).setback_since(then, || true), None);
     }
 }

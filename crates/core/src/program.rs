@@ -1,6 +1,6 @@
 //! A command from the config, and what decides whose credential it prints.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::{Error, Hasher, Kind, Result, os, text};
 
@@ -12,7 +12,7 @@ const NOISE: &str = "_ SHLVL PWD OLDPWD PATH PS1 PS2 PS4 PROMPT* RPROMPT HIST* L
     TMUX TMUX_* ZELLIJ* ITERM_* KITTY_* WEZTERM_* ALACRITTY_* GHOSTTY_* KONSOLE_* GNOME_TERMINAL_* VTE_* WT_* VSCODE_* \
     SSH_CLIENT SSH_CONNECTION SSH_TTY XDG_SESSION_* XDG_VTNR SECURITYSESSIONID INVOCATION_ID JOURNAL_STREAM SYSTEMD_EXEC_PID \
     GITHUB_ACTION GITHUB_ACTION_* GITHUB_ENV GITHUB_OUTPUT GITHUB_PATH GITHUB_STATE GITHUB_STEP_SUMMARY \
-    SYSTEM_TASK* TASK_DISPLAYNAME STAGE_NAME \
+    SYSTEM_TASK* TASK_DISPLAYNAME \
     KUBERNETES_EXEC_INFO PLUGIN_CLIENT_CERT PLUGIN_*_PORT PLUGIN_PROTOCOL_VERSIONS PLUGIN_UNIX_SOCKET_* \
     TF_PLUGIN_MAGIC_COOKIE GIT_EXEC_PATH GIT_PREFIX FRESHCRED_*";
 
@@ -21,6 +21,8 @@ pub struct Program {
     /// A bare name to look up in `PATH`, or an absolute path.
     pub name: PathBuf,
     pub arguments: Vec<String>,
+    /// Where it runs: the config's folder, or with `None` the caller's.
+    pub folder: Option<PathBuf>,
     pub vary: Vary,
 }
 
@@ -51,6 +53,13 @@ impl Program {
     pub fn identify(&self, key: &mut Hasher) -> Result<()> {
         key.add(self.locate()?.as_os_str().as_encoded_bytes());
         self.arguments.iter().for_each(|argument| key.add(argument));
+
+        let names_a_file =
+            |argument: &String| Path::new(argument).is_relative() && Path::new(argument).is_file();
+        let current = || self.arguments.iter().any(names_a_file).then(std::env::current_dir)?.ok();
+        key.add(
+            self.folder.clone().or_else(current).unwrap_or_default().as_os_str().as_encoded_bytes(),
+        );
 
         let mut variables: Vec<_> =
             os::vars().filter(|(name, _)| self.vary.counts(&name.to_string_lossy())).collect();

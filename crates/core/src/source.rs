@@ -69,6 +69,13 @@ pub enum Storing {
     Choice,
 }
 
+impl Storing {
+    /// Whether it is somebody's own login, which lives in the default scope whatever the caller's is.
+    pub fn is_borrowed(&self) -> bool {
+        matches!(self, Self::Personal | Self::Deposited(_))
+    }
+}
+
 /// A credential as it comes from its issuer.
 #[derive(Debug)]
 pub struct Grant {
@@ -78,6 +85,8 @@ pub struct Grant {
     pub handle: Fields,
     pub renewable: bool,
     pub checkable: bool,
+    /// Made for this request, so its life is all that the issuer grants.
+    pub is_new: bool,
     /// Who a login turned out to be. Children obtained as somebody else are not served.
     pub subject: Option<String>,
     /// The subject in words that a person knows.
@@ -95,6 +104,7 @@ impl Grant {
             handle: Fields::default(),
             renewable: false,
             checkable: false,
+            is_new: true,
             subject: None,
             display_name: None,
             dies_with: None,

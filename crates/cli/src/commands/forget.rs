@@ -24,11 +24,13 @@ impl Forget {
         let inputs = Inputs::load(common)?;
         let app = inputs.open(Interactive::Never)?;
         let shelves = self.names.iter().map(|name| app.shelf(name)).collect::<Result<Vec<_>>>()?;
-        shelves
+        self.names
             .iter()
-            .map(|shelf| Some(shelf.as_str()))
-            .chain(self.all.then_some(None))
-            .try_for_each(|name| app.engine.forget(name))?;
+            .zip(&shelves)
+            .try_for_each(|(name, shelf)| app.home_of(name).forget(Some(shelf)))?;
+        if self.all {
+            app.engine.forget(None)?;
+        }
         Ok(Reply::default())
     }
 }

@@ -4,7 +4,7 @@ use freshcred_core::engine::{Context, Remainder, Remains};
 use freshcred_core::{Result, duration, log};
 
 use crate::app::{App, Inputs};
-use crate::options::{Common, Interactive};
+use crate::options::Common;
 use crate::outcome::Reply;
 
 /// Revoke credentials at their issuers, children first, and forget them
@@ -38,18 +38,17 @@ pub(crate) struct Prune {}
 
 impl Revoke {
     pub(crate) fn run(self, common: Common) -> Result<Reply> {
-        let inputs = Inputs::load_for_cleanup(common)?;
-        let app = inputs.open(Interactive::Never)?;
-        let names = self.names.iter().map(|name| app.shelf(name)).collect::<Result<Vec<_>>>()?;
-        Ok(report(&app, &app.engine.revoke(&names, self.force, &revoker(&app))))
+        Inputs::open_leniently(common, |app| {
+            let names =
+                self.names.iter().map(|name| app.shelf(name)).collect::<Result<Vec<_>>>()?;
+            Ok(report(app, &app.engine.revoke(&names, self.force, &revoker(app))))
+        })
     }
 }
 
 impl Prune {
     pub(crate) fn run(self, common: Common) -> Result<Reply> {
-        let inputs = Inputs::load_for_cleanup(common)?;
-        let app = inputs.open(Interactive::Never)?;
-        Ok(report(&app, &app.engine.prune(&revoker(&app))))
+        Inputs::open_leniently(common, |app| Ok(report(app, &app.engine.prune(&revoker(app)))))
     }
 }
 

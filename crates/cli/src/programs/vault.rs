@@ -12,7 +12,7 @@ use serde_json::json;
 
 use crate::app::{self, App, Inputs};
 use crate::helpers::Helpers;
-use crate::options::{Common, Interactive, Serving};
+use crate::options::{Common, Serving};
 use crate::outcome::{Program, Reply};
 
 /// Vault's token helper: one token for each VAULT_ADDR and VAULT_NAMESPACE
@@ -52,13 +52,11 @@ impl Program for Vault {
     fn run(self) -> Result<Reply> {
         let run = || {
             let location = Location::from_env()?;
-            let inputs = Inputs::load(self.common)?;
-            let app = inputs.open(Interactive::Never)?;
-            match self.verb {
-                Verb::Get => get(&app, &location, self.serving.demand()),
-                Verb::Store => store(&app),
-                Verb::Erase => erase(&app),
-            }
+            Inputs::open_leniently(self.common, |app| match self.verb {
+                Verb::Get => get(app, &location, self.serving.demand()),
+                Verb::Store => store(app),
+                Verb::Erase => erase(app),
+            })
         };
         match (self.verb, run()) {
             (Verb::Get | Verb::Erase, Err(error))

@@ -17,6 +17,8 @@ pub struct Entry {
     pub name: String,
     pub source: String,
     pub written: Moment,
+    /// Which start of which machine `written.boot` counts from.
+    pub boot_id: String,
     pub held: Option<Held>,
     /// Replaced credentials that have not expired, for the leases that depend on them.
     pub retired: Vec<Retired>,
@@ -115,9 +117,13 @@ pub struct Record {
 impl Entry {
     /// Moves every time by as much as the wall clock was set back since the entry was written,
     /// so that all other code can simply compare with the wall clock.
-    pub(super) fn rebased(mut self, now: Moment) -> Self {
+    pub(crate) fn rebased(mut self, now: Moment, boot_id: impl FnOnce() -> String) -> Self {
         const LONG_AGO: Duration = Duration::from_secs(200 * 365 * 86_400);
-        let setback = now.setback_since(self.written).unwrap_or(LONG_AGO);
+        if self.written == Moment::default() {
+            return self;
+        }
+        let setback =
+            now.setback_since(self.written, || boot_id() == self.boot_id).unwrap_or(LONG_AGO);
         if setback.is_zero() {
             return self;
         }

@@ -16,7 +16,7 @@ use zeroize::Zeroizing;
 pub use self::disk::Disk;
 pub use self::entry::{Entry, Failure, Held, Link, Record, Retired};
 pub use self::slot::{Files, Scope, Slot};
-use crate::{Digest, Moment};
+use crate::Digest;
 
 /// Files and locks, by paths that are relative and separated by `/`.
 pub trait Storage: Send + Sync {
@@ -57,9 +57,9 @@ impl Cache {
     }
 
     /// A missing, damaged or misplaced entry is an empty one.
-    pub fn entry(&self, slot: &Slot, now: Moment) -> Entry {
+    pub(crate) fn entry(&self, slot: &Slot) -> Entry {
         match self.load::<Entry>(&slot.entry()) {
-            Some(entry) if entry.slot == *slot => entry.rebased(now),
+            Some(entry) if entry.slot == *slot => entry,
             _ => Entry { slot: slot.clone(), ..Entry::default() },
         }
     }

@@ -190,6 +190,13 @@ impl Item<'_> {
                 .expected("a list of words, such as [\"pass\", \"show\", \"x\"]")
                 .hint("no shell is used"));
         };
+        let folder = self
+            .catalog
+            .document
+            .path
+            .parent()
+            .filter(|folder| folder.is_absolute())
+            .map(PathBuf::from);
         let text = first.str()?;
         let name = if text.contains(std::path::is_separator) || text.contains("${env:") {
             first.path()?
@@ -199,6 +206,7 @@ impl Item<'_> {
         Ok(Program {
             name,
             arguments: arguments.iter().map(Self::text).collect::<Result<_>>()?,
+            folder,
             vary: Vary::default(),
         })
     }

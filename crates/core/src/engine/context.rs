@@ -72,10 +72,15 @@ impl<'a> Context<'a> {
 
     /// A parent that the result may die with, and so must last as long, if it can.
     pub fn lasting_credential(&mut self, definition: &Arc<Definition>) -> Result<Served> {
-        self.resolve(
-            definition,
-            Demand { force: self.demand.force.min(Force::Retry), verify: false, ..self.demand },
-        )
+        let demand =
+            Demand { force: self.demand.force.min(Force::Retry), verify: false, ..self.demand };
+        match self.resolve(definition, demand) {
+            // The result may outlive it. If not, the caller finds that it is too short.
+            Err(_) if !demand.min_ttl.is_zero() => {
+                self.resolve(definition, Demand { min_ttl: Duration::ZERO, ..demand })
+            }
+            resolved => resolved,
+        }
     }
 
     pub fn value(&mut self, value: &Value) -> Result<Secret> {

@@ -6,12 +6,15 @@ use std::time::Duration;
 use super::locking::Locked;
 use super::standing::Want;
 use super::{Context, Demand, Engine, Request};
-use crate::cache::{Entry, Files, Scope, Slot};
+use crate::cache::{Entry, Files, Record, Scope, Slot};
 use crate::policy::Policy;
 use crate::{Definition, Error, Fields, Grant, Result, Timestamp};
 
 /// How long an unused entry stays for the sake of a refresh token, or of an earlier subject's children.
 const LONG_KEEP: Duration = Duration::from_secs(400 * 86_400);
+
+/// How long a record outlasts its known expiry, unless pruned: the holder may have renewed the credential.
+const RENEWAL_GRACE: Duration = Duration::from_secs(86_400);
 
 /// One entry, as `status` shows it.
 pub struct Report {
@@ -25,11 +28,8 @@ impl Engine {
     /// Every entry stored under a name, or under any. Takes no lock and uses no network.
     pub fn reports(&self, name: Option<&str>, policy: impl Fn(&str) -> Policy) -> Vec<Report> {
         let request = Request::new(self);
-        let entries = self
-            .cache
-            .slots(&self.scope, name)
-            .into_iter()
-            .map(|files| self.cache.entry(&files.slot, self.host.now()));
+        let entries =
+            self.cache.slots(&self.scope, name).into_iter().map(|files| self.entry(&files.slot));
         let report = |entry: Entry| {
             let standing =
                 entry.held.as_ref().and_then(|held| request.standing(held, &policy(&entry.name)));
@@ -63,7 +63,7 @@ impl Engine {
 
     /// Whether something was deposited under a name and may still be valid. One read, no more.
     pub fn has_deposit(&self, name: &str) -> bool {
-        let held = self.cache.entry(&Slot::of_deposit(name), self.host.now()).held;
+        let held = self.entry(&Slot::of_deposit(name)).held;
         held.is_some_and(|held| held.expires_at.is_none_or(|expiry| expiry > self.now()))
     }
 
@@ -101,11 +101,11 @@ impl Request {
                 .into_iter()
                 .partition(|files| files.slot == locked.entry.slot);
         for files in &own {
-            self.tidy_files(files);
+            self.tidy_files(files, RENEWAL_GRACE);
         }
         let start = self.engine.host.random() as usize % others.len().max(1);
         for files in others.iter().cycle().skip(start).take(others.len().min(8)) {
-            self.tidy(files);
+            self.tidy(files, RENEWAL_GRACE);
         }
     }
 
@@ -113,7 +113,7 @@ impl Request {
     pub(super) fn clear(&self, scope: &Scope, is_over: bool) {
         let cache = &self.engine.cache;
         for files in cache.slots(scope, None) {
-            if !self.tidy(&files) && is_over {
+            if !self.tidy(&files, Duration::ZERO) && is_over {
                 self.try_lock(&files.slot).iter().for_each(|locked| self.discard(locked));
             }
         }
@@ -132,7 +132,7 @@ impl Request {
             .flat_map(|scope| self.engine.cache.slots(scope, None))
         {
             let Some(locked) = self.try_lock(&files.slot) else { continue };
-            self.tidy_files(&files);
+            self.tidy_files(&files, Duration::ZERO);
             if self.engine.cache.storage().read(&files.slot.entry()).is_none() {
                 self.discard(&locked);
             }
@@ -140,7 +140,7 @@ impl Request {
     }
 
     /// Removes what has expired in a slot that nobody is using. Returns whether all of it had.
-    pub(super) fn tidy(&self, files: &Files) -> bool {
+    fn tidy(&self, files: &Files, grace: Duration) -> bool {
         let is_spent = |entry: &Entry| {
             let now = self.now();
             let mut ends = entry
@@ -155,7 +155,7 @@ impl Request {
                 && (!is_precious || entry.written.wall + LONG_KEEP <= now)
         };
         let Some(locked) = self.try_lock(&files.slot) else { return false };
-        let is_spent = self.tidy_files(files) && is_spent(&locked.entry);
+        let is_spent = self.tidy_files(files, grace) && is_spent(&locked.entry);
         if is_spent {
             self.discard(&locked);
         }
@@ -163,15 +163,15 @@ impl Request {
     }
 
     /// Returns whether no record is left. The caller holds the slot's lock.
-    fn tidy_files(&self, files: &Files) -> bool {
+    fn tidy_files(&self, files: &Files, grace: Duration) -> bool {
         let cache = &self.engine.cache;
         files.leftovers.iter().for_each(|path| drop(cache.remove(path)));
         // One that cannot be read is left for a release or a key that can.
+        let end = |record: Record| {
+            Some(record.expires_at? + if record.renewable { grace } else { Duration::ZERO })
+        };
         let has_expired = |id: &&_| {
-            cache
-                .record(&files.slot, id)
-                .and_then(|record| record.expires_at)
-                .is_some_and(|end| end <= self.now())
+            cache.record(&files.slot, id).and_then(end).is_some_and(|end| end <= self.now())
         };
         let removed = files
             .records

@@ -100,7 +100,7 @@ impl Request {
             }
             Err(error) => Some(error),
         };
-        let entry = self.engine.cache.entry(slot, self.engine.host.now());
+        let entry = self.engine.entry(slot);
         Some(Locked(Writer { entry, engine: self.engine.clone(), trouble }, self))
     }
 
@@ -121,7 +121,8 @@ fn holder(excuse: Option<&str>) -> String {
 impl Writer {
     /// Returns whether other processes will see it.
     pub(super) fn save(&mut self) -> bool {
-        self.entry.written = self.engine.host.now();
+        (self.entry.written, self.entry.boot_id) =
+            (self.engine.host.now(), self.engine.host.boot_id());
         // A lost entry is only a miss, unless it keeps something that cannot be had again.
         let saved = self.engine.cache.save(
             &self.entry.slot.entry(),

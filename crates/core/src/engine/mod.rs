@@ -36,6 +36,8 @@ use crate::{Definition, Digest, Error, Fields, Moment, Result, Secret, Timestamp
 /// The process's surroundings.
 pub trait Host: Send + Sync {
     fn now(&self) -> Moment;
+    /// Tells this start of this machine from any other.
+    fn boot_id(&self) -> String;
     fn sleep(&self, span: Duration);
     fn random(&self) -> u64;
     fn var(&self, name: &str) -> Option<String>;
@@ -172,6 +174,10 @@ impl Engine {
         self.host.now().wall
     }
 
+    fn entry(&self, slot: &Slot) -> Entry {
+        self.cache.entry(slot).rebased(self.host.now(), || self.host.boot_id())
+    }
+
     pub fn timeout(&self) -> Duration {
         self.timeout.unwrap_or(Self::DEFAULT_TIMEOUT)
     }
@@ -202,7 +208,7 @@ impl Request {
 
     /// Reads an entry with no lock.
     fn read(&self, slot: &Slot) -> Rc<Entry> {
-        let load = || Rc::new(self.engine.cache.entry(slot, self.engine.host.now()));
+        let load = || Rc::new(self.engine.entry(slot));
         match self.snapshot.borrow_mut().as_mut() {
             Some(snapshot) => Rc::clone(snapshot.entry(slot.clone()).or_insert_with(load)),
             None => load(),

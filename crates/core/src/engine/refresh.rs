@@ -31,7 +31,7 @@ impl Request {
     pub(super) fn obtain_unqueued(&self, want: &Want) -> Result<Served> {
         let granted = self.obtain(want, None);
         match granted {
-            Ok((grant, ancestors)) if grant.life == Life::Once => {
+            Ok((grant, ancestors)) if grant.life == Life::Once && self.read(&want.identity.slot).failure.is_none() => {
                 Ok(self.unstored(want, grant, ancestors))
             }
             _ => {
@@ -114,7 +114,10 @@ impl Request {
         let is_own_end = self
             .standing(&held, &want.definition.policy)
             .is_some_and(|standing| !standing.is_stranded);
-        let renews = held.renewable && is_own_end && (step != Step::Check || want.demand.verify);
+        let renews = held.renewable
+            && held.expires_at.is_some()
+            && is_own_end
+            && (step != Step::Check || want.demand.verify);
         if !renews && step != Step::Check {
             return Ok(false);
         }
@@ -130,7 +133,7 @@ impl Request {
                 locked.save();
                 return Err(setback);
             }
-            Err(setback) if setback.error.kind == Kind::Unavailable || !setback.binding => {
+            Err(setback) if setback.error.kind != Kind::Refused || !setback.binding => {
                 return Err(setback);
             }
             // It may not ask about itself, which says nothing of whether it works.
@@ -195,6 +198,7 @@ impl Request {
         };
         if expiry.is_some_and(|new| held.expires_at.is_none_or(|old| differs(old, new))) {
             (held.issued_at, held.expires_at, held.last) = (self.now(), expiry, false);
+            held.term = held.term.max(expiry.unwrap_or_default().since(self.now()));
         }
         Ok(())
     }
@@ -224,11 +228,14 @@ impl Request {
             return Ok(Some(self.unstored(want, grant, ancestors)));
         }
         let (subject, revocation) = (grant.subject.clone(), grant.revocation.clone());
-        let held = Held {
+        let mut held = Held {
             jitter: self.engine.host.random() as u16,
             inputs: want.identity.inputs.clone(),
             ..self.hold(grant, ancestors)
         };
+        if !held.renewable && held.term <= want.demand.min_ttl {
+            held.ceiling = Some(held.term);
+        }
         if let Some(revocation) = revocation {
             locked.save_record(&Record {
                 id: held.id.clone(),
@@ -247,8 +254,7 @@ impl Request {
             entry.held = None;
         }
         entry.retire(self.now());
-        let is_anybody =
-            matches!(want.definition.source.storing(), Storing::Personal | Storing::Deposited(_));
+        let is_anybody = want.definition.source.storing().is_borrowed();
         entry.switches |= is_anybody || (entry.subject.is_some() && entry.subject != subject);
         (entry.subject, entry.held) = (subject, Some(held));
         self.tidy_beside(locked);
@@ -273,6 +279,7 @@ impl Request {
             handle,
             renewable,
             checkable,
+            is_new,
             subject: _,
             display_name,
             dies_with,
@@ -298,7 +305,7 @@ impl Request {
             expires_at,
             unstated: matches!(life, Life::Kept(_)),
             term,
-            ceiling: (!renewable).then_some(term),
+            ceiling: (is_new && !renewable).then_some(term),
             renewable,
             checkable,
             revocable: revocation.is_some(),

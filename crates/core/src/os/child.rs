@@ -25,6 +25,7 @@ pub fn run(run: &Run) -> Result<Secret> {
     let mut command = Command::new(run.program.locate()?);
     command.args(&run.program.arguments).stdout(Stdio::piped());
     command.stdin(if run.interactive { Stdio::inherit() } else { Stdio::null() });
+    run.program.folder.iter().for_each(|folder| _ = command.current_dir(folder));
     for (name, value) in run.env {
         match value {
             Some(value) => command.env(name, value),

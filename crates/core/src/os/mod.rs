@@ -93,6 +93,11 @@ pub fn now() -> Moment {
     Moment { wall: Timestamp::default() + wall, boot: boot_millis() }
 }
 
+/// Empty where the system has none.
+pub fn boot_id() -> String {
+    std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned()
+}
+
 pub fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
     SystemRandom::new().fill(&mut bytes).expect("the kernel always has random bytes");

@@ -91,6 +91,7 @@ impl Source for Command {
         let life = expiry.map(Life::Until).or(self.cache_for.map(Life::Kept)).unwrap_or(Life::Once);
         let subject = Claims::of(fields.expose(Fields::TOKEN))
             .and_then(|claims| claims.text("sub").map(str::to_owned));
-        Ok(Grant { subject, ..Grant::new(fields, life) })
+        // Many plugins have a cache of their own.
+        Ok(Grant { subject, is_new: false, ..Grant::new(fields, life) })
     }
 }

@@ -207,8 +207,11 @@ impl Source for Login {
                     Value::Credential { definition, .. } => super::client::blame(&definition.name, error),
                     _ => error,
                 })?;
-                // Its owner renews it. The key already says who it is, or `rotates` says that it does not matter.
-                return Ok(Grant { renewable: false, subject: None, ..grant });
+                // The key says whose a variable's or a file's token is, unless `rotates` says that it
+                // does not matter. What a command prints can change under one key.
+                let is_opaque = matches!(value, Value::Command { rotates: false, .. } | Value::Credential { .. } | Value::Template(_));
+                let subject = grant.subject.clone().filter(|_| is_opaque);
+                return Ok(Grant { renewable: false, is_new: false, subject, ..grant });
             }
             Method::Stored => {
                 let error = Error::new(Kind::LoginNeeded, format!("no live token is stored for {}", self.location()?));

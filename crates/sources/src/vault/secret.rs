@@ -131,13 +131,24 @@ impl Source for VaultSecret {
             let dies_with = Some(session.login.clone()).filter(|_| !reply.flag("/auth/orphan"));
             return Ok(Grant { dies_with, ..token::minted(&session.client, &reply)? });
         }
-        let fields = self.fields(&reply)?;
+        let mut fields = self.fields(&reply)?;
         let jwt_expiry = Claims::of(fields.expose(Fields::TOKEN))
             .and_then(|claims| claims.expires_at())
             .map(|end| reply.local(end));
         if let Some(grant) = session.leased(&reply, &fields, jwt_expiry) {
             return Ok(grant);
         }
+        let jwt_expiry = match jwt_expiry.filter(|end| *end <= cx.now()) {
+            None => jwt_expiry,
+            // The other fields are still of use.
+            Some(end) => match fields.remove(Fields::TOKEN) {
+                Some(token) if fields.iter().any(|(_, other)| *other != token) => None,
+                _ => {
+                    return Err(Error::other(format!("the JWT at {} expired at {end}", self.path))
+                        .hint("replace it in Vault"));
+                }
+            },
+        };
         // Identity tokens and GCP access tokens are minted with no lease. Anything else may be
         // changed in Vault at any time.
         let identity_ttl = reply

@@ -53,10 +53,17 @@ pub(super) fn describe(client: &Client, token: &Secret) -> Result<Grant> {
     })
 }
 
-/// A token of which the server says nothing: it is served until the server calls it invalid.
+/// A token of which the server says nothing: it is served until the server calls it invalid, and
+/// taken for renewable until the server says otherwise.
 pub(super) fn unknown(token: &Secret) -> Grant {
     let subject = Some(Digest::of(&[token.expose()]).to_string());
-    Grant { checkable: true, subject, ..Grant::new(Fields::token(token.clone()), Life::Forever) }
+    Grant {
+        checkable: true,
+        renewable: true,
+        is_new: false,
+        subject,
+        ..Grant::new(Fields::token(token.clone()), Life::Forever)
+    }
 }
 
 pub(super) fn check(client: &Client, token: &Secret) -> Result<Option<Timestamp>> {

@@ -91,7 +91,7 @@ fn rows(app: &App, names: &[String]) -> Result<Vec<Row>> {
     for name in named {
         let (shelf, definition) = (app.shelf(name)?, app.catalog.credential(name).ok());
         let mut found: Vec<Row> = app
-            .engine
+            .home_of(name)
             .reports(Some(&shelf), policy)
             .into_iter()
             .map(|report| Row::of(report, app.engine.now()))
