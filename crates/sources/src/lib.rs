@@ -6,7 +6,10 @@ pub mod vault;
 
 mod command;
 mod fixed;
+mod github;
+mod google;
 mod jwt;
+mod oauth;
 mod signing;
 
 use freshcred_core::config::SourceKind;
@@ -19,4 +22,6 @@ pub const KINDS: &[SourceKind] = &[
     vault::login::KIND,
     vault::secret::KIND,
     vault::pki::KIND,
+    google::KIND,
+    github::KIND,
 ];

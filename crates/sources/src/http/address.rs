@@ -60,6 +60,14 @@ impl fmt::Display for Address {
     }
 }
 
+/// A whole URL that an issuer or its tools wrote. Unlike an [`Address`], it may have a query.
+pub fn endpoint(what: &str, text: &str) -> Result<Url> {
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or_else(|| {
+        Error::config(format!("{what} is not an http or https URL")).hint("check what sets it")
+    })
+}
+
 /// Text as one segment of a path.
 pub fn segment(text: &str) -> String {
     // URL parsers resolve `..` even when it is escaped once.

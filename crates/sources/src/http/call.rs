@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
 use freshcred_core::{Error, Fields, Kind, Result, SIZE_LIMIT, Secret, Timestamp, text};
 use reqwest::Method;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
-use url::Url;
+use url::{Url, form_urlencoded};
 
 pub struct Call {
     pub(super) method: Method,
@@ -46,6 +48,25 @@ impl Call {
     pub fn post(url: Url, body: &Value) -> Self {
         Self { method: Method::POST, body: Some(body.to_string().into()), ..Self::get(url) }
             .header("content-type", "application/json")
+    }
+
+    /// A POST of URL-encoded fields. Empty ones are left out, as OAuth reads them (RFC 6749, 3.2).
+    pub fn form(url: Url, fields: &[(&str, &str)]) -> Self {
+        let given = fields.iter().filter(|(_, value)| !value.is_empty());
+        let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish();
+        Self { method: Method::POST, body: Some(body.into()), ..Self::get(url) }
+            .header("content-type", "application/x-www-form-urlencoded")
+    }
+
+    #[must_use]
+    pub fn bearer(self, token: &Secret) -> Self {
+        self.header("authorization", format!("Bearer {}", token.expose()))
+    }
+
+    #[must_use]
+    pub fn basic(self, user: &str, password: &Secret) -> Self {
+        let pair = STANDARD.encode(format!("{user}:{}", password.expose()));
+        self.header("authorization", format!("Basic {pair}"))
     }
 
     #[must_use]

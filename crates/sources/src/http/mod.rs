@@ -16,7 +16,7 @@ use reqwest::blocking::Client;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
-pub use self::address::{Address, segment, segments};
+pub use self::address::{Address, endpoint, segment, segments};
 pub use self::call::{Call, Reply};
 pub use self::settings::{KEYS, Route, Transport};
 
@@ -94,7 +94,10 @@ impl Http {
     pub fn foreign(&self, reply: &Reply) -> Error {
         let error = reply.error("the reply is not the issuer's own");
         match (&self.gateway_credential, reply.status) {
-            (Some(name), 401) => Error { parent: Some(name.clone()), ..error.kind(Kind::Rejected) },
+            (Some(name), 401) => {
+                let hint = format!("a gateway rejects `{name}`: check its audience, and `headers`");
+                Error { parent: Some(name.clone()), ..error.kind(Kind::Rejected).hint(hint) }
+            }
             _ if error.kind == Kind::Unavailable => error,
             _ => error
                 .kind(Kind::Other)

@@ -1,0 +1,157 @@
+//! Workload identity federation: another issuer's token, exchanged for Google's (RFC 8693).
+
+use std::path::PathBuf;
+
+use freshcred_core::config::Item;
+use freshcred_core::jwt::Claims;
+use freshcred_core::{Error, Fields, Hasher, Result, Secret, Value, os};
+use serde_json::json;
+use url::Url;
+
+use super::principal::{CLOUD_PLATFORM, Session};
+use crate::http::{self, Call, Transport};
+use crate::oauth::{self, Token};
+
+const STS_URL: &str = "https://sts.googleapis.com/v1/token";
+
+#[derive(Clone)]
+pub(super) struct Federation {
+    /// The provider's full name.
+    pub(super) audience: String,
+    pub(super) subject: Subject,
+    pub(super) subject_type: String,
+    pub(super) token_url: Option<String>,
+    pub(super) user_project: Option<String>,
+    pub(super) client: Option<(String, Secret)>,
+}
+
+/// Where the token to exchange is. With a `field`, it is inside a JSON object.
+#[derive(Clone)]
+pub(super) enum Subject {
+    Value(Value),
+    File(SubjectFile),
+    Url { url: Url, headers: Fields, field: Option<String> },
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct SubjectFile {
+    pub(super) path: PathBuf,
+    pub(super) field: Option<String>,
+}
+
+impl Federation {
+    /// Takes the provider's name as gcloud prints it, or as a JWT's audience spells it.
+    pub(super) fn read(provider: &Item, subject: Value) -> Result<Self> {
+        let name = provider.str()?.trim_start_matches("https:");
+        let name = name.trim_start_matches("//iam.googleapis.com/");
+        if !(name.starts_with("projects/") && name.contains("/providers/")) {
+            return Err(provider.expected("a provider's full name").hint(
+                "write projects/NUMBER/locations/global/workloadIdentityPools/POOL/providers/NAME",
+            ));
+        }
+        Ok(Self {
+            audience: format!("//iam.googleapis.com/{name}"),
+            subject: Subject::Value(subject),
+            subject_type: "urn:ietf:params:oauth:token-type:jwt".into(),
+            token_url: None,
+            user_project: None,
+            client: None,
+        })
+    }
+
+    pub(super) fn subject_file(&self) -> Option<&SubjectFile> {
+        match &self.subject {
+            Subject::File(file) => Some(file),
+            _ => None,
+        }
+    }
+
+    pub(super) fn access_token(&self, session: &mut Session, scope: &str) -> Result<Token> {
+        let url = match &session.endpoints.sts {
+            Some(base) => base.join("/v1/token"),
+            None => http::endpoint("`token_url`", self.token_url.as_deref().unwrap_or(STS_URL))?,
+        };
+        let subject = self.subject.token(session)?;
+        session.cx.conceal(&subject);
+        // A client names its own project.
+        let project = self.user_project.as_ref().filter(|_| self.client.is_none());
+        let options = project.map(|project| json!({ "userProject": project }).to_string());
+        let form = [
+            ("grant_type", oauth::TOKEN_EXCHANGE),
+            ("audience", &self.audience),
+            ("scope", if scope.is_empty() { CLOUD_PLATFORM } else { scope }),
+            ("requested_token_type", "urn:ietf:params:oauth:token-type:access_token"),
+            ("subject_token", subject.expose()),
+            ("subject_token_type", &self.subject_type),
+            ("options", &options.unwrap_or_default()),
+        ];
+        let mut call = Call::form(url, &form);
+        if let Some((id, secret)) = &self.client {
+            session.cx.conceal(secret);
+            call = call.basic(id, secret);
+        }
+        let hint = "check the subject token's issuer, audience and expiry against the provider";
+        Token::access(&oauth::request(&session.http, &call, hint)?)
+    }
+}
+
+impl Subject {
+    fn token(&self, session: &mut Session) -> Result<Secret> {
+        match self {
+            Self::Value(value) => session.cx.token(value),
+            Self::File(file) => {
+                let content = session.cx.token(&file.input())?;
+                file.token_in(content.expose())
+            }
+            Self::Url { url, headers, field } => {
+                let mut call = Call::get(url.clone());
+                for (name, value) in headers.iter() {
+                    session.cx.conceal(value);
+                    call = call.header(name, value.clone());
+                }
+                // This server is not Google, for which the config's headers are meant.
+                let transport = Transport { headers: Vec::new(), ..session.transport.clone() };
+                let reply = transport.open(session.cx)?.send(&call)?;
+                if !reply.is_success() {
+                    let hint = "check `credential_source` in the credentials file";
+                    return Err(oauth::failure(&reply, "no subject token", hint));
+                }
+                let token = field
+                    .as_ref()
+                    .map_or(Some(reply.text.expose()), |field| reply.json[field].as_str());
+                require(token, &format!("the reply of {}", reply.origin))
+            }
+        }
+    }
+}
+
+impl SubjectFile {
+    /// The engine counts a bare JWT by its claims. One inside JSON is left to [`Self::identify`].
+    pub(super) fn input(&self) -> Value {
+        Value::File { path: self.path.clone(), rotates: self.field.is_some() }
+    }
+
+    pub(super) fn identify(&self, key: &mut Hasher) -> Result<()> {
+        if self.field.is_some()
+            && let Some(content) = os::read_text(&self.path)?
+        {
+            let token = self.token_in(&content)?;
+            let claims = Claims::of(token.expose()).map(Claims::identity);
+            key.add(claims.as_deref().unwrap_or(token.expose()));
+        }
+        Ok(())
+    }
+
+    fn token_in(&self, content: &str) -> Result<Secret> {
+        let Some(field) = &self.field else { return Ok(content.into()) };
+        let json: serde_json::Value = serde_json::from_str(content).unwrap_or_default();
+        require(json[field].as_str(), &self.path.display().to_string())
+    }
+}
+
+fn require(token: Option<&str>, place: &str) -> Result<Secret> {
+    token.map(str::trim).filter(|token| !token.is_empty()).map(Secret::from).ok_or_else(|| {
+        Error::config(format!("{place} holds no subject token"))
+            .hint("check `credential_source.format` in the credentials file")
+    })
+}

@@ -1,0 +1,136 @@
+//! Reads a credentials file. No error quotes its values: they are secrets.
+
+use std::time::Duration;
+
+use freshcred_core::{Error, Fields, Result, Secret};
+use serde_json::Value;
+
+use super::federation::{Federation, Subject, SubjectFile};
+use super::iam::Target;
+use super::key::AccountKey;
+use super::principal::Principal;
+use super::user::User;
+use crate::http;
+
+const TYPES: &str =
+    "service_account, authorized_user, impersonated_service_account or external_account";
+
+pub(super) fn parse(text: &str) -> Result<Principal> {
+    let json = serde_json::from_str(text)
+        .map_err(|error| malformed(format!("it is not JSON (line {})", error.line())))?;
+    Object(&json).principal()
+}
+
+#[derive(Clone, Copy)]
+struct Object<'a>(&'a Value);
+
+impl<'a> Object<'a> {
+    fn principal(self) -> Result<Principal> {
+        Ok(match self.require("type")? {
+            "service_account" => Principal::Key(AccountKey {
+                email: self.require("client_email")?.into(),
+                private_key: self.require("private_key")?.into(),
+                key_id: self.text("private_key_id"),
+                token_uri: self.text("token_uri"),
+            }),
+            "authorized_user" => Principal::User(User {
+                client_id: self.require("client_id")?.into(),
+                client_secret: self.require("client_secret")?.into(),
+                refresh_token: self.require("refresh_token")?.into(),
+                quota_project: self.text("quota_project_id"),
+                token_uri: self.text("token_uri"),
+            }),
+            "impersonated_service_account" => {
+                let caller = self.at("source_credentials").principal();
+                let caller = caller.map_err(|error| error.context("`source_credentials`"))?;
+                caller.acting_as(Some(self.target()?))
+            }
+            "external_account" => {
+                let target = self.text("service_account_impersonation_url").map(|_| self.target());
+                Principal::Federated(self.federation()?).acting_as(target.transpose()?)
+            }
+            _ => {
+                return Err(unsupported(
+                    "its `type` is not supported",
+                    &format!("a file of type {TYPES}"),
+                ));
+            }
+        })
+    }
+
+    fn target(self) -> Result<Target> {
+        let lifetime =
+            self.at("service_account_impersonation").0["token_lifetime_seconds"].as_u64();
+        Ok(Target {
+            delegates: self.texts("delegates"),
+            scopes: self.texts("scopes"),
+            lifetime: lifetime.map(Duration::from_secs),
+            ..Target::from_url(self.require("service_account_impersonation_url")?)?
+        })
+    }
+
+    fn federation(self) -> Result<Federation> {
+        let client_secret = Secret::from(self.text("client_secret").unwrap_or_default());
+        Ok(Federation {
+            audience: self.require("audience")?.into(),
+            subject_type: self.require("subject_token_type")?.into(),
+            subject: self.at("credential_source").subject()?,
+            token_url: self.text("token_url"),
+            user_project: self.text("workforce_pool_user_project"),
+            client: self.text("client_id").map(|id| (id, client_secret)),
+        })
+    }
+
+    fn subject(self) -> Result<Subject> {
+        let format = self.at("format");
+        let field = match format.text("type").as_deref() {
+            None | Some("text") => None,
+            Some("json") => Some(format.require("subject_token_field_name")?.to_owned()),
+            Some(_) => {
+                return Err(malformed("the subject token's `format` is neither text nor json"));
+            }
+        };
+        match (self.text("file"), self.text("url"), self.text("environment_id")) {
+            (Some(path), _, None) => Ok(Subject::File(SubjectFile { path: path.into(), field })),
+            // An AWS source has a `url` too, which gives no token.
+            (None, Some(url), None) => {
+                let headers = self.0["headers"].as_object().into_iter().flatten();
+                let headers = headers.fold(Fields::default(), |all, (name, value)| {
+                    all.with(&name.to_lowercase(), value.as_str().unwrap_or_default())
+                });
+                Ok(Subject::Url { url: http::endpoint("`url`", &url)?, headers, field })
+            }
+            _ => Err(unsupported(
+                "its `credential_source` is not a file or a URL",
+                "`workload_identity_provider` with a `subject_token`",
+            )),
+        }
+    }
+
+    fn at(self, name: &str) -> Self {
+        Self(&self.0[name])
+    }
+
+    fn require(self, name: &str) -> Result<&'a str> {
+        let text = self.0[name].as_str().filter(|text| !text.is_empty());
+        text.ok_or_else(|| malformed(format!("it has no `{name}`")))
+    }
+
+    fn text(self, name: &str) -> Option<String> {
+        self.require(name).ok().map(str::to_owned)
+    }
+
+    fn texts(self, name: &str) -> Vec<String> {
+        let elements = self.0[name].as_array().into_iter().flatten();
+        elements.filter_map(Value::as_str).map(str::to_owned).collect()
+    }
+}
+
+pub(super) fn malformed(cause: impl Into<String>) -> Error {
+    Error::config(cause).hint("use the file as gcloud or the Google Cloud console wrote it")
+}
+
+fn unsupported(cause: &str, instead: &str) -> Error {
+    Error::config(cause)
+        .hint(format!("use {instead}, or run gcloud through `source = \"command\"`"))
+}

@@ -1,0 +1,100 @@
+//! The metadata server of Compute Engine, GKE and Cloud Run.
+
+use freshcred_core::engine::Context;
+use freshcred_core::{Error, Kind, Result};
+
+use crate::http::{Address, Call, Reply, Transport};
+use crate::oauth::{self, Token};
+
+const HOST: &str = "metadata.google.internal";
+const ACCOUNT: &str = "/computeMetadata/v1/instance/service-accounts/default";
+
+#[derive(Clone)]
+pub(super) struct Metadata {
+    pub(super) address: Address,
+}
+
+impl Metadata {
+    pub(super) fn find(var: impl Fn(&str) -> Option<String>) -> Result<Option<Self>> {
+        let is_ruled_out =
+            var("NO_GCE_CHECK").is_some_and(|flag| flag.eq_ignore_ascii_case("true"));
+        let named = var("GCE_METADATA_HOST").or_else(|| var("GCE_METADATA_ROOT"));
+        let Some(host) = named.or_else(|| (!is_ruled_out).then(|| HOST.into())) else {
+            return Ok(None);
+        };
+        let address =
+            Address::parse(&format!("http://{host}")).ok().filter(|_| !host.contains('/'));
+        let address = address.ok_or_else(|| {
+            Error::config("GCE_METADATA_HOST is not a host").hint("write it as HOST[:PORT]")
+        })?;
+        Ok(Some(Self { address }))
+    }
+
+    pub(super) fn access_token(&self, cx: &mut Context, scopes: &[String]) -> Result<Token> {
+        let list = scopes.join(",");
+        let query: &[_] = if list.is_empty() { &[] } else { &[("scopes", list.as_str())] };
+        Token::access(&self.get(cx, "token", query)?)
+    }
+
+    pub(super) fn id_token(&self, cx: &mut Context, audience: &str) -> Result<Token> {
+        // Only the full format has the email that IAP needs and the instance that Vault needs.
+        let reply = self.get(cx, "identity", &[("audience", audience), ("format", "full")])?;
+        Token::jwt(&reply, reply.text.expose())
+    }
+
+    pub(super) fn email(&self, cx: &mut Context) -> Result<String> {
+        Ok(self.get(cx, "email", &[])?.text.expose().trim().to_owned())
+    }
+
+    fn get(&self, cx: &mut Context, what: &str, query: &[(&str, &str)]) -> Result<Reply> {
+        let mut url = self.address.join(&format!("{ACCOUNT}/{what}"));
+        if !query.is_empty() {
+            url.query_pairs_mut().extend_pairs(query);
+        }
+        // A proxy would answer with its own machine's identity. There is no TLS either, so
+        // none of the config's headers go here.
+        let direct =
+            Transport { proxy: Some(String::new()), allow_http: true, ..Transport::default() };
+        let call = Call::get(url).header("metadata-flavor", "Google");
+        let reply = direct.open(cx)?.send(&call).map_err(|error| {
+            error.context("there is no credentials file").hint(
+                "outside Google Cloud, run `gcloud auth application-default login` or set `credentials_file`",
+            )
+        })?;
+        let failure = |said, hint| oauth::failure(&reply, said, hint);
+        match (reply.is_success(), reply.header("metadata-flavor") == Some("Google")) {
+            (true, true) => Ok(reply),
+            (true, false) => {
+                let hint = "check GCE_METADATA_HOST, or set `credentials_file`";
+                Err(failure("it is not Google's metadata server", hint).kind(Kind::Other))
+            }
+            (false, _) => Err(failure(
+                "the metadata server gave nothing",
+                "attach a service account to this machine or workload, and check `scopes`",
+            )),
+        }
+    }
+}
+
+/// Not tested through a program, where a mistake would send a request to the real host.
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn address(vars: &[(&str, &str)]) -> Result<Option<String>> {
+        let var = |name: &str| {
+            vars.iter().find(|(own, _)| *own == name).map(|(_, value)| (*value).into())
+        };
+        Ok(Metadata::find(var)?.map(|found| found.address.to_string()))
+    }
+
+    #[test]
+    fn no_gce_check_rules_out_only_the_default_host() {
+        let no_check = ("NO_GCE_CHECK", "True");
+        assert_eq!(address(&[]), Ok(Some(format!("http://{HOST}"))));
+        assert_eq!(address(&[no_check]), Ok(None));
+        let named = address(&[no_check, ("GCE_METADATA_HOST", "localhost:1")]);
+        assert_eq!(named, Ok(Some("http://localhost:1".into())));
+        assert!(address(&[("GCE_METADATA_HOST", "http://localhost")]).is_err());
+    }
+}

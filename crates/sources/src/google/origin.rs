@@ -1,0 +1,100 @@
+//! Where the credentials are, and how they count in the cache key.
+
+use std::path::PathBuf;
+
+use freshcred_core::config::{Item, Table};
+use freshcred_core::engine::Context;
+use freshcred_core::{Error, Hasher, Kind, Result, Value, os};
+
+use super::federation::{Federation, SubjectFile};
+use super::file;
+use super::metadata::Metadata;
+use super::principal::Principal;
+
+const ADC_FILE: &str = "application_default_credentials.json";
+
+pub(super) enum Origin {
+    /// `subject` is a second input, which an external account's file names.
+    File {
+        path: PathBuf,
+        subject: Option<SubjectFile>,
+    },
+    Provider(Federation),
+    /// An error if there is none to ask, which is no fault of the config.
+    Machine(Result<Metadata>),
+}
+
+impl Origin {
+    pub(super) fn read(table: &Table) -> Result<Self> {
+        if let Some(provider) = table.get("workload_identity_provider") {
+            return Federation::read(&provider, table.require("subject_token")?.value()?)
+                .map(Self::Provider);
+        }
+        let Some(path) = table.optional("credentials_file", Item::path)?.or_else(default_file)
+        else {
+            return Ok(Self::Machine(
+                Metadata::find(os::var).and_then(|found| found.ok_or_else(none_found)),
+            ));
+        };
+        table.implied(Value::file(&path));
+        // A bad file is reported when this credential is used, not when another one is.
+        let text = os::read_text(&path).ok().flatten();
+        let subject =
+            text.and_then(|text| file::parse(&text).ok()).as_ref().and_then(subject_file).cloned();
+        if let Some(subject) = &subject {
+            table.implied(subject.input());
+        }
+        Ok(Self::File { path, subject })
+    }
+
+    pub(super) fn identify(&self, key: &mut Hasher) -> Result<()> {
+        match self {
+            Self::File { subject: Some(subject), .. } => subject.identify(key)?,
+            Self::Machine(metadata) => key.add(metadata.clone()?.address.as_str()),
+            Self::File { .. } | Self::Provider(_) => {}
+        }
+        Ok(())
+    }
+
+    pub(super) fn principal(&self, cx: &mut Context) -> Result<Principal> {
+        match self {
+            Self::File { path, subject } => {
+                let text = cx.value(&Value::file(path))?;
+                let principal =
+                    file::parse(text.expose()).map_err(|error| error.context(path.display()))?;
+                // The token would be stored under a key that does not cover whose it is.
+                if subject_file(&principal) != subject.as_ref() {
+                    let message =
+                        format!("{} has changed its subject token's file", path.display());
+                    return Err(Error::config(message).hint("run the command again"));
+                }
+                Ok(principal)
+            }
+            Self::Provider(federation) => Ok(Principal::Federated(federation.clone())),
+            Self::Machine(metadata) => metadata.clone().map(Principal::Machine),
+        }
+    }
+}
+
+/// As in Google's libraries, a variable that names a missing file does not fall through.
+fn default_file() -> Option<PathBuf> {
+    // With no home the folder is relative, and the current folder must not choose an identity.
+    let is_known = |path: &PathBuf| path.is_absolute() || os::var("CLOUDSDK_CONFIG").is_some();
+    let gcloud =
+        || Some(os::gcloud_folder().join(ADC_FILE)).filter(|path| is_known(path) && path.exists());
+    os::var("GOOGLE_APPLICATION_CREDENTIALS").map(PathBuf::from).or_else(gcloud)
+}
+
+fn subject_file(principal: &Principal) -> Option<&SubjectFile> {
+    match principal {
+        Principal::Federated(federation) => federation.subject_file(),
+        Principal::Impersonated { caller, .. } => subject_file(caller),
+        _ => None,
+    }
+}
+
+fn none_found() -> Error {
+    let message = "there are no Application Default Credentials, and NO_GCE_CHECK rules out the metadata server";
+    Error::new(Kind::Absent, message)
+        .hint("run `gcloud auth application-default login`, or set `credentials_file`")
+}
