@@ -15,7 +15,7 @@ use super::server::{Location, Server};
 use super::token;
 use crate::http::{self, Reply, segments};
 
-const METHODS: &[&str] = &["approle", "jwt", "kubernetes", "cert", "token", "stored"];
+const METHODS: &[&str] = &["approle", "jwt", "kubernetes", "cert", "gcp", "token", "stored"];
 
 const POD_TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
 
@@ -44,7 +44,7 @@ pub(crate) const KIND: SourceKind = SourceKind {
                 Shape::Value,
                 "For approle: a response-wrapping token that holds the secret ID.",
             ),
-            Key::new("jwt", Shape::Value, "For jwt and kubernetes: the token to present."),
+            Key::new("jwt", Shape::Value, "For jwt, kubernetes and gcp: the token to present."),
         ],
         http::KEYS,
     ],
@@ -90,6 +90,11 @@ impl Login {
             "jwt" | "kubernetes" => {
                 Method::Jwt { role: role()?, jwt: table.require("jwt")?.value()? }
             }
+            // Unlike jwt, this method has no default role.
+            "gcp" => Method::Jwt {
+                role: Some(table.require("role")?.text()?),
+                jwt: table.require("jwt")?.value()?,
+            },
             "cert" if server.transport.client_cert.is_none() => {
                 return Err(table
                     .error("the cert method needs a client certificate")
@@ -132,7 +137,7 @@ impl Login {
         let path = format!("{}/login", self.mount);
         let reply = client.send(&path, None, Some(body))?;
         // A mount that does not exist, and a locked account, both look like a denial.
-        let hint = (reply.status == 403)
+        let hint = (reply.status == 403 && reply.json.get("errors").is_some())
             .then_some("check `mount` and `role`, and that the account is not locked");
         client.accept(&path, reply).map_err(|error| Error {
             hint: hint.map(str::to_owned).or(error.hint.clone()),
