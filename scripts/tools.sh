@@ -10,6 +10,11 @@ test_tools=(
   kubectl:kubernetes-client=1.34.3
   terraform:terraform=1.15.5
   tofu:opentofu=1.11.5
+  terraform:terraform-provider-vault=5.9.0
+  openssl:openssl=3.6.5
+  python:python=3.13.16
+  python:google-auth=2.58.1
+  python:requests=2.34.2
 )
 lint_tools=(
   shellcheck:shellcheck=0.11.0

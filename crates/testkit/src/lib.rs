@@ -5,17 +5,21 @@
 //! Helpers panic when they fail, since their caller is always a test.
 #![cfg(unix)]
 
+pub mod github;
+pub mod google;
 pub mod http;
 pub mod jwt;
 pub mod lab;
 pub mod programs;
 
 mod pki;
+mod rsa;
 mod run;
 mod sandbox;
 mod wait;
 
 pub use pki::{Ca, Identity};
+pub use rsa::RsaKey;
 pub use run::{Cmd, Outcome, Running};
 pub use sandbox::{Sandbox, Script};
 pub use wait::{PATIENCE, eventually, poll, unix_now};

@@ -1,0 +1,57 @@
+//! RS256, which is all that Google and GitHub sign with.
+
+use std::process::Command;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
+use ring::rand::SystemRandom;
+use ring::signature::{
+    RSA_PKCS1_2048_8192_SHA256, RSA_PKCS1_SHA256, RsaKeyPair, UnparsedPublicKey,
+};
+use serde_json::{Value, json};
+
+pub struct RsaKey {
+    pub id: String,
+    pair: rcgen::KeyPair,
+}
+
+impl RsaKey {
+    /// Runs openssl, since ring cannot make RSA keys.
+    pub fn generate(id: &str) -> Self {
+        let arguments = ["genpkey", "-algorithm", "RSA", "-pkeyopt", "rsa_keygen_bits:2048"];
+        let output = Command::new("openssl").args(arguments).output().expect("openssl on PATH");
+        let pair = rcgen::KeyPair::from_pem(&String::from_utf8_lossy(&output.stdout));
+        Self { id: id.to_owned(), pair: pair.expect("an RSA key") }
+    }
+
+    pub fn public_key_pem(&self) -> String {
+        self.pair.public_key_pem()
+    }
+
+    pub fn private_key_pem(&self) -> String {
+        self.pair.serialize_pem()
+    }
+
+    pub fn sign(&self, claims: &Value) -> String {
+        let header = json!({ "alg": "RS256", "typ": "JWT", "kid": self.id });
+        let message = [&header, claims].map(|part| BASE64.encode(part.to_string())).join(".");
+        let key = RsaKeyPair::from_pkcs8(self.pair.serialized_der()).expect("an RSA key");
+        let mut signature = vec![0; key.public().modulus_len()];
+        key.sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), message.as_bytes(), &mut signature)
+            .expect("a signature");
+        format!("{message}.{}", BASE64.encode(signature))
+    }
+
+    /// The claims of a token that names this key, was signed by it, and is unexpired at `now`.
+    pub fn verify(&self, token: &str, now: i64) -> Option<Value> {
+        let (message, signature) = token.rsplit_once('.')?;
+        UnparsedPublicKey::new(&RSA_PKCS1_2048_8192_SHA256, self.pair.public_key_raw())
+            .verify(message.as_bytes(), &BASE64.decode(signature).ok()?)
+            .ok()?;
+        let decode = |part| serde_json::from_slice::<Value>(&BASE64.decode(part).ok()?).ok();
+        let (header, claims) = message.split_once('.')?;
+        let (header, claims) = (decode(header)?, decode(claims)?);
+        let is_own = header["alg"] == "RS256" && header["kid"] == self.id;
+        (is_own && claims["exp"].as_i64()? > now).then_some(claims)
+    }
+}
