@@ -6,7 +6,10 @@ pub mod vault;
 
 mod command;
 mod fixed;
+mod github;
+mod google;
 mod jwt;
+mod oauth;
 mod revocation;
 mod signing;
 
@@ -23,6 +26,8 @@ pub const KINDS: &[SourceKind] = &[
     vault::login::KIND,
     vault::secret::KIND,
     vault::pki::KIND,
+    google::KIND,
+    github::KIND,
 ];
 
 /// Every kind of revocation record. A kind is never renamed or dropped: records outlive releases.

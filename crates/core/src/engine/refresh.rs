@@ -31,7 +31,9 @@ impl Request {
     pub(super) fn obtain_unqueued(&self, want: &Want) -> Result<Served> {
         let granted = self.obtain(want, None);
         match granted {
-            Ok((grant, ancestors)) if grant.life == Life::Once && self.read(&want.identity.slot).failure.is_none() => {
+            Ok((grant, ancestors))
+                if grant.life == Life::Once && self.read(&want.identity.slot).failure.is_none() =>
+            {
                 Ok(self.unstored(want, grant, ancestors))
             }
             _ => {
