@@ -2,7 +2,7 @@
 # The real programs that the tests and checks use, and how to get them.
 # Source this from the repository's root.
 
-# PROGRAM:PACKAGE=VERSION, from conda-forge.
+# NEED:PACKAGE=VERSION, from conda-forge. A need is a program, provider/NAME or python/MODULE.
 test_tools=(
   vault:vault=2.0.1
   etcd:etcd=3.4.16
@@ -10,11 +10,15 @@ test_tools=(
   kubectl:kubernetes-client=1.34.3
   terraform:terraform=1.15.5
   tofu:opentofu=1.11.5
-  terraform:terraform-provider-vault=5.9.0
+  provider/vault:terraform-provider-vault=5.9.0
+  provider/kubernetes:terraform-provider-kubernetes=3.1.0
+  zsh:zsh=5.9
+  fish:fish=4.6.0
+  pwsh:powershell=7.6.6
   openssl:openssl=3.6.5
   python:python=3.13.16
-  python:google-auth=2.58.1
-  python:requests=2.34.2
+  python/google.auth:google-auth=2.58.1
+  python/requests:requests=2.34.2
 )
 # For .ci/run and scripts/bench.
 other_tools=(
@@ -26,11 +30,19 @@ tools_dir=$PWD/target/tools
 # Without these, vault probes cloud metadata addresses and terraform looks for updates.
 export SNOWFLAKE_DISABLE_PLATFORM_DETECTION=true CHECKPOINT_DISABLE=1
 
+has() {
+  case $1 in
+    provider/*) compgen -G "$(dirname "$(command -v terraform)")/../plugins/*/hashicorp/${1#*/}" ;;
+    python/*) python -c "import ${1#*/}" ;;
+    *) command -v "$1" ;;
+  esac
+}
+
 # Prints the programs that the tests need and PATH lacks, on one line.
 missing_test_tools() {
   local tool names=()
   for tool in "${test_tools[@]}"; do
-    command -v "${tool%%:*}" >/dev/null || names+=("${tool%%:*}")
+    has "${tool%%:*}" >/dev/null 2>&1 || names+=("${tool%%:*}")
   done
   echo "${names[*]-}"
 }

@@ -21,18 +21,9 @@ fn pages() -> Vec<PathBuf> {
     pages
 }
 
-/// The fenced blocks of one language in a page.
-pub(crate) fn blocks(page: impl AsRef<Path>, language: &str) -> Vec<String> {
-    let text = fs::read_to_string(checkout().join(page)).expect("a page");
-    let fenced = text.split("```").skip(1).step_by(2);
-    fenced
-        .filter_map(|block| Some(block.strip_prefix(language)?.strip_prefix('\n')?.to_owned()))
-        .collect()
-}
-
 #[test]
 fn the_first_command_of_the_readme_prints_the_same_token_twice() {
-    let command = blocks("README.md", "sh").remove(0);
+    let command = blocks(include_str!("../../README.md"), "sh")[0];
     let command = command.strip_prefix("cargo run -q --bin ").unwrap().replace(" -- ", " ");
     let sandbox = sandbox();
     let run = || sandbox.sh(&format!("cd \"$1\" && {command}")).arg(checkout()).run().json();
@@ -44,10 +35,11 @@ fn the_first_command_of_the_readme_prints_the_same_token_twice() {
 
 #[test]
 fn every_config_in_the_manual_loads() {
-    let configs: Vec<String> = pages().iter().flat_map(|page| blocks(page, "toml")).collect();
+    let pages: Vec<String> = pages().iter().map(|page| fs::read_to_string(page).unwrap()).collect();
+    let configs: Vec<&str> = pages.iter().flat_map(|page| blocks(page, "toml")).collect();
     assert!(configs.len() > 5);
     for config in configs {
-        let outcome = configured(&config).cmd("freshcred status").run();
+        let outcome = configured(config).cmd("freshcred status").run();
         assert!(outcome.status.success(), "{config}\n{outcome}");
     }
 }

@@ -6,7 +6,6 @@ use freshcred_testkit::http::{Proxy, Response, Server};
 use freshcred_testkit::{Sandbox, unix_now};
 use serde_json::{Value, json};
 
-use crate::iap::blocks;
 use crate::support::*;
 
 const MANUAL: &str = include_str!("../../docs/sources/google.md");
@@ -301,15 +300,5 @@ fn bad_settings_are_refused() {
         let config =
             format!("[credential.g]\nsource = 'google'\ncredentials_file = '~/none'\n{settings}");
         configured(config).cmd("freshcred get g").run().code(CONFIG).stderr_has(said);
-    }
-}
-
-#[test]
-fn the_manuals_examples_load() {
-    for example in [MANUAL, include_str!("../../docs/sources/github-actions.md")]
-        .map(|page| blocks(page, "toml"))
-        .concat()
-    {
-        configured(example).cmd("freshcred status").run().success().silent();
     }
 }

@@ -35,7 +35,7 @@ print(json.dumps({name: each.token for name, each in everyone.items()}))
 
 #[test]
 fn googles_python_client_gets_its_tokens_from_the_double() {
-    if !programs::available(&["python"]) {
+    if !programs::python_with("google.auth") {
         return;
     }
     let (google, sandbox) = (Google::start(), sandbox());

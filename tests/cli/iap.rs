@@ -14,12 +14,6 @@ use crate::support::*;
 const GUIDE: &str = include_str!("../../docs/guides/vault-behind-iap.md");
 const GCP_LOGIN: &str = "/v1/auth/gcp/login";
 
-/// The code blocks of one language in a page.
-pub(crate) fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
-    let fenced = page.split("```").skip(1).step_by(2);
-    fenced.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).collect()
-}
-
 /// The guide's world. A proxy leads `vault.example.com`, and every other name, to the gate.
 struct Site {
     sandbox: Sandbox,
@@ -79,14 +73,11 @@ fn the_guide_reads_a_secret_and_gives_terraform_its_header() {
         sandbox.sh(blocks(GUIDE, "sh")[0]).env_remove("GOOGLE_APPLICATION_CREDENTIALS").run();
     read.silent().stdout_is("hunter2\n");
 
-    if !programs::available(&["terraform"]) {
-        return;
-    }
-    let plugins = sandbox.program("terraform").with_file_name("../plugins");
+    let Some(plugins) = programs::terraform_plugins(&["vault"]) else { return };
     sandbox.write("main.tf", blocks(GUIDE, "hcl")[0]);
     sandbox.cmd("terraform init -plugin-dir").arg(plugins).run().success();
     let reads = gate.count("/v1/kv-apps/data/db");
-    let apply = sandbox.sh(r#"eval "$(freshcred-env deploy)" && "$1" apply -auto-approve"#);
+    let apply = sandbox.sh(r#"freshcred exec deploy --revoke -- "$1" apply -auto-approve"#);
     apply.arg(sandbox.program("terraform")).run().success();
     assert!(gate.count("/v1/kv-apps/data/db") > reads, "the provider read nothing");
     let state = std::fs::read_to_string(sandbox.path("terraform.tfstate")).expect("a state");
@@ -203,4 +194,15 @@ fn a_bad_gcp_login_is_explained() {
         site.vary(&[change]);
         site.sandbox.cmd("freshcred get vault").run().code(code).stderr_has(said);
     }
+}
+
+#[test]
+fn revocation_gets_past_the_gateway_after_the_recorded_token_has_ended() {
+    let Some(vault) = lab::vault() else { return };
+    let Site { sandbox, iap, .. } = &Site::usual(vault);
+    let token = sandbox.get("vault");
+    iap.ban(&sandbox.get("iap"));
+    sandbox.cmd("freshcred forget iap").run().success();
+    sandbox.cmd("freshcred revoke vault").run().success();
+    assert!(!vault.accepts(&token));
 }

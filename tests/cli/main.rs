@@ -5,11 +5,14 @@
 #![cfg(unix)]
 
 mod cache;
+mod ci_guides;
 mod commands;
 mod concurrency;
 mod config;
 mod docs;
 mod env;
+mod exec;
+mod formats;
 mod github;
 mod google;
 mod google_client;
@@ -21,9 +24,11 @@ mod lifetimes;
 mod logins;
 mod network;
 mod outages;
+mod revocation;
 mod secrecy;
 mod sources;
 mod support;
 mod terraform;
+mod terraform_runs;
 mod vault_helper;
 mod vault_secrets;

@@ -185,3 +185,9 @@ pub(crate) fn rfc3339(unix: i64) -> String {
 pub(crate) fn assert_about(actual: i64, expected: i64) {
     assert!((actual - expected).abs() <= 30, "{actual} is not within 30 s of {expected}");
 }
+
+/// The code blocks of one language in a page of the manual.
+pub(crate) fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
+    let fenced = page.split("```").skip(1).step_by(2);
+    fenced.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).collect()
+}

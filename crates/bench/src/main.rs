@@ -2,6 +2,8 @@
 #![expect(clippy::print_stdout, reason = "the report is this program's output")]
 
 #[cfg(unix)]
+mod exec;
+#[cfg(unix)]
 mod hit;
 #[cfg(unix)]
 mod timing;
@@ -12,7 +14,7 @@ fn main() -> std::process::ExitCode {
     let programs =
         std::path::PathBuf::from(arguments.next().expect("the folder of the release binaries"));
     let chosen: Vec<String> = arguments.collect();
-    let parts: [(_, fn(&_, &mut _)); _] = [("hit", hit::run)];
+    let parts: [(_, fn(&_, &mut _)); _] = [("hit", hit::run), ("exec", exec::run)];
 
     let mut verdicts = timing::Verdicts::default();
     for (name, run) in parts

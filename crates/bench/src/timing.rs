@@ -1,5 +1,7 @@
 //! Measures commands against each other, and reports figures against their limits.
 
+use std::fs;
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
@@ -52,4 +54,51 @@ impl Verdicts {
 
 pub(crate) fn note(what: &str, figure: f64, unit: &str) {
     println!("{what:<58} {figure:>8.2}{unit}");
+}
+
+/// What a running process has used, with any children that are the same program.
+#[derive(Default)]
+pub(crate) struct Usage {
+    /// Resident, in MiB. Pages that they share count once for each.
+    pub(crate) memory: f64,
+    pub(crate) wakeups: f64,
+    pub(crate) cpu_seconds: f64,
+}
+
+impl Usage {
+    pub(crate) fn of(pid: u32) -> Self {
+        let read = |path: &Path| fs::read_to_string(path).unwrap_or_default();
+        let first_number = |text: &str| {
+            text.split_whitespace().next().and_then(|word| word.parse().ok()).unwrap_or(0.0)
+        };
+        let status = |folder: &Path, name| {
+            first_number(read(&folder.join("status")).split_once(name).map_or("", |(_, rest)| rest))
+        };
+        let program = |pid| fs::read_link(format!("/proc/{pid}/exe")).ok();
+
+        let folder = Path::new("/proc").join(pid.to_string());
+        let mut usage = Self { memory: status(&folder, "VmRSS:") / 1024.0, ..Self::default() };
+        for task in fs::read_dir(folder.join("task"))
+            .expect("it is running")
+            .flatten()
+            .map(|task| task.path())
+        {
+            usage.wakeups += status(&task, "\nvoluntary_ctxt_switches:");
+            usage.cpu_seconds += first_number(&read(&task.join("schedstat"))) / 1e9;
+        }
+        let pids = fs::read_dir("/proc")
+            .expect("Linux")
+            .flatten()
+            .filter_map(|entry| entry.file_name().to_str()?.parse::<u32>().ok());
+        let is_child = |other: &u32| {
+            status(&Path::new("/proc").join(other.to_string()), "PPid:") == f64::from(pid)
+        };
+        for child in
+            pids.filter(|other| program(*other) == program(pid)).filter(is_child).map(Self::of)
+        {
+            usage.memory += child.memory;
+            usage.wakeups += child.wakeups;
+        }
+        usage
+    }
 }

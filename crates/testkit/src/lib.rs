@@ -16,12 +16,14 @@ mod pki;
 mod rsa;
 mod run;
 mod sandbox;
+mod terminal;
 mod wait;
 
 pub use pki::{Ca, Identity};
 pub use rsa::RsaKey;
 pub use run::{Cmd, Outcome, Running};
 pub use sandbox::{Sandbox, Script};
+pub use terminal::Terminal;
 pub use wait::{PATIENCE, eventually, poll, unix_now};
 
 /// Set for every program that the tests start. Without these, vault and terraform call home or

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::{env, thread};
 
 /// Whether all of `names` are on PATH. If not, the calling test should return.
@@ -11,7 +12,42 @@ use std::{env, thread};
 #[must_use]
 #[track_caller]
 pub fn available(names: &[&str]) -> bool {
-    let missing: Vec<_> = names.iter().copied().filter(|name| find(name).is_none()).collect();
+    report(&names.iter().copied().filter(|name| find(name).is_none()).collect::<Vec<_>>())
+}
+
+/// As [`available`], for Terraform and providers beside it. Returns its `-plugin-dir`.
+#[track_caller]
+pub fn terraform_plugins(providers: &[&str]) -> Option<PathBuf> {
+    let plugins = find("terraform").unwrap_or_default().with_file_name("../plugins");
+    let has = |name: &str| {
+        plugins
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .any(|host| host.path().join("hashicorp").join(name).exists())
+    };
+    report(if providers.iter().all(|name| has(name)) {
+        &[]
+    } else {
+        &["terraform with its providers"]
+    })
+    .then_some(plugins)
+}
+
+/// As [`available`], for Python and a module of it.
+#[must_use]
+#[track_caller]
+pub fn python_with(module: &str) -> bool {
+    let probe = format!("import importlib.util as u; assert u.find_spec('{module}')");
+    let has = find("python").is_some_and(|python| {
+        Command::new(python).args(["-c", &probe]).output().is_ok_and(|run| run.status.success())
+    });
+    has || report(&[&format!("python with {module}")])
+}
+
+#[track_caller]
+fn report(missing: &[&str]) -> bool {
     if missing.is_empty() {
         return true;
     }

@@ -144,6 +144,11 @@ impl Cluster {
         config.to_string()
     }
 
+    /// As [`Self::generated_account_creds`], for accounts that may do anything in `default`.
+    pub fn admin_creds(&self) -> String {
+        self.creds(json!({ "kubernetes_role_type": "ClusterRole", "kubernetes_role_name": "cluster-admin" }))
+    }
+
     fn creds(&self, mut role: Value) -> String {
         let name = unique("role");
         role["allowed_kubernetes_namespaces"] = json!(["default"]);
