@@ -19,6 +19,7 @@ test_tools=(
   python:python=3.13.16
   python/google.auth:google-auth=2.58.1
   python/requests:requests=2.34.2
+  python/kubernetes:python-kubernetes=35.0.0
 )
 # For .ci/run and scripts/bench.
 other_tools=(

@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-const V1: &str = "client.authentication.k8s.io/v1";
+pub(crate) const V1: &str = "client.authentication.k8s.io/v1";
 const V1BETA1: &str = "client.authentication.k8s.io/v1beta1";
 
-fn write_kubeconfig(sandbox: &Sandbox, cluster: &Cluster, version: &str, args: &[&str]) {
+pub(crate) fn write_kubeconfig(sandbox: &Sandbox, cluster: &Cluster, version: &str, args: &[&str]) {
     let exec = json!({
         "apiVersion": version, "command": "freshcred-kube", "args": args,
         "interactiveMode": "Never", "provideClusterInfo": true,

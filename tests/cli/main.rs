@@ -20,6 +20,7 @@ mod healing;
 mod iap;
 mod identity;
 mod kubectl;
+mod kubectl_healing;
 mod lifetimes;
 mod logins;
 mod network;

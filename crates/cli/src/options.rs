@@ -69,7 +69,7 @@ impl Common {
 impl Serving {
     pub(crate) fn demand(self) -> Demand {
         let force = if self.refresh { Force::Replace } else { Force::No };
-        Demand { min_ttl: self.min_ttl.unwrap_or_default(), verify: false, force }
+        Demand { min_ttl: self.min_ttl.unwrap_or_default(), force, ..Demand::default() }
     }
 
     /// For a credential that a whole run will depend on.

@@ -1,5 +1,6 @@
 //! One module for each issuer, over one HTTP client.
 
+pub mod cluster;
 pub mod http;
 pub mod pem;
 pub mod vault;

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Parser;
+use freshcred_core::engine::{Context, Served};
 use freshcred_core::{Definition, Result, duration, os};
 use freshcred_protocols::kube::{EXEC_INFO, ExecInfo};
+use freshcred_sources::cluster;
 use serde_json::json;
 
 use crate::app::{self, Inputs};
@@ -57,7 +59,28 @@ impl Program for Kube {
             .name
             .as_ref()
             .map_or_else(|| self.wrapped(), |name| app.catalog.credential(name))?;
-        let served = app.engine.get(&definition, self.serving.demand())?;
+        let get = |cx: &mut Context| {
+            Ok((cx.credential(&definition)?, cx.stored(&definition.name).cloned()))
+        };
+        let (engine, demand) = (&app.engine, self.serving.demand());
+        let is_repeat = |(served, stored): &(Served, Option<Served>)| {
+            let told = served.return_at(engine.now());
+            stored
+                .as_ref()
+                .zip(os::caller())
+                .is_some_and(|(stored, caller)| engine.is_early_repeat(caller, stored, told))
+        };
+        let mut answer = engine.output(demand, get)?;
+        if let (true, Some(stored)) = (is_repeat(&answer), &answer.1) {
+            let probe = |cx: &mut Context, served: &Served| {
+                cluster::accepts(cx, &info.cluster, &served.held.fields)
+            };
+            if engine.question(stored, info.cluster.is_object().then_some(&probe))? {
+                answer = engine.output(demand, get)?;
+                is_repeat(&answer);
+            }
+        }
+        let (served, _) = answer;
         let reply = info.reply(&served.held.fields, served.return_at(app.engine.now()));
         Ok(reply.map_err(|error| error.about(&definition.name))?.into())
     }

@@ -58,6 +58,10 @@ impl Storage for Disk {
         later.iter().try_for_each(|folder| folder.remove(path))
     }
 
+    fn exchange(&self, path: &str, offset: u64, bytes: &[u8]) -> io::Result<Vec<u8>> {
+        Ok(self.first(|folder| folder.exchange(path, offset, bytes))?.0)
+    }
+
     fn remove(&self, path: &str) -> io::Result<()> {
         // In this order, so that a newer copy never uncovers an older one that has to stay.
         self.0.iter().try_for_each(|folder| folder.remove(path))

@@ -35,6 +35,9 @@ pub struct Entry {
     pub asking: bool,
     /// The last result could not be stored, so callers need not queue for the next.
     pub volatile: bool,
+    /// Credentials in a row that a cluster has rejected, and when the next may be replaced.
+    pub strikes: u32,
+    pub heal_at: Option<Timestamp>,
 }
 
 /// A credential, with its life so far.
@@ -50,6 +53,8 @@ pub struct Held {
     /// When it was obtained or last renewed.
     pub issued_at: Timestamp,
     pub checked_at: Timestamp,
+    /// When a caller's early return last led to a question.
+    pub questioned_at: Timestamp,
     pub expires_at: Option<Timestamp>,
     /// `expires_at` is only how long it is kept; the issuer stated nothing.
     pub unstated: bool,
@@ -128,14 +133,21 @@ impl Entry {
             return self;
         }
         let held = self.held.iter_mut().flat_map(|held| {
-            [&mut held.obtained_at, &mut held.issued_at, &mut held.checked_at]
-                .into_iter()
-                .chain(&mut held.expires_at)
+            [
+                &mut held.obtained_at,
+                &mut held.issued_at,
+                &mut held.checked_at,
+                &mut held.questioned_at,
+            ]
+            .into_iter()
+            .chain(&mut held.expires_at)
         });
         let failure =
             self.failure.iter_mut().flat_map(|failure| [&mut failure.at, &mut failure.retry_at]);
         let retired = self.retired.iter_mut().flat_map(|retired| &mut retired.expires_at);
-        for time in held.chain(failure).chain(retired).chain(&mut self.claimed_at) {
+        for time in
+            held.chain(failure).chain(retired).chain(&mut self.claimed_at).chain(&mut self.heal_at)
+        {
             *time = *time - setback;
         }
         self

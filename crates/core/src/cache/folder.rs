@@ -1,7 +1,7 @@
 //! Storage in one private folder.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Seek as _, Write as _};
+use std::io::{self, ErrorKind, Read as _, Seek as _, SeekFrom, Write as _};
 use std::path::PathBuf;
 
 use fs4::{FileExt, TryLockError};
@@ -62,6 +62,17 @@ impl Storage for Folder {
         // The rename comes before the sync: a kill is far likelier than a power cut.
         let file = self.creating(path, |path| os::replace(path, bytes))?;
         if sync { file.sync_all() } else { Ok(()) }
+    }
+
+    fn exchange(&self, path: &str, offset: u64, bytes: &[u8]) -> io::Result<Vec<u8>> {
+        let mut file = self.creating(path, |path| os::private_file().create(true).open(path))?;
+        let mut old = vec![0; bytes.len()];
+        let length = file.seek(SeekFrom::Start(offset)).and_then(|_| file.read(&mut old))?;
+        old.truncate(length);
+        if old != bytes {
+            file.seek(SeekFrom::Start(offset)).and_then(|_| file.write_all(bytes))?;
+        }
+        Ok(old)
     }
 
     fn remove(&self, path: &str) -> io::Result<()> {

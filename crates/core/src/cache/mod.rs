@@ -26,6 +26,9 @@ pub trait Storage: Send + Sync {
     /// Replaces the whole file or nothing. With `sync` it survives a power cut too.
     fn write(&self, path: &str, bytes: &[u8], sync: bool) -> io::Result<()>;
 
+    /// Overwrites a few bytes in place and returns what was there. For hints that hold no secret.
+    fn exchange(&self, path: &str, offset: u64, bytes: &[u8]) -> io::Result<Vec<u8>>;
+
     /// Removes a file or an empty folder. One that is not there is no error.
     fn remove(&self, path: &str) -> io::Result<()>;
 

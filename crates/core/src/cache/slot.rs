@@ -94,6 +94,10 @@ impl Slot {
         format!("{}.lock", self.0)
     }
 
+    pub fn callers(&self) -> String {
+        format!("{}.callers", self.0)
+    }
+
     pub fn record(&self, id: &Digest) -> String {
         format!("{}.{id}.record", self.0)
     }

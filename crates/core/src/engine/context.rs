@@ -72,8 +72,12 @@ impl<'a> Context<'a> {
 
     /// A parent that the result may die with, and so must last as long, if it can.
     pub fn lasting_credential(&mut self, definition: &Arc<Definition>) -> Result<Served> {
-        let demand =
-            Demand { force: self.demand.force.min(Force::Retry), verify: false, ..self.demand };
+        let demand = Demand {
+            force: self.demand.force.min(Force::Retry),
+            verify: false,
+            doubt: false,
+            ..self.demand
+        };
         match self.resolve(definition, demand) {
             // The result may outlive it. If not, the caller finds that it is too short.
             Err(_) if !demand.min_ttl.is_zero() => {
@@ -235,16 +239,19 @@ impl<'a> Context<'a> {
     }
 
     /// The stored credential behind a name, looking through those that only hand one on.
-    pub(super) fn link_of(&self, name: &str) -> Option<Link> {
-        let mut upto = self
-            .used
-            .iter()
-            .take(self.used.iter().position(|served| served.definition.name == name)? + 1)
-            .rev();
-        let named = upto.next()?;
-        let mut source =
-            || upto.find(|served| served.link.is_some() && served.held.fields == named.held.fields);
-        named.link.clone().or_else(|| source()?.link.clone())
+    pub fn stored(&self, name: &str) -> Option<&Served> {
+        let position = self.used.iter().position(|served| served.definition.name == name)?;
+        let is_same = |served: &&Served| {
+            let shares = |field| {
+                served
+                    .held
+                    .fields
+                    .get(field)
+                    .is_some_and(|own| self.used[position].held.fields.get(field) == Some(own))
+            };
+            served.definition.name == name || shares(Fields::TOKEN) || shares(Fields::CERTIFICATE)
+        };
+        self.used[..=position].iter().rev().filter(|served| served.link.is_some()).find(is_same)
     }
 
     fn resolve(&mut self, definition: &Arc<Definition>, demand: Demand) -> Result<Served> {

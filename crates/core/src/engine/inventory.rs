@@ -184,8 +184,9 @@ impl Request {
     /// Removes an entry and its lock's file. Nothing may be written under that lock afterwards.
     pub(super) fn discard(&self, locked: &Locked) {
         let slot = &locked.entry.slot;
-        let _ =
-            [slot.entry(), slot.lock()].iter().try_for_each(|path| self.engine.cache.remove(path));
+        let _ = [slot.callers(), slot.entry(), slot.lock()]
+            .iter()
+            .try_for_each(|path| self.engine.cache.remove(path));
     }
 }
 

@@ -4,6 +4,7 @@
 //! tests can replace all three.
 
 mod context;
+mod healing;
 mod identity;
 mod inventory;
 mod locking;
@@ -24,6 +25,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use self::context::Context;
+pub use self::healing::Probe;
 use self::identity::Identity;
 pub use self::inventory::Report;
 pub use self::locking::PERSON_TIMEOUT;
@@ -70,6 +72,8 @@ pub struct Demand {
     pub min_ttl: Duration,
     /// Ask the issuer now, by renewing where possible, since a whole run will depend on it.
     pub verify: bool,
+    /// Ask the issuer now, since a consumer seems to have had it rejected.
+    pub doubt: bool,
     pub force: Force,
 }
 

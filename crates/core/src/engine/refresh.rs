@@ -339,7 +339,8 @@ impl Request {
                 Err(error) => self.scrub(error).about(&definition.name),
             };
             let is_own = error.credential.as_ref() == Some(&definition.name);
-            if let Some(link) = error.parent.as_ref().and_then(|name| cx.link_of(name)) {
+            if let Some(link) = error.parent.as_ref().and_then(|name| cx.stored(name)?.link.clone())
+            {
                 debug!("the issuer rejects `{}`: {}", link.name, error.message);
                 let mut parent = self
                     .lock(&link.slot, &link.name)

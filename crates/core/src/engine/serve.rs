@@ -120,7 +120,9 @@ impl Request {
                 }
             }
             // Somebody else is at it. Only a caller that must know waits for the answer.
-            if !(want.demand.verify || self.is_worker) || self.now() >= self.patience {
+            if !(want.demand.verify || want.demand.doubt || self.is_worker)
+                || self.now() >= self.patience
+            {
                 return;
             }
             self.sleep(POLL);

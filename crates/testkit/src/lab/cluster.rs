@@ -168,6 +168,34 @@ impl Cluster {
         })
     }
 
+    /// A new service account that may do anything.
+    pub fn admin_account(&self) -> String {
+        let name = unique("admin");
+        self.create(ACCOUNTS, json!({ "metadata": { "name": name } }));
+        let binding = json!({
+            "metadata": { "name": name },
+            "roleRef": { "kind": "ClusterRole", "name": "cluster-admin" },
+            "subjects": [{ "kind": "ServiceAccount", "name": name, "namespace": "default" }],
+        });
+        self.create(&format!("{RBAC}/clusterrolebindings"), binding);
+        name
+    }
+
+    /// Deletes a service account and makes it again, which ends all of its tokens.
+    pub fn recreate_account(&self, name: &str) {
+        let admin = bearer(&self.admin_token);
+        self.client
+            .send(
+                "DELETE",
+                &format!("{ACCOUNTS}/{name}"),
+                &[("Authorization", &admin)],
+                &Value::Null,
+            )
+            .expect("a reply")
+            .success(name);
+        self.create(ACCOUNTS, json!({ "metadata": { "name": name } }));
+    }
+
     fn grant_access(&self) {
         // With no controller manager the built-in `view` role stays empty.
         let resources = ["namespaces", "pods", "configmaps"];

@@ -116,6 +116,11 @@ pub(super) fn boot_millis() -> i64 {
     time.tv_sec * 1000 + time.tv_nsec / 1_000_000
 }
 
+/// The process that started this one.
+pub fn caller() -> Option<super::Process> {
+    super::Process::find(std::os::unix::process::parent_id())
+}
+
 /// `None` once the process has ended. Without /proc, only that it exists is known.
 pub(super) fn start_time(id: u32) -> Option<u64> {
     use std::io::Read as _;
