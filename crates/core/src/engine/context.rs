@@ -200,6 +200,18 @@ impl<'a> Context<'a> {
         })
     }
 
+    /// Lets a command use a credential's settings, under its name and with its secrets concealed.
+    pub fn on_behalf_of<T>(
+        &mut self,
+        definition: &Arc<Definition>,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        self.subjects.push(Arc::clone(definition));
+        let outcome = work(self);
+        self.subjects.pop();
+        outcome.map_err(|error| self.request.scrub(error))
+    }
+
     /// The credential being worked on.
     pub fn name(&self) -> &str {
         self.subjects.last().map_or("", |definition| &definition.name)
