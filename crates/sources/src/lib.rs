@@ -2,6 +2,7 @@
 
 pub mod http;
 pub mod pem;
+pub mod rancher;
 pub mod vault;
 
 mod command;
@@ -9,6 +10,7 @@ mod fixed;
 mod github;
 mod google;
 mod jwt;
+mod kubernetes;
 mod oauth;
 mod revocation;
 mod signing;
@@ -26,9 +28,12 @@ pub const KINDS: &[SourceKind] = &[
     vault::login::KIND,
     vault::secret::KIND,
     vault::pki::KIND,
+    rancher::KIND,
+    kubernetes::KIND,
     google::KIND,
     github::KIND,
 ];
 
 /// Every kind of revocation record. A kind is never renamed or dropped: records outlive releases.
-const REVOKERS: &[Revoker] = &[vault::token::REVOKER, vault::lease::REVOKER];
+const REVOKERS: &[Revoker] =
+    &[vault::token::REVOKER, vault::lease::REVOKER, rancher::REVOKER, kubernetes::REVOKER];

@@ -10,6 +10,8 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 use url::{Url, form_urlencoded};
 
+const LISTING_LIMIT: usize = 64 << 20;
+
 pub struct Call {
     pub(super) method: Method,
     pub(super) url: Url,
@@ -43,6 +45,15 @@ impl Call {
             limit: SIZE_LIMIT,
             follows_standby: false,
         }
+    }
+
+    /// A GET whose reply may be far larger than any other.
+    pub fn list(url: Url) -> Self {
+        Self { limit: LISTING_LIMIT, ..Self::get(url) }
+    }
+
+    pub fn delete(url: Url) -> Self {
+        Self { method: Method::DELETE, ..Self::get(url) }
     }
 
     pub fn post(url: Url, body: &Value) -> Self {

@@ -119,6 +119,16 @@ impl Transport {
     }
 }
 
+impl Http {
+    /// Makes a token part of the route, so that a revocation can fall back on the present one.
+    #[must_use]
+    pub fn bearing(mut self, token: &Secret) -> Self {
+        let name = format!("{}authorization", Route::HEADER);
+        self.route.0.set(&name, format!("Bearer {}", token.expose()));
+        self
+    }
+}
+
 impl Route {
     const PREFIX: &str = "http.";
     const HEADER: &str = "http.header.";

@@ -1,0 +1,99 @@
+//! The empty Secret that a token is bound to, and ends with.
+
+use std::time::Duration;
+
+use freshcred_core::{Fields, Result, Revocation, Timestamp, duration, log};
+use serde_json::{Value, json};
+
+use super::client::{Client, is_own};
+use crate::Revoker;
+use crate::http::{Call, Http, segment};
+
+pub(crate) const REVOKER: Revoker = Revoker { kind: "kubernetes-secret", revoke };
+
+const LABEL: &str = "freshcred/token-anchor";
+/// Seconds from its creation, so that only the cluster's clock decides when it may go.
+const KEEP_FOR: &str = "freshcred/keep-for";
+/// Covers the time until the token is made, and the minute that a cluster accepts it after its end.
+const MARGIN: Duration = Duration::from_secs(300);
+/// Keeps a backlog from holding up one caller. Each mint adds only one.
+const MOST_CLEARED: usize = 20;
+const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+
+pub(super) struct Anchor {
+    name: String,
+    uid: String,
+    created: Option<Timestamp>,
+}
+
+impl Anchor {
+    pub(super) fn create(client: &Client, ttl: Duration) -> Result<Self> {
+        let metadata = json!({
+            "generateName": "freshcred-",
+            "labels": { LABEL: "true", "app.kubernetes.io/managed-by": "freshcred" },
+            "annotations": { KEEP_FOR: format!("{}s", (ttl + MARGIN).as_secs()) },
+        });
+        let secret = json!({ "apiVersion": "v1", "kind": "Secret", "metadata": metadata, "immutable": true });
+        let reply = client.call(&Call::post(client.url("secrets"), &secret), "create secrets")?;
+        Ok(Self {
+            name: reply.require("/metadata/name")?.to_owned(),
+            uid: reply.require("/metadata/uid")?.to_owned(),
+            created: reply.find("/metadata/creationTimestamp").and_then(Timestamp::parse),
+        })
+    }
+
+    pub(super) fn reference(&self) -> Value {
+        json!({ "apiVersion": "v1", "kind": "Secret", "name": self.name, "uid": self.uid })
+    }
+
+    pub(super) fn revocation(&self, details: Fields) -> Revocation {
+        let details = details.with("secret", self.name.as_str());
+        Revocation { kind: REVOKER.kind.to_owned(), details, lingers: false }
+    }
+
+    /// For one that got no token.
+    pub(super) fn discard(&self, client: &Client) {
+        if let Err(error) = delete(client, &self.name) {
+            log::warn(format_args!("the Secret {} is left behind: {error}", self.name));
+        }
+    }
+
+    /// Deletes those whose tokens have expired, whichever machine made them: a CI runner's cache
+    /// is gone long before.
+    pub(super) fn clear_older(&self, client: &Client) {
+        if let Some(Err(error)) = self.created.map(|now| clear_expired(client, now)) {
+            let hint = error.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
+            log::warn(format_args!("cannot clear the Secrets of expired tokens: {error}{hint}"));
+        }
+    }
+}
+
+fn clear_expired(client: &Client, now: Timestamp) -> Result<()> {
+    let mut url = client.url("secrets");
+    url.query_pairs_mut().append_pair("labelSelector", &format!("{LABEL}=true"));
+    let reply = client.call(&Call::list(url).header("accept", METADATA_ONLY), "list secrets")?;
+    let end = |metadata: &Value| {
+        let keep_for = duration::parse(metadata["annotations"][KEEP_FOR].as_str()?).ok()?;
+        Some(Timestamp::parse(metadata["creationTimestamp"].as_str()?)? + keep_for)
+    };
+    let secrets = reply.json["items"].as_array().into_iter().flatten();
+    secrets
+        .map(|secret| &secret["metadata"])
+        .filter(|metadata| end(metadata).is_some_and(|end| end <= now))
+        .filter_map(|metadata| metadata["name"].as_str())
+        .take(MOST_CLEARED)
+        .try_for_each(|name| delete(client, name))
+}
+
+fn delete(client: &Client, name: &str) -> Result<()> {
+    let reply =
+        client.http.send(&Call::delete(client.url(&format!("secrets/{}", segment(name)))))?;
+    if reply.status == 404 && is_own(&reply) {
+        return Ok(());
+    }
+    client.accept(reply, "delete secrets").map(drop)
+}
+
+fn revoke(http: Http, details: &Fields) -> Result<()> {
+    delete(&Client::restore(http, details)?, details.expose("secret"))
+}

@@ -1,0 +1,67 @@
+//! Requests to an API server, and what its errors mean.
+
+use freshcred_core::{Error, Fields, Kind, Result, text};
+use url::Url;
+
+use crate::http::{Address, Call, Http, Reply, segment};
+
+pub(super) struct Client {
+    pub(super) http: Http,
+    pub(super) address: Address,
+    pub(super) namespace: String,
+    /// The credential that gave the caller's token.
+    pub(super) parent: Option<String>,
+}
+
+impl Client {
+    /// `path` is below the namespace, and already escaped.
+    pub(super) fn url(&self, path: &str) -> Url {
+        self.address.join(&format!("/api/v1/namespaces/{}/{path}", segment(&self.namespace)))
+    }
+
+    /// `right` completes "allow the caller to …".
+    pub(super) fn call(&self, call: &Call, right: &str) -> Result<Reply> {
+        self.accept(self.http.send(call)?, right)
+    }
+
+    pub(super) fn accept(&self, reply: Reply, right: &str) -> Result<Reply> {
+        if reply.is_success() {
+            return Ok(reply);
+        }
+        if !is_own(&reply) {
+            return Err(self.http.foreign(&reply));
+        }
+        let error =
+            reply.error(&text::printable(reply.find("/message").unwrap_or("it gave no reason")));
+        Err(match reply.status {
+            401 => {
+                let kind = if self.parent.is_some() { Kind::Rejected } else { Kind::Refused };
+                Error { parent: self.parent.clone(), kind, ..error }
+                    .hint("check `token`, or the client certificate")
+            }
+            403 => error.hint(format!("allow the caller to {right} in `{}`", self.namespace)),
+            404 => error.hint("check `namespace` and `service_account`"),
+            400 | 422 => error.hint("check `ttl` and `audiences`"),
+            _ => error.hint("try again later, or see the API server's log"),
+        })
+    }
+
+    /// How to reach this namespace again with no config.
+    pub(super) fn details(&self) -> Fields {
+        self.http
+            .details()
+            .with("address", self.address.as_str())
+            .with("namespace", self.namespace.as_str())
+    }
+
+    /// The reverse of [`Self::details`].
+    pub(super) fn restore(http: Http, details: &Fields) -> Result<Self> {
+        let address = Address::parse(details.expose("address"))?;
+        Ok(Self { http, address, namespace: details.expose("namespace").to_owned(), parent: None })
+    }
+}
+
+/// Whether an error comes from the API server, and not from something in front of it.
+pub(super) fn is_own(reply: &Reply) -> bool {
+    reply.json["kind"] == "Status"
+}

@@ -1,0 +1,169 @@
+//! `source = "kubernetes"`: a service account's token, from the TokenRequest API.
+
+mod anchor;
+mod client;
+
+use std::time::Duration;
+
+use freshcred_core::cache::Held;
+use freshcred_core::config::{Item, Key, Shape, SourceKind, Table};
+use freshcred_core::engine::Context;
+use freshcred_core::{Error, Fields, Grant, Kind, Life, Result, Secret, Source, Timestamp, Value};
+use serde_json::json;
+
+use self::anchor::Anchor;
+pub(crate) use self::anchor::REVOKER;
+use self::client::Client;
+use crate::http::{self, Address, Call, Reply, Transport, segment};
+
+const DEFAULT_TTL: Duration = Duration::from_secs(3600);
+const SHORTEST_TTL: Duration = Duration::from_secs(600);
+/// For this long a 401 may come from a replica that has not yet heard of the account or the Secret.
+const SETTLING: Duration = Duration::from_secs(60);
+
+pub(crate) const KIND: SourceKind = SourceKind {
+    name: "kubernetes",
+    keys: &[
+        &[
+            Key::new("server", Shape::Text, "The API server's URL."),
+            Key::new("token", Shape::Value, "The token to ask with, unless `client_cert` is set."),
+            Key::new("namespace", Shape::Text, "The account's namespace. Default: default."),
+            Key::new("service_account", Shape::Text, "The account to get a token for."),
+            Key::new("audiences", Shape::Texts, "Who the token is for. Default: the cluster."),
+            Key::new("ttl", Shape::Duration, "The life to ask for, 10m or more. Default: 1h."),
+            Key::new(
+                "bind_to_secret",
+                Shape::Flag,
+                "Bind each token to a Secret, so that it can be revoked.",
+            ),
+        ],
+        http::KEYS,
+    ],
+    build: |table| Ok(Box::new(Kubernetes::read(table)?)),
+};
+
+struct Kubernetes {
+    server: Address,
+    transport: Transport,
+    token: Option<Value>,
+    namespace: String,
+    account: String,
+    audiences: Vec<String>,
+    ttl: Duration,
+    binds: bool,
+}
+
+impl Kubernetes {
+    fn read(table: &Table) -> Result<Self> {
+        let (transport, token) = (Transport::read(table)?, table.optional("token", Item::value)?);
+        if token.is_none() && transport.client_cert.is_none() {
+            return Err(table
+                .error("there is nothing to ask with")
+                .hint("set `token`, or `client_cert` and `client_key`"));
+        }
+        let ttl = table.optional("ttl", |item| match item.duration()? {
+            ttl if ttl < SHORTEST_TTL => {
+                Err(item.expected("at least 10m, the least that Kubernetes grants"))
+            }
+            ttl => Ok(ttl),
+        })?;
+        Ok(Self {
+            server: Address::read(&table.require("server")?)?,
+            namespace: table.optional("namespace", Item::str)?.unwrap_or("default").to_owned(),
+            account: table.require("service_account")?.text()?,
+            audiences: table.texts("audiences")?,
+            ttl: ttl.unwrap_or(DEFAULT_TTL),
+            binds: table.flag("bind_to_secret")?,
+            transport,
+            token,
+        })
+    }
+
+    fn connect(&self, cx: &mut Context, token: Option<&Value>) -> Result<Client> {
+        let mut http = self.transport.open_at(cx, &self.server)?;
+        if let Some(token) = token {
+            http = http.bearing(&cx.token(token)?);
+        }
+        let parent =
+            token.and_then(|token| token.credentials().next()).map(|parent| parent.name.clone());
+        Ok(Client { http, address: self.server.clone(), namespace: self.namespace.clone(), parent })
+    }
+
+    fn request(&self, client: &Client, anchor: Option<&Anchor>) -> Result<Grant> {
+        let spec = json!({
+            "audiences": self.audiences,
+            "expirationSeconds": self.ttl.as_secs(),
+            "boundObjectRef": anchor.map(Anchor::reference),
+        });
+        let body = json!({ "apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": spec });
+        let url = client.url(&format!("serviceaccounts/{}/token", segment(&self.account)));
+        let reply = client.call(&Call::post(url, &body), "create serviceaccounts/token")?;
+        // The cluster may grant less than was asked for.
+        let expiry =
+            Timestamp::parse(reply.require("/status/expirationTimestamp")?).ok_or_else(|| {
+                Error::other(format!("the expiry in the reply of {} is not a time", reply.origin))
+                    .hint("check that `server` is an API server")
+            })?;
+        let fields =
+            Fields::token(reply.require("/status/token")?).with("server", self.server.as_str());
+        Ok(Grant::new(fields, Life::Until(reply.local(expiry))))
+    }
+
+    /// Asks the cluster who a token is, which needs no rights.
+    fn review(&self, cx: &mut Context, fields: &Fields) -> Result<Reply> {
+        let token = Secret::from(fields.expose(Fields::TOKEN));
+        cx.conceal(&token);
+        // A client certificate would answer in the token's place.
+        let transport = Transport { client_cert: None, client_key: None, ..self.transport.clone() };
+        let url = self.server.join("/apis/authentication.k8s.io/v1/selfsubjectreviews");
+        let body = json!({ "apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview" });
+        transport.open_at(cx, &self.server)?.send(&Call::post(url, &body).bearer(&token))
+    }
+}
+
+impl Source for Kubernetes {
+    fn obtain(&self, cx: &mut Context) -> Result<Grant> {
+        let client = self.connect(cx, self.token.as_ref())?;
+        let mut grant = if self.binds {
+            // What a command prints is never stored, so then `route` supplies it at revocation.
+            let stored =
+                self.token.as_ref().filter(|token| !matches!(token, Value::Command { .. }));
+            let details = self.connect(cx, stored)?.details();
+            let anchor = Anchor::create(&client, self.ttl)?;
+            let grant =
+                self.request(&client, Some(&anchor)).inspect_err(|_| anchor.discard(&client))?;
+            anchor.clear_older(&client);
+            Grant { revocation: Some(anchor.revocation(details)), ..grant }
+        } else {
+            self.request(&client, None)?
+        };
+        // A token for others always gets 401 here, and only the cluster knows its own audiences.
+        grant.checkable = self.audiences.is_empty()
+            || self.review(cx, &grant.fields).is_ok_and(|reply| reply.is_success());
+        Ok(grant)
+    }
+
+    fn check(&self, cx: &mut Context, held: &Held) -> Result<Option<Timestamp>> {
+        let reply = self.review(cx, &held.fields)?;
+        if reply.is_success() {
+            return Ok(None);
+        }
+        let is_dead = reply.status == 401
+            && client::is_own(&reply)
+            && cx.now().since(held.obtained_at) > SETTLING;
+        Err(if is_dead {
+            reply
+                .error("it no longer accepts the token")
+                .kind(Kind::Rejected)
+                .hint("check that the service account exists")
+        } else {
+            reply
+                .error("it does not confirm the token")
+                .hint("if the token fails, run `freshcred forget`")
+        })
+    }
+
+    fn route(&self, cx: &mut Context) -> Result<Fields> {
+        Ok(self.connect(cx, self.token.as_ref())?.details())
+    }
+}

@@ -1,0 +1,56 @@
+//! Finds a cluster's id. Rancher does not check the one in a request for a token.
+
+use freshcred_core::{Error, Result, text};
+use serde_json::Value;
+
+use super::client::Client;
+use crate::http::{Call, segment};
+
+const CLUSTERS: &str = "/v3/clusters";
+const MOST_SHOWN: usize = 12;
+
+/// `wanted` is an id or a display name. An id wins: no other cluster can be given it.
+pub(super) fn resolve(client: &Client, wanted: &str) -> Result<String> {
+    let reply = client.send(Call::get(client.url(&format!("{CLUSTERS}/{}", segment(wanted)))))?;
+    if !matches!(reply.status, 403 | 404) {
+        return Ok(client.accept(reply)?.require("/id")?.to_owned());
+    }
+    let mut named = list(client, Some(wanted))?;
+    named.retain(|cluster| cluster["name"] == wanted);
+    match &named[..] {
+        [cluster] => Ok(field(cluster, "id").to_owned()),
+        [] => {
+            let message = format!(
+                "there is no cluster `{wanted}`; the user can see {}",
+                show(&list(client, None)?)
+            );
+            Err(Error::config(message).hint("correct `cluster`, or give the user access to it"))
+        }
+        several => {
+            let message = format!("several clusters are called `{wanted}`: {}", show(several));
+            Err(Error::config(message).hint("set `cluster` to the id of one"))
+        }
+    }
+}
+
+fn list(client: &Client, name: Option<&str>) -> Result<Vec<Value>> {
+    let mut url = client.url(CLUSTERS);
+    if let Some(name) = name {
+        url.query_pairs_mut().append_pair("name", name);
+    }
+    client.collection(url.clone(), client.send(Call::list(url))?)
+}
+
+fn show(clusters: &[Value]) -> String {
+    let label = |cluster| format!("{} ({})", field(cluster, "name"), field(cluster, "id"));
+    let shown = clusters.iter().take(MOST_SHOWN).map(label).collect::<Vec<_>>().join(", ");
+    text::printable(&match clusters.len() {
+        0 => "none".to_owned(),
+        1..=MOST_SHOWN => shown,
+        count => format!("{shown} and {} more", count - MOST_SHOWN),
+    })
+}
+
+fn field<'a>(cluster: &'a Value, name: &str) -> &'a str {
+    cluster[name].as_str().unwrap_or_default()
+}

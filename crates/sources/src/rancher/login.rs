@@ -1,0 +1,95 @@
+//! Password logins, each of which lasts for one piece of work.
+
+use freshcred_core::config::Table;
+use freshcred_core::engine::Context;
+use freshcred_core::{Error, Result, Secret, Value, log};
+use serde_json::json;
+
+use super::client::Client;
+use super::token;
+use crate::http::Call;
+
+pub(super) const PROVIDERS: &[&str] = &["local", "openldap", "activedirectory", "freeipa"];
+
+pub(super) struct Account {
+    provider: &'static str,
+    username: Value,
+    password: Value,
+}
+
+impl Account {
+    pub(super) fn read(table: &Table) -> Result<Self> {
+        Ok(Self {
+            provider: table.optional("provider", |item| item.one_of(PROVIDERS))?.unwrap_or("local"),
+            username: table.require("username")?.value()?,
+            password: table.require("password")?.value()?,
+        })
+    }
+
+    /// Logs in, does `work`, and logs out however that went: a session would last 16 hours.
+    pub(super) fn session<T>(
+        &self,
+        cx: &mut Context,
+        server: &Client,
+        work: impl FnOnce(&Client) -> Result<T>,
+    ) -> Result<T> {
+        let (username, password) = (cx.token(&self.username)?, self.password(cx)?);
+        let login = [server.address.as_str(), self.provider, username.expose(), password.expose()];
+        let (session, logout) =
+            cx.guard_account(&login, |_| self.log_in(server, &username, &password))?;
+        cx.conceal(&session.bearer);
+        let outcome = work(&session);
+        if let Err(error) = log_out(&session, logout) {
+            let name = token::name(&session.bearer);
+            log::warn(format_args!("the Rancher session {name} is left behind: {error}"));
+        }
+        outcome
+    }
+
+    fn password(&self, cx: &mut Context) -> Result<Secret> {
+        cx.value(&self.password)
+    }
+
+    /// Returns the session, and the path that ends it on this version of Rancher.
+    fn log_in(
+        &self,
+        server: &Client,
+        username: &Secret,
+        password: &Secret,
+    ) -> Result<(Client, &'static str)> {
+        let kind = match self.provider {
+            "openldap" => "openLdapProvider",
+            "activedirectory" => "activeDirectoryProvider",
+            "freeipa" => "freeIpaProvider",
+            _ => "localProvider",
+        };
+        // Any other `responseType` makes a token of 30 days, whatever TTL is asked for.
+        let body = json!({
+            "type": kind, "username": username.expose(), "password": password.expose(),
+            "responseType": "json", "description": "freshcred: login",
+        });
+        let before_2_13 = format!("/v3-public/{kind}s/{}?action=login", self.provider);
+        for (login, logout) in
+            [("/v1-public/login", "/v1/logout"), (&before_2_13, "/v3/tokens?action=logout")]
+        {
+            let reply = server.http.send(&Call::post(server.url(login), &body))?;
+            if reply.status != 404 {
+                let reply = server.accept(reply).map_err(|error| error.context("cannot log in"))?;
+                return Ok((server.with(token::bearer(&reply)?), logout));
+            }
+        }
+        Err(Error::other(format!(
+            "{} has no login for the provider `{}`",
+            server.address, self.provider
+        ))
+        .hint("check `address` and `provider`"))
+    }
+}
+
+fn log_out(session: &Client, path: &str) -> Result<()> {
+    // Logging out such a token succeeds, and deletes nothing.
+    if token::is_ext(&session.bearer) {
+        return token::delete(session, token::name(&session.bearer));
+    }
+    session.call(Call::post(session.url(path), &json!({}))).map(drop)
+}

@@ -1,0 +1,134 @@
+//! Makes, looks up and deletes tokens, through either of Rancher's two APIs.
+
+use std::time::Duration;
+
+use freshcred_core::{Error, Kind, Result, Secret, Timestamp, log};
+use serde_json::json;
+
+use super::client::{Client, is_own};
+use crate::http::{Call, Reply, segment};
+
+pub(super) const V3: &str = "/v3/tokens";
+pub(super) const EXT: &str = "/apis/ext.cattle.io/v1/tokens";
+/// Starts the name of a token of the newer API.
+pub(super) const EXT_PREFIX: &str = "ext/";
+
+pub(super) struct Minted {
+    pub(super) bearer: Secret,
+    pub(super) expires_at: Timestamp,
+}
+
+/// The part of a token that is no secret.
+pub(super) fn name(bearer: &Secret) -> &str {
+    bearer.expose().split_once(':').map_or("", |(name, _)| name)
+}
+
+pub(super) fn is_ext(bearer: &Secret) -> bool {
+    bearer.expose().starts_with(EXT_PREFIX)
+}
+
+pub(super) fn path(name: &str) -> String {
+    match name.strip_prefix(EXT_PREFIX) {
+        Some(name) => format!("{EXT}/{}", segment(name)),
+        None => format!("{V3}/{}", segment(name)),
+    }
+}
+
+/// The token in a reply of either shape.
+pub(super) fn bearer(reply: &Reply) -> Result<Secret> {
+    if let Some(value) = reply.find("/status/value") {
+        // Rancher 2.12 gives only the parts.
+        return Ok(format!("{EXT_PREFIX}{}:{value}", reply.require("/metadata/name")?).into());
+    }
+    reply.find("/status/bearerToken").map_or_else(|| reply.require("/token"), Ok).map(Secret::from)
+}
+
+/// The request for a token. It goes to the caller's own API: before 2.15, v3 knows no other token.
+fn request(client: &Client, purpose: &str, cluster: Option<&str>, ttl: Duration) -> Call {
+    // v3 drops labels, so only the description can say whose it is.
+    let mut spec = json!({
+        "ttl": u64::try_from(ttl.as_millis()).unwrap_or(u64::MAX),
+        "description": format!("freshcred: {purpose}"),
+    });
+    let is_ext = is_ext(&client.bearer);
+    if let Some(id) = cluster {
+        spec[if is_ext { "clusterName" } else { "clusterId" }] = id.into();
+    }
+    if is_ext {
+        let token = json!({ "apiVersion": "ext.cattle.io/v1", "kind": "Token", "spec": spec });
+        Call::post(client.url(EXT), &token)
+    } else {
+        Call::post(client.url(V3), &spec)
+    }
+}
+
+pub(super) fn create(
+    client: &Client,
+    purpose: &str,
+    cluster: Option<&str>,
+    ttl: Duration,
+) -> Result<Minted> {
+    let reply = client.call(request(client, purpose, cluster, ttl))?;
+    let bearer = bearer(&reply)?;
+    // `expiresAt` is still empty, and the TTL may have been cut down without a word.
+    let granted = reply.json["ttl"].as_u64().or_else(|| reply.json["spec"]["ttl"].as_u64());
+    let Some(millis) = granted.filter(|millis| *millis > 0) else {
+        discard(client, &bearer);
+        return Err(Error::refused(format!("{} made a token that never expires", reply.origin))
+            .hint("it is not served: check Rancher's `auth-token-max-ttl-minutes`"));
+    };
+    // Rancher counts from a whole second.
+    let life = Duration::from_millis(millis).saturating_sub(Duration::from_secs(1));
+    Ok(Minted { bearer, expires_at: reply.sent_at + life })
+}
+
+pub(super) fn look_up(client: &Client, name: &str) -> Result<Reply> {
+    client.send(Call::get(client.url(&path(name))))
+}
+
+/// Reads the reply to [`look_up`]. Only this can tell that a token is dead: its own requests get
+/// the same 401 as they would from a fault.
+pub(super) fn judge(client: &Client, reply: Reply) -> Result<()> {
+    let fate = if is_gone(&reply) {
+        "was deleted"
+    } else {
+        let reply = client.accept(reply).map_err(|error| match error.kind {
+            Kind::Refused => error.kind(Kind::Unavailable).context("cannot check the token"),
+            _ => error,
+        })?;
+        if reply.json["enabled"] == false || reply.json["spec"]["enabled"] == false {
+            "is disabled"
+        } else if reply.flag("/expired") || reply.flag("/status/expired") {
+            "has expired"
+        } else {
+            return Ok(());
+        }
+    };
+    Err(Error::new(Kind::Rejected, format!("Rancher says that the token {fate}"))
+        .hint("check that the user is still enabled"))
+}
+
+pub(super) fn send_delete(client: &Client, name: &str) -> Result<Reply> {
+    client.send(Call::delete(client.url(&path(name))))
+}
+
+/// Reads the reply to [`send_delete`].
+pub(super) fn deleted(client: &Client, reply: Reply) -> Result<()> {
+    if is_gone(&reply) { Ok(()) } else { client.accept(reply).map(drop) }
+}
+
+pub(super) fn delete(client: &Client, name: &str) -> Result<()> {
+    deleted(client, send_delete(client, name)?)
+}
+
+/// Deletes a token that no record covers, where a failure must not hide the main outcome.
+pub(super) fn discard(client: &Client, bearer: &Secret) {
+    if let Err(error) = delete(client, name(bearer)) {
+        log::warn(format_args!("the Rancher token {} is left behind: {error}", name(bearer)));
+    }
+}
+
+/// A proxy's 404 says nothing about the token.
+fn is_gone(reply: &Reply) -> bool {
+    reply.status == 404 && is_own(reply)
+}
