@@ -5,5 +5,6 @@ pub(crate) mod exec;
 pub(crate) mod forget;
 pub(crate) mod get;
 pub(crate) mod login;
+pub(crate) mod rancher;
 pub(crate) mod revoke;
 pub(crate) mod status;

@@ -3,7 +3,7 @@
 use clap::{CommandFactory as _, Parser, Subcommand};
 use freshcred_core::Result;
 
-use crate::commands::{env, exec, forget, get, login, revoke, status};
+use crate::commands::{env, exec, forget, get, login, rancher, revoke, status};
 use crate::options::Common;
 use crate::outcome::{Program, Reply};
 
@@ -27,6 +27,8 @@ enum Command {
     Forget(forget::Forget),
     Revoke(revoke::Revoke),
     Prune(revoke::Prune),
+    #[command(subcommand)]
+    Rancher(rancher::Rancher),
 }
 
 /// Print sets of environment variables, for eval "$(freshcred-env SET)"
@@ -54,6 +56,7 @@ impl Program for Freshcred {
             Command::Exec(command) => command.run(self.common),
             Command::Revoke(command) => command.run(self.common),
             Command::Prune(command) => command.run(self.common),
+            Command::Rancher(command) => command.run(self.common),
             Command::Login(command) => command.run(self.common),
             Command::Status(command) => command.run(self.common),
             Command::Forget(command) => command.run(self.common),

@@ -1,0 +1,103 @@
+use std::time::Duration;
+
+use clap::{Args, Subcommand};
+use freshcred_core::engine::Demand;
+use freshcred_core::{Error, Result, duration, log, text};
+use freshcred_sources::rancher::{self, IdleToken};
+
+use crate::app::Inputs;
+use crate::options::{Common, Serving};
+use crate::outcome::Reply;
+
+/// Tokens between two lines of progress.
+const PROGRESS_STEP: usize = 500;
+
+/// Look after the tokens on a Rancher server
+#[derive(Subcommand)]
+pub(crate) enum Rancher {
+    Sweep(Sweep),
+}
+
+/// List your kubeconfig tokens that have been idle, and with --delete delete them
+#[derive(Args)]
+#[command(after_help = "\
+No other kind of token is touched. If it is interrupted, run it again.
+
+Examples:
+  freshcred rancher sweep prod --idle 30d
+  freshcred rancher sweep prod --idle 30d --delete")]
+pub(crate) struct Sweep {
+    /// A rancher credential of the config
+    name: String,
+    /// How long a token must have been unused; with no recorded use, since its creation
+    #[arg(long, value_name = "DURATION", value_parser = idle)]
+    idle: Duration,
+    /// Delete them
+    #[arg(long)]
+    delete: bool,
+}
+
+impl Rancher {
+    pub(crate) fn run(self, common: Common) -> Result<Reply> {
+        let Self::Sweep(sweep) = self;
+        sweep.run(common)
+    }
+}
+
+impl Sweep {
+    fn run(self, common: Common) -> Result<Reply> {
+        let inputs = Inputs::load(common)?;
+        let app = inputs.open(Serving::default().interactive()?)?;
+        let definition = app.catalog.credential(&self.name)?;
+        let source = definition.source_as::<rancher::Rancher>().ok_or_else(|| {
+            Error::usage(format!("`{}` is a {} credential", self.name, definition.kind))
+                .hint("name one with `source = \"rancher\"`")
+        })?;
+        app.engine
+            .output(Demand::default(), |cx| {
+                cx.on_behalf_of(&definition, |cx| rancher::Sweep::open(cx, source))
+            })
+            .and_then(|sweep| self.carry_out(&sweep))
+            .map_err(|error| error.about(&self.name))
+    }
+
+    fn carry_out(&self, sweep: &rancher::Sweep) -> Result<Reply> {
+        let tokens = sweep.find(self.idle)?;
+        let total = tokens.len();
+        log::say(format_args!(
+            "kubeconfig tokens unused for {}: {total}",
+            duration::format(self.idle)
+        ));
+        if tokens.is_empty() {
+            return Ok(Reply::default());
+        }
+        if !self.delete {
+            log::say("nothing was deleted: add --delete for that");
+            return Ok(table(&tokens).into());
+        }
+        let report = |count| log::say(format_args!("deleted {count} of {total}"));
+        let deleted = sweep.delete(&tokens, |count| {
+            if count % PROGRESS_STEP == 0 && count < total {
+                report(count);
+            }
+        })?;
+        report(deleted);
+        Ok(Reply { stdout: table(&tokens).into(), code: (deleted < total).into() })
+    }
+}
+
+fn table(tokens: &[IdleToken]) -> String {
+    let width = tokens.iter().map(|token| token.name.len()).max().unwrap_or_default().min(80);
+    let row = |name: &str, age: &str, used: &str| format!("{name:width$}  {age:8}  {used}\n");
+    let rows = tokens.iter().map(|token| {
+        let used = token.last_used.map(|ago| format!("{} ago", duration::format(ago)));
+        let used = used.as_deref().unwrap_or("none recorded");
+        row(&text::printable(&token.name), &duration::format(token.age), used)
+    });
+    std::iter::once(row("NAME", "AGE", "LAST USE")).chain(rows).collect()
+}
+
+fn idle(text: &str) -> Result<Duration, String> {
+    let zero = || "zero, which would take in tokens that are in use".to_owned();
+    Some(duration::parse(text)?).filter(|span| !span.is_zero()).ok_or_else(zero)
+}
