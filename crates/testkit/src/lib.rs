@@ -11,6 +11,7 @@ pub mod http;
 pub mod jwt;
 pub mod lab;
 pub mod programs;
+pub mod rancher;
 
 mod pki;
 mod rsa;
