@@ -39,6 +39,7 @@ fn usual(more: &str) -> (Rancher, Sandbox) {
 }
 
 /// Every way to log in, on both versions, with and without a cluster.
+#[expect(clippy::print_stdout, reason = "a failure must say which setup it was")]
 fn in_every_setup(test: impl Fn(&Rancher, &Sandbox)) {
     for login in ["token", "ext token", "password", "password with ext sessions"] {
         for (is_old, cluster) in [(false, PROD), (true, PROD), (false, "")] {
