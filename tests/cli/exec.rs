@@ -212,3 +212,35 @@ fn a_signal_that_the_caller_ignores_stays_ignored() {
         .success()
         .stdout_is("alive\n");
 }
+
+#[test]
+fn an_interrupt_at_the_end_of_the_set_up_keeps_the_command_from_running() {
+    if !programs::available(&["setsid"]) {
+        return;
+    }
+    let sandbox = configured("[env.run]\nA = { command = ['late'] }");
+    sandbox.script("late", "trap '' TERM; kill -TERM 0; sleep 0.05; echo value");
+    let mut terminal =
+        Terminal::run(sandbox.cmd("freshcred exec run -- sh -c").arg("sleep 5; touch ran"));
+    assert_eq!(terminal.wait().code(), Some(143));
+    assert!(!sandbox.path("ran").exists());
+}
+
+#[test]
+fn an_issuer_that_hangs_does_not_hold_up_anothers_renewals() {
+    let Some(vault) = lab::vault() else { return };
+    let role = vault.approle(json!({ "token_ttl": "6s" }));
+    let hanging = Server::http(|request| match request.path().ends_with("login") {
+        true => vault.relay(request),
+        false => freshcred_testkit::http::Response::stall(),
+    });
+    let stuck = approle(&role)
+        .replace("credential.vault", "credential.a")
+        .replace(&vault.address, hanging.url());
+    let sandbox = configured(
+        stuck + HALF_WAY + &approle(&role) + HALF_WAY + VAULT_SET + "A = { credential = 'a' }",
+    );
+    let outcome =
+        sandbox.cmd("freshcred exec run -- sh -c").arg("sleep 12; echo $VAULT_TOKEN").run();
+    assert!(vault.accepts(&outcome.stderr_has("A will stop working").line()));
+}

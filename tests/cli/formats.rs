@@ -131,6 +131,7 @@ fn what_a_format_cannot_carry_is_refused_before_anything_is_printed() {
         (r#"B = "nul\u0000""#, "sh fish powershell github azure systemd json"),
         (&large, "sh json"),
         ("B = { env = 'IN', as_file = true }", "sh json"),
+        ("UID = '5'", "sh"),
         ("NODE_OPTIONS = 'x'", "github"),
         (r#"B = "a\rb""#, "github systemd"),
         ("B = { env = 'IN' }", "azure"),

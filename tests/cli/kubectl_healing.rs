@@ -167,7 +167,9 @@ fn kubectl_proxy_works_across_three_refreshes() {
     });
     let client = Client::new(&format!("http://{address}"), &Ca::generate().pem());
     eventually("three refreshes have passed", || {
-        assert!(client.is_ok("/api/v1/namespaces", &[]));
+        // kubectl closes its connections when the certificate changes, which may cut one request off.
+        let status = || client.send("GET", "/api/v1/namespaces", &[], &Value::Null).unwrap().status;
+        assert_eq!(Some(status()).filter(|first| *first < 500).unwrap_or_else(status), 200);
         pki.issued() > 3
     });
 }

@@ -5,6 +5,7 @@ pub mod programs;
 mod alarm;
 mod app;
 mod commands;
+mod crew;
 mod envset;
 mod helpers;
 mod host;

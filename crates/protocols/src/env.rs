@@ -86,13 +86,24 @@ impl Format {
             Self::Json => !name.contains(['=', '\0']),
             // The runner refuses this one, and only after the step has succeeded.
             Self::GitHub => is_identifier && !name.eq_ignore_ascii_case("NODE_OPTIONS"),
+            // The shell would refuse to assign these, and go on.
+            Self::Sh => {
+                is_identifier
+                    && !["UID", "EUID", "PPID", "BASHOPTS", "SHELLOPTS", "BASH_VERSINFO", "status"]
+                        .contains(&name)
+            }
+            Self::Fish => {
+                is_identifier
+                    && !["PWD", "SHLVL", "status", "version", "hostname", "history", "_"]
+                        .contains(&name)
+            }
             _ => is_identifier,
         };
         if name.is_empty() || !is_carried {
             let error =
                 Error::config(format!("this format cannot carry a variable named `{name}`"));
             return Err(error.hint(
-                "use letters, digits and `_`; a Terraform host with a port needs `freshcred exec`",
+                "use letters, digits and `_`, and no name that the shell keeps for itself; a Terraform host with a port needs `freshcred exec`",
             ));
         }
         Ok(())

@@ -1,7 +1,7 @@
 use clap::Args;
 use freshcred_core::cache::Record;
 use freshcred_core::engine::{Context, Remainder, Remains};
-use freshcred_core::{Result, duration, log};
+use freshcred_core::{Error, Result, duration, log, os};
 
 use crate::app::{App, Inputs};
 use crate::options::Common;
@@ -38,6 +38,14 @@ pub(crate) struct Prune {}
 
 impl Revoke {
     pub(crate) fn run(self, common: Common) -> Result<Reply> {
+        let is_scope_blank = common.scope.is_none()
+            && os::vars().any(|(name, value)| name == "FRESHCRED_SCOPE" && value.is_empty());
+        if self.all && is_scope_blank {
+            let error = Error::usage(
+                "FRESHCRED_SCOPE is set but empty, so this would revoke the default scope",
+            );
+            return Err(error.hint("set it to the job's scope, or pass --scope default"));
+        }
         Inputs::open_leniently(common, |app| {
             let names =
                 self.names.iter().map(|name| app.shelf(name)).collect::<Result<Vec<_>>>()?;
@@ -89,7 +97,7 @@ pub(super) fn report(app: &App, remains: &Remains) -> Reply {
             life(survivor)
         ));
     }
-    if !remains.survivors.is_empty() {
+    if remains.is_unfinished {
         log::say("`freshcred prune` tries again where a revocation failed");
     }
     Reply { code: (!remains.survivors.is_empty()).into(), ..Reply::default() }

@@ -239,6 +239,15 @@ impl<'a> Context<'a> {
         self.used.iter()
     }
 
+    /// Also returns the credentials that `build` asked for.
+    pub fn tracking<T>(
+        &mut self,
+        build: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<(T, Vec<Served>)> {
+        let first = self.used.len();
+        Ok((build(self)?, self.used[first..].to_vec()))
+    }
+
     pub(super) fn ancestors(&self) -> Vec<Link> {
         let mut links: Vec<Link> = self
             .served()

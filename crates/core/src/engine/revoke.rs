@@ -12,7 +12,8 @@ pub type Revoker<'a> = &'a dyn Fn(&mut Context, &Record) -> Result<()>;
 /// What is still valid after a revocation.
 #[derive(Default)]
 pub struct Remains {
-    pub revoked: usize,
+    /// Some revocation failed, and `prune` will try it again.
+    pub is_unfinished: bool,
     /// These could be revoked, and were not.
     pub survivors: Vec<Remainder>,
     /// Their issuers cannot revoke them.
@@ -194,7 +195,7 @@ impl<'a> Revocation<'a> {
                     &id,
                     expires_at,
                     Error::other("a running `freshcred exec` holds it")
-                        .hint("wait for that, or use --force"),
+                        .hint("run this again once that has ended, or use --force"),
                 );
             } else {
                 self.remains.unrevocable.push(Remainder {
@@ -228,10 +229,10 @@ impl<'a> Revocation<'a> {
             let is_valid = record.expires_at.is_none_or(|expiry| expiry > self.request.now());
             if let (Err(error), true) = (outcome, is_valid) {
                 self.survives(&record.name, &record.id, record.expires_at, error);
+                self.remains.is_unfinished = true;
                 continue;
             }
             let _ = self.request.engine.cache.remove(&slot.record(&record.id));
-            self.remains.revoked += usize::from(is_valid);
             if is_valid && record.revocation.lingers {
                 let Record { name, expires_at, id, .. } = record;
                 self.remains.unrevocable.push(Remainder {

@@ -1,5 +1,6 @@
 //! A command that runs with credentials: what it holds, and keeping that very set alive.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -15,7 +16,7 @@ use crate::{Digest, Error, Kind, Result};
 pub struct RunNote {
     pub scope: Scope,
     /// The credentials that it was given, and their ancestors.
-    pub holds: Vec<Digest>,
+    pub holds: BTreeSet<Digest>,
     /// The run lasts as long as this does, even if freshcred is killed.
     pub command: Option<Process>,
     /// Holds secrets, and goes when the run ends.
@@ -26,6 +27,7 @@ pub struct RunNote {
 pub struct Run {
     pub id: Digest,
     note: RunNote,
+    users: BTreeMap<String, Vec<Digest>>,
     engine: Engine,
     _lock: Option<Box<dyn Lock>>,
 }
@@ -42,8 +44,12 @@ impl Engine {
         // Only `prune` can be holding it, for an instant, having taken it for a dead run's.
         let lock = std::iter::repeat_with(|| self.cache.storage().try_lock(&slot.lock()))
             .find_map(Result::transpose);
-        let note =
-            RunNote { scope: engine.scope.clone(), holds: Vec::new(), command: None, folder: None };
+        let note = RunNote {
+            scope: engine.scope.clone(),
+            holds: BTreeSet::new(),
+            command: None,
+            folder: None,
+        };
         let saved = self.cache.save(&slot.entry(), &note, false);
         if let (Err(error), true) = (saved, is_private) {
             let error = Error::new(
@@ -52,7 +58,16 @@ impl Engine {
             );
             return Err(error.hint("set FRESHCRED_CACHE_DIR to a writable folder"));
         }
-        Ok((Run { id, note, engine: engine.clone(), _lock: lock.and_then(Result::ok) }, engine))
+        Ok((
+            Run {
+                id,
+                note,
+                users: BTreeMap::new(),
+                engine: engine.clone(),
+                _lock: lock.and_then(Result::ok),
+            },
+            engine,
+        ))
     }
 
     /// The runs whose freshcred or command is alive. What the others left is removed.
@@ -132,15 +147,20 @@ impl Engine {
 }
 
 impl Run {
-    pub fn hold<'s>(&mut self, served: impl IntoIterator<Item = &'s Served>) {
+    /// Protects credentials and their ancestors from `revoke`. A later call for the same `user`
+    /// lets the earlier ones go; with no user, they are held to the end.
+    pub fn hold(&mut self, user: &str, served: &[Served]) {
         let links =
-            served.into_iter().flat_map(|served| served.link.iter().chain(&served.held.ancestors));
-        let ids: Vec<Digest> = links.map(|link| link.id.clone()).collect();
-        self.update(|note| {
-            note.holds = ids;
-            note.holds.sort();
-            note.holds.dedup();
-        });
+            served.iter().flat_map(|served| served.link.iter().chain(&served.held.ancestors));
+        let ids = self.users.entry(user.to_owned()).or_default();
+        if !user.is_empty() {
+            ids.clear();
+        }
+        ids.extend(links.map(|link| link.id.clone()));
+        let holds: BTreeSet<Digest> = self.users.values().flatten().cloned().collect();
+        if holds != self.note.holds {
+            self.update(|note| note.holds = holds);
+        }
     }
 
     /// A note that cannot be saved costs only the protection that it gives.

@@ -6,11 +6,18 @@ use freshcred_core::engine::{Engine, Served};
 use freshcred_core::{Kind, duration, log};
 
 use crate::alarm::Alarm;
+use crate::crew::{Chore, Crew};
 
-#[derive(Default)]
-pub(super) struct Loans(Vec<Loan>);
+/// A renewal spends nothing, so one that hangs is cut off and tried again.
+const LONGEST_ATTEMPT: Duration = Duration::from_secs(5);
+
+pub(super) struct Loans {
+    engine: Engine,
+    loans: Vec<Loan>,
+}
 
 struct Loan {
+    engine: Engine,
     served: Served,
     /// The variables that stop working when it does, until the user has been warned.
     variables: Vec<String>,
@@ -18,38 +25,40 @@ struct Loan {
 }
 
 impl Loans {
+    pub(super) fn new(engine: Engine) -> Self {
+        Self {
+            engine: Engine { timeout: Some(engine.timeout().min(LONGEST_ATTEMPT)), ..engine },
+            loans: Vec::new(),
+        }
+    }
+
     /// Adds a credential, and before it the token that it dies with.
-    pub(super) fn add(&mut self, engine: &Engine, variable: &str, mut served: Served) {
-        if let Some(token) = engine.token_of(&served) {
+    pub(super) fn add(&mut self, variable: &str, mut served: Served) {
+        if let Some(token) = self.engine.token_of(&served) {
             served.expires_at = served.held.expires_at;
-            self.add(engine, variable, token);
+            self.add(variable, token);
         }
         if served.held.expires_at.is_none() && served.link.is_none() {
             return;
         }
-        match self.0.iter_mut().find(|loan| loan.served.held.id == served.held.id) {
+        match self.loans.iter_mut().find(|loan| loan.served.held.id == served.held.id) {
             Some(loan) if loan.variables.iter().any(|name| name == variable) => {}
             Some(loan) => loan.variables.push(variable.to_owned()),
             None => {
-                let mut loan =
-                    Loan { served, variables: vec![variable.to_owned()], alarm: Alarm::default() };
+                let mut loan = Loan {
+                    engine: self.engine.clone(),
+                    served,
+                    variables: vec![variable.to_owned()],
+                    alarm: Alarm::default(),
+                };
                 loan.schedule();
-                self.0.push(loan);
+                self.loans.push(loan);
             }
         }
     }
 
-    pub(super) fn served(&self) -> impl Iterator<Item = &Served> {
-        self.0.iter().map(|loan| &loan.served)
-    }
-
-    /// The time until the next is due.
-    pub(super) fn left(&self) -> Option<Duration> {
-        self.0.iter().filter_map(|loan| loan.alarm.left()).min()
-    }
-
-    pub(super) fn tend(&mut self, engine: &Engine) {
-        self.0.iter_mut().filter(|loan| loan.alarm.is_ringing()).for_each(|loan| loan.tend(engine));
+    pub(super) fn assign(self, crew: &mut Crew) {
+        self.loans.into_iter().for_each(|loan| crew.add(loan));
     }
 }
 
@@ -62,8 +71,15 @@ impl Loan {
                 .map(|expiry| definition.policy.refresh_at(held.issued_at, expiry, held.jitter)),
         );
     }
+}
 
-    fn tend(&mut self, engine: &Engine) {
+impl Chore for Loan {
+    fn alarm(&self) -> &Alarm {
+        &self.alarm
+    }
+
+    fn work(&mut self) {
+        let engine = &self.engine;
         let outcome = engine.prolong(&mut self.served);
         let left = self.served.expires_at.unwrap_or_default().since(engine.now());
         let cause = match outcome {

@@ -1,23 +1,22 @@
 //! `freshcred exec`. The main thread looks after the command and its signals, so that nothing
-//! that waits for an issuer can hold those up; a second thread looks after the credentials.
+//! that waits for an issuer can hold those up; other threads look after the credentials.
 
+mod as_file;
 mod keeper;
 mod loan;
+mod supervisor;
 
 use std::ffi::OsString;
-use std::io::ErrorKind;
-use std::process::{Command, ExitStatus};
-use std::sync::mpsc::{self, Receiver, Sender};
-use std::sync::{Arc, Mutex};
-use std::thread;
+use std::process::Command;
 use std::time::Duration;
 
 use clap::Args;
 use freshcred_core::engine::Engine;
-use freshcred_core::os::{self, Caught, Process, Signal, Witness};
-use freshcred_core::{Error, Result, log, text};
+use freshcred_core::os::{self, Witness};
+use freshcred_core::{Error, Result, text};
 
-use self::keeper::{Environment, Keeper, SharedRun};
+use self::keeper::{Keeper, SharedRun};
+use self::supervisor::{Ending, Supervisor};
 use super::revoke;
 use crate::app::{self, App, Inputs};
 use crate::envset::EnvSet;
@@ -32,7 +31,7 @@ pub(crate) const FAILED: u8 = 125;
 const CANNOT_RUN: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
-/// How long an interrupted set-up gets to finish a mint, so that it can be revoked.
+/// How long work on credentials gets to finish, before revocation begins.
 const LAST_CALL: Duration = Duration::from_secs(2);
 
 /// Run a command with sets of variables, and keep them alive until it ends
@@ -57,19 +56,6 @@ pub(crate) struct Exec {
     command: Vec<OsString>,
 }
 
-enum Event {
-    Prepared(Result<Environment>),
-    Caught(Caught),
-    Ended(std::io::Result<ExitStatus>),
-}
-
-enum Ending {
-    Exited(ExitStatus),
-    /// Before the command started.
-    Interrupted(Signal),
-    Failed(u8),
-}
-
 impl Exec {
     pub(crate) fn run(self, common: Common) -> Result<Reply> {
         let no_signals = |error| Error::other(format!("cannot watch for signals: {error}"));
@@ -80,43 +66,36 @@ impl Exec {
         let (run, engine) = app.engine.begin_run(self.revoke)?;
         let mut command = self.command(&inputs, &set, &engine)?;
 
-        let (sender, events) = mpsc::channel();
-        let signals = sender.clone();
-        witness
-            .catch(move |caught| drop(signals.send(Event::Caught(caught))))
-            .map_err(no_signals)?;
-        let run: SharedRun = Arc::new(Mutex::new(Some(run)));
-        let keeper = Keeper::new(engine.clone(), set, Arc::clone(&run))
-            .start(self.serving.verified_demand(), sender.clone());
+        let supervisor = Supervisor::new(&mut witness).map_err(no_signals)?;
+        let (run, demand) = (SharedRun::new(run), self.serving.verified_demand());
+        let keeper = Keeper { engine: engine.clone(), set, demand, run: run.clone() }
+            .start(supervisor.sender());
+        let ending = supervisor.run(&mut command, &run);
 
-        let ending = supervise(&mut command, &run, &sender, &events);
-        let is_interrupted = matches!(ending, Ending::Interrupted(_));
-        let has_stopped = keeper.stop(if !self.revoke {
-            Duration::ZERO
-        } else if is_interrupted {
-            LAST_CALL
-        } else {
-            engine.timeout()
-        });
-        keeper::with_run(&run, Option::take);
         if self.revoke {
-            // Revocation can take long in an outage, and `prune` can finish it.
-            thread::spawn(move || give_up_on_signal(&events));
-            // The keeper may be waiting for a person, with a lock that it will never free.
-            let timeout = if has_stopped { engine.timeout } else { Some(LAST_CALL) };
+            supervisor.exit_on_next_signal();
+            // An interrupted set-up may be waiting for a person, with a lock that it will never free.
+            let is_stuck = !keeper.stop(LAST_CALL) && matches!(ending, Ending::Interrupted(_));
+            run.end();
+            let timeout = if is_stuck { Some(LAST_CALL) } else { engine.timeout };
             revoke_run(&App { engine: Engine { timeout, ..engine }, ..app });
         }
+        run.end();
         drop(witness);
-        let code = match ending {
-            Ending::Exited(status) => os::exit_code(status),
-            Ending::Interrupted(signal) => signal.exit_code(),
-            Ending::Failed(code) => code,
-        };
-        Ok(Reply { code, ..Reply::default() })
+        Ok(Reply { code: ending.exit_code(), ..Reply::default() })
     }
 
     /// The command, with all of its environment but the sets' variables.
     fn command(&self, inputs: &Inputs, set: &EnvSet, engine: &Engine) -> Result<Command> {
+        let escapes = ["FRESHCRED_SCOPE", "FRESHCRED_CACHE_DIR"]
+            .into_iter()
+            .find(|name| set.variables.contains_key(*name));
+        if let Some(name) = escapes.filter(|_| self.revoke) {
+            return Err(Error::config(format!(
+                "a set changes {name}, so what the command obtains would escape --revoke"
+            ))
+            .hint("remove it from the set"));
+        }
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]);
         for (name, _) in os::vars() {
@@ -139,75 +118,6 @@ impl Exec {
         let scope = if self.revoke { Some(engine.scope.path()) } else { options.scope.as_deref() };
         command.envs(scope.map(|scope| ("FRESHCRED_SCOPE", scope)));
         Ok(command)
-    }
-}
-
-fn supervise(
-    command: &mut Command,
-    run: &SharedRun,
-    sender: &Sender<Event>,
-    events: &Receiver<Event>,
-) -> Ending {
-    let failed = |error: Error, code| {
-        log::error(&error);
-        Ending::Failed(code)
-    };
-    let mut pid = None;
-    loop {
-        match events.recv().expect("the caller has a sender") {
-            Event::Prepared(Err(error)) => return failed(error, FAILED),
-            Event::Prepared(Ok(environment)) => {
-                let mut child = match command
-                    .envs(environment.iter().map(|(name, value)| (name, value.expose())))
-                    .spawn()
-                {
-                    Ok(child) => child,
-                    Err(error) => {
-                        let code = if error.kind() == ErrorKind::NotFound {
-                            NOT_FOUND
-                        } else {
-                            CANNOT_RUN
-                        };
-                        return failed(
-                            Error::io("run", command.get_program().as_ref(), &error)
-                                .hint("check the command after `--`"),
-                            code,
-                        );
-                    }
-                };
-                pid = Some(child.id());
-                keeper::with_run(run, |run| {
-                    run.iter_mut()
-                        .for_each(|run| run.update(|note| note.command = Process::find(child.id())))
-                });
-                let sender = sender.clone();
-                thread::spawn(move || sender.send(Event::Ended(child.wait())));
-            }
-            Event::Caught(caught) => match pid {
-                Some(pid) => caught.pass_on(pid),
-                None => return Ending::Interrupted(caught.signal),
-            },
-            Event::Ended(Ok(status)) => return Ending::Exited(status),
-            Event::Ended(Err(error)) => {
-                return failed(
-                    Error::other(format!("cannot wait for the command: {error}")),
-                    FAILED,
-                );
-            }
-        }
-    }
-}
-
-/// The signal that ended the command may still be on its way here, so only a later one counts.
-fn give_up_on_signal(events: &Receiver<Event>) {
-    thread::sleep(LAST_CALL);
-    events.try_iter().for_each(drop);
-    if let Some(caught) = events
-        .iter()
-        .find_map(|event| if let Event::Caught(caught) = event { Some(caught) } else { None })
-    {
-        log::warn("revocation was interrupted; `freshcred prune` finishes it");
-        std::process::exit(caught.signal.exit_code().into());
     }
 }
 

@@ -15,7 +15,7 @@ use rustix::fs::OFlags;
 use rustix::process::Pid;
 use rustix::time::ClockId;
 
-pub use self::signals::{Caught, Signal, Witness, exit_code, on_signals};
+pub use self::signals::{Caught, SIGNAL_GRACE, Signal, Witness, exit_code, on_signals};
 
 /// Opens without waiting for the other end of a FIFO.
 pub fn read_only() -> OpenOptions {

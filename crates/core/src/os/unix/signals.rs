@@ -8,7 +8,7 @@
 use std::io::{self, Read as _, Write as _};
 use std::os::unix::process::{CommandExt as _, ExitStatusExt as _};
 use std::process::{Child, ExitStatus, Stdio};
-use std::sync::mpsc;
+use std::sync::{Arc, OnceLock, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -17,7 +17,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::Signals;
 
 /// How long the witness gets to be scheduled, on a machine that may be busy.
-const GRACE: Duration = Duration::from_millis(150);
+pub const SIGNAL_GRACE: Duration = Duration::from_millis(150);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Signal(i32);
@@ -28,6 +28,7 @@ pub struct Caught {
     pub signal: Signal,
     /// It went to the whole process group.
     pub is_shared: bool,
+    pub at: Instant,
 }
 
 /// The second process, which ends when this is dropped or its parent dies.
@@ -106,13 +107,22 @@ impl Witness {
         io::stdin().read(&mut [0]).map(drop)
     }
 
-    /// From now on signals no longer end this process, but go to `handle`.
-    pub fn catch(&mut self, handle: impl Fn(Caught) + Send + 'static) -> io::Result<()> {
+    /// From now on signals no longer end this process, but go to `handle`. The first
+    /// is also put in the returned place, without waiting for the witness.
+    pub fn catch(
+        &mut self,
+        handle: impl Fn(Caught) + Send + 'static,
+    ) -> io::Result<Arc<OnceLock<Signal>>> {
         let mut reports = self.0.stdout.take().ok_or(io::ErrorKind::InvalidInput)?;
         reports.read_exact(&mut [0])?;
         let (own, events) = mpsc::channel();
         let witnessed = own.clone();
-        on_signals(move |signal| _ = own.send((signal, false, Instant::now())))?;
+        let first = Arc::new(OnceLock::new());
+        let noted = Arc::clone(&first);
+        on_signals(move |signal| {
+            let _ = noted.set(signal);
+            let _ = own.send((signal, false, Instant::now()));
+        })?;
         thread::spawn(move || {
             let mut byte = [0];
             while reports.read_exact(&mut byte).is_ok()
@@ -123,19 +133,21 @@ impl Witness {
         thread::spawn(move || {
             // `timeout` signals its child and then the group: within the grace, that is one signal.
             while let Ok(first) = events.recv() {
-                thread::sleep(GRACE.saturating_sub(first.2.elapsed()));
+                thread::sleep(SIGNAL_GRACE.saturating_sub(first.2.elapsed()));
                 let mut batch: Vec<_> = [first].into_iter().chain(events.try_iter()).collect();
-                while let Some(&(signal, ..)) = batch.iter().find(|(_, by_witness, _)| !by_witness)
+                while let Some(&(signal, _, at)) =
+                    batch.iter().find(|(_, by_witness, _)| !by_witness)
                 {
                     handle(Caught {
                         signal,
+                        at,
                         is_shared: batch.iter().any(|event| event.0 == signal && event.1),
                     });
                     batch.retain(|event| event.0 != signal);
                 }
             }
         });
-        Ok(())
+        Ok(first)
     }
 }
 

@@ -1,0 +1,114 @@
+//! Values with `as_file`: private files that are rewritten for as long as the command runs.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use freshcred_core::engine::{Context, Demand, Engine, Run, Served};
+use freshcred_core::{Error, Result, Timestamp, Value, log, os, text};
+
+use super::keeper::{Environment, SharedRun};
+use crate::alarm::Alarm;
+use crate::crew::Chore;
+
+pub(super) struct AsFiles {
+    engine: Engine,
+    values: BTreeMap<String, Value>,
+    run: SharedRun,
+    written: Environment,
+    expires_at: Option<Timestamp>,
+    alarm: Alarm,
+    is_failing: bool,
+}
+
+/// Each file's content, and the credentials that went into them.
+type Contents = (Environment, Vec<Served>);
+
+impl AsFiles {
+    pub(super) fn new(engine: Engine, values: BTreeMap<String, Value>, run: SharedRun) -> Self {
+        let mut alarm = Alarm::watching(values.values());
+        alarm.note_files();
+        Self {
+            engine,
+            values,
+            run,
+            written: Environment::new(),
+            expires_at: None,
+            alarm,
+            is_failing: false,
+        }
+    }
+
+    pub(super) fn resolve(&self, cx: &mut Context) -> Result<Contents> {
+        cx.tracking(|cx| {
+            self.values.iter().map(|(name, value)| Ok((name.clone(), cx.value(value)?))).collect()
+        })
+    }
+
+    pub(super) fn write(&mut self, (contents, sources): Contents) -> Result<()> {
+        self.run.with(|run| run.hold("as_file", &sources));
+        for (name, content) in
+            contents.iter().filter(|(name, content)| self.written.get(*name) != Some(content))
+        {
+            let path = self.path_of(name)?;
+            os::replace(&path, content.expose().as_bytes())
+                .map_err(|error| Error::io("write", &path, &error))?;
+        }
+        self.alarm.set_for(&sources);
+        (self.written, self.expires_at) =
+            (contents, sources.iter().filter_map(|served| served.expires_at).min());
+        Ok(())
+    }
+
+    pub(super) fn paths(&self) -> Result<Environment> {
+        self.values
+            .keys()
+            .map(|name| Ok((name.clone(), self.path_of(name)?.to_string_lossy().as_ref().into())))
+            .collect()
+    }
+
+    fn path_of(&self, variable: &str) -> Result<PathBuf> {
+        let folder =
+            self.run.with(private_folder).ok_or_else(|| Error::other("the run has ended"))??;
+        Ok(folder.join(text::escape(variable, |byte| byte.is_ascii_alphanumeric() || byte == b'_')))
+    }
+}
+
+impl Chore for AsFiles {
+    fn alarm(&self) -> &Alarm {
+        &self.alarm
+    }
+
+    fn work(&mut self) {
+        self.alarm.note_files();
+        let updated = self
+            .engine
+            .output(Demand::default(), |cx| self.resolve(cx))
+            .and_then(|contents| self.write(contents));
+        if let Err(error) = &updated {
+            self.alarm.retry(self.expires_at);
+            if !self.is_failing {
+                log::warn(format_args!("cannot update the command's files: {error}"));
+            }
+        }
+        self.is_failing = updated.is_err();
+    }
+}
+
+/// Made on first use, and noted before it holds a secret, so that `prune` can remove it.
+fn private_folder(run: &mut Run) -> Result<PathBuf> {
+    if let Some(folder) = &run.note().folder {
+        return Ok(folder.clone());
+    }
+    let unusable = || {
+        Error::other("there is no private folder for `as_file`")
+            .hint("set TMPDIR to a writable folder")
+    };
+    let base = os::runtime_folders()
+        .into_iter()
+        .find(|base| os::claim_folder(base).is_ok())
+        .ok_or_else(unusable)?;
+    let folder = base.join(format!("run-{}", run.id));
+    run.update(|note| note.folder = Some(folder.clone()));
+    os::create_private_folders(&folder).map_err(|error| Error::io("create", &folder, &error))?;
+    Ok(folder)
+}

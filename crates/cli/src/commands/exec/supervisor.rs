@@ -1,0 +1,141 @@
+//! Starts the command, passes signals on, and waits for it.
+
+use std::io::{self, ErrorKind};
+use std::process::{Command, ExitStatus};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, OnceLock};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use freshcred_core::os::{self, Caught, Process, Signal, Witness};
+use freshcred_core::{Error, Result, log};
+
+use super::keeper::{Environment, SharedRun};
+use super::{CANNOT_RUN, FAILED, NOT_FOUND};
+
+pub(super) enum Event {
+    Prepared(Result<Environment>),
+    Caught(Caught),
+    Ended(io::Result<ExitStatus>),
+}
+
+pub(super) enum Ending {
+    Exited(ExitStatus),
+    /// Before the command started.
+    Interrupted(Signal),
+    Failed(u8),
+}
+
+pub(super) struct Supervisor {
+    sender: Sender<Event>,
+    events: Receiver<Event>,
+    /// The first signal, known at once, whereas its event waits for the witness.
+    interruption: Arc<OnceLock<Signal>>,
+}
+
+impl Supervisor {
+    pub(super) fn new(witness: &mut Witness) -> io::Result<Self> {
+        let (sender, events) = mpsc::channel();
+        let signals = sender.clone();
+        let interruption = witness.catch(move |caught| _ = signals.send(Event::Caught(caught)))?;
+        Ok(Self { sender, events, interruption })
+    }
+
+    pub(super) fn sender(&self) -> Sender<Event> {
+        self.sender.clone()
+    }
+
+    pub(super) fn run(&self, command: &mut Command, run: &SharedRun) -> Ending {
+        self.prepare(command)
+            .and_then(|()| self.attend(command, run))
+            .map_or_else(|ending| ending, Ending::Exited)
+    }
+
+    /// Revocation can take long in an outage, and `prune` can finish it.
+    pub(super) fn exit_on_next_signal(self) {
+        let now = Instant::now();
+        thread::spawn(move || {
+            // An impatient second Ctrl-C must not stop a revocation that is going well.
+            thread::sleep(Duration::from_secs(1));
+            for event in self.events {
+                if let Event::Caught(caught) = event
+                    && caught.at > now + os::SIGNAL_GRACE
+                {
+                    log::warn("revocation was interrupted; `freshcred prune` finishes it");
+                    std::process::exit(caught.signal.exit_code().into());
+                }
+            }
+        });
+    }
+
+    fn prepare(&self, command: &mut Command) -> Result<(), Ending> {
+        let event = self.next();
+        if let Some(signal) = self.interruption.get() {
+            return Err(Ending::Interrupted(*signal));
+        }
+        let Event::Prepared(prepared) = event else { unreachable!("nothing else comes first") };
+        command.envs(
+            prepared
+                .map_err(|error| failed(&error, FAILED))?
+                .iter()
+                .map(|(name, value)| (name, value.expose())),
+        );
+        Ok(())
+    }
+
+    fn attend(&self, command: &mut Command, run: &SharedRun) -> Result<ExitStatus, Ending> {
+        let (pid, started) = (self.start(command, run)?, Instant::now());
+        loop {
+            match self.next() {
+                // One that came before the command existed has not reached it.
+                Event::Caught(caught) => {
+                    Caught { is_shared: caught.is_shared && caught.at > started, ..caught }
+                        .pass_on(pid)
+                }
+                Event::Ended(status) => {
+                    return status.map_err(|error| {
+                        failed(
+                            &Error::other(format!("cannot wait for the command: {error}")),
+                            FAILED,
+                        )
+                    });
+                }
+                Event::Prepared(_) => {}
+            }
+        }
+    }
+
+    fn start(&self, command: &mut Command, run: &SharedRun) -> Result<u32, Ending> {
+        let mut child = command.spawn().map_err(|error| {
+            let code = if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN };
+            failed(
+                &Error::io("run", command.get_program().as_ref(), &error)
+                    .hint("check the command after `--`"),
+                code,
+            )
+        })?;
+        let (pid, sender) = (child.id(), self.sender());
+        run.with(|run| run.update(|note| note.command = Process::find(pid)));
+        thread::spawn(move || sender.send(Event::Ended(child.wait())).is_ok());
+        Ok(pid)
+    }
+
+    fn next(&self) -> Event {
+        self.events.recv().expect("this holds a sender")
+    }
+}
+
+impl Ending {
+    pub(super) fn exit_code(self) -> u8 {
+        match self {
+            Self::Exited(status) => os::exit_code(status),
+            Self::Interrupted(signal) => signal.exit_code(),
+            Self::Failed(code) => code,
+        }
+    }
+}
+
+fn failed(error: &Error, code: u8) -> Ending {
+    log::error(error);
+    Ending::Failed(code)
+}
