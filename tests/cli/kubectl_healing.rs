@@ -121,6 +121,18 @@ fn a_cluster_that_rejects_everything_is_asked_rarely_and_causes_one_replacement(
     assert_eq!(ask_often(), (2, 2), "the token and its replacement are each tried once");
     age(&sandbox);
     assert_eq!(ask_often(), (2, 3));
+
+    // When the issuer shares the cluster's fault, the token is kept for when both are back.
+    let failing = sandbox.script("failing", "[ $RUN = 1 ] && echo kept");
+    let twice = || {
+        sandbox
+            .sh("for _ in 1 2; do freshcred-kube --cache-for 1h -- failing; done")
+            .env("KUBERNETES_EXEC_INFO", &info)
+            .run()
+    };
+    twice().success();
+    age(&sandbox);
+    assert_eq!((twice().stdout.matches("kept").count(), failing.runs()), (2, 2));
 }
 
 #[test]

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use super::{Context, Demand, Engine, Request, Served};
-use crate::cache::{Entry, Link};
+use crate::cache::{Entry, Held, Link};
 use crate::os::Process;
 use crate::policy::{self, PATIENCE};
 use crate::{Kind, Result, Timestamp, debug};
@@ -88,7 +88,22 @@ impl Engine {
             && request.amend(link, |entry| self.strike(entry, link))
         {
             debug!("the cluster rejects `{}`", link.name);
-            is_accepted(&self.get(&served.definition, Demand::default())?);
+            match self.get(&served.definition, Demand::default()) {
+                Ok(replacement) => _ = is_accepted(&replacement),
+                // Both may suffer from one fault, as behind Rancher, and the old one will outlast it.
+                Err(error) => {
+                    self.host.say(&format!(
+                        "warning: the cluster rejects it, but there is no other: {error}"
+                    ));
+                    if let Some(mut locked) = request.try_lock(&link.slot) {
+                        locked.entry.held.get_or_insert_with(|| Held {
+                            questioned_at: self.now(),
+                            ..served.held.clone()
+                        });
+                        locked.save();
+                    }
+                }
+            }
         }
         Ok(true)
     }
