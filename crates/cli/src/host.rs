@@ -66,9 +66,16 @@ impl Host for System {
             Interactive::Always => true,
             Interactive::Never => false,
             Interactive::Auto => {
-                os::var("CI").is_none() && !kubectl_forbids() && os::terminal().is_some()
+                os::var("CI").is_none()
+                    && !kubectl_forbids()
+                    && os::terminal().is_some()
+                    && !os::caller_is_completing()
             }
         }
+    }
+
+    fn can_wait_for_person(&self) -> bool {
+        !os::caller_is_completing()
     }
 
     fn detach(&self, definition: &Arc<Definition>, job: &Job, wait: Duration) -> io::Result<()> {

@@ -91,6 +91,8 @@ pub struct Grant {
     pub subject: Option<String>,
     /// The subject in words that a person knows.
     pub display_name: Option<String>,
+    /// When the session behind it ends and a person is needed again, if the issuer says.
+    pub login_by: Option<Timestamp>,
     /// The parent whose end is this credential's end too.
     pub dies_with: Option<Served>,
     pub revocation: Option<Revocation>,
@@ -107,6 +109,7 @@ impl Grant {
             is_new: true,
             subject: None,
             display_name: None,
+            login_by: None,
             dies_with: None,
             revocation: None,
         }

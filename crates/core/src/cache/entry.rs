@@ -49,6 +49,8 @@ pub struct Held {
     pub fields: Fields,
     pub handle: Fields,
     pub display_name: Option<String>,
+    /// When the session behind it ends and a person is needed again, if the issuer says.
+    pub login_by: Option<Timestamp>,
     pub obtained_at: Timestamp,
     /// When it was obtained or last renewed.
     pub issued_at: Timestamp,

@@ -25,7 +25,7 @@ pub struct Context<'a> {
     is_output: bool,
     pub(super) writer: Option<&'a mut Writer>,
     /// Each use of a credential, in order. Repeats are the very same credential.
-    used: Vec<Served>,
+    pub(super) used: Vec<Served>,
     pub(super) has_asked: bool,
     pub(super) has_noted_refusal: bool,
 }

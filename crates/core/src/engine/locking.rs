@@ -4,9 +4,9 @@ use std::io;
 use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
-use super::Request;
 use super::refresh::Setback;
 use super::standing::Want;
+use super::{Force, Request};
 use crate::cache::{Entry, Held, Record, Slot};
 use crate::{Error, Kind, Result, debug, duration, log};
 
@@ -34,7 +34,9 @@ impl Request {
         let mut locked = self.lock(&want.identity.slot, &want.definition.name)?;
         (locked.entry.name, locked.entry.source) =
             (want.definition.shelf(), want.definition.kind.to_owned());
-        if std::mem::take(&mut locked.entry.asking) {
+        // One that was left long ago, or that a person now asks for again, holds nothing back.
+        let is_recent = self.started < locked.entry.written.wall + PERSON_TIMEOUT;
+        if std::mem::take(&mut locked.entry.asking) && is_recent && want.demand.force == Force::No {
             let error = Error::login_needed(&want.definition.name, "the last login was abandoned");
             self.note_failure(want, &mut locked, &Setback { error, binding: true });
             locked.save();
@@ -44,7 +46,7 @@ impl Request {
 
     pub(super) fn lock(&self, slot: &Slot, name: &str) -> Result<Locked<'_>> {
         let (mut waited, mut pause) = (Duration::ZERO, Duration::from_millis(1));
-        let (mut excused, mut has_told) = (Duration::ZERO, false);
+        let (mut excused, mut told) = (Duration::ZERO, None);
         loop {
             if let Some(locked) = self.try_lock(slot) {
                 return Ok(locked);
@@ -55,7 +57,10 @@ impl Request {
                 debug!("waiting for process {holder} to finish with `{name}`");
             }
             let excuse = [PERSON, PLUGIN].into_iter().find(|excuse| holder.ends_with(excuse));
-            if let Some(excuse) = excuse.filter(|_| !std::mem::replace(&mut has_told, true)) {
+            if let Some(excuse) = excuse.filter(|&now| told.replace(now) != Some(now)) {
+                if excuse == PERSON && !self.engine.host.can_wait_for_person() {
+                    return Err(Error::login_needed(name, "its login is not finished yet"));
+                }
                 // Whoever waits for this process is waiting for that person too.
                 self.describe_locks(Some(excuse));
                 if excuse == PERSON {

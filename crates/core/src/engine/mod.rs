@@ -13,6 +13,7 @@ mod refresh;
 mod revoke;
 mod runs;
 mod serve;
+mod session;
 mod standing;
 
 use std::any::Any;
@@ -47,6 +48,8 @@ pub trait Host: Send + Sync {
     fn say(&self, message: &str);
     /// Whether a person may be asked to log in.
     fn has_person(&self) -> bool;
+    /// Whether the caller can wait while a person logs in for another process.
+    fn can_wait_for_person(&self) -> bool;
 
     /// Has a process that outlives this one call [`Engine::work`], and waits up to `wait` for it.
     fn detach(
@@ -75,6 +78,8 @@ pub struct Demand {
     /// Ask the issuer now, since a consumer seems to have had it rejected.
     pub doubt: bool,
     pub force: Force,
+    /// With [`Force::Replace`]: do not go on with a person's session, but start another.
+    pub new_login: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -284,6 +284,7 @@ impl Request {
             is_new,
             subject: _,
             display_name,
+            login_by,
             dies_with,
             revocation,
         } = grant;
@@ -301,6 +302,7 @@ impl Request {
             fields,
             handle,
             display_name,
+            login_by,
             obtained_at: now,
             issued_at: now,
             checked_at: now,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::session::session_record;
 use super::{Context, Demand, Engine, Request};
 use crate::cache::{Files, Link, Record, Scope, Slot};
 use crate::{Digest, Error, Kind, Result, Timestamp, debug};
@@ -147,6 +148,9 @@ impl<'a> Revocation<'a> {
         let (request, mut remains) = (&self.request, Vec::new());
         let mut locked = request.lock(slot, slot.name())?;
         let held = locked.entry.held.clone();
+        // A run that holds a credential needs the session behind it too.
+        let spared_session = session_record(&locked.entry)
+            .filter(|_| held.as_ref().is_some_and(|held| self.spared.contains(&held.id)));
         if held.as_ref().map_or(is_meant(&[]), |held| is_meant(&held.ancestors)) {
             let is_spared = held.as_ref().is_some_and(|held| self.spared.contains(&held.id));
             if let Some(held) =
@@ -172,6 +176,7 @@ impl<'a> Revocation<'a> {
         {
             match request.engine.cache.record(slot, id) {
                 Some(record) if !is_meant(&record.ancestors) => {}
+                _ if spared_session.as_ref() == Some(id) => {}
                 _ if !self.seen.insert(id.clone()) => {}
                 Some(record) if self.spared.contains(id) => {
                     remains.push((record.name, record.id, record.expires_at, true))

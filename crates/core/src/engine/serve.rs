@@ -9,7 +9,7 @@ use super::standing::{Step, Want};
 use super::{Demand, Force, Job, Request, Served, earliest};
 use crate::cache::{Entry, Held};
 use crate::policy::PATIENCE;
-use crate::{Definition, Error, Result, debug};
+use crate::{Definition, Error, Result, Storing, debug};
 
 const POLL: Duration = Duration::from_millis(10);
 
@@ -138,7 +138,10 @@ impl Request {
         if entry.volatile {
             return self.obtain_unqueued(want);
         }
-        let mut may_delegate = !self.is_worker;
+        // A new login spends nothing, and a worker could not ask for it.
+        let logs_in = want.definition.source.storing() == Storing::Personal
+            && self.wants_new_login(want.demand);
+        let mut may_delegate = !self.is_worker && !logs_in;
         loop {
             let mut locked = self.lock_entry(want)?;
             let (step, served) = self.judge(want, &locked.entry);

@@ -135,7 +135,8 @@ impl Request {
     pub(super) fn backing_off(&self, want: &Want, entry: &Entry, step: Step) -> Option<Error> {
         let failure =
             entry.failure.as_ref().filter(|failure| failure.inputs == want.identity.inputs)?;
-        let may_ask = failure.error.kind == Kind::LoginNeeded && !failure.binding && step.blocks();
+        let needs_login = failure.error.kind == Kind::LoginNeeded && !failure.binding;
+        let may_ask = needs_login && step.blocks() && self.engine.host.has_person();
         // An attempt that this caller waited for counts as its own.
         if failure.at >= self.started && !may_ask {
             return Some(failure.error.clone());

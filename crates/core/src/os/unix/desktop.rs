@@ -1,0 +1,38 @@
+//! The person's browser and shell.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use crate::os::{find_program, var};
+
+/// The program that shows a URL, where a browser would appear in front of the person.
+pub fn url_opener() -> Option<PathBuf> {
+    let find = |name: &str| find_program(Path::new(name));
+    if cfg!(target_os = "macos") {
+        return find("open").filter(|_| var("SSH_CONNECTION").is_none());
+    }
+    let windows = var("WSL_DISTRO_NAME").and_then(|_| find("wslview"));
+    windows.or_else(|| var("DISPLAY").or(var("WAYLAND_DISPLAY")).and_then(|_| find("xdg-open")))
+}
+
+/// Starts a program that may outlive this one: it holds none of the pipes that the caller reads
+/// to their end, and Ctrl-C does not reach it.
+pub fn launch(mut command: Command) -> std::io::Result<()> {
+    super::isolate(&mut command);
+    let mut child =
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+    std::thread::spawn(move || child.wait());
+    Ok(())
+}
+
+/// Whether the caller is working out a shell completion. kubectl then says `interactive: true`,
+/// so only its arguments tell.
+pub fn caller_is_completing() -> bool {
+    let id = std::os::unix::process::parent_id().to_string();
+    let line = std::fs::read(format!("/proc/{id}/cmdline")).or_else(|_| {
+        Command::new("/bin/ps").args(["-o", "args=", "-p", &id]).output().map(|ps| ps.stdout)
+    });
+    String::from_utf8_lossy(&line.unwrap_or_default())
+        .split(['\0', ' ', '\n'])
+        .any(|word| matches!(word, "__complete" | "__completeNoDesc"))
+}
