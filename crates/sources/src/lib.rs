@@ -6,6 +6,8 @@ pub mod pem;
 pub mod rancher;
 pub mod vault;
 
+mod browser;
+mod callback;
 mod command;
 mod fixed;
 mod github;
@@ -13,6 +15,7 @@ mod google;
 mod jwt;
 mod kubernetes;
 mod oauth;
+mod oidc;
 mod revocation;
 mod signing;
 
@@ -32,9 +35,15 @@ pub const KINDS: &[SourceKind] = &[
     rancher::KIND,
     kubernetes::KIND,
     google::KIND,
+    oidc::KIND,
     github::KIND,
 ];
 
 /// Every kind of revocation record. A kind is never renamed or dropped: records outlive releases.
-const REVOKERS: &[Revoker] =
-    &[vault::token::REVOKER, vault::lease::REVOKER, rancher::REVOKER, kubernetes::REVOKER];
+const REVOKERS: &[Revoker] = &[
+    vault::token::REVOKER,
+    vault::lease::REVOKER,
+    rancher::REVOKER,
+    kubernetes::REVOKER,
+    oidc::REVOKER,
+];

@@ -51,10 +51,19 @@ pub(crate) fn accept(http: &Http, reply: Reply, hint: &str) -> Result<Reply> {
     if reply.is_success() {
         return Ok(reply);
     }
-    let Some(code) = code(&reply) else { return Err(http.foreign(&reply)) };
-    let description = reply.find("/error_description");
-    let said = description.map_or_else(|| code.to_owned(), |text| format!("{code}: {text}"));
-    Err(failure(&reply, &said, hint))
+    if code(&reply).is_none() {
+        return Err(http.foreign(&reply));
+    }
+    Err(failure(&reply, &said(&reply), hint))
+}
+
+/// The [`code`], with its description.
+pub(crate) fn said(reply: &Reply) -> String {
+    [code(reply), reply.find("/error_description")]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join(": ")
 }
 
 /// Such as `invalid_grant`.

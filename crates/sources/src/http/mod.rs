@@ -16,6 +16,7 @@ use reqwest::blocking::Client;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
+pub(crate) use self::address::is_loopback;
 pub use self::address::{Address, endpoint, segment, segments};
 pub use self::call::{Call, Reply};
 pub use self::settings::{KEYS, Route, Transport};

@@ -11,11 +11,13 @@ use freshcred_core::{
 use serde_json::json;
 
 use super::client::Client;
+use super::oidc::Oidc;
 use super::server::{Location, Server};
 use super::token;
 use crate::http::{self, Reply, segments};
 
-const METHODS: &[&str] = &["approle", "jwt", "kubernetes", "cert", "gcp", "token", "stored"];
+const METHODS: &[&str] =
+    &["approle", "jwt", "kubernetes", "cert", "gcp", "oidc", "token", "stored"];
 
 const POD_TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
 
@@ -46,6 +48,7 @@ pub(crate) const KIND: SourceKind = SourceKind {
             ),
             Key::new("jwt", Shape::Value, "For jwt, kubernetes and gcp: the token to present."),
         ],
+        crate::callback::KEYS,
         http::KEYS,
     ],
     build: |table| Ok(Box::new(Login::read(table)?)),
@@ -62,6 +65,7 @@ enum Method {
     AppRole { role_id: Value, secret_id: Option<Value>, is_wrapped: bool },
     Jwt { role: Option<String>, jwt: Value },
     Cert { role: Option<String> },
+    Oidc(Oidc),
     Token(Value),
     Stored,
 }
@@ -101,6 +105,7 @@ impl Login {
                     .hint("set `client_cert` and `client_key`"));
             }
             "cert" => Method::Cert { role: role()? },
+            "oidc" => Method::Oidc(Oidc::read(table)?),
             "token" => Method::Token(table.require("token")?.value()?),
             _ => Method::Stored,
         };
@@ -207,6 +212,7 @@ impl Source for Login {
                 self.log_in(&client, &json!({ "role": role.as_deref().unwrap_or_default(), "jwt": cx.token(jwt)?.expose() }))?
             }
             Method::Cert { role } => self.log_in(&client, &json!({ "name": role.as_deref().unwrap_or_default() }))?,
+            Method::Oidc(oidc) => oidc.log_in(cx, &client, &self.mount)?,
             Method::Token(value) => {
                 let grant = token::describe(&client, &cx.token(value)?).map_err(|error| match value {
                     Value::Credential { definition, .. } => super::client::blame(&definition.name, error),
@@ -254,6 +260,7 @@ impl Source for Login {
         match (&self.method, self.location()) {
             (Method::Stored, Ok(location)) => Storing::Deposited(location.to_string()),
             (Method::Token(_), _) => Storing::Input,
+            (Method::Oidc(_), _) => Storing::Personal,
             _ => Storing::Minted,
         }
     }

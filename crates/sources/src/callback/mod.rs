@@ -1,0 +1,182 @@
+//! The loopback port to which a provider sends the browser back (RFC 8252, section 7.3).
+
+mod wire;
+
+use std::collections::VecDeque;
+use std::io::{ErrorKind, Read as _, Write as _};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpListener, TcpStream};
+use std::time::{Duration, Instant};
+
+use freshcred_core::config::{Item, Key, Shape, Table};
+use freshcred_core::engine::{Context, PERSON_TIMEOUT};
+use freshcred_core::{Error, Result, Secret, duration, os, text};
+use url::{Host, Url};
+
+use crate::{browser, http};
+
+pub(crate) const KEYS: &[Key] = &[
+    Key::new("redirect_url", Shape::Text, "For a browser login: the registered redirect URL."),
+    Key::new("redirect_port", Shape::Number, "For a browser login: the port to listen on."),
+];
+
+const POLL: Duration = Duration::from_millis(20);
+const MOST_VISITORS: usize = 64;
+/// Browsers send every cookie that any program on `localhost` has set.
+const LONGEST_HEAD: usize = 256 << 10;
+
+/// Where the browser is to come back to.
+pub(crate) struct Redirect {
+    url: Url,
+    /// 0 for any.
+    port: u16,
+    /// Providers compare the text, and parsing adds a slash to a bare host.
+    ends_in_slash: bool,
+}
+
+/// The open port, which closes when this is dropped.
+pub(crate) struct Callback {
+    pub(crate) url: String,
+    path: String,
+    listeners: Vec<TcpListener>,
+}
+
+/// A connection, and what it has sent so far.
+struct Visitor {
+    stream: TcpStream,
+    head: Vec<u8>,
+}
+
+impl Redirect {
+    pub(crate) fn read(table: &Table, default: &str) -> Result<Self> {
+        let given = table.optional("redirect_url", Item::str)?;
+        let text = given.unwrap_or(default);
+        let mut url =
+            http::endpoint("`redirect_url`", text).map_err(|error| table.error(error.message))?;
+        let port = table.optional("redirect_port", Item::integer)?;
+        if port.is_none() && !is_local(&url) {
+            return Err(table
+                .error("`redirect_url` is not a plain http address on this machine")
+                .hint("use http://127.0.0.1/…, or set `redirect_port` to where it is forwarded"));
+        }
+        if given.is_none() && port.is_some() {
+            let _ = url.set_port(None);
+        }
+        Ok(Self { port: port.or(url.port()).unwrap_or(0), url, ends_in_slash: text.ends_with('/') })
+    }
+
+    pub(crate) fn listen(&self) -> Result<Callback> {
+        let address: IpAddr = match self.url.host() {
+            Some(Host::Ipv4(address)) if address.is_loopback() => address.into(),
+            Some(Host::Ipv6(address)) if address.is_loopback() => address.into(),
+            _ => Ipv4Addr::LOCALHOST.into(),
+        };
+        let bind = |address: IpAddr, port| {
+            let listener = TcpListener::bind((address, port))?;
+            listener.set_nonblocking(true)?;
+            std::io::Result::Ok((listener.local_addr()?.port(), listener))
+        };
+        let (port, listener) = bind(address, self.port).map_err(|error| {
+            Error::config(format!("cannot listen on port {} for the login: {error}", self.port))
+                .hint("end the program that uses it, or set `redirect_port`")
+        })?;
+        let mut listeners = vec![listener];
+        // A browser may take this name for either address.
+        if self.url.host_str() == Some("localhost") {
+            listeners.extend(bind(Ipv6Addr::LOCALHOST.into(), port).map(|(_, second)| second));
+        }
+        let mut url = self.url.clone();
+        if is_local(&url) && url.port().is_none() {
+            let _ = url.set_port(Some(port));
+        }
+        let text =
+            if self.ends_in_slash { url.as_str() } else { url.as_str().trim_end_matches('/') };
+        Ok(Callback { url: text.to_owned(), path: url.path().to_owned(), listeners })
+    }
+}
+
+impl Callback {
+    /// Sends the person to `page`, and has `redeem` use the code and the issuer that come back
+    /// with `state`. The browser is answered last, so that it claims no success too early.
+    pub(crate) fn log_in<T>(
+        &self,
+        cx: &mut Context,
+        page: &Url,
+        state: &str,
+        redeem: impl FnOnce(&mut Context, &Secret, Option<&str>) -> Result<T>,
+    ) -> Result<T> {
+        browser::open(&format!("to log in for `{}`, open", cx.name()), page);
+        let (visitor, answer) = self.wait(cx, state)?;
+        let code = match answer.code {
+            Ok(code) => code,
+            Err(said) => {
+                visitor.reply("403 Forbidden", &format!("The login was denied: {said}"));
+                return Err(denied(cx, &said));
+            }
+        };
+        cx.conceal(&code);
+        let outcome = redeem(cx, &code, answer.issuer.as_deref());
+        match outcome {
+            Ok(_) => visitor.reply("200 OK", "You are logged in, and can close this tab."),
+            Err(_) => visitor.reply("403 Forbidden", "The login failed. Your terminal says why."),
+        }
+        outcome
+    }
+
+    /// Serves all connections in turn, since browsers open some that they never use.
+    fn wait(&self, cx: &Context, state: &str) -> Result<(Visitor, wire::Answer)> {
+        let (started, mut visitors) = (Instant::now(), VecDeque::new());
+        while started.elapsed() < PERSON_TIMEOUT {
+            let arrivals = self.listeners.iter().filter_map(|listener| listener.accept().ok());
+            visitors.extend(arrivals.filter_map(|(stream, _)| Visitor::new(stream)));
+            visitors.drain(..visitors.len().saturating_sub(MOST_VISITORS));
+            for mut visitor in std::mem::take(&mut visitors) {
+                if !visitor.has_finished() {
+                    visitors.push_back(visitor);
+                } else if let Some(answer) = wire::parse(&visitor.head, &self.path, state) {
+                    return Ok((visitor, answer));
+                } else {
+                    visitor.reply("404 Not Found", "This is not the login that is in progress.");
+                }
+            }
+            cx.sleep(POLL);
+        }
+        Err(abandoned(cx, PERSON_TIMEOUT))
+    }
+}
+
+impl Visitor {
+    fn new(stream: TcpStream) -> Option<Self> {
+        stream.set_nonblocking(true).ok()?;
+        Some(Self { stream, head: Vec::new() })
+    }
+
+    /// Reads what has arrived, and returns whether that is all that will be read.
+    fn has_finished(&mut self) -> bool {
+        let room = (LONGEST_HEAD - self.head.len()) as u64;
+        let read = (&self.stream).take(room).read_to_end(&mut self.head);
+        !read.is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
+            || self.head.windows(4).any(|bytes| bytes == b"\r\n\r\n")
+    }
+
+    /// The login does not depend on the browser's still being there.
+    fn reply(mut self, status: &str, message: &str) {
+        let _ = self.stream.write_all(wire::page(status, message).as_bytes());
+    }
+}
+
+/// For a `state`, a nonce or a PKCE verifier.
+pub(crate) fn unguessable() -> String {
+    text::hex(&os::random::<32>())
+}
+
+pub(crate) fn denied(cx: &Context, said: &str) -> Error {
+    Error::login_needed(cx.name(), format!("the login was denied: {}", text::printable(said)))
+}
+
+pub(crate) fn abandoned(cx: &Context, waited: Duration) -> Error {
+    Error::login_needed(cx.name(), format!("nobody logged in within {}", duration::format(waited)))
+}
+
+fn is_local(url: &Url) -> bool {
+    url.scheme() == "http" && http::is_loopback(url)
+}
