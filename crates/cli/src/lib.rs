@@ -11,3 +11,4 @@ mod helpers;
 mod host;
 mod options;
 mod outcome;
+mod person;

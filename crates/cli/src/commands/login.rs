@@ -5,11 +5,13 @@ use freshcred_core::{Result, duration, text};
 use crate::app::Inputs;
 use crate::options::{Common, Interactive, Serving};
 use crate::outcome::Reply;
+use crate::person::{self, NextLogin};
 
 /// Obtain a credential now, asking you if it must; prints no secret
 #[derive(Args)]
 #[command(after_help = "\
 It also lifts a back-off, and lets a refused password be tried again.
+Where a person logs in, it starts a new login, so you can become somebody else.
 
 Example:
   freshcred login vault")]
@@ -29,14 +31,20 @@ impl Login {
         let app = inputs.open(interactive.unwrap_or(Interactive::Always))?;
         let served = app.engine.get(
             &app.catalog.credential(&self.name)?,
-            Demand { force: Force::Replace, ..self.serving.demand() },
+            Demand { force: Force::Replace, new_login: true, ..self.serving.demand() },
         )?;
         let who =
             served.held.display_name.as_ref().map(|who| format!(" as {who}")).unwrap_or_default();
         let life = served
             .stated_expiry()
             .map(|expiry| format!(" for {}", duration::format(expiry.since(app.engine.now()))));
-        let line = format!("{} is valid{who}{}", self.name, life.unwrap_or_default());
+        let logins = person::logins(&app, &self.name);
+        let own = logins.iter().find(|report| report.entry.holds(&served.held.id));
+        let next = own
+            .and_then(|own| NextLogin::of(&served.definition, Some(own), app.engine.now()))
+            .map(|next| format!("; next login: {}", next.in_words()));
+        let (life, next) = (life.unwrap_or_default(), next.unwrap_or_default());
+        let line = format!("{} is valid{who}{life}{next}", self.name);
         Ok((text::printable(&line) + "\n").into())
     }
 }

@@ -1,11 +1,12 @@
 use clap::Args;
 use freshcred_core::cache::Record;
 use freshcred_core::engine::{Context, Remainder, Remains};
-use freshcred_core::{Error, Result, duration, log, os};
+use freshcred_core::{Error, Result, duration, log, os, text};
 
 use crate::app::{App, Inputs};
 use crate::options::Common;
 use crate::outcome::Reply;
+use crate::person;
 
 /// Revoke credentials at their issuers, children first, and forget them
 #[derive(Args)]
@@ -49,7 +50,9 @@ impl Revoke {
         Inputs::open_leniently(common, |app| {
             let names =
                 self.names.iter().map(|name| app.shelf(name)).collect::<Result<Vec<_>>>()?;
-            Ok(report(app, &app.engine.revoke(&names, self.force, &revoker(app))))
+            let farewells: String = self.names.iter().map(|name| farewell(app, name)).collect();
+            let reply = report(app, &app.engine.revoke(&names, self.force, &revoker(app)));
+            Ok(if reply.code == 0 { farewells.into() } else { reply })
         })
     }
 }
@@ -58,6 +61,20 @@ impl Prune {
     pub(crate) fn run(self, common: Common) -> Result<Reply> {
         Inputs::open_leniently(common, |app| Ok(report(app, &app.engine.prune(&revoker(app)))))
     }
+}
+
+/// What to print once a person's login has been revoked.
+fn farewell(app: &App, name: &str) -> String {
+    let logins = person::logins(app, name);
+    let Some(held) = logins.iter().find_map(|report| report.entry.held.as_ref()) else {
+        return String::new();
+    };
+    if app.home_of(name).scope != app.engine.scope {
+        log::warn(format_args!("`{name}` is only borrowed here; --scope default logs it out"));
+        return String::new();
+    }
+    let who = held.display_name.as_ref().map(|who| format!(" (was {who})")).unwrap_or_default();
+    text::printable(&format!("{name} is logged out{who}")) + "\n"
 }
 
 pub(super) fn revoker(app: &App) -> impl Fn(&mut Context, &Record) -> Result<()> {

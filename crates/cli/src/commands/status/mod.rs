@@ -9,6 +9,7 @@ use serde_json::json;
 use crate::app::{App, Inputs};
 use crate::options::{Common, Interactive};
 use crate::outcome::Reply;
+use crate::person::{self, NextLogin};
 
 /// Show each credential's state, time left, parents and last error; no secret, no network
 #[derive(Args)]
@@ -38,6 +39,7 @@ struct Row {
     /// In seconds.
     expires_in: Option<u64>,
     refresh_at: Option<String>,
+    next_login: Option<NextLogin>,
     parents: Vec<String>,
     last_error: Option<String>,
     hint: Option<String>,
@@ -90,11 +92,16 @@ fn rows(app: &App, names: &[String]) -> Result<Vec<Row>> {
     let (mut rows, mut shelves) = (Vec::new(), std::collections::BTreeSet::new());
     for name in named {
         let (shelf, definition) = (app.shelf(name)?, app.catalog.credential(name).ok());
+        let next_login =
+            |report: Option<&Report>| NextLogin::of(definition.as_ref()?, report, app.engine.now());
         let mut found: Vec<Row> = app
             .home_of(name)
             .reports(Some(&shelf), policy)
             .into_iter()
-            .map(|report| Row::of(report, app.engine.now()))
+            .map(|report| Row {
+                next_login: next_login(Some(&report)),
+                ..Row::of(report, app.engine.now())
+            })
             .collect();
         if found.is_empty() {
             let is_unstored = definition.as_ref().is_some_and(|found| {
@@ -103,6 +110,7 @@ fn rows(app: &App, names: &[String]) -> Result<Vec<Row>> {
             let source = definition.as_ref().map_or("", |found| found.kind).to_owned();
             found.push(Row {
                 source,
+                next_login: next_login(None),
                 state: if is_unstored { State::Unstored } else { State::Empty },
                 ..Row::default()
             });
@@ -133,7 +141,11 @@ fn rows(app: &App, names: &[String]) -> Result<Vec<Row>> {
 }
 
 impl Row {
-    fn of(Report { entry, is_valid, expires_at, refresh_at }: Report, now: Timestamp) -> Self {
+    fn of(mut report: Report, now: Timestamp) -> Self {
+        if person::is_running_out(&report) {
+            report.entry.failure = None;
+        }
+        let Report { entry, is_valid, expires_at, refresh_at } = report;
         let state = match (&entry.failure, &entry.held) {
             (Some(_), _) => State::Failing,
             (None, None) => State::Empty,
@@ -148,6 +160,7 @@ impl Row {
             expires_at: expires_at.map(|at| at.to_string()),
             expires_in: expires_at.map(|at| if is_valid { at.since(now).as_secs() } else { 0 }),
             refresh_at: refresh_at.map(|at| at.to_string()),
+            next_login: None,
             parents: Vec::new(),
             last_error: failure.map(|failure| match &failure.error.credential {
                 Some(name) if *name != entry.name => failure.error.to_string(),

@@ -33,6 +33,9 @@ pub(super) fn render(rows: &[Row]) -> String {
         }
         table += padded.join("  ").trim_end();
         table.push('\n');
+        if let Some(next) = row.and_then(|row| row.next_login.as_ref()) {
+            table += &format!("  next login: {}\n", next.in_words());
+        }
         for (label, note) in
             row.iter().flat_map(|row| [("error", &row.last_error), ("hint", &row.hint)])
         {

@@ -1,0 +1,75 @@
+//! What `login`, `logout` and `status` tell a person about their own login.
+
+use std::time::Duration;
+
+use freshcred_core::engine::Report;
+use freshcred_core::{Definition, Kind, Storing, Timestamp, duration};
+use serde::Serialize;
+
+use crate::app::App;
+
+/// When a person is next needed. This is part of the JSON of `status`.
+#[derive(Serialize, Clone)]
+pub(crate) struct NextLogin {
+    needed: bool,
+    /// `None` if it is needed now, or the issuer does not say.
+    at: Option<String>,
+    #[serde(rename = "in")]
+    seconds: Option<u64>,
+}
+
+impl NextLogin {
+    /// `None` for a credential that needs nobody.
+    pub(crate) fn of(
+        definition: &Definition,
+        report: Option<&Report>,
+        now: Timestamp,
+    ) -> Option<Self> {
+        if definition.source.storing() != Storing::Personal {
+            return None;
+        }
+        let end = report.map_or(Some(now), |report| end_of_login(definition, report, now));
+        let future = end.filter(|end| *end > now);
+        Some(Self {
+            needed: end.is_some() && future.is_none(),
+            at: future.map(|end| end.to_string()),
+            seconds: future.map(|end| end.since(now).as_secs()),
+        })
+    }
+
+    pub(crate) fn in_words(&self) -> String {
+        match self.seconds {
+            Some(seconds) => format!("in {}", duration::format(Duration::from_secs(seconds))),
+            None if self.needed => "now".to_owned(),
+            None => "when the issuer ends the session".to_owned(),
+        }
+    }
+}
+
+/// The entries under `name`, if it is a credential that needs a person.
+pub(crate) fn logins(app: &App, name: &str) -> Vec<Report> {
+    match app.catalog.credential(name) {
+        Ok(found) if found.source.storing() == Storing::Personal => {
+            app.home_of(name).reports(Some(name), |_| found.policy)
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// Whether its failure says no more than that a person will be needed once it has expired.
+pub(crate) fn is_running_out(Report { entry, is_valid, .. }: &Report) -> bool {
+    entry.failure.as_ref().is_some_and(|failure| {
+        let is_own = failure.error.credential.as_ref() == Some(&entry.name);
+        *is_valid && is_own && failure.error.kind == Kind::LoginNeeded && !failure.binding
+    })
+}
+
+/// `None` if only the issuer knows.
+fn end_of_login(definition: &Definition, report: &Report, now: Timestamp) -> Option<Timestamp> {
+    let held = report.entry.held.as_ref();
+    let token_end = if report.is_valid { report.expires_at } else { Some(now) };
+    if definition.source.spends(&report.entry.kept) {
+        return Some(held?.login_by?.max(token_end?));
+    }
+    token_end.filter(|_| !(report.is_valid && held.is_some_and(|held| held.renewable)))
+}
