@@ -20,6 +20,18 @@ test_tools=(
   python/google.auth:google-auth=2.58.1
   python/requests:requests=2.34.2
   python/kubernetes:python-kubernetes=35.0.0
+  node:nodejs=22.22.3
+)
+# PACKAGE@VERSION, from npm: a real OpenID provider, and the checkers of the script that starts it.
+# shellcheck disable=SC2034 # for scripts/test
+test_packages=(oidc-provider@8.8.1)
+# shellcheck disable=SC2034 # for .ci/run
+other_packages=(
+  eslint@9.39.1
+  @eslint/js@9.39.1
+  typescript@5.9.3
+  @types/node@22.18.0
+  @types/oidc-provider@8.8.1
 )
 # For .ci/run and scripts/bench.
 other_tools=(
@@ -67,4 +79,15 @@ use_pinned_tools() {
       --override-channels --channel conda-forge "${pins[@]}" >&2 || return 1
   fi
   export PATH=$tools_dir/bin:$PATH
+}
+
+# Installs npm packages in target/$1, unless those very versions are there.
+install_packages() {
+  local folder=$PWD/target/$1
+  shift
+  if [[ $(cat "$folder/pins" 2>/dev/null) == "$*" ]]; then return; fi
+  echo "installing $* in $folder" >&2
+  mkdir -p "$folder"
+  npm install --prefix "$folder" --no-save --no-package-lock --ignore-scripts --no-audit --no-fund \
+    --loglevel error "$@" >&2 && echo "$*" >"$folder/pins"
 }

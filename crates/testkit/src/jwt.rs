@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
 use ring::rand::SystemRandom;
 use ring::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// An ES256 key.
 pub struct Signer(rcgen::KeyPair);
@@ -16,6 +16,12 @@ impl Signer {
 
     pub fn public_key_pem(&self) -> String {
         self.0.public_key_pem()
+    }
+
+    pub fn public_jwk(&self) -> Value {
+        // An uncompressed point: one byte that says so, then the coordinates.
+        let (x, y) = self.0.public_key_raw()[1..].split_at(32);
+        json!({ "kty": "EC", "crv": "P-256", "x": BASE64.encode(x), "y": BASE64.encode(y) })
     }
 
     pub fn private_key_pem(&self) -> String {

@@ -13,6 +13,7 @@ pub mod lab;
 pub mod programs;
 pub mod rancher;
 
+mod browser;
 mod pki;
 mod rsa;
 mod run;
@@ -20,6 +21,7 @@ mod sandbox;
 mod terminal;
 mod wait;
 
+pub use browser::Browser;
 pub use pki::{Ca, Identity};
 pub use rsa::RsaKey;
 pub use run::{Cmd, Outcome, Running};

@@ -1,6 +1,8 @@
 //! A real kube-apiserver on etcd, wired to Vault's Kubernetes engine and PKI.
 
+use std::fs;
 use std::path::PathBuf;
+use std::sync::Mutex;
 
 use serde_json::{Value, json};
 
@@ -23,7 +25,8 @@ pub struct Cluster {
     ca_pem: String,
     vault: &'static Vault,
     client: Client,
-    _daemons: [Daemon; 2],
+    issuers: Mutex<Vec<Value>>,
+    daemons: [Daemon; 2],
     _ports: [Port; 3],
 }
 
@@ -46,6 +49,7 @@ impl Cluster {
             ("clients.pem", vault.pki_root()),
             ("accounts.key", &account_key.private_key_pem()),
             ("accounts.pub", &account_key.public_key_pem()),
+            ("issuers.json", &issuers(&[])),
             ("tokens.csv", &format!("{admin_token},admin,admin,system:masters\n")),
         ];
         let args = [
@@ -61,6 +65,7 @@ impl Cluster {
             "--tls-private-key-file=tls.key",
             "--client-ca-file=clients.pem",
             "--token-auth-file=tokens.csv",
+            "--authentication-config=issuers.json",
             "--authorization-mode=RBAC",
             "--service-account-key-file=accounts.pub",
             "--service-account-signing-key-file=accounts.key",
@@ -77,7 +82,8 @@ impl Cluster {
             ca_pem: ca.pem(),
             vault,
             client,
-            _daemons: [server, etcd],
+            issuers: Mutex::default(),
+            daemons: [server, etcd],
             _ports: ports,
         };
         cluster.grant_access();
@@ -128,6 +134,21 @@ impl Cluster {
         });
         auth.write_role("role", role);
         auth
+    }
+
+    /// Lets in an issuer's ID tokens, as `oidc:SUBJECT` in `lab-users`, after a few seconds.
+    pub fn trust(&self, issuer: &str, ca_pem: &str, audience: &str) {
+        let mut trusted = self.issuers.lock().expect("no panic under the lock");
+        trusted.push(json!({
+            "issuer": { "url": issuer, "certificateAuthority": ca_pem, "audiences": [audience] },
+            "claimMappings": {
+                "username": { "claim": "sub", "prefix": "oidc:" },
+                "groups": { "expression": "'lab-users'" },
+            },
+        }));
+        let [next, watched] = ["next.json", "issuers.json"].map(|file| self.daemons[0].path(file));
+        let written = fs::write(&next, issuers(&trusted));
+        written.and_then(|()| fs::rename(next, watched)).expect("the server's file");
     }
 
     /// A kubeconfig whose only user is `user`.
@@ -235,6 +256,11 @@ fn start_etcd(url: &str, peer: &str, ca: &Ca) -> Daemon {
     let client = Client::new(url, &ca.pem());
     etcd.wait_until(|| client.is_ok("/health", &[]));
     etcd
+}
+
+fn issuers(trusted: &[Value]) -> String {
+    let kind = "AuthenticationConfiguration";
+    json!({ "apiVersion": "apiserver.config.k8s.io/v1", "kind": kind, "jwt": trusted }).to_string()
 }
 
 fn bearer(token: &str) -> String {

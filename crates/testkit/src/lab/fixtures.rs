@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Vault, text, unique};
+use super::{Provider, Vault, text, unique};
 use crate::jwt::Signer;
 use crate::{Ca, eventually};
 
@@ -63,6 +63,19 @@ impl Vault {
         self.write(&auth.path("config"), keys);
         let role = json!({ "role_type": "jwt", "user_claim": "sub", "bound_audiences": ["vault"] });
         auth.write_role("role", role);
+        auth
+    }
+
+    /// Lets people log in through `provider`, with a browser.
+    pub fn oidc_auth(&self, provider: &Provider) -> AuthMount<'_> {
+        let auth = self.enable_auth("oidc");
+        let config = json!({
+            "oidc_discovery_url": provider.issuer(), "oidc_discovery_ca_pem": provider.ca_pem,
+            "oidc_client_id": "vault", "oidc_client_secret": Provider::SECRET,
+        });
+        self.write(&auth.path("config"), config);
+        let allowed = ["http://localhost:8250/oidc/callback"];
+        auth.write_role("role", json!({ "user_claim": "sub", "allowed_redirect_uris": allowed }));
         auth
     }
 

@@ -1,4 +1,4 @@
-//! Real servers on loopback: Vault, and kube-apiserver on etcd.
+//! Real servers on loopback: Vault, kube-apiserver on etcd, and an OpenID provider.
 //!
 //! Starting them takes seconds, so all tests of a process share one of each. A test makes its own
 //! mounts and roles, and so can count its own requests in the audit log. One that seals or stops
@@ -9,6 +9,7 @@
 mod cluster;
 mod daemon;
 mod fixtures;
+mod oidc;
 mod port;
 mod vault;
 
@@ -19,6 +20,7 @@ use serde_json::Value;
 
 pub use cluster::Cluster;
 pub use fixtures::{AppRole, AuthMount, PkiRole};
+pub use oidc::Provider;
 pub use vault::Vault;
 
 use crate::programs;
@@ -45,6 +47,14 @@ pub fn cluster() -> Option<(&'static Vault, &'static Cluster)> {
     }
     let vault = vault()?;
     Some((vault, CLUSTER.get_or_init(|| Cluster::start(vault))))
+}
+
+/// An OpenID provider for one test, whose ID tokens last `ttl` seconds.
+#[track_caller]
+pub fn provider(ttl: u64) -> Option<Provider> {
+    static NODE: OnceLock<oidc::Node> = OnceLock::new();
+    let package = programs::npm_package("oidc-provider")?;
+    Some(Provider::new(NODE.get_or_init(|| oidc::Node::start(&package)), ttl))
 }
 
 /// A name that no other test in this process has.

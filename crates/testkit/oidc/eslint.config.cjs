@@ -1,0 +1,2 @@
+// CommonJS, so that NODE_PATH finds the package under target/.
+module.exports = [require("@eslint/js").configs.recommended];
