@@ -25,6 +25,7 @@ mod kubernetes;
 mod lifetimes;
 mod logins;
 mod network;
+mod oidc;
 mod outages;
 mod rancher;
 mod rancher_sweep;
