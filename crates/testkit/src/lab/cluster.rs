@@ -87,9 +87,14 @@ impl Cluster {
             _ports: ports,
         };
         cluster.grant_access();
-        vault.write("sys/mounts/kubernetes", json!({ "type": "kubernetes" }));
-        vault.write("kubernetes/config", cluster.vault_settings("service_account_jwt"));
         cluster
+    }
+
+    /// Lets Vault issue its tokens.
+    pub(super) fn mounted(self) -> Self {
+        self.vault.write("sys/mounts/kubernetes", json!({ "type": "kubernetes" }));
+        self.vault.write("kubernetes/config", self.vault_settings("service_account_jwt"));
+        self
     }
 
     /// A POST as the administrator, which must succeed.

@@ -6,16 +6,16 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tempfile::TempDir;
 
 use crate::{PATIENCE, STAY_LOCAL, SYSTEM_PATH, programs};
 
 /// Statics are never dropped and a killed process drops nothing, but its pipes always close.
 /// (A parent-death signal would fire when the starting *thread* ends, and only on Linux.)
-const WATCHDOG: &str = r#"read -r _; kill -KILL "$1"; sleep 1; rm -rf "$2""#;
+const WATCHDOG: &str = r#"read -r _; kill -KILL "-$1"; sleep 1; rm -rf "$2""#;
 
-pub(super) struct Daemon {
+pub struct Daemon {
     name: &'static str,
     server: Child,
     watchdog: Child,
@@ -24,7 +24,7 @@ pub(super) struct Daemon {
 
 impl Daemon {
     /// Runs `name` in a new folder that holds `files`.
-    pub(super) fn start(name: &'static str, files: &[(&str, &str)], args: &[&str]) -> Self {
+    pub fn start(name: &'static str, files: &[(&str, &str)], args: &[&str]) -> Self {
         let dir = TempDir::with_prefix(format!("fc-{name}-")).expect("a temporary folder");
         for (file, content) in files {
             fs::write(dir.path().join(file), content).expect("a server's file");
@@ -37,6 +37,7 @@ impl Daemon {
             .envs(STAY_LOCAL)
             .env("HOME", dir.path())
             .env("TMPDIR", dir.path())
+            .process_group(0) // so that its workers can be ended with it
             .stdin(Stdio::null())
             .stdout(log.try_clone().expect("a log file"))
             .stderr(log)
@@ -55,15 +56,15 @@ impl Daemon {
         Self { name, server, watchdog, dir }
     }
 
-    pub(super) fn path(&self, file: &str) -> PathBuf {
+    pub fn path(&self, file: &str) -> PathBuf {
         self.dir.path().join(file)
     }
 
     /// Waits for `ready`, and shows the end of the log if the server dies or never gets there.
-    pub(super) fn wait_until(&mut self, ready: impl Fn() -> bool) {
+    pub fn wait_until(&mut self, ready: impl Fn() -> bool) {
         let start = Instant::now();
         while !ready() {
-            if start.elapsed() > PATIENCE || !matches!(self.server.try_wait(), Ok(None)) {
+            if start.elapsed() > PATIENCE || self.has_ended() {
                 let log = fs::read_to_string(self.path("log")).unwrap_or_default();
                 let lines: Vec<_> = log.lines().collect();
                 let tail = lines[lines.len().saturating_sub(20)..].join("\n");
@@ -71,6 +72,10 @@ impl Daemon {
             }
             std::thread::sleep(Duration::from_millis(50));
         }
+    }
+
+    pub(super) fn has_ended(&mut self) -> bool {
+        !matches!(self.server.try_wait(), Ok(None))
     }
 
     pub(super) fn signal(&self, signal: Signal) {
@@ -82,7 +87,9 @@ impl Drop for Daemon {
     fn drop(&mut self) {
         // The watchdog goes first, so that it never signals an id that has been reused.
         for child in [&mut self.watchdog, &mut self.server] {
-            let _ = child.kill();
+            if matches!(child.try_wait(), Ok(None)) {
+                let _ = kill_process_group(Pid::from_child(child), Signal::KILL);
+            }
             let _ = child.wait();
         }
     }

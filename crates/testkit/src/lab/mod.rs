@@ -1,4 +1,4 @@
-//! Real servers on loopback: Vault, kube-apiserver on etcd, and an OpenID provider.
+//! Real servers on loopback: Vault, kube-apiserver on etcd, Consul, Nomad and an OpenID provider.
 //!
 //! Starting them takes seconds, so all tests of a process share one of each. A test makes its own
 //! mounts and roles, and so can count its own requests in the audit log. One that seals or stops
@@ -7,8 +7,10 @@
 //! Each function gives `None` when a program is missing: see [`programs::available`].
 
 mod cluster;
+mod consul;
 mod daemon;
 mod fixtures;
+mod nomad;
 mod oidc;
 mod port;
 mod vault;
@@ -19,8 +21,12 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use serde_json::Value;
 
 pub use cluster::Cluster;
+pub use consul::Consul;
+pub use daemon::Daemon;
 pub use fixtures::{AppRole, AuthMount, PkiRole};
+pub use nomad::Nomad;
 pub use oidc::Provider;
+pub use port::Port;
 pub use vault::Vault;
 
 use crate::programs;
@@ -46,7 +52,14 @@ pub fn cluster() -> Option<(&'static Vault, &'static Cluster)> {
         return None;
     }
     let vault = vault()?;
-    Some((vault, CLUSTER.get_or_init(|| Cluster::start(vault))))
+    Some((vault, CLUSTER.get_or_init(|| Cluster::start(vault).mounted())))
+}
+
+/// A cluster for one test, stopped on drop, and the shared Vault.
+#[track_caller]
+pub fn private_cluster() -> Option<(&'static Vault, Cluster)> {
+    let vault = vault().filter(|_| programs::available(&["etcd", "kube-apiserver"]))?;
+    Some((vault, Cluster::start(vault)))
 }
 
 /// An OpenID provider for one test, whose ID tokens last `ttl` seconds.

@@ -1,6 +1,6 @@
 //! Ports for servers that cannot be handed an open socket.
 
-use std::net::{Ipv4Addr, TcpListener, UdpSocket};
+use std::net::{Ipv4Addr, TcpListener, TcpStream, UdpSocket};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::{fmt, process};
 
@@ -10,13 +10,13 @@ const FIRST: u32 = 20_000;
 const COUNT: u32 = 10_000;
 
 /// A free TCP port. Holding the UDP port of the same number keeps other test processes off it.
-pub(super) struct Port {
+pub struct Port {
     number: u16,
-    _claim: UdpSocket,
+    _claim: Option<UdpSocket>,
 }
 
 impl Port {
-    pub(super) fn claim() -> Self {
+    pub fn claim() -> Self {
         static TRIED: AtomicU32 = AtomicU32::new(0);
         let next = || {
             let offset =
@@ -24,9 +24,23 @@ impl Port {
             let number = u16::try_from(FIRST + offset % COUNT).ok()?;
             let claim = UdpSocket::bind((Ipv4Addr::LOCALHOST, number)).ok()?;
             TcpListener::bind((Ipv4Addr::LOCALHOST, number)).ok()?;
-            Some(Self { number, _claim: claim })
+            Some(Self { number, _claim: Some(claim) })
         };
         (0..COUNT).find_map(|_| next()).expect("a free port")
+    }
+
+    /// For a server that binds the UDP port too, and so holds the claim itself.
+    #[must_use]
+    pub fn with_udp(self) -> Self {
+        Self { _claim: None, ..self }
+    }
+
+    pub fn number(&self) -> u16 {
+        self.number
+    }
+
+    pub fn is_open(&self) -> bool {
+        TcpStream::connect((Ipv4Addr::LOCALHOST, self.number)).is_ok()
     }
 }
 
