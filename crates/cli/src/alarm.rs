@@ -35,12 +35,17 @@ impl Alarm {
                 Value::Command { program, .. } => paths.extend(program.vary.files.iter().cloned()),
                 Value::Template(parts) => pending.extend(parts),
                 Value::Credential { definition, .. } if seen.insert(&definition.name) => {
-                    pending.extend(&definition.values)
+                    paths.extend(definition.paths.iter().cloned());
+                    pending.extend(&definition.values);
                 }
                 _ => {}
             }
         }
         Self { files: paths.into_iter().map(|path| (path, None)).collect(), ..Self::default() }
+    }
+
+    pub(crate) fn watches(&self, path: &Path) -> bool {
+        self.files.iter().any(|(watched, _)| watched == path)
     }
 
     /// Comes before the files are read, so that a change during the work rings again.
@@ -73,6 +78,11 @@ impl Alarm {
         let now = os::now();
         (self.at, self.retries) =
             (time.map(|time| now.boot.saturating_add(time.0.saturating_sub(now.wall.0))), 0);
+    }
+
+    pub(crate) fn ring_within(&mut self, span: Duration) {
+        let latest = os::now().boot.saturating_add(span.as_millis().try_into().unwrap_or(i64::MAX));
+        self.at = Some(self.at.map_or(latest, |at| at.min(latest)));
     }
 
     /// Ever later, but at least twice more before `end`.

@@ -12,6 +12,7 @@ use freshcred_sources::KINDS;
 use serde::{Deserialize, Serialize};
 
 use crate::envset::EnvSet;
+use crate::fileset::FileSet;
 use crate::helpers::Helpers;
 use crate::host::System;
 use crate::options::{Common, Interactive};
@@ -19,6 +20,7 @@ use crate::options::{Common, Interactive};
 const SECTIONS: &[Key] = &[
     Key::new("credential", Shape::Any, "Credentials, by name."),
     Key::new("env", Shape::Any, "Sets of environment variables, by name."),
+    Key::new("files", Shape::Any, "Sets of files, by name."),
     Key::new("helpers", Shape::Any, "What the credential helpers serve."),
     Key::new("cache", Shape::Any, "The cache."),
 ];
@@ -106,6 +108,7 @@ impl App<'_> {
             .names("env")
             .into_iter()
             .try_for_each(|name| EnvSet::read(catalog, &[name.to_owned()]).map(drop))?;
+        FileSet::read_all(catalog, &catalog.names("files"))?;
         Helpers::read(catalog)?.check()
     }
 

@@ -1,7 +1,7 @@
 //! Runs recurring chores when their alarms ring, each on a thread of its own, so that one issuer
 //! that hangs holds up nothing else. In between, there is one sleeping thread.
 
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -24,8 +24,13 @@ pub(crate) struct Crew {
     messages: Receiver<Message>,
 }
 
-/// Ends a crew's [`Crew::run`] from another thread, when it is dropped.
-pub(crate) struct Dismissal(Sender<Message>);
+/// A crew at work. It is dismissed when this is dropped.
+pub(crate) struct Shift {
+    dismissal: Dismissal,
+    ended: Receiver<()>,
+}
+
+struct Dismissal(Sender<Message>);
 
 enum Message {
     Done(Box<dyn Chore>),
@@ -33,18 +38,19 @@ enum Message {
 }
 
 impl Crew {
-    pub(crate) fn new() -> (Self, Dismissal) {
-        let (sender, messages) = mpsc::channel();
-        (
-            Self {
-                idle: Vec::new(),
-                busy: 0,
-                last_start: Instant::now(),
-                sender: sender.clone(),
-                messages,
-            },
-            Dismissal(sender),
-        )
+    /// Runs on another thread, if `hire` there returns true.
+    pub(crate) fn start(hire: impl FnOnce(&mut Self) -> bool + Send + 'static) -> Shift {
+        let ((sender, messages), (running, ended)) = (mpsc::channel(), mpsc::channel());
+        let dismissal = Dismissal(sender.clone());
+        thread::spawn(move || {
+            let mut crew =
+                Self { idle: Vec::new(), busy: 0, last_start: Instant::now(), sender, messages };
+            if hire(&mut crew) {
+                crew.run();
+            }
+            drop(running);
+        });
+        Shift { dismissal, ended }
     }
 
     pub(crate) fn add(&mut self, chore: impl Chore + 'static) {
@@ -52,7 +58,7 @@ impl Crew {
     }
 
     /// Returns once it is dismissed and no chore is busy.
-    pub(crate) fn run(mut self) {
+    fn run(mut self) {
         let (mut ringing, mut is_dismissed) = (Vec::new(), false);
         let mut pause = Duration::ZERO;
         while !is_dismissed || self.busy > 0 {
@@ -76,7 +82,7 @@ impl Crew {
             if let Some(chore) =
                 ringing.pop_if(|_| self.busy == 0 || self.last_start.elapsed() >= STAGGER)
             {
-                self.start(chore);
+                self.assign(chore);
             }
             let longest = if ringing.is_empty() { TICK } else { STAGGER };
             pause = self
@@ -88,13 +94,21 @@ impl Crew {
         }
     }
 
-    fn start(&mut self, mut chore: Box<dyn Chore>) {
+    fn assign(&mut self, mut chore: Box<dyn Chore>) {
         (self.busy, self.last_start) = (self.busy + 1, Instant::now());
         let sender = self.sender.clone();
         thread::spawn(move || {
             chore.work();
             sender.send(Message::Done(chore)).is_ok()
         });
+    }
+}
+
+impl Shift {
+    /// Returns whether every chore had ended within `wait`.
+    pub(crate) fn end(self, wait: Duration) -> bool {
+        drop(self.dismissal);
+        self.ended.recv_timeout(wait) == Err(RecvTimeoutError::Disconnected)
     }
 }
 

@@ -7,6 +7,7 @@ mod app;
 mod commands;
 mod crew;
 mod envset;
+mod fileset;
 mod helpers;
 mod host;
 mod options;

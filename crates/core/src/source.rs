@@ -1,6 +1,7 @@
 //! What an issuer must be able to do, and what it hands back.
 
 use std::any::Any;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -70,6 +71,10 @@ pub enum Storing {
 }
 
 impl Storing {
+    pub fn is_stored(&self) -> bool {
+        !matches!(self, Self::Never | Self::Choice)
+    }
+
     /// Whether it is somebody's own login, which lives in the default scope whatever the caller's is.
     pub fn is_borrowed(&self) -> bool {
         matches!(self, Self::Personal | Self::Deposited(_))
@@ -151,6 +156,8 @@ pub struct Definition {
     pub settings: Digest,
     /// Every value among the settings, parents included.
     pub values: Vec<Value>,
+    /// Every file that the settings name.
+    pub paths: Vec<PathBuf>,
     /// The text that it was read from, so that a worker reads the very same.
     pub document: Arc<Document>,
 }

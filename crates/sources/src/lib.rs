@@ -1,6 +1,7 @@
 //! One module for each issuer, over one HTTP client.
 
 pub mod cluster;
+pub mod handshake;
 pub mod http;
 pub mod pem;
 pub mod rancher;
@@ -9,6 +10,7 @@ pub mod vault;
 mod browser;
 mod callback;
 mod command;
+mod first_of;
 mod fixed;
 mod github;
 mod google;
@@ -28,6 +30,7 @@ pub use self::revocation::revoke;
 pub const KINDS: &[SourceKind] = &[
     fixed::KIND,
     command::KIND,
+    first_of::KIND,
     jwt::KIND,
     vault::login::KIND,
     vault::secret::KIND,

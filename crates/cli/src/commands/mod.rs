@@ -8,3 +8,4 @@ pub(crate) mod login;
 pub(crate) mod rancher;
 pub(crate) mod revoke;
 pub(crate) mod status;
+pub(crate) mod sync;

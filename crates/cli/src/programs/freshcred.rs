@@ -3,7 +3,7 @@
 use clap::{CommandFactory as _, Parser, Subcommand};
 use freshcred_core::Result;
 
-use crate::commands::{env, exec, forget, get, login, rancher, revoke, status};
+use crate::commands::{env, exec, forget, get, login, rancher, revoke, status, sync};
 use crate::options::Common;
 use crate::outcome::{Program, Reply};
 
@@ -22,6 +22,7 @@ enum Command {
     Get(get::Get),
     Env(env::Env),
     Exec(exec::Exec),
+    Sync(sync::SyncFiles),
     Login(login::Login),
     Status(status::Status),
     Forget(forget::Forget),
@@ -54,6 +55,7 @@ impl Program for Freshcred {
             Command::Get(command) => command.run(self.common),
             Command::Env(command) => command.run(self.common),
             Command::Exec(command) => command.run(self.common),
+            Command::Sync(command) => command.run(self.common),
             Command::Revoke(command) => command.run(self.common),
             Command::Prune(command) => command.run(self.common),
             Command::Rancher(command) => command.run(self.common),

@@ -1,13 +1,11 @@
 //! Storage in one private folder.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, ErrorKind, Read as _, Seek as _, SeekFrom, Write as _};
 use std::path::PathBuf;
 
-use fs4::{FileExt, TryLockError};
-
 use super::{Lock, Storage};
-use crate::os;
+use crate::os::{self, FileLock};
 
 /// A credential is at most 4 MiB, but may stand in an entry twice, and escaped.
 const FILE_LIMIT: usize = 64 << 20;
@@ -100,30 +98,19 @@ impl Storage for Folder {
     fn try_lock(&self, path: &str) -> io::Result<Option<Box<dyn Lock>>> {
         loop {
             let file = self.creating(path, |path| os::private_file().create(true).open(path))?;
-            match FileExt::try_lock(&file) {
+            match FileLock::try_on(file)? {
                 // Only a holder removes a lock's file. A lock on a removed file excludes nobody.
-                Ok(()) if !os::is_linked(&file)? => {}
-                Ok(()) => return Ok(Some(Box::new(FileLock(file)))),
-                Err(TryLockError::WouldBlock) => return Ok(None),
-                Err(TryLockError::Error(error)) => return Err(error),
+                Some(lock) if !os::is_linked(lock.file())? => {}
+                lock => return Ok(lock.map(|lock| Box::new(lock) as _)),
             }
         }
     }
 }
 
-struct FileLock(File);
-
 impl Lock for FileLock {
     fn describe(&self, holder: &str) {
         // Padded rather than truncated, so that a waiter never finds the file empty.
-        let mut file = &self.0;
+        let mut file = self.file();
         let _ = file.rewind().and_then(|()| file.write_all(format!("{holder:<127}\n").as_bytes()));
-    }
-}
-
-impl Drop for FileLock {
-    /// Closing is not enough while another thread is between a fork and its exec.
-    fn drop(&mut self) {
-        let _ = FileExt::unlock(&self.0);
     }
 }

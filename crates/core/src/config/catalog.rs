@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use toml::de::DeTable;
 
+use super::table::Found;
 use super::{Document, Item, Key, Shape, SourceKind, Table, table};
 use crate::policy::{Lead, Policy};
 use crate::{Definition, Digest, Error, Hasher, Result, text};
@@ -146,13 +147,16 @@ impl<'d> Catalog<'d> {
         table.allow(&[&[SOURCE_KEY, POLICY_KEYS], kind.keys].concat())?;
         let (policy, source) = (policy(table)?, (kind.build)(table)?);
         table.finish()?;
+        let settings = digest(name, table);
+        let Found { values, paths } = table.found.take();
         Ok(Definition {
             name: name.to_owned(),
             kind: kind.name,
             source,
             policy,
-            settings: digest(name, table),
-            values: table.found.take().values,
+            settings,
+            values,
+            paths,
             document: Arc::clone(self.document),
         })
     }

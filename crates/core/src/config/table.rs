@@ -151,6 +151,17 @@ impl<'a> Item<'a> {
         number.try_into().map_err(|_| self.error(format!("`{}` is out of range", self.key)))
     }
 
+    /// Permissions. A plain number is refused: 440 is a mode in octal, and another in decimal.
+    pub fn mode(&self) -> Result<u32> {
+        let digits = match self.toml.get_ref() {
+            DeValue::Integer(number) if number.radix() == 8 => Some(number.as_str()),
+            other => other.as_str().map(str::trim),
+        };
+        let mode = digits.and_then(|digits| u32::from_str_radix(digits, 8).ok());
+        mode.filter(|mode| *mode <= 0o777)
+            .ok_or_else(|| self.expected("octal in quotes, such as \"0640\""))
+    }
+
     pub fn duration(&self) -> Result<Duration> {
         let text = match self.toml.get_ref() {
             DeValue::Integer(_) => self.integer::<u64>()?.to_string(),

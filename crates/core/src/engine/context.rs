@@ -9,8 +9,8 @@ use super::locking::{PERSON, PERSON_TIMEOUT, PLUGIN, Writer};
 use super::{Demand, Force, Request, Served, earliest};
 use crate::cache::Link;
 use crate::{
-    Definition, Error, Fields, Json, Kind, Life, Program, Result, Secret, Storing, Timestamp,
-    Value, duration, os, text,
+    Definition, Error, Fields, Json, Kind, Life, Program, Result, Secret, Timestamp, Value,
+    duration, os, text,
 };
 
 /// Lists, for a child process, the credentials that are waiting for it.
@@ -281,9 +281,10 @@ impl<'a> Context<'a> {
             Some(served) => served,
             None => {
                 self.request.producing.borrow_mut().push(definition.settings.clone());
-                let served = match definition.source.storing() {
-                    Storing::Never | Storing::Choice => self.derive(definition),
-                    _ => self.request.serve(definition, demand),
+                let served = if definition.source.storing().is_stored() {
+                    self.request.serve(definition, demand)
+                } else {
+                    self.derive(definition)
                 };
                 self.request.producing.borrow_mut().pop();
                 served.map_err(|error| error.about(&definition.name))?
@@ -312,11 +313,13 @@ impl<'a> Context<'a> {
                 .hint("replace its input"));
         }
         let mut held = self.request.hold(grant, Vec::new());
+        // What is merely kept for a while is worked out again then, but does not expire.
+        let review_at = held.expires_at.take_if(|_| held.unstated);
         let parts = &self.used[first_part..];
         let expires_at = parts.iter().map(|part| part.expires_at).fold(held.expires_at, earliest);
         held.unstated =
             held.expires_at.is_none() && parts.iter().all(|part| part.stated_expiry().is_none());
-        let refresh_at = parts.iter().map(|part| part.refresh_at).fold(None, earliest);
+        let refresh_at = parts.iter().map(|part| part.refresh_at).fold(review_at, earliest);
         Ok(Served { definition: Arc::clone(definition), held, link: None, expires_at, refresh_at })
     }
 

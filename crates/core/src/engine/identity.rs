@@ -44,11 +44,12 @@ impl Request {
         tally.key.add(definition.settings.as_str());
         definition.source.identify(&mut tally.key)?;
         for value in definition.values.iter().flat_map(Value::parts) {
-            match self.count(value, &mut tally) {
-                Err(error) if error.kind == Kind::Absent && storing == Storing::Choice => {
-                    tally.key.add("absent")
-                }
-                outcome => outcome?,
+            let counted = self.count(value, &mut tally);
+            if storing != Storing::Choice {
+                counted?;
+            } else if let Some(lack) = counted.err().or(tally.absent.take()) {
+                // Which members can be had decides which one is chosen.
+                tally.key.add(if lack.kind == Kind::Absent { "absent" } else { "broken" });
             }
         }
         let key = tally.key.finish();
@@ -57,10 +58,7 @@ impl Request {
             Storing::Personal => Scope::default().slot(&definition.name, &key),
             _ => self.engine.scope.slot(&definition.name, &key),
         };
-        let absent = tally
-            .absent
-            .filter(|_| storing != Storing::Choice)
-            .map(|error| error.about(&definition.name));
+        let absent = tally.absent.map(|error| error.about(&definition.name));
         Ok(Identity { slot, key, inputs: tally.inputs.finish(), absent })
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::locking::Locked;
 use super::standing::Want;
-use super::{Context, Demand, Engine, Request};
+use super::{Context, Demand, Engine, Request, Served};
 use crate::cache::{Entry, Files, Record, Scope, Slot};
 use crate::policy::Policy;
 use crate::{Definition, Error, Fields, Grant, Result, Timestamp};
@@ -25,11 +25,12 @@ pub struct Report {
 }
 
 impl Engine {
-    /// Every entry stored under a name, or under any. Takes no lock and uses no network.
+    /// Every entry stored under a name, or under any, oldest first. Takes no lock and uses no network.
     pub fn reports(&self, name: Option<&str>, policy: impl Fn(&str) -> Policy) -> Vec<Report> {
         let request = Request::new(self);
-        let entries =
-            self.cache.slots(&self.scope, name).into_iter().map(|files| self.entry(&files.slot));
+        let slots = self.cache.slots(&self.scope, name);
+        let mut entries: Vec<_> = slots.iter().map(|files| self.entry(&files.slot)).collect();
+        entries.sort_by(|a, b| (&a.name, a.written.wall).cmp(&(&b.name, b.written.wall)));
         let report = |entry: Entry| {
             let standing =
                 entry.held.as_ref().and_then(|held| request.standing(held, &policy(&entry.name)));
@@ -44,11 +45,17 @@ impl Engine {
             }
         };
         entries
+            .into_iter()
             .filter(|entry| {
                 entry.held.is_some() || entry.failure.is_some() || !entry.kept.is_empty()
             })
             .map(report)
             .collect()
+    }
+
+    /// Why a credential that is still served could not be refreshed or checked.
+    pub fn trouble(&self, served: &Served) -> Option<Error> {
+        Some(self.entry(&served.link.as_ref()?.slot).failure?.error)
     }
 
     /// Stops serving every entry under a name, or under any.

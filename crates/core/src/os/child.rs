@@ -21,6 +21,12 @@ pub struct Run<'a> {
 
 /// Returns stdout. Stderr is passed on, since plugins show their prompts and errors there.
 pub fn run(run: &Run) -> Result<Secret> {
+    text::decode(run_for_bytes(run)?).map(Secret::from).map_err(|cause| {
+        Error::other(format!("cannot read the output of `{}`: {cause}", run.program.label()))
+    })
+}
+
+pub fn run_for_bytes(run: &Run) -> Result<Vec<u8>> {
     let label = run.program.label();
     let mut command = Command::new(run.program.locate()?);
     command.args(&run.program.arguments).stdout(Stdio::piped());
@@ -47,9 +53,7 @@ pub fn run(run: &Run) -> Result<Secret> {
         return Err(Error::other(format!("`{label}` failed ({status})"))
             .hint("run it by itself to see why"));
     }
-    text::decode(output)
-        .map(Secret::from)
-        .map_err(|cause| Error::other(format!("cannot read the output of `{label}`: {cause}")))
+    Ok(output)
 }
 
 fn collect(child: &mut Child, timeout: Duration) -> Result<(ExitStatus, Vec<u8>)> {

@@ -2,6 +2,7 @@
 
 mod child;
 mod files;
+mod lock;
 
 #[cfg_attr(unix, path = "unix/mod.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
@@ -13,8 +14,9 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use ring::rand::{SecureRandom as _, SystemRandom};
 
-pub use self::child::{Run, run};
+pub use self::child::{Run, run, run_for_bytes};
 pub use self::files::{create_once, read_bytes, read_limited, read_text, replace};
+pub use self::lock::FileLock;
 pub use self::platform::*;
 use crate::{Moment, Timestamp};
 
@@ -69,6 +71,14 @@ pub fn find_program(name: &Path) -> Option<PathBuf> {
     std::env::split_paths(&path)
         .filter(|folder| folder.is_absolute())
         .find_map(|folder| executable(&folder.join(name)))
+}
+
+/// Who may use a file. With no owner it is this user's.
+#[derive(Clone, Copy, Debug)]
+pub struct Access {
+    pub mode: u32,
+    pub owner: Option<u32>,
+    pub group: Option<u32>,
 }
 
 /// A process, told from a later one with the same id by the time of its start.

@@ -14,11 +14,6 @@ use super::Route;
 use crate::pem::{self, Certificate, Pair};
 
 pub fn client_config(route: &Route) -> Result<ClientConfig> {
-    #[expect(
-        deprecated,
-        reason = "ring has no post-quantum key exchange; Cargo.toml says why it is used"
-    )]
-    let provider = Arc::new(crypto::ring::default_provider());
     let roots = route
         .get(Route::ROOTS)
         .map(pem::certificates)
@@ -30,20 +25,36 @@ pub fn client_config(route: &Route) -> Result<ClientConfig> {
         roots: roots.unwrap_or_default(),
         name: name.map_err(|_| Error::config("`tls_server_name` is not a host name"))?,
         accepts_any: route.get(Route::SKIP_VERIFY).is_some(),
-        provider: Arc::clone(&provider),
+        provider: provider(),
         chains: OnceLock::new(),
     };
-    let builder =
-        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-    let builder = builder
+    presenting(Arc::new(verifier), route.get(Route::CLIENT_CERT), route.get(Route::CLIENT_KEY))
+}
+
+#[expect(
+    deprecated,
+    reason = "ring has no post-quantum key exchange; Cargo.toml says why it is used"
+)]
+pub(crate) fn provider() -> Arc<CryptoProvider> {
+    Arc::new(crypto::ring::default_provider())
+}
+
+/// With a client certificate, if one is given.
+pub(crate) fn presenting(
+    verifier: Arc<dyn ServerCertVerifier>,
+    certificate: Option<&str>,
+    key: Option<&str>,
+) -> Result<ClientConfig> {
+    let builder = ClientConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()
         .expect("ring supports them")
         .dangerous()
-        .with_custom_certificate_verifier(Arc::new(verifier));
-    let Some(certificate) = route.get(Route::CLIENT_CERT) else {
+        .with_custom_certificate_verifier(verifier);
+    let Some(certificate) = certificate else {
         return Ok(builder.with_no_client_auth());
     };
-    let pair = Pair::parse(certificate, route.get(Route::CLIENT_KEY))
-        .map_err(|error| error.context("the client certificate"))?;
+    let pair =
+        Pair::parse(certificate, key).map_err(|error| error.context("the client certificate"))?;
     let chain = pair
         .chain
         .iter()

@@ -1,19 +1,18 @@
 //! Obtains what the command is given, and then keeps it alive.
 
 use std::collections::BTreeMap;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::thread;
-use std::time::Duration;
 
-use freshcred_core::engine::{Demand, Engine, Run};
-use freshcred_core::{Result, Secret};
+use freshcred_core::engine::{Demand, Engine, Force, Run, Served};
+use freshcred_core::{Result, Secret, Value};
 
 use super::as_file::AsFiles;
 use super::loan::Loans;
 use super::supervisor::Event;
-use crate::crew::{Crew, Dismissal};
+use crate::crew::{Crew, Shift};
 use crate::envset::{self, EnvSet};
+use crate::fileset::{FileSet, Prod, SetKeeper, Supervision, Voice};
 
 pub(super) type Environment = BTreeMap<String, Secret>;
 
@@ -24,39 +23,48 @@ pub(super) struct SharedRun(Arc<Mutex<Option<Run>>>);
 pub(super) struct Keeper {
     pub(super) engine: Engine,
     pub(super) set: EnvSet,
+    pub(super) file_sets: Vec<FileSet>,
     pub(super) demand: Demand,
     pub(super) run: SharedRun,
 }
 
-pub(super) struct Handle {
-    dismissal: Dismissal,
-    stopped: Receiver<()>,
+/// What a file set has of the run.
+struct Line {
+    run: SharedRun,
+    events: Sender<Event>,
 }
 
 impl Keeper {
-    pub(super) fn start(self, events: Sender<Event>) -> Handle {
-        let ((mut crew, dismissal), (running, stopped)) = (Crew::new(), mpsc::channel::<()>());
-        thread::spawn(move || {
-            let prepared = self.prepare(&mut crew);
+    pub(super) fn start(self, events: Sender<Event>) -> Shift {
+        Crew::start(move |crew| {
+            let prepared = self.prepare(crew, &events);
             let is_ready = prepared.is_ok();
-            if events.send(Event::Prepared(prepared)).is_ok() && is_ready {
-                crew.run();
-            }
-            drop(running);
-        });
-        Handle { dismissal, stopped }
+            events.send(Event::Prepared(prepared)).is_ok() && is_ready
+        })
     }
 
-    fn prepare(self, crew: &mut Crew) -> Result<Environment> {
+    fn prepare(self, crew: &mut Crew, events: &Sender<Event>) -> Result<Environment> {
         let mut files = AsFiles::new(self.engine.clone(), self.set.files, self.run.clone());
         let (variables, contents) = self.engine.output(self.demand, |cx| {
             let resolve =
                 |(name, value): (&String, _)| cx.tracking(|cx| envset::resolve(cx, name, value));
             let variables = self.set.variables.iter().map(resolve).collect::<Result<Vec<_>>>()?;
             variables.iter().try_for_each(|(variable, _)| variable.check())?;
+            // Here too, so that --refresh gives variables and files the same new credential.
+            let in_files =
+                self.file_sets.iter().flat_map(FileSet::values).flat_map(Value::credentials);
+            for definition in in_files.filter(|_| self.demand.force == Force::Replace) {
+                cx.credential(definition)?;
+            }
             Ok((variables, files.resolve(cx)?))
         })?;
         files.write(contents)?;
+        for set in self.file_sets {
+            let demand = Demand { force: Force::No, ..self.demand };
+            let mut keeper = SetKeeper::new(set, self.engine.clone(), demand, Voice::Quiet);
+            keeper.supervise(Line { run: self.run.clone(), events: events.clone() })?;
+            crew.add(keeper);
+        }
         let (mut environment, mut loans) = (files.paths()?, Loans::new(self.engine));
         for (variable, sources) in variables {
             self.run.with(|run| run.hold("", &sources));
@@ -69,11 +77,13 @@ impl Keeper {
     }
 }
 
-impl Handle {
-    /// Returns whether it stopped within `wait`.
-    pub(super) fn stop(self, wait: Duration) -> bool {
-        drop(self.dismissal);
-        self.stopped.recv_timeout(wait) == Err(RecvTimeoutError::Disconnected)
+impl Supervision for Line {
+    fn hold(&self, set: &str, sources: &[Served]) {
+        self.run.with(|run| run.hold(&format!("files.{set}"), sources));
+    }
+
+    fn prod(&self, prod: Prod) {
+        let _ = self.events.send(Event::Changed(prod));
     }
 }
 

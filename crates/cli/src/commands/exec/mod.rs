@@ -20,6 +20,7 @@ use self::supervisor::{Ending, Supervisor};
 use super::revoke;
 use crate::app::{self, App, Inputs};
 use crate::envset::EnvSet;
+use crate::fileset::FileSet;
 use crate::options::{Common, Serving};
 use crate::outcome::Reply;
 
@@ -34,16 +35,20 @@ const NOT_FOUND: u8 = 127;
 /// How long work on credentials gets to finish, before revocation begins.
 const LAST_CALL: Duration = Duration::from_secs(2);
 
-/// Run a command with sets of variables, and keep them alive until it ends
+/// Run a command with sets of variables and files, and keep them alive until it ends
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
   freshcred exec deploy --revoke -- terraform apply
-  freshcred exec deploy --min-ttl 30m --unset 'VAULT_SECRET_*' -- ./release.sh")]
+  freshcred exec deploy --min-ttl 30m --unset 'VAULT_SECRET_*' -- ./release.sh
+  freshcred exec --files web -- nginx -g 'daemon off;'")]
 pub(crate) struct Exec {
     /// Env sets of the config; a later one overrides an earlier
     #[arg(value_name = "SET")]
     sets: Vec<String>,
+    /// A file set to write first, and to keep current
+    #[arg(long, value_name = "SET")]
+    files: Vec<String>,
     /// Use a private scope, and revoke everything in it at the end
     #[arg(long)]
     revoke: bool,
@@ -63,19 +68,20 @@ impl Exec {
         let inputs = Inputs::load(common)?;
         let app = inputs.open(self.serving.interactive()?)?;
         let set = EnvSet::read(&app.catalog, &self.sets)?;
+        let file_sets = FileSet::read_all(&app.catalog, &self.files)?;
         let (run, engine) = app.engine.begin_run(self.revoke)?;
         let mut command = self.command(&inputs, &set, &engine)?;
 
         let supervisor = Supervisor::new(&mut witness).map_err(no_signals)?;
         let (run, demand) = (SharedRun::new(run), self.serving.verified_demand());
-        let keeper = Keeper { engine: engine.clone(), set, demand, run: run.clone() }
+        let keeper = Keeper { engine: engine.clone(), set, file_sets, demand, run: run.clone() }
             .start(supervisor.sender());
         let ending = supervisor.run(&mut command, &run);
 
         if self.revoke {
             supervisor.exit_on_next_signal();
             // An interrupted set-up may be waiting for a person, with a lock that it will never free.
-            let is_stuck = !keeper.stop(LAST_CALL) && matches!(ending, Ending::Interrupted(_));
+            let is_stuck = !keeper.end(LAST_CALL) && matches!(ending, Ending::Interrupted(_));
             run.end();
             let timeout = if is_stuck { Some(LAST_CALL) } else { engine.timeout };
             revoke_run(&App { engine: Engine { timeout, ..engine }, ..app });

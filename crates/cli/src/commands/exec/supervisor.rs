@@ -12,10 +12,16 @@ use freshcred_core::{Error, Result, log};
 
 use super::keeper::{Environment, SharedRun};
 use super::{CANNOT_RUN, FAILED, NOT_FOUND};
+use crate::fileset::Prod;
+
+/// How long a command that is being restarted gets to end by itself.
+const STOP_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) enum Event {
     Prepared(Result<Environment>),
     Caught(Caught),
+    /// A file set has new files.
+    Changed(Prod),
     Ended(io::Result<ExitStatus>),
 }
 
@@ -84,23 +90,52 @@ impl Supervisor {
     }
 
     fn attend(&self, command: &mut Command, run: &SharedRun) -> Result<ExitStatus, Ending> {
-        let (pid, started) = (self.start(command, run)?, Instant::now());
         loop {
-            match self.next() {
-                // One that came before the command existed has not reached it.
-                Event::Caught(caught) => {
+            if let Some(status) = self.attend_once(command, run)? {
+                return Ok(status);
+            }
+        }
+    }
+
+    /// `None` if it ended for a restart.
+    fn attend_once(
+        &self,
+        command: &mut Command,
+        run: &SharedRun,
+    ) -> Result<Option<ExitStatus>, Ending> {
+        let (pid, started) = (self.start(command, run)?, Instant::now());
+        let (mut kill_at, mut is_restarting, mut is_told_to_stop) = (None::<Instant>, false, false);
+        loop {
+            let event = match kill_at {
+                Some(at) => {
+                    self.events.recv_timeout(at.saturating_duration_since(Instant::now())).ok()
+                }
+                None => Some(self.next()),
+            };
+            match event {
+                None => (kill_at, _) = (None, Signal::KILL.send(pid)),
+                Some(Event::Caught(caught)) => {
+                    is_told_to_stop |= caught.signal.means_stop();
+                    // One that came before the command existed has not reached it.
                     Caught { is_shared: caught.is_shared && caught.at > started, ..caught }
-                        .pass_on(pid)
+                        .pass_on(pid);
                 }
-                Event::Ended(status) => {
-                    return status.map_err(|error| {
-                        failed(
-                            &Error::other(format!("cannot wait for the command: {error}")),
-                            FAILED,
-                        )
-                    });
+                Some(Event::Changed(Prod::Signal(signal))) => drop(signal.send(pid)),
+                Some(Event::Changed(Prod::Restart)) if !is_restarting && !is_told_to_stop => {
+                    (is_restarting, kill_at) = (true, Some(Instant::now() + STOP_TIMEOUT));
+                    let _ = Signal::TERM.send(pid);
                 }
-                Event::Prepared(_) => {}
+                Some(Event::Ended(Ok(status))) => {
+                    // A Ctrl-C may have ended it before its own event has come.
+                    is_told_to_stop |=
+                        self.interruption.get().is_some_and(|first| first.means_stop());
+                    return Ok((!is_restarting || is_told_to_stop).then_some(status));
+                }
+                Some(Event::Ended(Err(error))) => {
+                    let error = Error::other(format!("cannot wait for the command: {error}"));
+                    return Err(failed(&error, FAILED));
+                }
+                Some(Event::Prepared(_) | Event::Changed(Prod::Restart)) => {}
             }
         }
     }

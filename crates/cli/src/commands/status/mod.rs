@@ -1,8 +1,13 @@
+mod monitor;
+mod sets;
 mod table;
+mod unstored;
 
-use clap::Args;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
 use freshcred_core::engine::Report;
-use freshcred_core::{Result, Storing, Timestamp};
+use freshcred_core::{Error, Result, Timestamp, duration, log};
 use serde::Serialize;
 use serde_json::json;
 
@@ -18,17 +23,32 @@ It also checks the whole config.
 
 Examples:
   freshcred status
-  freshcred status vault prod --json")]
+  freshcred status vault prod --json
+  freshcred status web --check 24h
+  freshcred status --format prometheus")]
 pub(crate) struct Status {
-    /// Credentials or wrapped plugins [default: all]
+    /// Credentials, file sets or wrapped plugins [default: all]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
-    /// Print JSON in place of a table
-    #[arg(long)]
+    /// How to print it
+    #[arg(long, default_value = "text")]
+    format: Format,
+    /// The same as --format json
+    #[arg(long, conflicts_with = "format")]
     json: bool,
+    /// Exit 1 if one expires within this time, is failing or is stale
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
+    check: Option<Duration>,
 }
 
-/// One cache entry, or a credential that has none. This is the JSON output.
+#[derive(ValueEnum, Clone, Copy)]
+enum Format {
+    Text,
+    Json,
+    Prometheus,
+}
+
+/// One cache entry, a credential that has none, or a file set. This is the JSON output.
 #[derive(Serialize, Default)]
 struct Row {
     name: String,
@@ -44,6 +64,10 @@ struct Row {
     last_error: Option<String>,
     hint: Option<String>,
     retry_at: Option<String>,
+    stale: Vec<String>,
+    /// It is not stored, and its inputs are not there.
+    #[serde(skip)]
+    is_absent: bool,
 }
 
 #[derive(Serialize, Clone, Copy, Default, PartialEq, Eq)]
@@ -54,6 +78,8 @@ enum State {
     Expired,
     /// The last attempt failed, though there may be time left.
     Failing,
+    /// A server does not present the set's certificate.
+    Stale,
     #[default]
     Empty,
     /// Read at each use, so the cache knows nothing of it.
@@ -65,13 +91,25 @@ impl Status {
         let inputs = Inputs::load(common)?;
         let app = inputs.open(Interactive::Never)?;
         app.check_config()?;
-        let rows = rows(&app, &self.names)?;
-        Ok(if self.json {
-            format!("{:#}\n", json!({ "credentials": rows }))
-        } else {
-            table::render(&rows)
-        }
-        .into())
+        let (is_named, mut set_names) = (!self.names.is_empty(), app.catalog.names("files"));
+        set_names.retain(|set| !is_named || self.names.iter().any(|name| name == set));
+        let mut names = self.names.clone();
+        names.retain(|name| app.catalog.has(name) || !set_names.contains(&name.as_str()));
+        let mut rows = if is_named && names.is_empty() { Vec::new() } else { rows(&app, &names)? };
+        let count = rows.len();
+        rows.extend(sets::rows(&app, &set_names)?);
+
+        let text = match if self.json { Format::Json } else { self.format } {
+            Format::Text => table::render(&rows),
+            Format::Json => {
+                format!("{:#}\n", json!({ "credentials": rows[..count], "files": rows[count..] }))
+            }
+            Format::Prometheus => monitor::prometheus(&rows),
+        };
+        let problems =
+            self.check.map(|margin| monitor::check(&rows, margin, is_named)).unwrap_or_default();
+        problems.iter().for_each(log::say);
+        Ok(Reply { code: (!problems.is_empty()).into(), ..text.into() })
     }
 }
 
@@ -104,15 +142,13 @@ fn rows(app: &App, names: &[String]) -> Result<Vec<Row>> {
             })
             .collect();
         if found.is_empty() {
-            let is_unstored = definition.as_ref().is_some_and(|found| {
-                matches!(found.source.storing(), Storing::Never | Storing::Choice)
-            });
-            let source = definition.as_ref().map_or("", |found| found.kind).to_owned();
-            found.push(Row {
-                source,
-                next_login: next_login(None),
-                state: if is_unstored { State::Unstored } else { State::Empty },
-                ..Row::default()
+            found.push(match &definition {
+                Some(one) if !one.source.storing().is_stored() => unstored::row(app, one)?,
+                _ => Row {
+                    source: definition.as_ref().map_or("", |one| one.kind).to_owned(),
+                    next_login: next_login(None),
+                    ..Row::default()
+                },
             });
         }
         let mut parents: Vec<String> = definition
@@ -153,23 +189,35 @@ impl Row {
             _ if refresh_at.is_some_and(|at| at <= now) => State::Due,
             _ => State::Fresh,
         };
-        let failure = entry.failure.as_ref();
-        Self {
+        let row = Self {
             state,
             identity: entry.held.and_then(|held| held.display_name),
-            expires_at: expires_at.map(|at| at.to_string()),
-            expires_in: expires_at.map(|at| if is_valid { at.since(now).as_secs() } else { 0 }),
             refresh_at: refresh_at.map(|at| at.to_string()),
-            next_login: None,
-            parents: Vec::new(),
-            last_error: failure.map(|failure| match &failure.error.credential {
-                Some(name) if *name != entry.name => failure.error.to_string(),
-                _ => failure.error.message.clone(),
-            }),
-            hint: failure.and_then(|failure| failure.error.hint.clone()),
-            retry_at: failure.map(|failure| failure.retry_at.to_string()),
+            retry_at: entry.failure.as_ref().map(|failure| failure.retry_at.to_string()),
             name: entry.name,
             source: entry.source,
+            ..Self::default()
+        };
+        let row =
+            row.expiring(expires_at, now).failing(entry.failure.as_ref().map(|last| &last.error));
+        Self { expires_in: row.expires_in.map(|left| if is_valid { left } else { 0 }), ..row }
+    }
+
+    fn expiring(self, at: Option<Timestamp>, now: Timestamp) -> Self {
+        let (expires_at, expires_in) =
+            at.map(|at| (at.to_string(), at.since(now).as_secs())).unzip();
+        Self { expires_at, expires_in, ..self }
+    }
+
+    fn failing(self, error: Option<&Error>) -> Self {
+        let describe = |error: &Error| match &error.credential {
+            Some(name) if *name != self.name && !self.name.is_empty() => error.to_string(),
+            _ => error.message.clone(),
+        };
+        Self {
+            last_error: error.map(describe),
+            hint: error.and_then(|error| error.hint.clone()),
+            ..self
         }
     }
 }

@@ -70,6 +70,7 @@ impl State {
             Self::Due => ("due", 33),
             Self::Expired => ("expired", 33),
             Self::Failing => ("failing", 31),
+            Self::Stale => ("stale", 31),
             Self::Empty => ("empty", 2),
             Self::Unstored => ("unstored", 2),
         }

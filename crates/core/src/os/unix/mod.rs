@@ -1,6 +1,7 @@
 //! Linux, macOS and the BSDs.
 
 mod desktop;
+mod sharing;
 mod signals;
 
 use std::fs::{self, DirBuilder, File, Metadata, OpenOptions, Permissions};
@@ -17,7 +18,12 @@ use rustix::process::Pid;
 use rustix::time::ClockId;
 
 pub use self::desktop::{caller_is_completing, launch, url_opener};
-pub use self::signals::{Caught, SIGNAL_GRACE, Signal, Witness, exit_code, on_signals};
+pub use self::sharing::{
+    create_open_folders, group_id, symlink, sync_folder, tell_systemd_ready, user_id,
+};
+pub use self::signals::{
+    Caught, SIGNAL_GRACE, Signal, Witness, exit_code, on_signals, on_signals_and_hangup,
+};
 
 /// Opens without waiting for the other end of a FIFO.
 pub fn read_only() -> OpenOptions {

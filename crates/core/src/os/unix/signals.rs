@@ -54,6 +54,10 @@ impl Signal {
         Self::NAMES.into_iter().find(|(known, _)| *known == name).map(|(_, number)| Self(number))
     }
 
+    pub fn means_stop(self) -> bool {
+        matches!(self.0, SIGINT | SIGQUIT | SIGTERM)
+    }
+
     pub fn send(self, pid: u32) -> io::Result<()> {
         // 0 and negative numbers would mean whole groups.
         let pid =
@@ -161,9 +165,17 @@ impl Drop for Witness {
 /// Calls `handle` on another thread. A signal that the caller ignores, as `nohup` does, stays
 /// ignored, so that children inherit that.
 pub fn on_signals(handle: impl Fn(Signal) + Send + 'static) -> io::Result<()> {
-    let mut signals = Signals::new(
-        Signal::NAMES.into_iter().map(|(_, number)| number).filter(|number| !is_ignored(*number)),
-    )?;
+    listen(|number| !is_ignored(number), handle)
+}
+
+/// For a service, to which a hang-up means "reload" even under `nohup`.
+pub fn on_signals_and_hangup(handle: impl Fn(Signal) + Send + 'static) -> io::Result<()> {
+    listen(|number| number == SIGHUP || !is_ignored(number), handle)
+}
+
+fn listen(is_wanted: fn(i32) -> bool, handle: impl Fn(Signal) + Send + 'static) -> io::Result<()> {
+    let numbers = Signal::NAMES.into_iter().map(|(_, number)| number);
+    let mut signals = Signals::new(numbers.filter(|number| is_wanted(*number)))?;
     thread::spawn(move || signals.forever().for_each(|number| handle(Signal(number))));
     Ok(())
 }

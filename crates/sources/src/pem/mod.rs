@@ -1,5 +1,7 @@
 //! Certificates and keys as people save them, put into one clean form.
 
+mod survey;
+
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use freshcred_core::{Error, Fields, Result, Secret, Timestamp, text};
@@ -7,7 +9,11 @@ use rustls::crypto::ring::sign::any_supported_type;
 use rustls::pki_types::PrivateKeyDer;
 use x509_cert::certificate::{CertificateInner, Raw};
 use x509_cert::der::{Decode as _, Encode as _};
+use x509_cert::ext::pkix::BasicConstraints;
 
+pub use self::survey::leaves;
+
+const BEGIN: &str = "-----BEGIN ";
 const CERTIFICATE: &str = "CERTIFICATE";
 
 #[derive(Clone, Debug)]
@@ -16,6 +22,7 @@ pub struct Certificate {
     pub expires_at: Timestamp,
     /// As Vault shows it: hex bytes between colons.
     pub serial: String,
+    is_authority: bool,
     subject: Vec<u8>,
     issuer: Vec<u8>,
     /// The whole SubjectPublicKeyInfo.
@@ -25,6 +32,11 @@ pub struct Certificate {
 pub struct PrivateKey {
     label: String,
     der: PrivateKeyDer<'static>,
+}
+
+struct Block {
+    label: String,
+    body: Secret,
 }
 
 /// A key, and its certificate followed by each one's issuer in turn.
@@ -44,6 +56,7 @@ impl Certificate {
             Ok(Self {
                 expires_at: Timestamp::default() + body.validity().not_after.to_unix_duration(),
                 serial: serial.chunks(1).map(text::hex).collect::<Vec<_>>().join(":"),
+                is_authority: matches!(body.get_extension::<BasicConstraints>(), Ok(Some((_, limits))) if limits.ca),
                 subject: body.subject().to_der()?,
                 issuer: body.issuer().to_der()?,
                 public_key: body.subject_public_key_info().to_der()?,
@@ -62,15 +75,20 @@ impl Certificate {
 
 impl PrivateKey {
     pub fn parse(text: &str) -> Result<Self> {
-        let mut keys =
-            blocks(text)?.into_iter().filter(|(label, _)| label.ends_with("PRIVATE KEY"));
-        let (label, der) = keys
+        let blocks = blocks(text)?;
+        let mut keys = blocks.iter().filter(|block| block.label.ends_with("PRIVATE KEY"));
+        let first = keys
             .next()
             .ok_or_else(|| Error::config("there is no private key").hint("give it in PEM form"))?;
-        if keys.any(|(_, other)| other != der) {
+        if keys.any(|other| other.der().ok() != first.der().ok()) {
             return Err(Error::config("there is more than one private key")
                 .hint("keep only the one in use"));
         }
+        Self::of(first)
+    }
+
+    fn of(block: &Block) -> Result<Self> {
+        let (label, der) = (block.label.clone(), block.der()?);
         let der = match label.as_str() {
             "PRIVATE KEY" => PrivateKeyDer::Pkcs8(der.into()),
             "RSA PRIVATE KEY" => PrivateKeyDer::Pkcs1(der.into()),
@@ -176,8 +194,9 @@ pub fn normalise(fields: &mut Fields) -> Result<Option<Timestamp>> {
 
 /// Every certificate in the text, of which there must be one.
 pub fn certificates(text: &str) -> Result<Vec<Certificate>> {
-    let blocks = blocks(text)?.into_iter().filter(|(label, _)| label == CERTIFICATE);
-    let found = blocks.map(|(_, der)| Certificate::from_der(der)).collect::<Result<Vec<_>>>()?;
+    let blocks = blocks(text)?.into_iter().filter(|block| block.label == CERTIFICATE);
+    let found =
+        blocks.map(|block| Certificate::from_der(block.der()?)).collect::<Result<Vec<_>>>()?;
     if found.is_empty() {
         Err(Error::config("there is no certificate").hint("give it in PEM form"))
     } else {
@@ -199,29 +218,33 @@ fn join<'a>(certificates: impl IntoIterator<Item = &'a Certificate>) -> String {
     certificates.into_iter().map(|certificate| encode(CERTIFICATE, &certificate.der)).collect()
 }
 
-/// Labels and contents. Whatever stands between blocks is passed over, but half a block is an
-/// error: the file is still being written.
-fn blocks(text: &str) -> Result<Vec<(String, Vec<u8>)>> {
+/// Whatever stands between blocks is passed over, but half a block is an error: the file is
+/// still being written.
+fn blocks(text: &str) -> Result<Vec<Block>> {
     let inner = unwrapped(text);
-    let mut blocks = Vec::new();
-    for block in inner.as_ref().map_or(text, Secret::expose).split("-----BEGIN ").skip(1) {
-        let cut_short =
-            || Error::config("a PEM block is cut short").hint("check whatever writes it");
-        let (label, rest) = block.split_once("-----").ok_or_else(cut_short)?;
-        let (body, _) = rest.split_once(&format!("-----END {label}-----")).ok_or_else(cut_short)?;
+    let text = inner.as_ref().map_or(text, Secret::expose);
+    let cut_short = || Error::config("a PEM block is cut short").hint("check whatever writes it");
+    if text.lines().last().is_some_and(|line| line.len() > 5 && BEGIN.starts_with(line)) {
+        return Err(cut_short());
+    }
+    let block = |block: &str| {
+        let (label, rest) = block.split_once("-----")?;
+        let (body, _) = rest.split_once(&format!("-----END {label}-----"))?;
+        Some(Block { label: label.to_owned(), body: body.into() })
+    };
+    text.split(BEGIN).skip(1).map(|text| block(text).ok_or_else(cut_short)).collect()
+}
+
+impl Block {
+    fn der(&self) -> Result<Vec<u8>> {
+        let body = self.body.expose();
         if body.contains("ENCRYPTED") && body.contains("Proc-Type") {
             return Err(encrypted());
         }
         // A variable or a JSON string often has its line breaks written out.
-        let der = decode(&body.replace("\\n", "").replace("\\r", ""));
-        blocks.push((
-            label.to_owned(),
-            der.ok_or_else(|| {
-                Error::config("a PEM block is not valid base64").hint("export it again")
-            })?,
-        ));
+        decode(&body.replace("\\n", "").replace("\\r", ""))
+            .ok_or_else(|| Error::config("a PEM block is not valid base64").hint("export it again"))
     }
-    Ok(blocks)
 }
 
 /// Kubernetes, Juju and CI settings often hold PEM in base64.

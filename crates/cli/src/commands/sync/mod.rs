@@ -1,0 +1,115 @@
+//! `freshcred sync`.
+
+mod watch;
+
+use std::sync::{Mutex, PoisonError};
+use std::thread;
+
+use clap::Args;
+use freshcred_core::engine::{Demand, Force};
+use freshcred_core::{Error, Result, Value, debug, log};
+
+use crate::app::{App, Inputs};
+use crate::fileset::{FileSet, SetKeeper, Voice};
+use crate::options::{Common, Serving};
+use crate::outcome::Reply;
+
+/// Enough that a few hanging issuers or servers hold up no other set.
+const AT_ONCE: usize = 16;
+
+/// Write file sets, tell their readers, and check what servers present
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  freshcred sync
+  freshcred sync web --write-only   before the server has started
+  freshcred sync --watch")]
+pub(crate) struct SyncFiles {
+    /// File sets of the config [default: all]
+    #[arg(value_name = "SET")]
+    sets: Vec<String>,
+    /// Keep running, and sync whenever a renewal is due or an input changes; SIGHUP reloads the config
+    #[arg(long)]
+    watch: bool,
+    /// Neither notify nor verify; a notification stays owed
+    #[arg(long, conflicts_with = "watch")]
+    write_only: bool,
+    #[command(flatten)]
+    serving: Serving,
+}
+
+impl SyncFiles {
+    pub(crate) fn run(self, common: Common) -> Result<Reply> {
+        if self.watch {
+            return watch::run(self, &common).map(|()| Reply::default());
+        }
+        let (mut keepers, mut errors) = self.load(common, Voice::Quiet)?;
+        let (count, queue) = (keepers.len(), Mutex::new(keepers.iter_mut().enumerate()));
+        let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+        let sync = |(index, keeper): (usize, &mut SetKeeper)| {
+            Some((index, if self.write_only { keeper.write_only() } else { keeper.sync() }.err()?))
+        };
+        let mut failures: Vec<_> = thread::scope(|scope| {
+            let work = || std::iter::from_fn(next).filter_map(sync).collect::<Vec<_>>();
+            let threads: Vec<_> = (0..count.min(AT_ONCE)).map(|_| scope.spawn(work)).collect();
+            threads
+                .into_iter()
+                .flat_map(|one| one.join().expect("a panic ends the process"))
+                .collect()
+        });
+        failures.sort_by_key(|(index, _)| *index);
+        errors.extend(failures.into_iter().map(|(_, error)| error));
+        errors.iter().for_each(log::error);
+        Ok(Reply { code: errors.first().map_or(0, Error::exit_code), ..Reply::default() })
+    }
+
+    /// Also returns what `--refresh` could not replace.
+    fn load(&self, common: Common, voice: Voice) -> Result<(Vec<SetKeeper>, Vec<Error>)> {
+        let inputs = Inputs::load(common)?;
+        let app = inputs.open(self.serving.interactive()?)?;
+        let sets = self.choose(&app)?;
+        let errors = if self.serving.refresh { self.replace(&app, &sets)? } else { Vec::new() };
+        let demand = Demand { force: Force::No, ..self.serving.demand() };
+        let keeper = |set| SetKeeper::new(set, app.engine.clone(), demand, voice);
+        Ok((sets.into_iter().map(keeper).collect(), errors))
+    }
+
+    fn choose(&self, app: &App) -> Result<Vec<FileSet>> {
+        let (catalog, is_named) = (&app.catalog, !self.sets.is_empty());
+        let names = if is_named {
+            self.sets.iter().map(String::as_str).collect()
+        } else {
+            catalog.names("files")
+        };
+        let (others, sets): (Vec<_>, Vec<_>) =
+            FileSet::read_all(catalog, &names)?.into_iter().partition(FileSet::needs_exec);
+        match others.first().map(|set| &set.name) {
+            Some(name) if is_named || sets.is_empty() => {
+                let cause =
+                    format!("file set `{name}`: its `on_change` is for the command of `exec`");
+                Err(Error::config(cause).hint(format!(
+                    "run `freshcred exec --files {name} -- CMD`, or give it a `pid_file` or a command"
+                )))
+            }
+            None if sets.is_empty() => {
+                let cause = format!("{} has no file sets", catalog.document.path.display());
+                Err(Error::config(cause).hint("add [files.NAME], with `dir` and `content`"))
+            }
+            _ => {
+                others.iter().for_each(|set| debug!("`{}` is left to exec", set.name));
+                Ok(sets)
+            }
+        }
+    }
+
+    /// In one output, so that sets that share a credential get the same new one.
+    fn replace(&self, app: &App, sets: &[FileSet]) -> Result<Vec<Error>> {
+        app.engine.output(self.serving.demand(), |cx| {
+            let credentials = sets.iter().flat_map(FileSet::values).flat_map(Value::credentials);
+            let mut errors: Vec<_> =
+                credentials.filter_map(|one| cx.credential(one).err()).collect();
+            errors.dedup();
+            Ok(errors)
+        })
+    }
+}

@@ -1,0 +1,57 @@
+//! `sync --watch`: a crew keeps the sets, and the main thread waits for signals.
+
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
+
+use freshcred_core::os::{self, Signal};
+use freshcred_core::{Error, Result, log};
+
+use super::SyncFiles;
+use crate::crew::{Crew, Shift};
+use crate::fileset::Voice;
+use crate::options::Common;
+
+/// How long a sync in progress gets to finish. The next one mends whatever it leaves.
+const LAST_CALL: Duration = Duration::from_secs(2);
+
+pub(super) fn run(mut sync: SyncFiles, common: &Common) -> Result<()> {
+    let (sender, signals) = mpsc::channel();
+    os::on_signals_and_hangup(move |signal| _ = sender.send(signal))
+        .map_err(|error| Error::other(format!("cannot watch for signals: {error}")))?;
+    let mut shift = start(&sync, common)?;
+    sync.serving.refresh = false;
+    for signal in signals {
+        if signal.means_stop() {
+            break;
+        } else if signal != Signal::HUP {
+            continue;
+        }
+        match start(&sync, common) {
+            Ok(next) => shift = next,
+            Err(error) => log::warn(format_args!("keeping the old config: {error}")),
+        }
+    }
+    log::say("stopping");
+    shift.end(LAST_CALL);
+    Ok(())
+}
+
+fn start(sync: &SyncFiles, common: &Common) -> Result<Shift> {
+    let (keepers, errors) = sync.load(common.clone(), Voice::Journal)?;
+    errors.iter().for_each(log::warn);
+    let (starting, all_tried) = mpsc::channel();
+    let count = keepers.len();
+    // Before any hook: it may reload a service that systemd holds back until this is ready.
+    thread::spawn(move || {
+        let _ = all_tried.recv();
+        log::say(format_args!("watching {count} file set{}", if count == 1 { "" } else { "s" }));
+        if let Err(error) = os::tell_systemd_ready() {
+            log::warn(format_args!("cannot reach systemd: {error}"));
+        }
+    });
+    Ok(Crew::start(move |crew| {
+        keepers.into_iter().for_each(|keeper| crew.add(keeper.announcing(starting.clone())));
+        true
+    }))
+}

@@ -1,0 +1,115 @@
+//! A set's locks and notes. They are kept beside its files, since they are about that folder
+//! whichever cache and scope filled it. They hold no secret.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use freshcred_core::os::{self, FileLock};
+use freshcred_core::{Error, Result, Timestamp, duration};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::folder::failed;
+
+pub(crate) struct Ledger(PathBuf);
+
+/// Held while the files are worked out and written, so that older ones never follow newer ones.
+pub(super) struct WriteLock(#[expect(dead_code, reason = "it is held for its drop")] FileLock);
+
+/// Held while a hook runs. It is not the write lock, since a hook may restart a service that
+/// syncs before it starts.
+pub(super) struct TellLock(#[expect(dead_code, reason = "it is held for its drop")] FileLock);
+
+/// What has been done, so that whatever else there is to do is owed.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Told {
+    /// The last one that `on_change` succeeded for.
+    pub(super) generation: Option<String>,
+    /// The certificate that `on_stale` last ran for.
+    pub(super) remedied: Option<String>,
+}
+
+/// How the last sync went, for `status`.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Health {
+    pub(crate) expires_at: Option<Timestamp>,
+    pub(crate) error: Option<Error>,
+    /// The `verify` entries that did not present the certificate.
+    pub(crate) stale: Vec<String>,
+}
+
+impl Ledger {
+    const TOLD: &str = "told.json";
+    const HEALTH: &str = "health.json";
+
+    pub(crate) fn of(dir: &Path) -> Self {
+        Self(dir.join("..freshcred"))
+    }
+
+    pub(super) fn lock_files(&self, timeout: Duration) -> Result<WriteLock> {
+        let started = Instant::now();
+        loop {
+            if let Some(lock) = self.try_lock("write.lock")? {
+                return Ok(WriteLock(lock));
+            }
+            if started.elapsed() >= timeout {
+                let waited = duration::format(timeout);
+                return Err(Error::unavailable(format!("waited {waited} for another sync of it"))
+                    .hint("try again, or raise --timeout"));
+            }
+            thread::sleep(Duration::from_millis(10));
+        }
+    }
+
+    /// `None` while another process is running a hook.
+    pub(super) fn try_lock_hooks(&self) -> Result<Option<TellLock>> {
+        Ok(self.try_lock("hooks.lock")?.map(TellLock))
+    }
+
+    pub(super) fn told(&self) -> Told {
+        self.load(Self::TOLD).unwrap_or_default()
+    }
+
+    pub(super) fn update_told(&self, _: &TellLock, change: impl FnOnce(&mut Told)) -> Result<()> {
+        let mut told = self.told();
+        change(&mut told);
+        self.save(Self::TOLD, &told)
+    }
+
+    /// `None` before the first sync.
+    pub(crate) fn health(&self) -> Option<Health> {
+        self.load(Self::HEALTH)
+    }
+
+    pub(super) fn note_health(&self, health: &Health) -> Result<()> {
+        if self.health().as_ref() == Some(health) {
+            Ok(())
+        } else {
+            self.save(Self::HEALTH, health)
+        }
+    }
+
+    fn try_lock(&self, name: &str) -> Result<Option<FileLock>> {
+        let path = self.0.join(name);
+        let open = || -> std::io::Result<File> {
+            self.0.parent().map_or(Ok(()), os::create_open_folders)?;
+            os::create_private_folders(&self.0)?;
+            os::private_file().create(true).open(&path)
+        };
+        open().and_then(FileLock::try_on).map_err(failed("lock", &path))
+    }
+
+    fn load<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+        serde_json::from_slice(&fs::read(self.0.join(name)).ok()?).ok()
+    }
+
+    fn save(&self, name: &str, note: &impl Serialize) -> Result<()> {
+        let path = self.0.join(name);
+        let bytes = serde_json::to_vec(note).expect("a note is plain data");
+        os::replace(&path, &bytes).map(drop).map_err(failed("write", &path))
+    }
+}

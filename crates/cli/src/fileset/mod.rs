@@ -1,0 +1,212 @@
+//! `[files.NAME]`: files that change as one, and who is told when they do.
+
+mod folder;
+mod keeper;
+mod ledger;
+mod notify;
+mod verify;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use freshcred_core::config::{Catalog, Item, Key, Shape, Table};
+use freshcred_core::engine::Context;
+use freshcred_core::os::{self, Access};
+use freshcred_core::{Error, Program, Result, Secret, Value};
+use freshcred_sources::handshake::Endpoint;
+
+use self::folder::{File, Name};
+pub(crate) use self::keeper::{SetKeeper, Supervision, Voice};
+pub(crate) use self::ledger::{Health, Ledger};
+use self::notify::OnChange;
+pub(crate) use self::notify::Prod;
+use crate::alarm::Alarm;
+
+pub(crate) const KEYS: &[Key] = &[
+    Key::new("dir", Shape::Text, "The folder."),
+    Key::new("content", Shape::Values, "Each file's name and value."),
+    Key::new("on_change", Shape::Any, "Who is told of new files. Default: none."),
+    Key::new("verify", Shape::Any, "The servers that must present the certificate."),
+    Key::new("verify_timeout", Shape::Duration, "How long they get to do so. Default: 10s."),
+    Key::new("on_stale", Shape::Any, "A command for when one does not, once per certificate."),
+    Key::new(
+        "poll_every",
+        Shape::Duration,
+        "The longest time between two syncs under --watch and exec. Default: 5m.",
+    ),
+];
+
+/// For a whole set, or for one file.
+pub(crate) const ACCESS_KEYS: &[Key] = &[
+    Key::new("mode", Shape::Any, "Permissions, in octal. Default: 0600."),
+    Key::new("owner", Shape::Any, "The owning user's name or number."),
+    Key::new("group", Shape::Any, "The owning group's name or number."),
+];
+
+pub(crate) struct FileSet {
+    pub(crate) name: String,
+    pub(crate) dir: PathBuf,
+    content: BTreeMap<Name, (Value, Ownership)>,
+    on_change: OnChange,
+    verify: Vec<Endpoint>,
+    verify_timeout: Duration,
+    on_stale: Option<Program>,
+    poll_every: Duration,
+}
+
+/// Names are looked up at each sync: a config may be read before its service is installed.
+#[derive(Clone)]
+struct Ownership {
+    mode: u32,
+    owner: Option<String>,
+    group: Option<String>,
+}
+
+impl FileSet {
+    /// Each named set, once.
+    pub(crate) fn read_all(catalog: &Catalog, names: &[impl AsRef<str>]) -> Result<Vec<Self>> {
+        let mut sets: Vec<Self> = Vec::new();
+        for name in names.iter().map(AsRef::as_ref) {
+            if sets.iter().all(|set| set.name != name) {
+                sets.push(Self::read(catalog, name)?);
+            }
+        }
+        if !sets.is_empty() {
+            refuse_shared_folders(catalog)?;
+        }
+        Ok(sets)
+    }
+
+    fn read(catalog: &Catalog, name: &str) -> Result<Self> {
+        let table = catalog.named("files", name, "file set")?;
+        table.allow(&[KEYS, ACCESS_KEYS])?;
+        let usual = Ownership { mode: 0o600, owner: None, group: None }.overlaid(&table)?;
+        let files = table.require("content")?;
+        let content =
+            files.table()?.items().map(|item| file(&item, &usual)).collect::<Result<_>>()?;
+        let verify = table.get("verify").iter().flat_map(Item::list).collect::<Vec<_>>();
+        let (mut verify_timeout, mut on_stale) = (None, None);
+        if !verify.is_empty() {
+            verify_timeout = table.optional("verify_timeout", Item::duration)?;
+            on_stale = table.optional("on_stale", notify::command)?;
+        }
+        let set = Self {
+            name: name.to_owned(),
+            dir: table.require("dir")?.path()?,
+            content,
+            on_change: table.optional("on_change", OnChange::read)?.unwrap_or(OnChange::None),
+            verify: verify.iter().map(Endpoint::read).collect::<Result<_>>()?,
+            verify_timeout: verify_timeout.unwrap_or(Duration::from_secs(10)),
+            on_stale,
+            poll_every: table
+                .optional("poll_every", Item::ttl)?
+                .unwrap_or(Duration::from_secs(300)),
+        };
+        table.finish()?;
+        if set.content.is_empty() {
+            return Err(files.expected("a table of at least one file"));
+        }
+        let alarm = Alarm::watching(set.values());
+        let outputs = set.content.keys().map(|name| set.dir.join(name));
+        match outputs.into_iter().find(|output| alarm.watches(output)) {
+            Some(output) => Err(files
+                .error(format!(
+                    "{} is both an input of this set and one of its files",
+                    output.display()
+                ))
+                .hint("keep the input in another folder, or under another name")),
+            None => Ok(set),
+        }
+    }
+
+    pub(crate) fn values(&self) -> impl Iterator<Item = &Value> {
+        self.content.values().map(|(value, _)| value)
+    }
+
+    /// Whether it tells a command that only `exec` has.
+    pub(crate) fn needs_exec(&self) -> bool {
+        matches!(self.on_change, OnChange::Supervised(_))
+    }
+
+    fn resolve(&self, cx: &mut Context) -> Result<BTreeMap<Name, File>> {
+        let file = |(name, (value, ownership)): (&Name, &(Value, Ownership))| {
+            let content = with_pem_ending(cx.value(value)?);
+            Ok((name.clone(), File { content, access: ownership.access()? }))
+        };
+        self.content.iter().map(file).collect()
+    }
+}
+
+impl Ownership {
+    fn overlaid(self, table: &Table) -> Result<Self> {
+        let account = |item: &Item| item.text().or_else(|_| Ok(item.integer::<u32>()?.to_string()));
+        Ok(Self {
+            mode: table.optional("mode", Item::mode)?.unwrap_or(self.mode),
+            owner: table.optional("owner", account)?.or(self.owner),
+            group: table.optional("group", account)?.or(self.group),
+        })
+    }
+
+    fn access(&self) -> Result<Access> {
+        let id = |what: &str, name: &Option<String>, find: fn(&str) -> Option<u32>| {
+            let unknown = |name| Error::config(format!("there is no {what} `{name}`"));
+            name.as_deref()
+                .map(|name| {
+                    find(name).ok_or_else(|| unknown(name).hint("create it, or give a number"))
+                })
+                .transpose()
+        };
+        Ok(Access {
+            mode: self.mode,
+            owner: id("user", &self.owner, os::user_id)?,
+            group: id("group", &self.group, os::group_id)?,
+        })
+    }
+}
+
+fn file(item: &Item, usual: &Ownership) -> Result<(Name, (Value, Ownership))> {
+    let name = Name::parse(item.key).ok_or_else(|| {
+        item.error(format!("`{}` is not a name for a file in this folder", item.key))
+            .hint("use a plain name, with no slash and no `..` at its start")
+    })?;
+    if !item.is_table() {
+        return Ok((name, (item.value()?, usual.clone())));
+    }
+    let table = item.table()?;
+    if let Some(ending) = table.items().find(|inner| inner.is_table() || inner.key == "pem") {
+        return Err(item
+            .error(format!("TOML reads the dot in `{}.{}` as nesting", item.key, ending.key))
+            .hint(format!("write content.\"{}.{}\"", item.key, ending.key)));
+    }
+    let table = item.table()?;
+    let ownership = usual.clone().overlaid(&table)?;
+    Ok((name, (table.value(ACCESS_KEYS)?, ownership)))
+}
+
+/// Each would take the other's files away.
+fn refuse_shared_folders(catalog: &Catalog) -> Result<()> {
+    let mut owners = BTreeMap::new();
+    for name in catalog.names("files") {
+        let item = catalog.named("files", name, "file set").ok().and_then(|table| table.get("dir"));
+        let Some((dir, item)) = item.and_then(|item| Some((item.path().ok()?, item))) else {
+            continue;
+        };
+        if let Some(other) = owners.insert(dir.canonicalize().unwrap_or(dir), name) {
+            return Err(item
+                .error(format!("the file sets `{other}` and `{name}` have the same folder"))
+                .hint("join them, or give each a folder of its own"));
+        }
+    }
+    Ok(())
+}
+
+/// A value loses its last line ending, without which PEM files cannot be joined.
+fn with_pem_ending(content: Secret) -> Secret {
+    let text = content.expose();
+    if text.ends_with("-----") && text.contains("-----END ") {
+        format!("{text}\n").into()
+    } else {
+        content
+    }
+}

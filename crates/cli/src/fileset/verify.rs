@@ -1,0 +1,66 @@
+//! `verify`: a reload that returned success proves nothing, so each server is asked what it presents.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use freshcred_sources::handshake::Handshake;
+use freshcred_sources::pem::Certificate;
+
+/// So that a `verify_timeout` of zero still means one fair attempt.
+const SHORTEST_ATTEMPT: Duration = Duration::from_secs(1);
+
+pub(super) struct Stale {
+    pub(super) label: String,
+    /// What it does in place of presenting the certificate, in words.
+    pub(super) finding: String,
+}
+
+/// Those that have not presented one of the `current` certificates by the end of the timeout.
+pub(super) fn stale(
+    handshakes: &[Handshake],
+    current: impl Fn() -> Vec<Certificate> + Sync,
+    timeout: Duration,
+) -> Vec<Stale> {
+    let (deadline, current) = (Instant::now() + timeout, &current);
+    thread::scope(|scope| {
+        let waits: Vec<_> = handshakes
+            .iter()
+            .map(|handshake| scope.spawn(move || wait_for(handshake, current, deadline)))
+            .collect();
+        waits
+            .into_iter()
+            .filter_map(|wait| wait.join().expect("a panic ends the process"))
+            .collect()
+    })
+}
+
+fn wait_for(
+    handshake: &Handshake,
+    current: impl Fn() -> Vec<Certificate>,
+    deadline: Instant,
+) -> Option<Stale> {
+    let left = || deadline.saturating_duration_since(Instant::now());
+    let mut pause = Duration::from_millis(20);
+    loop {
+        let (presented, current) = (handshake.presented(left().max(SHORTEST_ATTEMPT)), current());
+        let serials: Vec<_> = current.iter().map(|leaf| leaf.serial.as_str()).collect();
+        let finding = match presented {
+            Ok(leaves) => {
+                let old =
+                    leaves.iter().find(|leaf| current.iter().all(|own| own.der != leaf.der))?;
+                format!(
+                    "presents the certificate {}, which expires at {}, and not {}",
+                    old.serial,
+                    old.expires_at,
+                    serials.join(" or ")
+                )
+            }
+            Err(error) => format!("presents no certificate: {}", error.message),
+        };
+        if left().is_zero() {
+            return Some(Stale { label: handshake.endpoint.label.clone(), finding });
+        }
+        thread::sleep(pause.min(left()));
+        pause = (pause * 2).min(Duration::from_millis(500));
+    }
+}

@@ -1,0 +1,82 @@
+//! `source = "first-of"`: the first of several credentials whose inputs are present.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use freshcred_core::config::{Item, Key, Shape, SourceKind, Table};
+use freshcred_core::engine::{Context, Served};
+use freshcred_core::{Definition, Error, Grant, Kind, Life, Result, Source, Storing, debug};
+
+/// How soon whoever keeps a stand-in asks for the better one again. That one's own back-off
+/// protects its issuer.
+const STAND_IN: Duration = Duration::from_secs(10);
+
+const CHOICES: &[&str] = &["fail", "next"];
+
+pub(crate) const KIND: SourceKind = SourceKind {
+    name: "first-of",
+    keys: &[&[
+        Key::new("credentials", Shape::Texts, "The credentials to try, best first."),
+        Key::new(
+            "on_unavailable",
+            Shape::OneOf(CHOICES),
+            "Whether an outage moves on to the next one. Default: fail.",
+        ),
+    ]],
+    build: |table| Ok(Box::new(FirstOf::read(table)?)),
+};
+
+struct FirstOf {
+    members: Vec<Arc<Definition>>,
+    passes_outages: bool,
+}
+
+impl FirstOf {
+    fn read(table: &Table) -> Result<Self> {
+        let list = table.require("credentials")?;
+        let members = list.list().iter().map(Item::parent).collect::<Result<Vec<_>>>()?;
+        if members.is_empty() {
+            return Err(list.expected("a list of at least one credential"));
+        }
+        let choice = table.optional("on_unavailable", |item| item.one_of(CHOICES))?;
+        Ok(Self { members, passes_outages: choice == Some("next") })
+    }
+}
+
+impl Source for FirstOf {
+    fn obtain(&self, cx: &mut Context) -> Result<Grant> {
+        let (mut absences, mut outage) = (Vec::new(), None);
+        for member in &self.members {
+            let error = match attempt(cx, member) {
+                Ok(served) => {
+                    let life = if outage.is_some() { Life::Kept(STAND_IN) } else { Life::Forever };
+                    return Ok(Grant::new(served.held.fields, life));
+                }
+                Err(error) => error,
+            };
+            debug!("`{}` cannot be had: {error}", member.name);
+            match error.kind {
+                Kind::Absent => absences.push(format!("`{}`: {}", member.name, error.message)),
+                Kind::Unavailable if self.passes_outages => outage = outage.or(Some(error)),
+                _ => return Err(error),
+            }
+        }
+        Err(outage.unwrap_or_else(|| {
+            let message = format!("none of its credentials is present: {}", absences.join("; "));
+            Error::new(Kind::Absent, message).hint("provide the inputs of one of them")
+        }))
+    }
+
+    fn storing(&self) -> Storing {
+        Storing::Choice
+    }
+}
+
+fn attempt(cx: &mut Context, member: &Arc<Definition>) -> Result<Served> {
+    // The cache would go on serving one whose rotating input has been taken away. One that is
+    // not stored judges its own inputs: half a pair is a mistake, not an absence.
+    if member.source.storing().is_stored() {
+        cx.ensure_present(member)?;
+    }
+    cx.credential(member)
+}
