@@ -39,7 +39,10 @@ fn every_config_in_the_manual_loads() {
     let configs: Vec<&str> = pages.iter().flat_map(|page| blocks(page, "toml")).collect();
     assert!(configs.len() > 5);
     for config in configs {
-        let outcome = configured(config).cmd("freshcred status").run();
+        let outcome = configured(config)
+            .cmd("freshcred status")
+            .env("NOMAD_SECRETS_DIR", "/nonexistent")
+            .run();
         assert!(outcome.status.success(), "{config}\n{outcome}");
     }
 }
