@@ -13,7 +13,7 @@ use crate::{PATIENCE, STAY_LOCAL, SYSTEM_PATH, programs};
 
 /// Statics are never dropped and a killed process drops nothing, but its pipes always close.
 /// (A parent-death signal would fire when the starting *thread* ends, and only on Linux.)
-const WATCHDOG: &str = r#"read -r _; kill -KILL "-$1"; sleep 1; rm -rf "$2""#;
+const WATCHDOG: &str = r#"read -r _; kill -s KILL -- "-$1"; sleep 1; rm -rf "$2""#;
 
 pub struct Daemon {
     name: &'static str,
