@@ -12,18 +12,6 @@ use crate::support::*;
 
 const CONFIG_MAP: &str = r#"{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"healed"}}"#;
 
-/// Makes every cached credential two minutes older, in place of waiting.
-fn age(sandbox: &Sandbox) {
-    for path in sandbox.files("entry") {
-        let mut entry: Value =
-            serde_json::from_slice(&fs::read(&path).expect("an entry")).expect("JSON");
-        for time in ["obtained_at", "questioned_at"] {
-            entry["held"][time] = json!(entry["held"][time].as_i64().expect("a time") - 120_000);
-        }
-        fs::write(path, entry.to_string()).expect("an entry");
-    }
-}
-
 /// Somebody else's plugin, which prints the token in the file `token`.
 fn wrapped_plugin(sandbox: &Sandbox, life: u32) -> Script {
     sandbox.script(

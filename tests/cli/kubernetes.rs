@@ -137,7 +137,6 @@ fn a_failed_request_names_the_cause_and_leaves_no_secret() {
     fails(namespace.config() + "ttl = '5m'").code(CONFIG).stderr_has("at least 10m");
 }
 
-/// Takes a minute, since a younger token's 401 proves nothing.
 #[test]
 fn a_401_replaces_a_token_for_the_cluster_but_not_one_for_another_audience() {
     let Some(namespace) = Namespace::create("healing") else { return };
@@ -152,6 +151,8 @@ fn a_401_replaces_a_token_for_the_cluster_but_not_one_for_another_audience() {
 
     let own = [for_audience(""), for_audience(&format!("'{}'", namespace.cluster.address))];
     let dead = own.each_ref().map(|sandbox| sandbox.get("app"));
+    // A young token's 401 proves nothing.
+    own.iter().chain([&other]).for_each(age);
     namespace.send(&namespace.cluster.admin_token, "DELETE", "secrets").success("a deletion");
     for (sandbox, dead) in own.iter().zip(dead) {
         let new = poll("it is replaced", || Some(sandbox.get("app")).filter(|new| *new != dead));

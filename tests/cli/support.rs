@@ -191,3 +191,17 @@ pub(crate) fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
     let fenced = page.split("```").skip(1).step_by(2);
     fenced.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).collect()
 }
+
+/// Makes every cached credential and every pause two minutes older, in place of waiting.
+pub(crate) fn age(sandbox: &Sandbox) {
+    for path in sandbox.files("entry") {
+        let mut entry: Value =
+            serde_json::from_slice(&fs::read(&path).expect("an entry")).expect("JSON");
+        for pointer in ["/held/obtained_at", "/held/questioned_at", "/failure/retry_at"] {
+            if let Some(time) = entry.pointer_mut(pointer) {
+                *time = json!(time.as_i64().expect("a time") - 120_000);
+            }
+        }
+        fs::write(path, entry.to_string()).expect("an entry");
+    }
+}
