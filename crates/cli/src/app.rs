@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use freshcred_core::cache::{Cache, Disk, Scope};
+use freshcred_core::cache::{Cache, Disk, Scope, Sealed};
 use freshcred_core::config::{Catalog, Document, Item, Key, Shape};
 use freshcred_core::engine::Engine;
-use freshcred_core::{Definition, Error, Result, debug, log, os};
+use freshcred_core::{Definition, Error, Fields, Result, debug, log, os};
 use freshcred_sources::KINDS;
 use serde::{Deserialize, Serialize};
 
+use crate::encryption::Encrypt;
 use crate::envset::EnvSet;
 use crate::helpers::Helpers;
 use crate::host::System;
@@ -23,7 +24,14 @@ const SECTIONS: &[Key] = &[
     Key::new("cache", Shape::Any, "The cache."),
 ];
 
-const CACHE_KEYS: &[Key] = &[Key::new("dir", Shape::Text, "The cache's folder.")];
+const CACHE_KEYS: &[Key] = &[
+    Key::new("dir", Shape::Text, "The cache's folder."),
+    Key::new(
+        "encrypt",
+        Shape::Value,
+        "\"keyring\", or an env, file or command value that gives the key.",
+    ),
+];
 
 /// The flags and the config's text, which an [`App`] borrows.
 pub(crate) struct Inputs {
@@ -42,6 +50,8 @@ pub(crate) struct Setup {
     cache_dir: Option<PathBuf>,
     scope: Scope,
     timeout: Option<Duration>,
+    /// The cache's key, as the token, if it is encrypted.
+    key: Fields,
 }
 
 impl Inputs {
@@ -60,12 +70,16 @@ impl Inputs {
     ) -> Result<T> {
         let options = options.completed()?;
         let loaded = Self::load(options.clone());
+        let may_encrypt =
+            || loaded.as_ref().is_ok_and(|inputs| Encrypt::is_mentioned(&inputs.document));
         match loaded
             .as_ref()
             .map_err(Clone::clone)
             .and_then(|inputs| inputs.open(Interactive::Never))
         {
             Ok(app) => work(&app),
+            // Going on could store plain text, in a folder that has not been marked.
+            Err(error) if may_encrypt() => Err(error),
             Err(error) => {
                 log::warn(format_args!("going on without the config: {error}"));
                 work(&Self { options, document: Arc::default() }.open(Interactive::Never)?)
@@ -79,13 +93,22 @@ impl Inputs {
         root.allow(&[SECTIONS])?;
         let cache = root.optional("cache", Item::table)?;
         cache.iter().try_for_each(|cache| cache.allow(&[CACHE_KEYS]))?;
-        let cache_dir = match (&self.options.cache_dir, cache.and_then(|cache| cache.get("dir"))) {
-            (Some(folder), _) => Some(from_user(folder)?),
-            (None, Some(item)) => Some(item.path()?),
-            (None, None) => os::cache_home().map(|home| home.join("freshcred")),
-        };
+        let cache_dir =
+            match (&self.options.cache_dir, cache.as_ref().and_then(|cache| cache.get("dir"))) {
+                (Some(folder), _) => Some(from_user(folder)?),
+                (None, Some(item)) => Some(item.path()?),
+                (None, None) => os::cache_home().map(|home| home.join("freshcred")),
+            };
         let scope = self.options.scope.as_deref().map_or_else(Scope::default, Scope::named);
-        let engine = Setup { cache_dir, scope, timeout: self.options.timeout }.engine(interactive);
+        let timeout = self.options.timeout;
+        let key = match cache.and_then(|cache| cache.get("encrypt")) {
+            Some(item) => Fields::token(
+                Encrypt::read(&item)?
+                    .unlock(cache_dir.as_deref(), timeout.unwrap_or(Engine::DEFAULT_TIMEOUT))?,
+            ),
+            None => Fields::default(),
+        };
+        let engine = Setup { cache_dir, scope, timeout, key }.engine(interactive);
         drop(root);
         Ok(App { catalog, engine })
     }
@@ -94,6 +117,7 @@ impl Inputs {
 impl App<'_> {
     /// Reads every part of the config, where a call that serves reads only what it needs.
     pub(crate) fn check_config(&self) -> Result<()> {
+        self.engine.cache.storage().ensure_unlocked()?;
         let catalog = &self.catalog;
         SECTIONS
             .iter()
@@ -139,7 +163,9 @@ impl App<'_> {
 
 impl Setup {
     pub(crate) fn engine(self, interactive: Interactive) -> Engine {
-        let cache = Arc::new(Cache::new(Arc::new(Disk::new(self.cache_dir.as_deref()))));
+        let storage =
+            Sealed::new(Disk::new(self.cache_dir.as_deref()), self.key.get(Fields::TOKEN));
+        let cache = Arc::new(Cache::new(Arc::new(storage)));
         Engine {
             cache,
             scope: self.scope.clone(),

@@ -23,7 +23,7 @@ pub(crate) struct System {
     pub(crate) interactive: Interactive,
 }
 
-/// Goes to the worker's stdin, since a config may hold secrets.
+/// Goes to the worker's stdin, since it holds the cache's key, and a config may hold secrets.
 #[derive(Serialize, Deserialize)]
 struct Order {
     setup: Setup,

@@ -6,6 +6,7 @@ mod alarm;
 mod app;
 mod commands;
 mod crew;
+mod encryption;
 mod envset;
 mod helpers;
 mod host;

@@ -47,6 +47,7 @@ impl Revoke {
             return Err(error.hint("set it to the job's scope, or pass --scope default"));
         }
         Inputs::open_leniently(common, |app| {
+            app.engine.cache.storage().ensure_unlocked()?;
             let names =
                 self.names.iter().map(|name| app.shelf(name)).collect::<Result<Vec<_>>>()?;
             Ok(report(app, &app.engine.revoke(&names, self.force, &revoker(app))))
@@ -56,7 +57,10 @@ impl Revoke {
 
 impl Prune {
     pub(crate) fn run(self, common: Common) -> Result<Reply> {
-        Inputs::open_leniently(common, |app| Ok(report(app, &app.engine.prune(&revoker(app)))))
+        Inputs::open_leniently(common, |app| {
+            app.engine.cache.storage().ensure_unlocked()?;
+            Ok(report(app, &app.engine.prune(&revoker(app))))
+        })
     }
 }
 

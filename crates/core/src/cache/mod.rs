@@ -3,7 +3,10 @@
 mod disk;
 mod entry;
 mod folder;
+mod marker;
+mod sealed;
 mod slot;
+mod unlock;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -15,8 +18,10 @@ use zeroize::Zeroizing;
 
 pub use self::disk::Disk;
 pub use self::entry::{Entry, Failure, Held, Link, Record, Retired};
+pub use self::sealed::Sealed;
 pub use self::slot::{Files, Scope, Slot};
-use crate::Digest;
+pub use self::unlock::{KeySource, unlock};
+use crate::{Digest, Result};
 
 /// Files and locks, by paths that are relative and separated by `/`.
 pub trait Storage: Send + Sync {
@@ -36,6 +41,11 @@ pub trait Storage: Send + Sync {
 
     /// `None` while somebody else holds it.
     fn try_lock(&self, path: &str) -> io::Result<Option<Box<dyn Lock>>>;
+
+    /// Fails if the files are encrypted and there is no key, so that they only seem to be missing.
+    fn ensure_unlocked(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Held until it is dropped or its process dies.

@@ -43,6 +43,8 @@ impl Request {
     }
 
     pub(super) fn lock(&self, slot: &Slot, name: &str) -> Result<Locked<'_>> {
+        // Going on unstored would send a refused password again, and leave no record of a mint.
+        self.engine.cache.storage().ensure_unlocked()?;
         let (mut waited, mut pause) = (Duration::ZERO, Duration::from_millis(1));
         let (mut excused, mut has_told) = (Duration::ZERO, false);
         loop {

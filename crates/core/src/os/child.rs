@@ -52,7 +52,7 @@ pub fn run(run: &Run) -> Result<Secret> {
         .map_err(|cause| Error::other(format!("cannot read the output of `{label}`: {cause}")))
 }
 
-fn collect(child: &mut Child, timeout: Duration) -> Result<(ExitStatus, Vec<u8>)> {
+pub(super) fn collect(child: &mut Child, timeout: Duration) -> Result<(ExitStatus, Vec<u8>)> {
     let deadline = Instant::now() + timeout;
     let chunks = read_in_background(child.stdout.take().expect("stdout is piped"));
     let (mut output, mut ended) = (Vec::new(), None);

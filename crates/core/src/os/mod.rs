@@ -2,6 +2,7 @@
 
 mod child;
 mod files;
+mod keyring;
 
 #[cfg_attr(unix, path = "unix/mod.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
@@ -15,8 +16,9 @@ use ring::rand::{SecureRandom as _, SystemRandom};
 
 pub use self::child::{Run, run};
 pub use self::files::{create_once, read_bytes, read_limited, read_text, replace};
+pub use self::keyring::Keyring;
 pub use self::platform::*;
-use crate::{Moment, Timestamp};
+use crate::{Digest, Moment, Timestamp};
 
 /// A variable's text. Empty counts as unset, as it does for Vault and in CI.
 pub fn var(name: &str) -> Option<String> {
@@ -96,6 +98,12 @@ pub fn now() -> Moment {
 /// Empty where the system has none.
 pub fn boot_id() -> String {
     std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned()
+}
+
+/// Tells this installation from others, without giving its id away. Empty where the system has none.
+pub fn machine_id() -> String {
+    let id = std::fs::read_to_string("/etc/machine-id").unwrap_or_default();
+    if id.trim().is_empty() { String::new() } else { Digest::of(&["freshcred", &id]).to_string() }
 }
 
 pub fn random<const N: usize>() -> [u8; N] {
