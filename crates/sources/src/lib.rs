@@ -6,6 +6,7 @@ pub mod pem;
 pub mod rancher;
 pub mod vault;
 
+mod account;
 mod command;
 mod fixed;
 mod github;

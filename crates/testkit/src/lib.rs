@@ -10,6 +10,7 @@ pub mod google;
 pub mod http;
 pub mod jwt;
 pub mod lab;
+pub mod ldap;
 pub mod programs;
 pub mod rancher;
 

@@ -9,6 +9,7 @@ mod identity;
 mod inventory;
 mod locking;
 mod notes;
+mod prompt;
 mod refresh;
 mod revoke;
 mod runs;

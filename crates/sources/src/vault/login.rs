@@ -12,10 +12,12 @@ use serde_json::json;
 
 use super::client::Client;
 use super::server::{Location, Server};
-use super::token;
+use super::{password, token};
+use crate::account::Account;
 use crate::http::{self, Reply, segments};
 
-const METHODS: &[&str] = &["approle", "jwt", "kubernetes", "cert", "gcp", "token", "stored"];
+const METHODS: &[&str] =
+    &["approle", "jwt", "kubernetes", "cert", "gcp", "userpass", "ldap", "token", "stored"];
 
 const POD_TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
 
@@ -45,6 +47,9 @@ pub(crate) const KIND: SourceKind = SourceKind {
                 "For approle: a response-wrapping token that holds the secret ID.",
             ),
             Key::new("jwt", Shape::Value, "For jwt, kubernetes and gcp: the token to present."),
+            Key::new("username", Shape::Value, "For userpass and ldap: who to log in as."),
+            Key::new("password", Shape::Value, "For userpass and ldap. Default: ask."),
+            Key::new("totp", Shape::Value, "The code for TOTP login MFA. Default: ask."),
         ],
         http::KEYS,
     ],
@@ -56,12 +61,14 @@ pub struct Login {
     method: Method,
     /// `auth/MOUNT`, escaped.
     mount: String,
+    totp: Option<Value>,
 }
 
 enum Method {
     AppRole { role_id: Value, secret_id: Option<Value>, is_wrapped: bool },
     Jwt { role: Option<String>, jwt: Value },
     Cert { role: Option<String> },
+    Password(Account),
     Token(Value),
     Stored,
 }
@@ -101,6 +108,7 @@ impl Login {
                     .hint("set `client_cert` and `client_key`"));
             }
             "cert" => Method::Cert { role: role()? },
+            "userpass" | "ldap" => Method::Password(Account::read(table)?),
             "token" => Method::Token(table.require("token")?.value()?),
             _ => Method::Stored,
         };
@@ -113,6 +121,7 @@ impl Login {
         Ok(Self {
             server,
             method,
+            totp: if has_mount { table.optional("totp", Item::value)? } else { None },
             mount: format!("auth/{}", mount.strip_prefix("auth/").unwrap_or(&mount)),
         })
     }
@@ -207,6 +216,7 @@ impl Source for Login {
                 self.log_in(&client, &json!({ "role": role.as_deref().unwrap_or_default(), "jwt": cx.token(jwt)?.expose() }))?
             }
             Method::Cert { role } => self.log_in(&client, &json!({ "name": role.as_deref().unwrap_or_default() }))?,
+            Method::Password(account) => password::log_in(cx, &client, account, &self.location()?.to_string(), &self.mount)?,
             Method::Token(value) => {
                 let grant = token::describe(&client, &cx.token(value)?).map_err(|error| match value {
                     Value::Credential { definition, .. } => super::client::blame(&definition.name, error),
@@ -223,10 +233,7 @@ impl Source for Login {
                 return Err(error.hint("run `vault login`, with freshcred-vault as the token helper"));
             }
         };
-        if reply.json["auth"]["mfa_requirement"].is_object() {
-            return Err(Error::refused("the login needs a second factor")
-                .hint("use a method that has no login MFA"));
-        }
+        let reply = password::second_factor(cx, &client, reply, self.totp.as_ref())?;
         token::minted(&client, &reply)
     }
 
@@ -254,6 +261,7 @@ impl Source for Login {
         match (&self.method, self.location()) {
             (Method::Stored, Ok(location)) => Storing::Deposited(location.to_string()),
             (Method::Token(_), _) => Storing::Input,
+            (Method::Password(account), _) if account.needs_person() => Storing::Personal,
             _ => Storing::Minted,
         }
     }

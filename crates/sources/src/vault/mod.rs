@@ -7,6 +7,7 @@ pub(crate) mod secret;
 pub(crate) mod token;
 
 mod client;
+mod password;
 mod server;
 
 pub use self::login::Login;

@@ -13,7 +13,7 @@ pub(super) trait Socket: Read + Write + AsFd + Send + 'static {}
 impl Socket for TcpStream {}
 impl Socket for UnixStream {}
 
-pub(super) struct Listener {
+pub(crate) struct Listener {
     state: Arc<State>,
     /// Connects once, to end a blocked `accept`.
     wake: Box<dyn Fn() + Send + Sync>,
@@ -28,7 +28,7 @@ struct State {
 
 impl Listener {
     /// Listens on a port that the kernel picks, and returns it too.
-    pub(super) fn tcp(serve: impl Fn(TcpStream) + Send + Sync + 'static) -> (Self, u16) {
+    pub(crate) fn tcp(serve: impl Fn(TcpStream) + Send + Sync + 'static) -> (Self, u16) {
         let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a loopback port");
         let address = socket.local_addr().expect("a bound socket");
         let accept = move || {

@@ -12,7 +12,7 @@
 //! ```
 
 mod client;
-mod listener;
+pub(crate) mod listener;
 mod proxy;
 mod request;
 mod response;

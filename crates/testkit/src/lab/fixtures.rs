@@ -73,7 +73,7 @@ impl Vault {
         auth
     }
 
-    pub(super) fn enable_auth(&self, kind: &str) -> AuthMount<'_> {
+    pub fn enable_auth(&self, kind: &str) -> AuthMount<'_> {
         let mount = unique(kind);
         self.write(&format!("sys/auth/{mount}"), json!({ "type": kind }));
         AuthMount { vault: self, mount }

@@ -1,5 +1,6 @@
 //! Linux, macOS and the BSDs.
 
+mod prompt;
 mod signals;
 
 use std::fs::{self, DirBuilder, File, Metadata, OpenOptions, Permissions};
@@ -15,6 +16,7 @@ use rustix::fs::OFlags;
 use rustix::process::Pid;
 use rustix::time::ClockId;
 
+pub use self::prompt::read_hidden;
 pub use self::signals::{Caught, SIGNAL_GRACE, Signal, Witness, exit_code, on_signals};
 
 /// Opens without waiting for the other end of a FIFO.

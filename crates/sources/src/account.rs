@@ -1,0 +1,48 @@
+//! A user's name, with a password that is configured or asked for.
+
+use freshcred_core::config::{Item, Table};
+use freshcred_core::engine::Context;
+use freshcred_core::{Kind, Result, Secret, Value};
+
+pub(crate) struct Account {
+    username: Value,
+    password: Option<Value>,
+}
+
+impl Account {
+    pub(crate) fn read(table: &Table) -> Result<Self> {
+        Ok(Self {
+            username: table.require("username")?.value()?,
+            password: table.optional("password", Item::value)?,
+        })
+    }
+
+    pub(crate) fn needs_person(&self) -> bool {
+        self.password.is_none()
+    }
+
+    /// Hands the name and the password to `send`. `realm` tells one server's user lists apart.
+    pub(crate) fn log_in<T>(
+        &self,
+        cx: &mut Context,
+        server: &str,
+        realm: &str,
+        send: impl FnOnce(&str, &Secret) -> Result<T>,
+    ) -> Result<T> {
+        let username = cx.token(&self.username)?;
+        let username = username.expose();
+        if let Some(password) = &self.password {
+            let password = cx.value(password)?;
+            let login = [server, realm, username, password.expose()];
+            return cx.guard_account(&login, |_| send(username, &password));
+        }
+        // Not guarded: nothing repeats it, and a digest of a typing error gives the password away.
+        let password = cx.ask_secret(&format!("password of {username} at {server}"))?;
+        send(username, &password).map_err(|error| match error.kind {
+            Kind::Refused => {
+                error.hint(format!("run `freshcred login {}` to try again", cx.name()))
+            }
+            _ => error,
+        })
+    }
+}

@@ -1,0 +1,78 @@
+//! The `userpass` and `ldap` methods, and the second factor that any login may be asked for.
+
+use freshcred_core::engine::Context;
+use freshcred_core::{Error, Kind, Result, Value};
+use serde_json::json;
+
+use super::client::{Client, errors};
+use crate::account::Account;
+use crate::http::{Reply, segment};
+
+pub(super) fn log_in(
+    cx: &mut Context,
+    client: &Client,
+    account: &Account,
+    server: &str,
+    mount: &str,
+) -> Result<Reply> {
+    account.log_in(cx, server, mount, |username, password| {
+        let path = format!("{mount}/login/{}", segment(username));
+        let reply = client.send(&path, None, Some(&json!({ "password": password.expose() })))?;
+        // A directory that is down is a 400 too, and says nothing about the password.
+        let is_outage = errors(&reply).contains("error connecting to host");
+        client.accept(&path, reply).map_err(|error| match is_outage {
+            true => error.kind(Kind::Unavailable).hint("check that Vault can reach the directory"),
+            false => error,
+        })
+    })
+}
+
+/// Finishes a login that Vault answered with a demand for MFA. Any other reply is handed on.
+pub(super) fn second_factor(
+    cx: &mut Context,
+    client: &Client,
+    reply: Reply,
+    totp: Option<&Value>,
+) -> Result<Reply> {
+    let requirement = &reply.json["auth"]["mfa_requirement"];
+    if !requirement.is_object() {
+        return Ok(reply);
+    }
+    let methods = totp_methods(requirement)?;
+    let mut payload = json!({});
+    for (method, enforcement) in &methods {
+        let code = match totp {
+            // One value cannot be the code of two methods.
+            Some(totp) if methods.len() == 1 => cx.token(totp)?,
+            _ => cx.ask_secret(&format!("TOTP code for {enforcement}"))?.trimmed(),
+        };
+        payload[*method] = json!([code.expose()]);
+    }
+    let request = reply.require("/auth/mfa_requirement/mfa_request_id")?;
+    let body = json!({ "mfa_request_id": request, "mfa_payload": payload });
+    let hint = format!("wait for the next code, then run `freshcred login {}`", cx.name());
+    client.call("sys/mfa/validate", None, Some(&body)).map_err(|error| match error.kind {
+        Kind::Refused => error.context("the second factor was refused").hint(hint),
+        _ => error,
+    })
+}
+
+/// The ids of the TOTP methods that meet every enforcement, each with an enforcement's name.
+fn totp_methods(requirement: &serde_json::Value) -> Result<Vec<(&str, &str)>> {
+    let mut chosen: Vec<(&str, &str)> = Vec::new();
+    for (name, constraint) in requirement["mfa_constraints"].as_object().into_iter().flatten() {
+        let offered = constraint["any"].as_array().into_iter().flatten();
+        let ids: Vec<&str> = offered
+            .filter(|method| method["type"] == "totp")
+            .filter_map(|method| method["id"].as_str())
+            .collect();
+        let first = ids.first().ok_or_else(|| {
+            Error::refused(format!("the login needs a second factor other than TOTP, for {name}"))
+                .hint("run `vault login` with the token helper, and set `method = \"stored\"`")
+        })?;
+        if !chosen.iter().any(|(id, _)| ids.contains(id)) {
+            chosen.push((first, name));
+        }
+    }
+    Ok(chosen)
+}
