@@ -29,6 +29,7 @@ mod logins;
 mod network;
 mod outages;
 mod rancher;
+mod rancher_faults;
 mod rancher_sweep;
 mod revocation;
 mod secrecy;

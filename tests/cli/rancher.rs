@@ -8,11 +8,11 @@ use freshcred_testkit::{Sandbox, poll, programs, unix_now};
 
 use crate::support::*;
 
-const API_TOKEN: &str = "token-mine";
-const PROD: &str = "cluster = 'prod'\n";
+pub(crate) const API_TOKEN: &str = "token-mine";
+pub(crate) const PROD: &str = "cluster = 'prod'\n";
 
 /// A credential named `prod`, open for more settings, and an env set `job`.
-fn credential(rancher: &Rancher) -> String {
+pub(crate) fn credential(rancher: &Rancher) -> String {
     format!(
         "[env.job]
          KUBE_HOST = {{ credential = 'prod', field = 'server' }}
@@ -40,7 +40,7 @@ fn usual(more: &str) -> (Rancher, Sandbox) {
 
 /// Every way to log in, on both versions, with and without a cluster.
 #[expect(clippy::print_stdout, reason = "a failure must say which setup it was")]
-fn in_every_setup(test: impl Fn(&Rancher, &Sandbox)) {
+pub(crate) fn in_every_setup(test: impl Fn(&Rancher, &Sandbox)) {
     for login in ["token", "ext token", "password", "password with ext sessions"] {
         for (is_old, cluster) in [(false, PROD), (true, PROD), (false, "")] {
             println!("{login}, old: {is_old}, {cluster}");
@@ -58,7 +58,7 @@ fn in_every_setup(test: impl Fn(&Rancher, &Sandbox)) {
 }
 
 #[track_caller]
-fn export(sandbox: &Sandbox) -> String {
+pub(crate) fn export(sandbox: &Sandbox) -> String {
     text(&sandbox.cmd("freshcred env job --format json").run().json()["KUBE_TOKEN"]).to_owned()
 }
 

@@ -79,7 +79,9 @@ fn a_busy_server_is_asked_again() {
         [1, 10, 11, 30].contains(&requests).then(|| Response::empty(429).header("Retry-After", "1"))
     }));
     configured(with_token(&rancher, Token::named("mine"))).cmd(DELETE).run().success();
-    assert_eq!((rancher.names(), deletions(&rancher)), (vec!["mine".to_owned()], 43));
+    assert_eq!(rancher.names(), ["mine"]);
+    // Two lists, a look and a deletion for each token, and the four that were turned away.
+    assert_eq!(rancher.server.requests().len(), 2 + 2 * 40 + 4);
 }
 
 #[test]
@@ -87,7 +89,7 @@ fn eight_deletions_run_at_once_and_the_next_sweep_finishes_a_killed_one() {
     let (rancher, mut seen) = (pile_of(100), 0);
     rancher.state().fault = Some(Box::new(move |request| {
         seen += usize::from(request.method == "DELETE");
-        (seen > 20).then(Response::stall)
+        (seen > 20 && request.method == "DELETE").then(Response::stall)
     }));
     let sandbox = configured(with_token(&rancher, Token::named("mine")));
     let sweep = sandbox.cmd(DELETE).arg("--timeout=10m").spawn();
@@ -97,6 +99,45 @@ fn eight_deletions_run_at_once_and_the_next_sweep_finishes_a_killed_one() {
     rancher.state().fault = None;
     sandbox.cmd(DELETE).run().success().stderr_has("deleted 80 of 80");
     assert_eq!(rancher.names(), ["mine"]);
+}
+
+#[test]
+fn the_token_of_a_killed_sweep_has_a_record_and_a_finished_one_leaves_none() {
+    let rancher = pile_of(1);
+    let sandbox = configured(with_password(&rancher));
+    sandbox.cmd(LIST).run().success();
+    assert!(sandbox.files("record").is_empty());
+
+    rancher.state().fault =
+        Some(Box::new(|request| (request.method == "DELETE").then(Response::stall)));
+    let sweep = sandbox.cmd(DELETE).arg("--timeout=10m").spawn();
+    eventually("it is stuck", || rancher.server.count("/v3/tokens/idle-0") == 2);
+    rancher.state().fault = None;
+    sandbox.cmd("freshcred prune").run().success();
+    sweep.kill();
+    assert_eq!(rancher.names().len(), 2, "prune ended a token that was in use");
+    sandbox.config("");
+    sandbox.cmd("freshcred revoke --all").run().success().silent();
+    assert_eq!(rancher.names(), ["idle-0"]);
+}
+
+#[test]
+fn a_token_that_is_used_after_the_listing_is_kept() {
+    let rancher = pile_of(3);
+    rancher.add(kubeconfig("ext/woken", 90, Some(60)));
+    rancher.state().fault =
+        Some(Box::new(|request| request.path().contains("/tokens/").then(|| Response::empty(429))));
+    let sandbox = configured(with_token(&rancher, Token::named("mine")));
+    let sweep = sandbox.cmd(DELETE).spawn();
+    eventually("the listing is over", || rancher.server.requests().len() > 2);
+    for name in ["idle-1", "ext/woken"] {
+        rancher.state().tokens.get_mut(name).unwrap().last_used = Some(unix_now());
+    }
+    rancher.state().fault = None;
+    let outcome = sweep.wait();
+    outcome.success().stderr_has("deleted 2 of 4").stderr_has("idle-1 is kept");
+    outcome.stdout_has("idle-0").stdout_lacks("idle-1");
+    assert_eq!(rancher.names(), ["ext/woken", "idle-1", "mine"]);
 }
 
 #[test]

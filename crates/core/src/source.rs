@@ -41,6 +41,11 @@ pub trait Source: Any + Send + Sync {
         Ok(Fields::default())
     }
 
+    /// Ends a credential with the present login, after its record alone has met `failure`.
+    fn revoke(&self, _cx: &mut Context, _record: &Revocation, failure: Error) -> Result<()> {
+        Err(failure)
+    }
+
     fn storing(&self) -> Storing {
         Storing::Minted
     }

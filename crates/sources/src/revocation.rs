@@ -1,5 +1,7 @@
 //! Carries out a revocation record.
 
+use std::sync::Arc;
+
 use freshcred_core::engine::Context;
 use freshcred_core::{Definition, Error, Fields, Result, Revocation};
 
@@ -11,9 +13,21 @@ pub(crate) struct Revoker {
     pub(crate) revoke: fn(Http, &Fields) -> Result<()>,
 }
 
+/// Starts with the record alone. The `credential`'s source has the last word on a failure.
+pub fn revoke(
+    cx: &mut Context,
+    revocation: &Revocation,
+    credential: Option<&Arc<Definition>>,
+) -> Result<()> {
+    by_record(cx, revocation, credential.map(Arc::as_ref)).or_else(|failure| match credential {
+        Some(own) => cx.on_behalf_of(own, |cx| own.source.revoke(cx, revocation, failure)),
+        None => Err(failure),
+    })
+}
+
 /// Needs nothing but the record. If that fails, and the config still has the `credential` at the
 /// same address, its present headers and TLS settings get a second attempt.
-pub fn revoke(
+fn by_record(
     cx: &mut Context,
     Revocation { kind, details, .. }: &Revocation,
     credential: Option<&Definition>,

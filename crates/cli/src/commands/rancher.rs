@@ -3,7 +3,7 @@ use std::time::Duration;
 use clap::{Args, Subcommand};
 use freshcred_core::engine::Demand;
 use freshcred_core::{Error, Result, duration, log, text};
-use freshcred_sources::rancher::{self, IdleToken};
+use freshcred_sources::rancher::{self, IdleToken, Swept};
 
 use crate::app::Inputs;
 use crate::options::{Common, Serving};
@@ -62,7 +62,7 @@ impl Sweep {
     }
 
     fn carry_out(&self, sweep: &rancher::Sweep) -> Result<Reply> {
-        let tokens = sweep.find(self.idle)?;
+        let mut tokens = sweep.find(self.idle)?;
         let total = tokens.len();
         log::say(format_args!(
             "kubeconfig tokens unused for {}: {total}",
@@ -76,13 +76,18 @@ impl Sweep {
             return Ok(table(&tokens).into());
         }
         let report = |count| log::say(format_args!("deleted {count} of {total}"));
-        let deleted = sweep.delete(&tokens, |count| {
+        let Swept { deleted, in_use } = sweep.delete(&tokens, |count| {
             if count % PROGRESS_STEP == 0 && count < total {
                 report(count);
             }
         })?;
         report(deleted);
-        Ok(Reply { stdout: table(&tokens).into(), code: (deleted < total).into() })
+        for name in &in_use {
+            let name = text::printable(name);
+            log::say(format_args!("{name} is kept: it has been used since it was listed"));
+        }
+        tokens.retain(|token| !in_use.contains(&token.name));
+        Ok(Reply { stdout: table(&tokens).into(), code: (deleted < tokens.len()).into() })
     }
 }
 

@@ -69,7 +69,7 @@ pub(super) fn revoker(app: &App) -> impl Fn(&mut Context, &Record) -> Result<()>
         freshcred_sources::revoke(
             cx,
             &record.revocation,
-            app.catalog.credential(&record.name).ok().as_deref(),
+            app.catalog.credential(&record.name).ok().as_ref(),
         )
     }
 }

@@ -15,6 +15,7 @@ mod revoke;
 mod runs;
 mod serve;
 mod standing;
+mod stray;
 
 use std::any::Any;
 use std::cell::{Cell, RefCell};
@@ -32,6 +33,7 @@ pub use self::inventory::Report;
 pub use self::locking::PERSON_TIMEOUT;
 pub use self::revoke::{Remainder, Remains, Revoker};
 pub use self::runs::Run;
+pub use self::stray::Stray;
 use crate::cache::{Cache, Entry, Held, Link, Lock, Scope, Slot};
 use crate::policy::PATIENCE;
 use crate::{Definition, Digest, Error, Fields, Moment, Result, Secret, Timestamp, text};

@@ -17,6 +17,8 @@ pub struct IdleToken {
     pub age: Duration,
     /// `None` if Rancher has recorded no use.
     pub last_used: Option<Duration>,
+    /// That time, as Rancher wrote it.
+    stamp: Value,
 }
 
 /// What matters of a token, from either API.
@@ -88,6 +90,12 @@ fn select(
 }
 
 impl IdleToken {
+    /// `shown` is what Rancher shows of this token now.
+    pub(super) fn was_used_since(&self, shown: &Value) -> bool {
+        let read = if self.name.starts_with(EXT_PREFIX) { Listed::ext } else { Listed::v3 };
+        read(shown).last_used != self.stamp
+    }
+
     fn unused_for(&self) -> Duration {
         self.last_used.unwrap_or(self.age)
     }
@@ -120,6 +128,6 @@ impl Listed {
         let is_unused = self.last_used.is_null() || self.last_used == "";
         let last_used = if is_unused { None } else { Some(ago(&self.last_used)?) };
         let name = Some(self.name.clone()).filter(|name| !name.is_empty() && name != EXT_PREFIX)?;
-        Some(IdleToken { name, age: ago(&self.created)?, last_used })
+        Some(IdleToken { name, age: ago(&self.created)?, last_used, stamp: self.last_used.clone() })
     }
 }

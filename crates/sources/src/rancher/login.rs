@@ -2,27 +2,26 @@
 
 use freshcred_core::config::Table;
 use freshcred_core::engine::Context;
-use freshcred_core::{Error, Result, Secret, Value, log};
+use freshcred_core::{Error, Result, Secret, log};
 use serde_json::json;
 
 use super::client::Client;
 use super::token;
+use crate::account::Account;
 use crate::http::Call;
 
 pub(super) const PROVIDERS: &[&str] = &["local", "openldap", "activedirectory", "freeipa"];
 
-pub(super) struct Account {
+pub(super) struct Login {
     provider: &'static str,
-    username: Value,
-    password: Value,
+    pub(super) account: Account,
 }
 
-impl Account {
+impl Login {
     pub(super) fn read(table: &Table) -> Result<Self> {
         Ok(Self {
             provider: table.optional("provider", |item| item.one_of(PROVIDERS))?.unwrap_or("local"),
-            username: table.require("username")?.value()?,
-            password: table.require("password")?.value()?,
+            account: Account::read(table)?,
         })
     }
 
@@ -31,14 +30,13 @@ impl Account {
         &self,
         cx: &mut Context,
         server: &Client,
-        work: impl FnOnce(&Client) -> Result<T>,
+        work: impl FnOnce(&mut Context, &Client) -> Result<T>,
     ) -> Result<T> {
-        let (username, password) = (cx.token(&self.username)?, self.password(cx)?);
-        let login = [server.address.as_str(), self.provider, username.expose(), password.expose()];
+        let send = |username: &str, password: &Secret| self.log_in(server, username, password);
         let (session, logout) =
-            cx.guard_account(&login, |_| self.log_in(server, &username, &password))?;
+            self.account.log_in(cx, server.address.as_str(), self.provider, send)?;
         cx.conceal(&session.bearer);
-        let outcome = work(&session);
+        let outcome = work(cx, &session);
         if let Err(error) = log_out(&session, logout) {
             let name = token::name(&session.bearer);
             log::warn(format_args!("the Rancher session {name} is left behind: {error}"));
@@ -46,15 +44,11 @@ impl Account {
         outcome
     }
 
-    fn password(&self, cx: &mut Context) -> Result<Secret> {
-        cx.value(&self.password)
-    }
-
     /// Returns the session, and the path that ends it on this version of Rancher.
     fn log_in(
         &self,
         server: &Client,
-        username: &Secret,
+        username: &str,
         password: &Secret,
     ) -> Result<(Client, &'static str)> {
         let kind = match self.provider {
@@ -65,7 +59,7 @@ impl Account {
         };
         // Any other `responseType` makes a token of 30 days, whatever TTL is asked for.
         let body = json!({
-            "type": kind, "username": username.expose(), "password": password.expose(),
+            "type": kind, "username": username, "password": password.expose(),
             "responseType": "json", "description": "freshcred: login",
         });
         let before_2_13 = format!("/v3-public/{kind}s/{}?action=login", self.provider);

@@ -14,15 +14,17 @@ use std::time::Duration;
 use freshcred_core::cache::Held;
 use freshcred_core::config::{Item, Key, Shape, SourceKind, Table};
 use freshcred_core::engine::Context;
-use freshcred_core::{Error, Fields, Grant, Kind, Life, Result, Secret, Source, Timestamp, Value};
+use freshcred_core::{
+    Error, Fields, Grant, Kind, Life, Result, Revocation, Secret, Source, Storing, Timestamp, Value,
+};
 
 use self::client::{Client, is_unauthorized};
 use self::endpoint::Endpoint;
 pub use self::idle::IdleToken;
-use self::login::{Account, PROVIDERS};
+use self::login::{Login, PROVIDERS};
 pub(crate) use self::record::REVOKER;
 use self::record::{KEEPER, PARENT};
-pub use self::sweep::Sweep;
+pub use self::sweep::{Sweep, Swept};
 use crate::http::{self, Address, Transport, segment};
 
 const DEFAULT_TTL: Duration = Duration::from_secs(3600);
@@ -34,7 +36,7 @@ pub(crate) const KIND: SourceKind = SourceKind {
             Key::new("address", Shape::Text, "Rancher's URL."),
             Key::new("token", Shape::Value, "An API token with no scope."),
             Key::new("username", Shape::Value, "Who to log in as, in place of `token`."),
-            Key::new("password", Shape::Value, "That user's password."),
+            Key::new("password", Shape::Value, "That user's password. Default: ask."),
             Key::new("provider", Shape::OneOf(PROVIDERS), "Who knows the user. Default: local."),
             Key::new("cluster", Shape::Text, "The id or name of the cluster to scope tokens to."),
             Key::new("ttl", Shape::Duration, "The life to ask for. Default: 1h."),
@@ -58,18 +60,18 @@ pub struct Rancher {
 /// What tokens are made with.
 enum Parent {
     Token(Value),
-    Account(Account),
+    Password(Login),
 }
 
 impl Rancher {
     fn read(table: &Table) -> Result<Self> {
         let parent = match table.optional("token", Item::value)? {
             Some(token) => Parent::Token(token),
-            None if table.has("username") => Parent::Account(Account::read(table)?),
+            None if table.has("username") => Parent::Password(Login::read(table)?),
             None => {
                 return Err(table
                     .error("there is nothing to log in with")
-                    .hint("set `token`, or `username` and `password`"));
+                    .hint("set `token`, or `username`"));
             }
         };
         let cluster = table.optional("cluster", |item| match item.str()?.trim() {
@@ -93,17 +95,21 @@ impl Rancher {
         Ok(Client { http, address: self.address.clone(), bearer: Secret::default() })
     }
 
-    fn as_parent<T>(&self, cx: &mut Context, work: impl FnOnce(&Client) -> Result<T>) -> Result<T> {
+    fn as_parent<T>(
+        &self,
+        cx: &mut Context,
+        work: impl FnOnce(&mut Context, &Client) -> Result<T>,
+    ) -> Result<T> {
         let server = self.connect(cx)?;
         match &self.parent {
-            Parent::Account(account) => account.session(cx, &server, work),
+            Parent::Password(login) => login.session(cx, &server, work),
             Parent::Token(value) => {
                 let client = server.with(cx.token(value)?);
                 if token::name(&client.bearer).is_empty() {
                     return Err(Error::config("`token` is not a Rancher token, so it is not sent")
                         .hint("use the whole bearer token, which reads NAME:SECRET"));
                 }
-                work(&client)
+                work(cx, &client)
             }
         }
     }
@@ -116,11 +122,11 @@ impl Rancher {
         )
     }
 
-    fn mint(&self, parent: &Client, name: &str) -> Result<Grant> {
+    fn mint(&self, cx: &Context, parent: &Client) -> Result<Grant> {
         let cluster =
             self.cluster.as_ref().map(|wanted| cluster::resolve(parent, wanted)).transpose()?;
         let cluster = cluster.as_deref();
-        let minted = token::create(parent, name, cluster, self.ttl)?;
+        let minted = token::create(parent, cx.name(), cluster, self.ttl)?;
         let keeper = match cluster {
             _ if self.may_record_parent() => None,
             None => Some(minted.bearer.clone()),
@@ -128,7 +134,11 @@ impl Rancher {
             Some(_) => {
                 let purpose = format!("checks and revokes {}", token::name(&minted.bearer));
                 let made = token::create(parent, &purpose, None, self.ttl);
-                Some(made.inspect_err(|_| token::discard(parent, &minted.bearer))?.bearer)
+                if made.is_err() && !token::discard(parent, &minted.bearer) {
+                    let revocation = record::new(parent, &minted.bearer, cluster, None);
+                    cx.record_leftover(revocation, minted.expires_at)?;
+                }
+                Some(made?.bearer)
             }
         };
         let deleter = keeper.as_ref().map_or((PARENT, &parent.bearer), |keeper| (KEEPER, keeper));
@@ -140,7 +150,7 @@ impl Rancher {
         let fields = Fields::token(minted.bearer.clone()).with("server", server);
         Ok(Grant {
             checkable: true,
-            revocation: Some(record::new(parent, &minted.bearer, cluster, deleter)),
+            revocation: Some(record::new(parent, &minted.bearer, cluster, Some(deleter))),
             handle: keeper.map(|keeper| Fields::default().with(KEEPER, keeper)).unwrap_or_default(),
             ..Grant::new(fields, Life::Until(minted.expires_at))
         })
@@ -148,24 +158,24 @@ impl Rancher {
 
     /// Asks the parent whether a token is dead.
     fn ask_parent(&self, cx: &mut Context, name: &str) -> Result<()> {
-        let ask = |parent: &Client| token::judge(parent, token::look_up(parent, name)?);
-        if matches!(self.parent, Parent::Token(_)) {
-            return self.as_parent(cx, ask);
+        if self.storing() == Storing::Personal {
+            // A check is no reason to ask a person.
+            return Err(Error::refused("Rancher turns away the token that checks this one"));
         }
-        // One login for each token: while Rancher is at fault, no session can be logged out.
-        let verdict = cx.remember(&["Rancher's verdict", self.address.as_str(), name], |cx| {
-            let answer = self.as_parent(cx, |session| Ok(ask(session)))?;
-            let is_dead =
-                answer.is_err_and(|error| error.kind == Kind::Rejected && error.parent.is_none());
-            Ok(Fields::default().with("dead", is_dead.to_string()))
-        })?;
-        Err(if verdict.expose("dead") == "true" {
-            Error::new(Kind::Rejected, "Rancher says that the token was deleted or disabled")
-                .hint("check that the user is still enabled")
-        } else {
-            Error::refused("Rancher turns away the token that checks this one")
-                .hint("if this one fails too, run `freshcred forget`")
-        })
+        self.consult(cx, |parent| match token::judge(parent, token::look_up(parent, name)?) {
+            Err(error) if error.kind != Kind::Rejected => Err(error),
+            verdict => Ok(verdict),
+        })?
+    }
+
+    /// As [`Self::as_parent`], after a 401 that may be Rancher's fault. While it is, no session can
+    /// be logged out, so a login whose `work` fails is not soon followed by another.
+    fn consult<T>(&self, cx: &mut Context, work: impl FnOnce(&Client) -> Result<T>) -> Result<T> {
+        let attempt = |cx: &mut Context| self.as_parent(cx, |_, parent| work(parent));
+        match self.parent {
+            Parent::Token(_) => attempt(cx),
+            Parent::Password(_) => cx.sparingly("a second opinion", attempt),
+        }
     }
 
     /// Has the engine replace an API token that comes from another credential.
@@ -186,9 +196,9 @@ impl Source for Rancher {
         // Before the mint, after which nothing may fail.
         let endpoint =
             self.endpoint.as_ref().map(|endpoint| Ok((endpoint, endpoint.transport.open(cx)?)));
-        let (endpoint, name) = (endpoint.transpose()?, cx.name().to_owned());
-        let grant = self.as_parent(cx, |parent| {
-            self.mint(parent, &name).map_err(|error| self.blame_parent(error))
+        let endpoint = endpoint.transpose()?;
+        let grant = self.as_parent(cx, |cx, parent| {
+            self.mint(cx, parent).map_err(|error| self.blame_parent(error))
         })?;
         if let Some((endpoint, http)) = endpoint {
             endpoint.wait_for(cx, &http, &grant.fields.expose(Fields::TOKEN).into());
@@ -208,6 +218,25 @@ impl Source for Rancher {
             }
         }
         self.ask_parent(cx, name).map(|()| None)
+    }
+
+    fn revoke(&self, cx: &mut Context, record: &Revocation, failure: Error) -> Result<()> {
+        let is_own = record.kind == REVOKER.kind
+            && record.details.expose("address") == self.address.as_str();
+        if !(is_own && client::was_unauthorized(&failure)) {
+            return Err(failure);
+        }
+        if self.storing() == Storing::Personal {
+            return Err(failure.hint("it may be dead already: see the list of API keys in Rancher"));
+        }
+        self.consult(cx, |parent| record::revoke_as(parent, &record.details))
+    }
+
+    fn storing(&self) -> Storing {
+        match &self.parent {
+            Parent::Password(login) if login.account.needs_person() => Storing::Personal,
+            _ => Storing::Minted,
+        }
     }
 
     fn route(&self, cx: &mut Context) -> Result<Fields> {

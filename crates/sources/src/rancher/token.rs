@@ -121,14 +121,16 @@ pub(super) fn delete(client: &Client, name: &str) -> Result<()> {
     deleted(client, send_delete(client, name)?)
 }
 
-/// Deletes a token that no record covers, where a failure must not hide the main outcome.
-pub(super) fn discard(client: &Client, bearer: &Secret) {
-    if let Err(error) = delete(client, name(bearer)) {
-        log::warn(format_args!("the Rancher token {} is left behind: {error}", name(bearer)));
-    }
+/// Deletes a token where a failure must not hide the main outcome. Returns whether it is gone.
+pub(super) fn discard(client: &Client, bearer: &Secret) -> bool {
+    let name = name(bearer);
+    let warn = |error: &Error| {
+        log::warn(format_args!("the Rancher token {name} is left behind: {error}"));
+    };
+    delete(client, name).inspect_err(warn).is_ok()
 }
 
 /// A proxy's 404 says nothing about the token.
-fn is_gone(reply: &Reply) -> bool {
+pub(super) fn is_gone(reply: &Reply) -> bool {
     reply.status == 404 && is_own(reply)
 }

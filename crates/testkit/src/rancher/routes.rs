@@ -118,7 +118,9 @@ fn issue(state: &mut State, is_ext: bool, token: Token) -> Response {
 }
 
 fn one_token(state: &mut State, caller: &Token, method: &str, name: &str) -> Response {
-    match (method, state.tokens.get(name)) {
+    let visible =
+        state.tokens.get(name).filter(|token| token.is_ext() || token.user == caller.user);
+    match (method, visible) {
         (_, None) if name.starts_with("ext/") => {
             Response::json(404, json!({ "kind": "Status", "code": 404, "reason": "NotFound" }))
         }
