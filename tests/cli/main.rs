@@ -28,6 +28,7 @@ mod lifetimes;
 mod logins;
 mod network;
 mod outages;
+mod passwords;
 mod rancher;
 mod rancher_faults;
 mod rancher_sweep;
