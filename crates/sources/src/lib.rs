@@ -7,6 +7,7 @@ pub mod pem;
 pub mod rancher;
 pub mod vault;
 
+mod account;
 mod browser;
 mod callback;
 mod command;

@@ -48,6 +48,7 @@ impl Revoke {
             return Err(error.hint("set it to the job's scope, or pass --scope default"));
         }
         Inputs::open_leniently(common, |app| {
+            app.engine.cache.storage().ensure_unlocked()?;
             let names =
                 self.names.iter().map(|name| app.shelf(name)).collect::<Result<Vec<_>>>()?;
             let farewells: String = self.names.iter().map(|name| farewell(app, name)).collect();
@@ -59,7 +60,10 @@ impl Revoke {
 
 impl Prune {
     pub(crate) fn run(self, common: Common) -> Result<Reply> {
-        Inputs::open_leniently(common, |app| Ok(report(app, &app.engine.prune(&revoker(app)))))
+        Inputs::open_leniently(common, |app| {
+            app.engine.cache.storage().ensure_unlocked()?;
+            Ok(report(app, &app.engine.prune(&revoker(app))))
+        })
     }
 }
 
@@ -82,7 +86,7 @@ pub(super) fn revoker(app: &App) -> impl Fn(&mut Context, &Record) -> Result<()>
         freshcred_sources::revoke(
             cx,
             &record.revocation,
-            app.catalog.credential(&record.name).ok().as_deref(),
+            app.catalog.credential(&record.name).ok().as_ref(),
         )
     }
 }

@@ -56,7 +56,7 @@ pub fn run_for_bytes(run: &Run) -> Result<Vec<u8>> {
     Ok(output)
 }
 
-fn collect(child: &mut Child, timeout: Duration) -> Result<(ExitStatus, Vec<u8>)> {
+pub(super) fn collect(child: &mut Child, timeout: Duration) -> Result<(ExitStatus, Vec<u8>)> {
     let deadline = Instant::now() + timeout;
     let chunks = read_in_background(child.stdout.take().expect("stdout is piped"));
     let (mut output, mut ended) = (Vec::new(), None);

@@ -13,11 +13,12 @@ use serde_json::json;
 use super::client::Client;
 use super::oidc::Oidc;
 use super::server::{Location, Server};
-use super::token;
+use super::{password, token};
+use crate::account::Account;
 use crate::http::{self, Reply, segments};
 
 const METHODS: &[&str] =
-    &["approle", "jwt", "kubernetes", "cert", "gcp", "oidc", "token", "stored"];
+    &["approle", "jwt", "kubernetes", "cert", "gcp", "userpass", "ldap", "oidc", "token", "stored"];
 
 const POD_TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
 
@@ -47,6 +48,9 @@ pub(crate) const KIND: SourceKind = SourceKind {
                 "For approle: a response-wrapping token that holds the secret ID.",
             ),
             Key::new("jwt", Shape::Value, "For jwt, kubernetes and gcp: the token to present."),
+            Key::new("username", Shape::Value, "For userpass and ldap: who to log in as."),
+            Key::new("password", Shape::Value, "For userpass and ldap. Default: ask."),
+            Key::new("totp", Shape::Value, "The code for TOTP login MFA. Default: ask."),
         ],
         crate::callback::KEYS,
         http::KEYS,
@@ -59,6 +63,7 @@ pub struct Login {
     method: Method,
     /// `auth/MOUNT`, escaped.
     mount: String,
+    totp: Option<Value>,
 }
 
 enum Method {
@@ -66,6 +71,7 @@ enum Method {
     Jwt { role: Option<String>, jwt: Value },
     Cert { role: Option<String> },
     Oidc(Oidc),
+    Password(Account),
     Token(Value),
     Stored,
 }
@@ -106,6 +112,7 @@ impl Login {
             }
             "cert" => Method::Cert { role: role()? },
             "oidc" => Method::Oidc(Oidc::read(table)?),
+            "userpass" | "ldap" => Method::Password(Account::read(table)?),
             "token" => Method::Token(table.require("token")?.value()?),
             _ => Method::Stored,
         };
@@ -118,6 +125,7 @@ impl Login {
         Ok(Self {
             server,
             method,
+            totp: if has_mount { table.optional("totp", Item::value)? } else { None },
             mount: format!("auth/{}", mount.strip_prefix("auth/").unwrap_or(&mount)),
         })
     }
@@ -213,6 +221,7 @@ impl Source for Login {
             }
             Method::Cert { role } => self.log_in(&client, &json!({ "name": role.as_deref().unwrap_or_default() }))?,
             Method::Oidc(oidc) => oidc.log_in(cx, &client, &self.mount)?,
+            Method::Password(account) => password::log_in(cx, &client, account, &self.location()?.to_string(), &self.mount)?,
             Method::Token(value) => {
                 let grant = token::describe(&client, &cx.token(value)?).map_err(|error| match value {
                     Value::Credential { definition, .. } => super::client::blame(&definition.name, error),
@@ -229,10 +238,7 @@ impl Source for Login {
                 return Err(error.hint("run `vault login`, with freshcred-vault as the token helper"));
             }
         };
-        if reply.json["auth"]["mfa_requirement"].is_object() {
-            return Err(Error::refused("the login needs a second factor")
-                .hint("use a method that has no login MFA"));
-        }
+        let reply = password::second_factor(cx, &client, reply, self.totp.as_ref())?;
         token::minted(&client, &reply)
     }
 
@@ -261,6 +267,7 @@ impl Source for Login {
             (Method::Stored, Ok(location)) => Storing::Deposited(location.to_string()),
             (Method::Token(_), _) => Storing::Input,
             (Method::Oidc(_), _) => Storing::Personal,
+            (Method::Password(account), _) if account.needs_person() => Storing::Personal,
             _ => Storing::Minted,
         }
     }

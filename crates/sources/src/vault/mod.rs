@@ -8,6 +8,7 @@ pub(crate) mod token;
 
 mod client;
 mod oidc;
+mod password;
 mod server;
 
 pub use self::login::Login;

@@ -1,6 +1,7 @@
 //! Linux, macOS and the BSDs.
 
 mod desktop;
+mod prompt;
 mod sharing;
 mod signals;
 
@@ -18,6 +19,7 @@ use rustix::process::Pid;
 use rustix::time::ClockId;
 
 pub use self::desktop::{caller_is_completing, launch, url_opener};
+pub use self::prompt::read_hidden;
 pub use self::sharing::{
     create_open_folders, group_id, symlink, sync_folder, tell_systemd_ready, user_id,
 };
