@@ -214,6 +214,16 @@ fn a_signal_that_the_caller_ignores_stays_ignored() {
 }
 
 #[test]
+fn a_signal_is_passed_on_where_the_process_groups_leader_is_outside_the_container() {
+    let (sandbox, contained) = (sandbox(), "unshare --map-root-user --pid --fork --mount-proc");
+    if !sandbox.sh(&format!("{contained} true")).run().status.success() {
+        return eprintln!("this system gives out no namespaces");
+    }
+    let command = "trap 'exit 7' TERM; kill -TERM $PPID; for i in $(seq 300); do sleep 0.1; done";
+    sandbox.cmd(&format!("{contained} freshcred exec -- sh -c")).arg(command).run().code(7);
+}
+
+#[test]
 fn an_interrupt_at_the_end_of_the_set_up_keeps_the_command_from_running() {
     if !programs::available(&["setsid"]) {
         return;

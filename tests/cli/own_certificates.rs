@@ -127,8 +127,9 @@ fn a_pair_that_cannot_be_used_gets_a_message_that_says_why() {
         (certificate.clone() + &encrypt("-traditional"), "the private key is encrypted"),
         (certificate.clone() + &read(sandbox.path("root.key")), "does not match"),
     ] {
-        sandbox.write("both.pem", content);
-        for name in ["one", "printed"] {
+        sandbox.write("both.pem", &content);
+        // A command may well print just a key, which is then its `token`.
+        for name in ["one", "printed"].into_iter().take(if content == key { 1 } else { 2 }) {
             let outcome = sandbox.cmd(&format!("freshcred get {name} --field certificate")).run();
             outcome.stdout_is("").stderr_has(cause).stderr_lacks(key.lines().nth(1).unwrap());
         }

@@ -81,9 +81,7 @@ impl Signal {
 impl Caught {
     /// Sends it to a child, unless that has already had it.
     pub fn pass_on(self, pid: u32) {
-        let group =
-            Pid::from_raw(pid.cast_signed()).and_then(|pid| process::getpgid(Some(pid)).ok());
-        if !(self.is_shared && group == Some(process::getpgrp())) {
+        if !(self.is_shared && group_of(pid) == group_of(0)) {
             let _ = self.signal.send(pid);
         }
     }
@@ -195,4 +193,12 @@ fn is_ignored(signal: i32) -> bool {
         libc::sigaction(signal, std::ptr::null(), &mut action) == 0
             && action.sa_sigaction == libc::SIG_IGN
     }
+}
+
+/// 0 means this process. Not through rustix, which assumes a positive answer: in a container, a
+/// group whose leader is outside it has the number 0.
+#[expect(unsafe_code)]
+fn group_of(pid: u32) -> i32 {
+    // SAFETY: the call takes and returns plain numbers.
+    unsafe { libc::getpgid(pid.cast_signed()) }
 }
