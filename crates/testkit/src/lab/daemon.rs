@@ -35,6 +35,7 @@ impl Daemon {
             .current_dir(&dir)
             .env_clear()
             .envs(STAY_LOCAL)
+            .env("PATH", SYSTEM_PATH)
             .env("HOME", dir.path())
             .env("TMPDIR", dir.path())
             .process_group(0) // so that its workers can be ended with it
@@ -66,7 +67,7 @@ impl Daemon {
         while !ready() {
             if start.elapsed() > PATIENCE || self.has_ended() {
                 let log = fs::read_to_string(self.path("log")).unwrap_or_default();
-                let lines: Vec<_> = log.lines().collect();
+                let lines: Vec<_> = log.lines().filter(|line| !line.contains("[DEBUG]")).collect();
                 let tail = lines[lines.len().saturating_sub(20)..].join("\n");
                 panic!("{} did not start:\n{tail}", self.name);
             }

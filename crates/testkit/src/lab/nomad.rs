@@ -1,12 +1,13 @@
 //! A real Nomad agent that runs plain processes, and gets their tokens from Vault.
 
 use std::path::PathBuf;
+use std::process::Command;
 
 use serde_json::{Value, json};
 
 use super::{AuthMount, Daemon, Port, Vault, text};
 use crate::http::Client;
-use crate::{Ca, eventually, poll};
+use crate::{Ca, eventually, poll, programs};
 
 pub struct Nomad<'a> {
     pub auth: AuthMount<'a>,
@@ -56,11 +57,7 @@ impl<'a> Nomad<'a> {
             vault.ca_file.display(),
             auth.mount,
         );
-        let mut daemon = Daemon::start(
-            "nomad",
-            &[("nomad.hcl", &config)],
-            &["agent", "-dev", "-config=nomad.hcl"],
-        );
+        let mut daemon = start_agent(&config);
         let address = format!("http://127.0.0.1:{http}");
         let client = Client::new(&address, &Ca::generate().pem());
         let has = |path: &str, pointer: &str| {
@@ -103,6 +100,20 @@ impl<'a> Nomad<'a> {
     fn call(&self, method: &str, path: &str, body: Value) -> Value {
         self.client.send(method, path, &[], &body).expect("a reply from Nomad").success(path)
     }
+}
+
+/// As root, Nomad rearranges the machine's control groups and leaves mounts behind. So where the
+/// system allows it, it is made to look like an ordinary user.
+fn start_agent(config: &str) -> Daemon {
+    const DISGUISE: &str = "--map-user=1000";
+    let (files, args) = ([("nomad.hcl", config)], ["agent", "-dev", "-config=nomad.hcl"]);
+    let probe = || Command::new("unshare").args([DISGUISE, "true"]).output();
+    if rustix::process::geteuid().is_root() && probe().is_ok_and(|run| run.status.success()) {
+        let nomad = programs::find("nomad").expect("a program that was checked for");
+        let prefix = [DISGUISE, nomad.to_str().expect("a plain path")];
+        return Daemon::start("unshare", &files, &[&prefix[..], &args].concat());
+    }
+    Daemon::start("nomad", &files, &args)
 }
 
 impl Drop for Nomad<'_> {
