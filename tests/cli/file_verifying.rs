@@ -46,7 +46,7 @@ fn the_guides_consul_and_nginx_present_the_new_certificate_on_every_port() {
     let folders = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
         .map(|name| format!("{name}_temp_path {home}{name};"));
     let conf = format!(
-        "daemon off; pid {home}nginx.pid; error_log stderr; events {{}} http {{ access_log off; {} {server} }}",
+        "daemon off; user root; pid {home}nginx.pid; error_log stderr; events {{}} http {{ access_log off; {} {server} }}",
         folders.concat()
     );
     let conf = sandbox.write("nginx.conf", conf);
