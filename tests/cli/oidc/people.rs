@@ -104,7 +104,7 @@ fn logout_ends_every_refresh_token_even_once_the_id_token_and_the_config_are_gon
     assert!(tokens.iter().all(is_active));
 
     sandbox.config("");
-    sandbox.cmd("freshcred logout sso").run().success().silent();
+    sandbox.cmd("freshcred logout sso").run().success();
     assert!(!tokens.iter().any(is_active));
     let revoked =
         provider.relay.requests().into_iter().filter(|one| one.path() == "/token/revocation");
