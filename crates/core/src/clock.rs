@@ -83,6 +83,12 @@ impl Moment {
     /// How far apart two machines that share a cache may be.
     const SKEW: i64 = 60_000;
 
+    /// As it would read had the wall clock not been set back since `origin`, in this same process.
+    #[must_use]
+    pub fn steadied(self, origin: Self) -> Self {
+        Self { wall: self.wall + self.setback_since(origin, || true).unwrap_or_default(), ..self }
+    }
+
     /// How far the wall clock was set back between `earlier` and this. `None` when it was, but
     /// across a restart, so that nothing tells how much time has passed.
     pub fn setback_since(

@@ -147,9 +147,8 @@ impl Entry {
         let failure =
             self.failure.iter_mut().flat_map(|failure| [&mut failure.at, &mut failure.retry_at]);
         let retired = self.retired.iter_mut().flat_map(|retired| &mut retired.expires_at);
-        for time in
-            held.chain(failure).chain(retired).chain(&mut self.claimed_at).chain(&mut self.heal_at)
-        {
+        let own = [&mut self.written.wall].into_iter().chain(&mut self.claimed_at);
+        for time in held.chain(failure).chain(retired).chain(own).chain(&mut self.heal_at) {
             *time = *time - setback;
         }
         self

@@ -29,7 +29,7 @@ impl Engine {
     pub fn reports(&self, name: Option<&str>, policy: impl Fn(&str) -> Policy) -> Vec<Report> {
         let request = Request::new(self);
         let slots = self.cache.slots(&self.scope, name);
-        let mut entries: Vec<_> = slots.iter().map(|files| self.entry(&files.slot)).collect();
+        let mut entries: Vec<_> = slots.iter().map(|files| request.entry(&files.slot)).collect();
         entries.sort_by(|a, b| (&a.name, a.written.wall).cmp(&(&b.name, b.written.wall)));
         let report = |entry: Entry| {
             let standing =
@@ -55,7 +55,7 @@ impl Engine {
 
     /// Why a credential that is still served could not be refreshed or checked.
     pub fn trouble(&self, served: &Served) -> Option<Error> {
-        Some(self.entry(&served.link.as_ref()?.slot).failure?.error)
+        Some(Request::new(self).entry(&served.link.as_ref()?.slot).failure?.error)
     }
 
     /// Stops serving every entry under a name, or under any.
@@ -70,7 +70,7 @@ impl Engine {
 
     /// Whether something was deposited under a name and may still be valid. One read, no more.
     pub fn has_deposit(&self, name: &str) -> bool {
-        let held = self.entry(&Slot::of_deposit(name)).held;
+        let held = Request::new(self).entry(&Slot::of_deposit(name)).held;
         held.is_some_and(|held| held.expires_at.is_none_or(|expiry| expiry > self.now()))
     }
 

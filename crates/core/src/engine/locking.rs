@@ -8,7 +8,7 @@ use super::refresh::Setback;
 use super::standing::Want;
 use super::{Force, Request};
 use crate::cache::{Entry, Held, Record, Slot};
-use crate::{Error, Kind, Result, debug, duration, log};
+use crate::{Error, Kind, Moment, Result, debug, duration, log};
 
 /// How long a person gets to log in.
 pub const PERSON_TIMEOUT: Duration = Duration::from_secs(300);
@@ -24,6 +24,7 @@ pub(super) struct Locked<'r>(Writer, &'r Request);
 pub(super) struct Writer {
     pub(super) entry: Entry,
     engine: super::Engine,
+    origin: Moment,
     /// Why the last write failed, until somebody has been told.
     trouble: Option<io::Error>,
 }
@@ -39,7 +40,10 @@ impl Request {
         if std::mem::take(&mut locked.entry.asking) && is_recent && want.demand.force == Force::No {
             let error = Error::login_needed(&want.definition.name, "the last login was abandoned");
             self.note_failure(want, &mut locked, &Setback { error, binding: true });
-            locked.save();
+            // A pause that cannot be noted would begin anew for every caller.
+            if !locked.save() {
+                locked.entry.failure = None;
+            }
         }
         Ok(locked)
     }
@@ -107,8 +111,8 @@ impl Request {
             }
             Err(error) => Some(error),
         };
-        let entry = self.engine.entry(slot);
-        Some(Locked(Writer { entry, engine: self.engine.clone(), trouble }, self))
+        let (entry, engine) = (self.entry(slot), self.engine.clone());
+        Some(Locked(Writer { entry, engine, origin: self.origin, trouble }, self))
     }
 
     pub(super) fn describe_locks(&self, excuse: Option<&str>) {
@@ -129,7 +133,7 @@ impl Writer {
     /// Returns whether other processes will see it.
     pub(super) fn save(&mut self) -> bool {
         (self.entry.written, self.entry.boot_id) =
-            (self.engine.host.now(), self.engine.host.boot_id());
+            (self.engine.host.now().steadied(self.origin), self.engine.host.boot_id());
         // A lost entry is only a miss, unless it keeps something that cannot be had again.
         let saved = self.engine.cache.save(
             &self.entry.slot.entry(),

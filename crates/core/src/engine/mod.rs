@@ -121,6 +121,8 @@ pub struct Served {
 /// stored under the key of the very inputs that it came from.
 struct Request {
     engine: Engine,
+    /// Its clock runs on from here even if the wall clock is set back, so its times stay comparable.
+    origin: Moment,
     started: Timestamp,
     /// Until when a caller with valid credentials waits for workers, all told.
     patience: Timestamp,
@@ -158,8 +160,9 @@ impl Engine {
         loop {
             let mut cx = Context::for_output(&request, demand);
             let output = build(&mut cx)?;
-            let Some(late) =
-                cx.served().find(|served| served.expires_at.is_some_and(|end| end <= self.now()))
+            let Some(late) = cx
+                .served()
+                .find(|served| served.expires_at.is_some_and(|end| end <= request.now()))
             else {
                 return Ok(output);
             };
@@ -186,10 +189,6 @@ impl Engine {
         self.host.now().wall
     }
 
-    fn entry(&self, slot: &Slot) -> Entry {
-        self.cache.entry(slot).rebased(self.host.now(), || self.host.boot_id())
-    }
-
     pub fn timeout(&self) -> Duration {
         self.timeout.unwrap_or(Self::DEFAULT_TIMEOUT)
     }
@@ -197,9 +196,11 @@ impl Engine {
 
 impl Request {
     fn new(engine: &Engine) -> Self {
-        let started = engine.now();
+        let origin = engine.host.now();
+        let started = origin.wall;
         Self {
             engine: engine.clone(),
+            origin,
             started,
             patience: started + PATIENCE.min(engine.timeout()),
             is_worker: false,
@@ -215,12 +216,20 @@ impl Request {
     }
 
     fn now(&self) -> Timestamp {
-        self.engine.now()
+        self.moment().wall
+    }
+
+    fn moment(&self) -> Moment {
+        self.engine.host.now().steadied(self.origin)
+    }
+
+    fn entry(&self, slot: &Slot) -> Entry {
+        self.engine.cache.entry(slot).rebased(self.moment(), || self.engine.host.boot_id())
     }
 
     /// Reads an entry with no lock.
     fn read(&self, slot: &Slot) -> Rc<Entry> {
-        let load = || Rc::new(self.engine.entry(slot));
+        let load = || Rc::new(self.entry(slot));
         match self.snapshot.borrow_mut().as_mut() {
             Some(snapshot) => Rc::clone(snapshot.entry(slot.clone()).or_insert_with(load)),
             None => load(),

@@ -126,7 +126,7 @@ impl Engine {
             request
                 .renew(&served.definition, Demand::default(), &mut held)
                 .map_err(|setback| setback.error)?;
-            held.checked_at = self.now();
+            held.checked_at = request.now();
             locked.note_expiry(&held);
             let entry = &mut locked.entry;
             entry

@@ -1,0 +1,106 @@
+//! What the engine sees of the machine: its clocks, a caller's variables, and workers.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use freshcred_core::cache::{Cache, Scope};
+use freshcred_core::engine::{Demand, Engine, Host, Job};
+use freshcred_core::{Definition, Moment, Timestamp};
+
+use crate::store::Files;
+use crate::world::{self, Time, World};
+
+/// Who runs a process, and what they want.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Caller {
+    pub(crate) user: &'static str,
+    pub(crate) scope: &'static str,
+    pub(crate) has_person: bool,
+    pub(crate) demand: Demand,
+}
+
+#[derive(Default)]
+pub(crate) struct Clock {
+    /// How far the wall clock is ahead of the issuer's.
+    pub(crate) skew: Time,
+    pub(crate) was_set: bool,
+    pub(crate) booted_at: Time,
+}
+
+struct Machine;
+
+/// The engine of the process that is running.
+pub(crate) fn engine() -> Engine {
+    Engine {
+        host: Arc::new(Machine),
+        cache: Arc::new(Cache::new(Arc::new(Files))),
+        scope: Scope::named(world::with(|world| world.caller().scope)),
+        timeout: None,
+    }
+}
+
+pub(crate) fn millis(span: Duration) -> Time {
+    span.as_millis().try_into().unwrap_or(Time::MAX)
+}
+
+pub(crate) fn duration(span: Time) -> Duration {
+    Duration::from_millis(span.max(0).unsigned_abs())
+}
+
+impl World {
+    pub(crate) fn wall(&self) -> Timestamp {
+        Timestamp(1_800_000_000_000 + self.now + self.clock.skew)
+    }
+}
+
+impl Host for Machine {
+    fn now(&self) -> Moment {
+        world::with(|world| Moment { wall: world.wall(), boot: world.now - world.clock.booted_at })
+    }
+
+    fn boot_id(&self) -> String {
+        world::with(|world| world.clock.booted_at.to_string())
+    }
+
+    fn sleep(&self, span: Duration) {
+        world::sleep(millis(span));
+    }
+
+    fn random(&self) -> u64 {
+        world::with(|world| world.rng.u64(..))
+    }
+
+    fn var(&self, name: &str) -> Option<String> {
+        (name == "PASSWORD").then(|| world::with(|world| format!("secret-{}", world.caller().user)))
+    }
+
+    fn say(&self, message: &str) {
+        world::with(|world| world.said(message));
+    }
+
+    fn has_person(&self) -> bool {
+        world::with(|world| world.caller().has_person)
+    }
+
+    fn can_wait_for_person(&self) -> bool {
+        true
+    }
+
+    fn detach(&self, definition: &Arc<Definition>, job: &Job, wait: Duration) -> io::Result<()> {
+        let (definition, job) = (Arc::clone(definition), job.clone());
+        let worker = world::with(|world| {
+            world.process().effects += 1;
+            let caller = Caller { has_person: false, ..world.caller() };
+            let name = definition.name.clone();
+            let worker = world.spawn(Some(caller), move || drop(engine().work(&definition, &job)));
+            if world.history.losing.contains(&world.current) {
+                world.history.losing.insert(worker);
+            }
+            world.log(format_args!("sends worker {worker} for {name}"));
+            worker
+        });
+        world::wait_for(worker, millis(wait));
+        Ok(())
+    }
+}

@@ -1,0 +1,189 @@
+//! A model issuer, which keeps the truth about every secret, and the network that leads to it.
+
+use std::time::Duration;
+
+use freshcred_core::{Error, Kind, Result};
+
+use crate::host::{duration, millis};
+use crate::world::{self, SECOND, Time, World};
+
+/// The user whose password is wrong.
+pub(crate) const STRANGER: &str = "mallory";
+
+#[derive(Default)]
+pub(crate) struct Issuer {
+    pub(crate) terms: Terms,
+    pub(crate) issued: Vec<Issued>,
+    pub(crate) outage: Outage,
+    /// When each request arrived.
+    pub(crate) arrivals: Vec<Time>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Terms {
+    pub(crate) login: Time,
+    /// Of everything else.
+    pub(crate) child: Time,
+    /// Renewal ends at this many times the first life.
+    pub(crate) most: i64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Outage {
+    pub(crate) during: std::ops::Range<Time>,
+    pub(crate) hangs: bool,
+    pub(crate) retry_after: Option<Duration>,
+}
+
+/// What a caller asks for: a credential's name, in a scope, as a user.
+pub(crate) type Need = (&'static str, &'static str, &'static str);
+
+/// An index into [`Issuer::issued`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Id(pub(crate) usize);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Issued {
+    pub(crate) need: Need,
+    pub(crate) owner: &'static str,
+    pub(crate) minted_at: Time,
+    pub(crate) renewed_at: Time,
+    pub(crate) expires_at: Time,
+    pub(crate) revoked_at: Option<Time>,
+    pub(crate) dies_with: Option<Id>,
+    /// Its life as first granted.
+    pub(crate) term: Time,
+}
+
+impl Id {
+    pub(crate) fn secret(self) -> String {
+        format!("secret-{:05}", self.0)
+    }
+
+    pub(crate) fn of(secret: &str) -> Self {
+        Self(secret.trim_start_matches("secret-").parse().expect("one of the issuer's secrets"))
+    }
+}
+
+/// Sends one request. `handle` runs at the issuer, if the request gets there.
+pub(crate) fn send<T>(
+    timeout: Duration,
+    handle: impl FnOnce(&mut World) -> Result<T>,
+) -> Result<T> {
+    let latency = || world::sleep(world::with(|world| world.rng.i64(1..60)));
+    let hang = || {
+        world::with(|world| world.history.trouble.extend_to(world.now + millis(timeout)));
+        world::sleep(millis(timeout));
+        Err(Error::unavailable("no reply in time"))
+    };
+    latency();
+    let outage = world::with(|world| {
+        world.process().effects += 1;
+        world.issuer.arrivals.push(world.now);
+        let outage = Some(world.issuer.outage.clone());
+        outage.filter(|outage| outage.during.contains(&world.now)).inspect(|_| {
+            world.log(format_args!("meets the outage"));
+        })
+    });
+    match outage {
+        Some(Outage { hangs: true, .. }) => return hang(),
+        Some(Outage { retry_after, .. }) => {
+            return Err(Error { retry_after, ..Error::unavailable("it is sealed") });
+        }
+        None => {}
+    }
+    let (reply, is_lost) = world::with(|world| {
+        world.process().has_sent = true;
+        let (reply, is_lost) = (handle(world), world.chance(world.odds.lost_reply));
+        if is_lost {
+            world.log(format_args!("the reply is lost"));
+            world.history.loss.extend_to(world.now);
+        }
+        (reply, is_lost)
+    });
+    if is_lost {
+        return hang();
+    }
+    latency();
+    reply
+}
+
+impl Issuer {
+    pub(crate) fn expiry(&self, id: Id) -> Time {
+        let Issued { expires_at, dies_with, .. } = self.issued[id.0];
+        dies_with.map_or(expires_at, |token| expires_at.min(self.expiry(token)))
+    }
+
+    pub(crate) fn revocation(&self, id: Id) -> Option<Time> {
+        let Issued { revoked_at, dies_with, .. } = self.issued[id.0];
+        revoked_at.into_iter().chain(dies_with.and_then(|token| self.revocation(token))).min()
+    }
+}
+
+impl World {
+    pub(crate) fn is_alive(&self, id: Id) -> bool {
+        self.now < self.issuer.expiry(id) && self.issuer.revocation(id).is_none()
+    }
+
+    /// Errors quote what was sent, as careless issuers do.
+    pub(crate) fn recognise(&mut self, id: Id) -> Result<&mut Issued> {
+        if self.is_alive(id) {
+            return Ok(&mut self.issuer.issued[id.0]);
+        }
+        self.log(format_args!("{} is rejected", id.secret()));
+        Err(Error::new(Kind::Rejected, format!("invalid token {}", id.secret())))
+    }
+
+    pub(crate) fn check_password(&mut self, password: &str) -> Result<&'static str> {
+        let user = self.caller().user;
+        if user != STRANGER {
+            return Ok(user);
+        }
+        self.refusing();
+        Err(Error::refused(format!("{password} is wrong")))
+    }
+
+    pub(crate) fn mint(
+        &mut self,
+        name: &'static str,
+        owner: &'static str,
+        dies_with: Option<Id>,
+    ) -> (Id, Duration) {
+        let Terms { login, child, .. } = self.issuer.terms;
+        let term = match name {
+            "login" | "session" => login,
+            "grant" => 86_400 * SECOND,
+            _ => child,
+        };
+        let (id, now, need) = (Id(self.issuer.issued.len()), self.now, self.need(name));
+        self.log(format_args!("{} is minted for {need:?} as {owner}", id.secret()));
+        self.issuer.issued.push(Issued {
+            need,
+            owner,
+            minted_at: now,
+            renewed_at: now,
+            expires_at: now + term,
+            revoked_at: None,
+            dies_with,
+            term,
+        });
+        self.minted(id);
+        (id, duration(term))
+    }
+
+    pub(crate) fn renew(&mut self, id: Id, ask: Duration) -> Result<Duration> {
+        self.recognise(id)?;
+        self.renewing(id);
+        let (now, most) = (self.now, self.issuer.terms.most);
+        let issued = &mut self.issuer.issued[id.0];
+        let end = (now + millis(ask)).min(issued.minted_at + most * issued.term);
+        (issued.renewed_at, issued.expires_at) = (now, end);
+        self.log(format_args!("{} is renewed until {end}", id.secret()));
+        Ok(duration(end - now))
+    }
+
+    pub(crate) fn revoke(&mut self, id: Id) {
+        self.log(format_args!("{} is revoked", id.secret()));
+        self.issuer.issued[id.0].revoked_at.get_or_insert(self.now);
+    }
+}

@@ -1,0 +1,97 @@
+//! A deterministic simulation of the real engine. `scripts/simulate` runs it, and
+//! `docs/promises.md` says what it covers.
+#![expect(clippy::print_stdout, reason = "the report is this program's output")]
+
+mod fleet;
+mod host;
+mod issuer;
+mod promises;
+mod scenario;
+mod sources;
+mod store;
+mod world;
+
+use std::process::ExitCode;
+use std::{panic, thread};
+
+const FLEET: u64 = 10_000;
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let number = |word: &str| word.replace(['_', ','], "").parse().ok();
+    let has_held = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        [] => Some(search(3000)),
+        ["--fleet"] => Some(show_fleet()),
+        ["--seed", seed] => number(seed).map(replay),
+        [count] => number(count).map(search),
+        _ => None,
+    };
+    if has_held.is_none() {
+        println!("usage: scripts/simulate [COUNT | --seed N | --fleet]");
+    }
+    u8::from(has_held != Some(true)).into()
+}
+
+fn search(count: u64) -> bool {
+    let threads = thread::available_parallelism().map_or(1, usize::from);
+    let share = |first: usize| {
+        let (mut calls, mut breaches) = (0, Vec::new());
+        for seed in (first as u64..count).step_by(threads) {
+            match panic::catch_unwind(|| scenario::run(seed, false)) {
+                Ok(world) => {
+                    calls += world.history.calls;
+                    breaches.extend(world.breach.map(|breach| (seed, breach)));
+                }
+                Err(_) => breaches.push((seed, "a panic".to_owned())),
+            }
+        }
+        (calls, breaches)
+    };
+    let (calls, breaches): (Vec<u64>, Vec<_>) = thread::scope(|scope| {
+        let shares: Vec<_> = (0..threads).map(|first| scope.spawn(move || share(first))).collect();
+        shares.into_iter().map(|share| share.join().expect("panics are caught")).unzip()
+    });
+    let mut breaches = breaches.concat();
+    breaches.sort();
+    for (seed, breach) in &breaches {
+        println!("scripts/simulate --seed {seed}  # {breach}");
+    }
+    println!("{count} seeds, {} calls, {} failed", calls.iter().sum::<u64>(), breaches.len());
+    breaches.is_empty()
+}
+
+fn replay(seed: u64) -> bool {
+    let world = scenario::run(seed, true);
+    println!("{}", world.trace.unwrap_or_default().join("\n"));
+    world.breach.is_none()
+}
+
+fn show_fleet() -> bool {
+    println!("Requests a second from {FLEET} hosts: steady, and peaks around a 10-minute outage.");
+    println!("{:<44}{:>8}{:>8}{:>8}{:>8}", "", "steady", "before", "during", "after");
+    let mut is_gentle = true;
+    for (name, life, outage_at) in fleet::CASES {
+        let fleet::Load { steady, peaks } = fleet::load(FLEET, life, outage_at);
+        let [before, during, after] = peaks;
+        println!("{name:<44}{steady:>8.0}{before:>8}{during:>8}{after:>8}");
+        // The longest back-off is a minute, so a fleet that is all due needs 1/45 of its size.
+        is_gentle &= peaks.iter().all(|peak| *peak <= FLEET as f64 / 20.0);
+    }
+    is_gentle
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_seeds_break_no_promise() {
+        assert!(search(100));
+    }
+
+    #[test]
+    fn a_seed_always_runs_the_same_way() {
+        let [first, again, other] = [7, 7, 8].map(|seed| scenario::run(seed, true).trace);
+        assert!(first == again && first != other);
+    }
+}

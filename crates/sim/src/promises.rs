@@ -1,0 +1,245 @@
+//! The promises, checked against the issuer's truth as each thing happens.
+//!
+//! Some hold always. Others hold unless a fault excuses them, so the history keeps when each
+//! sort of fault last struck.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use freshcred_core::engine::{Force, Remains, Served};
+use freshcred_core::{Kind, Result, Timestamp};
+
+use crate::host::millis;
+use crate::issuer::{Id, Need, STRANGER};
+use crate::sources;
+use crate::world::{MINUTE, Pid, SECOND, Time, World};
+
+/// The longest back-off, and then some.
+pub(crate) const RECOVERY: Time = 17 * MINUTE;
+
+/// How much sooner than the truth the engine may count a credential as spent.
+const CAUTION: Time = 2500;
+
+#[derive(Default)]
+pub(crate) struct History {
+    /// Anything that can make a call fail or wait.
+    pub(crate) trouble: Mark,
+    /// Anything that can make the cache lose or drop what it knew.
+    pub(crate) loss: Mark,
+    /// Processes that are causing a loss for as long as they run.
+    pub(crate) losing: BTreeSet<Pid>,
+    has_failed_write: bool,
+    /// Each with when it was last handed out, and the expiry that came with it.
+    served: BTreeMap<Need, (Id, Time, Timestamp)>,
+    /// Each revocable secret, and when it was first handed out.
+    handed_out: Vec<(Id, Time)>,
+    /// Each need's newest secret, and the time before which no other is needed.
+    newest: BTreeMap<Need, (Id, Time)>,
+    refused_at: Option<Time>,
+    /// Who last logged in at the browser, and when they were first served as such.
+    person: Option<(&'static str, Option<Time>)>,
+    pub(crate) calls: u64,
+}
+
+/// The last time that something happened.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Mark(Option<Time>);
+
+impl Mark {
+    pub(crate) fn extend_to(&mut self, time: Time) {
+        self.0 = self.0.max(Some(time));
+    }
+
+    fn is_before(self, time: Time) -> bool {
+        self.0.is_none_or(|last| last < time)
+    }
+}
+
+impl History {
+    pub(crate) fn failed_to_write(&mut self, pid: Pid) {
+        self.has_failed_write = true;
+        self.losing.insert(pid);
+    }
+
+    pub(crate) fn ended(&mut self, pid: Pid, now: Time) {
+        if self.losing.remove(&pid) {
+            self.loss.extend_to(now);
+        }
+    }
+
+    /// A request takes a moment to reach the issuer, whose times these are.
+    fn is_intact_since(&self, time: Time) -> bool {
+        self.losing.is_empty() && self.loss.is_before(time - SECOND)
+    }
+
+    fn is_calm_since(&self, time: Time) -> bool {
+        self.is_intact_since(time) && self.trouble.is_before(time)
+    }
+}
+
+/// At the issuer.
+impl World {
+    pub(crate) fn need(&self, name: &'static str) -> Need {
+        let caller = self.caller();
+        match name {
+            "session" | "grant" => (name, "default", ""),
+            "badge" => (name, caller.scope, ""),
+            _ => (name, caller.scope, caller.user),
+        }
+    }
+
+    pub(crate) fn minted(&mut self, id: Id) {
+        let need = self.issuer.issued[id.0].need;
+        let half_way = self.now.midpoint(self.issuer.expiry(id)) - CAUTION;
+        let last = self.history.newest.insert(need, (id, half_way));
+        let Some((last, due)) = last.filter(|_| need.0 != "grant") else { return };
+        let is_needed = self.now >= due
+            || !self.is_alive(last)
+            || !self.is_plain()
+            || !self.history.is_intact_since(self.issuer.issued[last.0].minted_at);
+        self.require(is_needed, format_args!("promise 2: a second mint for {need:?}"));
+    }
+
+    pub(crate) fn renewing(&mut self, id: Id) {
+        let (need, since) = (self.issuer.issued[id.0].need, self.issuer.issued[id.0].renewed_at);
+        let is_needed = self.now >= since.midpoint(self.issuer.expiry(id)) - CAUTION
+            || !self.is_plain()
+            || !self.history.is_intact_since(since);
+        self.require(is_needed, format_args!("promise 3: an early renewal of {need:?}"));
+    }
+
+    pub(crate) fn refusing(&mut self) {
+        self.log(format_args!("the password is refused"));
+        let last = self.history.refused_at.replace(self.now);
+        let is_known = last.is_some_and(|last| self.history.is_intact_since(last));
+        let is_allowed = !is_known || self.caller().demand.force != Force::No;
+        self.require(is_allowed, format_args!("promise 4: a refused password is sent again"));
+    }
+
+    pub(crate) fn spending(&mut self, grant: Id) {
+        let spent_at = self.issuer.revocation(grant);
+        let is_known = spent_at.is_some_and(|at| self.history.is_intact_since(at));
+        self.require(!is_known, format_args!("promise 2: a refresh token is spent twice"));
+    }
+
+    pub(crate) fn asking(&mut self) {
+        self.log(format_args!("asks the person"));
+        let caller = self.caller();
+        self.require(caller.has_person, format_args!("promise 10: nobody is there to ask"));
+        let grant = self.history.newest.get(&self.need("grant")).map(|(id, _)| *id);
+        let has_session = grant.is_some_and(|id| {
+            self.is_alive(id) && self.history.is_intact_since(self.issuer.issued[id.0].minted_at)
+        });
+        let is_needed = !has_session || caller.demand.new_login;
+        self.require(is_needed, format_args!("promise 10: a person is asked for nothing"));
+    }
+
+    pub(crate) fn logging_in(&mut self) -> &'static str {
+        let user = self.caller().user;
+        if self.history.person.is_some_and(|(last, _)| last != user) {
+            self.history.losing.insert(self.current);
+        }
+        self.history.person = Some((user, None));
+        user
+    }
+
+    /// The caller wants nothing that would bring work forward.
+    fn is_plain(&self) -> bool {
+        let demand = self.caller().demand;
+        demand.force != Force::Replace && demand.min_ttl.is_zero() && !demand.verify
+    }
+}
+
+/// At the caller.
+impl World {
+    pub(crate) fn said(&mut self, message: &str) {
+        self.log(format_args!("says: {message}"));
+        self.require(!message.contains("secret-"), format_args!("promise 11: said {message}"));
+    }
+
+    pub(crate) fn answered(&mut self, name: &'static str, started: Time, answer: &Result<Served>) {
+        self.history.calls += 1;
+        let (need, caller) = (self.need(name), self.caller());
+        if self.has_lasting(need, started) && caller.demand.force != Force::Replace {
+            let waited = self.now - started - self.process().stalled;
+            let is_prompt = answer.is_ok() && waited <= 2 * SECOND;
+            self.require(
+                is_prompt || !caller.demand.min_ttl.is_zero(),
+                format_args!("promise 4: a valid {name} is not served within 2 s"),
+            );
+        }
+        match answer {
+            Ok(served) => self.serving(need, started, served),
+            Err(error) => {
+                self.said(&format!("{error} ({:?})", error.hint));
+                let is_excused = !self.history.is_calm_since(started - RECOVERY)
+                    || (caller.user == STRANGER && need.2 == STRANGER)
+                    || (error.kind == Kind::LoginNeeded && !caller.has_person)
+                    || error.message.starts_with("it must last")
+                    // A person may be slow, and others queue behind them.
+                    || (need.2.is_empty() && error.message.starts_with("waited"));
+                self.require(is_excused, format_args!("recovery: {name} fails with no fault"));
+            }
+        }
+    }
+
+    fn has_lasting(&self, need: Need, started: Time) -> bool {
+        self.history.served.get(&need).is_some_and(|&(id, at, expiry)| {
+            at < started
+                && self.wall().0 + CAUTION < expiry.0
+                && self.history.is_intact_since(self.issuer.issued[id.0].minted_at)
+        })
+    }
+
+    fn serving(&mut self, need: Need, started: Time, served: &Served) {
+        let (id, caller, name) = (sources::id(&served.held.fields), self.caller(), need.0);
+        self.log(format_args!("is served {}", id.secret()));
+        let left = self.issuer.expiry(id) - self.now;
+        self.require(left > 0, format_args!("promise 3: an expired {name} is served"));
+        let lasts = left >= millis(caller.demand.min_ttl);
+        self.require(lasts, format_args!("promise 3: a {name} is shorter than the minimum"));
+
+        let issued = self.issuer.issued[id.0].clone();
+        let is_theirs = issued.need == need
+            && match self.history.person.filter(|_| need.2.is_empty()) {
+                Some((person, Some(since))) if since < started => {
+                    issued.owner == person || !self.history.is_intact_since(since)
+                }
+                _ => need.2.is_empty() || issued.owner == caller.user,
+            };
+        self.require(is_theirs, format_args!("promise 5: another's {name} is served"));
+
+        let revoked_at = self.issuer.revocation(id);
+        if served.held.revocable && !self.history.has_failed_write {
+            let is_recorded = revoked_at.is_some() || self.store.has_record_of(&id.secret());
+            self.require(is_recorded, format_args!("promise 7: a {name} is served with no record"));
+            self.history.handed_out.push((id, self.now));
+        }
+        let could_know = served.held.checkable
+            && caller.demand.verify
+            && self.history.trouble.is_before(started - RECOVERY)
+            && !self.history.has_failed_write
+            && revoked_at.is_some_and(|at| at + SECOND < started);
+        self.require(!could_know, format_args!("promise 8: a run is given a revoked {name}"));
+
+        let expiry = served.expires_at.expect("every model credential ends");
+        self.history.served.insert(need, (id, self.now, expiry));
+        if let Some((person, since)) = self.history.person.as_mut().filter(|_| name == "session")
+            && issued.owner == *person
+        {
+            since.get_or_insert(self.now);
+        }
+    }
+
+    /// After `revoke --all` in the caller's scope.
+    pub(crate) fn revoked(&mut self, started: Time, remains: &Remains) {
+        let scope = self.caller().scope;
+        let lives_on = self.history.handed_out.iter().find(|&&(id, at)| {
+            at < started && self.issuer.issued[id.0].need.1 == scope && self.is_alive(id)
+        });
+        let lives_on = lives_on.map(|(id, _)| id.secret());
+        self.require(
+            lives_on.is_none() || !remains.survivors.is_empty(),
+            format_args!("promise 7: revoke leaves {lives_on:?} alive and does not say so"),
+        );
+    }
+}

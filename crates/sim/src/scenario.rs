@@ -1,0 +1,282 @@
+//! What one seed does: a storm of calls and faults, and then the proof of recovery.
+
+use std::time::Duration;
+
+use freshcred_core::engine::{Demand, Force};
+
+use crate::host::{Caller, duration, engine};
+use crate::issuer::{Id, Issuer, Outage, STRANGER, Terms};
+use crate::promises::RECOVERY;
+use crate::sources;
+use crate::world::{self, MINUTE, Odds, Pid, SECOND, Time, World};
+
+const SCOPES: [&str; 2] = ["default", "job"];
+const USERS: [&str; 2] = ["alice", "bob"];
+const EVENTS: usize = 60;
+
+type Event = fn(&mut World, &Cast);
+
+/// Each seed has only some of these, since a run with every fault excuses too much.
+const UPSETS: [Event; 11] = [
+    outage,
+    full_disk,
+    suspend,
+    set_clock,
+    power_cut,
+    revoke_at_issuer,
+    forget,
+    revoke,
+    prune,
+    switch_person,
+    kill_one,
+];
+
+/// Who takes part. Small casts collide more.
+#[derive(Debug)]
+struct Cast {
+    names: Vec<&'static str>,
+    scopes: Vec<&'static str>,
+    users: Vec<&'static str>,
+}
+
+pub(crate) fn run(seed: u64, is_traced: bool) -> World {
+    let mut world = World::new(seed, Issuer::default());
+    world.trace = is_traced.then(Vec::new);
+    let lives = [40 * SECOND, 10 * MINUTE, 60 * MINUTE];
+    let (login, child) = (world.pick(&lives), world.pick(&lives));
+    world.issuer.terms = Terms { login, child, most: world.pick(&[1, 2, 24]) };
+    world.clock.skew = world.rng.i64(-600..600) * MINUTE;
+    let mut odds = |most: u32| if world.chance(300) { world.rng.u32(1..=most) } else { 0 };
+    world.odds =
+        Odds { crash: odds(30), stall: odds(10), lost_reply: odds(200), failed_write: odds(60) };
+    let cast = Cast {
+        names: world.some_of(&sources::names(), 500),
+        scopes: world.some_of(&SCOPES, 500),
+        users: world.some_of(&[USERS[0], USERS[1], STRANGER], 400),
+    };
+    let upsets = if world.chance(100) { Vec::new() } else { world.some_of(&UPSETS, 250) };
+    let (terms, odds) = (world.issuer.terms, world.odds);
+    world.log(format_args!("{terms:?} {odds:?} {cast:?}"));
+    world::run(world, move || {
+        storm(&cast, &upsets);
+        aftermath(&cast);
+    })
+}
+
+fn storm(cast: &Cast, upsets: &[Event]) {
+    for _ in 0..EVENTS {
+        world::sleep(world::with(|world| {
+            if !upsets.is_empty() && world.chance(200) {
+                world.pick(upsets)(world, cast);
+            } else {
+                call(world, cast);
+            }
+            let Terms { login, child, .. } = world.issuer.terms;
+            let longest = world.pick(&[0, 0, 3, 60, 300, 3 * SECOND, login / 2, child / 2]);
+            world.rng.i64(0..=longest)
+        }));
+    }
+}
+
+/// Once the faults have ended: all works, a hit is free, revocation heals, and nothing is left.
+fn aftermath(cast: &Cast) {
+    let rest = world::with(|world| {
+        world.odds = Odds::default();
+        (world.issuer.outage.during.end.max(world.store.full_until) - world.now).max(0)
+    });
+    world::sleep(rest);
+    while let Some(pid) = world::with(|world| world.live().pop()) {
+        finish(pid);
+    }
+    let alice = |scope| Caller { user: USERS[0], scope, has_person: true, ..Caller::default() };
+    for _ in 0..2 {
+        world::sleep(RECOVERY + MINUTE);
+        for (&name, &scope) in cast.names.iter().zip(cast.scopes.iter().cycle()) {
+            finish(world::with(|world| get(world, name, alice(scope))));
+            finish(world::with(|world| hit(world, name, alice(scope))));
+        }
+        world::with(|world| (0..world.issuer.issued.len()).for_each(|id| pull(world, Id(id))));
+    }
+    for scope in SCOPES {
+        finish(world::with(|world| revoke_scope(world, alice(scope))));
+    }
+    world::sleep(500 * 24 * 60 * MINUTE);
+    finish(world::with(|world| start_prune(world, alice(SCOPES[0]))));
+    world::with(|world| {
+        let mut left = world.store.paths();
+        left.retain(|path| !path.starts_with("@shared/refused/"));
+        world.require(left.is_empty(), format_args!("promise 7: prune leaves {left:?}"));
+    });
+}
+
+fn finish(pid: Pid) {
+    world::wait_for(pid, Time::MAX / 2);
+}
+
+fn someone(world: &mut World, cast: &Cast) -> Caller {
+    let (user, scope) = (world.pick(&cast.users), world.pick(&cast.scopes));
+    Caller { user, scope, has_person: world.rng.bool(), demand: Demand::default() }
+}
+
+fn call(world: &mut World, cast: &Cast) {
+    let (name, mut caller) = (world.pick(&cast.names), someone(world, cast));
+    match world.rng.u8(..20) {
+        0 | 1 => caller.demand.verify = true,
+        2 => caller.demand.force = Force::Replace,
+        3 => caller.demand.min_ttl = duration(world.rng.i64(1..2 * world.issuer.terms.child)),
+        _ => {}
+    }
+    for _ in 0..world.pick(&[1, 1, 1, 2, 4]) {
+        get(world, name, caller);
+    }
+}
+
+fn get(world: &mut World, name: &'static str, caller: Caller) -> Pid {
+    world.spawn(Some(caller), move || {
+        let started = world::with(|world| {
+            world.log(format_args!("gets {name}: {caller:?}"));
+            world.now
+        });
+        let answer = engine().get(&sources::definition(name), caller.demand);
+        world::with(|world| world.answered(name, started, &answer));
+    })
+}
+
+fn hit(world: &mut World, name: &'static str, caller: Caller) -> Pid {
+    world.spawn(Some(caller), move || {
+        let engine = engine();
+        let answer = engine.get(&sources::definition(name), caller.demand);
+        let Ok(served) = answer else {
+            return world::with(|world| world.require(false, format_args!("a hit fails")));
+        };
+        world::with(|world| {
+            let works = world.is_alive(sources::id(&served.held.fields));
+            world.require(works, format_args!("promise 8: a revoked {name} does not heal"));
+            let is_free = world.process().effects == 0;
+            world.require(is_free, format_args!("promise 1: a hit on {name} is not free"));
+        });
+    })
+}
+
+fn outage(world: &mut World, _: &Cast) {
+    let end = world.now + world.pick(&[SECOND, MINUTE, 10 * MINUTE]);
+    let retry_after = world.chance(200).then_some(Duration::from_secs(120));
+    world.issuer.outage = Outage { during: world.now..end, hangs: world.rng.bool(), retry_after };
+    world.history.trouble.extend_to(end);
+    world.log(format_args!("the issuer is down until {end}"));
+}
+
+fn full_disk(world: &mut World, _: &Cast) {
+    world.store.full_until = world.now + world.pick(&[100, SECOND, 5 * MINUTE]);
+}
+
+fn suspend(world: &mut World, _: &Cast) {
+    let span = world.rng.i64(SECOND..120 * MINUTE);
+    world.log(format_args!("the machine sleeps for {span} ms"));
+    for pid in world.live() {
+        world.processes[pid].stalled += span;
+        // Lives count from the request, so what it is waiting for will seem old.
+        world.history.losing.insert(pid);
+    }
+    world.now += span;
+    world.history.trouble.extend_to(world.now);
+}
+
+/// Never in one run with a power cut: across a restart, nothing shows how much time has passed.
+fn set_clock(world: &mut World, _: &Cast) {
+    if world.clock.booted_at > 0 {
+        return;
+    }
+    world.clock.was_set = true;
+    let span = world.pick(&[5 * SECOND, 5 * MINUTE, 300 * MINUTE]);
+    world.log(format_args!("the clock is set back by {span} ms"));
+    world.clock.skew -= span;
+    // Calls in progress keep to the old time, by which newer entries look older than they are.
+    world.history.losing.extend(world.live());
+    world.history.loss.extend_to(world.now);
+}
+
+fn power_cut(world: &mut World, _: &Cast) {
+    if world.clock.was_set {
+        return;
+    }
+    world.log(format_args!("the power is cut"));
+    world.live().into_iter().for_each(|pid| world.kill(pid));
+    world.tear_unsynced_files();
+    world.now += 20 * SECOND;
+    world.clock.booted_at = world.now;
+    world.history.loss.extend_to(world.now);
+}
+
+fn kill_one(world: &mut World, _: &Cast) {
+    if let Some(pid) = world.rng.choice(world.live()) {
+        world.kill(pid);
+    }
+}
+
+fn revoke_at_issuer(world: &mut World, _: &Cast) {
+    let count = world.issuer.issued.len();
+    if let Some(id) = world.rng.choice(count.saturating_sub(4)..count) {
+        pull(world, Id(id));
+    }
+}
+
+/// An administrator revokes it, if it is of a kind that can be.
+fn pull(world: &mut World, id: Id) {
+    if world.is_alive(id) && matches!(world.issuer.issued[id.0].need.0, "login" | "lease" | "grant")
+    {
+        world.revoke(id);
+        world.history.loss.extend_to(world.now);
+    }
+}
+
+fn forget(world: &mut World, cast: &Cast) {
+    let (name, caller) = (world.pick(&cast.names), someone(world, cast));
+    world.log(format_args!("forgetting {name} in {}", caller.scope));
+    let pid = world.spawn(Some(caller), move || drop(engine().forget(Some(name))));
+    world.history.losing.insert(pid);
+}
+
+fn revoke(world: &mut World, cast: &Cast) {
+    let caller = someone(world, cast);
+    revoke_scope(world, caller);
+}
+
+fn revoke_scope(world: &mut World, caller: Caller) -> Pid {
+    let started = world.now;
+    world.log(format_args!("revoking all in {}", caller.scope));
+    let pid = world.spawn(Some(caller), move || {
+        let remains = engine().revoke(&[], false, &sources::revoke);
+        world::with(|world| world.revoked(started, &remains));
+    });
+    world.history.losing.insert(pid);
+    pid
+}
+
+fn prune(world: &mut World, cast: &Cast) {
+    let caller = someone(world, cast);
+    start_prune(world, caller);
+}
+
+fn start_prune(world: &mut World, caller: Caller) -> Pid {
+    world.log(format_args!("pruning"));
+    world.spawn(Some(caller), || drop(engine().prune(&sources::revoke)))
+}
+
+fn switch_person(world: &mut World, _: &Cast) {
+    let demand = Demand { force: Force::Replace, new_login: true, ..Demand::default() };
+    let user = world.pick(&USERS);
+    get(world, "session", Caller { user, scope: SCOPES[0], has_person: true, demand });
+}
+
+impl World {
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.rng.usize(..choices.len())]
+    }
+
+    /// At least one.
+    fn some_of<T: Copy>(&mut self, choices: &[T], odds: u32) -> Vec<T> {
+        let chosen: Vec<_> = choices.iter().copied().filter(|_| self.chance(odds)).collect();
+        if chosen.is_empty() { vec![self.pick(choices)] } else { chosen }
+    }
+}

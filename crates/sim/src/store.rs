@@ -1,0 +1,171 @@
+//! A disk that fails writes, fills up, and loses what was not synced.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+
+use freshcred_core::cache::{Lock, Storage};
+
+use crate::world::{self, Pid, Time, World};
+
+#[derive(Default)]
+pub(crate) struct Store {
+    files: BTreeMap<String, File>,
+    locks: BTreeMap<String, Pid>,
+    pub(crate) full_until: Time,
+}
+
+#[derive(Default)]
+struct File {
+    bytes: Vec<u8>,
+    is_synced: bool,
+}
+
+/// The store, as a process reaches it.
+pub(crate) struct Files;
+
+struct Held(String);
+
+impl Store {
+    pub(crate) fn free_locks_of(&mut self, pid: Pid) {
+        self.locks.retain(|_, holder| *holder != pid);
+    }
+
+    pub(crate) fn has_record_of(&self, secret: &str) -> bool {
+        let mut records = self.files.iter().filter(|(path, _)| path.ends_with(".record"));
+        records.any(|(_, file)| String::from_utf8_lossy(&file.bytes).contains(secret))
+    }
+
+    pub(crate) fn paths(&self) -> Vec<String> {
+        self.files.keys().cloned().collect()
+    }
+}
+
+impl World {
+    /// As a power cut leaves the disk.
+    pub(crate) fn tear_unsynced_files(&mut self) {
+        for file in self.store.files.values_mut().filter(|file| !file.is_synced) {
+            if self.rng.bool() {
+                file.bytes.truncate(self.rng.usize(..=file.bytes.len()));
+            }
+        }
+    }
+
+    fn try_writing(&mut self, path: &str) -> io::Result<()> {
+        self.process().effects += 1;
+        if self.now >= self.store.full_until && !self.chance(self.odds.failed_write) {
+            return Ok(());
+        }
+        self.log(format_args!("cannot write {path}"));
+        self.process().has_sent = true;
+        self.history.failed_to_write(self.current);
+        Err(io::ErrorKind::StorageFull.into())
+    }
+
+    /// The engine reads a lock's file only when it is going to wait for it.
+    fn queue_for(&mut self, lock: &str) {
+        self.process().awaits = Some(lock.to_owned());
+        let holder_for =
+            |pid: &Pid| self.store.locks.get(self.processes[*pid].awaits.as_ref()?).copied();
+        let mut ahead = std::iter::successors(holder_for(&self.current), holder_for).take(16);
+        let is_circle = ahead.any(|pid| pid == self.current);
+        self.require(!is_circle, format_args!("promise 2: a deadlock at {lock}"));
+    }
+}
+
+fn call<T: Default>(operation: impl FnOnce(&mut World) -> io::Result<T>) -> io::Result<T> {
+    if world::is_dying() {
+        return Ok(T::default());
+    }
+    world::step();
+    world::with(operation)
+}
+
+impl Storage for Files {
+    fn read(&self, path: &str) -> Option<Vec<u8>> {
+        let read = call(|world| {
+            if path.ends_with(".lock") {
+                world.queue_for(path);
+            } else {
+                world.process().awaits = None;
+            }
+            Ok(world.store.files.get(path).map(|file| file.bytes.clone()))
+        });
+        read.ok()?
+    }
+
+    fn write(&self, path: &str, bytes: &[u8], sync: bool) -> io::Result<()> {
+        call(|world| {
+            world.try_writing(path)?;
+            world.log(format_args!("writes {path}"));
+            let file = File { bytes: bytes.to_vec(), is_synced: sync };
+            world.store.files.insert(path.to_owned(), file);
+            Ok(())
+        })
+    }
+
+    fn exchange(&self, _: &str, _: u64, _: &[u8]) -> io::Result<Vec<u8>> {
+        unreachable!("only kubectl's callers are noted")
+    }
+
+    fn remove(&self, path: &str) -> io::Result<()> {
+        call(|world| {
+            if world.store.files.remove(path).is_some() {
+                world.log(format_args!("removes {path}"));
+            }
+            // A lock on a file that is gone keeps nobody out.
+            world.store.locks.remove(path);
+            Ok(())
+        })
+    }
+
+    fn list(&self, folder: &str) -> Vec<String> {
+        let prefix = if folder.is_empty() { String::new() } else { format!("{folder}/") };
+        let names = call(|world| {
+            let below = world.store.files.keys().filter_map(|path| path.strip_prefix(&prefix));
+            let names: BTreeSet<_> = below.filter_map(|rest| rest.split('/').next()).collect();
+            Ok(names.into_iter().map(str::to_owned).collect())
+        });
+        names.unwrap_or_default()
+    }
+
+    fn try_lock(&self, path: &str) -> io::Result<Option<Box<dyn Lock>>> {
+        call(|world| {
+            world.process().effects += 1;
+            if world.store.locks.contains_key(path) {
+                return Ok(None);
+            }
+            if !world.store.files.contains_key(path) {
+                world.try_writing(path)?;
+            }
+            world.log(format_args!("locks {path}"));
+            world.process().awaits = None;
+            world.store.files.entry(path.to_owned()).or_default();
+            world.store.locks.insert(path.to_owned(), world.current);
+            Ok(Some(Box::new(Held(path.to_owned())) as _))
+        })
+    }
+}
+
+impl Held {
+    fn with(&self, action: impl FnOnce(&mut Store)) {
+        world::with(|world| {
+            if !world::is_dying() && world.store.locks.get(&self.0) == Some(&world.current) {
+                action(&mut world.store);
+            }
+        });
+    }
+}
+
+impl Lock for Held {
+    fn describe(&self, holder: &str) {
+        // A real process id would make two runs of one seed differ.
+        let holder = holder.trim_start_matches(|c: char| c.is_ascii_digit());
+        self.with(|store| store.files.entry(self.0.clone()).or_default().bytes = holder.into());
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        self.with(|store| _ = store.locks.remove(&self.0));
+    }
+}

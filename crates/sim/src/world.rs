@@ -1,0 +1,233 @@
+//! One machine and one issuer, in which time and chance are numbers.
+//!
+//! Processes are coroutines. Each gives way at every file operation, request and sleep, so any of
+//! those is a point at which another can come between, or at which it can be killed.
+
+use std::cell::{Cell, RefCell};
+use std::fmt::Arguments;
+use std::ptr;
+
+use corosensei::stack::DefaultStack;
+use corosensei::{Coroutine, CoroutineResult, Yielder};
+use fastrand::Rng;
+
+use crate::host::{Caller, Clock};
+use crate::issuer::Issuer;
+use crate::promises::History;
+use crate::store::Store;
+
+/// True time, in milliseconds since the run began.
+pub(crate) type Time = i64;
+pub(crate) type Pid = usize;
+
+pub(crate) const SECOND: Time = 1000;
+pub(crate) const MINUTE: Time = 60 * SECOND;
+
+/// Far more than any run needs that is not stuck.
+const STEP_LIMIT: u32 = 5_000_000;
+
+#[derive(Default)]
+pub(crate) struct World {
+    pub(crate) now: Time,
+    pub(crate) rng: Rng,
+    pub(crate) odds: Odds,
+    pub(crate) clock: Clock,
+    pub(crate) store: Store,
+    pub(crate) issuer: Issuer,
+    pub(crate) history: History,
+    pub(crate) processes: Vec<Process>,
+    pub(crate) current: Pid,
+    pub(crate) trace: Option<Vec<String>>,
+    /// The first promise that was broken.
+    pub(crate) breach: Option<String>,
+    unstarted: Vec<(Pid, Box<dyn FnOnce()>)>,
+}
+
+/// Chances in a thousand, at each step.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Odds {
+    pub(crate) crash: u32,
+    pub(crate) stall: u32,
+    pub(crate) lost_reply: u32,
+    pub(crate) failed_write: u32,
+}
+
+#[derive(Default)]
+pub(crate) struct Process {
+    /// `None` for the script that drives the run, which nothing befalls.
+    pub(crate) caller: Option<Caller>,
+    pub(crate) has_ended: bool,
+    /// It has sent a request, so its death may lose an answer.
+    pub(crate) has_sent: bool,
+    /// Locks, writes, requests and workers: all that a hit does without.
+    pub(crate) effects: u32,
+    /// How long it was kept from running.
+    pub(crate) stalled: Time,
+    /// The lock that it is queueing for.
+    pub(crate) awaits: Option<String>,
+    wake: Time,
+    /// The end of this one wakes it early.
+    child: Option<Pid>,
+}
+
+thread_local! {
+    static WORLD: RefCell<World> = RefCell::default();
+    static YIELDER: Cell<*const Yielder<(), ()>> = const { Cell::new(ptr::null()) };
+    /// Mapping a stack costs more than most calls do.
+    static STACKS: RefCell<Vec<DefaultStack>> = RefCell::default();
+}
+
+pub(crate) fn with<T>(action: impl FnOnce(&mut World) -> T) -> T {
+    WORLD.with_borrow_mut(action)
+}
+
+/// Runs `script` and all that it starts, to their end or to the first breach.
+pub(crate) fn run(world: World, script: impl FnOnce() + 'static) -> World {
+    WORLD.set(world);
+    with(|world| world.spawn(None, script));
+    let mut running: Vec<(Pid, Coroutine<(), (), ()>)> = Vec::new();
+    for step in 0.. {
+        let unstarted = with(|world| std::mem::take(&mut world.unstarted));
+        running.extend(unstarted.into_iter().map(|(pid, body)| (pid, coroutine(body))));
+        let pids = running.iter().map(|(pid, _)| *pid);
+        let Some(index) = with(|world| world.schedule(pids, step)) else { break };
+        let (pid, process) = &mut running[index];
+        if with(|world| world.processes[*pid].has_ended)
+            || matches!(process.resume(()), CoroutineResult::Return(()))
+        {
+            with(|world| world.end(*pid));
+            // One that was killed only frees its memory: see `is_dying`.
+            process.force_unwind();
+            STACKS.with_borrow_mut(|stacks| stacks.push(running.swap_remove(index).1.into_stack()));
+        }
+    }
+    drop(running);
+    WORLD.take()
+}
+
+fn coroutine(body: Box<dyn FnOnce()>) -> Coroutine<(), (), ()> {
+    let stack = STACKS.with_borrow_mut(Vec::pop).unwrap_or_default();
+    Coroutine::with_stack(stack, move |yielder, ()| {
+        YIELDER.set(yielder);
+        body();
+    })
+}
+
+/// Whether the caller is a destructor of a killed process, which must change nothing.
+pub(crate) fn is_dying() -> bool {
+    std::thread::panicking()
+}
+
+pub(crate) fn sleep(span: Time) {
+    if is_dying() {
+        return;
+    }
+    with(|world| world.process().wake = world.now + span);
+    let yielder = YIELDER.get();
+    // SAFETY: only processes get here, and each puts its own yielder in place whenever it runs.
+    #[expect(unsafe_code)]
+    unsafe { &*yielder }.suspend(());
+    YIELDER.set(yielder);
+}
+
+/// A system call: nearly no time, as a rule.
+pub(crate) fn step() {
+    sleep(with(|world| {
+        if !world.chance(world.odds.stall) {
+            return Time::from(world.chance(200));
+        }
+        let span = world.rng.i64(50..5 * SECOND);
+        world.process().stalled += span;
+        world.history.trouble.extend_to(world.now + span);
+        world.log(format_args!("stalls for {span} ms"));
+        span
+    }));
+}
+
+pub(crate) fn wait_for(child: Pid, limit: Time) {
+    if with(|world| !world.processes[child].has_ended) {
+        with(|world| world.process().child = Some(child));
+        sleep(limit);
+        with(|world| world.process().child = None);
+    }
+}
+
+impl World {
+    pub(crate) fn new(seed: u64, issuer: Issuer) -> Self {
+        Self { rng: Rng::with_seed(seed), issuer, ..Self::default() }
+    }
+
+    pub(crate) fn spawn(&mut self, caller: Option<Caller>, body: impl FnOnce() + 'static) -> Pid {
+        let pid = self.processes.len();
+        self.processes.push(Process { caller, wake: self.now, ..Process::default() });
+        self.unstarted.push((pid, Box::new(body)));
+        pid
+    }
+
+    pub(crate) fn process(&mut self) -> &mut Process {
+        &mut self.processes[self.current]
+    }
+
+    pub(crate) fn caller(&self) -> Caller {
+        self.processes[self.current].caller.expect("the script calls no engine")
+    }
+
+    /// Every process but the script.
+    pub(crate) fn live(&self) -> Vec<Pid> {
+        (1..self.processes.len()).filter(|pid| !self.processes[*pid].has_ended).collect()
+    }
+
+    pub(crate) fn chance(&mut self, in_thousand: u32) -> bool {
+        in_thousand > 0 && self.rng.u32(..1000) < in_thousand
+    }
+
+    pub(crate) fn kill(&mut self, pid: Pid) {
+        self.log(format_args!("process {pid} is killed"));
+        self.history.trouble.extend_to(self.now);
+        if self.processes[pid].has_sent {
+            self.history.loss.extend_to(self.now);
+        }
+        self.end(pid);
+    }
+
+    pub(crate) fn log(&mut self, event: Arguments<'_>) {
+        if let Some(trace) = &mut self.trace {
+            trace.push(format!("{:>10.3} [{}] {event}", self.now as f64 / 1e3, self.current));
+        }
+    }
+
+    pub(crate) fn require(&mut self, holds: bool, breach: Arguments<'_>) {
+        if !holds && self.breach.is_none() {
+            self.log(format_args!("BREACH: {breach}"));
+            self.breach = Some(breach.to_string());
+        }
+    }
+
+    /// Picks the next process to run, and moves time on to that moment.
+    fn schedule(&mut self, pids: impl Iterator<Item = Pid>, step: u32) -> Option<usize> {
+        self.require(step < STEP_LIMIT, format_args!("promise 12: a call never ends"));
+        let turn = |(index, pid): (usize, Pid)| {
+            (self.processes[pid].wake.max(self.now), self.rng.u8(..), index, pid)
+        };
+        let (now, _, index, pid) = pids.enumerate().map(turn).min()?;
+        (self.now, self.current) = (now, pid);
+        let Process { caller, has_ended, awaits, .. } = self.process();
+        // Waiters take so many steps that none would ever live to get a lock.
+        let is_mortal = caller.is_some() && !*has_ended && awaits.is_none();
+        if is_mortal && self.chance(self.odds.crash) {
+            self.kill(pid);
+        }
+        self.breach.is_none().then_some(index)
+    }
+
+    fn end(&mut self, pid: Pid) {
+        if !std::mem::replace(&mut self.processes[pid].has_ended, true) {
+            self.store.free_locks_of(pid);
+            self.history.ended(pid, self.now);
+            self.processes[pid].wake = self.now;
+            for waiter in self.processes[..pid].iter_mut().filter(|one| one.child == Some(pid)) {
+                waiter.wake = self.now;
+            }
+        }
+    }
+}
