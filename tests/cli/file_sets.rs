@@ -172,6 +172,7 @@ fn a_failed_notification_is_owed_until_it_succeeds() {
     assert_eq!((shown(&sandbox), hook.runs()), (own.certificate, 0));
     for _ in 0..2 {
         sandbox.cmd("freshcred sync").run().code(1).stderr_has("`on_change` failed");
+        sandbox.cmd("freshcred sync --write-only").run().success();
         sandbox
             .cmd("freshcred status --check 1h")
             .run()
@@ -269,4 +270,15 @@ fn a_mistake_in_a_set_is_refused_with_its_line_before_anything_is_written() {
     sandbox.cmd("freshcred sync a").run().code(CONFIG).stderr_has("the same folder");
     sandbox.config("[files.a]\ndir = '~/x'\ncontent.a = 'a'\non_change = 'restart'");
     sandbox.cmd("freshcred sync").run().code(CONFIG).stderr_has("exec --files a");
+}
+
+#[test]
+fn an_input_is_never_overwritten_by_way_of_a_link() {
+    for (dir, input) in [("alias", "real/x"), ("real", "alias/x"), ("real", "link")] {
+        let sandbox = configured(format!(
+            "[files.web]\ndir = '~/{dir}'\ncontent.x = {{ file = '~/{input}' }}"
+        ));
+        sandbox.sh("mkdir real; echo mine >real/x; ln -s real alias; ln -s alias/x link").run();
+        sandbox.cmd("freshcred sync").run().code(CONFIG).stderr_has("both an input");
+    }
 }

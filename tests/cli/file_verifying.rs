@@ -205,7 +205,7 @@ fn check_and_metrics_cover_what_is_cached_what_is_brought_and_what_is_written() 
     let sandbox = configured(fake_login(issuer.url()) + OWN + unused + &pair_set("own"));
     let own = supply(&sandbox);
     let check = |arguments: &str| sandbox.cmd(&format!("freshcred status {arguments}")).run();
-    check("--check 1h").success();
+    check("--check 1h").code(1).stderr_has("files `web` is missing").stderr_lacks("credential");
     for name in ["vault", "web", "un\"used"] {
         check(&format!("{name} --check 1h")).code(1).stderr_has("is missing");
     }
@@ -229,8 +229,41 @@ fn check_and_metrics_cover_what_is_cached_what_is_brought_and_what_is_written() 
         .stdout_has("freshcred_present{kind=\"credential\",name=\"un\\\"used\"} 0\n")
         .stdout_has("freshcred_present{kind=\"credential\",name=\"vault\"} 1\n")
         .stdout_has("freshcred_failing{kind=\"credential\",name=\"own\"} 0\n");
+    std::fs::remove_file(sandbox.path("tls/key.pem")).unwrap();
+    check("web --check 1s").code(1).stderr_has("is missing");
+    sandbox.config(fake_login(issuer.url()) + "mount = 'other'\n" + OWN);
+    check("vault --check 1s").code(1).stdout_has("outdated");
+    sandbox.get("vault");
+    check("vault --check 1s").success().stdout_has("outdated");
+
     sandbox.write("own.key", Ca::generate().issue_loopback().private_key);
     check("--check 1s")
         .code(1)
         .stderr_has("credential `own` is failing: the private key does not match");
+}
+
+#[test]
+fn a_watcher_takes_up_a_new_input_while_it_waits_for_a_server() {
+    let closed = Port::claim();
+    let verify = format!("verify = '127.0.0.1:{closed}'\nverify_timeout = '1h'");
+    let sandbox = configured(OWN.to_owned() + &pair_set("own") + &verify);
+    let old = supply(&sandbox);
+    let _watcher = watch(&sandbox);
+    supply(&sandbox);
+    renewed(&sandbox.path("tls/cert.pem"), &old.certificate);
+}
+
+#[test]
+fn files_that_change_during_on_stale_are_still_notified() {
+    let closed = Port::claim();
+    let verify = format!("verify = '127.0.0.1:{closed}'\nverify_timeout = '0s'\n");
+    let remedy = "on_stale = { command = ['remedy'] }";
+    let sandbox = configured(OWN.to_owned() + &pair_set("own") + HOOK + &verify + remedy);
+    let (hook, next) = (sandbox.script("hook", ""), Ca::generate().issue_loopback());
+    supply(&sandbox);
+    sandbox.write("next.crt", next.certificate);
+    sandbox.write("next.key", next.private_key);
+    sandbox.script("remedy", "cd; mv next.crt own.crt; mv next.key own.key; ! freshcred sync");
+    sandbox.cmd("freshcred sync").run().code(1);
+    assert_eq!(hook.runs(), 2);
 }

@@ -148,9 +148,12 @@ fn a_hangup_reloads_the_config_unless_the_new_one_is_bad() {
     let sandbox = configured(set("a"));
     sandbox.write("in", "1");
     let watcher = watch(&sandbox);
-    sandbox.config("[files.a");
+    let key = "[cache]\nencrypt = { file = '~/key' }\n";
+    sandbox.write("key", "k".repeat(32));
+    sandbox.config(key.to_owned() + &set("a") + "on_chnage = 'none'");
     signal(&sandbox, &watcher, "HUP");
     logged(&sandbox, "keeping the old config: ");
+    assert!(!sandbox.path(".cache/freshcred/v1/@sealed").exists(), "it would be locked out");
     sandbox.write("in", "2");
     eventually("the old config is in use", || read(sandbox.path("a/x")) == "2");
 
@@ -260,4 +263,29 @@ fn a_provider_takes_priority_over_the_operators_pair_for_as_long_as_it_is_there(
     fs::remove_file(sandbox.path("token")).unwrap();
     settles(&new.certificate, 4);
     assert_eq!(sandbox.status("tls")["identity"], "own");
+}
+
+#[test]
+fn a_watcher_with_no_cache_does_not_wait_for_expiry() {
+    let issuer = Server::http(fake_vault(3600));
+    let set = "[files.web]\ndir = '~/tls'\npoll_every = '1s'\ncontent.x = { credential = 'vault' }";
+    let mut sandbox = configured(fake_login(issuer.url()) + "check_every = '1s'\n" + set);
+    let file = sandbox.write("not-a-folder", "");
+    for name in ["FRESHCRED_CACHE_DIR", "XDG_RUNTIME_DIR", "TMPDIR"] {
+        sandbox.set_env(name, &file);
+    }
+    let _watcher = watch(&sandbox);
+    eventually("it does what is due", || issuer.requests().len() > 1);
+}
+
+#[test]
+fn a_folder_that_cannot_be_made_is_tried_again_without_haste() {
+    let sandbox = configured("[files.web]\ndir = '~/in/tls'\ncontent.x = { file = '~/in' }");
+    sandbox.write("in", "a file");
+    let watcher = watch(&sandbox);
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    // Each attempt is a thread of its own, and each of those wakes the crew's.
+    let wakeups = "cat /proc/$1/task/*/status | awk '/^voluntary/ { n += $2 } END { print n + 0 }'";
+    let wakeups = sandbox.sh(wakeups).arg(watcher.pid().to_string()).run().line();
+    assert!(wakeups.parse::<u32>().unwrap() < 100, "{wakeups} wake-ups");
 }

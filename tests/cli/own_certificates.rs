@@ -121,6 +121,7 @@ fn a_pair_that_cannot_be_used_gets_a_message_that_says_why() {
         |how| openssl(&sandbox, &format!("rsa -in own.key -aes128 -passout pass:secret {how}"));
     for (content, cause) in [
         (expired + &key, "expired at 2020-02-02"),
+        (certificate.clone() + &openssl(&sandbox, "ec -in root.key -no_public"), "public part"),
         (certificate.clone(), "there is no private key"),
         (key.clone(), "there is no certificate"),
         (certificate.clone() + &encrypt(""), "the private key is encrypted"),
@@ -208,4 +209,24 @@ fn first_of_never_passes_over_a_refusal_or_half_a_pair_and_lists_what_is_absent(
     sandbox.set_env("SPARE", "spare");
     sandbox.write("own.key", "half");
     sandbox.cmd("freshcred get any").run().code(CONFIG).stderr_has("but no `certificate`");
+}
+
+#[test]
+fn a_set_refuses_plain_files_that_no_server_could_use() {
+    let Some(sandbox) = authority() else { return };
+    sandbox.config(
+        "[files.db]
+         dir = '~/tls'
+         content.'cassandra.crt' = { file = '~/own.crt' }
+         content.'cassandra.key' = { file = '~/own.key' }",
+    );
+    sandbox.write("own.key", openssl(&sandbox, "genpkey -algorithm ed25519"));
+    for (certificate, cause) in [
+        (read(sandbox.path("root.crt")), "does not match"),
+        (leaf(&sandbox, "-not_before 20200101000000Z -not_after 20200202000000Z"), "expired at"),
+        (leaf(&sandbox, "-not_before 20900101000000Z -not_after 20900202000000Z"), "until 2090"),
+    ] {
+        sandbox.write("own.crt", certificate);
+        sandbox.cmd("freshcred sync").run().code(CONFIG).stderr_has(cause);
+    }
 }

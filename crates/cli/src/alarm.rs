@@ -44,8 +44,8 @@ impl Alarm {
         Self { files: paths.into_iter().map(|path| (path, None)).collect(), ..Self::default() }
     }
 
-    pub(crate) fn watches(&self, path: &Path) -> bool {
-        self.files.iter().any(|(watched, _)| watched == path)
+    pub(crate) fn inputs(&self) -> impl Iterator<Item = &Path> {
+        self.files.iter().map(|(path, _)| path.as_path())
     }
 
     /// Comes before the files are read, so that a change during the work rings again.
@@ -54,8 +54,11 @@ impl Alarm {
     }
 
     pub(crate) fn is_ringing(&self) -> bool {
-        self.left().is_some_and(|left| left.is_zero())
-            || self.files.iter().any(|(path, noted)| *noted != stamp(path))
+        self.left().is_some_and(|left| left.is_zero()) || self.has_new_input()
+    }
+
+    pub(crate) fn has_new_input(&self) -> bool {
+        self.files.iter().any(|(path, noted)| *noted != stamp(path))
     }
 
     pub(crate) fn left(&self) -> Option<Duration> {

@@ -49,6 +49,11 @@ impl Policy {
         };
         (expires - lead.min(life / 2)).min(usable_until(issued, expires))
     }
+
+    /// In the last quarter of `check_every`.
+    pub fn check_at(&self, checked: Timestamp, jitter: Jitter) -> Option<Timestamp> {
+        self.check_every.map(|every| checked + (every - (every / 4).mul_f64(fraction(jitter))))
+    }
 }
 
 /// A credential in its last instants would be dead on arrival, so it counts as expired.
@@ -73,6 +78,13 @@ pub fn backoff(kind: Kind, count: u32, jitter: Jitter) -> Duration {
     };
     let most = Duration::from_secs((first << count.min(10)).min(cap));
     (most / 2).mul_f64(1.0 + fraction(jitter))
+}
+
+/// The latest end for a pause that began while there was a credential. It is a little after that
+/// is spent, since a fleet's credentials may all be spent in the same second.
+pub fn pause_limit(issued: Timestamp, expires: Timestamp, jitter: Jitter) -> Timestamp {
+    let spread = (expires.since(issued) / 20).min(Duration::from_secs(60));
+    usable_until(issued, expires) + spread.mul_f64(fraction(jitter))
 }
 
 fn fraction(jitter: Jitter) -> f64 {

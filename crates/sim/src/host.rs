@@ -64,7 +64,9 @@ impl Host for Machine {
     }
 
     fn sleep(&self, span: Duration) {
-        world::sleep(millis(span));
+        // Oversleeping is allowed, and saves most of the steps of a long wait for a lock.
+        let is_idling = span.as_millis() >= 50 && world::with(|it| it.process().awaits.is_some());
+        world::sleep(millis(span) * if is_idling { 20 } else { 1 });
     }
 
     fn random(&self) -> u64 {

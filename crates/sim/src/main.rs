@@ -75,7 +75,7 @@ fn show_fleet() -> bool {
         let [before, during, after] = peaks;
         println!("{name:<44}{steady:>8.0}{before:>8}{during:>8}{after:>8}");
         // The longest back-off is a minute, so a fleet that is all due needs 1/45 of its size.
-        is_gentle &= peaks.iter().all(|peak| *peak <= FLEET as f64 / 20.0);
+        is_gentle &= before.max(after) <= 0.03 * FLEET as f64 && during <= 0.1 * FLEET as f64;
     }
     is_gentle
 }

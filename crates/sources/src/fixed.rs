@@ -3,7 +3,7 @@
 use freshcred_core::config::{Item, Key, Shape, SourceKind, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::jwt::Claims;
-use freshcred_core::{Error, Fields, Grant, Kind, Life, Result, Source, Storing, Timestamp, Value};
+use freshcred_core::{Fields, Grant, Kind, Life, Result, Source, Storing, Timestamp, Value};
 
 use crate::pem;
 
@@ -73,13 +73,10 @@ impl Source for Fixed {
             });
         }
         let life = inherent_expiry(&mut fields)?.map_or(Life::Forever, Life::Until);
-        match life {
-            Life::Until(end) if end <= cx.now() && fields.get(Fields::CERTIFICATE).is_some() => {
-                Err(Error::config(format!("the certificate expired at {end}"))
-                    .hint("replace it and its key"))
-            }
-            _ => Ok(Grant::new(fields, life)),
+        if let Some(chain) = fields.get(Fields::CERTIFICATE) {
+            pem::certificates(chain.expose())?[0].ensure_current(cx.now())?;
         }
+        Ok(Grant::new(fields, life))
     }
 
     fn storing(&self) -> Storing {

@@ -273,3 +273,13 @@ fn endpoints_take_the_place_of_discovery() {
     assert_eq!(requests.iter().map(Request::path).collect::<Vec<_>>(), ["/device", "/token"]);
     assert_eq!(requests[0].form("scope").unwrap(), "repo");
 }
+
+#[test]
+fn a_maintenance_page_with_status_200_does_not_end_the_session() {
+    let double = Double::new(DEVICE);
+    double.log_in(json!({}));
+    let page = Response::text(200, "<html>Down for maintenance</html>");
+    double.run("get sso --refresh", [page]).code(UNAVAILABLE);
+    double.run("get sso --refresh", [double.tokens(json!({}), json!({}))]).success();
+    assert_eq!(double.last_request().form("refresh_token").unwrap(), "refresh-1");
+}

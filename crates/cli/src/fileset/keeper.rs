@@ -10,7 +10,7 @@ use freshcred_core::{Error, Kind, Result, Timestamp, debug, log};
 use freshcred_sources::pem::{self, Certificate};
 
 use super::folder::Folder;
-use super::notify::{OnChange, Prod};
+use super::notify::{OWED, OnChange, Prod};
 use super::{FileSet, Health, Ledger, verify};
 use crate::alarm::Alarm;
 use crate::crew::Chore;
@@ -29,6 +29,7 @@ pub(crate) struct SetKeeper {
     starting: Option<Sender<()>>,
     /// What was wrong after the last sync, so that each thing is logged once.
     complaint: Option<String>,
+    is_watching: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -62,6 +63,7 @@ impl SetKeeper {
             supervision,
             starting,
             complaint,
+            is_watching: false,
         }
     }
 
@@ -99,18 +101,25 @@ impl SetKeeper {
         let mut health = self.ledger.health().unwrap_or_default();
         // A server can be stale, or a notification owed, while newer files cannot be had.
         let written = self.write(&mut health);
-        let outcome = written.and(self.notify().and(self.verify(&mut health)));
+        let (told, verified) = (self.notify(), self.verify(&mut health));
+        // Another sync may have left its notification to this one, while `on_stale` had the lock.
+        let outcome = written.and(told.and_then(|()| self.notify())).and(verified);
         self.conclude(health, outcome)
     }
 
     fn write(&mut self, health: &mut Health) -> Result<()> {
         let _starting = self.starting.take();
-        let lock = self.ledger.lock_files(self.engine.timeout())?;
         self.alarm.note_files();
+        let lock = self.ledger.lock_files(self.engine.timeout())?;
         let (files, sources) =
             self.engine.output(self.demand, |cx| cx.tracking(|cx| self.set.resolve(cx)))?;
         let contents = files.iter().map(|(name, file)| (name.as_str(), file.content.expose()));
         let leaves = pem::leaves(contents)?;
+        // A credential's source has judged its certificate already, allowing for its issuer's clock.
+        if sources.is_empty() {
+            let newest = leaves.iter().max_by_key(|leaf| leaf.expires_at);
+            newest.map_or(Ok(()), |leaf| leaf.ensure_current(self.engine.now()))?;
+        }
         self.supervision.iter().for_each(|(run, _)| run.hold(&self.set.name, &sources));
         let is_new = self.folder().publish(&lock, &files)?;
 
@@ -167,9 +176,13 @@ impl SetKeeper {
             set.verify.iter().map(|endpoint| endpoint.prepare(cx)).collect()
         })?;
         // From disk each time, since another sync may move the server on meanwhile.
-        let check = || verify::stale(&handshakes, || leaves_on_disk(set), set.verify_timeout);
+        let current = || leaves_on_disk(set);
+        // Newer inputs are not kept waiting. The sync that takes them up verifies too.
+        let (alarm, is_watching) = (&self.alarm, self.is_watching);
+        let is_overtaken = || is_watching && alarm.has_new_input();
+        let check = || verify::stale(&handshakes, current, set.verify_timeout, is_overtaken);
         let (mut stale, mut note) = (check(), String::new());
-        match self.remedy(&leaf, &stale) {
+        match if is_overtaken() { Ok(false) } else { self.remedy(&leaf, &stale) } {
             Ok(true) => stale = check(),
             Ok(false) => {}
             Err(error) => note = format!("; `on_stale` failed: {}", error.message),
@@ -206,7 +219,11 @@ impl SetKeeper {
     fn conclude(&mut self, health: Health, outcome: Result<()>) -> Result<()> {
         let trouble = || self.sources.iter().find_map(|served| self.engine.trouble(served));
         let error = outcome.clone().err().or_else(trouble);
-        let noted = self.ledger.note_health(&Health { error: error.clone(), ..health });
+        // A hook's failure stands until it has succeeded, whoever syncs meanwhile.
+        let standing = health.error.clone().filter(|last| last.message.starts_with(OWED));
+        let standing = standing.filter(|_| self.is_owed());
+        let noted =
+            self.ledger.note_health(&Health { error: error.clone().or(standing), ..health });
         let complaint = error.as_ref().map(ToString::to_string);
         if std::mem::replace(&mut self.complaint, complaint) != self.complaint {
             match (&error, &outcome) {
@@ -258,6 +275,7 @@ impl Chore for SetKeeper {
     }
 
     fn work(&mut self) {
+        self.is_watching = true;
         let known = self.complaint.clone();
         let outcome = self.sync();
         if let Some(error) = outcome.as_ref().err().filter(|_| self.complaint != known) {

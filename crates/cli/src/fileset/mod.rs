@@ -7,7 +7,7 @@ mod notify;
 mod verify;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use freshcred_core::config::{Catalog, Item, Key, Shape, Table};
@@ -109,7 +109,8 @@ impl FileSet {
         }
         let alarm = Alarm::watching(set.values());
         let outputs = set.content.keys().map(|name| set.dir.join(name));
-        match outputs.into_iter().find(|output| alarm.watches(output)) {
+        match outputs.into_iter().find(|output| alarm.inputs().any(|input| leads_to(input, output)))
+        {
             Some(output) => Err(files
                 .error(format!(
                     "{} is both an input of this set and one of its files",
@@ -122,6 +123,10 @@ impl FileSet {
 
     pub(crate) fn values(&self) -> impl Iterator<Item = &Value> {
         self.content.values().map(|(value, _)| value)
+    }
+
+    pub(crate) fn is_on_disk(&self) -> bool {
+        self.content.keys().all(|name| self.dir.join(name).exists())
     }
 
     /// Whether it tells a command that only `exec` has.
@@ -182,6 +187,17 @@ fn file(item: &Item, usual: &Ownership) -> Result<(Name, (Value, Ownership))> {
     let table = item.table()?;
     let ownership = usual.clone().overlaid(&table)?;
     Ok((name, (table.value(ACCESS_KEYS)?, ownership)))
+}
+
+/// Whether replacing `output` changes what `input` reads, by whatever links.
+fn leads_to(input: &Path, output: &Path) -> bool {
+    let place = |path: &Path| {
+        let folder = path.parent().and_then(|folder| folder.canonicalize().ok());
+        folder.zip(path.file_name()).map_or(path.to_owned(), |(folder, name)| folder.join(name))
+    };
+    let next = |link: &PathBuf| Some(place(&link.parent()?.join(link.read_link().ok()?)));
+    let output = place(output);
+    std::iter::successors(Some(place(input)), next).take(40).any(|step| step == output)
 }
 
 /// Each would take the other's files away.

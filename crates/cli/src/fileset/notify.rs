@@ -9,6 +9,8 @@ use freshcred_core::{Error, Kind, Program, Result};
 
 use super::FileSet;
 
+pub(super) const OWED: &str = "the files are in place, but `on_change` failed, and is tried again";
+
 const COMMAND: &[Key] =
     &[Key::new("command", Shape::Texts, "The program and its arguments. No shell is used.")];
 
@@ -74,10 +76,7 @@ impl FileSet {
             OnChange::Command(program) => self.run(program, &[], timeout),
             OnChange::Signal(signal, pid_file) => send(*signal, pid_file),
         };
-        outcome.map(Some).map_err(|error| {
-            let context = "the files are in place, but `on_change` failed, and is tried again";
-            error.kind(Kind::Other).context(context)
-        })
+        outcome.map(Some).map_err(|error| error.kind(Kind::Other).context(OWED))
     }
 
     pub(super) fn run(&self, hook: &Program, stale: &[&str], timeout: Duration) -> Result<String> {

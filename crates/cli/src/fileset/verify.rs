@@ -20,12 +20,13 @@ pub(super) fn stale(
     handshakes: &[Handshake],
     current: impl Fn() -> Vec<Certificate> + Sync,
     timeout: Duration,
+    give_up: impl Fn() -> bool + Sync,
 ) -> Vec<Stale> {
-    let (deadline, current) = (Instant::now() + timeout, &current);
+    let (deadline, current, give_up) = (Instant::now() + timeout, &current, &give_up);
     thread::scope(|scope| {
         let waits: Vec<_> = handshakes
             .iter()
-            .map(|handshake| scope.spawn(move || wait_for(handshake, current, deadline)))
+            .map(|handshake| scope.spawn(move || wait_for(handshake, current, deadline, give_up)))
             .collect();
         waits
             .into_iter()
@@ -38,6 +39,7 @@ fn wait_for(
     handshake: &Handshake,
     current: impl Fn() -> Vec<Certificate>,
     deadline: Instant,
+    give_up: impl Fn() -> bool,
 ) -> Option<Stale> {
     let left = || deadline.saturating_duration_since(Instant::now());
     let mut pause = Duration::from_millis(20);
@@ -57,7 +59,7 @@ fn wait_for(
             }
             Err(error) => format!("presents no certificate: {}", error.message),
         };
-        if left().is_zero() {
+        if left().is_zero() || give_up() {
             return Some(Stale { label: handshake.endpoint.label.clone(), finding });
         }
         thread::sleep(pause.min(left()));

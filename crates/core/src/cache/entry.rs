@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Slot;
 use crate::policy::Jitter;
-use crate::{Digest, Error, Fields, Moment, Revocation, Timestamp};
+use crate::{Definition, Digest, Error, Fields, Moment, Revocation, Storing, Timestamp};
 
 /// Everything known about one identity.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -16,6 +16,8 @@ pub struct Entry {
     pub slot: Slot,
     pub name: String,
     pub source: String,
+    /// Of the definition that it was last used with. Other settings have another slot.
+    pub settings: Option<Digest>,
     pub written: Moment,
     /// Which start of which machine `written.boot` counts from.
     pub boot_id: String,
@@ -152,6 +154,11 @@ impl Entry {
             *time = *time - setback;
         }
         self
+    }
+
+    pub fn predates(&self, definition: &Definition) -> bool {
+        let is_own = !matches!(definition.source.storing(), Storing::Deposited(_));
+        is_own && self.settings.as_ref().is_some_and(|then| *then != definition.settings)
     }
 
     pub fn holds(&self, id: &Digest) -> bool {

@@ -115,6 +115,10 @@ impl Cache {
         written
     }
 
+    pub(crate) fn is_unsaved(&self, path: &str) -> bool {
+        self.unsaved().contains_key(path)
+    }
+
     pub(crate) fn remove(&self, path: &str) -> io::Result<()> {
         self.unsaved().remove(path);
         self.storage.remove(path)

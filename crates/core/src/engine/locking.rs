@@ -35,6 +35,7 @@ impl Request {
         let mut locked = self.lock(&want.identity.slot, &want.definition.name)?;
         (locked.entry.name, locked.entry.source) =
             (want.definition.shelf(), want.definition.kind.to_owned());
+        locked.entry.settings = Some(want.definition.settings.clone());
         // One that was left long ago, or that a person now asks for again, holds nothing back.
         let is_recent = self.started < locked.entry.written.wall + PERSON_TIMEOUT;
         if std::mem::take(&mut locked.entry.asking) && is_recent && want.demand.force == Force::No {

@@ -268,12 +268,8 @@ impl Served {
 
     /// When a caller that keeps it current next has something to do.
     pub fn due_at(&self) -> Option<Timestamp> {
-        let check = self
-            .definition
-            .policy
-            .check_every
-            .filter(|_| self.held.checkable)
-            .map(|every| self.held.checked_at + every);
+        let Held { checkable, checked_at, jitter, .. } = self.held;
+        let check = self.definition.policy.check_at(checked_at, jitter).filter(|_| checkable);
         earliest(earliest(self.refresh_at, self.expires_at), check)
     }
 

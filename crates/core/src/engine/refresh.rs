@@ -383,9 +383,10 @@ impl Request {
         let mut retry_at = now + policy::backoff(kind, count, self.engine.host.random() as u16);
         if let Some(held) = &mut entry.held {
             held.last |= error.kind == Kind::LoginNeeded && self.is_worker;
-            // A pause that began while there was a credential does not outlast it.
-            let end = held.expires_at.map(|expiry| policy::usable_until(held.issued_at, expiry));
-            retry_at = end.filter(|end| *end > now).map_or(retry_at, |end| retry_at.min(end));
+            let is_usable = |end: &Timestamp| now < policy::usable_until(held.issued_at, *end);
+            if let Some(end) = held.expires_at.filter(is_usable) {
+                retry_at = retry_at.min(policy::pause_limit(held.issued_at, end, held.jitter));
+            }
         }
         retry_at = retry_at.max(now + error.retry_after.unwrap_or_default().min(LONGEST_PAUSE));
         let inputs = want.identity.inputs.clone();

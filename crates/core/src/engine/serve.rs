@@ -110,6 +110,14 @@ impl Request {
             if !self.is_claimed(&entry) {
                 match self.try_lock(&want.identity.slot) {
                     Some(locked) if !is_wanted(&locked.entry) => return,
+                    // No worker can see it. Only a process that stays, such as a watcher, gets here.
+                    Some(mut locked)
+                        if self.engine.cache.is_unsaved(&locked.entry.slot.entry()) =>
+                    {
+                        let (step, _) = self.judge(want, &locked.entry);
+                        let _ = self.refresh(want, &mut locked, step);
+                        return;
+                    }
                     Some(locked) if !self.is_claimed(&locked.entry) => {
                         self.delegate(want, locked, self.patience.since(self.now()));
                         return;

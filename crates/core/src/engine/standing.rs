@@ -96,7 +96,7 @@ impl Request {
         let now = self.now();
         let is_short =
             !held.unstated && standing.horizon.is_some_and(|end| end < now + demand.min_ttl);
-        let is_check_due = |every| demand.verify || demand.doubt || now >= held.checked_at + every;
+        let is_check_due = |at| demand.verify || demand.doubt || now >= at;
         let is_due = standing.refresh_at.is_some_and(|at| now >= at);
         // A run could not keep a lease alive whose token has been replaced.
         let is_stranded = demand.verify && standing.is_stranded;
@@ -109,7 +109,7 @@ impl Request {
             Step::Refresh
         } else if held.checkable
             && held.checked_at < self.started
-            && definition.policy.check_every.is_some_and(is_check_due)
+            && definition.policy.check_at(held.checked_at, held.jitter).is_some_and(is_check_due)
         {
             Step::Check
         } else {

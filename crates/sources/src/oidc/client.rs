@@ -130,6 +130,12 @@ pub(super) fn is_outage(reply: &Reply) -> bool {
         || reply.error("").kind == Kind::Unavailable
 }
 
+/// A maintenance page may well have status 200.
+pub(super) fn not_an_answer(reply: &Reply) -> Error {
+    Error::unavailable(format!("{} sent a page in place of an answer", reply.origin))
+        .hint("try again later")
+}
+
 /// Authenticates in exactly one way: providers refuse two.
 fn send(http: &Http, url: Url, client: &Fields, form: &Form) -> Result<Reply> {
     let (id, mut form) = (client.expose("client_id"), form.to_vec());
@@ -192,6 +198,9 @@ fn revoke(http: Http, details: &Fields) -> Result<()> {
         Some("unsupported_token_type") => {
             Err(Error::refused(format!("{} cannot revoke this kind of token", reply.origin))
                 .hint("wait for it to expire"))
+        }
+        _ if reply.text.expose().trim_start().starts_with('<') && reply.is_success() => {
+            Err(not_an_answer(&reply))
         }
         _ => accept(&http, reply).map(drop),
     }

@@ -5,7 +5,7 @@ use freshcred_core::jwt::Claims;
 use freshcred_core::{Error, Fields, Grant, Life, Result, Timestamp};
 
 use super::Oidc;
-use super::client::{Client, refusal, unrevocable};
+use super::client::{Client, not_an_answer, refusal, unrevocable};
 use crate::callback::unguessable;
 use crate::http::Reply;
 use crate::oauth;
@@ -76,6 +76,9 @@ impl Oidc {
         }
         let reply = client.accept(reply)?;
         let session = keep(cx, &client, session, &reply);
+        if reply.find("/access_token").or(reply.find("/id_token")).is_none() {
+            return Err(not_an_answer(&reply));
+        }
 
         let claims = self.claims(&client, &reply, None)?;
         let is_other =

@@ -2,6 +2,8 @@
 
 mod survey;
 
+use std::time::Duration;
+
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use freshcred_core::{Error, Fields, Result, Secret, Timestamp, text};
@@ -22,6 +24,7 @@ pub struct Certificate {
     pub expires_at: Timestamp,
     /// As Vault shows it: hex bytes between colons.
     pub serial: String,
+    starts_at: Timestamp,
     is_authority: bool,
     subject: Vec<u8>,
     issuer: Vec<u8>,
@@ -55,6 +58,7 @@ impl Certificate {
                 serial.strip_prefix(&[0]).filter(|rest| !rest.is_empty()).unwrap_or(serial);
             Ok(Self {
                 expires_at: Timestamp::default() + body.validity().not_after.to_unix_duration(),
+                starts_at: Timestamp::default() + body.validity().not_before.to_unix_duration(),
                 serial: serial.chunks(1).map(text::hex).collect::<Vec<_>>().join(":"),
                 is_authority: matches!(body.get_extension::<BasicConstraints>(), Ok(Some((_, limits))) if limits.ca),
                 subject: body.subject().to_der()?,
@@ -66,6 +70,20 @@ impl Certificate {
         read().map_err(|error| {
             Error::config(format!("a certificate is damaged: {error}")).hint("export it again")
         })
+    }
+
+    pub fn ensure_current(&self, now: Timestamp) -> Result<()> {
+        // Whoever has just issued it may have a clock that is ahead.
+        const SKEW: Duration = Duration::from_secs(3600);
+        let cause = match self {
+            Self { expires_at, .. } if *expires_at <= now => format!("expired at {expires_at}"),
+            Self { starts_at, .. } if *starts_at > now + SKEW => {
+                format!("is not valid until {starts_at}")
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::config(format!("the certificate {cause}"))
+            .hint("replace it and its key, or check the clock"))
     }
 
     fn is_root(&self) -> bool {
@@ -138,6 +156,13 @@ impl Pair {
             .filter(|certificate| is_own(certificate))
             .max_by_key(|certificate| certificate.expires_at);
         let mismatch = || {
+            // Only an EC key without its public point is this short and yet unreadable.
+            if key.der.secret_der().len() < 110 && any_supported_type(&key.der).is_err() {
+                return Error::config(
+                    "the private key lacks its public part, so it cannot be matched",
+                )
+                .hint("add that with `openssl ec -in KEY`");
+            }
             Error::config("the private key does not match the certificate")
                 .hint("replace both, as a pair")
         };

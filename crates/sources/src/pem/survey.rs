@@ -45,7 +45,7 @@ pub fn leaves<'a>(files: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result
 fn is_leaf(file: &str, certificate: &Certificate) -> bool {
     let file = file.to_lowercase();
     let mut words = file.split(|c: char| !c.is_ascii_alphabetic());
-    let is_for_trust =
-        words.any(|word| ["ca", "root", "trust"].iter().any(|start| word.starts_with(start)));
+    let names = ["ca", "cacert", "cabundle", "root", "rootca", "trust", "trusted", "truststore"];
+    let is_for_trust = words.any(|word| names.contains(&word.strip_suffix('s').unwrap_or(word)));
     !certificate.is_authority || (certificate.is_root() && !is_for_trust)
 }

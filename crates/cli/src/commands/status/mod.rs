@@ -68,6 +68,9 @@ struct Row {
     /// It is not stored, and its inputs are not there.
     #[serde(skip)]
     is_absent: bool,
+    /// Nothing obtains it on demand, so it is a problem while it is empty.
+    #[serde(skip)]
+    is_expected: bool,
 }
 
 #[derive(Serialize, Clone, Copy, Default, PartialEq, Eq)]
@@ -80,6 +83,8 @@ enum State {
     Failing,
     /// A server does not present the set's certificate.
     Stale,
+    /// It was obtained with other settings than the config has now.
+    Outdated,
     #[default]
     Empty,
     /// Read at each use, so the cache knows nothing of it.
@@ -132,15 +137,17 @@ fn rows(app: &App, names: &[String]) -> Result<Vec<Row>> {
         let (shelf, definition) = (app.shelf(name)?, app.catalog.credential(name).ok());
         let next_login =
             |report: Option<&Report>| NextLogin::of(definition.as_ref()?, report, app.engine.now());
-        let mut found: Vec<Row> = app
-            .home_of(name)
-            .reports(Some(&shelf), policy)
-            .into_iter()
-            .map(|report| Row {
-                next_login: next_login(Some(&report)),
-                ..Row::of(report, app.engine.now())
-            })
-            .collect();
+        let is_outdated =
+            |report: &Report| definition.as_ref().is_some_and(|now| report.entry.predates(now));
+        let row = |report: Report| match is_outdated(&report) {
+            true => Row { state: State::Outdated, ..Row::of(report, app.engine.now()) },
+            false => {
+                Row { next_login: next_login(Some(&report)), ..Row::of(report, app.engine.now()) }
+            }
+        };
+        let reports = app.home_of(name).reports(Some(&shelf), policy);
+        let mut found: Vec<Row> = reports.into_iter().map(row).collect();
+        found.sort_by_key(|row| row.state != State::Outdated);
         if found.is_empty() {
             found.push(match &definition {
                 Some(one) if !one.source.storing().is_stored() => unstored::row(app, one)?,

@@ -9,7 +9,7 @@ use freshcred_core::{Timestamp, duration};
 use super::{Row, State, sets};
 
 /// What is wrong, a line each. With nothing named, what is not in use is not held against anyone:
-/// one that was never obtained, and the expiry of a parent, which is obtained when it is needed.
+/// a credential that was never obtained, and the expiry of a parent, which is obtained when it is needed.
 pub(super) fn check(rows: &[Row], margin: Duration, are_named: bool) -> Vec<String> {
     let is_parent = |row: &Row| {
         row.source != sets::SOURCE && rows.iter().any(|other| other.parents.contains(&row.name))
@@ -17,7 +17,9 @@ pub(super) fn check(rows: &[Row], margin: Duration, are_named: bool) -> Vec<Stri
     let problem = |row: &Row| match (row.state, row.expires_in.map(Duration::from_secs)) {
         (State::Stale, _) => Some(format!("is stale at {}", row.stale.join(", "))),
         (State::Failing, _) => Some(format!("is failing: {}", row.last_error.as_deref()?)),
-        _ if row.state == State::Empty || row.is_absent => are_named.then(|| "is missing".into()),
+        _ if matches!(row.state, State::Empty | State::Outdated) || row.is_absent => {
+            (are_named || row.is_expected).then(|| "is missing".into())
+        }
         _ if !are_named && is_parent(row) => None,
         (State::Expired, _) => Some("has expired".to_owned()),
         (_, left) => {
@@ -35,7 +37,8 @@ pub(super) fn prometheus(rows: &[Row]) -> String {
             Some(Timestamp::parse(row.expires_at.as_deref()?)?.seconds())
         }),
         ("present", "Whether it has been obtained or written, and has not expired.", |row| {
-            let is_gone = matches!(row.state, State::Empty | State::Expired) || row.is_absent;
+            let is_gone = matches!(row.state, State::Empty | State::Expired | State::Outdated)
+                || row.is_absent;
             let has_nothing = row.last_error.is_some() && row.expires_in.unwrap_or(0) == 0;
             Some((!is_gone && !has_nothing).into())
         }),

@@ -17,14 +17,17 @@ fn row(app: &App, set: &FileSet) -> Row {
         set.values().flat_map(Value::credentials).map(|parent| parent.name.clone()).collect();
     parents.sort();
     parents.dedup();
-    let row = Row { name: set.name.clone(), source: SOURCE.to_owned(), parents, ..Row::default() };
+    let (name, source) = (set.name.clone(), SOURCE.to_owned());
+    let row = Row { name, source, parents, is_expected: !set.needs_exec(), ..Row::default() };
     let Some(Health { expires_at, error, stale }) = Ledger::of(&set.dir).health() else {
         return row;
     };
-    let row = row.expiring(expires_at, app.engine.now());
+    let is_on_disk = set.is_on_disk();
+    let row = row.expiring(expires_at.filter(|_| is_on_disk), app.engine.now());
     let state = match error {
         _ if !stale.is_empty() => State::Stale,
         Some(_) => State::Failing,
+        None if !is_on_disk => State::Empty,
         None if row.expires_in == Some(0) => State::Expired,
         None => State::Fresh,
     };

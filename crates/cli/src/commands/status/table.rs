@@ -71,6 +71,7 @@ impl State {
             Self::Expired => ("expired", 33),
             Self::Failing => ("failing", 31),
             Self::Stale => ("stale", 31),
+            Self::Outdated => ("outdated", 31),
             Self::Empty => ("empty", 2),
             Self::Unstored => ("unstored", 2),
         }

@@ -6,6 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use std::thread;
 
 use clap::Args;
+use freshcred_core::config::Catalog;
 use freshcred_core::engine::{Demand, Force};
 use freshcred_core::{Error, Result, Value, debug, log};
 
@@ -66,16 +67,17 @@ impl SyncFiles {
     /// Also returns what `--refresh` could not replace.
     fn load(&self, common: Common, voice: Voice) -> Result<(Vec<SetKeeper>, Vec<Error>)> {
         let inputs = Inputs::load(common)?;
+        // Before the cache is opened, which may encrypt it and so lock a running watcher out.
+        let sets = self.choose(&Catalog::parse(&inputs.document, freshcred_sources::KINDS)?)?;
         let app = inputs.open(self.serving.interactive()?)?;
-        let sets = self.choose(&app)?;
         let errors = if self.serving.refresh { self.replace(&app, &sets)? } else { Vec::new() };
         let demand = Demand { force: Force::No, ..self.serving.demand() };
         let keeper = |set| SetKeeper::new(set, app.engine.clone(), demand, voice);
         Ok((sets.into_iter().map(keeper).collect(), errors))
     }
 
-    fn choose(&self, app: &App) -> Result<Vec<FileSet>> {
-        let (catalog, is_named) = (&app.catalog, !self.sets.is_empty());
+    fn choose(&self, catalog: &Catalog) -> Result<Vec<FileSet>> {
+        let is_named = !self.sets.is_empty();
         let names = if is_named {
             self.sets.iter().map(String::as_str).collect()
         } else {
