@@ -23,8 +23,13 @@ test_tools=(
   python/google.auth:google-auth=2.58.1
   python/requests:requests=2.34.2
   python/kubernetes:python-kubernetes=35.0.0
+  python/botocore:botocore=1.43.107
   node:nodejs=22.22.3
+  git:git=2.56.0
+  docker:docker-cli=29.5.2
 )
+# In a folder of its own, since it needs older Python libraries than the rest.
+aws_tool=aws:awscli=2.36.47
 # PACKAGE@VERSION, from npm: a real OpenID provider, and the checkers of the script that starts it.
 # shellcheck disable=SC2034 # for scripts/test
 test_packages=(oidc-provider@8.8.1)
@@ -57,7 +62,7 @@ has() {
 # Prints the programs that the tests need and PATH lacks, on one line.
 missing_test_tools() {
   local tool names=()
-  for tool in "${test_tools[@]}"; do
+  for tool in "${test_tools[@]}" "$aws_tool"; do
     has "${tool%%:*}" >/dev/null 2>&1 || names+=("${tool%%:*}")
   done
   echo "${names[*]-}"
@@ -65,8 +70,13 @@ missing_test_tools() {
 
 # Puts the pinned versions first on PATH, after installing any that are not there yet.
 use_pinned_tools() {
-  local tool pin pins=() complete=true action=create
-  for tool in "${test_tools[@]}" "${other_tools[@]}"; do
+  use_tools_in "$tools_dir-aws" "$aws_tool" &&
+    use_tools_in "$tools_dir" "${test_tools[@]}" "${other_tools[@]}"
+}
+
+use_tools_in() {
+  local tools_dir=$1 tool pin pins=() complete=true action=create
+  for tool in "${@:2}"; do
     pin=${tool#*:}
     pins+=("$pin")
     compgen -G "$tools_dir/conda-meta/${pin/=/-}-*.json" >/dev/null || complete=false

@@ -4,11 +4,13 @@
 //! Requests are counted at the server, never inferred from the product's own output.
 #![cfg(unix)]
 
+mod aws;
 mod cache;
 mod ci_guides;
 mod commands;
 mod concurrency;
 mod config;
+mod docker;
 mod docs;
 mod encryption;
 mod env;
@@ -18,6 +20,7 @@ mod file_support;
 mod file_verifying;
 mod file_watching;
 mod formats;
+mod git;
 mod github;
 mod google;
 mod google_client;

@@ -4,12 +4,16 @@ use std::sync::Arc;
 
 use freshcred_core::config::{Catalog, Item, Key, Shape, Table};
 use freshcred_core::{Definition, Fields, Result, Value};
-use freshcred_protocols::terraform;
+use freshcred_protocols::{docker, terraform};
 use freshcred_sources::vault::{Location, Login};
+
+use crate::account::{Account, GIT_KEYS};
 
 const KEYS: &[Key] = &[
     Key::new("vault", Shape::Texts, "vault-login credentials, matched by address and namespace."),
     Key::new("terraform", Shape::Any, "For each host, a credential's name or a value."),
+    Key::new("git", Shape::Any, "For each host, `username` and `password`, or `bearer`."),
+    Key::new("docker", Shape::Any, "For each registry, `username` and `password`."),
 ];
 
 pub(crate) struct Helpers<'a>(Option<Table<'a>>);
@@ -38,7 +42,29 @@ impl<'a> Helpers<'a> {
         self.host("terraform", host)?.as_ref().map(named_or_value).transpose()
     }
 
+    pub(crate) fn git(&self, host: &str) -> Result<Option<Account>> {
+        let read = |item: Item| Account::read(host_of(&item)?, &item, GIT_KEYS);
+        self.host("git", host)?.map(read).transpose()
+    }
+
+    pub(crate) fn git_accounts(&self) -> Result<Vec<Account>> {
+        let hosts = self.hosts("git")?.into_iter();
+        hosts.map(|(host, item)| Account::read(host, &item, GIT_KEYS)).collect()
+    }
+
+    pub(crate) fn docker(&self, server: &str) -> Result<Option<Account>> {
+        let (wanted, mut registries) = (docker::host(server), self.registries()?.into_iter());
+        let found = registries.find(|(host, _)| Some(host) == wanted.as_ref());
+        found.map(|(host, item)| Account::read(host, &item, &[])).transpose()
+    }
+
+    pub(crate) fn docker_accounts(&self) -> Result<Vec<Account>> {
+        self.registries()?.into_iter().map(|(host, item)| Account::read(host, &item, &[])).collect()
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
+        self.git_accounts()?;
+        self.docker_accounts()?;
         self.vault_items().iter().try_for_each(|item| vault_login(item).map(drop))?;
         self.hosts("terraform")?.iter().try_for_each(|(_, item)| named_or_value(item).map(drop))
     }
@@ -59,6 +85,11 @@ impl<'a> Helpers<'a> {
     fn hosts(&self, helper: &str) -> Result<Vec<(String, Item<'a>)>> {
         let table = self.get(helper).as_ref().map(Item::table).transpose()?;
         table.iter().flat_map(Table::items).map(|item| Ok((host_of(&item)?, item))).collect()
+    }
+
+    fn registries(&self) -> Result<Vec<(String, Item<'a>)>> {
+        let hosts = self.hosts("docker")?.into_iter();
+        Ok(hosts.map(|(host, item)| (docker::host(&host).unwrap_or(host), item)).collect())
     }
 
     fn get(&self, helper: &str) -> Option<Item<'a>> {

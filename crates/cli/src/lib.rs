@@ -2,6 +2,7 @@
 
 pub mod programs;
 
+mod account;
 mod alarm;
 mod app;
 mod commands;
@@ -11,6 +12,7 @@ mod envset;
 mod fileset;
 mod helpers;
 mod host;
+mod last_error;
 mod options;
 mod outcome;
 mod person;

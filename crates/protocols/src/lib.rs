@@ -1,7 +1,9 @@
 //! Each consumer's wire format, as pure functions.
 
 pub mod aws;
+pub mod docker;
 pub mod env;
+pub mod git;
 pub mod kube;
 pub mod terraform;
 

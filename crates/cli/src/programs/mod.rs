@@ -1,6 +1,8 @@
 //! The binaries' entry points.
 
+mod docker;
 mod freshcred;
+mod git;
 mod kube;
 mod terraform;
 mod vault;
@@ -30,6 +32,14 @@ pub fn vault() -> ExitCode {
 
 pub fn terraform() -> ExitCode {
     main::<terraform::Terraform>()
+}
+
+pub fn git() -> ExitCode {
+    main::<git::Git>()
+}
+
+pub fn docker() -> ExitCode {
+    main::<docker::Docker>()
 }
 
 /// What a consumer sends its helper.

@@ -6,6 +6,7 @@ use freshcred_protocols::terraform;
 
 use crate::app::Inputs;
 use crate::helpers::Helpers;
+use crate::last_error::Watch;
 use crate::options::{Common, Serving};
 use crate::outcome::{Program, Reply};
 
@@ -37,9 +38,19 @@ impl Program for Terraform {
     const NAME: &str = "terraform-credentials-freshcred";
 
     fn run(self) -> Result<Reply> {
+        match self.verb {
+            Verb::Get => Watch::over("terraform", |watch| self.serve(watch)),
+            _ => self.serve(&mut Watch::default()),
+        }
+    }
+}
+
+impl Terraform {
+    fn serve(self, watch: &mut Watch) -> Result<Reply> {
         let inputs = Inputs::load(self.common)?;
         let app = inputs.open(self.serving.interactive()?)?;
         let value = Helpers::read(&app.catalog)?.terraform(&self.host)?;
+        watch.host = value.is_some().then(|| self.host.clone());
         match self.verb {
             Verb::Get => {
                 let token = value.map(|value| {

@@ -9,7 +9,7 @@ use super::{Context, Demand, Engine, Request, Served};
 use crate::cache::{Entry, Held, Link};
 use crate::os::Process;
 use crate::policy::{self, PATIENCE};
-use crate::{Kind, Result, Timestamp, debug};
+use crate::{Definition, Kind, Result, Secret, Timestamp, debug};
 
 /// The least time between two questions about one credential.
 const QUESTION_PAUSE: Duration = Duration::from_secs(10);
@@ -22,6 +22,13 @@ const CALLER_ROWS: u32 = 128;
 
 /// Asks the consumer's own server. `Ok(false)` is a definite rejection.
 pub type Probe<'a> = &'a dyn Fn(&mut Context, &Served) -> Result<bool>;
+
+/// What a consumer says that its server made of a credential.
+#[derive(Clone, Copy)]
+pub enum Verdict {
+    Accepted,
+    Rejected,
+}
 
 impl Engine {
     /// Notes that `caller` gets this credential, and returns whether it already had it and came
@@ -106,6 +113,34 @@ impl Engine {
             }
         }
         Ok(true)
+    }
+
+    /// Takes a consumer's word on `presented`. Only an entry whose `field` is part of it is
+    /// concerned, so a late report cannot drop the replacement. Obtains nothing.
+    pub fn judge(
+        &self,
+        definition: &Definition,
+        field: &str,
+        presented: &Secret,
+        verdict: Verdict,
+    ) {
+        let request = Request::new(self);
+        for files in self.cache.slots(&self.scope, Some(&definition.shelf())) {
+            let Entry { name, slot, held, strikes, .. } = self.entry(&files.slot);
+            let is_presented = |held: &Held| {
+                let own = held.fields.expose(field).trim();
+                !own.is_empty() && presented.expose().contains(own)
+            };
+            let Some(held) = held.filter(is_presented) else { continue };
+            let link = Link { name, slot, id: held.id, subject: None };
+            match verdict {
+                Verdict::Rejected => _ = request.amend(&link, |entry| self.strike(entry, &link)),
+                Verdict::Accepted if strikes == 0 => {}
+                Verdict::Accepted => {
+                    request.amend(&link, |entry| (entry.strikes, entry.heal_at) = (0, None));
+                }
+            }
+        }
     }
 
     /// Returns whether the credential is dropped. If the last replacement was no better, the

@@ -28,7 +28,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use self::context::Context;
-pub use self::healing::Probe;
+pub use self::healing::{Probe, Verdict};
 use self::identity::Identity;
 pub use self::inventory::Report;
 pub use self::locking::PERSON_TIMEOUT;

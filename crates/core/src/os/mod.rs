@@ -56,6 +56,19 @@ pub fn cache_home() -> Option<PathBuf> {
     })
 }
 
+/// For what is worth keeping when the cache is deleted, such as how to undo a `setup`.
+pub fn state_folder() -> Option<PathBuf> {
+    let usual = || {
+        if cfg!(windows) {
+            absolute_var("LOCALAPPDATA")
+        } else {
+            Some(home()?.join(".local/state"))
+        }
+    };
+    let name = if cfg!(windows) { "freshcred-state" } else { "freshcred" };
+    Some(absolute_var("XDG_STATE_HOME").or_else(usual)?.join(name))
+}
+
 pub fn gcloud_folder() -> PathBuf {
     let usual =
         || if cfg!(windows) { absolute_var("APPDATA") } else { Some(home()?.join(".config")) };

@@ -49,6 +49,10 @@ impl Address {
         self.0.strip_prefix("unix://")
     }
 
+    pub fn is_loopback(&self) -> bool {
+        is_loopback(&self.join("/"))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -1,0 +1,103 @@
+//! git's credential helpers: `key=value` lines both ways.
+
+use freshcred_core::{Error, Result, Secret, Timestamp};
+
+/// Stops git from asking other helpers, or a person.
+pub const QUIT: &str = "quit=1\n";
+
+/// What git says about the call. Keys that are not here are ignored.
+#[derive(Default)]
+pub struct Request {
+    pub protocol: String,
+    /// With its port.
+    pub host: String,
+    pub username: Option<String>,
+    /// The password or bearer token that the server has just accepted or rejected.
+    pub secret: Option<Secret>,
+    takes_bearer: bool,
+}
+
+pub enum Credential {
+    Basic { username: Secret, password: Secret },
+    Bearer(Secret),
+}
+
+impl Request {
+    pub fn parse(text: &str) -> Self {
+        let mut request = Self::default();
+        let lines = text.lines().take_while(|line| !line.is_empty());
+        for (key, value) in lines.filter_map(|line| line.split_once('=')) {
+            match key {
+                "protocol" => request.protocol = value.to_owned(),
+                "host" => request.host = value.to_owned(),
+                "username" if !value.is_empty() => request.username = Some(value.to_owned()),
+                "password" | "credential" if !value.is_empty() => {
+                    request.secret = Some(value.into());
+                }
+                "capability[]" => request.takes_bearer |= value == "authtype",
+                _ => {}
+            }
+        }
+        request
+    }
+
+    pub fn reply(&self, credential: &Credential, expires_at: Option<Timestamp>) -> Result<Secret> {
+        let mut reply = match credential {
+            Credential::Basic { username, password } => {
+                line("username", username)? + &line("password", password)?
+            }
+            Credential::Bearer(token) if self.takes_bearer => {
+                format!("capability[]=authtype\nauthtype=Bearer\n{}", line("credential", token)?)
+            }
+            Credential::Bearer(_) => {
+                return Err(Error::config("this git cannot send a bearer token")
+                    .hint("use git 2.46 or later, or set `username` and `password`"));
+            }
+        };
+        reply.extend(expires_at.map(|time| format!("password_expiry_utc={}\n", time.seconds())));
+        Ok(reply.into())
+    }
+}
+
+/// The format has no escapes, so a line break would start another key.
+fn line(key: &str, value: &Secret) -> Result<String> {
+    if value.expose().contains(['\n', '\r', '\0']) {
+        return Err(Error::config(format!("the {key} has a line break or a NUL"))
+            .hint("check that its source gives that and nothing else"));
+    }
+    Ok(format!("{key}={}\n", value.expose()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn basic(password: &str) -> Credential {
+        Credential::Basic { username: "ci".into(), password: password.into() }
+    }
+
+    #[test]
+    fn a_request_ends_at_a_blank_line_and_may_hold_anything() {
+        let request =
+            Request::parse("new[]=x\r\nhost=a.test:8443\r\npassword=a=b\n\nhost=b.test\n");
+        assert_eq!(request.host, "a.test:8443");
+        assert_eq!(request.secret.unwrap().expose(), "a=b");
+    }
+
+    #[test]
+    fn a_password_cannot_add_a_key() {
+        let reply = |password| Request::default().reply(&basic(password), Some(Timestamp(9000)));
+        assert_eq!(
+            reply("p ").unwrap().expose(),
+            "username=ci\npassword=p \npassword_expiry_utc=9\n"
+        );
+        assert!(reply("p\nhost=other.test").is_err());
+    }
+
+    #[test]
+    fn a_bearer_token_needs_the_capability() {
+        let reply = |request| Request::parse(request).reply(&Credential::Bearer("t".into()), None);
+        assert!(reply("capability[]=authtype\n").unwrap().expose().ends_with("\ncredential=t\n"));
+        assert!(reply("capability[]=state\n").is_err());
+    }
+}
