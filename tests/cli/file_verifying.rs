@@ -231,7 +231,7 @@ fn check_and_metrics_cover_what_is_cached_what_is_brought_and_what_is_written() 
         .stdout_has("freshcred_failing{kind=\"credential\",name=\"own\"} 0\n");
     std::fs::remove_file(sandbox.path("tls/key.pem")).unwrap();
     check("web --check 1s").code(1).stderr_has("is missing");
-    sandbox.config(fake_login(issuer.url()) + "mount = 'other'\n" + OWN);
+    sandbox.config(fake_login(issuer.url()) + "namespace = 'other'\n" + OWN);
     check("vault --check 1s").code(1).stdout_has("outdated");
     sandbox.get("vault");
     check("vault --check 1s").success().stdout_has("outdated");

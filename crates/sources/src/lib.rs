@@ -1,6 +1,8 @@
 //! One module for each issuer, over one HTTP client.
 
+pub mod callback;
 pub mod cluster;
+pub mod command;
 pub mod handshake;
 pub mod http;
 pub mod pem;
@@ -9,8 +11,6 @@ pub mod vault;
 
 mod account;
 mod browser;
-mod callback;
-mod command;
 mod first_of;
 mod fixed;
 mod github;

@@ -126,7 +126,7 @@ impl Engine {
     ) {
         let request = Request::new(self);
         for files in self.cache.slots(&self.scope, Some(&definition.shelf())) {
-            let Entry { name, slot, held, strikes, .. } = self.entry(&files.slot);
+            let Entry { name, slot, held, strikes, .. } = request.entry(&files.slot);
             let is_presented = |held: &Held| {
                 let own = held.fields.expose(field).trim();
                 !own.is_empty() && presented.expose().contains(own)

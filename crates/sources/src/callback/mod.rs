@@ -1,6 +1,6 @@
 //! The loopback port to which a provider sends the browser back (RFC 8252, section 7.3).
 
-mod wire;
+pub mod wire;
 
 use std::collections::VecDeque;
 use std::io::{ErrorKind, Read as _, Write as _};

@@ -4,15 +4,15 @@ use freshcred_core::{Secret, text};
 use url::form_urlencoded;
 
 /// The provider's answer to an authorization request.
-pub(crate) struct Answer {
+pub struct Answer {
     /// The code, or why there is none.
-    pub(crate) code: Result<Secret, String>,
+    pub code: Result<Secret, String>,
     /// Who says so (RFC 9207).
-    pub(crate) issuer: Option<String>,
+    pub issuer: Option<String>,
 }
 
 /// `None` for any request but the one that the login is waiting for.
-pub(super) fn parse(head: &[u8], path: &str, state: &str) -> Option<Answer> {
+pub fn parse(head: &[u8], path: &str, state: &str) -> Option<Answer> {
     let line = str::from_utf8(head.split(|byte| *byte == b'\r').next()?).ok()?;
     let (target, _version) = line.strip_prefix("GET ")?.split_once(" HTTP/")?;
     let query = target.strip_prefix(path)?.strip_prefix('?')?;
@@ -30,7 +30,7 @@ pub(super) fn parse(head: &[u8], path: &str, state: &str) -> Option<Answer> {
 }
 
 /// A whole HTTP response that shows `message` as text.
-pub(super) fn page(status: &str, message: &str) -> String {
+pub fn page(status: &str, message: &str) -> String {
     let message =
         text::printable(message).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
     let body = format!(

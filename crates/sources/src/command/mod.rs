@@ -1,6 +1,6 @@
 //! `source = "command"`: whatever another program prints.
 
-mod output;
+pub mod output;
 
 use std::time::Duration;
 

@@ -41,13 +41,13 @@ const FORMS: [Form; 4] = [
 
 /// The `fields` and `expiry` settings.
 #[derive(Default)]
-pub(super) struct Pointers {
+pub struct Pointers {
     pub(super) fields: Vec<(String, String)>,
     pub(super) expiry: Option<String>,
 }
 
 /// The fields, and the earliest of all the expiries that the output states.
-pub(super) fn read(
+pub fn read(
     output: &str,
     pointers: &Pointers,
     started: Timestamp,

@@ -1,0 +1,134 @@
+//! Whatever a cache entry holds, the engine serves something that has not expired.
+
+use std::io;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Arc, LazyLock, Mutex};
+use std::time::Duration;
+
+use freshcred_core::cache::{Cache, Entry, Held, Lock, Scope, Storage};
+use freshcred_core::config::{Catalog, Document, SourceKind};
+use freshcred_core::engine::{Context, Demand, Engine, Force, Host, Job};
+use freshcred_core::{Definition, Fields, Grant, Life, Moment, Result, Source, Timestamp};
+
+const KINDS: &[SourceKind] =
+    &[SourceKind { name: "any", keys: &[], build: |_| Ok(Box::new(Issuer)) }];
+
+static DEFINITION: LazyLock<Arc<Definition>> = LazyLock::new(|| {
+    let text = "credential.a.source = 'any'".to_owned();
+    let document = Arc::new(Document { text, ..Document::default() });
+    let catalog = Catalog::parse(&document, KINDS).expect("valid TOML");
+    catalog.credential("a").expect("a valid credential")
+});
+
+struct Issuer;
+
+/// A machine on which every slot holds the same entry.
+struct Machine {
+    entry: Mutex<Entry>,
+    uptime: AtomicI64,
+}
+
+pub(crate) fn serve(input: &[u8]) {
+    let Ok(entry) = serde_json::from_slice::<Entry>(input) else { return };
+    for (minutes, force) in [(0, Force::No), (90, Force::No), (0, Force::Replace)] {
+        let machine = Arc::new(Machine { entry: entry.clone().into(), uptime: 1000.into() });
+        let cache = Arc::new(Cache::new(machine.clone()));
+        let engine = Engine { host: machine, cache, scope: Scope::default(), timeout: None };
+        let demand =
+            Demand { min_ttl: Duration::from_secs(minutes * 60), force, ..Demand::default() };
+        match engine.get(&DEFINITION, demand) {
+            Ok(served) => {
+                assert!(served.expires_at.is_none_or(|end| end > engine.now()));
+                let _ = (served.due_at(), served.return_at(engine.now()));
+            }
+            Err(error) => assert!(force == Force::No, "--refresh does not help: {error}"),
+        }
+    }
+}
+
+impl Source for Issuer {
+    fn obtain(&self, cx: &mut Context) -> Result<Grant> {
+        Ok(Grant::new(Fields::token("new"), Life::Until(cx.now() + Duration::from_secs(7200))))
+    }
+
+    fn renew(&self, cx: &mut Context, _: &Held, ask: Duration) -> Result<Timestamp> {
+        Ok(cx.now() + ask)
+    }
+
+    fn check(&self, _: &mut Context, _: &Held) -> Result<Option<Timestamp>> {
+        Ok(None)
+    }
+}
+
+impl Host for Machine {
+    fn now(&self) -> Moment {
+        let boot = self.uptime.load(Ordering::Relaxed);
+        Moment { wall: Timestamp(1_800_000_000_000 + boot), boot }
+    }
+
+    fn boot_id(&self) -> String {
+        "b".to_owned()
+    }
+
+    fn sleep(&self, span: Duration) {
+        let slept = self.uptime.fetch_add(span.as_millis() as i64, Ordering::Relaxed);
+        assert!(slept < 60_000, "it waits for ever");
+    }
+
+    fn random(&self) -> u64 {
+        0
+    }
+
+    fn var(&self, _: &str) -> Option<String> {
+        None
+    }
+
+    fn say(&self, _: &str) {}
+
+    fn has_person(&self) -> bool {
+        false
+    }
+
+    fn can_wait_for_person(&self) -> bool {
+        false
+    }
+
+    fn detach(&self, _: &Arc<Definition>, _: &Job, _: Duration) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Storage for Machine {
+    fn read(&self, path: &str) -> Option<Vec<u8>> {
+        let mut entry = self.entry.lock().ok()?;
+        entry.slot = serde_json::from_value(path.strip_suffix(".entry")?.into()).ok()?;
+        serde_json::to_vec(&*entry).ok()
+    }
+
+    fn write(&self, _: &str, bytes: &[u8], _: bool) -> io::Result<()> {
+        *self.entry.lock().expect("a panic ends the run") = serde_json::from_slice(bytes)?;
+        Ok(())
+    }
+
+    fn exchange(&self, _: &str, _: u64, _: &[u8]) -> io::Result<Vec<u8>> {
+        Ok(Vec::new())
+    }
+
+    fn remove(&self, _: &str) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn list(&self, _: &str) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn try_lock(&self, _: &str) -> io::Result<Option<Box<dyn Lock>>> {
+        Ok(Some(Box::new(Free)))
+    }
+}
+
+struct Free;
+
+impl Lock for Free {
+    fn describe(&self, _: &str) {}
+}

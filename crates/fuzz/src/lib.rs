@@ -1,0 +1,104 @@
+//! What must hold for any input to each parser written here. None may panic or hang either.
+
+mod entry;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use freshcred_core::config::{Catalog, Document};
+use freshcred_core::{Fields, Timestamp, Value, duration, text};
+use freshcred_protocols::git;
+use freshcred_sources::callback::wire;
+use freshcred_sources::command::output;
+use freshcred_sources::{KINDS, pem};
+
+pub type Target = fn(&[u8]);
+
+/// Each has a folder of that name in `seeds`.
+pub const TARGETS: [(&str, Target); 6] = [
+    ("callback", callback),
+    ("duration", durations),
+    ("entry", entry::serve),
+    ("git", git),
+    ("output", plugin_output),
+    ("template", template),
+];
+
+fn callback(input: &[u8]) {
+    let Some(answer) = wire::parse(input, "/cb", "s") else { return };
+    assert!(input.starts_with(b"GET /cb?"));
+    let page = wire::page("200 OK", &answer.code.err().unwrap_or_default());
+    let plain = wire::page("200 OK", "");
+    for mark in ["<", "\n"] {
+        assert_eq!(page.matches(mark).count(), plain.matches(mark).count());
+    }
+}
+
+fn durations(input: &[u8]) {
+    let Ok(span) = duration::parse(&String::from_utf8_lossy(input)) else { return };
+    let shown = duration::parse(&duration::format(span)).expect("what is shown can be read");
+    assert!(span.abs_diff(shown) <= (span / 24).max(Duration::from_millis(500)));
+}
+
+fn git(input: &[u8]) {
+    let request = git::Request::parse(&String::from_utf8_lossy(input));
+    let Some((username, password)) = request.username.as_deref().zip(request.secret.clone()) else {
+        return;
+    };
+    let credential = git::Credential::Basic { username: username.into(), password };
+    let Ok(reply) = request.reply(&credential, None) else { return };
+    let read = git::Request::parse(reply.expose());
+    assert!(read.username == request.username && read.secret == request.secret);
+    assert_eq!(reply.expose().lines().count(), 2);
+}
+
+/// This reaches the readers of UTF-16, JWTs, times and PEM too.
+fn plugin_output(input: &[u8]) {
+    let Ok(printed) = text::decode(input.to_vec()) else { return };
+    let _ = pem::leaves([("file", printed.as_str())]);
+    let read = output::read(&printed, &output::Pointers::default(), Timestamp(0));
+    let Ok((mut fields, expiry)) = read else { return };
+    assert!(expiry.is_none_or(|time| Timestamp::parse(&time.to_string()).is_some()));
+    let clean = fields.expose(Fields::CERTIFICATE).to_owned();
+    pem::normalise(&mut fields).expect("what was cleaned can be read");
+    assert_eq!(fields.expose(Fields::CERTIFICATE), clean);
+}
+
+fn template(input: &[u8]) {
+    let template = String::from_utf8_lossy(input);
+    let text = format!(
+        "[credential]
+         a = {{ source = 'static', token = 'a' }}
+         'a.b' = {{ source = 'static', token = 'b' }}
+         t = {{ source = 'static', token = {{ template = {} }} }}",
+        serde_json::Value::from(template.as_ref())
+    );
+    let document = Arc::new(Document { text, ..Document::default() });
+    let read = Catalog::parse(&document, KINDS).and_then(|catalog| catalog.credential("t"));
+    let Ok(definition) = read else { return };
+    let written_out = |part: &Value| match part {
+        Value::Text(text) => text.expose().replace('$', "$$"),
+        Value::Credential { definition, field } => format!("${{{}.{field}}}", definition.name),
+        _ => panic!("a template holds only text and fields"),
+    };
+    let parts = definition.values.iter().flat_map(Value::parts);
+    assert_eq!(parts.map(written_out).collect::<String>(), template);
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::path::Path;
+
+    /// An input that the fuzzer has found a fault with belongs among the seeds.
+    #[test]
+    fn every_seed_and_each_of_its_beginnings_passes() {
+        for (name, target) in super::TARGETS {
+            let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("seeds").join(name);
+            for seed in fs::read_dir(folder).unwrap() {
+                let seed = fs::read(seed.unwrap().path()).unwrap();
+                (0..=seed.len()).for_each(|length| target(&seed[..length]));
+            }
+        }
+    }
+}
