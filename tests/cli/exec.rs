@@ -215,12 +215,12 @@ fn a_signal_that_the_caller_ignores_stays_ignored() {
 
 #[test]
 fn a_signal_is_passed_on_where_the_process_groups_leader_is_outside_the_container() {
-    let (sandbox, contained) = (sandbox(), "unshare --map-root-user --pid --fork --mount-proc");
-    if !sandbox.sh(&format!("{contained} true")).run().status.success() {
-        return eprintln!("this system gives out no namespaces");
+    let sandbox = sandbox();
+    if !has_namespaces(&sandbox) {
+        return;
     }
     let command = "trap 'exit 7' TERM; kill -TERM $PPID; for i in $(seq 300); do sleep 0.1; done";
-    sandbox.cmd(&format!("{contained} freshcred exec -- sh -c")).arg(command).run().code(7);
+    sandbox.cmd(&format!("{CONTAINED} freshcred exec -- sh -c")).arg(command).run().code(7);
 }
 
 #[test]

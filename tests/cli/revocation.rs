@@ -4,14 +4,10 @@ use std::fs;
 
 use freshcred_testkit::lab::{self, Vault};
 use freshcred_testkit::{Running, Sandbox, eventually};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::exec::{VAULT_SET, WAIT, read_when_written, signal};
 use crate::support::*;
-
-fn accessors(vault: &Vault) -> Value {
-    vault.read("auth/token/accessors?list=true")["data"]["keys"].clone()
-}
 
 fn private_config(vault: &Vault) -> Sandbox {
     let more = "[helpers]\nvault = ['vault']

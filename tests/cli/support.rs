@@ -1,6 +1,7 @@
 //! What the topics share: configs, the commands that they all run, and a stand-in for Vault.
 
 use std::fs;
+use std::io::Write as _;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -204,4 +205,23 @@ pub(crate) fn age(sandbox: &Sandbox) {
         }
         fs::write(path, entry.to_string()).expect("an entry");
     }
+}
+
+/// Runs what follows it as root of namespaces of its own.
+pub(crate) const CONTAINED: &str = "unshare --map-root-user --pid --fork --mount-proc";
+
+/// Many CI containers give out none, so this alone does not fail there.
+pub(crate) fn has_namespaces(sandbox: &Sandbox) -> bool {
+    let has = sandbox.sh(&format!("{CONTAINED} true")).run().status.success();
+    if !has {
+        let _ = writeln!(std::io::stderr(), "NOT RUN: a test needs user namespaces");
+    }
+    has
+}
+
+/// One for each live token.
+pub(crate) fn accessors(vault: &Vault) -> Vec<String> {
+    let listing = vault.read("auth/token/accessors?list=true");
+    let keys = listing["data"]["keys"].as_array().expect("a list");
+    keys.iter().map(|key| text(key).to_owned()).collect()
 }

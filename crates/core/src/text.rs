@@ -33,8 +33,8 @@ pub fn without_line_ending(text: &str) -> &str {
 pub fn printable(text: &str) -> String {
     let steers =
         |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
-    // Runners look for `##[` and `##vso[` anywhere in a line.
-    text.replace(steers, " ").replace("##", "# #")
+    // Runners look for `##[` and `##vso[` anywhere in a line. One pass leaves pairs in a longer run.
+    text.replace(steers, " ").replace("##", "# #").replace("##", "# #")
 }
 
 pub fn hex(bytes: &[u8]) -> String {

@@ -9,8 +9,8 @@ use super::locking::{PERSON, PERSON_TIMEOUT, PLUGIN, Writer};
 use super::{Demand, Force, Request, Served, earliest};
 use crate::cache::Link;
 use crate::{
-    Definition, Error, Fields, Json, Kind, Life, Program, Result, Secret, Timestamp, Value,
-    duration, os, text,
+    Definition, Error, Fields, Json, Kind, Life, Program, Result, SIZE_LIMIT, Secret, Timestamp,
+    Value, duration, os, text,
 };
 
 /// Lists, for a child process, the credentials that are waiting for it.
@@ -96,8 +96,17 @@ impl<'a> Context<'a> {
                 self.credential(definition)?.field(field)?.clone()
             }
             Value::Template(parts) => {
-                let parts =
-                    parts.iter().map(|part| self.value(part)).collect::<Result<Vec<_>>>()?;
+                // Templates of templates would otherwise multiply without end.
+                let mut room = SIZE_LIMIT;
+                let fitting = |part| {
+                    let text = self.value(part)?;
+                    room = room.checked_sub(text.expose().len()).ok_or_else(|| {
+                        Error::config("a template comes to more than the limit of 4 MiB")
+                            .hint("check the fields that it names")
+                    })?;
+                    Ok(text)
+                };
+                let parts = parts.iter().map(fitting).collect::<Result<Vec<_>>>()?;
                 return Ok(parts.iter().map(Secret::expose).collect::<String>().into());
             }
         };

@@ -42,7 +42,9 @@ impl Context<'_> {
                         request.discard(&note);
                         return outcome;
                     }
-                    Ok(_) => request.discard(&note),
+                    Ok(_) if was_refused => request.discard(&note),
+                    // As little as can be: a kill before the record is written orphans the token.
+                    Ok(_) => drop(request.engine.cache.remove(&note.entry.slot.lock())),
                 }
                 outcome
             }

@@ -21,6 +21,8 @@ enum Kind {
     Status(u16),
     Raw,
     Stall,
+    /// These bytes, and then the body again and again.
+    Endless(&'static str),
 }
 
 impl Response {
@@ -48,6 +50,10 @@ impl Response {
     /// Never answers, and keeps the connection open.
     pub fn stall() -> Self {
         Self::new(Kind::Stall, Vec::new())
+    }
+
+    pub fn endless(head: &'static str, part: &str) -> Self {
+        Self::new(Kind::Endless(head), part.repeat(1000).into())
     }
 
     pub fn header(mut self, name: &str, value: &str) -> Self {
@@ -81,6 +87,12 @@ impl Response {
                 stream.write_all(head.as_bytes())?;
             }
             Kind::Raw => {}
+            Kind::Endless(head) => {
+                stream.write_all(head.as_bytes())?;
+                loop {
+                    stream.write_all(body)?;
+                }
+            }
             Kind::Stall => drop(io::copy(stream, &mut io::sink())),
         }
         match drip {

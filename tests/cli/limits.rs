@@ -1,0 +1,142 @@
+//! Promise 12: whatever comes in, a refusal is quick, clear and small.
+
+use std::time::Duration;
+
+use freshcred_testkit::http::{Response, Server};
+use freshcred_testkit::{Outcome, Sandbox};
+
+use crate::support::*;
+
+const DEPTH: usize = 200_000;
+
+/// Under caps of 256 MiB and 20 s of processor time. Passing either ends it with a signal.
+#[track_caller]
+fn capped(sandbox: &Sandbox, command: &str) -> Outcome {
+    let outcome = sandbox.sh(&format!("ulimit -d 262144; ulimit -t 20; {command}")).run();
+    assert!(outcome.status.code().is_some_and(|code| code < 100), "{outcome}");
+    outcome.stderr_lacks("internal error").within_secs(60);
+    outcome
+}
+
+fn nested_json() -> String {
+    "{\"a\":".repeat(DEPTH) + "1" + &"}".repeat(DEPTH)
+}
+
+#[test]
+fn a_reply_may_be_endless_slow_or_deep() {
+    const CHUNKED: &str = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";
+    let second = Duration::from_secs(1);
+    let cases = [
+        (Response::endless("HTTP/1.1 200 OK\r\n\r\n", "body"), "30s", "limit of 4 MiB"),
+        (Response::endless(CHUNKED, "8\r\n12345678\r\n"), "50s", "limit of 4 MiB"),
+        (Response::endless("HTTP/1.1 200 OK\r\n", "A: b\r\n"), "30s", "cannot reach"),
+        (Response::endless("", "HTTP/1.1 100 Continue\r\n\r\n"), "2s", "within 2s"),
+        (Response::text(200, " ".repeat(999)).drip(second), "2s", "2s"),
+        (Response::raw("HTTP/1.1 200 ".repeat(99)).drip(second), "2s", "within 2s"),
+        (Response::text(200, nested_json()), "30s", "credential `vault`"),
+        (Response::redirect(307, FAKE_LOGIN), "30s", "redirects"),
+    ];
+    for (response, timeout, cause) in cases {
+        let server = Server::http(move |_| response.clone());
+        let command = format!("freshcred get vault --timeout {timeout}");
+        capped(&configured(fake_login(server.url())), &command).stdout_is("").stderr_has(cause);
+    }
+}
+
+#[test]
+fn a_command_may_never_end_flood_or_nest() {
+    let cases = [
+        ("exec sleep 999", "1s", "did not finish within 1s"),
+        ("trap '' TERM; while :; do printf x; sleep 0.2; done", "1s", "did not finish"),
+        ("exec >&-; exec sleep 999", "1s", "did not finish"),
+        ("exec yes", "30s", "limit of 4 MiB"),
+        ("cat ~/deep", "30s", "not valid JSON"),
+    ];
+    for (script, timeout, cause) in cases {
+        let sandbox = configured("[credential.a]\nsource = 'command'\ncommand = ['plugin']");
+        sandbox.script("plugin", script);
+        sandbox.write("deep", nested_json());
+        let command = format!("freshcred get a --timeout {timeout}");
+        capped(&sandbox, &command).stdout_is("").stderr_has(cause);
+    }
+}
+
+#[test]
+fn an_input_may_be_a_pipe_a_device_a_folder_or_huge() {
+    let uses = [
+        "source = 'static'\ntoken = { file = '~/in' }",
+        "source = 'static'\ncertificate = '~/in'",
+        "source = 'jwt'\nkey_file = '~/in'",
+        "source = 'google'\ncredentials_file = '~/in'",
+    ];
+    for (making, cause) in [
+        ("mkfifo in", "not a regular file"),
+        ("ln -s /dev/zero in", "not a regular file"),
+        ("mkdir in", "not a regular file"),
+        ("ln -s in in", "cannot read"),
+        ("dd if=/dev/null of=in bs=1048576 seek=4096", "limit of 4 MiB"),
+    ] {
+        let sandbox = sandbox();
+        sandbox.sh(making).run().success();
+        capped(&sandbox, "freshcred get a --config in").code(CONFIG).stderr_has(cause);
+        for settings in uses {
+            sandbox.config(format!("[credential.a]\n{settings}"));
+            capped(&sandbox, "freshcred get a").code(CONFIG).stderr_has(cause);
+        }
+        capped(&sandbox, "freshcred-kube --vary-file in -- echo token");
+    }
+}
+
+#[test]
+fn a_helpers_stdin_may_be_endless() {
+    let sandbox = sandbox();
+    for helper in
+        ["freshcred-vault store", "git-credential-freshcred get", "docker-credential-freshcred get"]
+    {
+        let outcome = capped(&sandbox, &format!("yes | VAULT_ADDR=http://127.0.0.1:1 {helper}"));
+        assert!(format!("{outcome}").contains("limit of 4 MiB"), "{outcome}");
+    }
+}
+
+#[test]
+fn a_config_may_nest_deeply() {
+    let claims = "[credential.a]\nsource = 'jwt'\ngenerate_key = true\nclaims";
+    for rest in [
+        format!(".a = {}{}", "[".repeat(DEPTH), "]".repeat(DEPTH)),
+        format!(" = {}1{}", "{a=".repeat(DEPTH), "}".repeat(DEPTH)),
+        format!("{} = 1", ".a".repeat(DEPTH)),
+        format!(".a = 1\n[credential.a.claims{}]", ".b".repeat(DEPTH)),
+    ] {
+        let sandbox = configured(format!("{claims}{rest}"));
+        capped(&sandbox, "freshcred get a").code(CONFIG).stderr_has("config.toml:");
+    }
+}
+
+#[test]
+fn templates_cannot_multiply_without_end() {
+    let mut config = "[credential]\nc0 = { source = 'static', token = 'ha' }\n".to_owned();
+    for level in 1..16 {
+        let template = format!("${{c{}.token}}", level - 1).repeat(10);
+        config += &format!("c{level} = {{ source = 'static', token.template = '{template}' }}\n");
+    }
+    capped(&configured(config), "freshcred get c15").code(CONFIG).stderr_has("limit of 4 MiB");
+}
+
+#[test]
+fn whatever_takes_an_entrys_place_is_a_miss() {
+    let server = Server::http(fake_vault(600));
+    let sandbox = configured(fake_login(server.url()));
+    sandbox.get("vault");
+    sandbox.write("deep", nested_json());
+    let entry = sandbox.files("entry").remove(0);
+    let makings = [
+        "mkfifo -m 600 \"$1\"",
+        "ln -s /dev/zero \"$1\"",
+        "cp deep \"$1\"",
+        "dd if=/dev/null of=\"$1\" bs=1048576 seek=4096",
+    ];
+    for (number, making) in (2..).zip(makings) {
+        sandbox.sh(&format!("umask 077; rm \"$1\"; {making}")).arg(&entry).run().success();
+        capped(&sandbox, "freshcred get vault").stdout_is(&format!("token-{number}\n"));
+    }
+}
