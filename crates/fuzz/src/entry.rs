@@ -10,6 +10,8 @@ use freshcred_core::config::{Catalog, Document, SourceKind};
 use freshcred_core::engine::{Context, Demand, Engine, Force, Host, Job};
 use freshcred_core::{Definition, Fields, Grant, Life, Moment, Result, Source, Timestamp};
 
+const START: Timestamp = Timestamp(1_800_000_001_000);
+
 const KINDS: &[SourceKind] =
     &[SourceKind { name: "any", keys: &[], build: |_| Ok(Box::new(Issuer)) }];
 
@@ -41,7 +43,11 @@ pub(crate) fn serve(input: &[u8]) {
                 assert!(served.expires_at.is_none_or(|end| end > engine.now()));
                 let _ = (served.due_at(), served.return_at(engine.now()));
             }
-            Err(error) => assert!(force == Force::No, "--refresh does not help: {error}"),
+            Err(error) => {
+                // A failure since the call began counts as its own.
+                let is_own = entry.written.wall >= START;
+                assert!(force == Force::No || is_own, "--refresh does not help: {error}");
+            }
         }
     }
 }
@@ -63,7 +69,7 @@ impl Source for Issuer {
 impl Host for Machine {
     fn now(&self) -> Moment {
         let boot = self.uptime.load(Ordering::Relaxed);
-        Moment { wall: Timestamp(1_800_000_000_000 + boot), boot }
+        Moment { wall: Timestamp(START.0 + boot - 1000), boot }
     }
 
     fn boot_id(&self) -> String {

@@ -123,11 +123,23 @@ pub struct Record {
     pub doomed: bool,
 }
 
+impl Held {
+    fn events(&mut self) -> [&mut Timestamp; 4] {
+        [&mut self.obtained_at, &mut self.issued_at, &mut self.checked_at, &mut self.questioned_at]
+    }
+}
+
 impl Entry {
     /// Moves every time by as much as the wall clock was set back since the entry was written,
     /// so that all other code can simply compare with the wall clock.
     pub(crate) fn rebased(mut self, now: Moment, boot_id: impl FnOnce() -> String) -> Self {
         const LONG_AGO: Duration = Duration::from_secs(200 * 365 * 86_400);
+        // Only damage dates an event after the writing. Left so, it would look current for ever.
+        let held = self.held.iter_mut().flat_map(Held::events);
+        let failure = self.failure.iter_mut().map(|failure| &mut failure.at);
+        for time in held.chain(failure).chain(&mut self.claimed_at) {
+            *time = self.written.wall.min(*time);
+        }
         if self.written == Moment::default() {
             return self;
         }
@@ -136,16 +148,10 @@ impl Entry {
         if setback.is_zero() {
             return self;
         }
-        let held = self.held.iter_mut().flat_map(|held| {
-            [
-                &mut held.obtained_at,
-                &mut held.issued_at,
-                &mut held.checked_at,
-                &mut held.questioned_at,
-            ]
-            .into_iter()
-            .chain(&mut held.expires_at)
-        });
+        if let Some(held) = &mut self.held {
+            held.events().into_iter().for_each(|time| *time = *time - setback);
+        }
+        let held = self.held.iter_mut().flat_map(|held| &mut held.expires_at);
         let failure =
             self.failure.iter_mut().flat_map(|failure| [&mut failure.at, &mut failure.retry_at]);
         let retired = self.retired.iter_mut().flat_map(|retired| &mut retired.expires_at);
