@@ -6,10 +6,9 @@ use freshcred_testkit::http::{Response, Server};
 use freshcred_testkit::{Outcome, Sandbox, programs};
 use serde_json::{Value, json};
 
-use crate::git::counting;
+use crate::git::{LOGIN, counting};
 
 const HELPER: &str = "docker-credential-freshcred";
-const LOGIN: &str = "{ username = 'ci', password = { credential = 'app' } }";
 
 pub(crate) struct Daemon(Server);
 

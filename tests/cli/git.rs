@@ -9,7 +9,7 @@ use freshcred_testkit::{Outcome, Sandbox, Script, programs};
 
 use crate::support::*;
 
-const LOGIN: &str = "{ username = 'ci', password = { credential = 'app' } }";
+pub(crate) const LOGIN: &str = "{ username = 'ci', password = { credential = 'app' } }";
 
 /// A repository that takes one `Authorization` header at a time.
 pub(crate) struct Remote {

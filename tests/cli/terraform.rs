@@ -1,9 +1,7 @@
 //! Terraform and OpenTofu, with `terraform-credentials-freshcred` as their helper.
 
-use std::os::unix::fs::symlink;
-
 use freshcred_testkit::http::{Response, Server, Tls};
-use freshcred_testkit::{Ca, programs};
+use freshcred_testkit::{Ca, Sandbox, programs};
 use serde_json::json;
 
 use crate::support::*;
@@ -16,15 +14,13 @@ const REGISTRY_CONFIG: &str = "[credential.registry]
     [helpers]
     terraform.'registry.invalid' = 'registry'";
 
-fn init_sends_the_token(program: &str) {
-    if !programs::available(&[program]) {
-        return;
-    }
-    let (sandbox, ca) = (configured(REGISTRY_CONFIG), Ca::generate());
+/// Runs `init` on a module of `registry.invalid`, which wants `token`.
+pub(crate) fn init(sandbox: &Sandbox, program: &str, token: &str) {
+    let (ca, token) = (Ca::generate(), token.to_owned());
     sandbox.write("module/main.tf", "");
     let module = format!("file://{}", sandbox.path("module").display());
     let registry = Server::https(Tls::new(&ca), move |request| match request.path() {
-        _ if request.bearer() != Some("registry-token") => Response::empty(401),
+        _ if request.bearer() != Some(&token) => Response::empty(401),
         "/modules/team/app/none/versions" => {
             Response::json(200, json!({ "modules": [{ "versions": [{ "version": "1.0.0" }] }] }))
         }
@@ -35,21 +31,21 @@ fn init_sends_the_token(program: &str) {
     });
 
     // The `host` block stands in for discovery, so the name is never looked up.
-    let settings = format!(
-        r#"credentials_helper "freshcred" {{ args = [] }}
-        host "registry.invalid" {{ services = {{ "modules.v1" = "{}/modules/" }} }}"#,
-        registry.url()
-    );
-    sandbox.write(".terraformrc", settings);
-    // Helpers are not looked for on PATH.
-    let plugins = sandbox.path(".terraform.d/plugins");
-    std::fs::create_dir_all(&plugins).expect("a folder");
-    symlink(sandbox.program(HELPER), plugins.join(HELPER)).expect("a link");
+    let services = format!(r#"services = {{ "modules.v1" = "{}/modules/" }}"#, registry.url());
+    sandbox.write(".terraformrc", format!(r#"host "registry.invalid" {{ {services} }}"#));
     sandbox.write("root/main.tf", r#"module "app" { source = "registry.invalid/team/app/none" }"#);
 
     let init = sandbox.cmd(&format!("{program} -chdir=root init -no-color"));
     init.env("SSL_CERT_FILE", sandbox.write("ca.pem", ca.pem())).run().success();
     assert_eq!(registry.count("/modules/team/app/none/1.0.0/download"), 1);
+}
+
+fn init_sends_the_token(program: &str) {
+    if programs::available(&[program]) {
+        let sandbox = configured(REGISTRY_CONFIG);
+        sandbox.cmd("freshcred setup terraform").run().success();
+        init(&sandbox, program, "registry-token");
+    }
 }
 
 // Go takes its trust roots from SSL_CERT_FILE everywhere but on macOS.

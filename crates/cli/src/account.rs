@@ -44,6 +44,12 @@ impl Account {
         Ok(Self { host, username, secret, allows_http })
     }
 
+    /// Where git may send it.
+    pub(crate) fn urls(&self) -> Vec<String> {
+        let schemes = ["https"].into_iter().chain(self.allows_http.then_some("http"));
+        schemes.map(|scheme| format!("{scheme}://{}", self.host)).collect()
+    }
+
     /// Passes on what the server made of `presented`, to whichever credential it came from.
     pub(crate) fn judge(&self, app: &App, presented: &Secret, verdict: Verdict) {
         for (definition, field) in origins(&self.secret) {

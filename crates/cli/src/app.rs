@@ -44,6 +44,7 @@ pub(crate) struct Inputs {
 pub(crate) struct App<'d> {
     pub(crate) catalog: Catalog<'d>,
     pub(crate) engine: Engine,
+    pub(crate) cache_dir: Option<PathBuf>,
 }
 
 /// All that is needed to build the same engine again in a worker.
@@ -110,9 +111,10 @@ impl Inputs {
             ),
             None => Fields::default(),
         };
-        let engine = Setup { cache_dir, scope, timeout, key }.engine(interactive);
+        let engine =
+            Setup { cache_dir: cache_dir.clone(), scope, timeout, key }.engine(interactive);
         drop(root);
-        Ok(App { catalog, engine })
+        Ok(App { catalog, engine, cache_dir })
     }
 }
 

@@ -42,6 +42,15 @@ impl<'a> Helpers<'a> {
         self.host("terraform", host)?.as_ref().map(named_or_value).transpose()
     }
 
+    pub(crate) fn terraform_hosts(&self) -> Result<Vec<(String, Value)>> {
+        let hosts = self.hosts("terraform")?.into_iter();
+        hosts.map(|(host, item)| Ok((host, named_or_value(&item)?))).collect()
+    }
+
+    pub(crate) fn has_vault(&self) -> bool {
+        !self.vault_items().is_empty()
+    }
+
     pub(crate) fn git(&self, host: &str) -> Result<Option<Account>> {
         let read = |item: Item| Account::read(host_of(&item)?, &item, GIT_KEYS);
         self.host("git", host)?.map(read).transpose()
@@ -66,7 +75,7 @@ impl<'a> Helpers<'a> {
         self.git_accounts()?;
         self.docker_accounts()?;
         self.vault_items().iter().try_for_each(|item| vault_login(item).map(drop))?;
-        self.hosts("terraform")?.iter().try_for_each(|(_, item)| named_or_value(item).map(drop))
+        self.terraform_hosts().map(drop)
     }
 
     fn vault_items(&self) -> Vec<Item<'a>> {

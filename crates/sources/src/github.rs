@@ -6,6 +6,7 @@ use freshcred_core::{Error, Grant, Hasher, Kind, Result, Source, Value, os};
 
 use crate::http::{self, Call, Transport};
 use crate::oauth::{self, Token};
+use crate::site::Site;
 
 const REQUEST_URL: &str = "ACTIONS_ID_TOKEN_REQUEST_URL";
 const REQUEST_TOKEN: &str = "ACTIONS_ID_TOKEN_REQUEST_TOKEN";
@@ -19,7 +20,7 @@ pub(crate) const KIND: SourceKind = SourceKind {
     build: |table| Ok(Box::new(Actions::read(table)?)),
 };
 
-struct Actions {
+pub(crate) struct Actions {
     audience: Option<String>,
     request_url: Value,
     request_token: Value,
@@ -34,6 +35,12 @@ impl Actions {
             request_token: table.implied(Value::env(REQUEST_TOKEN)),
             transport: Transport::read(table)?,
         })
+    }
+
+    pub(crate) fn site(&self) -> Option<Site> {
+        let url = http::endpoint(REQUEST_URL, &os::var(REQUEST_URL)?).ok()?;
+        let address = http::Address::parse(&url.origin().ascii_serialization()).ok()?;
+        Some(Site::new(&address, "/", &self.transport))
     }
 }
 

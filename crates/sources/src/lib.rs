@@ -5,6 +5,7 @@ pub mod handshake;
 pub mod http;
 pub mod pem;
 pub mod rancher;
+pub mod site;
 pub mod vault;
 
 mod account;

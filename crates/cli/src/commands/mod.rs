@@ -1,5 +1,6 @@
 //! The commands of `freshcred`, one to a module.
 
+pub(crate) mod doctor;
 pub(crate) mod env;
 pub(crate) mod exec;
 pub(crate) mod forget;
@@ -7,5 +8,6 @@ pub(crate) mod get;
 pub(crate) mod login;
 pub(crate) mod rancher;
 pub(crate) mod revoke;
+pub(crate) mod setup;
 pub(crate) mod status;
 pub(crate) mod sync;

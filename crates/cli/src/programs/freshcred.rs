@@ -3,7 +3,9 @@
 use clap::{CommandFactory as _, Parser, Subcommand};
 use freshcred_core::Result;
 
-use crate::commands::{env, exec, forget, get, login, rancher, revoke, status, sync};
+use crate::commands::{
+    doctor, env, exec, forget, get, login, rancher, revoke, setup, status, sync,
+};
 use crate::options::Common;
 use crate::outcome::{Program, Reply};
 
@@ -19,6 +21,8 @@ pub(crate) struct Freshcred {
 
 #[derive(Subcommand)]
 enum Command {
+    Setup(setup::Setup),
+    Doctor(doctor::Doctor),
     Get(get::Get),
     Env(env::Env),
     Exec(exec::Exec),
@@ -52,6 +56,8 @@ impl Program for Freshcred {
 
     fn run(self) -> Result<Reply> {
         match self.command {
+            Command::Setup(command) => command.run(self.common),
+            Command::Doctor(command) => command.run(self.common),
             Command::Get(command) => command.run(self.common),
             Command::Env(command) => command.run(self.common),
             Command::Exec(command) => command.run(self.common),

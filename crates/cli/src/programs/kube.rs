@@ -24,7 +24,7 @@ Examples, as `args` in a kubeconfig:
 pub(crate) struct Kube {
     /// A credential of the config
     #[arg(required_unless_present = "command", conflicts_with_all = ["command", "vary_env", "vary_file", "cache_for"])]
-    name: Option<String>,
+    pub(crate) name: Option<String>,
     /// Count only these variables as the plugin's identity; * is a wildcard
     #[arg(long, value_name = "GLOB")]
     vary_env: Vec<String>,
@@ -36,11 +36,11 @@ pub(crate) struct Kube {
     cache_for: Option<Duration>,
     /// Another exec plugin and its arguments
     #[arg(last = true)]
-    command: Vec<String>,
+    pub(crate) command: Vec<String>,
     #[command(flatten)]
     serving: Serving,
     #[command(flatten)]
-    common: Common,
+    pub(crate) common: Common,
 }
 
 impl Program for Kube {

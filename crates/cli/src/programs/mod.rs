@@ -3,7 +3,7 @@
 mod docker;
 mod freshcred;
 mod git;
-mod kube;
+pub(crate) mod kube;
 mod terraform;
 mod vault;
 

@@ -8,7 +8,7 @@ use super::{Lock, Storage};
 use crate::{Digest, debug, os};
 
 /// The format's version. Another version has another folder, so releases leave each other alone.
-const FORMAT: &str = "v1";
+pub const FORMAT: &str = "v1";
 
 /// A file goes to the first folder that takes it, and is then removed from the later ones. So a
 /// copy in a later folder is always the newer, and is the one that is read.

@@ -16,7 +16,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use zeroize::Zeroizing;
 
-pub use self::disk::Disk;
+pub use self::disk::{Disk, FORMAT};
 pub use self::entry::{Entry, Failure, Held, Link, Record, Retired};
 pub use self::sealed::Sealed;
 pub use self::slot::{Files, Scope, Slot};

@@ -12,7 +12,7 @@ use super::principal::{CLOUD_PLATFORM, Session};
 use crate::http::{self, Call, Transport};
 use crate::oauth::{self, Token};
 
-const STS_URL: &str = "https://sts.googleapis.com/v1/token";
+pub(super) const STS_URL: &str = "https://sts.googleapis.com/v1/token";
 
 #[derive(Clone)]
 pub(super) struct Federation {

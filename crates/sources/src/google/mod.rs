@@ -22,6 +22,7 @@ use self::iam::Target;
 use self::origin::Origin;
 use self::principal::{Session, Unsigned};
 use crate::http::{self, Address, Transport};
+use crate::site::Site;
 
 const KINDS: &[&str] = &["access-token", "id-token", "signed-jwt"];
 
@@ -66,7 +67,7 @@ const ENDPOINT_KEYS: &[Key] = &[
     Key::new("iam", Shape::Text, "In place of https://iamcredentials.googleapis.com."),
 ];
 
-struct Google {
+pub(crate) struct Google {
     product: Product,
     origin: Origin,
     impersonate: Option<Target>,
@@ -102,6 +103,18 @@ impl Google {
             endpoints: table.optional("endpoints", Endpoints::read)?.unwrap_or_default(),
             transport: Transport::read(table)?,
         })
+    }
+
+    pub(crate) fn site(&self) -> Option<Site> {
+        let Endpoints { oauth, sts, iam } = &self.endpoints;
+        let (given, usual) = match self.origin {
+            Origin::File { .. } => (oauth.as_ref().or(sts.as_ref()), principal::TOKEN_URL),
+            Origin::Provider(_) => (sts.as_ref(), federation::STS_URL),
+            // The metadata server is a part of this machine, and has no TLS.
+            Origin::Machine(_) => return None,
+        };
+        let address = given.or(iam.as_ref()).cloned().or_else(|| Address::parse(usual).ok())?;
+        Some(Site::new(&address, "", &self.transport))
     }
 }
 

@@ -91,6 +91,11 @@ impl Http {
         Ok(reply)
     }
 
+    /// Returns a redirect as it is.
+    pub(crate) fn send_once(&self, call: &Call) -> Result<Reply> {
+        self.exchange(call, &call.url)
+    }
+
     /// The error for a reply that is not the issuer's own: a gateway's, or a load balancer's.
     pub fn foreign(&self, reply: &Reply) -> Error {
         let error = reply.error("the reply is not the issuer's own");

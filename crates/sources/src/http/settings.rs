@@ -75,6 +75,11 @@ impl Transport {
         Ok(self)
     }
 
+    /// The PEM text to trust in place of the system's roots.
+    pub fn roots(&self) -> Result<Option<String>> {
+        Ok(self.ca_file.as_deref().map(read_roots).transpose()?.or_else(|| self.ca_pem.clone()))
+    }
+
     pub fn open(&self, cx: &mut Context) -> Result<Http> {
         self.open_through(cx, None)
     }
@@ -86,9 +91,9 @@ impl Transport {
 
     fn open_through(&self, cx: &mut Context, socket: Option<&str>) -> Result<Http> {
         let mut route = Fields::default();
-        let roots = self.ca_file.as_deref().map(read_roots).transpose()?;
+        let roots = self.roots()?;
         let texts = [
-            (Route::ROOTS, roots.as_deref().or(self.ca_pem.as_deref())),
+            (Route::ROOTS, roots.as_deref()),
             (Route::SERVER_NAME, self.server_name.as_deref()),
             (Route::PROXY, self.proxy.as_deref()),
             (Route::SOCKET, socket),

@@ -15,6 +15,7 @@ use self::anchor::Anchor;
 pub(crate) use self::anchor::REVOKER;
 use self::client::Client;
 use crate::http::{self, Address, Call, Reply, Transport, segment};
+use crate::site::Site;
 
 const DEFAULT_TTL: Duration = Duration::from_secs(3600);
 const SHORTEST_TTL: Duration = Duration::from_secs(600);
@@ -42,7 +43,7 @@ pub(crate) const KIND: SourceKind = SourceKind {
     build: |table| Ok(Box::new(Kubernetes::read(table)?)),
 };
 
-struct Kubernetes {
+pub(crate) struct Kubernetes {
     server: Address,
     transport: Transport,
     token: Option<Value>,
@@ -118,6 +119,10 @@ impl Kubernetes {
         let url = self.server.join("/apis/authentication.k8s.io/v1/selfsubjectreviews");
         let body = json!({ "apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview" });
         transport.open_at(cx, &self.server)?.send(&Call::post(url, &body).bearer(&token))
+    }
+
+    pub(crate) fn site(&self) -> Site {
+        Site::new(&self.server, "/version", &self.transport)
     }
 }
 

@@ -21,6 +21,7 @@ use crate::browser;
 use crate::callback::{self, Redirect};
 use crate::http::{self, Reply, Transport};
 use crate::oauth::{TOKEN_EXCHANGE, Token};
+use crate::site::Site;
 
 pub(crate) const KIND: SourceKind = SourceKind {
     name: "oidc",
@@ -31,7 +32,7 @@ pub(crate) const KIND: SourceKind = SourceKind {
 /// Asked for by default, as far as the provider lists them.
 const USUAL_SCOPES: [&str; 3] = ["email", "profile", "offline_access"];
 
-struct Oidc {
+pub(crate) struct Oidc {
     issuer: Issuer,
     registration: Registration,
     transport: Transport,
@@ -157,6 +158,10 @@ impl Oidc {
             None => client.revocation(cx, token.secret.expose(), "access_token"),
         };
         Ok(Grant { revocation, ..token.grant() })
+    }
+
+    pub(crate) fn site(&self) -> Site {
+        Site::new(&self.issuer.address, "/.well-known/openid-configuration", &self.transport)
     }
 }
 

@@ -33,6 +33,17 @@ pub(super) fn resolve(client: &Client, wanted: &str) -> Result<String> {
     }
 }
 
+/// Whether it is spelt as Rancher spells the ids that it makes.
+pub(super) fn is_id(text: &str) -> bool {
+    let is_drawn = |prefix, length| {
+        text.strip_prefix(prefix).is_some_and(|rest: &str| {
+            rest.len() == length
+                && rest.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit())
+        })
+    };
+    text == "local" || is_drawn("c-", 5) || is_drawn("c-m-", 8)
+}
+
 fn list(client: &Client, name: Option<&str>) -> Result<Vec<Value>> {
     let mut url = client.url(CLUSTERS);
     if let Some(name) = name {

@@ -26,6 +26,7 @@ pub(crate) use self::record::REVOKER;
 use self::record::{KEEPER, PARENT};
 pub use self::sweep::{Sweep, Swept};
 use crate::http::{self, Address, Transport, segment};
+use crate::site::Site;
 
 const DEFAULT_TTL: Duration = Duration::from_secs(3600);
 
@@ -144,7 +145,7 @@ impl Rancher {
         let deleter = keeper.as_ref().map_or((PARENT, &parent.bearer), |keeper| (KEEPER, keeper));
         let server = match (&self.endpoint, cluster) {
             (Some(endpoint), _) => endpoint.address.to_string(),
-            (None, Some(id)) => format!("{}/k8s/clusters/{}", self.address, segment(id)),
+            (None, Some(id)) => self.proxy_url(id),
             (None, None) => self.address.to_string(),
         };
         let fields = Fields::token(minted.bearer.clone()).with("server", server);
@@ -188,6 +189,27 @@ impl Rancher {
             }
             _ => error,
         }
+    }
+
+    pub(crate) fn site(&self) -> Site {
+        Site::new(&self.address, "/ping", &self.transport)
+    }
+
+    pub(crate) fn cluster_site(&self, cx: &mut Context) -> Result<Option<Site>> {
+        let id = match (&self.endpoint, &self.cluster) {
+            (Some(Endpoint { address, transport }), _) => {
+                return Ok(Some(Site::new(address, "/version", transport)));
+            }
+            (None, None) => return Ok(None),
+            (None, Some(id)) if cluster::is_id(id) => id.clone(),
+            (None, Some(name)) => self.as_parent(cx, |_, client| cluster::resolve(client, name))?,
+        };
+        let address = Address::parse(&self.proxy_url(&id))?;
+        Ok(Some(Site::new(&address, "/version", &self.transport)))
+    }
+
+    fn proxy_url(&self, id: &str) -> String {
+        format!("{}/k8s/clusters/{}", self.address, segment(id))
     }
 }
 

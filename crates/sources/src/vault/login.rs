@@ -16,6 +16,7 @@ use super::server::{Location, Server};
 use super::{password, token};
 use crate::account::Account;
 use crate::http::{self, Reply, segments};
+use crate::site::Site;
 
 const METHODS: &[&str] =
     &["approle", "jwt", "kubernetes", "cert", "gcp", "userpass", "ldap", "oidc", "token", "stored"];
@@ -203,6 +204,11 @@ impl Login {
         let token = held.fields.expose(Fields::TOKEN).into();
         cx.conceal(&token);
         Ok((token, self.server.connect(cx)?))
+    }
+
+    pub(crate) fn site(&self) -> Option<Site> {
+        let address = self.server.agent().or(self.location().ok().map(|own| &own.address))?;
+        Some(Site::new(address, "/v1/sys/health", &self.server.transport))
     }
 }
 

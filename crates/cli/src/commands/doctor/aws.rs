@@ -1,0 +1,50 @@
+//! The AWS profiles whose `credential_process` is freshcred.
+
+use std::time::Duration;
+
+use freshcred_core::{Result, os};
+
+use super::findings::{Findings, Level};
+use crate::app::App;
+use crate::wiring;
+
+/// With less left than this, botocore runs the process at every use.
+const BOTOCORE_MARGIN: Duration = Duration::from_secs(900);
+
+pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
+    let file = wiring::aws_file()?;
+    for (section, settings) in file.value().as_object().into_iter().flatten() {
+        let line = settings["credential_process"].as_str().unwrap_or_default();
+        let Some((program, name)) = wiring::aws_call(line) else { continue };
+        let (label, before) = (format!("[{section}] in {}", file.path.display()), findings.count());
+        if os::find_program(program.as_ref()).is_none() {
+            let message = format!("{label} runs {program}, which is not there");
+            findings.problem("no-program", message, "give its absolute path: ~ is not expanded");
+        }
+        if let Some(rival) = wiring::aws_rival(&file, section)? {
+            findings.problem("hidden", format!("{rival} hides credential_process"), "remove it");
+        }
+        if os::var("AWS_ACCESS_KEY_ID").is_some() {
+            let message = "AWS_ACCESS_KEY_ID is set, and wins over AWS_PROFILE";
+            findings.warning("keys-in-env", message, "unset it and AWS_SECRET_ACCESS_KEY");
+        }
+        let own_config = app.catalog.document.path.to_string_lossy();
+        let is_elsewhere = line.contains("--config") && !line.contains(&*own_config);
+        match app.catalog.credential(&name) {
+            _ if is_elsewhere => {}
+            Err(error) => findings.error(Level::Problem, "credential", &error.context(&label)),
+            Ok(definition) if super::runs_low(app, &definition, BOTOCORE_MARGIN) => findings.note(
+                "short-life",
+                format!(
+                    "`{name}` is served with under 15m left, when botocore runs it at every use"
+                ),
+                "ask its issuer for 1h or more",
+            ),
+            Ok(_) => {}
+        }
+        if findings.count() == before {
+            findings.ok(format!("{label} gets the keys of `{name}`"));
+        }
+    }
+    Ok(())
+}

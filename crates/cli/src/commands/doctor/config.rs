@@ -1,0 +1,91 @@
+//! The config, the inputs that it names, and the cache.
+
+use std::fs;
+use std::io;
+use std::path::Path;
+
+use freshcred_core::cache::FORMAT;
+use freshcred_core::engine::Demand;
+use freshcred_core::{Result, Storing, os, text};
+
+use super::findings::{Findings, Level};
+use crate::app::App;
+
+pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
+    let path = &app.catalog.document.path;
+    let shown = path.display();
+    let Ok(metadata) = fs::metadata(path) else {
+        let fix = "write it to name credentials; `setup vault` and `setup kube --wrap` need none";
+        findings.note("missing", format!("there is no config at {shown}"), fix);
+        return Ok(());
+    };
+    if !os::is_unforgeable(&metadata) {
+        let message = format!("others can write {shown}, and a config can run commands");
+        findings.warning("writable", message, "run `chmod go-w` on it");
+    }
+    let mut definitions = Vec::new();
+    for name in app.catalog.names("credential") {
+        match app.catalog.credential(name) {
+            Ok(definition) => definitions.push(definition),
+            Err(error) => findings.error(Level::Problem, "invalid", &error),
+        }
+    }
+    // It is normal for a `first-of` to have members that are absent.
+    let choices = definitions.iter().filter(|own| own.source.storing() == Storing::Choice);
+    let optional: Vec<_> = choices.flat_map(|own| own.parents()).map(|own| &own.name).collect();
+    for definition in definitions.iter().filter(|own| !optional.contains(&&own.name)) {
+        if let Err(error) = app.engine.output(Demand::default(), |cx| cx.ensure_present(definition))
+        {
+            findings.error(Level::Warning, "input", &error.about(&definition.name));
+        }
+    }
+    app.check_config()?;
+    findings.ok(format!("{shown} is valid"));
+    Ok(())
+}
+
+pub(super) fn check_cache(app: &App, findings: &mut Findings) -> Result<()> {
+    let fallback = "so a temporary folder stands in for it";
+    match app.cache_dir.as_deref().map(|folder| (folder.display(), try_folder(folder))) {
+        None => findings.warning(
+            "unusable",
+            format!("there is no home folder, {fallback}"),
+            "set HOME or FRESHCRED_CACHE_DIR",
+        ),
+        Some((folder, Err(error))) => findings.warning(
+            "unusable",
+            format!("{folder} cannot be used, {fallback}: {error}"),
+            "check its owner, mode and free space, or set FRESHCRED_CACHE_DIR",
+        ),
+        Some((folder, Ok(()))) => findings.ok(format!("{folder} can be written")),
+    }
+    let own = app.cache_dir.as_ref().map(|folder| folder.join(FORMAT));
+    if let Some(own) =
+        own.filter(|own| fs::metadata(own).is_ok_and(|found| !os::is_private(&found)))
+    {
+        findings.warning(
+            "open",
+            format!("others can enter {}", own.display()),
+            "run `chmod 700` on it",
+        );
+    }
+    for report in app.engine.reports(None, |_| Default::default()) {
+        if let Some(failure) = report.entry.failure {
+            let error = failure.error.about(&report.entry.name).context("the last attempt failed");
+            findings.error(Level::Warning, "last-error", &error);
+        }
+    }
+    Ok(())
+}
+
+/// Writes a file in the cache's folder, or where that would be made, and removes it.
+fn try_folder(folder: &Path) -> io::Result<()> {
+    let own = folder.join(FORMAT);
+    let nearest = own.ancestors().find(|path| path.exists()).ok_or(io::ErrorKind::NotFound)?;
+    if nearest == own && !os::is_mine(&fs::symlink_metadata(nearest)?) {
+        return Err(io::Error::other("it belongs to another user"));
+    }
+    let probe = nearest.join(format!("@doctor-{}", text::hex(&os::random::<4>())));
+    os::replace(&probe, b"probe").map(drop)?;
+    fs::remove_file(probe)
+}

@@ -1,0 +1,112 @@
+//! What the checks find, and how it is printed.
+
+use std::fmt::Display;
+
+use freshcred_core::{Error, Result, text};
+use serde::Serialize;
+use serde_json::json;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Level {
+    Ok,
+    /// Worth knowing.
+    Note,
+    /// May go wrong.
+    Warning,
+    /// Does not work.
+    Problem,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    area: &'static str,
+    /// Stays the same when the words change.
+    id: &'static str,
+    level: Level,
+    message: String,
+    fix: Option<String>,
+}
+
+#[derive(Default)]
+pub(super) struct Findings {
+    all: Vec<Finding>,
+    area: &'static str,
+}
+
+impl Findings {
+    /// A check that cannot go on has found a problem too.
+    pub(super) fn area(&mut self, area: &'static str, check: impl FnOnce(&mut Self) -> Result<()>) {
+        self.area = area;
+        if let Err(error) = check(self) {
+            self.error(Level::Problem, "invalid", &error);
+        }
+    }
+
+    pub(super) fn ok(&mut self, message: impl Display) {
+        self.add(Level::Ok, "ok", message, None);
+    }
+
+    pub(super) fn note(&mut self, id: &'static str, message: impl Display, fix: impl Display) {
+        self.add(Level::Note, id, message, Some(&fix));
+    }
+
+    pub(super) fn warning(&mut self, id: &'static str, message: impl Display, fix: impl Display) {
+        self.add(Level::Warning, id, message, Some(&fix));
+    }
+
+    pub(super) fn problem(&mut self, id: &'static str, message: impl Display, fix: impl Display) {
+        self.add(Level::Problem, id, message, Some(&fix));
+    }
+
+    pub(super) fn error(&mut self, level: Level, id: &'static str, error: &Error) {
+        self.add(level, id, error, Some(&error.hint.as_deref().unwrap_or("correct that")));
+    }
+
+    /// The consumer does not call freshcred, which matters only if the config has something for it.
+    pub(super) fn unwired(&mut self, is_wanted: bool, message: impl Display, flags: &str) {
+        let level = if is_wanted { Level::Problem } else { Level::Note };
+        let fix = format!("run `freshcred setup {}{flags}`", self.area);
+        self.add(level, "not-wired", message, Some(&fix));
+    }
+
+    pub(super) fn withdraw(&mut self, ids: &[&str]) {
+        self.all.retain(|finding| !ids.contains(&finding.id));
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.all.len()
+    }
+
+    pub(super) fn has_problem(&self) -> bool {
+        self.all.iter().any(|finding| finding.level == Level::Problem)
+    }
+
+    pub(super) fn json(&self) -> String {
+        format!("{:#}\n", json!({ "ok": !self.has_problem(), "findings": self.all }))
+    }
+
+    pub(super) fn text(&self, least: Level) -> String {
+        let show = |Finding { area, level, message, fix, .. }: &Finding| {
+            let level = json!(level);
+            let fix = fix.as_ref().map(|fix| format!("{:8} fix: {fix}\n", "")).unwrap_or_default();
+            format!("{:8} {area}: {message}\n{fix}", level.as_str().unwrap_or_default())
+        };
+        self.all.iter().filter(|finding| finding.level >= least).map(show).collect()
+    }
+
+    /// One mistake in the config may be met by several checks, and is reported once.
+    fn add(
+        &mut self,
+        level: Level,
+        id: &'static str,
+        message: impl Display,
+        fix: Option<&dyn Display>,
+    ) {
+        let message = text::printable(&message.to_string());
+        let fix = fix.map(|fix| text::printable(&fix.to_string()));
+        if !self.all.iter().any(|old| old.message == message && old.fix == fix) {
+            self.all.push(Finding { area: self.area, id, level, message, fix });
+        }
+    }
+}

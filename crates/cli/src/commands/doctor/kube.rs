@@ -1,0 +1,192 @@
+//! The kubeconfigs. kubectl says nothing when it skips a plugin.
+
+use std::path::Path;
+use std::time::Duration;
+
+use freshcred_core::{Result, Storing, os};
+use serde_json::Value;
+
+use super::findings::{Findings, Level};
+use super::kuberc;
+use crate::app::{App, from_user};
+use crate::dotfile::{Dotfile, Place};
+use crate::wiring::kube::{self, Kubeconfigs, PLUGIN, V1, V1BETA1};
+
+/// How long before its expiry the Python client takes a token for expired.
+const PYTHON_MARGIN: Duration = Duration::from_secs(300);
+
+struct User<'a> {
+    file: &'a Dotfile,
+    name: &'a str,
+    settings: &'a Value,
+    exec: &'a Value,
+    /// Names it in a message.
+    label: String,
+}
+
+pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
+    let files = Kubeconfigs::open(None)?;
+    let mut commands = Vec::new();
+    for file in &files.0 {
+        for (name, settings) in kube::entries(file, "users") {
+            let label = format!("the user `{name}` in {}", file.path.display());
+            let user = User { file, name, settings, exec: &settings["exec"], label };
+            let Some(command) = user.exec["command"].as_str() else { continue };
+            let path = kube::command_path(file, command);
+            if kube::is_ours(user.exec) {
+                let before = findings.count();
+                user.check_entry(&path, findings);
+                user.check_call(app, findings);
+                user.check_use(&files, findings);
+                if findings.count() == before {
+                    findings.ok(format!("{} runs {PLUGIN}", user.label));
+                }
+                commands.push(path);
+            } else {
+                user.check_other(&path, findings);
+            }
+        }
+    }
+    if commands.is_empty() {
+        findings.unwired(false, format!("no user of the kubeconfig runs {PLUGIN}"), " NAME");
+        return Ok(());
+    }
+    kuberc::check(&commands, findings)
+}
+
+impl User<'_> {
+    fn check_entry(&self, command: &Path, findings: &mut Findings) {
+        let Self { label, exec, .. } = self;
+        for rival in kube::rivals(self.settings) {
+            let message = format!("{label} also has `{rival}`, so kubectl skips the plugin");
+            findings.problem("hidden", message, format!("remove `{rival}`"));
+        }
+        if os::find_program(command).is_none() {
+            let message = format!("{label} runs {}, which is not there", command.display());
+            let fix = "give the plugin's absolute path: kubectl expands neither ~ nor variables";
+            findings.problem("no-program", message, fix);
+        }
+        match (exec["apiVersion"].as_str(), exec["interactiveMode"].as_str()) {
+            (Some(V1), None) => findings.problem(
+                "interactive-mode",
+                format!("{label} has no interactiveMode, which v1 needs"),
+                "add `interactiveMode: IfAvailable`",
+            ),
+            (Some(V1 | V1BETA1), Some("Always")) => findings.warning(
+                "interactive-mode",
+                format!("{label} has `interactiveMode: Always`, and so fails with no terminal"),
+                "use IfAvailable",
+            ),
+            (Some(V1 | V1BETA1), _) => {}
+            _ => findings.problem(
+                "api-version",
+                format!("{label} has an apiVersion that kubectl refuses"),
+                format!("use {V1}"),
+            ),
+        }
+        if exec["provideClusterInfo"] != true {
+            let message =
+                format!("{label} does not name its cluster, so a rejected token may stay");
+            findings.warning("cluster-info", message, "add `provideClusterInfo: true`");
+        }
+        for variable in exec["env"].as_array().into_iter().flatten() {
+            let [name, value] = ["name", "value"].map(|key| variable[key].as_str().unwrap_or(""));
+            if value.starts_with('$')
+                || (value.starts_with("~/") && !name.starts_with("FRESHCRED_"))
+            {
+                let message = format!("{label} sets {name} with a $ or a ~, which is not expanded");
+                findings.warning("not-expanded", message, "write the value out");
+            }
+        }
+    }
+
+    fn check_call(&self, app: &App, findings: &mut Findings) {
+        let label = &self.label;
+        let Some(call) = kube::call(self.exec) else {
+            let message = format!("{label} has args that {PLUGIN} does not take");
+            return findings.problem("arguments", message, "write [NAME] or [--, COMMAND, …]");
+        };
+        let Some(name) = call.name else {
+            let program = call.command.first().map_or("", String::as_str);
+            if os::find_program(Path::new(program)).is_none() {
+                let message = format!("{label} wraps {program}, which is not there");
+                findings.problem("no-program", message, "install it, or give its absolute path");
+            }
+            return;
+        };
+        let mut variables = self.exec["env"].as_array().into_iter().flatten();
+        let named = variables.find(|variable| variable["name"] == "FRESHCRED_CONFIG");
+        let config = call.common.config.or_else(|| Some(named?["value"].as_str()?.into()));
+        let config = config.and_then(|path| from_user(&path).ok());
+        if let Some(other) = config.filter(|path| *path != app.catalog.document.path) {
+            let fix = format!("run `freshcred doctor --config {}`", other.display());
+            return findings.note("other-config", format!("{label} has a config of its own"), fix);
+        }
+        let definition = match app.catalog.credential(&name) {
+            Ok(definition) => definition,
+            Err(error) => {
+                return findings.error(Level::Problem, "credential", &error.context(label));
+            }
+        };
+        if definition.source.storing() == Storing::Personal
+            && self.exec["interactiveMode"] == "Never"
+        {
+            let message =
+                format!("{label} has `interactiveMode: Never`, so it cannot start a login");
+            findings.warning("interactive-mode", message, "use IfAvailable");
+        }
+        if super::runs_low(app, &definition, PYTHON_MARGIN) {
+            let message = format!(
+                "`{name}` is served with under 5m left, when the Python client runs the plugin for every request"
+            );
+            findings.note(
+                "short-life",
+                message,
+                "if you use that client, raise `ttl` to 20m or more",
+            );
+        }
+    }
+
+    fn check_use(&self, files: &Kubeconfigs, findings: &mut Findings) {
+        let (label, place) = (&self.label, Place::named("users", self.name));
+        let first = files.0.iter().find(|file| !file.get(&place).is_null());
+        if let Some(first) = first.filter(|first| first.get(&place) != self.file.get(&place)) {
+            let message = format!("{label} is hidden by one in {}", first.path.display());
+            findings.problem("shadowed", message, "rename one, or change the order of KUBECONFIG");
+        }
+        let clusters = files.clusters_of(self.name);
+        if clusters.is_empty() {
+            let fix = "run `freshcred setup kube NAME` with --server or --cluster";
+            findings.note("unused", format!("no context has {label}"), fix);
+        }
+        for cluster in clusters {
+            let server = &files.get(&Place::named("clusters", cluster))["cluster"]["server"];
+            if server.as_str().is_some_and(|server| server.to_lowercase().starts_with("http://")) {
+                let message =
+                    format!("the cluster `{cluster}` is plain http, so kubectl skips the plugin");
+                findings.problem("plain-http", message, "use its https address");
+            }
+        }
+    }
+
+    /// Somebody else's plugin, or a script around this one.
+    fn check_other(&self, command: &Path, findings: &mut Findings) {
+        let label = &self.label;
+        let script = os::find_program(command).and_then(|path| os::read_text(&path).ok()?);
+        let script = script.filter(|text| text.starts_with("#!")).unwrap_or_default();
+        let mut calls = script.lines().filter(|line| !line.trim_start().starts_with('#'));
+        match calls.rfind(|line| line.contains(PLUGIN)) {
+            Some(line) if line.split_whitespace().any(|word| word == "exec") => {}
+            Some(_) => findings.warning(
+                "wrapper-script",
+                format!("{label} runs {PLUGIN} from a script, so a rejected token is not noticed"),
+                format!("put `exec` before it in {}", command.display()),
+            ),
+            None => findings.note(
+                "not-cached",
+                format!("{label} runs {} for every command", command.display()),
+                "run `freshcred setup kube --wrap`",
+            ),
+        }
+    }
+}

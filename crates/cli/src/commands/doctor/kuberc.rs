@@ -1,0 +1,41 @@
+//! The plugin policy of kubectl 1.35 and later.
+
+use std::path::{Path, PathBuf};
+
+use freshcred_core::{Result, os};
+
+use super::findings::Findings;
+use crate::dotfile::{Dotfile, Format};
+use crate::wiring;
+
+pub(super) fn check(commands: &[PathBuf], findings: &mut Findings) -> Result<()> {
+    if os::var("KUBERC").as_deref() == Some("off") {
+        return Ok(());
+    }
+    let file = Dotfile::open(&wiring::located("KUBERC", ".kube/kuberc")?, Format::Yaml)?;
+    let entries = file.value()["credentialPluginAllowlist"].as_array().into_iter().flatten();
+    // The key is `name` in 1.35, and `command` since.
+    let allowed: Vec<_> =
+        entries.filter_map(|entry| entry["command"].as_str().or(entry["name"].as_str())).collect();
+    let is_allowed = |command: &Path| {
+        let found = os::find_program(command);
+        let is_same =
+            |own: &Path| own == command || (found.is_some() && os::find_program(own) == found);
+        allowed.iter().map(Path::new).any(is_same)
+    };
+    for command in commands {
+        match file.value()["credentialPluginPolicy"].as_str() {
+            Some("Allowlist") if is_allowed(command) => {}
+            Some("Allowlist" | "DenyAll") => findings.problem(
+                "kuberc",
+                format!("{} forbids kubectl 1.35 and later to run the plugin", file.path.display()),
+                format!(
+                    "set `credentialPluginPolicy: Allowlist`, with {} in credentialPluginAllowlist",
+                    command.display()
+                ),
+            ),
+            _ => {}
+        }
+    }
+    Ok(())
+}

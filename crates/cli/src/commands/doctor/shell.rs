@@ -1,0 +1,45 @@
+//! What in the current folder would undo an env set.
+
+use std::path::Path;
+
+use freshcred_core::config::{Item, Table};
+use freshcred_core::{Result, os};
+
+use super::findings::Findings;
+use crate::app::App;
+
+pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
+    let read = |name: &str| os::read_text(Path::new(name)).ok().flatten().unwrap_or_default();
+    let envrc = read(".envrc");
+    let mut lines = envrc.lines().filter(|line| !line.trim_start().starts_with('#'));
+    let calls = ["freshcred-env", "freshcred env", "freshcred get"];
+    if lines.any(|line| calls.iter().any(|call| line.contains(call))) {
+        findings.warning(
+            "direnv",
+            ".envrc exports credentials, and direnv does not run it again when they expire",
+            "export only KUBECONFIG, VAULT_ADDR or AWS_PROFILE there, or use `freshcred exec`",
+        );
+    }
+
+    let sets = app.catalog.root().optional("env", Item::table)?;
+    let sets = sets.iter().flat_map(Table::items).filter_map(|set| set.table().ok());
+    let names: Vec<_> =
+        sets.flat_map(|set| set.items().map(|item| item.key).collect::<Vec<_>>()).collect();
+    let values = read("terraform.tfvars");
+    for variable in names.iter().filter_map(|name| name.strip_prefix("TF_VAR_")) {
+        if values
+            .lines()
+            .any(|line| line.split_once('=').is_some_and(|(key, _)| key.trim() == variable))
+        {
+            let message =
+                format!("terraform.tfvars sets `{variable}`, and wins over TF_VAR_{variable}");
+            findings.warning("tfvars", message, "remove it from that file");
+        }
+        findings.note(
+            "tf-var",
+            format!("TF_VAR_{variable} is saved in a plan in clear, even if it is sensitive"),
+            "if it is a secret, declare the variable with `ephemeral = true`",
+        );
+    }
+    Ok(())
+}

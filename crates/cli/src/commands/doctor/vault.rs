@@ -1,0 +1,120 @@
+//! The token helper of Vault and OpenBao.
+
+use std::path::Path;
+
+use freshcred_core::{Kind, Result, os};
+use freshcred_sources::vault::{Location, Login};
+
+use super::findings::Findings;
+use crate::app::App;
+use crate::dotfile::Dotfile;
+use crate::helpers::Helpers;
+use crate::wiring::{self, VAULT_HELPER};
+
+pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
+    let helpers = Helpers::read(&app.catalog)?;
+    let (vault, bao) = (wiring::vault_file(false)?, wiring::vault_file(true)?);
+    let wired = [check_file(&vault, false, findings), check_file(&bao, true, findings)];
+    let force =
+        |file: &Dotfile| if file.value()["token_helper"].is_null() { "" } else { " --force" };
+    if !wired[1] && os::find_program(Path::new("bao")).is_some() {
+        let message =
+            format!("OpenBao reads {}, which does not name {VAULT_HELPER}", bao.path.display());
+        findings.unwired(false, message, &format!(" --openbao{}", force(&bao)));
+    }
+    if wired == [false; 2] {
+        let message = format!("{} does not name {VAULT_HELPER}", vault.path.display());
+        findings.unwired(helpers.has_vault(), message, force(&vault));
+        return Ok(());
+    }
+
+    for (name, is_read) in [("VAULT_TOKEN", true), ("BAO_TOKEN", wired[1])] {
+        if is_read && os::var(name).is_some() {
+            let message = format!("{name} is set, and hides the helper even after it has expired");
+            findings.problem("hidden", message, format!("unset {name}"));
+        }
+    }
+    match Location::from_env() {
+        Err(error) if error.kind == Kind::Absent => findings.warning(
+            "no-address",
+            "VAULT_ADDR is not set, so the helper gives no token",
+            "export VAULT_ADDR; a helper cannot see `-address`",
+        ),
+        Err(error) => return Err(error),
+        Ok(location) => check_location(app, &helpers, &location, findings)?,
+    }
+    if let Some(old) = os::home().map(|home| home.join(".vault-token")).filter(|old| old.exists()) {
+        let message = format!("the CLI no longer reads {}, but hvac still does", old.display());
+        findings.warning(
+            "old-token",
+            message,
+            "to keep it, run `vault login - < ~/.vault-token`; then delete it",
+        );
+    }
+    findings.note(
+        "address-flag",
+        "a helper cannot see `vault -address`, or the address in Terraform's vault provider",
+        "change VAULT_ADDR instead, and give the provider `add_address_to_env = \"true\"`",
+    );
+    Ok(())
+}
+
+/// Returns whether it names the helper, however badly.
+fn check_file(file: &Dotfile, is_bao: bool, findings: &mut Findings) -> bool {
+    let (path, helper) = (file.path.display(), file.value()["token_helper"].as_str().unwrap_or(""));
+    if !helper.contains(VAULT_HELPER) {
+        return false;
+    }
+    for (key, _) in file.value().as_object().into_iter().flatten() {
+        if key != "token_helper" {
+            let message = format!("{path} has the key `{key}`, which stops every command");
+            findings.problem("unknown-key", message, "remove it");
+        }
+    }
+    let fix =
+        format!("run `freshcred setup vault{} --force`", if is_bao { " --openbao" } else { "" });
+    if !Path::new(helper).is_absolute() {
+        let message = format!("the token_helper in {path} is not an absolute path");
+        findings.problem("relative-path", message, fix);
+    } else if os::find_program(Path::new(helper)).is_none() {
+        let message = format!("the token_helper in {path} is not there, or has arguments");
+        findings.problem("no-program", message, fix);
+    } else if is_bao && wiring::upsets_a_shell(helper) {
+        let message = format!("OpenBao passes {helper} to a shell unquoted");
+        findings.problem(
+            "unquoted-path",
+            message,
+            "move freshcred to a path with no spaces or signs",
+        );
+    } else {
+        findings.ok(format!("{path} names {helper}"));
+    }
+    true
+}
+
+fn check_location(
+    app: &App,
+    helpers: &Helpers,
+    location: &Location,
+    findings: &mut Findings,
+) -> Result<()> {
+    if let Some(login) = helpers.vault(location)? {
+        findings.ok(format!("{location} gets the token of `{}`", login.name));
+        return Ok(());
+    }
+    if app.engine.has_deposit(&location.to_string()) {
+        findings.ok(format!("{location} gets the token from `vault login`"));
+        return Ok(());
+    }
+    let fits = |name: &&str| {
+        app.catalog.credential(name).is_ok_and(|own| {
+            own.source_as::<Login>().is_some_and(|login| login.location().ok() == Some(location))
+        })
+    };
+    let fix = match app.catalog.names("credential").into_iter().find(fits) {
+        Some(name) => format!("add `vault = [{}]` under [helpers] in the config", serde_json::json!(name)),
+        None => "run `vault login`, or list a vault-login with this address and namespace in helpers.vault".into(),
+    };
+    findings.warning("no-token", format!("the helper has no token for {location}"), fix);
+    Ok(())
+}

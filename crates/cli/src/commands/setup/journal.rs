@@ -1,0 +1,124 @@
+//! What `setup` has changed, so that it can be taken back. It holds the changes alone, never a
+//! copy of a file and its secrets.
+
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use freshcred_core::os::{self, FileLock};
+use freshcred_core::{Digest, Error, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::dotfile::{Dotfile, Edit, Format, Splice};
+use crate::wiring::{Consumer, no_home};
+
+const LOCK_WAIT: Duration = Duration::from_secs(30);
+
+pub(super) struct Journal {
+    /// Oldest first.
+    pub(super) records: Vec<Record>,
+    path: PathBuf,
+    _lock: Option<FileLock>,
+}
+
+/// The command that made a change.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Subject {
+    pub(super) consumer: Consumer,
+    pub(super) name: Option<String>,
+}
+
+/// One command's change to one file.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Record {
+    pub(super) subject: Subject,
+    pub(super) file: PathBuf,
+    pub(super) format: Format,
+    pub(super) edits: Vec<Edit>,
+    pub(super) reversal: Vec<Splice>,
+    /// Of the text that it left.
+    pub(super) digest: Digest,
+    /// The file, or the topmost of its folders, if it was not there before.
+    pub(super) created: Option<PathBuf>,
+}
+
+impl Journal {
+    /// A writer holds a lock, so that two commands do not lose each other's change to one file.
+    pub(super) fn open(is_writer: bool) -> Result<Self> {
+        let folder = os::state_folder().ok_or_else(no_home)?;
+        let lock = is_writer.then(|| lock(&folder)).transpose()?;
+        let path = folder.join("setup.json");
+        let records = os::read_bytes(&path)?.map(|bytes| serde_json::from_slice(&bytes));
+        let records = records.transpose().map_err(|_| {
+            Error::other(format!("{} is damaged, or a newer release's", path.display()))
+                .hint("delete it; what it records can then be undone only by hand")
+        })?;
+        Ok(Self { records: records.unwrap_or_default(), path, _lock: lock })
+    }
+
+    /// The record comes first: one for a change that was never made does no harm.
+    pub(super) fn commit(&mut self, subject: &Subject, file: &Dotfile) -> Result<()> {
+        let missing = file.target.ancestors().take_while(|path| path.symlink_metadata().is_err());
+        // A folder that an earlier change made must go with whichever is undone last.
+        let earlier = self.records.iter().filter_map(|record| record.created.as_deref());
+        let created = missing.last().map(|own| {
+            earlier.chain([own]).find(|path| own.starts_with(path)).unwrap_or(own).to_owned()
+        });
+        self.records.push(Record::of(subject, file, created));
+        self.save()?;
+        file.save().inspect_err(|_| {
+            self.records.pop();
+            let _ = self.save();
+        })
+    }
+
+    pub(super) fn save(&self) -> Result<()> {
+        let write = || os::replace(&self.path, &serde_json::to_vec(&self.records)?)?.sync_all();
+        write().map_err(|error| Error::io("write", &self.path, &error))
+    }
+}
+
+impl Subject {
+    /// With no name, it stands for all of its consumer's changes.
+    pub(super) fn covers(&self, record: &Record) -> bool {
+        let own = &record.subject;
+        self.consumer == own.consumer && (self.name.is_none() || self.name == own.name)
+    }
+}
+
+impl Record {
+    pub(super) fn of(subject: &Subject, file: &Dotfile, created: Option<PathBuf>) -> Self {
+        Self {
+            subject: subject.clone(),
+            file: file.target.clone(),
+            format: file.format,
+            edits: file.edits.clone(),
+            reversal: file.reversal.clone(),
+            digest: Digest::of(&[&file.text]),
+            created,
+        }
+    }
+
+    pub(super) fn left(&self, file: &Dotfile) -> bool {
+        self.digest == Digest::of(&[&file.text])
+    }
+}
+
+fn lock(folder: &Path) -> Result<FileLock> {
+    let attempt = || {
+        os::claim_folder(folder)?;
+        FileLock::try_on(os::private_file().create(true).open(folder.join("setup.lock"))?)
+    };
+    let deadline = Instant::now() + LOCK_WAIT;
+    while Instant::now() < deadline {
+        let lock = attempt().map_err(|error| {
+            Error::io("keep a record in", folder, &error)
+                .hint("run this as that folder's owner, or set XDG_STATE_HOME")
+        })?;
+        match lock {
+            Some(lock) => return Ok(lock),
+            None => thread::sleep(Duration::from_millis(20)),
+        }
+    }
+    Err(Error::unavailable("another `freshcred setup` is still running").hint("let it finish"))
+}

@@ -1,0 +1,65 @@
+//! Shows changes setting by setting. A diff would show the secrets beside them.
+
+use std::fmt::Display;
+
+use freshcred_core::text;
+use serde_json::Value;
+
+use crate::dotfile::{Dotfile, Edit, Format, Place};
+
+pub(super) fn changes(files: &[Dotfile], is_dry: bool) -> String {
+    if files.is_empty() {
+        return line("Nothing to change.");
+    }
+    let mut shown = String::new();
+    for file in files {
+        let new = if file.exists() { "" } else { " (new)" };
+        shown += &line(format_args!("{}{new}", file.path.display()));
+        for Edit { place, before, after } in &file.edits {
+            let sign = if before.is_null() { '+' } else { '~' };
+            shown += &match (file.format, after) {
+                (Format::Link, _) => line(format_args!("  {sign} a link to {}", file.text)),
+                (_, Value::Null) => line(format_args!("  - {place}")),
+                _ => settings(sign, place, after),
+            };
+        }
+    }
+    shown + ending(is_dry)
+}
+
+/// What comes back is not shown: it may be a token.
+pub(super) fn undone(Edit { place, before, .. }: &Edit) -> String {
+    let what = if *place == Place::default() { "the link".to_owned() } else { place.to_string() };
+    line(if before.is_null() { format!("  - {what}") } else { format!("  ~ {what}, as it was") })
+}
+
+pub(super) fn left_alone(place: &Place) -> String {
+    line(format_args!("  ! {place} has been changed since, and is left as it is"))
+}
+
+pub(super) fn ending(is_dry: bool) -> &'static str {
+    if is_dry { "This was a dry run: nothing was written.\n" } else { "" }
+}
+
+pub(super) fn line(content: impl Display) -> String {
+    text::printable(&content.to_string()) + "\n"
+}
+
+fn settings(sign: char, place: &Place, value: &Value) -> String {
+    let shown = match value {
+        Value::Object(members) => {
+            let members = members.iter().filter(|(key, _)| *key != "name");
+            return members.map(|(key, value)| settings(sign, &place.key(key), value)).collect();
+        }
+        // A wrapped plugin's own arguments may hold a client secret.
+        Value::Array(args) => match args.iter().position(|arg| arg == "--") {
+            Some(dashes) if args.len() > dashes + 2 => {
+                Value::from([&args[..dashes + 2], &["…".into()]].concat()).to_string()
+            }
+            _ => value.to_string(),
+        },
+        Value::String(data) if place.to_string().ends_with("-data") => format!("{data:.24}…"),
+        other => other.to_string(),
+    };
+    line(format_args!("  {sign} {place} = {shown}"))
+}

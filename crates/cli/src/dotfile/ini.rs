@@ -1,0 +1,199 @@
+//! The two dialects of INI. A place is a section and a key.
+//!
+//! git's `[credential "URL"]` is the section `credential URL`, and each key holds a list.
+
+use std::ops::Range;
+
+use serde_json::{Value, json};
+
+use super::{Flaw, Place, Splice, indentation, line_end};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Dialect {
+    Git,
+    Aws,
+}
+
+struct Section {
+    name: String,
+    header: Range<usize>,
+    entries: Vec<Entry>,
+}
+
+struct Entry {
+    key: String,
+    value: String,
+    range: Range<usize>,
+}
+
+pub(super) fn parse(text: &str, dialect: Dialect) -> Result<Value, Flaw> {
+    let mut root = json!({});
+    for section in sections(text, dialect)? {
+        for Entry { key, value, range } in section.entries {
+            match (&mut root[&section.name][&key], dialect) {
+                (Value::Array(values), _) => values.push(value.into()),
+                (slot, Dialect::Git) => *slot = json!([value]),
+                (slot @ Value::Null, Dialect::Aws) => *slot = value.into(),
+                _ => return Err(Flaw(range.start, "this key is in its section twice".into())),
+            }
+        }
+    }
+    Ok(root)
+}
+
+pub(super) fn set(
+    text: &str,
+    dialect: Dialect,
+    place: &Place,
+    new: &Value,
+) -> Result<Vec<Splice>, Flaw> {
+    let [name, key] = place.keys()[..] else { return Ok(Vec::new()) };
+    let values = new.as_array().map_or(std::slice::from_ref(new), |values| values);
+    let line = |value| match dialect {
+        Dialect::Git => format!("{key} = {}", git_quoted(value)),
+        Dialect::Aws => format!("{key} = {value}"),
+    };
+    let lines: Vec<_> = values.iter().filter_map(Value::as_str).map(line).collect();
+    let usual = if dialect == Dialect::Git { "\t" } else { "" };
+    let joined =
+        |indent: &str| lines.iter().map(|line| format!("\n{indent}{line}")).collect::<String>();
+
+    let mut sections = sections(text, dialect)?;
+    sections.retain(|section| section.name == name);
+    let Some(last) = sections.last() else {
+        let header = match (dialect, name.split_once(' ')) {
+            (Dialect::Git, Some((kind, which))) => format!("[{kind} {}]", json!(which)),
+            _ => format!("[{name}]"),
+        };
+        return Ok(vec![Splice::append(text, &(header + &joined(usual)))]);
+    };
+    let mut splices = Vec::new();
+    for section in &sections {
+        let (own, others): (Vec<_>, Vec<_>) = section.entries.iter().partition(|e| e.key == key);
+        if lines.is_empty() && others.is_empty() && !own.is_empty() {
+            splices.push(Splice::remove(text, section.header.clone()));
+        }
+        splices.extend(own.iter().map(|entry| Splice::remove(text, entry.range.clone())));
+    }
+    if !lines.is_empty() {
+        // After the last line that stays, and so before those that go.
+        let (at, indent) = match last.entries.iter().rfind(|entry| entry.key != key) {
+            Some(entry) => (entry.range.end, indentation(text, entry.range.start)),
+            None => (last.header.end, usual),
+        };
+        splices.push(Splice::insert(line_end(text, at), joined(indent)));
+        splices.sort_by_key(|splice| splice.range.start);
+    }
+    Ok(splices)
+}
+
+fn sections(text: &str, dialect: Dialect) -> Result<Vec<Section>, Flaw> {
+    let (mut sections, mut at) = (Vec::<Section>::new(), 0);
+    loop {
+        at = text.len() - text[at..].trim_start().len();
+        let end = line_end(text, at);
+        let (line, flaw) = (&text[at..end], |cause: &str| Flaw(at, cause.to_owned()));
+        let last = sections.last_mut().and_then(|section| section.entries.last_mut());
+        let is_deeper = |entry: &&mut Entry| {
+            let depth = |at| indentation(text, at).len();
+            dialect == Dialect::Aws && depth(at) > depth(entry.range.start)
+        };
+        at = match (line.chars().next(), last.filter(is_deeper)) {
+            (None, _) => return Ok(sections),
+            (Some('#' | ';'), _) => end,
+            (_, Some(continued)) => {
+                continued.value.extend(["\n", line.trim_end()]);
+                continued.range.end = end;
+                end
+            }
+            (Some('['), _) => {
+                let (name, length) =
+                    header(line, dialect).ok_or_else(|| flaw("this is not a section's header"))?;
+                if dialect == Dialect::Aws && sections.iter().any(|other| other.name == name) {
+                    return Err(flaw("this section is there twice"));
+                }
+                sections.push(Section { name, header: at..at + length, entries: Vec::new() });
+                if dialect == Dialect::Git { at + length } else { end }
+            }
+            _ => {
+                let entry = match dialect {
+                    Dialect::Git => git_entry(text, at),
+                    Dialect::Aws => line.split_once(['=', ':']).map(|(key, value)| Entry {
+                        key: key.trim().to_lowercase(),
+                        value: value.trim().to_owned(),
+                        range: at..end,
+                    }),
+                };
+                let entry = entry.ok_or_else(|| flaw("this is not `key = value`"))?;
+                let end = entry.range.end;
+                let section = sections.last_mut().ok_or_else(|| flaw("this is in no section"))?;
+                section.entries.push(entry);
+                end
+            }
+        };
+    }
+}
+
+/// The section's name, and the header's length.
+fn header(line: &str, dialect: Dialect) -> Option<(String, usize)> {
+    let (inner, _) = line[1..].split_once(']')?;
+    match (dialect, inner.split_once('"')) {
+        (Dialect::Aws, _) => {
+            let words: Vec<_> =
+                inner.split_whitespace().map(|w| w.trim_matches(['"', '\''])).collect();
+            Some((words.join(" "), inner.len() + 2))
+        }
+        (Dialect::Git, None) => Some((inner.to_lowercase(), inner.len() + 2)),
+        (Dialect::Git, Some((kind, _))) => {
+            let (which, _) = line[kind.len() + 2..].split_once("\"]")?;
+            Some((format!("{} {which}", kind.trim().to_lowercase()), kind.len() + which.len() + 4))
+        }
+    }
+}
+
+fn git_entry(text: &str, start: usize) -> Option<Entry> {
+    let rest = text[start..].trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '-');
+    let mut end = text.len() - rest.len();
+    let key = Some(text[start..end].to_lowercase()).filter(|key| !key.is_empty())?;
+    let rest = rest.trim_start_matches([' ', '\t']);
+    let Some(rest) = rest.strip_prefix('=') else {
+        let is_flag = rest.is_empty() || rest.starts_with(['\r', '\n', '#', ';']);
+        return is_flag.then(|| Entry { key, value: "true".to_owned(), range: start..end });
+    };
+    end = text.len() - rest.len();
+    let (mut value, mut spaces, mut is_quoted) = (String::new(), String::new(), false);
+    let mut chars = rest.chars();
+    while let Some(c) = chars.next() {
+        let literal = match c {
+            '\r' | '\n' => break,
+            '#' | ';' if !is_quoted => break,
+            ' ' | '\t' if !is_quoted => {
+                spaces.extend((!value.is_empty()).then_some(c));
+                continue;
+            }
+            '"' => {
+                is_quoted = !is_quoted;
+                None
+            }
+            '\\' => match chars.find(|c| *c != '\r')? {
+                '\n' => None,
+                'n' => Some('\n'),
+                't' => Some('\t'),
+                'b' => Some('\u{8}'),
+                c @ ('"' | '\\') => Some(c),
+                _ => return None,
+            },
+            c => Some(c),
+        };
+        value.extend(spaces.drain(..).chain(literal));
+        end = text.len() - chars.as_str().len();
+    }
+    (!is_quoted).then_some(Entry { key, value, range: start..end })
+}
+
+fn git_quoted(value: &str) -> String {
+    if !value.is_empty() && !value.contains([' ', '\t', '\n', '"', '\\', '#', ';']) {
+        return value.to_owned();
+    }
+    format!("\"{}\"", value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
+}

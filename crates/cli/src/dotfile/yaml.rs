@@ -1,0 +1,203 @@
+//! Reads YAML, and so JSON, into a tree that knows where each part is in the text.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use granit_parser::{Event, Parser, ScalarStyle, StrInput, StructureStyle};
+use serde_json::{Map, Value};
+
+use super::{Flaw, indentation, line_start};
+
+const MAX_DEPTH: usize = 64;
+
+/// How much text aliases may stand for, since they can multiply.
+const ALIAS_LIMIT: usize = 16 << 20;
+
+#[derive(Default)]
+pub(super) struct Node {
+    pub(super) range: Range<usize>,
+    pub(super) value: Value,
+    /// Those that are written here, and not behind an alias.
+    pub(super) members: Vec<Member>,
+    /// It is in brackets.
+    pub(super) is_flow: bool,
+}
+
+/// A key and its value, or an item of a list.
+pub(super) struct Member {
+    pub(super) key: String,
+    /// At the key, or the dash.
+    pub(super) start: usize,
+    /// After the colon, or the dash.
+    pub(super) lead: usize,
+    pub(super) node: Node,
+}
+
+struct Reader<'t> {
+    text: &'t str,
+    parser: Parser<'t, StrInput<'t>>,
+    anchors: BTreeMap<usize, Value>,
+    aliased: usize,
+}
+
+/// The first document, which is all that kubectl reads.
+pub(super) fn parse(text: &str) -> Result<Node, Flaw> {
+    let parser = Parser::new_from_str(text);
+    let mut reader = Reader { text, parser, anchors: BTreeMap::new(), aliased: 0 };
+    let root = reader.node(0)?.unwrap_or_default();
+    // What follows the root is found wrong only here.
+    reader.event()?;
+    Ok(root)
+}
+
+pub(super) fn kubeconfig(text: &str) -> Result<Value, Flaw> {
+    let root = parse(text)?;
+    if !(root.value.is_object() || root.value.is_null()) {
+        return Err(Flaw(root.range.start, "it is not a kubeconfig".into()));
+    }
+    for Member { key, start, node, .. } in &root.members {
+        let flaw = |at: usize, cause: &str| Err(Flaw(at, format!("`{key}` {cause}")));
+        match key.as_str() {
+            "kind" if node.value != "Config" => return flaw(*start, "is not Config"),
+            "users" | "clusters" | "contexts" if !node.value.is_null() => {}
+            _ => continue,
+        }
+        if !node.value.is_array() {
+            return flaw(*start, "is not a list");
+        }
+        let mut names = BTreeSet::new();
+        for item in &node.members {
+            if item.node.value["name"].as_str().is_some_and(|name| !names.insert(name)) {
+                return flaw(item.start, "has this name twice");
+            }
+        }
+    }
+    Ok(root.value)
+}
+
+impl<'t> Reader<'t> {
+    fn event(&mut self) -> Result<Option<(Event<'t>, Range<usize>)>, Flaw> {
+        let event = self.parser.next_event().transpose().map_err(|error| {
+            let lines = self.text.split_inclusive('\n').take(error.marker().line().max(1) - 1);
+            Flaw(lines.map(str::len).sum(), format!("it is not YAML: {}", error.info()))
+        })?;
+        Ok(event.map(|(event, span)| (event, span.byte_range().unwrap_or_default())))
+    }
+
+    fn node(&mut self, depth: usize) -> Result<Option<Node>, Flaw> {
+        Ok(self.node_or_end(depth)?.ok())
+    }
+
+    /// The inner error is where the enclosing collection ends.
+    fn node_or_end(&mut self, depth: usize) -> Result<Result<Node, usize>, Flaw> {
+        let Some((event, range)) = self.event()? else { return Ok(Err(self.text.len())) };
+        if depth > MAX_DEPTH {
+            return Err(Flaw(range.start, format!("it is nested more than {MAX_DEPTH} deep")));
+        }
+        let (anchor, node) = match event {
+            Event::Scalar { value, style, anchor_id, .. } => {
+                let end = range.start + self.text[range.clone()].trim_end().len();
+                let value = scalar(&value, style);
+                (anchor_id, Node { range: range.start..end, value, ..Node::default() })
+            }
+            Event::Alias { anchor_id, .. } => {
+                let value = self.anchors.get(&anchor_id).cloned().unwrap_or_default();
+                self.aliased += value.to_string().len();
+                if self.aliased > ALIAS_LIMIT {
+                    return Err(Flaw(range.start, "its aliases stand for over 16 MiB".into()));
+                }
+                (0, Node { range, value, ..Node::default() })
+            }
+            Event::SequenceStart { style, anchor_id, .. } => {
+                (anchor_id, self.collection(range.start, style, false, depth + 1)?)
+            }
+            Event::MappingStart { style, anchor_id, .. } => {
+                (anchor_id, self.collection(range.start, style, true, depth + 1)?)
+            }
+            Event::SequenceEnd { .. } | Event::MappingEnd { .. } | Event::StreamEnd { .. } => {
+                return Ok(Err(range.start));
+            }
+            _ => return self.node_or_end(depth),
+        };
+        if anchor != 0 {
+            self.anchors.insert(anchor, node.value.clone());
+        }
+        Ok(Ok(node))
+    }
+
+    fn collection(
+        &mut self,
+        start: usize,
+        style: StructureStyle,
+        is_map: bool,
+        depth: usize,
+    ) -> Result<Node, Flaw> {
+        let (text, is_flow) = (self.text, style == StructureStyle::Flow);
+        let mut members = Vec::new();
+        let close = loop {
+            let first = match self.node_or_end(depth)? {
+                Ok(first) => first,
+                Err(close) => break close,
+            };
+            let Range { start, end } = first.range;
+            let mut member = if is_map {
+                let key = first.value.as_str().map_or_else(|| first.value.to_string(), Into::into);
+                let lead = text[end..].find(':').map_or(end, |colon| end + colon + 1);
+                Member { key, start, lead, node: self.node(depth)?.unwrap_or_default() }
+            } else {
+                let (start, lead) = if is_flow { (start, start) } else { dash(text, start) };
+                Member { key: String::new(), start, lead, node: first }
+            };
+            // A value that is left out has no place of its own.
+            if member.node.range.is_empty() {
+                member.node.range = member.lead..member.lead;
+            }
+            members.push(member);
+        };
+        let range = match (members.first(), members.last()) {
+            (Some(first), Some(last)) if !is_flow => first.start..last.node.range.end,
+            _ => start..text.ceil_char_boundary(close + 1),
+        };
+        let values = members.iter().map(|member| member.node.value.clone());
+        let value = if is_map { merged(&members) } else { values.collect() };
+        Ok(Node { range, value, members, is_flow })
+    }
+}
+
+fn scalar(text: &str, style: ScalarStyle) -> Value {
+    match text {
+        _ if !matches!(style, ScalarStyle::Plain { .. }) => text.into(),
+        "" | "~" | "null" | "Null" | "NULL" => Value::Null,
+        "true" | "True" | "TRUE" => true.into(),
+        "false" | "False" | "FALSE" => false.into(),
+        _ => text.parse::<serde_json::Number>().map_or_else(|_| text.into(), Value::Number),
+    }
+}
+
+/// Before and after the dash of the item that starts at `at`, perhaps on a later line.
+fn dash(text: &str, mut at: usize) -> (usize, usize) {
+    loop {
+        let line = line_start(text, at);
+        let first = line + indentation(text, at).len();
+        if line == 0 || text[first..].starts_with('-') {
+            return (first, text.ceil_char_boundary(first + 1));
+        }
+        at = line - 1;
+    }
+}
+
+/// A mapping's own keys win over those that `<<` brings in.
+fn merged(members: &[Member]) -> Value {
+    let mut map = Map::new();
+    for Member { key, node, .. } in members {
+        if key != "<<" {
+            map.insert(key.clone(), node.value.clone());
+            continue;
+        }
+        let sources = node.value.as_array().map_or(std::slice::from_ref(&node.value), |all| all);
+        for (key, value) in sources.iter().filter_map(Value::as_object).flatten() {
+            map.entry(key).or_insert_with(|| value.clone());
+        }
+    }
+    map.into()
+}

@@ -1,0 +1,202 @@
+//! Changes one setting of a YAML or JSON text, in the style of what surrounds it.
+
+use serde_json::{Value, json};
+
+use super::place::{self, Step};
+use super::yaml::{self, Member, Node};
+use super::{Flaw, Place, Splice, indentation, line_end, line_start};
+
+pub(super) fn set(
+    text: &str,
+    place: &Place,
+    new: &Value,
+    is_json: bool,
+) -> Result<Vec<Splice>, Flaw> {
+    let root = yaml::parse(text)?;
+    let editor = Editor { text, root: &root };
+    Ok(if root.members.is_empty() {
+        let document = place::nest(&place.0, new);
+        vec![match (root.is_flow, is_json) {
+            (true, _) => Splice::new(root.range.clone(), format!("{document:#}")),
+            (false, true) => Splice::append(text, &format!("{document:#}")),
+            (false, false) => Splice::append(text, &block(&document, 0)),
+        }]
+    } else {
+        editor.set(&root, &place.0, new)
+    })
+}
+
+struct Editor<'t> {
+    text: &'t str,
+    root: &'t Node,
+}
+
+impl Editor<'_> {
+    /// `parent` has members.
+    fn set(&self, parent: &Node, steps: &[Step], new: &Value) -> Vec<Splice> {
+        let Some((step, rest)) = steps.split_first() else { return Vec::new() };
+        let Some(index) = position(parent, step) else {
+            return vec![self.add(parent, &place::nest(steps, new))];
+        };
+        let member = &parent.members[index];
+        let node = &member.node;
+        match (rest, &node.members[..]) {
+            ([], _) if new.is_null() => vec![self.remove(parent, index)],
+            ([], _) => {
+                self.shift(node, new).unwrap_or_else(|| vec![self.replace(parent, member, new)])
+            }
+            (_, []) => vec![self.replace(parent, member, &place::nest(rest, new))],
+            ([last], [_]) if new.is_null() && position(node, last).is_some() => {
+                let empty = if node.value.is_array() { json!([]) } else { json!({}) };
+                vec![self.replace(parent, member, &empty)]
+            }
+            _ => self.set(node, rest, new),
+        }
+    }
+
+    /// Adds the one member of `extra` after the others.
+    fn add(&self, parent: &Node, extra: &Value) -> Splice {
+        let (first, last) = (&parent.members[0], &parent.members[parent.members.len() - 1]);
+        let end = last.node.range.end;
+        if !parent.is_flow {
+            let column = self.column(first.start);
+            let lines = format!("\n{:column$}{}", "", block(extra, column));
+            return Splice::insert(line_end(self.text, end), lines);
+        }
+        let member = match extra.as_object().and_then(|extra| extra.iter().next()) {
+            Some((key, value)) => format!("{}: {}", json!(key), self.flow(value, last)),
+            None => self.flow(&extra[0], last),
+        };
+        Splice::insert(end, format!(",{}{member}", self.gap(last)))
+    }
+
+    fn replace(&self, parent: &Node, member: &Member, new: &Value) -> Splice {
+        let range = member.lead..member.node.range.end;
+        if parent.is_flow {
+            return Splice::new(range, format!(" {}", self.flow(new, member)));
+        }
+        let column = self.column(member.start);
+        match parent.value {
+            Value::Array(_) => Splice::new(range, format!(" {}", block(new, column + 2))),
+            _ => Splice::new(range, after_colon(new, column)),
+        }
+    }
+
+    fn remove(&self, parent: &Node, index: usize) -> Splice {
+        let (members, text) = (&parent.members, self.text);
+        let (start, end) = (members[index].start, members[index].node.range.end);
+        match (index.checked_sub(1), members.get(index + 1)) {
+            _ if !parent.is_flow && self.starts_line(start) => Splice::remove(text, start..end),
+            (Some(previous), _) => Splice::new(members[previous].node.range.end..end, ""),
+            (None, Some(next)) => Splice::new(start..next.start, ""),
+            (None, None) => Splice::new(parent.range.clone(), "{}"),
+        }
+    }
+
+    /// Adds or drops a list's first items, which keeps the spelling and comments of the rest.
+    fn shift(&self, list: &Node, new: &Value) -> Option<Vec<Splice>> {
+        let (old, new, first) = (list.value.as_array()?, new.as_array()?, list.members.first()?);
+        if let Some(added) = new.strip_suffix(&old[..]) {
+            let column = self.column(first.start);
+            let item = |item: &Value| match list.is_flow {
+                true => format!("{},{}", self.flow(item, first), self.gap(first)),
+                false => format!("- {}\n{:column$}", block(item, column + 2), ""),
+            };
+            return Some(vec![Splice::insert(
+                first.start,
+                added.iter().map(item).collect::<String>(),
+            )]);
+        }
+        let dropped = old.strip_suffix(&new[..])?.len();
+        let kept = list.members.get(dropped)?;
+        Some(match list.is_flow {
+            true => vec![Splice::new(first.start..kept.start, "")],
+            false => (0..dropped).map(|index| self.remove(list, index)).collect(),
+        })
+    }
+
+    /// JSON, on several lines if its neighbour has a line of its own.
+    fn flow(&self, value: &Value, neighbour: &Member) -> String {
+        if !self.starts_line(neighbour.start) {
+            return escaped(&value.to_string());
+        }
+        let unit = self.root.members.first().map(|first| indentation(self.text, first.start));
+        let unit = unit.filter(|unit| !unit.is_empty()).unwrap_or("  ");
+        let indent = |line: &str| {
+            let content = line.trim_start();
+            unit.repeat((line.len() - content.len()) / 2) + content
+        };
+        let lines: Vec<_> = escaped(&format!("{value:#}")).lines().map(indent).collect();
+        lines.join(&self.gap(neighbour))
+    }
+
+    /// What goes between a comma and a member like this one.
+    fn gap(&self, member: &Member) -> String {
+        match self.starts_line(member.start) {
+            true => format!("\n{}", indentation(self.text, member.start)),
+            false => " ".to_owned(),
+        }
+    }
+
+    fn column(&self, at: usize) -> usize {
+        at - line_start(self.text, at)
+    }
+
+    fn starts_line(&self, at: usize) -> bool {
+        self.column(at) == indentation(self.text, at).len()
+    }
+}
+
+/// Of a repeated key, the last counts.
+fn position(parent: &Node, step: &Step) -> Option<usize> {
+    parent.members.iter().rposition(|member| match step {
+        Step::Key(key) => member.key == *key,
+        Step::Named(name) => place::is_named(&member.node.value, name),
+    })
+}
+
+/// As kubectl writes it. The first line is not indented.
+pub(super) fn block(value: &Value, column: usize) -> String {
+    let lines: Vec<_> = match value {
+        Value::Object(members) if !members.is_empty() => members
+            .iter()
+            .map(|(key, value)| word(key) + ":" + &after_colon(value, column))
+            .collect(),
+        Value::Array(items) if !items.is_empty() => {
+            items.iter().map(|item| format!("- {}", block(item, column + 2))).collect()
+        }
+        Value::String(text) => return word(text),
+        other => return other.to_string(),
+    };
+    lines.join(&format!("\n{:column$}", ""))
+}
+
+fn after_colon(value: &Value, column: usize) -> String {
+    let column = match value {
+        Value::Object(members) if !members.is_empty() => column + 2,
+        Value::Array(items) if !items.is_empty() => column,
+        _ => return format!(" {}", block(value, column)),
+    };
+    format!("\n{:column$}{}", "", block(value, column))
+}
+
+/// In quotes, unless every version of YAML reads it as this text.
+fn word(text: &str) -> String {
+    const SPECIAL: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
+    let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '/')
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-:+=@".contains(c))
+        && !text.ends_with(':')
+        && !SPECIAL.contains(&text.to_lowercase().as_str());
+    if is_plain { text.to_owned() } else { escaped(&json!(text).to_string()) }
+}
+
+/// JSON leaves some characters as they are that YAML forbids, or takes for line breaks.
+fn escaped(json: &str) -> String {
+    let escape = |c: char| match c {
+        '\u{7F}'..='\u{9F}' | '\u{2028}' | '\u{2029}' | '\u{FEFF}' | '\u{FFFE}' | '\u{FFFF}' => {
+            format!("\\u{:04x}", u32::from(c))
+        }
+        _ => c.into(),
+    };
+    json.chars().map(escape).collect()
+}
