@@ -15,7 +15,7 @@ pub(crate) struct Daemon(Server);
 impl Daemon {
     pub(crate) fn start() -> Option<Self> {
         let server = Server::http(|request| match request.path() {
-            "/_ping" => Response::text(200, "OK").header("Api-Version", "1.47"),
+            "/_ping" => Response::empty(200).header("Api-Version", "1.47"),
             path if path.ends_with("/auth") => {
                 Response::json(200, json!({ "Status": "Login Succeeded" }))
             }

@@ -227,3 +227,24 @@ fn online_it_tries_the_address_tls_and_clock_with_no_credential() {
     }
     assert_eq!(gateway.count("/v1/sys/health"), 1);
 }
+
+#[test]
+fn online_it_reaches_each_kind_of_issuer() {
+    for settings in [
+        "source = 'rancher'\naddress = 'URL'\ntoken = 'a:hunter2'",
+        "source = 'kubernetes'\nserver = 'URL'\ntoken = 'hunter2'\nservice_account = 'a'",
+        "source = 'oidc'\nissuer = 'URL'\nclient_id = 'a'",
+        "source = 'google'\nkind = 'access-token'\ncredentials_file = 'a'\nendpoints.oauth = 'URL'",
+        "source = 'github-actions'",
+    ] {
+        let server = Server::http(|_| Response::empty(401));
+        let mut sandbox =
+            configured(format!("[credential.a]\n{settings}").replace("URL", server.url()));
+        sandbox.set_env("ACTIONS_ID_TOKEN_REQUEST_URL", format!("{}/mint?hunter2", server.url()));
+        let findings = examine(&sandbox, "true", "--online");
+        assert_eq!(findings.last().unwrap()["message"], format!("{} answers", server.url()));
+        let [request] = &server.requests()[..] else { panic!("not one request: {settings}") };
+        assert_eq!((request.method.as_str(), request.header("authorization")), ("GET", None));
+        assert!(!request.target.contains("mint"));
+    }
+}

@@ -22,7 +22,7 @@ impl Remote {
         let wanted = Arc::new(Mutex::new(String::new()));
         let header = Arc::clone(&wanted);
         let server = Server::http(move |request| match request.path() {
-            _ if request.header("authorization") != Some(&header.lock().unwrap()) => {
+            _ if request.header("authorization") != Some(&header.lock().expect("a lock")) => {
                 Response::empty(401).header("WWW-Authenticate", "Basic realm=\"git\"")
             }
             "/app.git/info/refs" => {
@@ -36,7 +36,7 @@ impl Remote {
     }
 
     fn want(&self, password: &str) {
-        *self.wanted.lock().unwrap() =
+        *self.wanted.lock().expect("a lock") =
             format!("Basic {}", STANDARD.encode(format!("ci:{password}")));
     }
 

@@ -301,6 +301,7 @@ fn what_could_not_work_is_refused_with_the_next_step() {
         ("vault", CONFIG, "is a folder"),
         ("aws app", CONFIG, "would be used instead"),
         ("aws app --profile a]b", USAGE, "--profile"),
+        ("kube", USAGE, "`app`"),
         ("kube ap", CONFIG, "did you mean `app`"),
         ("kube app --server http://k8s.invalid", CONFIG, "https"),
         ("kube app --cluster nowhere", USAGE, "--server"),

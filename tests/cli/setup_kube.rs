@@ -5,9 +5,11 @@ use std::fs;
 use base64::Engine as _;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use freshcred_testkit::http::{Response, Server, Tls};
+use freshcred_testkit::rancher::{Rancher, Token};
 use freshcred_testkit::{Ca, Sandbox, programs};
 use serde_json::{Value, json};
 
+use crate::rancher::{API_TOKEN, PROD, with_token};
 use crate::setup::{ALL, read, setup, utf16};
 use crate::support::*;
 
@@ -201,4 +203,14 @@ fn a_printed_kubeconfig_has_ranchers_cluster_and_no_key() {
     let data = printed.stdout.split_once("certificate-authority-data: ").unwrap().1.lines().next();
     assert_eq!(STANDARD.decode(data.unwrap()).unwrap(), ca.pem().as_bytes());
     assert!(!sandbox.path(".kube").exists());
+}
+
+#[test]
+fn rancher_is_asked_for_the_id_of_a_named_cluster() {
+    let rancher = Rancher::start();
+    let sandbox = configured(with_token(&rancher, Token::named(API_TOKEN)) + PROD);
+    // The double has no TLS, so the URL shows in the refusal.
+    let url = format!("{}/k8s/clusters/c-m-prod", rancher.server.url());
+    setup(&sandbox, "kube prod").code(CONFIG).stderr_has(&url).stderr_has("https");
+    assert!(rancher.made().is_empty());
 }

@@ -76,13 +76,12 @@ pub(super) fn set(
         splices.extend(own.iter().map(|entry| Splice::remove(text, entry.range.clone())));
     }
     if !lines.is_empty() {
-        // After the last line that stays, and so before those that go.
+        // After the last line that stays.
         let (at, indent) = match last.entries.iter().rfind(|entry| entry.key != key) {
             Some(entry) => (entry.range.end, indentation(text, entry.range.start)),
             None => (last.header.end, usual),
         };
         splices.push(Splice::insert(line_end(text, at), joined(indent)));
-        splices.sort_by_key(|splice| splice.range.start);
     }
     Ok(splices)
 }

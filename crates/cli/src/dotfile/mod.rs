@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 
 use freshcred_core::{Error, Result, os};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use self::encoding::Encoding;
 use self::ini::Dialect;
@@ -97,16 +97,29 @@ impl Dotfile {
 
     /// `Null` removes the setting.
     pub(crate) fn set(&mut self, place: &Place, after: impl Into<Value>) -> Result<()> {
-        let (before, after) = (self.get(place).clone(), after.into());
-        if before == after {
+        self.set_all([(place.clone(), after.into())])
+    }
+
+    /// Reads the text once for all of them, unless they get in each other's way.
+    pub(crate) fn set_all(
+        &mut self,
+        changes: impl IntoIterator<Item = (Place, Value)>,
+    ) -> Result<()> {
+        let edit = |(place, after)| Edit { before: self.get(&place).clone(), place, after };
+        let edits: Vec<_> = changes.into_iter().map(edit).filter(|e| e.before != e.after).collect();
+        if edits.is_empty() {
             return Ok(());
         }
         if self.format == Format::Kubeconfig && self.value.is_null() {
-            self.write(&Place::of(&["apiVersion"]), &json!("v1"))?;
-            self.write(&Place::of(&["kind"]), &json!("Config"))?;
+            for (key, text) in [("apiVersion", "v1"), ("kind", "Config")] {
+                let place = Place::of(&[key]);
+                self.write(&[Edit { place, before: Value::Null, after: text.into() }])?;
+            }
         }
-        self.write(place, &after)?;
-        self.edits.push(Edit { place: place.clone(), before, after });
+        if self.write(&edits).is_err() {
+            edits.chunks(1).try_for_each(|one| self.write(one))?;
+        }
+        self.edits.extend(edits);
         Ok(())
     }
 
@@ -155,32 +168,58 @@ impl Dotfile {
             .hint("run this again"))
     }
 
-    fn write(&mut self, place: &Place, new: &Value) -> Result<()> {
-        let splices = match self.syntax(&self.text) {
-            Format::Kubeconfig | Format::Yaml => yaml_edit::set(&self.text, place, new, false),
-            Format::Json => yaml_edit::set(&self.text, place, new, true),
-            Format::Hcl => hcl::set(&self.text, place, new),
-            Format::Git => ini::set(&self.text, Dialect::Git, place, new),
-            Format::Aws => ini::set(&self.text, Dialect::Aws, place, new),
-            Format::Link => Ok(vec![Splice::new(0..self.text.len(), new.as_str().unwrap_or(""))]),
+    /// Changes nothing if it fails.
+    fn write(&mut self, edits: &[Edit]) -> Result<()> {
+        let mut splices = self.splices(edits).map_err(|flaw| self.error(flaw))?;
+        splices.sort_by_key(|splice| (splice.range.start, splice.range.end));
+        let refusal = || {
+            let (path, place) = (self.path.display(), &edits[0].place);
+            Error::config(format!("{path}: {place} cannot be changed without changing more"))
+                .hint("write it out in full, with no anchor, alias or repeated key")
         };
+        if splices.windows(2).any(|pair| pair[0].range.end > pair[1].range.start) {
+            return Err(refusal());
+        }
         let is_crlf = self.text.matches("\r\n").count() * 2 > self.text.matches('\n').count();
         let (mut text, mut reversal) = (self.text.clone(), Vec::new());
-        for splice in splices.map_err(|flaw| self.error(flaw))?.into_iter().rev() {
+        for splice in splices.into_iter().rev() {
             let put = if is_crlf { splice.text.replace('\n', "\r\n") } else { splice.text };
             let start = splice.range.start;
             reversal.push(Splice::new(start..start + put.len(), &text[splice.range.clone()]));
             text.replace_range(splice.range, &put);
         }
-        let is_right = |value: &Value| place.is_only_change(&self.value, value, new);
-        self.value = self.parse(&text).ok().filter(is_right).ok_or_else(|| {
-            let path = self.path.display();
-            Error::config(format!("{path}: {place} cannot be changed without changing more"))
-                .hint("write it out in full, with no anchor, alias or repeated key")
-        })?;
+        let rest = |value: &Value| {
+            let mut rest = value.clone();
+            edits.iter().for_each(|edit| edit.place.clear(&mut rest));
+            rest
+        };
+        let is_right = |value: &Value| {
+            edits.iter().all(|edit| *edit.place.find(value) == edit.after)
+                && rest(value) == rest(&self.value)
+        };
+        self.value = self.parse(&text).ok().filter(is_right).ok_or_else(refusal)?;
         self.text = text;
         self.reversal.extend(reversal);
         Ok(())
+    }
+
+    fn splices(&self, edits: &[Edit]) -> Result<Vec<Splice>, Flaw> {
+        let (text, syntax) = (&self.text, self.syntax(&self.text));
+        let is_tree = matches!(syntax, Format::Kubeconfig | Format::Yaml | Format::Json);
+        let root = is_tree.then(|| yaml::parse(text)).transpose()?.unwrap_or_default();
+        let mut splices = Vec::new();
+        for Edit { place, after, .. } in edits {
+            splices.extend(match syntax {
+                Format::Kubeconfig | Format::Yaml | Format::Json => {
+                    yaml_edit::set(text, &root, place, after, syntax == Format::Json)
+                }
+                Format::Hcl => hcl::set(text, place, after)?,
+                Format::Git => ini::set(text, Dialect::Git, place, after)?,
+                Format::Aws => ini::set(text, Dialect::Aws, place, after)?,
+                Format::Link => vec![Splice::new(0..text.len(), after.as_str().unwrap_or(""))],
+            });
+        }
+        Ok(splices)
     }
 
     fn parse(&self, text: &str) -> Result<Value, Flaw> {

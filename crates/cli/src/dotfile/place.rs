@@ -49,8 +49,9 @@ impl Place {
         })
     }
 
-    pub(super) fn is_only_change(&self, old: &Value, new: &Value, setting: &Value) -> bool {
-        self.find(new) == setting && agree_beside(&self.0, old, new)
+    /// Takes the setting out, with whatever held nothing else.
+    pub(super) fn clear(&self, root: &mut Value) {
+        clear(&self.0, root);
     }
 }
 
@@ -80,21 +81,23 @@ pub(super) fn nest(steps: &[Step], value: &Value) -> Value {
     })
 }
 
-/// Whether two values are the same outside what `steps` lead to.
-fn agree_beside(steps: &[Step], old: &Value, new: &Value) -> bool {
-    let Some((step, rest)) = steps.split_first() else { return true };
-    let others = |value| -> Vec<(&str, &Value)> {
-        match (step, value) {
-            (Step::Key(key), &Value::Object(ref members)) => {
-                members.iter().filter(|(own, _)| *own != key).map(|(k, v)| (&**k, v)).collect()
-            }
-            (Step::Named(name), Value::Array(items)) => {
-                items.iter().filter(|item| !is_named(item, name)).map(|item| ("", item)).collect()
-            }
-            (_, Value::Null) => Vec::new(),
-            (_, other) => vec![("", other)],
+fn clear(steps: &[Step], value: &mut Value) {
+    let is_empty = match (steps.split_first(), &mut *value) {
+        (None, _) => true,
+        (Some((Step::Key(key), rest)), Value::Object(members)) => {
+            members.get_mut(key).into_iter().for_each(|member| clear(rest, member));
+            members.retain(|own, member| own != key || !member.is_null());
+            members.is_empty()
         }
+        (Some((Step::Named(name), rest)), Value::Array(items)) => {
+            items.iter_mut().filter(|item| is_named(item, name)).for_each(|item| clear(rest, item));
+            let bare = json!({ "name": name });
+            items.retain(|item| !item.is_null() && *item != bare);
+            items.is_empty()
+        }
+        _ => false,
     };
-    let here = Place(vec![step.clone()]);
-    others(old) == others(new) && agree_beside(rest, here.find(old), here.find(new))
+    if is_empty {
+        *value = Value::Null;
+    }
 }

@@ -3,27 +3,25 @@
 use serde_json::{Value, json};
 
 use super::place::{self, Step};
-use super::yaml::{self, Member, Node};
-use super::{Flaw, Place, Splice, indentation, line_end, line_start};
+use super::yaml::{Member, Node};
+use super::{Place, Splice, indentation, line_end, line_start};
 
 pub(super) fn set(
     text: &str,
+    root: &Node,
     place: &Place,
     new: &Value,
     is_json: bool,
-) -> Result<Vec<Splice>, Flaw> {
-    let root = yaml::parse(text)?;
-    let editor = Editor { text, root: &root };
-    Ok(if root.members.is_empty() {
-        let document = place::nest(&place.0, new);
-        vec![match (root.is_flow, is_json) {
-            (true, _) => Splice::new(root.range.clone(), format!("{document:#}")),
-            (false, true) => Splice::append(text, &format!("{document:#}")),
-            (false, false) => Splice::append(text, &block(&document, 0)),
-        }]
-    } else {
-        editor.set(&root, &place.0, new)
-    })
+) -> Vec<Splice> {
+    if !root.members.is_empty() {
+        return Editor { text, root }.set(root, &place.0, new);
+    }
+    let document = place::nest(&place.0, new);
+    vec![match (root.is_flow, is_json) {
+        (true, _) => Splice::new(root.range.clone(), format!("{document:#}")),
+        (false, true) => Splice::append(text, &format!("{document:#}")),
+        (false, false) => Splice::append(text, &block(&document, 0)),
+    }]
 }
 
 struct Editor<'t> {

@@ -15,7 +15,6 @@ Examples:
   freshcred setup aws deploy --profile default")]
 pub(super) struct Aws {
     /// A credential of the config
-    #[arg(required_unless_present = "undo")]
     pub(super) name: Option<String>,
     /// The profile to add or change [default: NAME]
     #[arg(long)]

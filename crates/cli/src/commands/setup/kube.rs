@@ -25,7 +25,6 @@ Examples:
   freshcred setup kube prod --print > prod.yaml")]
 pub(super) struct Kube {
     /// A credential of the config
-    #[arg(required_unless_present_any = ["wrap", "undo"])]
     pub(super) name: Option<String>,
     /// Put the cache in front of every exec plugin
     #[arg(long, conflicts_with_all = ["name", "print", "server", "certificate_authority", "cluster", "context", "namespace"])]

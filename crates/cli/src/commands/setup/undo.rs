@@ -65,15 +65,13 @@ impl Undoing {
         let (own, mut kept): (Vec<_>, Vec<_>) =
             records.into_iter().partition(|r| subject.covers(r));
         for record in own.into_iter().rev() {
-            for edits in record.edits.chunk_by(belong_together).rev() {
-                shown += &revert(&mut file, edits)?;
-            }
+            shown += &revert(&mut file, &record.edits)?;
             created = record.created.or(created);
         }
         for record in later.into_iter().rev() {
             (file.edits, file.reversal) = Default::default();
             let created = if file.text.is_empty() { mem::take(&mut created) } else { None };
-            record.edits.iter().try_for_each(|edit| file.set(&edit.place, edit.after.clone()))?;
+            file.set_all(record.edits.into_iter().map(|edit| (edit.place, edit.after)))?;
             kept.push(Record::of(&record.subject, &file, created));
         }
         Ok(Self { file, found, created, kept, shown })
@@ -102,25 +100,25 @@ fn belong_together(a: &Edit, b: &Edit) -> bool {
     a.place.owner().is_some() && a.place.owner() == b.place.owner()
 }
 
-/// Takes back all of these edits, or none if somebody has changed what one of them wrote.
+/// Takes back each entry's edits, unless somebody has changed what one of them wrote.
 fn revert(file: &mut Dotfile, edits: &[Edit]) -> Result<String> {
-    if edits[0].place.owner().is_some_and(|owner| file.get(&owner).is_null()) {
-        return Ok(String::new());
-    }
-    let mut values = Vec::new();
-    for edit in edits.iter().rev() {
-        match reverted(file.get(&edit.place), edit) {
-            Some(value) => values.push((edit, value)),
-            None => return Ok(report::left_alone(&edit.place)),
+    let (mut shown, mut changes) = (String::new(), Vec::new());
+    for edits in edits.chunk_by(belong_together).rev() {
+        if edits[0].place.owner().is_some_and(|owner| file.get(&owner).is_null()) {
+            continue;
+        }
+        let values = edits.iter().map(|edit| reverted(file.get(&edit.place), edit).ok_or(edit));
+        match values.collect::<Result<Vec<_>, _>>() {
+            Err(changed) => shown += &report::left_alone(&changed.place),
+            Ok(values) => {
+                for (edit, value) in edits.iter().zip(values).rev() {
+                    shown.extend((*file.get(&edit.place) != value).then(|| report::undone(edit)));
+                    changes.push((edit.place.clone(), value));
+                }
+            }
         }
     }
-    let mut shown = String::new();
-    for (edit, value) in values {
-        if *file.get(&edit.place) != value {
-            file.set(&edit.place, value)?;
-            shown += &report::undone(edit);
-        }
-    }
+    file.set_all(changes)?;
     Ok(shown)
 }
 

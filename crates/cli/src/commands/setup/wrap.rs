@@ -11,13 +11,12 @@ use crate::wiring::kube::{self, Kubeconfigs, PLUGIN, V1, V1BETA1};
 pub(super) fn change(job: &mut Job, files: &mut Kubeconfigs, only: Option<&str>) -> Result<()> {
     let mut names = Vec::new();
     for file in &mut files.0 {
-        let plugins: Vec<_> = kube::entries(file, "users")
-            .map(|(name, user)| (name.to_owned(), user["exec"].clone()))
-            .collect();
-        for (user, exec) in plugins {
+        let mut changes = Vec::new();
+        for (user, settings) in kube::entries(file, "users") {
+            let exec = &settings["exec"];
             let Some(command) = exec["command"].as_str() else { continue };
-            names.push(user.clone());
-            if kube::is_ours(&exec) || only.is_some_and(|only| only != user) {
+            names.push(user.to_owned());
+            if kube::is_ours(exec) || only.is_some_and(|only| only != user) {
                 continue;
             }
             if !matches!(exec["apiVersion"].as_str(), Some(V1 | V1BETA1)) {
@@ -30,12 +29,15 @@ pub(super) fn change(job: &mut Job, files: &mut Kubeconfigs, only: Option<&str>)
             let front =
                 job.flags.iter().cloned().chain(["--".to_owned(), command]).map(Value::from);
             let args = front.chain(exec["args"].as_array().into_iter().flatten().cloned());
-            let place = Place::named("users", &user).key("user").key("exec");
-            file.set(&place.key("command"), wiring::program(PLUGIN)?)?;
-            file.set(&place.key("args"), args.collect::<Value>())?;
-            // For one entry for each cluster, and to ask the cluster about a rejected token.
-            file.set(&place.key("provideClusterInfo"), true)?;
+            let place = Place::named("users", user).key("user").key("exec");
+            changes.extend([
+                (place.key("command"), wiring::program(PLUGIN)?.into()),
+                (place.key("args"), args.collect()),
+                // For one entry for each cluster, and to ask the cluster about a rejected token.
+                (place.key("provideClusterInfo"), true.into()),
+            ]);
         }
+        file.set_all(changes)?;
     }
     if let Some(only) = only.filter(|only| !names.iter().any(|name| name == only)) {
         return Err(Error::usage(format!("no user `{only}` has an exec plugin"))
