@@ -6,17 +6,16 @@ use freshcred_testkit::http::{Response, Server};
 use freshcred_testkit::{Outcome, Sandbox, programs};
 use serde_json::{Value, json};
 
-use crate::git::counting;
+use crate::git::{LOGIN, counting};
 
 const HELPER: &str = "docker-credential-freshcred";
-const LOGIN: &str = "{ username = 'ci', password = { credential = 'app' } }";
 
 pub(crate) struct Daemon(Server);
 
 impl Daemon {
     pub(crate) fn start() -> Option<Self> {
         let server = Server::http(|request| match request.path() {
-            "/_ping" => Response::text(200, "OK").header("Api-Version", "1.47"),
+            "/_ping" => Response::empty(200).header("Api-Version", "1.47"),
             path if path.ends_with("/auth") => {
                 Response::json(200, json!({ "Status": "Login Succeeded" }))
             }
