@@ -9,56 +9,58 @@ use serde_json::json;
 
 use crate::timing::{Verdicts, medians, note, peak_memory};
 
+pub(crate) const LINES: [&str; 3] =
+    ["freshcred-kube prod", "freshcred-vault get", "freshcred get prod"];
 const ROUNDS: usize = 1000;
 const EXEC_INFO: &str = r#"{"kind":"ExecCredential","apiVersion":"client.authentication.k8s.io/v1","spec":{"interactive":false}}"#;
+const ENCRYPT: &str = "[cache]\nencrypt = { env = 'KEY' }\n";
 
 pub(crate) fn run(programs: &Path, verdicts: &mut Verdicts) {
     let (vault, cluster) = lab::cluster().expect("the lab's programs are on PATH");
     let (role, creds) = (vault.approle(json!({})), cluster.existing_account_creds());
-    let [plain, crowded, large] = [20, 20, 1000].map(|count| {
-        let mut sandbox = Sandbox::new(programs);
-        sandbox.config(config(&role, &creds, count));
-        sandbox.set_env("VAULT_ADDR", &vault.address);
-        sandbox.set_env("KUBERNETES_EXEC_INFO", EXEC_INFO);
-        sandbox.cmd("freshcred get prod").run().success();
-        assert!(!sandbox.cmd("freshcred-vault get").run().stdout.is_empty());
-        sandbox
-    });
-    crowd(&crowded);
+    let [plain, crowded, large, sealed] = [(20, ""), (20, ""), (1000, ""), (20, ENCRYPT)]
+        .map(|(count, more)| warm(programs, &role, &(config(&role, &creds, count) + more)));
+    crowd(&crowded, 10_000);
     plain.write("token", "token");
     plain.write("flock.sh", "exec 9>lock\nflock 9\ncat token\n");
 
     let logins = role.logins();
-    for line in ["freshcred-kube prod", "freshcred-vault get", "freshcred get prod"] {
-        let commands = [
-            plain.cmd("empty"),
-            plain.cmd("bash flock.sh"),
-            plain.cmd(line),
-            crowded.cmd(line),
-            large.cmd(line),
-        ];
-        let [empty, flock, hit, among_many, in_large] =
-            medians(ROUNDS, commands.map(|command| command.into_inner()));
+    for line in LINES {
+        let [empty, flock, hit, among_many, in_large, encrypted] = medians(
+            ROUNDS,
+            [
+                plain.cmd("empty"),
+                plain.cmd("bash flock.sh"),
+                plain.cmd(line),
+                crowded.cmd(line),
+                large.cmd(line),
+                sealed.cmd(line),
+            ],
+        );
         note("an empty Rust program", empty, " ms");
         note("the flock script", flock, " ms");
         note(line, hit, " ms");
-        verdicts.at_most("  against the empty program", hit / empty, 1.5, "x");
-        verdicts.at_most("  against the flock script", hit / flock, 1.0, "x");
-        verdicts.at_most(
-            "  10,000 other entries, against the plain hit",
-            among_many / hit,
-            1.1,
-            "x",
-        );
-        verdicts.at_most(
-            "  1,000 credentials, against the empty program",
-            in_large / empty,
-            8.0,
-            "x",
-        );
+        let mut at_most = |what, figure, limit| verdicts.at_most(what, figure, limit, "x");
+        at_most("  against the empty program", hit / empty, 1.25);
+        at_most("  against the flock script", hit / flock, 1.0);
+        at_most("  10,000 other entries, against the plain hit", among_many / hit, 1.1);
+        at_most("  1,000 credentials, against the empty program", in_large / empty, 8.0);
+        note("  encrypted, against the plain hit", encrypted / hit, "x");
         verdicts.at_most("  peak memory", peak_memory(&plain.cmd(line).into_inner()), 5.0, " MiB");
     }
     assert_eq!(role.logins(), logins, "these were to be hits");
+}
+
+/// A home in which each of [`LINES`] is a hit.
+pub(crate) fn warm(programs: &Path, role: &AppRole<'_>, config: &str) -> Sandbox {
+    let mut sandbox = Sandbox::new(programs);
+    sandbox.config(config);
+    sandbox.set_env("VAULT_ADDR", &role.auth.vault.address);
+    sandbox.set_env("KUBERNETES_EXEC_INFO", EXEC_INFO);
+    sandbox.set_env("KEY", "k".repeat(32));
+    sandbox.cmd("freshcred get prod").run().success();
+    assert!(!sandbox.cmd("freshcred-vault get").run().stdout.is_empty());
+    sandbox
 }
 
 /// kube and `get` serve a lease of a login; the Vault helper, a login with another credential's secret.
@@ -101,9 +103,9 @@ data = {{ kubernetes_namespace = "default" }}
 }
 
 /// Half of them beside the entry in use, as other identities would be, and half under other names.
-fn crowd(sandbox: &Sandbox) {
+pub(crate) fn crowd(sandbox: &Sandbox, count: usize) {
     let entries = sandbox.files("entry");
-    for number in 0..10_000 {
+    for number in 0..count {
         let model = &entries[number / 2 % entries.len()];
         let own = model.parent().expect("a folder");
         let folder = if number % 2 == 0 {
@@ -111,8 +113,15 @@ fn crowd(sandbox: &Sandbox) {
         } else {
             own.with_file_name(format!("other-{number}"))
         };
+        let copy = folder.join(format!("{number:032x}.entry"));
+        let slot = |file: &Path| {
+            let path = file.with_extension("").display().to_string();
+            path.split_once("/v1/").expect("a file in the cache").1.to_owned()
+        };
+        let entry = fs::read_to_string(model).expect("an entry");
         fs::create_dir_all(&folder)
-            .and_then(|()| fs::copy(model, folder.join(format!("{number:032x}.entry"))))
+            .and_then(|()| fs::copy(model, &copy))
+            .and_then(|_| fs::write(&copy, entry.replacen(&slot(model), &slot(&copy), 1)))
             .expect("a copy");
     }
 }

@@ -1,33 +1,41 @@
 //! Times whole release processes side by side. `scripts/bench` builds them and runs this.
 #![expect(clippy::print_stdout, reason = "the report is this program's output")]
 
-#[cfg(unix)]
 mod exec;
-#[cfg(unix)]
 mod hit;
-#[cfg(unix)]
+mod layout;
+mod miss;
+mod scale;
 mod timing;
+mod watch;
 
-#[cfg(unix)]
-fn main() -> std::process::ExitCode {
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use self::timing::Verdicts;
+
+type Part = fn(&Path, &mut Verdicts);
+
+const PARTS: [(&str, Part); 6] = [
+    ("hit", hit::run),
+    ("miss", miss::run),
+    ("exec", exec::run),
+    ("scale", scale::run),
+    ("watch", watch::run),
+    ("layout", layout::run),
+];
+
+fn main() -> ExitCode {
     let mut arguments = std::env::args().skip(1);
-    let programs =
-        std::path::PathBuf::from(arguments.next().expect("the folder of the release binaries"));
-    let chosen: Vec<String> = arguments.collect();
-    let parts: [(_, fn(&_, &mut _)); _] = [("hit", hit::run), ("exec", exec::run)];
-
-    let mut verdicts = timing::Verdicts::default();
-    for (name, run) in parts
-        .into_iter()
-        .filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|one| one == name))
-    {
+    let programs = PathBuf::from(arguments.next().expect("the folder of the release binaries"));
+    let mut verdicts = Verdicts::default();
+    for name in arguments {
+        let Some((_, run)) = PARTS.iter().find(|(own, _)| *own == name) else {
+            println!("the parts are {:?}", PARTS.map(|(name, _)| name));
+            return ExitCode::FAILURE;
+        };
         println!("\n## {name}\n");
         run(&programs, &mut verdicts);
     }
     u8::from(verdicts.missed > 0).into()
-}
-
-#[cfg(not(unix))]
-fn main() {
-    println!("The benchmark needs Unix.");
 }

@@ -5,11 +5,24 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
+use freshcred_testkit::Cmd;
+
 /// Median wall times in milliseconds. The commands take turns, so noise falls on all alike.
-pub(crate) fn medians<const N: usize>(rounds: usize, mut commands: [Command; N]) -> [f64; N] {
+pub(crate) fn medians<const N: usize>(rounds: usize, commands: [Cmd; N]) -> [f64; N] {
+    medians_after(|| (), rounds, commands)
+}
+
+/// With `prepare` before each run, outside the timing.
+pub(crate) fn medians_after<const N: usize>(
+    prepare: impl Fn(),
+    rounds: usize,
+    commands: [Cmd; N],
+) -> [f64; N] {
+    let mut commands = commands.map(Cmd::into_inner);
     let mut samples = [const { Vec::new() }; N];
     for round in 0..rounds {
         for index in (0..N).map(|turn| (turn + round) % N) {
+            prepare();
             let start = Instant::now();
             let status = commands[index].stdin(Stdio::null()).stdout(Stdio::null()).status();
             samples[index].push(start.elapsed().as_secs_f64() * 1000.0);
@@ -78,6 +91,10 @@ impl Usage {
 
         let folder = Path::new("/proc").join(pid.to_string());
         let mut usage = Self { memory: status(&folder, "VmRSS:") / 1024.0, ..Self::default() };
+        // Unlike the tasks' own figures, this includes the threads that have ended.
+        let stat = read(&folder.join("stat"));
+        let times = stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(11).take(2);
+        let ticks: f64 = times.map(first_number).sum();
         for task in fs::read_dir(folder.join("task"))
             .expect("it is running")
             .flatten()
@@ -86,6 +103,7 @@ impl Usage {
             usage.wakeups += status(&task, "\nvoluntary_ctxt_switches:");
             usage.cpu_seconds += first_number(&read(&task.join("schedstat"))) / 1e9;
         }
+        usage.cpu_seconds = usage.cpu_seconds.max(ticks / 100.0);
         let pids = fs::read_dir("/proc")
             .expect("Linux")
             .flatten()

@@ -1,0 +1,43 @@
+//! What an empty cache costs, and what the programs cost that a hit stands in for.
+
+use std::fs;
+use std::path::Path;
+
+use freshcred_testkit::{Sandbox, lab};
+use serde_json::json;
+
+use crate::timing::{Verdicts, medians, medians_after, note};
+
+pub(crate) fn run(programs: &Path, verdicts: &mut Verdicts) {
+    let vault = lab::vault().expect("the lab's programs are on PATH");
+    let (role, path) = (vault.approle(json!({})), vault.kv1(json!({ "token": "t" })));
+    let mut sandbox = Sandbox::new(programs);
+    sandbox.config(crate::hit::config(&role, &path, 20).replace("data = ", "# "));
+
+    let (common, api) = (format!("-fsS --cacert {}", vault.ca_file.display()), &vault.address);
+    let login = json!({ "role_id": role.role_id, "secret_id": role.secret_id });
+    let curl = format!(
+        "curl {common} -d {login} {api}/v1/{} --next {common} -H X-Vault-Token:{} {api}/v1/{path}",
+        role.auth.path("login"),
+        vault.token(json!({})),
+    );
+    let empty_the_cache = || drop(fs::remove_dir_all(sandbox.path(".cache")));
+    let commands = [&curl, "freshcred get prod"].map(|line| sandbox.cmd(line));
+    let [curl, miss] = medians_after(empty_the_cache, 200, commands);
+    assert_eq!(role.logins(), 400, "these were to be misses");
+    note("curl: a login and a read, over TLS", curl, " ms");
+    note("freshcred get, with an empty cache", miss, " ms");
+    verdicts.at_most("  against curl", miss / curl, 1.5, "x");
+
+    sandbox.write(".vault-token", "token");
+    for name in ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"] {
+        sandbox.set_env(name, "made-up");
+    }
+    let aws = sandbox.program("aws");
+    let aws = format!("{} eks get-token --region eu-west-1 --cluster-name a", aws.display());
+    let lines = ["vault print token", &aws, &format!("freshcred-kube -- {aws}")];
+    let [vault, aws, wrapped] = medians(21, lines.map(|line| sandbox.cmd(line)));
+    note("vault print token", vault, " ms");
+    note("aws eks get-token", aws, " ms");
+    note("  wrapped in freshcred-kube", wrapped, " ms");
+}
