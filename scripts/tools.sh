@@ -24,8 +24,9 @@ test_tools=(
   python/requests:requests=2.34.2
   python/kubernetes:python-kubernetes=35.0.0
   node:nodejs=22.22.3
+  check-jsonschema:check-jsonschema=0.35.0
 )
-# PACKAGE@VERSION, from npm: a real OpenID provider, and the checkers of the script that starts it.
+# PACKAGE@VERSION, from npm: a real OpenID provider, and the checkers of all JavaScript.
 # shellcheck disable=SC2034 # for scripts/test
 test_packages=(oidc-provider@8.8.1)
 # shellcheck disable=SC2034 # for .ci/run
@@ -40,6 +41,8 @@ other_packages=(
 other_tools=(
   time:time=1.10
   shellcheck:shellcheck=0.11.0
+  actionlint:actionlint=1.7.12
+  cargo-deny:cargo-deny=0.19.0
 )
 tools_dir=$PWD/target/tools
 
@@ -82,6 +85,17 @@ use_pinned_tools() {
       --override-channels --channel conda-forge "${pins[@]}" >&2 || return 1
   fi
   export PATH=$tools_dir/bin:$PATH
+}
+
+# Installs programs that cannot share a folder with the others in target/$1, unless those very
+# versions are there. The other arguments go to micromamba.
+install_apart() {
+  local folder=$PWD/target/$1
+  shift
+  if [[ $(cat "$folder/pins" 2>/dev/null) == "$*" ]]; then return; fi
+  echo "installing $* in $folder" >&2
+  micromamba create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge \
+    "$@" >&2 && echo "$*" >"$folder/pins"
 }
 
 # Installs npm packages in target/$1, unless those very versions are there.

@@ -28,7 +28,7 @@ pub(crate) fn open(invitation: &str, url: &Url) {
 /// `BROWSER` is a list like `PATH`, of which the first that exists is used.
 fn command(url: &str) -> Option<Command> {
     let Some(choices) = os::var("BROWSER") else {
-        return Some(with_url(&os::url_opener()?, &[], url));
+        return Some(with_url(&os::url_opener()?, os::URL_OPENER_ARGUMENTS, url));
     };
     std::env::split_paths(&choices).find_map(|choice| {
         // A path with spaces in it comes before a program with arguments.

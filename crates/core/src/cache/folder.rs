@@ -40,17 +40,19 @@ impl Folder {
     }
 
     fn is_mine(&self) -> bool {
-        fs::symlink_metadata(&self.guard).is_ok_and(|guard| guard.is_dir() && os::is_mine(&guard))
+        fs::symlink_metadata(&self.guard)
+            .is_ok_and(|guard| guard.is_dir() && os::is_mine(&self.guard, &guard))
     }
 }
 
 impl Storage for Folder {
     fn read(&self, path: &str) -> Option<Vec<u8>> {
-        let file = os::read_only().open(self.root.join(path)).ok()?;
+        let place = self.root.join(path);
+        let file = os::read_only().open(&place).ok()?;
         let metadata = file.metadata().ok()?;
         // A credential that others could read is not served, but is all the more worth revoking.
         let closed = if path.ends_with(".record") { os::is_unforgeable } else { os::is_private };
-        if !(metadata.is_file() && os::is_mine(&metadata) && closed(&metadata)) {
+        if !(metadata.is_file() && os::is_mine(&place, &metadata) && closed(&place, &metadata)) {
             return None;
         }
         os::read_limited(file, FILE_LIMIT, metadata.len()).ok()

@@ -52,7 +52,7 @@ pub fn read_limited(reader: impl Read, limit: usize, expected: u64) -> io::Resul
 /// Puts a private file in place with one rename, and returns it open for a caller that wants
 /// to sync it. A writer that is killed leaves a file whose name ends in `.tmp`.
 pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<fs::File> {
-    through_temporary(path, bytes, |temporary| fs::rename(temporary, path))
+    through_temporary(path, bytes, |temporary| super::rename(temporary, path))
 }
 
 /// Makes a private file, whole, unless another process is first.

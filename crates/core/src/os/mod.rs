@@ -6,7 +6,7 @@ mod keyring;
 mod lock;
 
 #[cfg_attr(unix, path = "unix/mod.rs")]
-#[cfg_attr(windows, path = "windows.rs")]
+#[cfg_attr(windows, path = "windows/mod.rs")]
 mod platform;
 
 use std::ffi::OsString;
@@ -20,7 +20,7 @@ pub use self::files::{create_once, read_bytes, read_limited, read_text, replace}
 pub use self::keyring::Keyring;
 pub use self::lock::FileLock;
 pub use self::platform::*;
-use crate::{Digest, Moment, Timestamp};
+use crate::{Moment, Timestamp};
 
 /// A variable's text. Empty counts as unset, as it does for Vault and in CI.
 pub fn var(name: &str) -> Option<String> {
@@ -75,6 +75,13 @@ pub fn find_program(name: &Path) -> Option<PathBuf> {
         .find_map(|folder| executable(&folder.join(name)))
 }
 
+/// What some systems lack. [`require`] says what to do there instead.
+#[derive(Clone, Copy, Debug)]
+pub enum Feature {
+    FileSets,
+    UnixSockets,
+}
+
 /// Who may use a file. With no owner it is this user's.
 #[derive(Clone, Copy, Debug)]
 pub struct Access {
@@ -103,17 +110,6 @@ impl Process {
 pub fn now() -> Moment {
     let wall = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     Moment { wall: Timestamp::default() + wall, boot: boot_millis() }
-}
-
-/// Empty where the system has none.
-pub fn boot_id() -> String {
-    std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned()
-}
-
-/// Tells this installation from others, without giving its id away. Empty where the system has none.
-pub fn machine_id() -> String {
-    let id = std::fs::read_to_string("/etc/machine-id").unwrap_or_default();
-    if id.trim().is_empty() { String::new() } else { Digest::of(&["freshcred", &id]).to_string() }
 }
 
 pub fn random<const N: usize>() -> [u8; N] {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use freshcred_core::config::Item;
-use freshcred_core::{Error, Result, text};
+use freshcred_core::{Error, Result, os, text};
 use url::{Host, Url};
 
 /// Stands in for the host of a request that goes over a Unix socket.
@@ -16,7 +16,8 @@ pub struct Address(String);
 impl Address {
     pub fn parse(text: &str) -> Result<Self> {
         let text = text.trim();
-        if cfg!(unix) && text.starts_with("unix:///") {
+        if text.starts_with("unix:///") {
+            os::require(os::Feature::UnixSockets)?;
             return Ok(Self(text.to_owned()));
         }
         // The text is not quoted: it may hold a password.

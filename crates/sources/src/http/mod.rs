@@ -192,9 +192,10 @@ impl Http {
             None if is_local => builder.no_proxy(),
             None => builder,
         };
-        #[cfg(unix)]
-        if let Some(socket) = socket {
-            builder = builder.unix_socket(std::path::Path::new(socket));
+        freshcred_core::with_unix_sockets! {
+            if let Some(socket) = socket {
+                builder = builder.unix_socket(std::path::Path::new(socket));
+            }
         }
         let client = builder.build().map_err(|error| {
             Error::config(format!("cannot set up HTTP: {}", root_cause(&error)))

@@ -57,12 +57,16 @@ pub(crate) struct Exec {
     unset: Vec<String>,
     #[command(flatten)]
     serving: Serving,
+    /// The program and its arguments
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
 }
 
 impl Exec {
     pub(crate) fn run(self, common: Common) -> Result<Reply> {
+        if !self.files.is_empty() {
+            os::require(os::Feature::FileSets)?;
+        }
         let no_signals = |error| Error::other(format!("cannot watch for signals: {error}"));
         let mut witness = Witness::start(WITNESS_FLAG).map_err(no_signals)?;
         let inputs = Inputs::load(common)?;

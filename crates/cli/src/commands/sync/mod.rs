@@ -7,7 +7,7 @@ use std::thread;
 
 use clap::Args;
 use freshcred_core::engine::{Demand, Force};
-use freshcred_core::{Error, Result, Value, debug, log};
+use freshcred_core::{Error, Result, Value, debug, log, os};
 
 use crate::app::{App, Inputs};
 use crate::fileset::{FileSet, SetKeeper, Voice};
@@ -40,6 +40,7 @@ pub(crate) struct SyncFiles {
 
 impl SyncFiles {
     pub(crate) fn run(self, common: Common) -> Result<Reply> {
+        os::require(os::Feature::FileSets)?;
         if self.watch {
             return watch::run(self, &common).map(|()| Reply::default());
         }

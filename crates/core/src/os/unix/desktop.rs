@@ -15,6 +15,9 @@ pub fn url_opener() -> Option<PathBuf> {
     windows.or_else(|| var("DISPLAY").or(var("WAYLAND_DISPLAY")).and_then(|_| find("xdg-open")))
 }
 
+/// What [`url_opener`] wants before the URL.
+pub const URL_OPENER_ARGUMENTS: &[&str] = &[];
+
 /// Starts a program that may outlive this one: it holds none of the pipes that the caller reads
 /// to their end, and Ctrl-C does not reach it.
 pub fn launch(mut command: Command) -> std::io::Result<()> {

@@ -5,6 +5,7 @@ mod prompt;
 mod sharing;
 mod signals;
 
+pub(super) use std::fs::rename;
 use std::fs::{self, DirBuilder, File, Metadata, OpenOptions, Permissions};
 use std::io;
 use std::os::unix::fs::{
@@ -14,11 +15,12 @@ use std::os::unix::process::CommandExt as _;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 
+use fs4::{FileExt, TryLockError};
 use rustix::fs::OFlags;
 use rustix::process::Pid;
 use rustix::time::ClockId;
 
-pub use self::desktop::{caller_is_completing, launch, url_opener};
+pub use self::desktop::{URL_OPENER_ARGUMENTS, caller_is_completing, launch, url_opener};
 pub use self::prompt::read_hidden;
 pub use self::sharing::{
     create_open_folders, group_id, symlink, sync_folder, tell_systemd_ready, user_id,
@@ -26,6 +28,21 @@ pub use self::sharing::{
 pub use self::signals::{
     Caught, SIGNAL_GRACE, Signal, Witness, exit_code, on_signals, on_signals_and_hangup,
 };
+use crate::Digest;
+
+/// Keeps a statement that needs Unix sockets, and so does not compile on Windows.
+#[macro_export]
+macro_rules! with_unix_sockets {
+    ($($code:tt)*) => { $($code)* };
+}
+
+pub fn require(_: super::Feature) -> crate::Result<()> {
+    Ok(())
+}
+
+pub fn system_config_home() -> Option<PathBuf> {
+    Some("/etc".into())
+}
 
 /// Opens without waiting for the other end of a FIFO.
 pub fn read_only() -> OpenOptions {
@@ -57,7 +74,7 @@ pub fn claim_folder(path: &Path) -> io::Result<()> {
         Err(_) => {
             // Under sudo, a folder of root's in somebody's home would lock its owner out.
             let nearest = path.ancestors().find_map(|folder| fs::metadata(folder).ok());
-            if user() == 0 && nearest.is_some_and(|folder| !is_mine(&folder)) {
+            if user() == 0 && nearest.is_some_and(|folder| folder.uid() != 0) {
                 return Err(foreign());
             }
             create_private_folders(path)?;
@@ -67,27 +84,41 @@ pub fn claim_folder(path: &Path) -> io::Result<()> {
     if !metadata.is_dir() {
         return Err(io::ErrorKind::NotADirectory.into());
     }
-    if !is_mine(&metadata) {
+    if !is_mine(path, &metadata) {
         return Err(foreign());
     }
-    if !is_private(&metadata) {
+    if !is_private(path, &metadata) {
         fs::set_permissions(path, Permissions::from_mode(0o700))?;
     }
     Ok(())
 }
 
-pub fn is_mine(metadata: &Metadata) -> bool {
+/// The path is for Windows, whose metadata says nothing of owners.
+pub fn is_mine(_: &Path, metadata: &Metadata) -> bool {
     metadata.uid() == user()
 }
 
 /// Nobody else can read or write it.
-pub fn is_private(metadata: &Metadata) -> bool {
+pub fn is_private(_: &Path, metadata: &Metadata) -> bool {
     metadata.mode() & 0o077 == 0
 }
 
 /// Nobody else can write it.
-pub fn is_unforgeable(metadata: &Metadata) -> bool {
+pub fn is_unforgeable(_: &Path, metadata: &Metadata) -> bool {
     metadata.mode() & 0o022 == 0
+}
+
+/// `false` while somebody else holds it.
+pub(super) fn try_lock(file: &File) -> io::Result<bool> {
+    match FileExt::try_lock(file) {
+        Ok(()) => Ok(true),
+        Err(TryLockError::WouldBlock) => Ok(false),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}
+
+pub(super) fn unlock(file: &File) -> io::Result<()> {
+    FileExt::unlock(file)
 }
 
 /// Whether an open file still has a name.
@@ -115,6 +146,17 @@ pub fn runtime_folders() -> Vec<PathBuf> {
         .chain([temporary])
         .map(|folder| folder.join(&name))
         .collect()
+}
+
+/// Empty where the system has none.
+pub fn boot_id() -> String {
+    std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned()
+}
+
+/// Tells this installation from others, without giving its id away. Empty where the system has none.
+pub fn machine_id() -> String {
+    let id = std::fs::read_to_string("/etc/machine-id").unwrap_or_default();
+    if id.trim().is_empty() { String::new() } else { Digest::of(&["freshcred", &id]).to_string() }
 }
 
 pub(super) fn boot_millis() -> i64 {

@@ -1,0 +1,79 @@
+//! Windows. What has no equivalent is refused: see [`Feature`].
+#![expect(unsafe_code, reason = "std wraps few of these calls")]
+
+mod access;
+mod console;
+mod files;
+mod process;
+mod sharing;
+mod signals;
+
+use std::io;
+use std::path::PathBuf;
+
+use windows_sys::Win32::System::SystemInformation::GetTickCount64;
+use windows_sys::core::BOOL;
+
+pub use self::access::{claim_folder, create_private_folders, is_mine, is_private, is_unforgeable};
+pub use self::console::{read_hidden, terminal};
+pub use self::files::{change_marks, executable, is_linked, private_file, read_only};
+pub(super) use self::files::{rename, try_lock, unlock};
+pub use self::process::{
+    URL_OPENER_ARGUMENTS, caller, caller_is_completing, launch, leave_caller, own_program,
+    url_opener,
+};
+pub(super) use self::process::{isolate, kill_tree, start_time};
+pub use self::sharing::{
+    create_open_folders, group_id, symlink, sync_folder, tell_systemd_ready, user_id,
+};
+pub use self::signals::{Caught, SIGNAL_GRACE, Signal, Witness, exit_code, on_signals_and_hangup};
+use super::Feature;
+use crate::{Error, Result};
+
+/// Leaves out a statement that needs Unix sockets.
+#[macro_export]
+macro_rules! with_unix_sockets {
+    ($($code:tt)*) => {};
+}
+
+pub fn require(feature: Feature) -> Result<()> {
+    let (what, hint) = match feature {
+        Feature::FileSets => (
+            "file sets",
+            "write a file with `freshcred get NAME --field FIELD`, or use `as_file` under `exec`",
+        ),
+        Feature::UnixSockets => ("unix:// addresses", "have the agent listen on 127.0.0.1"),
+    };
+    Err(Error::config(format!("{what} are not supported on Windows")).hint(hint))
+}
+
+/// None: any user can make a folder in `%ProgramData%`, and a config can run commands.
+pub fn system_config_home() -> Option<PathBuf> {
+    None
+}
+
+/// Per-user folders for when the cache cannot be used. Not yet created or checked.
+pub fn runtime_folders() -> Vec<PathBuf> {
+    let name = |user| std::env::temp_dir().join(format!("freshcred-{user}"));
+    access::user().map(name).into_iter().collect()
+}
+
+/// Counts sleep too.
+pub(super) fn boot_millis() -> i64 {
+    // SAFETY: the call takes nothing and returns a number.
+    unsafe { GetTickCount64() }.cast_signed()
+}
+
+/// Empty, since Windows documents none.
+pub fn boot_id() -> String {
+    String::new()
+}
+
+/// Empty, since only Linux's keyring needs it.
+pub fn machine_id() -> String {
+    String::new()
+}
+
+fn checked(result: BOOL) -> io::Result<()> {
+    if result == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}

@@ -1,0 +1,141 @@
+//! The caller, workers, commands and the browser.
+
+use std::io;
+use std::os::windows::io::{AsRawHandle as _, FromRawHandle as _, OwnedHandle};
+use std::os::windows::process::CommandExt as _;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::ptr::null_mut;
+
+use windows_sys::Wdk::System::Threading::{
+    NtQueryInformationProcess, ProcessBasicInformation, ProcessCommandLineInformation,
+};
+use windows_sys::Win32::Foundation::{
+    FILETIME, HANDLE_FLAG_INHERIT, SetHandleInformation, UNICODE_STRING, WAIT_TIMEOUT,
+};
+use windows_sys::Win32::System::Threading::{
+    CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW, GetCurrentProcess, GetProcessTimes, OpenProcess,
+    PROCESS_ACCESS_RIGHTS, PROCESS_BASIC_INFORMATION, PROCESS_QUERY_LIMITED_INFORMATION,
+    PROCESS_SYNCHRONIZE, PROCESS_TERMINATE, TerminateProcess, WaitForSingleObject,
+};
+
+use super::checked;
+use crate::os::{Process, absolute_var, var};
+
+/// The process that started this one.
+pub fn caller() -> Option<Process> {
+    Process::find(parent_id()?)
+}
+
+/// Whether the caller is working out a shell completion, which only its arguments tell.
+pub fn caller_is_completing() -> bool {
+    let line = parent_id().and_then(command_line).unwrap_or_default();
+    line.split_whitespace().any(|word| matches!(word, "__complete" | "__completeNoDesc"))
+}
+
+/// This program, to run with a console of its own and none of the caller's pipes.
+pub fn own_program() -> io::Result<Command> {
+    let mut command = Command::new(std::env::current_exe()?);
+    detach(&mut command);
+    Ok(command)
+}
+
+/// Nothing is left to do: Windows settles this when [`own_program`] starts.
+pub fn leave_caller() {}
+
+/// The program that shows a URL, where a browser would appear in front of the person.
+pub fn url_opener() -> Option<PathBuf> {
+    // explorer.exe would drop the query, and `start` would hand it to the shell.
+    system_program("rundll32.exe").filter(|_| var("SSH_CONNECTION").is_none())
+}
+
+/// What [`url_opener`] wants before the URL.
+pub const URL_OPENER_ARGUMENTS: &[&str] = &["url.dll,FileProtocolHandler"];
+
+/// Starts a program that may outlive this one.
+pub fn launch(mut command: Command) -> io::Result<()> {
+    detach(&mut command);
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(drop)
+}
+
+/// Keeps Ctrl-C from a child.
+pub(in crate::os) fn isolate(command: &mut Command) {
+    command.creation_flags(CREATE_NEW_PROCESS_GROUP);
+}
+
+pub(in crate::os) fn kill_tree(child: &mut Child) {
+    if let Some(taskkill) = system_program("taskkill.exe") {
+        let _ = Command::new(taskkill).args(["/F", "/T", "/PID", &child.id().to_string()]).output();
+    }
+    let _ = child.kill();
+}
+
+pub(super) fn terminate(id: u32) -> io::Result<()> {
+    let process = open(id, PROCESS_TERMINATE)?;
+    // SAFETY: the handle is open.
+    checked(unsafe { TerminateProcess(process.as_raw_handle(), 1) })
+}
+
+/// `None` once the process has ended.
+pub(in crate::os) fn start_time(id: u32) -> Option<u64> {
+    let process = open(id, PROCESS_QUERY_LIMITED_INFORMATION | PROCESS_SYNCHRONIZE).ok()?;
+    let [mut start, mut end, mut kernel, mut user] = [FILETIME::default(); 4];
+    let handle = process.as_raw_handle();
+    // SAFETY: the handle is open.
+    let is_running = unsafe {
+        WaitForSingleObject(handle, 0) == WAIT_TIMEOUT
+            && GetProcessTimes(handle, &mut start, &mut end, &mut kernel, &mut user) != 0
+    };
+    is_running.then(|| u64::from(start.dwHighDateTime) << 32 | u64::from(start.dwLowDateTime))
+}
+
+/// A child gets every inheritable handle, whatever its own stdout is, and would keep the caller
+/// waiting for the pipe to close. std makes its own copies for a child that should have them.
+fn detach(command: &mut Command) {
+    let (stdin, stdout, stderr) = (io::stdin(), io::stdout(), io::stderr());
+    for handle in [stdin.as_raw_handle(), stdout.as_raw_handle(), stderr.as_raw_handle()] {
+        // SAFETY: only a flag changes, and a missing handle makes the call fail.
+        unsafe { SetHandleInformation(handle, HANDLE_FLAG_INHERIT, 0) };
+    }
+    command.creation_flags(CREATE_NEW_PROCESS_GROUP | CREATE_NO_WINDOW);
+}
+
+fn parent_id() -> Option<u32> {
+    let mut about = PROCESS_BASIC_INFORMATION::default();
+    let (start, size) = ((&raw mut about).cast(), size_of::<PROCESS_BASIC_INFORMATION>() as u32);
+    // SAFETY: the buffer is of the type that this class fills in.
+    let status = unsafe {
+        let own = GetCurrentProcess();
+        NtQueryInformationProcess(own, ProcessBasicInformation, start, size, null_mut())
+    };
+    about.InheritedFromUniqueProcessId.try_into().ok().filter(|_| status >= 0)
+}
+
+fn command_line(id: u32) -> Option<String> {
+    let process = open(id, PROCESS_QUERY_LIMITED_INFORMATION).ok()?;
+    // A command line is at most 64 KiB.
+    let mut buffer = vec![0_u64; 9 << 10];
+    let (size, start) = (size_of_val(&buffer[..]) as u32, buffer.as_mut_ptr());
+    let (handle, class) = (process.as_raw_handle(), ProcessCommandLineInformation);
+    // SAFETY: on success the aligned buffer starts with a `UNICODE_STRING` that points into it.
+    unsafe {
+        if NtQueryInformationProcess(handle, class, start.cast(), size, null_mut()) < 0 {
+            return None;
+        }
+        let line = Some(*start.cast::<UNICODE_STRING>()).filter(|line| !line.Buffer.is_null())?;
+        let units = std::slice::from_raw_parts(line.Buffer, usize::from(line.Length) / 2);
+        Some(String::from_utf16_lossy(units))
+    }
+}
+
+fn open(id: u32, rights: PROCESS_ACCESS_RIGHTS) -> io::Result<OwnedHandle> {
+    // SAFETY: a handle that is not null is new, and so ours to close.
+    unsafe {
+        let handle = OpenProcess(rights, 0, id);
+        checked((!handle.is_null()).into()).map(|()| OwnedHandle::from_raw_handle(handle))
+    }
+}
+
+fn system_program(name: &str) -> Option<PathBuf> {
+    Some(absolute_var("SystemRoot")?.join("System32").join(name))
+}
