@@ -13,24 +13,32 @@ use serde::{Deserialize, Serialize};
 
 use crate::encryption::Encrypt;
 use crate::envset::EnvSet;
-use crate::fileset::FileSet;
+use crate::fileset::{self, FileSet};
 use crate::helpers::Helpers;
 use crate::host::System;
 use crate::options::{Common, Interactive};
 
-const SECTIONS: &[Key] = &[
-    Key::new("credential", Shape::Any, "Credentials, by name."),
-    Key::new("env", Shape::Any, "Sets of environment variables, by name."),
-    Key::new("files", Shape::Any, "Sets of files, by name."),
-    Key::new("helpers", Shape::Any, "What the credential helpers serve."),
-    Key::new("cache", Shape::Any, "The cache."),
+pub(crate) const SECTIONS: &[Key] = &[
+    Key::new("credential", Shape::Map(&Shape::Credential), "Credentials, by name."),
+    Key::new("env", Shape::Map(&EnvSet::SHAPE), "Sets of environment variables, by name."),
+    Key::new(
+        "files",
+        Shape::Map(&Shape::Table(&[fileset::KEYS, fileset::ACCESS_KEYS])),
+        "Sets of files, by name.",
+    ),
+    Key::new(
+        "helpers",
+        Shape::Table(&[crate::helpers::KEYS]),
+        "What the credential helpers serve.",
+    ),
+    Key::new("cache", Shape::Table(&[CACHE_KEYS]), "The cache."),
 ];
 
 const CACHE_KEYS: &[Key] = &[
     Key::new("dir", Shape::Text, "The cache's folder."),
     Key::new(
         "encrypt",
-        Shape::Value,
+        Shape::Either(&[Shape::OneOf(&["keyring"]), Shape::ValueWith(&[])]),
         "\"keyring\", or an env, file or command value that gives the key.",
     ),
 ];
@@ -208,10 +216,9 @@ fn find_config(named: Option<&Path>) -> Result<Document> {
             .ok_or_else(|| missing().hint("check --config or FRESHCRED_CONFIG"))?;
         return Ok(Document { path, text });
     }
-    let system = cfg!(unix).then(|| PathBuf::from("/etc"));
     let paths: Vec<_> = os::config_home()
         .into_iter()
-        .chain(system)
+        .chain(os::system_config_home())
         .map(|folder| folder.join("freshcred").join("config.toml"))
         .collect();
     for path in &paths {

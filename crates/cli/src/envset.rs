@@ -23,6 +23,18 @@ pub(crate) struct EnvSet {
 }
 
 impl EnvSet {
+    pub(crate) const SHAPE: Shape = Shape::Open(
+        &[
+            Key::new("unset", Shape::Texts, "Inherited variables to remove; * is a wildcard."),
+            Key::new(
+                "terraform_tokens",
+                Shape::Values,
+                "For each host, a credential's name or a value.",
+            ),
+        ],
+        &Shape::Either(&[Shape::Text, Shape::ValueWith(AS_FILE)]),
+    );
+
     /// Joins sets. Where two have the same variable, the later one wins.
     pub(crate) fn read(catalog: &Catalog, names: &[String]) -> Result<Self> {
         let mut set = Self::default();

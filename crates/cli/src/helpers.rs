@@ -7,9 +7,9 @@ use freshcred_core::{Definition, Fields, Result, Value};
 use freshcred_protocols::terraform;
 use freshcred_sources::vault::{Location, Login};
 
-const KEYS: &[Key] = &[
+pub(crate) const KEYS: &[Key] = &[
     Key::new("vault", Shape::Texts, "vault-login credentials, matched by address and namespace."),
-    Key::new("terraform", Shape::Any, "For each host, a credential's name or a value."),
+    Key::new("terraform", Shape::Values, "For each host, a credential's name or a value."),
 ];
 
 pub(crate) struct Helpers<'a>(Option<Table<'a>>);

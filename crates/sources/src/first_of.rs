@@ -16,7 +16,7 @@ const CHOICES: &[&str] = &["fail", "next"];
 pub(crate) const KIND: SourceKind = SourceKind {
     name: "first-of",
     keys: &[&[
-        Key::new("credentials", Shape::Texts, "The credentials to try, best first."),
+        Key::required("credentials", Shape::Texts, "The credentials to try, best first."),
         Key::new(
             "on_unavailable",
             Shape::OneOf(CHOICES),

@@ -16,7 +16,7 @@ use crate::http::tls;
 use crate::pem::Certificate;
 
 pub const KEYS: &[Key] = &[
-    Key::new("address", Shape::Text, "The server, as HOST:PORT."),
+    Key::required("address", Shape::Text, "The server, as HOST:PORT."),
     Key::new("server_name", Shape::Text, "The name to ask for. Default: the address's host."),
     Key::new("alpn", Shape::Texts, "The protocols to offer, such as h2."),
     Key::new("client_cert", Shape::Value, "A client certificate: a path or a value."),

@@ -15,12 +15,15 @@ use crate::outcome::{self, Reply};
 /// Print sets of environment variables
 #[derive(Args)]
 #[command(after_help = "\
-Example:
-  eval \"$(freshcred-env deploy || echo false)\"")]
+Examples:
+  eval \"$(freshcred-env deploy || echo false)\"
+  freshcred-env deploy --format fish | source
+  freshcred-env deploy --format github --min-ttl 30m")]
 pub(crate) struct Env {
     /// Env sets of the config; a later one overrides an earlier
     #[arg(required = true, value_name = "SET")]
     sets: Vec<String>,
+    /// The shell or CI system that reads them
     #[arg(long, default_value = "sh", value_parser = PossibleValuesParser::new(Format::NAMES.map(|(name, _)| name)).map(|name| named(&name)))]
     format: Format,
     #[command(flatten)]

@@ -12,6 +12,7 @@ Examples:
   freshcred forget prod
   freshcred forget aws     # a wrapped plugin goes by its program's name")]
 pub(crate) struct Forget {
+    /// Credentials, or wrapped plugins
     #[arg(required_unless_present = "all", value_name = "NAME")]
     names: Vec<String>,
     /// Everything in the scope

@@ -20,6 +20,7 @@ pub(crate) struct Get {
     /// The field to print [default: token]
     #[arg(long)]
     field: Option<String>,
+    /// How to print it
     #[arg(long, default_value = "text")]
     format: Format,
     #[command(flatten)]

@@ -14,6 +14,9 @@ const PROGRESS_STEP: usize = 500;
 
 /// Look after the tokens on a Rancher server
 #[derive(Subcommand)]
+#[command(after_help = "\
+Example:
+  freshcred rancher sweep prod --idle 30d")]
 pub(crate) enum Rancher {
     Sweep(Sweep),
 }

@@ -18,6 +18,7 @@ Examples:
   FRESHCRED_SCOPE=$CI_JOB_ID freshcred revoke --all"
 )]
 pub(crate) struct Revoke {
+    /// Credentials, or wrapped plugins
     #[arg(required_unless_present = "all", value_name = "NAME")]
     names: Vec<String>,
     /// Everything in the scope

@@ -14,7 +14,7 @@ use freshcred_core::config::{Catalog, Item, Key, Shape, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::os::{self, Access};
 use freshcred_core::{Error, Program, Result, Secret, Value};
-use freshcred_sources::handshake::Endpoint;
+use freshcred_sources::handshake::{self, Endpoint};
 
 use self::folder::{File, Name};
 pub(crate) use self::keeper::{SetKeeper, Supervision, Voice};
@@ -24,12 +24,24 @@ pub(crate) use self::notify::Prod;
 use crate::alarm::Alarm;
 
 pub(crate) const KEYS: &[Key] = &[
-    Key::new("dir", Shape::Text, "The folder."),
-    Key::new("content", Shape::Values, "Each file's name and value."),
-    Key::new("on_change", Shape::Any, "Who is told of new files. Default: none."),
-    Key::new("verify", Shape::Any, "The servers that must present the certificate."),
+    Key::required("dir", Shape::Text, "The folder."),
+    Key::required(
+        "content",
+        Shape::Map(&Shape::Either(&[Shape::Text, Shape::ValueWith(ACCESS_KEYS)])),
+        "Each file's name and value.",
+    ),
+    Key::new("on_change", OnChange::SHAPE, "Who is told of new files. Default: none."),
+    Key::new(
+        "verify",
+        Shape::List(&Shape::Either(&[Shape::Text, Shape::Table(&[handshake::KEYS])])),
+        "The servers that must present the certificate.",
+    ),
     Key::new("verify_timeout", Shape::Duration, "How long they get to do so. Default: 10s."),
-    Key::new("on_stale", Shape::Any, "A command for when one does not, once per certificate."),
+    Key::new(
+        "on_stale",
+        Shape::Table(&[notify::COMMAND]),
+        "A command for when one does not, once per certificate.",
+    ),
     Key::new(
         "poll_every",
         Shape::Duration,
@@ -39,10 +51,16 @@ pub(crate) const KEYS: &[Key] = &[
 
 /// For a whole set, or for one file.
 pub(crate) const ACCESS_KEYS: &[Key] = &[
-    Key::new("mode", Shape::Any, "Permissions, in octal. Default: 0600."),
-    Key::new("owner", Shape::Any, "The owning user's name or number."),
-    Key::new("group", Shape::Any, "The owning group's name or number."),
+    Key::new(
+        "mode",
+        Shape::Either(&[Shape::Pattern("^ *0*[0-7]{1,3} *$"), Shape::Number]),
+        "Permissions, in octal. Default: 0600.",
+    ),
+    Key::new("owner", ACCOUNT, "The owning user's name or number."),
+    Key::new("group", ACCOUNT, "The owning group's name or number."),
 ];
+
+const ACCOUNT: Shape = Shape::Either(&[Shape::Text, Shape::Number]);
 
 pub(crate) struct FileSet {
     pub(crate) name: String,

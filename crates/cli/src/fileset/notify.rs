@@ -9,11 +9,11 @@ use freshcred_core::{Error, Kind, Program, Result};
 
 use super::FileSet;
 
-const COMMAND: &[Key] =
-    &[Key::new("command", Shape::Texts, "The program and its arguments. No shell is used.")];
+pub(super) const COMMAND: &[Key] =
+    &[Key::required("command", Shape::Words, "The program and its arguments. No shell is used.")];
 
 const SIGNAL: &[Key] = &[
-    Key::new("signal", Shape::Text, "The signal's name, such as HUP."),
+    Key::required("signal", Shape::Text, "The signal's name, such as HUP."),
     Key::new("pid_file", Shape::Text, "The file that names the process. Default: exec's command."),
 ];
 
@@ -32,6 +32,12 @@ pub(crate) enum Prod {
 }
 
 impl OnChange {
+    pub(super) const SHAPE: Shape = Shape::Either(&[
+        Shape::OneOf(&["none", "restart"]),
+        Shape::Table(&[COMMAND]),
+        Shape::Table(&[SIGNAL]),
+    ]);
+
     pub(super) fn read(item: &Item) -> Result<Self> {
         if !item.is_table() {
             let forms = "\"none\", \"restart\", { command = […] } or { signal = \"HUP\", pid_file = \"…\" }";

@@ -3,13 +3,19 @@
 use clap::{CommandFactory as _, Parser, Subcommand};
 use freshcred_core::Result;
 
-use crate::commands::{env, exec, forget, get, login, rancher, revoke, status, sync};
+use crate::commands::{
+    completions, env, exec, forget, get, login, man, rancher, revoke, schema, status, sync,
+};
 use crate::options::Common;
 use crate::outcome::{Program, Reply};
 
 /// Short-lived credentials for kubectl, Vault, Terraform and CI, from one locked cache
 #[derive(Parser)]
-#[command(name = Self::NAME, version)]
+#[command(name = Self::NAME, version, after_help = "\
+Examples:
+  freshcred status                                   what there is, and how long it lasts
+  freshcred get vault                                print a token
+  freshcred exec deploy --revoke -- terraform apply  renewed while it runs, revoked when it ends")]
 pub(crate) struct Freshcred {
     #[command(subcommand)]
     command: Command,
@@ -30,6 +36,9 @@ enum Command {
     Prune(revoke::Prune),
     #[command(subcommand)]
     Rancher(rancher::Rancher),
+    Completions(completions::Completions),
+    Man(man::Man),
+    Schema(schema::Schema),
 }
 
 /// Print sets of environment variables, for eval "$(freshcred-env SET)"
@@ -62,6 +71,9 @@ impl Program for Freshcred {
             Command::Login(command) => command.run(self.common),
             Command::Status(command) => command.run(self.common),
             Command::Forget(command) => command.run(self.common),
+            Command::Completions(command) => command.run(self.common),
+            Command::Man(command) => command.run(),
+            Command::Schema(command) => Ok(command.run()),
         }
     }
 

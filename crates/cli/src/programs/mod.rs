@@ -8,6 +8,7 @@ mod vault;
 use std::io::IsTerminal as _;
 use std::process::ExitCode;
 
+use clap::CommandFactory as _;
 use freshcred_core::{Error, Result, SIZE_LIMIT, Secret, os, text};
 
 use crate::outcome::main;
@@ -32,8 +33,19 @@ pub fn terraform() -> ExitCode {
     main::<terraform::Terraform>()
 }
 
+/// Every binary's command line, for completions and man pages.
+pub(crate) fn all() -> Vec<clap::Command> {
+    vec![
+        freshcred::Freshcred::command(),
+        freshcred::FreshcredEnv::command(),
+        kube::Kube::command(),
+        vault::Vault::command(),
+        terraform::Terraform::command(),
+    ]
+}
+
 /// What a consumer sends its helper.
-fn read_stdin() -> Result<Secret> {
+pub(crate) fn read_stdin() -> Result<Secret> {
     let stdin = std::io::stdin().lock();
     if stdin.is_terminal() {
         return Err(Error::usage("this reads its request from stdin, which is a terminal")

@@ -15,7 +15,9 @@ use crate::outcome::{Program, Reply};
 Example, in ~/.terraformrc, with this program linked into ~/.terraform.d/plugins:
   credentials_helper \"freshcred\" {}")]
 pub(crate) struct Terraform {
+    /// What Terraform asks for
     verb: Verb,
+    /// The host, as in [helpers.terraform]
     host: String,
     #[command(flatten)]
     serving: Serving,

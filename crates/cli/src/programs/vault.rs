@@ -21,6 +21,7 @@ use crate::outcome::{Program, Reply};
 Example, in ~/.vault:
   token_helper = \"/usr/bin/freshcred-vault\"")]
 pub(crate) struct Vault {
+    /// What the Vault CLI asks for
     verb: Verb,
     #[command(flatten)]
     serving: Serving,

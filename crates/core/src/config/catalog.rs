@@ -20,13 +20,13 @@ pub const MAX_DEPTH: usize = 16;
 pub const POLICY_KEYS: &[Key] = &[
     Key::new(
         "refresh_before",
-        Shape::Duration,
+        Shape::Either(&[Shape::Duration, Shape::Pattern(r"^ *[0-9.]+ *% *$")]),
         "How long before expiry to refresh, or a share of the life such as 20%.",
     ),
     Key::new("min_ttl", Shape::Duration, "The least life that a served credential must have left."),
     Key::new(
         "check_every",
-        Shape::Duration,
+        Shape::Either(&[Shape::Duration, Shape::OneOf(&["never"])]),
         "How often to ask the issuer whether it still works, or never. Default: 5m.",
     ),
 ];

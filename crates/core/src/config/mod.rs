@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 pub use self::catalog::{Catalog, MAX_DEPTH, POLICY_KEYS};
 pub use self::schema::{Key, Shape, SourceKind};
 pub use self::table::{Item, Table};
-pub use self::values::VALUE_KEYS;
+pub use self::values::{VALUE_FORMS, VALUE_KEYS};
 use crate::{Error, Result, os};
 
 /// A config's text, and where it came from.

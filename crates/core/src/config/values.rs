@@ -8,12 +8,13 @@ use toml::de::DeValue;
 use super::{Item, Key, Shape, Table};
 use crate::{Definition, Fields, Json, Kind, Program, Result, Value, Vary};
 
-const FORMS: [&str; 5] = ["env", "file", "command", "credential", "template"];
+/// A value's table has exactly one of these keys.
+pub const VALUE_FORMS: [&str; 5] = ["env", "file", "command", "credential", "template"];
 
 pub const VALUE_KEYS: &[Key] = &[
     Key::new("env", Shape::Text, "The variable to read."),
     Key::new("file", Shape::Text, "The file to read."),
-    Key::new("command", Shape::Texts, "The program and its arguments; its output is the value."),
+    Key::new("command", Shape::Words, "The program and its arguments; its output is the value."),
     Key::new("credential", Shape::Text, "The credential to take a field from."),
     Key::new("field", Shape::Text, "The credential's field. Default: token."),
     Key::new("template", Shape::Text, "Text with ${name.field} filled in."),
@@ -130,7 +131,8 @@ impl Table<'_> {
     /// Reads this table as a value. The caller has already read the `extra` keys.
     pub fn value(&self, extra: &[Key]) -> Result<Value> {
         self.allow(&[VALUE_KEYS, extra])?;
-        let [form] = FORMS.into_iter().filter(|form| self.has(form)).collect::<Vec<_>>()[..] else {
+        let [form] = VALUE_FORMS.into_iter().filter(|form| self.has(form)).collect::<Vec<_>>()[..]
+        else {
             return Err(self.error("a value needs exactly one of `env`, `file`, `command`, `credential` and `template`"));
         };
         let item = self.require(form)?;
@@ -175,7 +177,7 @@ impl Table<'_> {
     }
 
     fn is_value(&self) -> bool {
-        FORMS.iter().any(|form| self.has(form)) && self.allow(&[VALUE_KEYS]).is_ok()
+        VALUE_FORMS.iter().any(|form| self.has(form)) && self.allow(&[VALUE_KEYS]).is_ok()
     }
 }
 

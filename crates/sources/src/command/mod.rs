@@ -15,7 +15,7 @@ use self::output::Pointers;
 pub(crate) const KIND: SourceKind = SourceKind {
     name: "command",
     keys: &[&[
-        Key::new("command", Shape::Texts, "The program and its arguments. No shell is used."),
+        Key::required("command", Shape::Words, "The program and its arguments. No shell is used."),
         Key::new(
             "cache_for",
             Shape::Duration,
@@ -27,7 +27,7 @@ pub(crate) const KIND: SourceKind = SourceKind {
             "The only variables that decide whose credential it prints; * is a wildcard.",
         ),
         Key::new("vary_files", Shape::Texts, "Files that decide whose credential it prints."),
-        Key::new("fields", Shape::Any, "For other JSON: each field's JSON pointer."),
+        Key::new("fields", Shape::Map(&Shape::Text), "For other JSON: each field's JSON pointer."),
         Key::new(
             "expiry",
             Shape::Text,

@@ -53,7 +53,11 @@ pub(crate) const KIND: SourceKind = SourceKind {
                 Shape::Duration,
                 "The life of a signed-jwt (default: 5m), or of an impersonated access-token.",
             ),
-            Key::new("endpoints", Shape::Any, "Base URLs in place of Google's: oauth, sts, iam."),
+            Key::new(
+                "endpoints",
+                Shape::Table(&[ENDPOINT_KEYS]),
+                "Base URLs in place of Google's: oauth, sts, iam.",
+            ),
         ],
         http::KEYS,
     ],

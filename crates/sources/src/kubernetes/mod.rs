@@ -25,10 +25,10 @@ pub(crate) const KIND: SourceKind = SourceKind {
     name: "kubernetes",
     keys: &[
         &[
-            Key::new("server", Shape::Text, "The API server's URL."),
+            Key::required("server", Shape::Text, "The API server's URL."),
             Key::new("token", Shape::Value, "The token to ask with, unless `client_cert` is set."),
             Key::new("namespace", Shape::Text, "The account's namespace. Default: default."),
-            Key::new("service_account", Shape::Text, "The account to get a token for."),
+            Key::required("service_account", Shape::Text, "The account to get a token for."),
             Key::new("audiences", Shape::Texts, "Who the token is for. Default: the cluster."),
             Key::new("ttl", Shape::Duration, "The life to ask for, 10m or more. Default: 1h."),
             Key::new(

@@ -8,7 +8,7 @@ use url::Url;
 
 use crate::http::{self, Address, Call, Http};
 
-const ENDPOINTS: &[Key] = &[
+pub(super) const ENDPOINTS: &[Key] = &[
     Key::new("authorization", Shape::Text, "The login page."),
     Key::new("device_authorization", Shape::Text, "Where the device flow starts."),
     Key::new("token", Shape::Text, "The token endpoint. With it, there is no discovery."),

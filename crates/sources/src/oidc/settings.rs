@@ -28,9 +28,13 @@ const RESERVED: &[&str] = &[
 ];
 
 pub(super) const KEYS: &[Key] = &[
-    Key::new("issuer", Shape::Text, "The provider's issuer URL."),
-    Key::new("endpoints", Shape::Any, "URLs to use in place of the discovered ones."),
-    Key::new("client_id", Shape::Text, "The client's ID."),
+    Key::required("issuer", Shape::Text, "The provider's issuer URL."),
+    Key::new(
+        "endpoints",
+        Shape::Table(&[super::provider::ENDPOINTS]),
+        "URLs to use in place of the discovered ones.",
+    ),
+    Key::required("client_id", Shape::Text, "The client's ID."),
     Key::new("client_secret", Shape::Value, "The client's secret."),
     Key::new("client_auth", Shape::OneOf(AUTH_METHODS), "How to send the secret."),
     Key::new("client_assertion", Shape::Value, "A JWT to send in place of a secret."),

@@ -33,7 +33,7 @@ pub(crate) const KIND: SourceKind = SourceKind {
     name: "rancher",
     keys: &[
         &[
-            Key::new("address", Shape::Text, "Rancher's URL."),
+            Key::required("address", Shape::Text, "Rancher's URL."),
             Key::new("token", Shape::Value, "An API token with no scope."),
             Key::new("username", Shape::Value, "Who to log in as, in place of `token`."),
             Key::new("password", Shape::Value, "That user's password. Default: ask."),

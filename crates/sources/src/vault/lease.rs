@@ -18,7 +18,7 @@ use crate::Revoker;
 use crate::http::{Http, Reply, segments};
 
 pub(super) const KEYS: &[Key] =
-    &[Key::new("vault", Shape::Text, "The vault-login credential to ask with.")];
+    &[Key::required("vault", Shape::Text, "The vault-login credential to ask with.")];
 
 pub(crate) const REVOKER: Revoker = Revoker { kind: "vault-lease", revoke };
 pub(super) const LEASE_ID: &str = "lease_id";

@@ -32,7 +32,7 @@ pub(crate) const KIND: SourceKind = SourceKind {
                 "The server's URL, or unix:///path. Default: VAULT_ADDR.",
             ),
             Key::new("namespace", Shape::Text, "The Vault namespace."),
-            Key::new("method", Shape::OneOf(METHODS), "How to log in."),
+            Key::required("method", Shape::OneOf(METHODS), "How to log in."),
             Key::new(
                 "mount",
                 Shape::Text,

@@ -20,7 +20,7 @@ pub(crate) const KIND: SourceKind = SourceKind {
     keys: &[
         &[
             Key::new("mount", Shape::Text, "Where the PKI engine is mounted. Default: pki."),
-            Key::new("role", Shape::Text, "The role to issue with."),
+            Key::required("role", Shape::Text, "The role to issue with."),
             Key::new("common_name", Shape::Text, "The certificate's common name."),
             Key::new("alt_names", Shape::Texts, "More host names or email addresses."),
             Key::new("ip_sans", Shape::Texts, "IP addresses."),

@@ -20,7 +20,7 @@ pub(crate) const KIND: SourceKind = SourceKind {
     name: "vault-secret",
     keys: &[
         &[
-            Key::new("path", Shape::Text, "The path below /v1/."),
+            Key::required("path", Shape::Text, "The path below /v1/."),
             Key::new("data", Shape::Any, "Parameters to send, which makes the request a POST."),
             Key::new("token_field", Shape::Text, "The field to serve as the token."),
             Key::new(
