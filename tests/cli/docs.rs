@@ -1,25 +1,9 @@
 //! The manual's examples, run as they are written.
 
 use std::fs;
-use std::path::{Path, PathBuf};
 
+use crate::checkout::{checkout, pages, product_files, product_source, read};
 use crate::support::*;
-
-fn checkout() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-}
-
-fn pages() -> Vec<PathBuf> {
-    let (mut pages, mut pending) =
-        (Vec::new(), vec![checkout().join("README.md"), checkout().join("docs")]);
-    while let Some(path) = pending.pop() {
-        match fs::read_dir(&path) {
-            Ok(entries) => pending.extend(entries.flatten().map(|entry| entry.path())),
-            Err(_) => pages.extend(path.extension().is_some_and(|own| own == "md").then_some(path)),
-        }
-    }
-    pages
-}
 
 #[test]
 fn the_first_command_of_the_readme_prints_the_same_token_twice() {
@@ -54,6 +38,39 @@ fn every_link_in_the_manual_leads_somewhere() {
         for target in text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next()) {
             let exists = target.contains("://") || page.with_file_name(target).exists();
             assert!(exists, "{} links to {target}", page.display());
+        }
+    }
+}
+
+#[test]
+fn every_message_in_troubleshooting_is_in_the_source() {
+    let (page, source) = (read("docs/troubleshooting.md"), product_source());
+    let rows = page.lines().filter_map(|line| line.strip_prefix("| `")?.split_once("` |"));
+    let messages: Vec<_> = rows.map(|(message, _)| message).collect();
+    assert!(messages.len() > 30);
+    for message in messages {
+        let has_parts = |line: &str| {
+            let mut parts = message.split('…').map(str::trim);
+            parts.try_fold(line, |rest, part| Some(rest.split_once(part)?.1)).is_some()
+        };
+        let mut code = source.lines().filter(|line| !line.trim_start().starts_with("//"));
+        assert!(code.any(has_parts), "no message says: {message}");
+    }
+}
+
+#[test]
+fn the_manual_states_the_minimum_rust_version() {
+    let stated = format!("Rust {} or later", env!("CARGO_PKG_RUST_VERSION"));
+    assert!(read("docs/install.md").contains(&stated));
+}
+
+#[test]
+fn platform_code_is_only_where_the_architecture_page_says() {
+    let os = checkout().join("crates/core/src/os");
+    for path in product_files().iter().filter(|path| !path.starts_with(&os)) {
+        let code = read(path);
+        for sign in ["(unix", "(windows", "target_os", "std::os::", "unsafe_code"] {
+            assert!(!code.contains(sign), "{} has `{sign}`", path.display());
         }
     }
 }

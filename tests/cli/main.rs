@@ -4,9 +4,12 @@
 //! Requests are counted at the server, never inferred from the product's own output.
 #![cfg(unix)]
 
+mod action;
 mod cache;
+mod checkout;
 mod ci_guides;
 mod commands;
+mod completions;
 mod concurrency;
 mod config;
 mod docs;
@@ -22,6 +25,7 @@ mod github;
 mod google;
 mod google_client;
 mod healing;
+mod help;
 mod iap;
 mod identity;
 mod keyrings;
@@ -34,11 +38,14 @@ mod network;
 mod oidc;
 mod outages;
 mod own_certificates;
+mod packaging;
 mod passwords;
+mod policies;
 mod rancher;
 mod rancher_faults;
 mod rancher_sweep;
 mod revocation;
+mod schema;
 mod secrecy;
 mod sources;
 mod support;
