@@ -58,21 +58,28 @@ impl Man {
 }
 
 fn page(command: &Command) -> io::Result<Vec<u8>> {
-    // clap_mangen would run the examples together as one paragraph.
-    let man = clap_mangen::Man::new(command.clone().after_help(None::<&str>).version(None::<&str>))
+    let man = clap_mangen::Man::new(command.clone())
         .date(env!("CARGO_PKG_VERSION"))
         .source("freshcred")
         .manual("freshcred manual");
-    let mut page = Vec::new();
-    man.render(&mut page)?;
+    // In parts, since clap_mangen's synopsis leaves out `--`, and it runs the examples together.
+    let (mut page, usage) = (Vec::new(), command.clone().render_usage().to_string());
+    man.render_title(&mut page)?;
+    man.render_name_section(&mut page)?;
+    writeln!(page, ".SH SYNOPSIS\n{}", escaped(usage.trim_start_matches("Usage: ")))?;
+    man.render_description_section(&mut page)?;
+    man.render_options_section(&mut page)?;
+    if command.has_subcommands() {
+        man.render_subcommands_section(&mut page)?;
+    }
     writeln!(page, ".SH EXAMPLES")?;
     for line in command.get_after_help().map(ToString::to_string).unwrap_or_default().lines() {
-        let text = line.replace('\\', r"\e").replace('-', r"\-").replace('\'', r"\(aq");
+        let text = escaped(line);
         match line {
             "Example:" | "Examples:" => {}
             "" => writeln!(page, ".PP")?,
             _ if line.starts_with(' ') => writeln!(page, ".EX\n{text}\n.EE")?,
-            _ => writeln!(page, r"\&{text}")?,
+            _ => writeln!(page, "{text}")?,
         }
     }
     page.extend(EXIT_STATUS.as_bytes());
@@ -80,6 +87,10 @@ fn page(command: &Command) -> io::Result<Vec<u8>> {
         writeln!(page, ".SH \"SEE ALSO\"\n.BR freshcred (1)")?;
     }
     Ok(page)
+}
+
+fn escaped(line: &str) -> String {
+    format!(r"\&{}", line.replace('\\', r"\e").replace('-', r"\-").replace('\'', r"\(aq"))
 }
 
 fn unwritable(path: &Path, error: &io::Error) -> Error {
