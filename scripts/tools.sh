@@ -23,9 +23,14 @@ test_tools=(
   python/google.auth:google-auth=2.58.1
   python/requests:requests=2.34.2
   python/kubernetes:python-kubernetes=35.0.0
+  python/botocore:botocore=1.43.107
   node:nodejs=22.22.3
   check-jsonschema:check-jsonschema=0.35.0
+  git:git=2.56.0
+  docker:docker-cli=29.5.2
 )
+# In a folder of its own, since it needs older Python libraries than the rest.
+aws_tool=aws:awscli=2.36.47
 # PACKAGE@VERSION, from npm: a real OpenID provider, and the checkers of all JavaScript.
 # shellcheck disable=SC2034 # for scripts/test
 test_packages=(oidc-provider@8.8.1)
@@ -60,7 +65,7 @@ has() {
 # Prints the programs that the tests need and PATH lacks, on one line.
 missing_test_tools() {
   local tool names=()
-  for tool in "${test_tools[@]}"; do
+  for tool in "${test_tools[@]}" "$aws_tool"; do
     has "${tool%%:*}" >/dev/null 2>&1 || names+=("${tool%%:*}")
   done
   echo "${names[*]-}"
@@ -68,8 +73,13 @@ missing_test_tools() {
 
 # Puts the pinned versions first on PATH, after installing any that are not there yet.
 use_pinned_tools() {
-  local tool pin pins=() complete=true action=create
-  for tool in "${test_tools[@]}" "${other_tools[@]}"; do
+  use_tools_in "$tools_dir-aws" "$aws_tool" &&
+    use_tools_in "$tools_dir" "${test_tools[@]}" "${other_tools[@]}"
+}
+
+use_tools_in() {
+  local tools_dir=$1 tool pin pins=() complete=true action=create
+  for tool in "${@:2}"; do
     pin=${tool#*:}
     pins+=("$pin")
     compgen -G "$tools_dir/conda-meta/${pin/=/-}-*.json" >/dev/null || complete=false
@@ -85,17 +95,6 @@ use_pinned_tools() {
       --override-channels --channel conda-forge "${pins[@]}" >&2 || return 1
   fi
   export PATH=$tools_dir/bin:$PATH
-}
-
-# Installs programs that cannot share a folder with the others in target/$1, unless those very
-# versions are there. The other arguments go to micromamba.
-install_apart() {
-  local folder=$PWD/target/$1
-  shift
-  if [[ $(cat "$folder/pins" 2>/dev/null) == "$*" ]]; then return; fi
-  echo "installing $* in $folder" >&2
-  micromamba create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge \
-    "$@" >&2 && echo "$*" >"$folder/pins"
 }
 
 # Installs npm packages in target/$1, unless those very versions are there.

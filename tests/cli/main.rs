@@ -5,6 +5,7 @@
 #![cfg(unix)]
 
 mod action;
+mod aws;
 mod cache;
 mod checkout;
 mod ci_guides;
@@ -12,6 +13,7 @@ mod commands;
 mod completions;
 mod concurrency;
 mod config;
+mod docker;
 mod docs;
 mod encryption;
 mod env;
@@ -21,6 +23,7 @@ mod file_support;
 mod file_verifying;
 mod file_watching;
 mod formats;
+mod git;
 mod github;
 mod google;
 mod google_client;

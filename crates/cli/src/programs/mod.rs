@@ -1,6 +1,8 @@
 //! The binaries' entry points.
 
+mod docker;
 mod freshcred;
+mod git;
 mod kube;
 mod terraform;
 mod vault;
@@ -33,6 +35,14 @@ pub fn terraform() -> ExitCode {
     main::<terraform::Terraform>()
 }
 
+pub fn git() -> ExitCode {
+    main::<git::Git>()
+}
+
+pub fn docker() -> ExitCode {
+    main::<docker::Docker>()
+}
+
 /// Every binary's command line, for completions and man pages.
 pub(crate) fn all() -> Vec<clap::Command> {
     vec![
@@ -41,6 +51,8 @@ pub(crate) fn all() -> Vec<clap::Command> {
         kube::Kube::command(),
         vault::Vault::command(),
         terraform::Terraform::command(),
+        git::Git::command(),
+        docker::Docker::command(),
     ]
 }
 
