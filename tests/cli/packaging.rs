@@ -1,6 +1,6 @@
 //! The release's files, each unpacked or installed outside the checkout and put to work.
 //!
-//! They need a release build, so `scripts/check-release` runs them, and `scripts/test` does not.
+//! Most need a release build, so `scripts/check-release` runs them, and `scripts/test` does not.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
@@ -11,7 +11,7 @@ use freshcred_testkit::http::{Response, Server};
 use freshcred_testkit::{Cmd, Sandbox, lab, programs};
 use serde_json::json;
 
-use crate::checkout::{binaries, checkout, files};
+use crate::checkout::{binaries, checkout, files, read};
 use crate::support::*;
 
 const URL: &str = "https://example.com/freshcred/releases/download/v1";
@@ -151,6 +151,30 @@ fn the_formula_is_ruby_and_names_the_archive() {
     assert!(
         formula.contains("homepage \"https://example.com/freshcred\"") && !formula.contains('@')
     );
+}
+
+#[test]
+fn the_index_covers_each_target_of_the_workflow() {
+    let (sandbox, workflow) = (bare(), read(".github/workflows/release.yml"));
+    let index =
+        |url| sandbox.cmd("bash").arg(checkout().join("packaging/index")).arg(".").arg(url).run();
+    index(URL).code(USAGE).stderr_has("has no archive");
+    let targets = workflow.split("{ target: ").skip(1).filter_map(|rest| rest.split(',').next());
+    let archives: Vec<_> =
+        targets.map(|target| format!("freshcred-1.0.0-rc.1-{target}.tar.gz")).collect();
+    assert_eq!(archives.len(), 5);
+    archives.iter().for_each(|name| drop(sandbox.write(name, name)));
+    index("https://example.com/$(id)").code(USAGE).stderr_has("the URL must be");
+
+    index(URL).success().silent();
+    let formula = fs::read_to_string(sandbox.path("freshcred.rb")).unwrap();
+    assert!(formula.contains("version \"1.0.0-rc.1\""));
+    for name in archives {
+        assert_eq!(formula.contains(&name), !name.contains("windows"), "{formula}");
+        sandbox.cmd("sha256sum --check SHA256SUMS").run().success().stdout_has(&name);
+    }
+    sandbox.write("freshcred-0.9.0-x86_64-apple-darwin.tar.gz", "");
+    index(URL).code(USAGE).stderr_has("several versions");
 }
 
 /// Serves the release, after `change` has had its way with each file.
