@@ -1,6 +1,7 @@
 //! The commands of `freshcred`, one to a module.
 
 pub(crate) mod completions;
+pub(crate) mod doctor;
 pub(crate) mod env;
 pub(crate) mod exec;
 pub(crate) mod forget;
@@ -10,5 +11,6 @@ pub(crate) mod man;
 pub(crate) mod rancher;
 pub(crate) mod revoke;
 pub(crate) mod schema;
+pub(crate) mod setup;
 pub(crate) mod status;
 pub(crate) mod sync;

@@ -4,7 +4,8 @@ use clap::{CommandFactory as _, Parser, Subcommand};
 use freshcred_core::Result;
 
 use crate::commands::{
-    completions, env, exec, forget, get, login, man, rancher, revoke, schema, status, sync,
+    completions, doctor, env, exec, forget, get, login, man, rancher, revoke, schema, setup,
+    status, sync,
 };
 use crate::options::Common;
 use crate::outcome::{Program, Reply};
@@ -25,6 +26,8 @@ pub(crate) struct Freshcred {
 
 #[derive(Subcommand)]
 enum Command {
+    Setup(setup::Setup),
+    Doctor(doctor::Doctor),
     Get(get::Get),
     Env(env::Env),
     Exec(exec::Exec),
@@ -61,6 +64,8 @@ impl Program for Freshcred {
 
     fn run(self) -> Result<Reply> {
         match self.command {
+            Command::Setup(command) => command.run(self.common),
+            Command::Doctor(command) => command.run(self.common),
             Command::Get(command) => command.run(self.common),
             Command::Env(command) => command.run(self.common),
             Command::Exec(command) => command.run(self.common),
