@@ -42,7 +42,7 @@ fn issuer() -> Server {
 
 fn machine(release: &Path, setting: &str, issuer: &Server) -> Sandbox {
     let mut sandbox =
-        configured(fs::read_to_string(release.join("config.toml")).unwrap() + setting);
+        configured(fs::read_to_string(release.join("config.toml")).expect("a config") + setting);
     sandbox.set_env("HTTP_PROXY", issuer.url());
     // Without TLS, nothing is ever sent there.
     sandbox.set_env("VAULT_ADDR", "http://other.test");
