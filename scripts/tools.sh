@@ -25,12 +25,13 @@ test_tools=(
   python/kubernetes:python-kubernetes=35.0.0
   python/botocore:botocore=1.43.107
   node:nodejs=22.22.3
+  check-jsonschema:check-jsonschema=0.35.0
   git:git=2.56.0
   docker:docker-cli=29.5.2
 )
 # In a folder of its own, since it needs older Python libraries than the rest.
 aws_tool=aws:awscli=2.36.47
-# PACKAGE@VERSION, from npm: a real OpenID provider, and the checkers of the script that starts it.
+# PACKAGE@VERSION, from npm: a real OpenID provider, and the checkers of all JavaScript.
 # shellcheck disable=SC2034 # for scripts/test
 test_packages=(oidc-provider@8.8.1)
 # shellcheck disable=SC2034 # for .ci/run
@@ -45,6 +46,8 @@ other_packages=(
 other_tools=(
   time:time=1.10
   shellcheck:shellcheck=0.11.0
+  actionlint:actionlint=1.7.12
+  cargo-deny:cargo-deny=0.19.0
 )
 tools_dir=$PWD/target/tools
 

@@ -4,11 +4,14 @@
 //! Requests are counted at the server, never inferred from the product's own output.
 #![cfg(unix)]
 
+mod action;
 mod aws;
 mod cache;
+mod checkout;
 mod ci_guides;
 mod commands;
 mod compatibility;
+mod completions;
 mod concurrency;
 mod config;
 mod crashes;
@@ -29,6 +32,7 @@ mod github;
 mod google;
 mod google_client;
 mod healing;
+mod help;
 mod iap;
 mod identity;
 mod keyrings;
@@ -42,12 +46,15 @@ mod network;
 mod oidc;
 mod outages;
 mod own_certificates;
+mod packaging;
 mod passwords;
+mod policies;
 mod rancher;
 mod rancher_faults;
 mod rancher_sweep;
 mod revocation;
 mod saved_input;
+mod schema;
 mod secrecy;
 mod setup;
 mod setup_kube;

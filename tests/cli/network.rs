@@ -140,3 +140,10 @@ fn plain_http_to_another_machine_is_refused_before_any_connection() {
     configured(config + "allow_http = true").cmd("freshcred get vault").run().code(UNAVAILABLE);
     assert_eq!(proxy.requests()[0].target, format!("http://vault.invalid:8200{FAKE_LOGIN}"));
 }
+
+#[test]
+fn a_chain_to_one_server_uses_one_connection() {
+    let server = Server::http(fake_vault(600));
+    assert_eq!(configured(fake_login(server.url()) + &secret("kv/app")).get("secret"), "from-kv");
+    assert_eq!((server.requests().len(), server.connections()), (2, 1));
+}

@@ -7,13 +7,21 @@ use freshcred_core::{Definition, Fields, Result, Value};
 use freshcred_protocols::{docker, terraform};
 use freshcred_sources::vault::{Location, Login};
 
-use crate::account::{Account, GIT_KEYS};
+use crate::account::{ACCOUNT_KEYS, Account, GIT_KEYS};
 
-const KEYS: &[Key] = &[
+pub(crate) const KEYS: &[Key] = &[
     Key::new("vault", Shape::Texts, "vault-login credentials, matched by address and namespace."),
-    Key::new("terraform", Shape::Any, "For each host, a credential's name or a value."),
-    Key::new("git", Shape::Any, "For each host, `username` and `password`, or `bearer`."),
-    Key::new("docker", Shape::Any, "For each registry, `username` and `password`."),
+    Key::new("terraform", Shape::Values, "For each host, a credential's name or a value."),
+    Key::new(
+        "git",
+        Shape::Map(&Shape::Table(&[ACCOUNT_KEYS, GIT_KEYS])),
+        "For each host, `username` and `password`, or `bearer`.",
+    ),
+    Key::new(
+        "docker",
+        Shape::Map(&Shape::Table(&[ACCOUNT_KEYS])),
+        "For each registry, `username` and `password`.",
+    ),
 ];
 
 pub(crate) struct Helpers<'a>(Option<Table<'a>>);

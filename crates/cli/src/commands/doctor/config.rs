@@ -19,7 +19,7 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
         findings.note("missing", format!("there is no config at {shown}"), fix);
         return Ok(());
     };
-    if !os::is_unforgeable(&metadata) {
+    if !os::is_unforgeable(path, &metadata) {
         let message = format!("others can write {shown}, and a config can run commands");
         findings.warning("writable", message, "run `chmod go-w` on it");
     }
@@ -61,7 +61,7 @@ pub(super) fn check_cache(app: &App, findings: &mut Findings) -> Result<()> {
     }
     let own = app.cache_dir.as_ref().map(|folder| folder.join(FORMAT));
     if let Some(own) =
-        own.filter(|own| fs::metadata(own).is_ok_and(|found| !os::is_private(&found)))
+        own.filter(|own| fs::metadata(own).is_ok_and(|found| !os::is_private(own, &found)))
     {
         findings.warning(
             "open",
@@ -82,7 +82,7 @@ pub(super) fn check_cache(app: &App, findings: &mut Findings) -> Result<()> {
 fn try_folder(folder: &Path) -> io::Result<()> {
     let own = folder.join(FORMAT);
     let nearest = own.ancestors().find(|path| path.exists()).ok_or(io::ErrorKind::NotFound)?;
-    if nearest == own && !os::is_mine(&fs::symlink_metadata(nearest)?) {
+    if nearest == own && !os::is_mine(nearest, &fs::symlink_metadata(nearest)?) {
         return Err(io::Error::other("it belongs to another user"));
     }
     let probe = nearest.join(format!("@doctor-{}", text::hex(&os::random::<4>())));
