@@ -5,7 +5,6 @@
 
 use std::env::var;
 
-#[expect(clippy::print_stdout, reason = "that is how Cargo is told")]
 fn main() {
     println!("cargo::rerun-if-changed=hit.ld");
     let is = |name, value| var(name).is_ok_and(|own| own == value);

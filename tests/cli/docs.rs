@@ -74,3 +74,18 @@ fn platform_code_is_only_where_the_architecture_page_says() {
         }
     }
 }
+
+#[test]
+fn every_test_that_the_promises_name_exists() {
+    let page = include_str!("../../docs/promises.md");
+    let named: Vec<_> = page.split('`').filter_map(|span| span.rsplit_once("::")).collect();
+    assert!(named.len() > 40);
+    for (topic, name) in named {
+        let file = checkout().join("tests/cli").join(topic.replace("::", "/") + ".rs");
+        let source = fs::read_to_string(file).unwrap_or_default();
+        assert!(
+            name == "*" && !source.is_empty() || source.contains(&format!("fn {name}(")),
+            "{topic}::{name}"
+        );
+    }
+}

@@ -28,7 +28,7 @@ pub(crate) fn run(programs: &Path, _: &mut Verdicts) {
         sandbox.cmd(&format!("{command} {line}")).run().success();
         let profile = fs::read_to_string(sandbox.path("profile")).expect("a profile");
         let field = |name| profile.lines().filter_map(move |line: &str| line.strip_prefix(name));
-        patterns.extend(field("fn=").filter_map(pattern));
+        patterns.extend(field("fn=").filter_map(pattern).map(str::to_owned));
         let total = field("totals: ").next().and_then(|count| count.parse::<f64>().ok());
         note(line, total.expect("a total") / 1e6, " million instructions");
     }
