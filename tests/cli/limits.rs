@@ -28,7 +28,7 @@ fn a_reply_may_be_endless_slow_or_deep() {
     let second = Duration::from_secs(1);
     let cases = [
         (Response::endless("HTTP/1.1 200 OK\r\n\r\n", "body"), "30s", "limit of 4 MiB"),
-        (Response::endless(CHUNKED, "8\r\n12345678\r\n"), "50s", "limit of 4 MiB"),
+        (Response::endless(CHUNKED, &format!("100\r\n{:256}\r\n", "")), "30s", "limit of 4 MiB"),
         (Response::endless("HTTP/1.1 200 OK\r\n", "A: b\r\n"), "30s", "cannot reach"),
         (Response::endless("", "HTTP/1.1 100 Continue\r\n\r\n"), "2s", "within 2s"),
         (Response::text(200, " ".repeat(999)).drip(second), "2s", "2s"),

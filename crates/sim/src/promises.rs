@@ -92,10 +92,12 @@ impl World {
         let half_way = self.now.midpoint(self.issuer.expiry(id)) - CAUTION;
         let last = self.history.newest.insert(need, (id, half_way));
         let Some((last, due)) = last.filter(|_| need.0 != "grant") else { return };
+        // A lease lasts as long as its token is known to.
+        let root = self.issuer.issued[last.0].dies_with.unwrap_or(last);
         let is_needed = self.now >= due
             || !self.is_alive(last)
             || !self.is_plain()
-            || !self.history.is_intact_since(self.issuer.issued[last.0].minted_at);
+            || !self.history.is_intact_since(self.issuer.issued[root.0].minted_at);
         self.require(is_needed, format_args!("promise 2: a second mint for {need:?}"));
     }
 
@@ -202,7 +204,8 @@ impl World {
         let is_theirs = issued.need == need
             && match self.history.person.filter(|_| need.2.is_empty()) {
                 Some((person, Some(since))) if since < started => {
-                    issued.owner == person || !self.history.is_intact_since(since)
+                    let may_forget = self.history.has_failed_write || self.clock.booted_at > since;
+                    issued.owner == person || may_forget
                 }
                 _ => need.2.is_empty() || issued.owner == caller.user,
             };

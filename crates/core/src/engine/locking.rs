@@ -7,11 +7,14 @@ use std::time::Duration;
 use super::refresh::Setback;
 use super::standing::Want;
 use super::{Force, Request};
-use crate::cache::{Entry, Held, Record, Slot};
-use crate::{Error, Kind, Moment, Result, debug, duration, log};
+use crate::cache::{Entry, Record, Slot};
+use crate::{Digest, Error, Kind, Moment, Result, Timestamp, debug, duration, log};
 
 /// How long a person gets to log in.
 pub const PERSON_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// By how much a record may outlast its credential, which saves a renewal a second sync.
+pub(super) const SLACK: Duration = Duration::from_secs(1);
 
 /// What a holder tells its waiters, after its name.
 pub(super) const PERSON: &str = "waiting for a person";
@@ -150,10 +153,13 @@ impl Writer {
     }
 
     /// Keeps a record in step with a renewal.
-    pub(super) fn note_expiry(&mut self, held: &Held) {
-        let record = self.engine.cache.record(&self.entry.slot, &held.id);
-        if let Some(record) = record.filter(|record| record.expires_at != held.expires_at) {
-            self.save_record(&Record { expires_at: held.expires_at, ..record });
+    pub(super) fn note_expiry(&mut self, id: &Digest, expires_at: Option<Timestamp>) {
+        let is_near = |record: &Record| {
+            (expires_at..=expires_at.map(|end| end + SLACK)).contains(&record.expires_at)
+        };
+        let record = self.engine.cache.record(&self.entry.slot, id);
+        if let Some(record) = record.filter(|record| !is_near(record)) {
+            self.save_record(&Record { expires_at, ..record });
         }
     }
 

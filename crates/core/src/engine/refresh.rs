@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::locking::Locked;
+use super::locking::{Locked, SLACK};
 use super::standing::{Step, Want};
 use super::{Context, Demand, Request, Served};
 use crate::cache::{Failure, Held, Link, Record};
@@ -124,7 +124,7 @@ impl Request {
             return Ok(false);
         }
         let will_do = match if renews {
-            self.renew(&want.definition, want.demand, &mut held)
+            self.renew(&want.definition, want.demand, locked, &mut held)
         } else {
             self.check(want, &mut held).map(|()| true)
         } {
@@ -149,7 +149,7 @@ impl Request {
             }
         };
         held.checked_at = self.now();
-        locked.note_expiry(&held);
+        locked.note_expiry(&held.id, held.expires_at);
         locked.entry.held = Some(held);
         Ok(will_do)
     }
@@ -159,6 +159,7 @@ impl Request {
         &self,
         definition: &Arc<Definition>,
         demand: Demand,
+        locked: &mut Locked,
         held: &mut Held,
     ) -> Result<bool, Setback> {
         let min_ttl = demand.min_ttl;
@@ -169,6 +170,8 @@ impl Request {
         } else {
             min_ttl + min_ttl / 10 + Duration::from_secs(2)
         });
+        // First, or a lost reply would let the record expire before the credential does.
+        locked.note_expiry(&held.id, Some(self.now() + ask + SLACK));
         let expiry =
             self.ask_source(definition, demand, None, |cx| definition.source.renew(cx, held, ask))?;
         let life = expiry.since(self.now());

@@ -124,10 +124,10 @@ impl Engine {
         let mut held = current.unwrap_or_else(|| served.held.clone());
         if !has_moved {
             request
-                .renew(&served.definition, Demand::default(), &mut held)
+                .renew(&served.definition, Demand::default(), &mut locked, &mut held)
                 .map_err(|setback| setback.error)?;
             held.checked_at = request.now();
-            locked.note_expiry(&held);
+            locked.note_expiry(&held.id, held.expires_at);
             let entry = &mut locked.entry;
             entry
                 .retired
