@@ -26,7 +26,10 @@ impl Timestamp {
     /// Reads RFC 3339, or the date of an HTTP header.
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.trim();
+        // `date +%z` writes its offset with no colon.
+        let (hours, minutes) = text.split_at_checked(text.len().checked_sub(2)?)?;
         let time = OffsetDateTime::parse(text, &Rfc3339)
+            .or_else(|_| OffsetDateTime::parse(&format!("{hours}:{minutes}"), &Rfc3339))
             .or_else(|_| OffsetDateTime::parse(text, &Rfc2822))
             .ok()?;
         Some(Self(time.unix_timestamp() * 1000 + i64::from(time.millisecond())))
@@ -121,6 +124,7 @@ mod tests {
             Timestamp::parse("Fri, 02 Jan 2026 03:04:05 GMT").unwrap().seconds(),
             time.seconds()
         );
+        assert_eq!(Timestamp::parse("2026-01-02T04:04:05.9+0100"), Some(time));
         assert_eq!((time + Duration::MAX).to_string(), "9999-12-31T23:59:59Z");
     }
 

@@ -30,6 +30,12 @@ pub struct Remainder {
     id: Digest,
 }
 
+impl Remainder {
+    fn new(name: String, id: Digest, expires_at: Option<Timestamp>) -> Self {
+        Self { name, expires_at, cause: None, is_parent: false, id }
+    }
+}
+
 /// One revocation's progress.
 struct Revocation<'a> {
     request: Request,
@@ -203,13 +209,7 @@ impl<'a> Revocation<'a> {
                         .hint("run this again once that has ended, or use --force"),
                 );
             } else {
-                self.remains.unrevocable.push(Remainder {
-                    name,
-                    expires_at,
-                    cause: None,
-                    is_parent: false,
-                    id,
-                });
+                self.remains.unrevocable.push(Remainder::new(name, id, expires_at));
             }
         }
         Ok(doomed)
@@ -240,13 +240,7 @@ impl<'a> Revocation<'a> {
             let _ = self.request.engine.cache.remove(&slot.record(&record.id));
             if is_valid && record.revocation.lingers {
                 let Record { name, expires_at, id, .. } = record;
-                self.remains.unrevocable.push(Remainder {
-                    name,
-                    expires_at,
-                    cause: None,
-                    is_parent: false,
-                    id,
-                });
+                self.remains.unrevocable.push(Remainder::new(name, id, expires_at));
             }
         }
     }
@@ -290,14 +284,8 @@ impl<'a> Revocation<'a> {
     }
 
     fn survives(&mut self, name: &str, id: &Digest, expires_at: Option<Timestamp>, cause: Error) {
-        let remainder = Remainder {
-            name: name.to_owned(),
-            expires_at,
-            cause: Some(cause),
-            is_parent: false,
-            id: id.clone(),
-        };
-        self.remains.survivors.push(remainder);
+        let remainder = Remainder::new(name.to_owned(), id.clone(), expires_at);
+        self.remains.survivors.push(Remainder { cause: Some(cause), ..remainder });
     }
 
     fn finish(mut self) -> Remains {
