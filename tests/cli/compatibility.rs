@@ -101,7 +101,7 @@ fn every_stored_cache_is_served_and_revoked_whole() {
 }
 
 #[test]
-#[ignore = "run once for a release that changes the format, after adding its config.toml"]
+#[ignore = "run once for a release that changes the format, after adding its config.toml, with the clock set years back"]
 fn store_this_releases_caches() {
     let release = stored().join(env!("CARGO_PKG_VERSION"));
     for (cache, setting) in CACHES {

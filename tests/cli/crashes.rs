@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 #[test]
-fn a_thousand_kills_wedge_nothing_tear_nothing_and_orphan_only_what_was_in_flight() {
+fn a_thousand_kills_wedge_nothing_tear_nothing_and_lose_no_token_that_was_served() {
     const KILLS: u32 = 1000;
     let Some(vault) = lab::private_vault() else { return };
     let (role, path) = (vault.approle(json!({})), vault.kv1(json!({ "token": "kv" })));
@@ -35,15 +35,17 @@ fn a_thousand_kills_wedge_nothing_tear_nothing_and_orphan_only_what_was_in_fligh
         }
     }
 
+    // Each mint has cleared up after the kills before it, so one more leftover is put there.
+    fs::write(sandbox.files("entry")[0].with_added_extension("0a1b2c3d.tmp"), "secret").unwrap();
     sandbox.cmd("freshcred prune").run().success();
     assert_eq!(sandbox.files("tmp").first(), None);
-    let records = sandbox.files("record");
-    let minted = accessors(&vault).len() - before;
-    assert!(records.len() > served.len() + 1, "no kill came after a record");
+    let (records, live) = (sandbox.files("record").len(), accessors(&vault));
+    assert!(records > served.len() + 1, "no kill came after a record");
     sandbox.cmd("freshcred revoke --all").run().success();
     assert!(served.iter().all(|token| !vault.accepts(token)));
-    let orphans = accessors(&vault).len() - before;
-    assert_eq!(orphans, minted - records.len(), "each record must end its token");
+    let left = accessors(&vault).iter().filter(|accessor| live.contains(accessor)).count();
+    assert_eq!(left, live.len() - records, "each record must end its token");
+    let (minted, orphans) = (live.len() - before, left - before);
     println!("{KILLS} kills: {minted} tokens minted, {orphans} orphaned");
 }
 

@@ -140,3 +140,16 @@ fn whatever_takes_an_entrys_place_is_a_miss() {
         capped(&sandbox, "freshcred get vault").stdout_is(&format!("token-{number}\n"));
     }
 }
+
+#[test]
+fn many_uses_of_a_large_credential_share_it() {
+    let (small, large) = ("${a.token}".repeat(2000), "${a.big}".repeat(2000));
+    let sandbox = configured(format!(
+        "[credential.a]\nsource = 'static'\nfields = {{ token = 'x', big.file = '~/big' }}
+         [env.small]\nA.template = '{small}'\n[env.large]\nA.template = '{large}'
+         [files.small]\ndir = '~/out'\ncontent.a = {{ template = '{small}' }}"
+    ));
+    sandbox.write("big", "b".repeat(1 << 20));
+    capped(&sandbox, "freshcred env small && freshcred sync").success();
+    capped(&sandbox, "freshcred env large").code(CONFIG).stderr_has("limit of 4 MiB");
+}

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use freshcred_testkit::http::{Response, Server};
+use freshcred_testkit::http::{Request, Response, Server};
 use freshcred_testkit::{Sandbox, eventually, lab, unix_now};
 use serde_json::json;
 
@@ -84,4 +84,24 @@ fn a_nonsense_reply_is_an_error_and_not_a_panic() {
         outcome.stdout_is("").stderr_has("credential `vault`").stderr_lacks("panicked");
         assert!(matches!(outcome.status.code(), Some(1 | UNAVAILABLE | REFUSED)), "{outcome}");
     }
+}
+
+#[test]
+fn a_valid_token_is_served_when_the_issuer_hangs_and_nothing_can_be_written() {
+    let vault = fake_vault(600);
+    let server = Server::http(move |request: &Request| match request.path() {
+        FAKE_LOGIN => vault(request),
+        "/v1/lease" => Response::json(
+            200,
+            json!({ "lease_id": "l", "lease_duration": 600, "data": { "token": "t" } }),
+        ),
+        _ => Response::stall(),
+    });
+    let lease = |name| secret("lease").replace("credential.secret", &format!("credential.{name}"));
+    let uses = ["a", "b", "c", "vault"].map(|name| format!("{name}.credential = '{name}'\n"));
+    let leases = ["a", "b", "c"].map(lease).concat();
+    let sandbox = configured(fake_login(server.url()) + &leases + "[env.all]\n" + &uses.concat());
+    sandbox.cmd("freshcred env all").run().success();
+    let outcome = sandbox.sh("trap '' XFSZ; ulimit -f 0; freshcred env all --timeout 80s").run();
+    outcome.success().stdout_has("token-1").within_secs(40);
 }

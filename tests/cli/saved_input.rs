@@ -37,10 +37,16 @@ fn every_form_of_a_config_is_the_same_identity() {
 }
 
 #[test]
-fn text_in_an_unknown_encoding_is_named_and_not_guessed_at() {
+fn an_unknown_encoding_or_a_blank_token_is_named_and_not_guessed_at() {
     let sandbox = configured("[credential.a]\nsource = 'static'\ntoken = { file = '~/token' }");
-    sandbox.write("token", b"caf\xE9");
-    sandbox.cmd("freshcred get a").run().code(CONFIG).stderr_has("save it as UTF-8");
+    for (content, cause) in [
+        (&b"caf\xE9"[..], "save it as UTF-8"),
+        (b"\xFF\xFE\0\0t\0\0\0", "save it as UTF-8"),
+        (b" \r\n\r\n", "only white space"),
+    ] {
+        sandbox.write("token", content);
+        sandbox.cmd("freshcred get a").run().code(CONFIG).stderr_has(cause);
+    }
 }
 
 #[test]
@@ -50,6 +56,8 @@ fn every_form_of_a_token_file_gives_the_token() {
         sandbox.write("token", form);
         assert_eq!(sandbox.get("a"), "hvs.token");
     }
+    sandbox.config("[credential.a]\nsource = 'static'\ntoken = { env = 'T' }");
+    assert_eq!(sandbox.cmd("freshcred get a").env("T", "\u{FEFF}t\r").run().line(), "t");
 }
 
 #[test]

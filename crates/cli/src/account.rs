@@ -53,7 +53,7 @@ impl Account {
     /// Passes on what the server made of `presented`, to whichever credential it came from.
     pub(crate) fn judge(&self, app: &App, presented: &Secret, verdict: Verdict) {
         for (definition, field) in origins(&self.secret) {
-            app.home_of(&definition.name).judge(&definition, &field, presented, verdict);
+            app.home_of(&definition.name).take_verdict(&definition, &field, presented, verdict);
         }
     }
 

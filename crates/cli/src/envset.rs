@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use freshcred_core::config::{Catalog, Item, Key, Shape};
 use freshcred_core::engine::Context;
-use freshcred_core::{Error, Result, Value};
+use freshcred_core::{Error, Result, Secret, Value};
 use freshcred_protocols::env::{Format, Variable};
 use freshcred_protocols::terraform;
 
@@ -90,12 +90,11 @@ impl EnvSet {
 }
 
 pub(crate) fn resolve(cx: &mut Context, name: &str, value: &Value) -> Result<Variable> {
-    let (mut whole, mut secrets) = (String::new(), Vec::new());
-    for part in value.parts() {
-        let text = cx.value(part)?;
-        whole.push_str(text.expose());
-        secrets.extend((!matches!(part, Value::Text(_))).then_some(text));
-    }
+    let texts = cx.parts(value)?;
+    let whole: String = texts.iter().map(Secret::expose).collect();
+    let parts = value.parts().iter().zip(texts);
+    let secrets = parts.filter(|(part, _)| !matches!(part, Value::Text(_))).map(|(_, text)| text);
+    let secrets = secrets.collect();
     if whole.is_empty() && name.starts_with("TF_TOKEN_") {
         return Err(Error::config(format!(
             "{name} is empty, and Terraform would send it all the same"

@@ -17,7 +17,7 @@ impl Secret {
 
     /// For tokens and identifiers, in which outer white space is never meant. Not for passwords.
     pub fn trimmed(&self) -> Self {
-        self.0.trim().into()
+        self.0.trim_matches(|c: char| c.is_whitespace() || c == '\u{FEFF}').into()
     }
 }
 

@@ -7,6 +7,7 @@ use std::fmt::Write as _;
 pub fn decode(mut bytes: Vec<u8>) -> Result<String, &'static str> {
     const NOT_TEXT: &str = "it is not UTF-8 or UTF-16 text";
     let (units, unit): (_, fn(_) -> u16) = match bytes.as_slice() {
+        [0xFF, 0xFE, 0, 0, ..] => return Err(NOT_TEXT), // UTF-32
         [0xFF, 0xFE, rest @ ..] => (rest, u16::from_le_bytes),
         [0xFE, 0xFF, rest @ ..] => (rest, u16::from_be_bytes),
         all @ [1..=0x7F, 0, 1..=0x7F, 0, ..] => (all, u16::from_le_bytes),

@@ -99,6 +99,7 @@ proptest! {
 
     #[test]
     fn any_text_survives_each_encoding_of_a_file(text in TEXT) {
+        prop_assume!(!text.starts_with('\0'), "that is how UTF-32 starts");
         let marked = format!("\u{FEFF}{text}");
         let wide = |unit: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(unit).collect();
         for bytes in [marked.clone().into(), wide(u16::to_le_bytes), wide(u16::to_be_bytes)] {

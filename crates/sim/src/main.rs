@@ -90,6 +90,13 @@ mod tests {
     }
 
     #[test]
+    fn a_fleet_does_not_move_in_step() {
+        let (_, life, outage_at) = fleet::CASES[2];
+        let peaks = fleet::load(200, life, outage_at).peaks;
+        assert!(peaks.iter().all(|peak| *peak < 40.0), "{peaks:?}");
+    }
+
+    #[test]
     fn a_seed_always_runs_the_same_way() {
         let [first, again, other] = [7, 7, 8].map(|seed| scenario::run(seed, true).trace);
         assert!(first == again && first != other);

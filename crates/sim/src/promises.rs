@@ -27,7 +27,9 @@ pub(crate) struct History {
     pub(crate) loss: Mark,
     /// Processes that are causing a loss for as long as they run.
     pub(crate) losing: BTreeSet<Pid>,
-    has_failed_write: bool,
+    failed_write: Mark,
+    /// Records that could not be written.
+    pub(crate) unwritten: String,
     /// Each with when it was last handed out, and the expiry that came with it.
     served: BTreeMap<Need, (Id, Time, Timestamp)>,
     /// Each revocable secret, and when it was first handed out.
@@ -55,8 +57,8 @@ impl Mark {
 }
 
 impl History {
-    pub(crate) fn failed_to_write(&mut self, pid: Pid) {
-        self.has_failed_write = true;
+    pub(crate) fn failed_to_write(&mut self, pid: Pid, now: Time) {
+        self.failed_write.extend_to(now);
         self.losing.insert(pid);
     }
 
@@ -204,7 +206,8 @@ impl World {
         let is_theirs = issued.need == need
             && match self.history.person.filter(|_| need.2.is_empty()) {
                 Some((person, Some(since))) if since < started => {
-                    let may_forget = self.history.has_failed_write || self.clock.booted_at > since;
+                    let may_forget = !self.history.failed_write.is_before(since - MINUTE)
+                        || self.clock.booted_at > since;
                     issued.owner == person || may_forget
                 }
                 _ => need.2.is_empty() || issued.owner == caller.user,
@@ -212,7 +215,7 @@ impl World {
         self.require(is_theirs, format_args!("promise 5: another's {name} is served"));
 
         let revoked_at = self.issuer.revocation(id);
-        if served.held.revocable && !self.history.has_failed_write {
+        if served.held.revocable && !self.history.unwritten.contains(&id.secret()) {
             let is_recorded = revoked_at.is_some() || self.store.has_record_of(&id.secret());
             self.require(is_recorded, format_args!("promise 7: a {name} is served with no record"));
             self.history.handed_out.push((id, self.now));
@@ -220,7 +223,7 @@ impl World {
         let could_know = served.held.checkable
             && caller.demand.verify
             && self.history.trouble.is_before(started - RECOVERY)
-            && !self.history.has_failed_write
+            && self.history.failed_write.is_before(started - RECOVERY)
             && revoked_at.is_some_and(|at| at + SECOND < started);
         self.require(!could_know, format_args!("promise 8: a run is given a revoked {name}"));
 
@@ -233,11 +236,22 @@ impl World {
         }
     }
 
+    pub(crate) fn pruned(&mut self) {
+        let mut secrets = self.history.handed_out.iter().map(|(id, _)| *id);
+        let lost = secrets
+            .find(|id| self.is_owed_a_record(*id) && !self.store.has_record_of(&id.secret()));
+        self.require(lost.is_none(), format_args!("promise 7: {lost:?} has outlived its record"));
+    }
+
+    fn is_owed_a_record(&self, id: Id) -> bool {
+        self.is_alive(id) && !self.history.unwritten.contains(&id.secret())
+    }
+
     /// After `revoke --all` in the caller's scope.
     pub(crate) fn revoked(&mut self, started: Time, remains: &Remains) {
         let scope = self.caller().scope;
         let lives_on = self.history.handed_out.iter().find(|&&(id, at)| {
-            at < started && self.issuer.issued[id.0].need.1 == scope && self.is_alive(id)
+            at < started && self.issuer.issued[id.0].need.1 == scope && self.is_owed_a_record(id)
         });
         let lives_on = lives_on.map(|(id, _)| id.secret());
         self.require(

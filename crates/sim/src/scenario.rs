@@ -260,7 +260,10 @@ fn prune(world: &mut World, cast: &Cast) {
 
 fn start_prune(world: &mut World, caller: Caller) -> Pid {
     world.log(format_args!("pruning"));
-    world.spawn(Some(caller), || drop(engine().prune(&sources::revoke)))
+    world.spawn(Some(caller), || {
+        engine().prune(&sources::revoke);
+        world::with(World::pruned);
+    })
 }
 
 fn switch_person(world: &mut World, _: &Cast) {

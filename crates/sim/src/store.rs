@@ -57,7 +57,7 @@ impl World {
         }
         self.log(format_args!("cannot write {path}"));
         self.process().has_sent = true;
-        self.history.failed_to_write(self.current);
+        self.history.failed_to_write(self.current, self.now);
         Err(io::ErrorKind::StorageFull.into())
     }
 
@@ -95,7 +95,11 @@ impl Storage for Files {
 
     fn write(&self, path: &str, bytes: &[u8], sync: bool) -> io::Result<()> {
         call(|world| {
-            world.try_writing(path)?;
+            world.try_writing(path).inspect_err(|_| {
+                if path.ends_with(".record") {
+                    world.history.unwritten += &String::from_utf8_lossy(bytes);
+                }
+            })?;
             world.log(format_args!("writes {path}"));
             let file = File { bytes: bytes.to_vec(), is_synced: sync };
             world.store.files.insert(path.to_owned(), file);

@@ -1,6 +1,7 @@
 //! What a source, or an output that is being built, may ask of the engine.
 
 use std::any::Any;
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,7 +26,7 @@ pub struct Context<'a> {
     is_output: bool,
     pub(super) writer: Option<&'a mut Writer>,
     /// Each use of a credential, in order. Repeats are the very same credential.
-    pub(super) used: Vec<Served>,
+    pub(super) used: Vec<Rc<Served>>,
     pub(super) has_asked: bool,
     pub(super) has_noted_refusal: bool,
 }
@@ -60,14 +61,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn credential(&mut self, definition: &Arc<Definition>) -> Result<Served> {
-        if !self.is_output {
-            return self.resolve(
-                definition,
-                Demand { force: self.demand.force.min(Force::Retry), ..Demand::default() },
-            );
-        }
-        let served = self.resolve(definition, self.demand)?;
-        self.require_life(served, self.demand.min_ttl.max(definition.policy.min_ttl))
+        self.wanted(definition).map(Rc::unwrap_or_clone)
     }
 
     /// A parent that the result may die with, and so must last as long, if it can.
@@ -85,6 +79,7 @@ impl<'a> Context<'a> {
             }
             resolved => resolved,
         }
+        .map(Rc::unwrap_or_clone)
     }
 
     pub fn value(&mut self, value: &Value) -> Result<Secret> {
@@ -93,30 +88,47 @@ impl<'a> Context<'a> {
             Value::Env { .. } | Value::File { .. } => self.request.input(value)?,
             Value::Command { program, .. } => self.command(program)?,
             Value::Credential { definition, field } => {
-                self.credential(definition)?.field(field)?.clone()
+                self.wanted(definition)?.field(field)?.clone()
             }
-            Value::Template(parts) => {
-                // Templates of templates would otherwise multiply without end.
-                let mut room = SIZE_LIMIT;
-                let fitting = |part| {
-                    let text = self.value(part)?;
-                    room = room.checked_sub(text.expose().len()).ok_or_else(|| {
-                        Error::config("a template comes to more than the limit of 4 MiB")
-                            .hint("check the fields that it names")
-                    })?;
-                    Ok(text)
-                };
-                let parts = parts.iter().map(fitting).collect::<Result<Vec<_>>>()?;
-                return Ok(parts.iter().map(Secret::expose).collect::<String>().into());
+            Value::Template(_) => {
+                return Ok(self
+                    .parts(value)?
+                    .iter()
+                    .map(Secret::expose)
+                    .collect::<String>()
+                    .into());
             }
         };
         self.conceal(&secret);
         Ok(secret)
     }
 
+    /// The text of each of [`Value::parts`].
+    pub fn parts(&mut self, value: &Value) -> Result<Vec<Secret>> {
+        // Templates of templates would otherwise multiply without end.
+        let mut room = SIZE_LIMIT;
+        let fitting = |part| {
+            let text = self.value(part)?;
+            room = room.checked_sub(text.expose().len()).ok_or_else(|| {
+                Error::config("a template comes to more than the limit of 4 MiB")
+                    .hint("check the fields that it names")
+            })?;
+            Ok(text)
+        };
+        value.parts().iter().map(fitting).collect()
+    }
+
     /// A value without outer white space.
     pub fn token(&mut self, value: &Value) -> Result<Secret> {
-        Ok(self.value(value)?.trimmed())
+        let token = self.value(value)?.trimmed();
+        let input = match value {
+            _ if !token.expose().is_empty() => return Ok(token),
+            Value::Env { name, .. } => format!("the variable {name}"),
+            Value::File { path, .. } => format!("the file {}", path.display()),
+            Value::Command { program, .. } => format!("the output of `{}`", program.label()),
+            _ => return Ok(token),
+        };
+        Err(Error::config(format!("{input} is only white space")).hint("check whatever writes it"))
     }
 
     pub fn json(&mut self, json: &Json) -> Result<serde_json::Value> {
@@ -245,7 +257,7 @@ impl<'a> Context<'a> {
 
     /// Every credential that was asked for here.
     pub fn served(&self) -> impl Iterator<Item = &Served> {
-        self.used.iter()
+        self.used.iter().map(Rc::as_ref)
     }
 
     /// Also returns the credentials that `build` asked for.
@@ -254,7 +266,9 @@ impl<'a> Context<'a> {
         build: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<(T, Vec<Served>)> {
         let first = self.used.len();
-        Ok((build(self)?, self.used[first..].to_vec()))
+        let (built, mut seen) = (build(self)?, BTreeSet::new());
+        let once_each = self.served().skip(first).filter(|one| seen.insert(&one.definition.name));
+        Ok((built, once_each.cloned().collect()))
     }
 
     pub(super) fn ancestors(&self) -> Vec<Link> {
@@ -281,13 +295,28 @@ impl<'a> Context<'a> {
             };
             served.definition.name == name || shares(Fields::TOKEN) || shares(Fields::CERTIFICATE)
         };
-        self.used[..=position].iter().rev().filter(|served| served.link.is_some()).find(is_same)
+        self.used[..=position]
+            .iter()
+            .rev()
+            .map(Rc::as_ref)
+            .filter(|served| served.link.is_some())
+            .find(is_same)
     }
 
-    fn resolve(&mut self, definition: &Arc<Definition>, demand: Demand) -> Result<Served> {
-        let known = self.served().find(|served| served.definition.name == definition.name).cloned();
+    fn wanted(&mut self, definition: &Arc<Definition>) -> Result<Rc<Served>> {
+        if !self.is_output {
+            let force = self.demand.force.min(Force::Retry);
+            return self.resolve(definition, Demand { force, ..Demand::default() });
+        }
+        let served = self.resolve(definition, self.demand)?;
+        self.require_life(&served, self.demand.min_ttl.max(definition.policy.min_ttl))?;
+        Ok(served)
+    }
+
+    fn resolve(&mut self, definition: &Arc<Definition>, demand: Demand) -> Result<Rc<Served>> {
+        let known = self.used.iter().find(|served| served.definition.name == definition.name);
         let served = match known {
-            Some(served) => served,
+            Some(served) => Rc::clone(served),
             None => {
                 self.request.producing.borrow_mut().push(definition.settings.clone());
                 let served = if definition.source.storing().is_stored() {
@@ -296,10 +325,10 @@ impl<'a> Context<'a> {
                     self.derive(definition)
                 };
                 self.request.producing.borrow_mut().pop();
-                served.map_err(|error| error.about(&definition.name))?
+                Rc::new(served.map_err(|error| error.about(&definition.name))?)
             }
         };
-        self.used.push(served.clone());
+        self.used.push(Rc::clone(&served));
         Ok(served)
     }
 
@@ -332,9 +361,9 @@ impl<'a> Context<'a> {
         Ok(Served { definition: Arc::clone(definition), held, link: None, expires_at, refresh_at })
     }
 
-    fn require_life(&self, served: Served, min_ttl: Duration) -> Result<Served> {
+    fn require_life(&self, served: &Served, min_ttl: Duration) -> Result<()> {
         if min_ttl.is_zero() || served.lasts(min_ttl, self.now()) {
-            return Ok(served);
+            return Ok(());
         }
         let left = duration::format(served.expires_at.unwrap_or_default().since(self.now()));
         let cause = match (&served.held.dies_with, served.held.ceiling) {

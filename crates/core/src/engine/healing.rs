@@ -74,7 +74,7 @@ impl Engine {
             Request::new(&Self { timeout: Some(PATIENCE.min(self.timeout())), ..self.clone() });
         let is_first = request.amend(link, |entry| {
             let held = entry.held.as_mut().filter(|held| !is_recent(held.questioned_at));
-            held.map(|held| held.questioned_at = self.now()).is_some()
+            held.map(|held| held.questioned_at = request.now()).is_some()
         });
         let Some(probe) = probe.filter(|_| is_first) else {
             return self
@@ -92,7 +92,7 @@ impl Engine {
             Some(answer)
         };
         if is_accepted(served) == Some(false)
-            && request.amend(link, |entry| self.strike(entry, link))
+            && request.amend(link, |entry| request.strike(entry, link))
         {
             debug!("the cluster rejects `{}`", link.name);
             match self.get(&served.definition, Demand::default()) {
@@ -104,7 +104,7 @@ impl Engine {
                     ));
                     if let Some(mut locked) = request.try_lock(&link.slot) {
                         locked.entry.held.get_or_insert_with(|| Held {
-                            questioned_at: self.now(),
+                            questioned_at: request.now(),
                             ..served.held.clone()
                         });
                         locked.save();
@@ -117,7 +117,7 @@ impl Engine {
 
     /// Takes a consumer's word on `presented`. Only an entry whose `field` is part of it is
     /// concerned, so a late report cannot drop the replacement. Obtains nothing.
-    pub fn judge(
+    pub fn take_verdict(
         &self,
         definition: &Definition,
         field: &str,
@@ -134,7 +134,7 @@ impl Engine {
             let Some(held) = held.filter(is_presented) else { continue };
             let link = Link { name, slot, id: held.id, subject: None };
             match verdict {
-                Verdict::Rejected => _ = request.amend(&link, |entry| self.strike(entry, &link)),
+                Verdict::Rejected => _ = request.amend(&link, |entry| request.strike(entry, &link)),
                 Verdict::Accepted if strikes == 0 => {}
                 Verdict::Accepted => {
                     request.amend(&link, |entry| (entry.strikes, entry.heal_at) = (0, None));
@@ -142,11 +142,14 @@ impl Engine {
             }
         }
     }
+}
 
+impl Request {
     /// Returns whether the credential is dropped. If the last replacement was no better, the
     /// fault is probably elsewhere, and the next waits as after a refusal.
     fn strike(&self, entry: &mut Entry, link: &Link) -> bool {
-        let pause = || policy::backoff(Kind::Refused, entry.strikes, self.host.random() as u16);
+        let pause =
+            || policy::backoff(Kind::Refused, entry.strikes, self.engine.host.random() as u16);
         let heal_at = entry
             .heal_at
             .unwrap_or_else(|| if entry.strikes == 0 { self.now() } else { self.now() + pause() });
@@ -158,9 +161,7 @@ impl Engine {
         entry.bury(&link.id);
         true
     }
-}
 
-impl Request {
     /// Changes an entry if it still holds that credential and nobody is working on it.
     fn amend<T: Default>(&self, link: &Link, change: impl FnOnce(&mut Entry) -> T) -> T {
         let Some(mut locked) =

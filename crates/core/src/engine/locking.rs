@@ -4,7 +4,7 @@ use std::io;
 use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
-use super::refresh::Setback;
+use super::failure::Setback;
 use super::standing::Want;
 use super::{Force, Request};
 use crate::cache::{Entry, Record, Slot};
@@ -14,7 +14,7 @@ use crate::{Digest, Error, Kind, Moment, Result, Timestamp, debug, duration, log
 pub const PERSON_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// By how much a record may outlast its credential, which saves a renewal a second sync.
-pub(super) const SLACK: Duration = Duration::from_secs(1);
+const SLACK: Duration = Duration::from_secs(1);
 
 /// What a holder tells its waiters, after its name.
 pub(super) const PERSON: &str = "waiting for a person";
@@ -152,7 +152,7 @@ impl Writer {
         self.note(saved)
     }
 
-    /// Keeps a record in step with a renewal.
+    /// Only for what the issuer has just said, since it may shorten the record's life.
     pub(super) fn note_expiry(&mut self, id: &Digest, expires_at: Option<Timestamp>) {
         let is_near = |record: &Record| {
             (expires_at..=expires_at.map(|end| end + SLACK)).contains(&record.expires_at)
@@ -160,6 +160,13 @@ impl Writer {
         let record = self.engine.cache.record(&self.entry.slot, id);
         if let Some(record) = record.filter(|record| !is_near(record)) {
             self.save_record(&Record { expires_at, ..record });
+        }
+    }
+
+    pub(super) fn extend_record(&mut self, id: &Digest, until: Timestamp) {
+        let record = self.engine.cache.record(&self.entry.slot, id);
+        if let Some(record) = record.filter(|own| own.expires_at.is_some_and(|end| end < until)) {
+            self.save_record(&Record { expires_at: Some(until + SLACK), ..record });
         }
     }
 

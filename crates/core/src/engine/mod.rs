@@ -4,9 +4,11 @@
 //! tests can replace all three.
 
 mod context;
+mod failure;
 mod healing;
 mod identity;
 mod inventory;
+mod lending;
 mod locking;
 mod notes;
 mod prompt;
@@ -17,6 +19,7 @@ mod serve;
 mod session;
 mod standing;
 mod stray;
+mod tidy;
 
 use std::any::Any;
 use std::cell::{Cell, RefCell};

@@ -110,10 +110,7 @@ impl Request {
             if !self.is_claimed(&entry) {
                 match self.try_lock(&want.identity.slot) {
                     Some(locked) if !is_wanted(&locked.entry) => return,
-                    // No worker can see it. Only a process that stays, such as a watcher, gets here.
-                    Some(mut locked)
-                        if self.engine.cache.is_unsaved(&locked.entry.slot.entry()) =>
-                    {
+                    Some(mut locked) if self.is_out_of_reach(&locked.entry) => {
                         let (step, _) = self.judge(want, &locked.entry);
                         let _ = self.refresh(want, &mut locked, step);
                         return;
@@ -193,6 +190,12 @@ impl Request {
                 want.definition.name
             ));
         }
+    }
+
+    /// Whether no worker can see it, as an earlier request of this same process has found. So only
+    /// a process that stays, such as a watcher, waits for the issuer while its credential is valid.
+    fn is_out_of_reach(&self, entry: &Entry) -> bool {
+        entry.written.wall < self.started && self.engine.cache.is_unsaved(&entry.slot.entry())
     }
 
     fn is_claimed(&self, entry: &Entry) -> bool {

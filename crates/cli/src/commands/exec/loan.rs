@@ -80,7 +80,7 @@ impl Chore for Loan {
 
     fn work(&mut self) {
         let engine = &self.engine;
-        let outcome = engine.prolong(&mut self.served);
+        let outcome = engine.renew_lent(&mut self.served);
         let left = self.served.expires_at.unwrap_or_default().since(engine.now());
         let cause = match outcome {
             Ok(()) if self.served.held.renewable => return self.schedule(),
