@@ -75,7 +75,7 @@ fn resolved(path: &Path) -> PathBuf {
 fn swap_in(path: &Path, make: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
     path.parent().map_or(Ok(()), create_private_folders)?;
     let temporary = path.with_file_name(format!(".freshcred-{}.tmp", text::hex(&random::<4>())));
-    make(&temporary).and_then(|()| fs::rename(&temporary, path)).inspect_err(|_| {
+    make(&temporary).and_then(|()| super::rename(&temporary, path)).inspect_err(|_| {
         let _ = fs::remove_file(&temporary);
     })
 }
