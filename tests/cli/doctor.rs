@@ -57,7 +57,10 @@ kube no-program problem: swap $kube 'command: .*' 'command: ./freshcred-kube'
 kube no-program problem: swap $kube '- app' '  [--, missing, hunter2]'
 kube arguments problem: swap $kube '- app' '- --token=hunter2'
 kube credential problem: swap $kube '- app' '- gone'
-kube other-config note: swap $kube '- app' '  [--config, /other.toml, gone]'
+kube other-config note: touch other.toml; swap $kube '- app' '  [--config, ~/other.toml, gone]'
+kube no-config problem: swap $kube '- app' '  [--config, /gone.toml, app]'
+kube no-config problem: swap $kube '- app' '  [--config=/gone.toml, --, issuer]'
+kube no-config problem: add $kube '      env: [{name: FRESHCRED_CONFIG, value: /gone.toml}]'
 kube not-expanded warning: add $kube '      env: [{name: A, value: $HOME}]'
 kube shadowed problem: add first 'users: [{name: app, user: {token: hunter2}}]'; export KUBECONFIG=first:$kube
 kube unused note: swap $kube 'user: app' 'user: other'
@@ -83,6 +86,10 @@ terraform not-wired problem: export TF_CLI_CONFIG_FILE=~/other.tfrc
 terraform invalid problem: add .terraformrc 'token = hunter2'
 terraform no-program problem: rm .terraform.d/plugins/*
 terraform two-helpers problem: add .terraformrc 'credentials_helper "other" {}'
+terraform two-helpers problem: mkdir .config/opentofu; add .config/opentofu/tofurc 'credentials_helper "other" {}'; export XDG_CONFIG_HOME=~/.config
+terraform arguments problem: swap .terraform.d/freshcred.tfrc '\[\]' '["--token=hunter2"]'
+terraform no-config problem: cp $config own; freshcred setup terraform --config own; rm own
+terraform other-config note: cp $config own; freshcred setup terraform --config own
 terraform tofurc warning: mv .terraform.d/freshcred.tfrc .terraformrc; touch .tofurc
 terraform tofu-folder warning: mkdir .config/opentofu; touch .config/opentofu/a.tfrc; export XDG_CONFIG_HOME=~/.config
 terraform no-hosts warning: swap $config '^terraform.*' ''
@@ -95,12 +102,18 @@ terraform short-life note: freshcred get app
 git not-wired problem: add .gitconfig '[credential]' 'helper ='
 git other-helper warning: add more '[credential]' 'helper = !echo hunter2'; add .gitconfig '[include]' 'path = more'
 git no-program problem: swap .gitconfig '!' '!/gone'
+git no-config problem: cp $config own; freshcred setup git --config own; rm own
 docker not-wired problem: swap .docker/config.json freshcred other
 docker no-login warning: swap $config '^docker.*' ''
 docker no-program problem: ln -s "$(command -v freshcred)" ../bin; PATH=$HOME/../bin
 docker last-error warning: program issuer false; ! echo registry.invalid | docker-credential-freshcred get
 aws hidden problem: add .aws/credentials '[app]' 'aws_access_key_id = hunter2'
 aws hidden problem: add .aws/config 'sso_session = work'
+aws hidden problem: add .aws/credentials '[app]' 'credential_process = other hunter2'
+aws hidden problem: add .aws/credentials '[app]' 'role_arn = other'
+aws hidden problem: add .aws/credentials '[app]' 'sso_session = work'
+aws own-keys warning: add .aws/config 'aws_access_key_id = hunter2'
+aws no-config problem: cp $config own; freshcred setup aws app --config own; rm own
 aws keys-in-env warning: export AWS_ACCESS_KEY_ID=hunter2
 aws no-program problem: swap .aws/config '= ' '= ~'
 aws credential problem: swap .aws/config 'get app' 'get gone'
@@ -179,6 +192,32 @@ fn each_hazard_is_found() {
 fn a_broken_config_is_not_blamed_on_the_consumers() {
     let found = labels(&examine(&wired(), "add $config '['", ""));
     assert_eq!(found, ["config invalid problem", "vault address-flag note"]);
+}
+
+#[test]
+fn a_failure_is_not_reported_once_corrected_settings_work() {
+    let vault = Server::http(fake_vault(3600));
+    let sandbox = configured(fake_login(vault.url()) + "mount = 'wrong'");
+    assert!(!sandbox.cmd("freshcred get vault").run().status.success());
+    sandbox.cmd("freshcred doctor").run().stdout_has("the last attempt failed");
+    sandbox.config(fake_login(vault.url()));
+    sandbox.get("vault");
+    sandbox.cmd("freshcred doctor").run().stdout_lacks("the last attempt failed");
+}
+
+#[test]
+fn the_advice_on_a_later_git_helper_works() {
+    if !programs::available(&["git"]) {
+        return;
+    }
+    let sandbox = wired();
+    let own = crate::setup::read(&sandbox, ".gitconfig");
+    sandbox.cmd("git config --global credential.helper store").run().success();
+    let advice = "move [credential \"https://git.invalid\"] to the end of";
+    sandbox.cmd("freshcred doctor").run().stdout_has(advice).stdout_lacks("setup git");
+    setup(&sandbox, "git").success().stdout_has(advice);
+    sandbox.write(".gitconfig", format!("[credential]\nhelper = store\n{own}"));
+    sandbox.cmd("freshcred doctor").run().stdout_has("git asks freshcred");
 }
 
 #[test]

@@ -311,3 +311,81 @@ fn what_could_not_work_is_refused_with_the_next_step() {
     }
     assert!(!sandbox.path(".kube").exists() && !sandbox.path(".aws/config").exists());
 }
+
+#[test]
+fn a_config_that_is_gone_is_dropped_and_other_arguments_stay() {
+    let sandbox = configured(ALL);
+    let own = sandbox.write("own.toml", ALL);
+    let plugin = "{apiVersion: client.authentication.k8s.io/v1beta1, command: sh, args: [--config, /its/own]}";
+    sandbox.write(".kube/config", format!("users:\n- name: a\n  user:\n    exec: {plugin}\n"));
+    let (commands, files) =
+        (["kube --wrap", "kube app", "terraform"], [".kube/config", ".terraform.d/freshcred.tfrc"]);
+    for command in commands {
+        setup(&sandbox, &format!("{command} --config own.toml --cache-dir kept")).success();
+        setup(&sandbox, command).success().stdout_has("Nothing to change");
+    }
+    fs::remove_file(own).unwrap();
+    for command in commands {
+        setup(&sandbox, command).success().stdout_has("own.toml is dropped");
+    }
+    for text in files.map(|file| read(&sandbox, file)) {
+        assert!(!text.contains("own.toml") && text.contains("kept"), "{text}");
+    }
+    assert!(read(&sandbox, files[0]).contains("/its/own"));
+}
+
+#[test]
+fn opentofus_own_folder_is_read_and_not_hidden_without_force() {
+    let mut sandbox = configured(ALL);
+    sandbox.set_env("XDG_CONFIG_HOME", sandbox.path(".config"));
+    let (tofurc, other) = (".config/opentofu/tofurc", "credentials_helper \"other\" {}\n");
+    sandbox.write(tofurc, other);
+    setup(&sandbox, "terraform").code(CONFIG).stderr_has("tofurc: there is another");
+    setup(&sandbox, "terraform --force").success();
+    assert!(!read(&sandbox, tofurc).contains("other"));
+    setup(&sandbox, "terraform --undo").success();
+    assert_eq!(read(&sandbox, tofurc), other);
+
+    sandbox.write(tofurc, "");
+    sandbox.write(".config/opentofu/credentials.tfrc.json", "{}");
+    for args in ["terraform", "terraform --dry-run"] {
+        setup(&sandbox, args).code(CONFIG).stderr_has("credentials.tfrc.json");
+    }
+    setup(&sandbox, "terraform --force --dry-run").success().stdout_has("credentials.tfrc.json");
+    assert!(!sandbox.path(".terraform.d").exists());
+    setup(&sandbox, "terraform --force").success();
+}
+
+#[test]
+fn a_hosts_git_helper_needs_force_wherever_it_is_set() {
+    if !programs::available(&["git"]) {
+        return;
+    }
+    for (file, ending) in
+        [(".gitconfig", "/"), (".gitconfig", "/team"), ("more", ""), (".config/git/config", "")]
+    {
+        let sandbox = configured(ALL);
+        sandbox.write(".gitconfig", "[include]\npath = more\n");
+        let section = format!("[credential \"https://git.invalid{ending}\"]");
+        sandbox.write(file, format!("{section}\nhelper = !echo hunter2\n"));
+        setup(&sandbox, "git").code(CONFIG).stderr_has(file).stderr_has("--force");
+        assert!(!read(&sandbox, ".gitconfig").contains("freshcred"));
+        setup(&sandbox, "git --force").success().stdout_lacks("warning");
+        setup(&sandbox, "git").success().stdout_has("Nothing to change");
+    }
+    let sandbox = configured(ALL);
+    let local = "git init -q && git config credential.https://git.invalid.helper store";
+    sandbox.sh(local).run().success();
+    setup(&sandbox, "git").success().stdout_has("a helper in .git/config");
+}
+
+#[test]
+fn an_aws_profile_with_another_login_is_refused_and_keeps_its_keys() {
+    let sandbox = configured(ALL);
+    sandbox.write(".aws/credentials", "[other]\ncredential_process = hunter2\n");
+    setup(&sandbox, "aws other").code(CONFIG).stderr_has("`credential_process` of [other]");
+    sandbox.write(".aws/config", "[profile app]\naws_access_key_id = hunter2\n");
+    setup(&sandbox, "aws app").code(CONFIG).stderr_has("--force adds the process beside them");
+    setup(&sandbox, "aws app --force").success().stdout_has("also has keys");
+    assert!(read(&sandbox, ".aws/config").contains("hunter2"));
+}

@@ -214,3 +214,24 @@ fn rancher_is_asked_for_the_id_of_a_named_cluster() {
     setup(&sandbox, "kube prod").code(CONFIG).stderr_has(&url).stderr_has("https");
     assert!(rancher.made().is_empty());
 }
+
+#[test]
+fn a_printed_kubeconfig_has_only_the_flags_that_were_given() {
+    let mut sandbox = sandbox();
+    sandbox.set_env("FRESHCRED_CONFIG", sandbox.write("own.toml", ALL));
+    let print = "kube app --server https://k8s.invalid --print";
+    setup(&sandbox, print).success().stdout_lacks("own.toml");
+    setup(&sandbox, &format!("{print} --config own.toml")).success().stdout_has("own.toml");
+}
+
+#[test]
+fn wrapping_again_finds_binaries_that_have_moved() {
+    let sandbox = sandbox();
+    sandbox.write(".kube/config", PLUGINS);
+    setup(&sandbox, "kube --wrap").success();
+    let wired = read(&sandbox, ".kube/config");
+    sandbox.write(".kube/config", wired.replace("/freshcred-kube", "/gone/freshcred-kube"));
+    sandbox.cmd("freshcred doctor").run().code(1).stdout_has("setup kube --wrap");
+    setup(&sandbox, "kube --wrap").success().stdout_lacks("Nothing to change");
+    assert_eq!(read(&sandbox, ".kube/config"), wired);
+}

@@ -4,7 +4,7 @@ mod docker;
 mod freshcred;
 mod git;
 pub(crate) mod kube;
-mod terraform;
+pub(crate) mod terraform;
 mod vault;
 
 use std::io::IsTerminal as _;

@@ -23,7 +23,7 @@ pub(crate) struct Terraform {
     #[command(flatten)]
     serving: Serving,
     #[command(flatten)]
-    common: Common,
+    pub(crate) common: Common,
 }
 
 #[derive(ValueEnum, Clone, Copy)]

@@ -87,6 +87,12 @@ pub(crate) fn is_ours(exec: &Value) -> bool {
     exec["command"].as_str().is_some_and(|command| super::is_program(command, PLUGIN))
 }
 
+/// The plugin that an entry caches, and its arguments.
+pub(crate) fn wrapped(exec: &Value) -> Option<(&Value, &[Value])> {
+    let args = exec["args"].as_array().filter(|_| is_ours(exec))?;
+    args[args.iter().position(|arg| arg == "--")? + 1..].split_first()
+}
+
 /// An exec entry's `args`, as the plugin would read them.
 pub(crate) fn call(exec: &Value) -> Option<Kube> {
     let args = exec["args"].as_array().into_iter().flatten();

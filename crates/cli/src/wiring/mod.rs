@@ -1,5 +1,7 @@
 //! Where each consumer keeps its settings: what `setup` writes and `doctor` reads.
 
+pub(crate) mod arguments;
+pub(crate) mod git;
 pub(crate) mod kube;
 pub(crate) mod terraform;
 
@@ -78,8 +80,11 @@ pub(crate) fn aws_rival(config: &Dotfile, section: &str) -> Result<Option<String
         let is_set = !file.value()[section][key].is_null();
         is_set.then(|| format!("`{key}` of [{section}] in {}", file.path.display()))
     };
+    // botocore lays the credentials file's profile over the config's.
     let others = ["role_arn", "sso_session", "sso_start_url"];
-    Ok(has(&keys, profile, "aws_access_key_id")
+    let mut overlaid = ["aws_access_key_id", "credential_process"].iter().chain(&others);
+    Ok(overlaid
+        .find_map(|key| has(&keys, profile, key))
         .or_else(|| others.iter().find_map(|key| has(config, section, key))))
 }
 

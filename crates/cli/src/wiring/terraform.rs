@@ -29,7 +29,10 @@ impl CliConfig {
             Some(path) => vec![from_user(Path::new(path))?],
             None => {
                 let drop_ins = drop_ins(&folder);
-                let tofu = os::home().map(|home| home.join(".tofurc"));
+                let own = os::home().map(|home| home.join(".tofurc"));
+                // OpenTofu looks in its folder only if the home has neither file.
+                let has_one = main.exists() || own.as_ref().is_some_and(|path| path.exists());
+                let tofu = tofu_folder().filter(|_| !has_one).map(|at| at.join("tofurc")).or(own);
                 [folder.join(DROP_IN), main].into_iter().chain(tofu).chain(drop_ins).collect()
             }
         };
@@ -67,7 +70,16 @@ impl CliConfig {
     }
 }
 
-pub(crate) fn drop_ins(folder: &Path) -> Vec<PathBuf> {
+/// The files that OpenTofu reads only while Terraform's folder does not exist.
+pub(crate) fn tofu_drop_ins() -> Vec<PathBuf> {
+    tofu_folder().map(|folder| drop_ins(&folder)).unwrap_or_default()
+}
+
+fn tofu_folder() -> Option<PathBuf> {
+    Some(os::absolute_var("XDG_CONFIG_HOME")?.join("opentofu"))
+}
+
+fn drop_ins(folder: &Path) -> Vec<PathBuf> {
     let is_read = |name: &str| name.ends_with(".tfrc") || name.ends_with(".tfrc.json");
     listing(folder).into_iter().filter(|path| is_read(&path.to_string_lossy())).collect()
 }

@@ -24,10 +24,20 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
         if let Some(rival) = wiring::aws_rival(&file, section)? {
             findings.problem("hidden", format!("{rival} hides credential_process"), "remove it");
         }
+        if !settings["aws_access_key_id"].is_null() {
+            let message = format!("{label} also has keys, which an SDK may use instead");
+            findings.warning("own-keys", message, "remove them");
+        }
         if os::var("AWS_ACCESS_KEY_ID").is_some() {
             let message = "AWS_ACCESS_KEY_ID is set, and wins over AWS_PROFILE";
             findings.warning("keys-in-env", message, "unset it and AWS_SECRET_ACCESS_KEY");
         }
+        super::lacks_config(
+            &label,
+            &wiring::words(line),
+            &format!(" {name} --profile {}", section.trim_start_matches("profile ")),
+            findings,
+        );
         let own_config = app.catalog.document.path.to_string_lossy();
         let is_elsewhere = line.contains("--config") && !line.contains(&*own_config);
         match app.catalog.credential(&name) {

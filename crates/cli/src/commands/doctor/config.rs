@@ -69,8 +69,10 @@ pub(super) fn check_cache(app: &App, findings: &mut Findings) -> Result<()> {
             "run `chmod 700` on it",
         );
     }
-    for report in app.engine.reports(None, |_| Default::default()) {
-        if let Some(failure) = report.entry.failure {
+    // Corrected settings get a new entry, and the old one keeps its failure.
+    let reports = app.engine.reports(None, |_| Default::default());
+    for report in reports.chunk_by(|a, b| a.entry.name == b.entry.name).filter_map(<[_]>::last) {
+        if let Some(failure) = report.entry.failure.clone() {
             let error = failure.error.about(&report.entry.name).context("the last attempt failed");
             findings.error(Level::Warning, "last-error", &error);
         }

@@ -66,8 +66,13 @@ impl Findings {
     /// The consumer does not call freshcred, which matters only if the config has something for it.
     pub(super) fn unwired(&mut self, is_wanted: bool, message: impl Display, flags: &str) {
         let level = if is_wanted { Level::Problem } else { Level::Note };
-        let fix = format!("run `freshcred setup {}{flags}`", self.area);
+        let fix = format!("run {}", self.setup(flags));
         self.add(level, "not-wired", message, Some(&fix));
+    }
+
+    /// The command that wires this area's consumer.
+    pub(super) fn setup(&self, flags: &str) -> String {
+        format!("`freshcred setup {}{flags}`", self.area)
     }
 
     pub(super) fn withdraw(&mut self, ids: &[&str]) {

@@ -1,11 +1,12 @@
-//! git's helpers for each host. git itself is asked, since only it knows every file and include.
+//! git's helpers for each host.
 
-use freshcred_core::{Program, Result, os, text};
+use freshcred_core::{Result, os};
 
 use super::findings::Findings;
 use crate::account::Account;
 use crate::app::App;
 use crate::helpers::Helpers;
+use crate::wiring::git::GitHelpers;
 use crate::wiring::{self, GIT_HELPER};
 
 pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
@@ -13,50 +14,47 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
     if accounts.is_empty() {
         return Ok(());
     }
-    let arguments = ["config", "--list", "--null"].map(str::to_owned).to_vec();
-    let program = Program { name: "git".into(), arguments, folder: None, vary: Default::default() };
-    let run =
-        os::Run { program: &program, env: &[], interactive: false, timeout: app.engine.timeout() };
-    let listing = os::run_for_bytes(&run)?;
-    let listing = String::from_utf8_lossy(&listing);
-
+    let all = GitHelpers::read(&[], app.engine.timeout())?;
     for url in accounts.iter().flat_map(Account::urls) {
-        let helpers = helpers(&listing, &url);
-        let Some(own) = helpers.iter().find(|helper| wiring::is_git_helper(helper)) else {
-            findings.unwired(true, format!("git does not ask freshcred for {url}"), "");
+        let helpers = all.of_host(&url);
+        // `setup` leaves a section where it is, so running it again would not help.
+        let reorder = all.home_of(&url).map(|file| {
+            format!(
+                "move [credential \"{url}\"] to the end of {file}, \
+                 and remove any `helper` in the repository's own config"
+            )
+        });
+        let Some(own) = helpers.iter().find(|helper| wiring::is_git_helper(&helper.value)) else {
+            let message = format!("git does not ask freshcred for {url}");
+            match reorder {
+                Some(fix) => findings.problem("not-wired", message, fix),
+                None => findings.unwired(true, message, ""),
+            }
             continue;
         };
-        let program = match wiring::words(own.trim_start_matches('!')).into_iter().next() {
-            Some(path) if path != "freshcred" => path,
-            _ => GIT_HELPER.to_owned(),
-        };
+        let words = wiring::words(own.value.trim_start_matches('!'));
+        let program = words.first().filter(|path| *path != "freshcred");
+        let program = program.map_or(GIT_HELPER, String::as_str);
+        if super::lacks_config(&format!("the helper for {url}"), &words, "", findings) {
+            continue;
+        }
         if os::find_program(program.as_ref()).is_none() {
             let message = format!("git runs {program}, which is not there");
             findings.problem("no-program", message, "run `freshcred setup git`");
-        } else if helpers.len() > 1 {
-            // It is not named: a helper can be a line of shell with a password in it.
+        } else if let Some(other) = helpers.iter().find(|helper| helper.value != own.value) {
+            // Only its file is named: a helper can be a line of shell with a password in it.
+            let message = format!(
+                "a helper in {} is asked for {url} too, and may keep each token and serve it stale",
+                other.file
+            );
             findings.warning(
                 "other-helper",
-                format!("another helper is asked for {url} too, and may keep each token and serve it stale"),
-                "run `freshcred setup git`, and keep its sections below any other `helper`",
+                message,
+                reorder.as_deref().unwrap_or("run `freshcred setup git`"),
             );
         } else {
             findings.ok(format!("git asks freshcred for {url}"));
         }
     }
     Ok(())
-}
-
-/// The helpers for every repository of a host, in order. An empty one clears the list.
-fn helpers<'l>(listing: &'l str, url: &str) -> Vec<&'l str> {
-    let host = url.split_once("://").map_or(url, |(_, host)| host);
-    let applies = |key: &str| {
-        let scope = key.strip_prefix("credential.").and_then(|key| key.strip_suffix(".helper"));
-        let scope = scope.map(|scope| scope.trim_end_matches('/').to_lowercase());
-        key == "credential.helper"
-            || scope.is_some_and(|scope| scope == host || text::glob(&scope, url))
-    };
-    let settings = listing.split('\0').filter_map(|setting| setting.split_once('\n'));
-    let all: Vec<_> = settings.filter(|(key, _)| applies(key)).map(|(_, value)| value).collect();
-    all.rsplit(|helper| helper.is_empty()).next().unwrap_or_default().to_vec()
 }

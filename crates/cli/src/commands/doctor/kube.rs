@@ -10,6 +10,7 @@ use super::findings::{Findings, Level};
 use super::kuberc;
 use crate::app::{App, from_user};
 use crate::dotfile::{Dotfile, Place};
+use crate::wiring::arguments;
 use crate::wiring::kube::{self, Kubeconfigs, PLUGIN, V1, V1BETA1};
 
 /// How long before its expiry the Python client takes a token for expired.
@@ -55,6 +56,15 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
 }
 
 impl User<'_> {
+    /// What makes `setup kube` mend this entry.
+    fn setup_flags(&self) -> String {
+        match kube::call(self.exec).and_then(|call| call.name) {
+            Some(name) if name == self.name => format!(" {name}"),
+            Some(name) => format!(" {name} --user {}", os::native_word(self.name)),
+            None => " --wrap".to_owned(),
+        }
+    }
+
     fn check_entry(&self, command: &Path, findings: &mut Findings) {
         let Self { label, exec, .. } = self;
         for rival in kube::rivals(self.settings) {
@@ -63,7 +73,10 @@ impl User<'_> {
         }
         if os::find_program(command).is_none() {
             let message = format!("{label} runs {}, which is not there", command.display());
-            let fix = "give the plugin's absolute path: kubectl expands neither ~ nor variables";
+            let fix = format!(
+                "run {}, or give the plugin's absolute path: kubectl expands neither ~ nor variables",
+                findings.setup(&self.setup_flags())
+            );
             findings.problem("no-program", message, fix);
         }
         match (exec["apiVersion"].as_str(), exec["interactiveMode"].as_str()) {
@@ -106,6 +119,20 @@ impl User<'_> {
             let message = format!("{label} has args that {PLUGIN} does not take");
             return findings.problem("arguments", message, "write [NAME] or [--, COMMAND, …]");
         };
+        let words = arguments::of(&self.exec["args"]).unwrap_or_default();
+        if super::lacks_config(label, &words, &self.setup_flags(), findings) {
+            return;
+        }
+        let mut variables = self.exec["env"].as_array().into_iter().flatten();
+        let named = variables.find(|variable| variable["name"] == "FRESHCRED_CONFIG");
+        let config = call.common.config.or_else(|| Some(named?["value"].as_str()?.into()));
+        if let Some(path) = config.as_deref().and_then(arguments::missing) {
+            let message = format!(
+                "{label} sets FRESHCRED_CONFIG to {}, which does not exist",
+                path.display()
+            );
+            return findings.problem("no-config", message, "correct or remove it");
+        }
         let Some(name) = call.name else {
             let program = call.command.first().map_or("", String::as_str);
             if os::find_program(Path::new(program)).is_none() {
@@ -114,9 +141,6 @@ impl User<'_> {
             }
             return;
         };
-        let mut variables = self.exec["env"].as_array().into_iter().flatten();
-        let named = variables.find(|variable| variable["name"] == "FRESHCRED_CONFIG");
-        let config = call.common.config.or_else(|| Some(named?["value"].as_str()?.into()));
         let config = config.and_then(|path| from_user(&path).ok());
         if let Some(other) = config.filter(|path| *path != app.catalog.document.path) {
             let fix = format!("run `freshcred doctor --config {}`", other.display());

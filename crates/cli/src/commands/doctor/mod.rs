@@ -22,7 +22,7 @@ use crate::app::{App, Inputs};
 use crate::last_error::LastError;
 use crate::options::{Common, Interactive};
 use crate::outcome::Reply;
-use crate::wiring::Consumer;
+use crate::wiring::{Consumer, arguments};
 
 /// Check the config, the cache and each consumer's wiring, and say how to fix what is wrong
 #[derive(Args)]
@@ -95,6 +95,15 @@ fn check(app: &App, consumer: Consumer, findings: &mut Findings) {
         Consumer::Aws => aws::check,
     };
     findings.area(consumer.name(), |findings| check(app, findings));
+}
+
+/// Reports a wired `--config` that is not there. `rest` completes the `setup` that drops it.
+fn lacks_config(label: &str, words: &[String], rest: &str, findings: &mut Findings) -> bool {
+    let Some(path) = arguments::dead_config(words) else { return false };
+    let message = format!("{label} passes --config {}, which does not exist", path.display());
+    let fix = format!("run {}, with --config if the file has moved", findings.setup(rest));
+    findings.problem("no-config", message, fix);
+    true
 }
 
 fn last_error(helper: &str, findings: &mut Findings) {

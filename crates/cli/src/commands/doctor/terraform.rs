@@ -2,14 +2,17 @@
 
 use std::time::Duration;
 
+use clap::Parser as _;
 use freshcred_core::{Result, os};
 use freshcred_protocols::terraform;
 
 use super::findings::Findings;
-use crate::app::App;
+use crate::app::{App, from_user};
 use crate::dotfile::Dotfile;
 use crate::helpers::Helpers;
-use crate::wiring::terraform::{BLOCK, CliConfig, DROP_IN, HELPER, NAME, drop_ins};
+use crate::programs::terraform::Terraform;
+use crate::wiring::arguments;
+use crate::wiring::terraform::{BLOCK, CliConfig, DROP_IN, HELPER, NAME, tofu_drop_ins};
 
 /// A modest run.
 const RUN: Duration = Duration::from_secs(600);
@@ -37,7 +40,10 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
             format!("{} has a second {BLOCK}, `{name}`", config.files[*index].path.display());
         findings.problem("two-helpers", message, "run `freshcred setup terraform --force`");
     }
+    let before = findings.count();
+    check_arguments(app, file, findings);
     match config.installed() {
+        Some(_) if findings.count() > before => {}
         Some(_) => findings.ok(format!("{} names the helper", file.path.display())),
         None => findings.problem(
             "no-program",
@@ -57,8 +63,7 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
             fix,
         );
     }
-    let tofu = os::absolute_var("XDG_CONFIG_HOME").map(|folder| folder.join("opentofu"));
-    for path in tofu.iter().filter(|_| config.folder.exists()).flat_map(|own| drop_ins(own)) {
+    for path in tofu_drop_ins().iter().filter(|_| config.folder.exists()) {
         let (path, folder) = (path.display(), config.folder.display());
         let message = format!("OpenTofu does not read {path} while {folder} exists");
         findings.warning("tofu-folder", message, "move the file there");
@@ -101,4 +106,25 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn check_arguments(app: &App, file: &Dotfile, findings: &mut Findings) {
+    let label = format!("the helper's block in {}", file.path.display());
+    let words = arguments::of(&file.value()[BLOCK][NAME]["args"]);
+    let call = words.as_ref().and_then(|words| {
+        let line = [HELPER].into_iter().chain(words.iter().map(String::as_str));
+        Terraform::try_parse_from(line.chain(["get", "HOST"])).ok()
+    });
+    let Some((words, call)) = words.zip(call) else {
+        let message = format!("{label} has args that {HELPER} does not take");
+        return findings.problem("arguments", message, format!("see `{HELPER} --help`"));
+    };
+    if super::lacks_config(&label, &words, "", findings) {
+        return;
+    }
+    let config = call.common.config.and_then(|path| from_user(&path).ok());
+    if let Some(other) = config.filter(|path| *path != app.catalog.document.path) {
+        let fix = format!("run `freshcred doctor --config {}`", other.display());
+        findings.note("other-config", format!("{label} has a config of its own"), fix);
+    }
 }

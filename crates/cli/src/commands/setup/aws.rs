@@ -18,7 +18,7 @@ pub(super) struct Aws {
     pub(super) name: Option<String>,
     /// The profile to add or change [default: NAME]
     #[arg(long)]
-    profile: Option<String>,
+    pub(super) profile: Option<String>,
 }
 
 impl Aws {
@@ -48,8 +48,13 @@ impl Aws {
             Some(_) => {
                 job.replace(&file, format_args!("[{section}] has another credential_process"))?
             }
-            None if file.value()[&section]["aws_access_key_id"].is_null() => {}
-            None => job.replace(&file, format_args!("[{section}] has keys of its own"))?,
+            None if job.force || file.value()[&section]["aws_access_key_id"].is_null() => {}
+            None => {
+                let path = file.path.display();
+                return Err(Error::config(format!("{path}: [{section}] has keys of its own")).hint(
+                    "remove them, or choose another --profile; --force adds the process beside them",
+                ));
+            }
         }
         let program = wiring::program("freshcred")?;
         let words = [&program, "get", name, "--format", "aws"].into_iter();

@@ -132,9 +132,9 @@ impl Kube {
     }
 }
 
-fn add_user(job: &Job, files: &mut Kubeconfigs, user: &str, name: &str) -> Result<()> {
+fn add_user(job: &mut Job, files: &mut Kubeconfigs, user: &str, name: &str) -> Result<()> {
     let (place, command) = (Place::named("users", user), wiring::program(PLUGIN)?);
-    let (file, exec) = (files.home_of(&place), exec(job, &command, name));
+    let (file, mut exec) = (files.home_of(&place), exec(job, &command, name));
     if file.get(&place).is_null() {
         return file.set(&place, json!({ "name": user, "user": { "exec": exec } }));
     }
@@ -155,10 +155,11 @@ fn add_user(job: &Job, files: &mut Kubeconfigs, user: &str, name: &str) -> Resul
     // The entry may have been tuned by hand, so only what does not work is mended.
     let path = kube::command_path(file, old["command"].as_str().unwrap_or_default());
     let is_outdated = !matches!(old["apiVersion"].as_str(), Some(V1 | kube::V1BETA1));
+    exec["args"] = job.mended(&old["args"]);
     let mends = [
         ("apiVersion", is_outdated),
         ("command", os::find_program(&path).is_none()),
-        ("args", !job.flags.is_empty()),
+        ("args", true),
         ("interactiveMode", old["interactiveMode"].is_null()),
         ("provideClusterInfo", true),
     ];

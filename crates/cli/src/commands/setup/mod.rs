@@ -14,6 +14,7 @@ mod wrap;
 
 use clap::{Args, Subcommand};
 use freshcred_core::{Error, Result};
+use serde_json::Value;
 
 use self::journal::{Journal, Subject};
 use super::doctor;
@@ -21,7 +22,7 @@ use crate::app::{self, App, Inputs};
 use crate::dotfile::Dotfile;
 use crate::options::{Common, Interactive};
 use crate::outcome::Reply;
-use crate::wiring::{self, Consumer};
+use crate::wiring::{self, Consumer, arguments};
 
 /// Wire kubectl, Vault, Terraform, git, docker or AWS to freshcred
 #[derive(Args)]
@@ -88,7 +89,8 @@ impl Setup {
         if self.undo {
             return undo::run(&subject, self.dry_run).map(Reply::from);
         }
-        let flags = flags(&common)?;
+        let is_shared = matches!(&self.target, Target::Kube(kube) if kube.print);
+        let flags = flags(&common, is_shared)?;
         let inputs = Inputs::load(common)?;
         let app = inputs.open(Interactive::Auto)?;
         let job = &mut Job { app: &app, force: self.force, flags, notes: Vec::new() };
@@ -159,6 +161,17 @@ impl Job<'_> {
         Ok(name)
     }
 
+    /// A wired list of arguments, with this command's flags and no dead config.
+    fn mended(&mut self, args: &Value) -> Value {
+        let Some(found) = arguments::of(args) else { return args.clone() };
+        if let Some(dead) = arguments::dead_config(&found) {
+            self.notes.push(format!("--config {} is dropped: it does not exist", dead.display()));
+        }
+        let mut words = found.clone();
+        arguments::mend(&mut words, &self.flags);
+        if words == found { args.clone() } else { words.into() }
+    }
+
     fn note_no_arguments(&mut self, consumer: &str) {
         if !self.flags.is_empty() {
             self.notes.push(format!(
@@ -169,12 +182,11 @@ impl Job<'_> {
     }
 }
 
-/// A config that a variable names is passed on too: without it, no helper would work.
-fn flags(common: &Common) -> Result<Vec<String>> {
-    let given = [
-        ("--config", common.clone().completed()?.config),
-        ("--cache-dir", common.cache_dir.clone()),
-    ];
+/// A config that a variable names is passed on too: without it, no helper would work. Not so in
+/// what is shared, where it would be a path of somebody else's machine.
+fn flags(common: &Common, is_shared: bool) -> Result<Vec<String>> {
+    let config = if is_shared { common.config.clone() } else { common.clone().completed()?.config };
+    let given = [("--config", config), ("--cache-dir", common.cache_dir.clone())];
     let mut flags = Vec::new();
     for (flag, path) in given {
         if let Some(path) = path {

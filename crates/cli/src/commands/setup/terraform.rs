@@ -8,10 +8,19 @@ use serde_json::{Value, json};
 use super::Job;
 use crate::dotfile::{Dotfile, Format, Place};
 use crate::wiring;
-use crate::wiring::terraform::{BLOCK, CliConfig, HELPER, NAME};
+use crate::wiring::terraform::{BLOCK, CliConfig, HELPER, NAME, tofu_drop_ins};
 
 pub(super) fn change(job: &mut Job) -> Result<Vec<Dotfile>> {
     let mut config = CliConfig::open()?;
+    for path in tofu_drop_ins().iter().filter(|_| !config.folder.exists()) {
+        let (path, folder) = (path.display(), config.folder.display());
+        let hiding = format!("making {folder} stops OpenTofu from reading {path}");
+        if !job.force {
+            return Err(Error::config(hiding)
+                .hint("make that folder and move the file into it; --force goes on without it"));
+        }
+        job.notes.push(hiding);
+    }
     let mut home = None;
     // Terraform allows only one helper, in all of its files together.
     for (name, index) in config.helpers() {
@@ -27,9 +36,11 @@ pub(super) fn change(job: &mut Job) -> Result<Vec<Dotfile>> {
         return Err(Error::config(format!("Terraform would misread the path {flag}"))
             .hint("use one with no dollar sign"));
     }
-    if home.is_none() || !job.flags.is_empty() {
-        let file = &mut config.files[home.unwrap_or(0)];
-        file.set(&Place::of(&[BLOCK, NAME]), json!({ "args": job.flags }))?;
+    let (file, place) = (&mut config.files[home.unwrap_or(0)], Place::of(&[BLOCK, NAME]));
+    let old = &file.get(&place)["args"];
+    let args = job.mended(old);
+    if home.is_none() || args != *old {
+        file.set(&place, json!({ "args": if args.is_null() { json!([]) } else { args } }))?;
     }
     if config.installed().is_none() {
         let helper = wiring::program(HELPER)?;

@@ -1,6 +1,6 @@
 //! `setup kube --wrap`: the cache in front of the exec plugins that are there.
 
-use freshcred_core::{Error, Result, text};
+use freshcred_core::{Error, Result, os, text};
 use serde_json::Value;
 
 use super::Job;
@@ -16,7 +16,17 @@ pub(super) fn change(job: &mut Job, files: &mut Kubeconfigs, only: Option<&str>)
             let exec = &settings["exec"];
             let Some(command) = exec["command"].as_str() else { continue };
             names.push(user.to_owned());
-            if kube::is_ours(exec) || only.is_some_and(|only| only != user) {
+            if only.is_some_and(|only| only != user) {
+                continue;
+            }
+            let place = Place::named("users", user).key("user").key("exec");
+            if kube::wrapped(exec).is_some() {
+                if os::find_program(&kube::command_path(file, command)).is_none() {
+                    changes.push((place.key("command"), wiring::program(PLUGIN)?.into()));
+                }
+                changes.push((place.key("args"), job.mended(&exec["args"])));
+            }
+            if kube::is_ours(exec) {
                 continue;
             }
             if !matches!(exec["apiVersion"].as_str(), Some(V1 | V1BETA1)) {
@@ -29,7 +39,6 @@ pub(super) fn change(job: &mut Job, files: &mut Kubeconfigs, only: Option<&str>)
             let front =
                 job.flags.iter().cloned().chain(["--".to_owned(), command]).map(Value::from);
             let args = front.chain(exec["args"].as_array().into_iter().flatten().cloned());
-            let place = Place::named("users", user).key("user").key("exec");
             changes.extend([
                 (place.key("command"), wiring::program(PLUGIN)?.into()),
                 (place.key("args"), args.collect()),

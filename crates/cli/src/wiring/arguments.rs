@@ -1,0 +1,44 @@
+//! The flags that a consumer has been told to pass to a helper.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use crate::app::from_user;
+
+/// A list of arguments. `None` if it holds anything but text.
+pub(crate) fn of(list: &Value) -> Option<Vec<String>> {
+    list.as_array().into_iter().flatten().map(|word| word.as_str().map(str::to_owned)).collect()
+}
+
+/// The path after `--config`, if nothing is there. The helper then fails, whatever it is asked.
+pub(crate) fn dead_config(words: &[String]) -> Option<PathBuf> {
+    missing(find(words, "--config")?.1.as_ref())
+}
+
+/// A relative path starts wherever the consumer runs, so it cannot be judged here.
+pub(crate) fn missing(path: &Path) -> Option<PathBuf> {
+    let is_fixed = path.is_absolute() || path.starts_with("~");
+    from_user(path).ok().filter(|path| is_fixed && path.try_exists().is_ok_and(|exists| !exists))
+}
+
+/// Drops a dead `--config` and sets each of `flags`. Whatever was added by hand stays.
+pub(crate) fn mend(words: &mut Vec<String>, flags: &[String]) {
+    if let Some((place, _)) = dead_config(words).and(find(words, "--config")) {
+        words.drain(place);
+    }
+    for pair in flags.chunks(2).rev() {
+        let place = find(words, &pair[0]).map_or(0..0, |(place, _)| place);
+        words.splice(place, pair.iter().cloned());
+    }
+}
+
+/// Where a flag is, and its value. What follows `--` is another program's.
+fn find<'w>(words: &'w [String], flag: &str) -> Option<(Range<usize>, &'w str)> {
+    let mut own = words.iter().take_while(|word| *word != "--").enumerate();
+    own.find_map(|(at, word)| match word.strip_prefix(flag)? {
+        "" => Some((at..at + 2, words.get(at + 1)?.as_str())),
+        rest => Some((at..at + 1, rest.strip_prefix('=')?)),
+    })
+}
