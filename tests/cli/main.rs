@@ -58,6 +58,7 @@ mod schema;
 mod secrecy;
 mod setup;
 mod setup_kube;
+mod setup_undo;
 mod sources;
 mod support;
 mod terraform;

@@ -179,7 +179,7 @@ fn a_setting_that_somebody_has_changed_is_left_alone() {
     let sandbox = configured(ALL);
     setup(&sandbox, "vault").success();
     sandbox.write(".vault", "token_helper = \"/bin/newer\"");
-    setup(&sandbox, "vault --undo").success().stdout_has("token_helper has been changed since");
+    setup(&sandbox, "vault --undo").code(1).stdout_has("token_helper has been changed since");
     assert_eq!(read(&sandbox, ".vault"), "token_helper = \"/bin/newer\"");
 }
 

@@ -13,7 +13,7 @@ use crate::rancher::{API_TOKEN, PROD, with_token};
 use crate::setup::{ALL, read, setup, utf16};
 use crate::support::*;
 
-const PLUGINS: &str = "\
+pub(crate) const PLUGINS: &str = "\
 apiVersion: v1
 kind: Config
 users:
@@ -30,7 +30,7 @@ users:
     exec: {apiVersion: client.authentication.k8s.io/v1beta1, command: ./plugin, args: null}
 ";
 
-fn view(sandbox: &Sandbox) -> Value {
+pub(crate) fn view(sandbox: &Sandbox) -> Value {
     sandbox.cmd("kubectl config view --raw -o json").run().json()
 }
 
@@ -123,7 +123,6 @@ fn undoing_still_works_once_kubectl_has_rewritten_the_file() {
     setup(&sandbox, "kube app --server https://a.invalid").success();
     setup(&sandbox, "kube --wrap").success();
     assert!(read(&sandbox, ".kube/config").contains("- aws\n      - eks # why\n"));
-    sandbox.cmd("kubectl config set-context --current --namespace web").run().success();
     sandbox.cmd("kubectl config set-cluster mine --server https://mine.invalid").run().success();
     sandbox.write(".kube/config", read(&sandbox, ".kube/config").replace("hunter2", "newer"));
 
@@ -234,4 +233,6 @@ fn wrapping_again_finds_binaries_that_have_moved() {
     sandbox.cmd("freshcred doctor").run().code(1).stdout_has("setup kube --wrap");
     setup(&sandbox, "kube --wrap").success().stdout_lacks("Nothing to change");
     assert_eq!(read(&sandbox, ".kube/config"), wired);
+    setup(&sandbox, "kube --undo").success();
+    assert!(!read(&sandbox, ".kube/config").contains("freshcred"));
 }

@@ -36,6 +36,7 @@ pub(crate) enum Format {
     Link,
 }
 
+#[derive(Clone)]
 pub(crate) struct Dotfile {
     /// As its program names it.
     pub(crate) path: PathBuf,

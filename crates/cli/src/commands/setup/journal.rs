@@ -9,6 +9,7 @@ use freshcred_core::os::{self, FileLock};
 use freshcred_core::{Digest, Error, Result};
 use serde::{Deserialize, Serialize};
 
+use super::undo::Earlier;
 use crate::dotfile::{Dotfile, Edit, Format, Splice};
 use crate::wiring::{Consumer, no_home};
 
@@ -26,6 +27,8 @@ pub(super) struct Journal {
 pub(super) struct Subject {
     pub(super) consumer: Consumer,
     pub(super) name: Option<String>,
+    #[serde(default)]
+    pub(super) earlier: Earlier,
 }
 
 /// One command's change to one file.
@@ -36,8 +39,8 @@ pub(super) struct Record {
     pub(super) format: Format,
     pub(super) edits: Vec<Edit>,
     pub(super) reversal: Vec<Splice>,
-    /// Of the text that it left.
-    pub(super) digest: Digest,
+    /// Of the text that it left. `None` once a part has been taken back.
+    pub(super) digest: Option<Digest>,
     /// The file, or the topmost of its folders, if it was not there before.
     pub(super) created: Option<PathBuf>,
 }
@@ -78,14 +81,6 @@ impl Journal {
     }
 }
 
-impl Subject {
-    /// With no name, it stands for all of its consumer's changes.
-    pub(super) fn covers(&self, record: &Record) -> bool {
-        let own = &record.subject;
-        self.consumer == own.consumer && (self.name.is_none() || self.name == own.name)
-    }
-}
-
 impl Record {
     pub(super) fn of(subject: &Subject, file: &Dotfile, created: Option<PathBuf>) -> Self {
         Self {
@@ -94,13 +89,21 @@ impl Record {
             format: file.format,
             edits: file.edits.clone(),
             reversal: file.reversal.clone(),
-            digest: Digest::of(&[&file.text]),
+            digest: Some(Digest::of(&[&file.text])),
             created,
         }
     }
 
     pub(super) fn left(&self, file: &Dotfile) -> bool {
-        self.digest == Digest::of(&[&file.text])
+        self.digest == Some(Digest::of(&[&file.text]))
+    }
+
+    /// The record of only these of its edits.
+    pub(super) fn narrowed(self, edits: Vec<Edit>) -> Option<Self> {
+        if edits.len() == self.edits.len() {
+            return Some(self);
+        }
+        (!edits.is_empty()).then(|| Self { edits, reversal: Vec::new(), digest: None, ..self })
     }
 }
 

@@ -6,6 +6,7 @@ use clap::Args;
 use freshcred_core::{Error, Result, os};
 use serde_json::{Value, json};
 
+use super::undo::Earlier;
 use super::{Job, cluster, wrap};
 use crate::dotfile::{self, Dotfile, Place};
 use crate::wiring;
@@ -52,16 +53,17 @@ pub(super) struct Kube {
     namespace: Option<String>,
     /// The file to change [default: as kubectl, by KUBECONFIG or ~/.kube/config]
     #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
+    pub(super) kubeconfig: Option<PathBuf>,
 }
 
 impl Kube {
-    pub(super) fn change(&self, job: &mut Job) -> Result<Vec<Dotfile>> {
+    pub(super) fn change(&self, job: &mut Job, earlier: &mut Earlier) -> Result<Vec<Dotfile>> {
         let mut files = Kubeconfigs::open(self.kubeconfig.as_deref())?;
         if self.wrap {
             wrap::change(job, &mut files, self.user.as_deref())?;
             return Ok(files.0);
         }
+        *earlier = Earlier::of(&files);
         let name = job.credential(self.name.as_deref())?;
         let [cluster, user, context] = self.names(name);
         add_user(job, &mut files, user, name)?;
@@ -118,6 +120,13 @@ impl Kube {
             "contexts": [{ "name": context, "context": self.context_settings(name) }],
             "current-context": context,
         })))
+    }
+
+    /// A flag that has been given to name an entry.
+    pub(super) fn naming_flag(&self) -> Option<&'static str> {
+        let flags =
+            [("--user", &self.user), ("--cluster", &self.cluster), ("--context", &self.context)];
+        flags.into_iter().find_map(|(flag, given)| given.as_ref().and(Some(flag)))
     }
 
     fn names<'a>(&'a self, name: &'a str) -> [&'a str; 3] {

@@ -17,6 +17,7 @@ use freshcred_core::{Error, Result};
 use serde_json::Value;
 
 use self::journal::{Journal, Subject};
+use self::undo::{Earlier, Selection};
 use super::doctor;
 use crate::app::{self, App, Inputs};
 use crate::dotfile::Dotfile;
@@ -40,9 +41,9 @@ pub(crate) struct Setup {
     #[arg(long, global = true)]
     dry_run: bool,
     /// Take back what setup has changed
-    #[arg(long, global = true, conflicts_with = "force")]
+    #[arg(long, global = true)]
     undo: bool,
-    /// Replace another helper, or another login
+    /// Replace another helper, or another login; with --undo, overwrite later changes
     #[arg(long, global = true)]
     force: bool,
 }
@@ -85,9 +86,9 @@ struct Job<'a> {
 
 impl Setup {
     pub(crate) fn run(self, common: Common) -> Result<Reply> {
-        let subject = self.subject();
+        let mut subject = self.subject();
         if self.undo {
-            return undo::run(&subject, self.dry_run).map(Reply::from);
+            return undo::run(&Selection::new(subject, &self.target)?, self.dry_run, self.force);
         }
         let is_shared = matches!(&self.target, Target::Kube(kube) if kube.print);
         let flags = flags(&common, is_shared)?;
@@ -102,7 +103,7 @@ impl Setup {
 
         let mut journal = Journal::open(!self.dry_run)?;
         let mut files = match &self.target {
-            Target::Kube(kube) => kube.change(job),
+            Target::Kube(kube) => kube.change(job, &mut subject.earlier),
             Target::Vault(vault) => vault.change(job),
             Target::Terraform => terraform::change(job),
             Target::Git => hosts::git(job),
@@ -124,7 +125,7 @@ impl Setup {
 
     fn subject(&self) -> Subject {
         let (consumer, name) = match &self.target {
-            Target::Kube(kube) if kube.wrap => (Consumer::Kube, Some("--wrap".to_owned())),
+            Target::Kube(kube) if kube.wrap => (Consumer::Kube, Some(wrap::SUBJECT.to_owned())),
             Target::Kube(kube) => (Consumer::Kube, kube.name.clone()),
             Target::Vault(vault) => (Consumer::Vault, vault.openbao.then(|| "--openbao".into())),
             Target::Terraform => (Consumer::Terraform, None),
@@ -132,7 +133,7 @@ impl Setup {
             Target::Docker => (Consumer::Docker, None),
             Target::Aws(aws) => (Consumer::Aws, aws.name.clone()),
         };
-        Subject { consumer, name }
+        Subject { consumer, name, earlier: Earlier::default() }
     }
 }
 

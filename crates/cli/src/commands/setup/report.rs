@@ -27,14 +27,27 @@ pub(super) fn changes(files: &[Dotfile], is_dry: bool) -> String {
     shown + ending(is_dry)
 }
 
-/// What comes back is not shown: it may be a token.
-pub(super) fn undone(Edit { place, before, .. }: &Edit) -> String {
-    let what = if *place == Place::default() { "the link".to_owned() } else { place.to_string() };
-    line(if before.is_null() { format!("  - {what}") } else { format!("  ~ {what}, as it was") })
+pub(super) const PARTLY_UNDONE: &str = "\
+What is marked ! stays on record, with whatever it replaced. Put it back as setup left it and run
+this again, or add --force to undo it over the later changes.
+";
+
+pub(super) fn undone(edit: &Edit) -> String {
+    restored(&edit.place, &edit.before)
 }
 
-pub(super) fn left_alone(place: &Place) -> String {
-    line(format_args!("  ! {place} has been changed since, and is left as it is"))
+/// What comes back is not shown: it may be a token.
+pub(super) fn restored(place: &Place, value: &Value) -> String {
+    let what = name(place);
+    line(if value.is_null() { format!("  - {what}") } else { format!("  ~ {what}, as it was") })
+}
+
+pub(super) fn left_alone(place: &Place, cause: &str) -> String {
+    line(format_args!("  ! {} {cause}, and is not undone", name(place)))
+}
+
+fn name(place: &Place) -> String {
+    if *place == Place::default() { "the link".to_owned() } else { place.to_string() }
 }
 
 pub(super) fn ending(is_dry: bool) -> &'static str {

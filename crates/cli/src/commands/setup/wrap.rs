@@ -4,9 +4,12 @@ use freshcred_core::{Error, Result, os, text};
 use serde_json::Value;
 
 use super::Job;
-use crate::dotfile::Place;
+use crate::dotfile::{Dotfile, Edit, Place};
 use crate::wiring;
 use crate::wiring::kube::{self, Kubeconfigs, PLUGIN, V1, V1BETA1};
+
+/// Stands for a name in the record.
+pub(super) const SUBJECT: &str = "--wrap";
 
 pub(super) fn change(job: &mut Job, files: &mut Kubeconfigs, only: Option<&str>) -> Result<()> {
     let mut names = Vec::new();
@@ -54,4 +57,28 @@ pub(super) fn change(job: &mut Job, files: &mut Kubeconfigs, only: Option<&str>)
     }
     job.notes.extend(names.is_empty().then(|| "the kubeconfig has no exec plugin".to_owned()));
     Ok(())
+}
+
+/// Unwraps a user by what follows `--`, whatever flags have been added on either side.
+/// `None` if the entry now serves a credential of the config.
+pub(super) fn undo(file: &Dotfile, user: &Place, edits: &[Edit]) -> Option<Vec<(Place, Value)>> {
+    let place = user.key("user").key("exec");
+    let exec = file.get(&place);
+    let Some((command, args)) = kube::wrapped(exec) else {
+        return (!kube::is_ours(exec)).then(Vec::new);
+    };
+    let before = |key| edits.iter().find(|edit| edit.place == place.key(key)).map(|e| &e.before);
+    let first = before("command").and_then(Value::as_str);
+    // A mend has only replaced a dead path. The record of the wrapping does the rest.
+    let Some(first) = first.filter(|first| !wiring::is_program(first, PLUGIN)) else {
+        return Some(Vec::new());
+    };
+    let is_same = kube::command_path(file, first).to_str() == command.as_str();
+    let mut changes = vec![
+        (place.key("command"), if is_same { first.into() } else { command.clone() }),
+        (place.key("args"), Some(args).filter(|args| !args.is_empty()).into()),
+    ];
+    let key = "provideClusterInfo";
+    changes.extend(before(key).map(|value| (place.key(key), value.clone())));
+    Some(changes)
 }
