@@ -6,6 +6,7 @@ use clap::Args;
 use freshcred_core::{Error, Result, os};
 use serde_json::{Value, json};
 
+use super::undo::Earlier;
 use super::{Job, cluster, wrap};
 use crate::dotfile::{self, Dotfile, Place};
 use crate::wiring;
@@ -52,16 +53,17 @@ pub(super) struct Kube {
     namespace: Option<String>,
     /// The file to change [default: as kubectl, by KUBECONFIG or ~/.kube/config]
     #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
+    pub(super) kubeconfig: Option<PathBuf>,
 }
 
 impl Kube {
-    pub(super) fn change(&self, job: &mut Job) -> Result<Vec<Dotfile>> {
+    pub(super) fn change(&self, job: &mut Job, earlier: &mut Earlier) -> Result<Vec<Dotfile>> {
         let mut files = Kubeconfigs::open(self.kubeconfig.as_deref())?;
         if self.wrap {
             wrap::change(job, &mut files, self.user.as_deref())?;
             return Ok(files.0);
         }
+        *earlier = Earlier::of(&files);
         let name = job.credential(self.name.as_deref())?;
         let [cluster, user, context] = self.names(name);
         add_user(job, &mut files, user, name)?;
@@ -120,6 +122,13 @@ impl Kube {
         })))
     }
 
+    /// A flag that has been given to name an entry.
+    pub(super) fn naming_flag(&self) -> Option<&'static str> {
+        let flags =
+            [("--user", &self.user), ("--cluster", &self.cluster), ("--context", &self.context)];
+        flags.into_iter().find_map(|(flag, given)| given.as_ref().and(Some(flag)))
+    }
+
     fn names<'a>(&'a self, name: &'a str) -> [&'a str; 3] {
         [&self.cluster, &self.user, &self.context].map(|given| given.as_deref().unwrap_or(name))
     }
@@ -132,9 +141,9 @@ impl Kube {
     }
 }
 
-fn add_user(job: &Job, files: &mut Kubeconfigs, user: &str, name: &str) -> Result<()> {
+fn add_user(job: &mut Job, files: &mut Kubeconfigs, user: &str, name: &str) -> Result<()> {
     let (place, command) = (Place::named("users", user), wiring::program(PLUGIN)?);
-    let (file, exec) = (files.home_of(&place), exec(job, &command, name));
+    let (file, mut exec) = (files.home_of(&place), exec(job, &command, name));
     if file.get(&place).is_null() {
         return file.set(&place, json!({ "name": user, "user": { "exec": exec } }));
     }
@@ -155,10 +164,11 @@ fn add_user(job: &Job, files: &mut Kubeconfigs, user: &str, name: &str) -> Resul
     // The entry may have been tuned by hand, so only what does not work is mended.
     let path = kube::command_path(file, old["command"].as_str().unwrap_or_default());
     let is_outdated = !matches!(old["apiVersion"].as_str(), Some(V1 | kube::V1BETA1));
+    exec["args"] = job.mended(&old["args"]);
     let mends = [
         ("apiVersion", is_outdated),
         ("command", os::find_program(&path).is_none()),
-        ("args", !job.flags.is_empty()),
+        ("args", true),
         ("interactiveMode", old["interactiveMode"].is_null()),
         ("provideClusterInfo", true),
     ];

@@ -14,14 +14,16 @@ mod wrap;
 
 use clap::{Args, Subcommand};
 use freshcred_core::{Error, Result};
+use serde_json::Value;
 
 use self::journal::{Journal, Subject};
+use self::undo::{Earlier, Selection};
 use super::doctor;
 use crate::app::{self, App, Inputs};
 use crate::dotfile::Dotfile;
 use crate::options::{Common, Interactive};
 use crate::outcome::Reply;
-use crate::wiring::{self, Consumer};
+use crate::wiring::{self, Consumer, arguments};
 
 /// Wire kubectl, Vault, Terraform, git, docker or AWS to freshcred
 #[derive(Args)]
@@ -39,9 +41,9 @@ pub(crate) struct Setup {
     #[arg(long, global = true)]
     dry_run: bool,
     /// Take back what setup has changed
-    #[arg(long, global = true, conflicts_with = "force")]
+    #[arg(long, global = true)]
     undo: bool,
-    /// Replace another helper, or another login
+    /// Replace another helper, or another login; with --undo, overwrite later changes
     #[arg(long, global = true)]
     force: bool,
 }
@@ -84,11 +86,12 @@ struct Job<'a> {
 
 impl Setup {
     pub(crate) fn run(self, common: Common) -> Result<Reply> {
-        let subject = self.subject();
+        let mut subject = self.subject();
         if self.undo {
-            return undo::run(&subject, self.dry_run).map(Reply::from);
+            return undo::run(&Selection::new(subject, &self.target)?, self.dry_run, self.force);
         }
-        let flags = flags(&common)?;
+        let is_shared = matches!(&self.target, Target::Kube(kube) if kube.print);
+        let flags = flags(&common, is_shared)?;
         let inputs = Inputs::load(common)?;
         let app = inputs.open(Interactive::Auto)?;
         let job = &mut Job { app: &app, force: self.force, flags, notes: Vec::new() };
@@ -100,7 +103,7 @@ impl Setup {
 
         let mut journal = Journal::open(!self.dry_run)?;
         let mut files = match &self.target {
-            Target::Kube(kube) => kube.change(job),
+            Target::Kube(kube) => kube.change(job, &mut subject.earlier),
             Target::Vault(vault) => vault.change(job),
             Target::Terraform => terraform::change(job),
             Target::Git => hosts::git(job),
@@ -122,7 +125,7 @@ impl Setup {
 
     fn subject(&self) -> Subject {
         let (consumer, name) = match &self.target {
-            Target::Kube(kube) if kube.wrap => (Consumer::Kube, Some("--wrap".to_owned())),
+            Target::Kube(kube) if kube.wrap => (Consumer::Kube, Some(wrap::SUBJECT.to_owned())),
             Target::Kube(kube) => (Consumer::Kube, kube.name.clone()),
             Target::Vault(vault) => (Consumer::Vault, vault.openbao.then(|| "--openbao".into())),
             Target::Terraform => (Consumer::Terraform, None),
@@ -130,7 +133,7 @@ impl Setup {
             Target::Docker => (Consumer::Docker, None),
             Target::Aws(aws) => (Consumer::Aws, aws.name.clone()),
         };
-        Subject { consumer, name }
+        Subject { consumer, name, earlier: Earlier::default() }
     }
 }
 
@@ -159,6 +162,17 @@ impl Job<'_> {
         Ok(name)
     }
 
+    /// A wired list of arguments, with this command's flags and no dead config.
+    fn mended(&mut self, args: &Value) -> Value {
+        let Some(found) = arguments::of(args) else { return args.clone() };
+        if let Some(dead) = arguments::dead_config(&found) {
+            self.notes.push(format!("--config {} is dropped: it does not exist", dead.display()));
+        }
+        let mut words = found.clone();
+        arguments::mend(&mut words, &self.flags);
+        if words == found { args.clone() } else { words.into() }
+    }
+
     fn note_no_arguments(&mut self, consumer: &str) {
         if !self.flags.is_empty() {
             self.notes.push(format!(
@@ -169,12 +183,11 @@ impl Job<'_> {
     }
 }
 
-/// A config that a variable names is passed on too: without it, no helper would work.
-fn flags(common: &Common) -> Result<Vec<String>> {
-    let given = [
-        ("--config", common.clone().completed()?.config),
-        ("--cache-dir", common.cache_dir.clone()),
-    ];
+/// A config that a variable names is passed on too: without it, no helper would work. Not so in
+/// what is shared, where it would be a path of somebody else's machine.
+fn flags(common: &Common, is_shared: bool) -> Result<Vec<String>> {
+    let config = if is_shared { common.config.clone() } else { common.clone().completed()?.config };
+    let given = [("--config", config), ("--cache-dir", common.cache_dir.clone())];
     let mut flags = Vec::new();
     for (flag, path) in given {
         if let Some(path) = path {
