@@ -278,6 +278,7 @@ SECTIONS { .text.hit : {
 .text._ZN14freshcred_core6engine7context7Context10for_output17h* .text.unlikely._ZN14freshcred_core6engine7context7Context10for_output17h*
 .text._ZN14freshcred_core6engine7context7Context6served17h* .text.unlikely._ZN14freshcred_core6engine7context7Context6served17h*
 .text._ZN14freshcred_core6engine7context7Context6stored17h* .text.unlikely._ZN14freshcred_core6engine7context7Context6stored17h*
+.text._ZN14freshcred_core6engine7context7Context6wanted17h* .text.unlikely._ZN14freshcred_core6engine7context7Context6wanted17h*
 .text._ZN14freshcred_core6engine7context7Context7resolve17h* .text.unlikely._ZN14freshcred_core6engine7context7Context7resolve17h*
 .text._ZN14freshcred_core6engine7healing48_$LT$impl$u20$freshcred_core..engine..Engine$GT$15is_early_repeat17h* .text.unlikely._ZN14freshcred_core6engine7healing48_$LT$impl$u20$freshcred_core..engine..Engine$GT$15is_early_repeat17h*
 .text._ZN14freshcred_core6engine8identity49_$LT$impl$u20$freshcred_core..engine..Request$GT$8identify17h* .text.unlikely._ZN14freshcred_core6engine8identity49_$LT$impl$u20$freshcred_core..engine..Request$GT$8identify17h*
@@ -421,7 +422,7 @@ SECTIONS { .text.hit : {
 .text._ZN4core4iter8adapters11try_process17h* .text.unlikely._ZN4core4iter8adapters11try_process17h*
 .text._ZN4core6option15Option$LT$T$GT$11map_or_else17h* .text.unlikely._ZN4core6option15Option$LT$T$GT$11map_or_else17h*
 .text._ZN4core6option15Option$LT$T$GT$3map17h* .text.unlikely._ZN4core6option15Option$LT$T$GT$3map17h*
-.text._ZN4core6option19Option$LT$$RF$T$GT$6cloned17h* .text.unlikely._ZN4core6option19Option$LT$$RF$T$GT$6cloned17h*
+.text._ZN4core6result19Result$LT$T$C$E$GT$3map17h* .text.unlikely._ZN4core6result19Result$LT$T$C$E$GT$3map17h*
 .text._ZN4core6result19Result$LT$T$C$E$GT$7map_err17h* .text.unlikely._ZN4core6result19Result$LT$T$C$E$GT$7map_err17h*
 .text._ZN4idna24domain_to_ascii_from_cow17h* .text.unlikely._ZN4idna24domain_to_ascii_from_cow17h*
 .text._ZN4idna5uts465Uts4617process_innermost17h* .text.unlikely._ZN4idna5uts465Uts4617process_innermost17h*
@@ -494,6 +495,7 @@ SECTIONS { .text.hit : {
 .text._ZN67_$LT$freshcred_core..value..Value$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN67_$LT$freshcred_core..value..Value$u20$as$u20$core..clone..Clone$GT$5clone17h*
 .text._ZN68_$LT$serde_json..read..StrRead$u20$as$u20$serde_json..read..Read$GT$9parse_str17h* .text.unlikely._ZN68_$LT$serde_json..read..StrRead$u20$as$u20$serde_json..read..Read$GT$9parse_str17h*
 .text._ZN69_$LT$freshcred_core..digest..Digest$u20$as$u20$core..fmt..Display$GT$3fmt17h* .text.unlikely._ZN69_$LT$freshcred_core..digest..Digest$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+.text._ZN69_$LT$freshcred_core..engine..Served$u20$as$u20$core..clone..Clone$GT$5clone17h* .text.unlikely._ZN69_$LT$freshcred_core..engine..Served$u20$as$u20$core..clone..Clone$GT$5clone17h*
 .text._ZN69_$LT$zeroize..Zeroizing$LT$Z$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h* .text.unlikely._ZN69_$LT$zeroize..Zeroizing$LT$Z$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
 .text._ZN6rustix4weak13Weak$LT$F$GT$10initialize17h* .text.unlikely._ZN6rustix4weak13Weak$LT$F$GT$10initialize17h*
 .text._ZN6rustix7backend13vdso_wrappers18init_clock_gettime17h* .text.unlikely._ZN6rustix7backend13vdso_wrappers18init_clock_gettime17h*
