@@ -22,7 +22,8 @@ pub(crate) fn run(programs: &Path, _: &mut Verdicts) {
     let role = vault.approle(json!({}));
     let sandbox = warm(programs, &role, &config(&role, &cluster.existing_account_creds(), 20));
     let mut patterns = BTreeSet::new();
-    for line in LINES {
+    // The witness waits beside every `exec`, so the less of the program it maps the better.
+    for line in LINES.into_iter().chain(["freshcred --signal-witness"]) {
         let options = "--demangle=no --compress-strings=no --separate-recs=1";
         let command = format!("valgrind --tool=callgrind --callgrind-out-file=profile {options}");
         sandbox.cmd(&format!("{command} {line}")).run().success();
