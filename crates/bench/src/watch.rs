@@ -53,7 +53,8 @@ fn measure(programs: &Path, start: Start) -> [f64; 3] {
         };
         (0..20).map(reading).fold(f64::MAX, f64::min)
     };
-    let early = memory_after(3 * SETS);
+    // By then the allocator and the threads' stacks have reached their size.
+    let early = memory_after(SETS + 1000);
     let growth = memory_after(pki.issued() + 1000) - early;
     [after.memory, (after.cpu_seconds - before.cpu_seconds) / IDLE.as_secs_f64() * 100.0, growth]
 }
