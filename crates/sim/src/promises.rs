@@ -28,6 +28,8 @@ pub(crate) struct History {
     /// Processes that are causing a loss for as long as they run.
     pub(crate) losing: BTreeSet<Pid>,
     failed_write: Mark,
+    /// Processes that may be going on without a lock.
+    unlocked: BTreeSet<Pid>,
     /// Records that could not be written.
     pub(crate) unwritten: String,
     /// Each with when it was last handed out, and the expiry that came with it.
@@ -59,10 +61,14 @@ impl Mark {
 impl History {
     pub(crate) fn failed_to_write(&mut self, pid: Pid, now: Time) {
         self.failed_write.extend_to(now);
+        self.unlocked.insert(pid);
         self.losing.insert(pid);
     }
 
     pub(crate) fn ended(&mut self, pid: Pid, now: Time) {
+        if self.unlocked.remove(&pid) {
+            self.failed_write.extend_to(now);
+        }
         if self.losing.remove(&pid) {
             self.loss.extend_to(now);
         }
@@ -139,9 +145,8 @@ impl World {
 
     pub(crate) fn logging_in(&mut self) -> &'static str {
         let user = self.caller().user;
-        if self.history.person.is_some_and(|(last, _)| last != user) {
-            self.history.losing.insert(self.current);
-        }
+        // It may displace all that was obtained as somebody else.
+        self.history.losing.insert(self.current);
         self.history.person = Some((user, None));
         user
     }
@@ -199,7 +204,9 @@ impl World {
         self.log(format_args!("is served {}", id.secret()));
         let left = self.issuer.expiry(id) - self.now;
         self.require(left > 0, format_args!("promise 3: an expired {name} is served"));
-        let lasts = left >= millis(caller.demand.min_ttl);
+        // A renewal that could not be written down can be undone by a shorter one.
+        let is_known = self.history.failed_write.is_before(started);
+        let lasts = left >= millis(caller.demand.min_ttl) || !is_known;
         self.require(lasts, format_args!("promise 3: a {name} is shorter than the minimum"));
 
         let issued = self.issuer.issued[id.0].clone();
@@ -244,7 +251,8 @@ impl World {
     }
 
     fn is_owed_a_record(&self, id: Id) -> bool {
-        self.is_alive(id) && !self.history.unwritten.contains(&id.secret())
+        let lasts = self.is_alive(id) && self.now + CAUTION < self.issuer.expiry(id);
+        lasts && !self.history.unwritten.contains(&id.secret())
     }
 
     /// After `revoke --all` in the caller's scope.

@@ -144,17 +144,17 @@ fn get(world: &mut World, name: &'static str, caller: Caller) -> Pid {
 
 fn hit(world: &mut World, name: &'static str, caller: Caller) -> Pid {
     world.spawn(Some(caller), move || {
-        let engine = engine();
-        let answer = engine.get(&sources::definition(name), caller.demand);
-        let Ok(served) = answer else {
-            return world::with(|world| world.require(false, format_args!("a hit fails")));
-        };
-        world::with(|world| {
-            let works = world.is_alive(sources::id(&served.held.fields));
-            world.require(works, format_args!("promise 8: a revoked {name} does not heal"));
-            let is_free = world.process().effects == 0;
-            world.require(is_free, format_args!("promise 1: a hit on {name} is not free"));
+        // Two tries, since a refresh may fall due at that very instant.
+        let is_free = (0..2).any(|_| {
+            world::with(|world| world.process().effects = 0);
+            let answer = engine().get(&sources::definition(name), caller.demand);
+            world::with(|world| {
+                let works = answer.is_ok_and(|one| world.is_alive(sources::id(&one.held.fields)));
+                world.require(works, format_args!("promise 8: a revoked {name} does not heal"));
+                world.process().effects == 0
+            })
         });
+        world::with(|world| world.require(is_free, format_args!("promise 1: {name} is not free")));
     })
 }
 

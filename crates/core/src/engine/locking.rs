@@ -39,9 +39,8 @@ impl Request {
         (locked.entry.name, locked.entry.source) =
             (want.definition.shelf(), want.definition.kind.to_owned());
         locked.entry.settings = Some(want.definition.settings.clone());
-        // One that was left long ago, or that a person now asks for again, holds nothing back.
-        let is_recent = self.started < locked.entry.written.wall + PERSON_TIMEOUT;
-        if std::mem::take(&mut locked.entry.asking) && is_recent && want.demand.force == Force::No {
+        // One that a person now asks for again holds nothing back.
+        if std::mem::take(&mut locked.entry.asking) && want.demand.force == Force::No {
             let error = Error::login_needed(&want.definition.name, "the last login was abandoned");
             self.note_failure(want, &mut locked, &Setback { error, binding: true });
             // A pause that cannot be noted would begin anew for every caller.
@@ -115,7 +114,9 @@ impl Request {
             }
             Err(error) => Some(error),
         };
-        let (entry, engine) = (self.entry(slot), self.engine.clone());
+        let (mut entry, engine) = (self.entry(slot), self.engine.clone());
+        // Here, since any write would make a login that was left long ago look recent.
+        entry.asking &= self.started < entry.written.wall + PERSON_TIMEOUT;
         Some(Locked(Writer { entry, engine, origin: self.origin, trouble }, self))
     }
 
@@ -152,8 +153,16 @@ impl Writer {
         self.note(saved)
     }
 
+    /// An expiry counts from the request, which a stall or a sleep may have held up. A record
+    /// must err on the other side.
+    pub(super) fn at_the_latest(&self, expiry: Option<Timestamp>) -> Option<Timestamp> {
+        let elapsed = self.engine.host.now().steadied(self.origin).wall.since(self.origin.wall);
+        expiry.map(|expiry| expiry + elapsed.saturating_sub(SLACK))
+    }
+
     /// Only for what the issuer has just said, since it may shorten the record's life.
     pub(super) fn note_expiry(&mut self, id: &Digest, expires_at: Option<Timestamp>) {
+        let expires_at = self.at_the_latest(expires_at);
         let is_near = |record: &Record| {
             (expires_at..=expires_at.map(|end| end + SLACK)).contains(&record.expires_at)
         };

@@ -237,11 +237,12 @@ impl Request {
             held.ceiling = Some(held.term);
         }
         if let Some(revocation) = revocation {
+            let expires_at = locked.at_the_latest(held.expires_at);
             locked.save_record(&Record {
                 id: held.id.clone(),
                 name: want.definition.shelf(),
                 revocation,
-                expires_at: held.expires_at,
+                expires_at,
                 renewable: held.renewable,
                 ancestors: held.ancestors.clone(),
                 dies_with: held.dies_with.clone(),

@@ -231,7 +231,8 @@ impl<'a> Revocation<'a> {
             }
         }
         for ((slot, record), outcome) in records.into_iter().zip(outcomes) {
-            let is_valid = record.expires_at.is_none_or(|expiry| expiry > self.request.now());
+            let is_valid =
+                record.expires_at.is_none_or(|expiry| expiry > self.request.engine.now());
             if let (Err(error), true) = (outcome, is_valid) {
                 self.survives(&record.name, &record.id, record.expires_at, error);
                 self.remains.is_unfinished = true;
@@ -246,8 +247,8 @@ impl<'a> Revocation<'a> {
     }
 
     fn end(&mut self, record: &Record) -> Result<()> {
-        let started = self.request.now();
-        if !record.renewable && record.expires_at.is_some_and(|expiry| expiry <= started) {
+        let (started, wall) = (self.request.now(), self.request.engine.now());
+        if !record.renewable && record.expires_at.is_some_and(|expiry| expiry <= wall) {
             return Ok(());
         }
         let server = record.revocation.details.expose("address");

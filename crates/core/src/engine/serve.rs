@@ -120,7 +120,7 @@ impl Request {
                         return;
                     }
                     // The worker that holds the lock is overdue, so the issuer hangs.
-                    None if entry.claimed_at.is_some() => return,
+                    None if self.is_overdue(&self.read(&want.identity.slot)) => return,
                     _ => {}
                 }
             }
@@ -196,6 +196,12 @@ impl Request {
     /// a process that stays, such as a watcher, waits for the issuer while its credential is valid.
     fn is_out_of_reach(&self, entry: &Entry) -> bool {
         entry.written.wall < self.started && self.engine.cache.is_unsaved(&entry.slot.entry())
+    }
+
+    /// A claim older than a few timeouts was left by a worker that died.
+    fn is_overdue(&self, entry: &Entry) -> bool {
+        let age = entry.claimed_at.map(|claimed| self.now().since(claimed));
+        age.is_some_and(|age| (PATIENCE..self.engine.timeout().saturating_mul(4)).contains(&age))
     }
 
     fn is_claimed(&self, entry: &Entry) -> bool {

@@ -90,8 +90,9 @@ impl Request {
         let end = |record: Record| {
             Some(record.expires_at? + if record.renewable { grace } else { Duration::ZERO })
         };
+        // By the wall clock as it is, since a record's times are not moved when that is set back.
         let has_expired = |id: &&_| {
-            cache.record(&files.slot, id).and_then(end).is_some_and(|end| end <= self.now())
+            cache.record(&files.slot, id).and_then(end).is_some_and(|end| end <= self.engine.now())
         };
         let removed = files
             .records
