@@ -75,8 +75,9 @@ impl Request {
             .is_some_and(|failure| failure.error.kind == Kind::Rejected);
         if step != Step::Obtain {
             match self.prolong(want, locked, step) {
-                Ok(true) => return Ok(None),
-                Ok(false) => {}
+                // It, or its token, may have run out while the issuer was asked.
+                Ok(true) if self.judge(want, &locked.entry).1.is_some() => return Ok(None),
+                Ok(_) => {}
                 Err(setback) if setback.error.kind == Kind::Rejected => was_rejected = true,
                 Err(setback) => return Err(setback),
             }
