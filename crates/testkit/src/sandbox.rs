@@ -6,7 +6,9 @@ use std::fs::{self, DirBuilder};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::{Arc, Once};
 
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT};
 use tempfile::TempDir;
 
 use crate::{Cmd, STAY_LOCAL, SYSTEM_PATH, programs};
@@ -21,6 +23,7 @@ pub struct Sandbox {
 impl Sandbox {
     /// `product_dir` holds the binaries under test, and goes on PATH.
     pub fn new(product_dir: impl Into<PathBuf>) -> Self {
+        hear_signals();
         let root = TempDir::with_prefix("fc-").expect("a temporary folder");
         let folder = |name| {
             let path = root.path().join(name);
@@ -122,6 +125,18 @@ impl Sandbox {
         found.sort();
         found
     }
+}
+
+/// A job that a script starts with `&` or `nohup` ignores some signals, and so would every program
+/// under test. A signal that is handled here is back at its default in each child.
+fn hear_signals() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        for signal in [SIGHUP, SIGINT, SIGQUIT] {
+            signal_hook::flag::register_conditional_default(signal, Arc::new(true.into()))
+                .expect("a signal that can be handled");
+        }
+    });
 }
 
 /// A script in a sandbox, which counts its runs.
