@@ -58,7 +58,3 @@ pub(crate) fn watch(sandbox: &Sandbox) -> Running {
 pub(crate) fn logged(sandbox: &Sandbox, text: &str) {
     eventually(&format!("`{text}` is logged"), || read(sandbox.path("log")).contains(text));
 }
-
-pub(crate) fn signal(sandbox: &Sandbox, process: &Running, name: &str) {
-    sandbox.sh(&format!("kill -{name} {}", process.pid())).run().success();
-}

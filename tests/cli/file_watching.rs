@@ -8,6 +8,7 @@ use freshcred_testkit::lab::{self, Nomad, Vault};
 use freshcred_testkit::{Ca, PATIENCE, eventually};
 use serde_json::json;
 
+use crate::exec::signal;
 use crate::file_support::*;
 use crate::support::*;
 
@@ -57,7 +58,7 @@ fn under_every_mode_a_new_token_changes_nothing_and_renewal_goes_on_with_it() {
         assert!(at_second - at_first >= 5, "{mode}: the new token caused a new certificate");
 
         sandbox.sh("grep -rqF -e \"$1\" -e \"$2\" env tls").arg(&old).arg(&new).run().code(1);
-        signal(&sandbox, &run, "TERM");
+        signal(&sandbox, "TERM", run.pid());
         run.wait().stderr_lacks("warning");
     };
     std::thread::scope(|scope| {
@@ -151,18 +152,18 @@ fn a_hangup_reloads_the_config_unless_the_new_one_is_bad() {
     let key = "[cache]\nencrypt = { file = '~/key' }\n";
     sandbox.write("key", "k".repeat(32));
     sandbox.config(key.to_owned() + &set("a") + "on_chnage = 'none'");
-    signal(&sandbox, &watcher, "HUP");
+    signal(&sandbox, "HUP", watcher.pid());
     logged(&sandbox, "keeping the old config: ");
     assert!(!sandbox.path(".cache/freshcred/v1/@sealed").exists(), "it would be locked out");
     sandbox.write("in", "2");
     eventually("the old config is in use", || read(sandbox.path("a/x")) == "2");
 
     sandbox.config(set("b") + &set("c"));
-    signal(&sandbox, &watcher, "HUP");
+    signal(&sandbox, "HUP", watcher.pid());
     logged(&sandbox, "watching 2 file sets");
     sandbox.write("in", "3");
     eventually("the new config is in use", || read(sandbox.path("b/x")) == "3");
-    signal(&sandbox, &watcher, "TERM");
+    signal(&sandbox, "TERM", watcher.pid());
     watcher.wait().success();
     assert_eq!(read(sandbox.path("a/x")), "2");
 }
@@ -184,7 +185,7 @@ fn systemd_hears_that_it_is_ready_once_the_files_are_there_and_a_restart_issues_
         assert_eq!(&message[..length], b"READY=1\n");
         assert!(!shown(&sandbox).is_empty());
         eventually("it has told", || read(sandbox.path("log")).lines().count() == lines - 1);
-        signal(&sandbox, &watcher, "TERM");
+        signal(&sandbox, "TERM", watcher.pid());
         watcher.wait().success();
         assert_eq!(read(sandbox.path("log")).lines().count(), lines);
     }
@@ -207,10 +208,10 @@ fn a_watcher_outlasts_an_outage_and_a_suspend() {
     renewed(&file, &old);
     logged(&sandbox, "all is well again");
 
-    signal(&sandbox, &watcher, "STOP");
+    signal(&sandbox, "STOP", watcher.pid());
     sandbox.wait_for_state("cert", "expired");
     let old = read(&file);
-    signal(&sandbox, &watcher, "CONT");
+    signal(&sandbox, "CONT", watcher.pid());
     renewed(&file, &old);
 }
 

@@ -50,14 +50,7 @@ impl Jwt {
                     .hint("set `key_file`, or `generate_key = true`"));
             }
         }
-        let claims = table.optional("claims", Item::table)?;
-        if let Some(item) =
-            claims.iter().flat_map(Table::items).find(|item| matches!(item.key, "iat" | "exp"))
-        {
-            return Err(item
-                .error(format!("the claim `{}` is set at each signing", item.key))
-                .hint("remove it, and set `ttl`"));
-        }
+        own_claims(table)?;
         Ok(Self {
             key_file,
             generates_key,
@@ -107,5 +100,17 @@ impl Source for Jwt {
             Fields::token(token).with("public_key", signer.public_key()),
             Life::Until(expires),
         ))
+    }
+}
+
+/// The `claims` setting, which may not hold the times that each signing sets.
+pub(crate) fn own_claims<'a>(table: &Table<'a>) -> Result<Option<Table<'a>>> {
+    let claims = table.optional("claims", Item::table)?;
+    let time = claims.iter().flat_map(Table::items).find(|item| matches!(item.key, "iat" | "exp"));
+    match time {
+        Some(item) => Err(item
+            .error(format!("the claim `{}` is set at each signing", item.key))
+            .hint("remove it, and set `ttl`")),
+        None => Ok(claims),
     }
 }

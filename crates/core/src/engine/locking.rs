@@ -137,8 +137,7 @@ fn holder(excuse: Option<&str>) -> String {
 impl Writer {
     /// Returns whether other processes will see it.
     pub(super) fn save(&mut self) -> bool {
-        (self.entry.written, self.entry.boot_id) =
-            (self.engine.host.now().steadied(self.origin), self.engine.host.boot_id());
+        (self.entry.written, self.entry.boot_id) = (self.moment(), self.engine.host.boot_id());
         // A lost entry is only a miss, unless it keeps something that cannot be had again.
         let saved = self.engine.cache.save(
             &self.entry.slot.entry(),
@@ -156,7 +155,7 @@ impl Writer {
     /// An expiry counts from the request, which a stall or a sleep may have held up. A record
     /// must err on the other side.
     pub(super) fn at_the_latest(&self, expiry: Option<Timestamp>) -> Option<Timestamp> {
-        let elapsed = self.engine.host.now().steadied(self.origin).wall.since(self.origin.wall);
+        let elapsed = self.moment().wall.since(self.origin.wall);
         expiry.map(|expiry| expiry + elapsed.saturating_sub(SLACK))
     }
 
@@ -190,6 +189,10 @@ impl Writer {
         );
         Err(Error::new(Kind::Config, message)
             .hint("make the cache writable, or set FRESHCRED_CACHE_DIR"))
+    }
+
+    fn moment(&self) -> Moment {
+        self.engine.host.now().steadied(self.origin)
     }
 
     fn note(&mut self, saved: io::Result<()>) -> bool {

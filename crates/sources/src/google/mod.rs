@@ -159,14 +159,7 @@ impl Product {
     }
 
     fn read_signed_jwt(table: &Table) -> Result<Self> {
-        let claims = table.optional("claims", Item::table)?;
-        if let Some(item) =
-            claims.iter().flat_map(Table::items).find(|item| matches!(item.key, "iat" | "exp"))
-        {
-            let error = item.error(format!("the claim `{}` is set at each signing", item.key));
-            return Err(error.hint("remove it, and set `ttl`"));
-        }
-        let has_audience = claims.is_some_and(|claims| claims.has("aud"));
+        let has_audience = crate::jwt::own_claims(table)?.is_some_and(|claims| claims.has("aud"));
         Ok(Self::SignedJwt {
             audience: if has_audience { None } else { Some(table.require("audience")?.text()?) },
             claims: table.optional("claims", Item::object)?,
