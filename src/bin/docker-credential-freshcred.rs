@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    freshcred_cli::programs::docker()
+    freshcred_cli::consumers::docker::helper::main()
 }

@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    freshcred_cli::programs::env()
+    freshcred_cli::commands::env_main()
 }

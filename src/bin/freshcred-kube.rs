@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    freshcred_cli::programs::kube()
+    freshcred_cli::consumers::kube::helper::main()
 }

@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    freshcred_cli::programs::vault()
+    freshcred_cli::consumers::vault::helper::main()
 }

@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    freshcred_cli::programs::freshcred()
+    freshcred_cli::commands::main()
 }

@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    freshcred_cli::programs::git()
+    freshcred_cli::consumers::git::helper::main()
 }

@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    freshcred_cli::programs::terraform()
+    freshcred_cli::consumers::terraform::helper::main()
 }

@@ -1,20 +1,13 @@
-//! The config file and the commands. Each binary is one function of [`programs`].
+//! The binaries' code, in layers. Each layer imports only those listed after it:
+//!
+//! - [`commands`]: `freshcred`'s commands, one to a module.
+//! - [`consumers`]: the tools that ask for credentials, one to a folder.
+//! - `install`: what `setup` and `doctor` do alike for every consumer.
+//! - `keepalive`: sets of variables and files, and the scheduler that keeps them current.
+//! - `app`: options, config, and the engine's real host.
 
-pub mod programs;
-
-mod account;
-mod alarm;
 mod app;
-mod commands;
-mod crew;
-mod dotfile;
-mod encryption;
-mod envset;
-mod fileset;
-mod helpers;
-mod host;
-mod last_error;
-mod options;
-mod outcome;
-mod person;
-mod wiring;
+pub mod commands;
+pub mod consumers;
+mod install;
+mod keepalive;

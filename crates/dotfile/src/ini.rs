@@ -1,4 +1,4 @@
-//! The two dialects of INI. A place is a section and a key.
+//! The two dialects of INI. A key path is a section and a key.
 //!
 //! git's `[credential "URL"]` is the section `credential URL`, and each key holds a list.
 
@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use serde_json::{Value, json};
 
-use super::{Flaw, Place, Splice, indentation, line_end};
+use super::{KeyPath, Splice, SyntaxError, indentation, line_end};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Dialect {
@@ -17,24 +17,29 @@ pub(super) enum Dialect {
 struct Section {
     name: String,
     header: Range<usize>,
-    entries: Vec<Entry>,
+    entries: Vec<IniEntry>,
 }
 
-struct Entry {
+struct IniEntry {
     key: String,
     value: String,
     range: Range<usize>,
 }
 
-pub(super) fn parse(text: &str, dialect: Dialect) -> Result<Value, Flaw> {
+pub(super) fn parse(text: &str, dialect: Dialect) -> Result<Value, SyntaxError> {
     let mut root = json!({});
     for section in sections(text, dialect)? {
-        for Entry { key, value, range } in section.entries {
+        for IniEntry { key, value, range } in section.entries {
             match (&mut root[&section.name][&key], dialect) {
                 (Value::Array(values), _) => values.push(value.into()),
                 (slot, Dialect::Git) => *slot = json!([value]),
                 (slot @ Value::Null, Dialect::Aws) => *slot = value.into(),
-                _ => return Err(Flaw(range.start, "this key is in its section twice".into())),
+                _ => {
+                    return Err(SyntaxError(
+                        range.start,
+                        "this key is in its section twice".into(),
+                    ));
+                }
             }
         }
     }
@@ -44,9 +49,9 @@ pub(super) fn parse(text: &str, dialect: Dialect) -> Result<Value, Flaw> {
 pub(super) fn set(
     text: &str,
     dialect: Dialect,
-    place: &Place,
+    place: &KeyPath,
     new: &Value,
-) -> Result<Vec<Splice>, Flaw> {
+) -> Result<Vec<Splice>, SyntaxError> {
     let [name, key] = place.keys()[..] else { return Ok(Vec::new()) };
     let values = new.as_array().map_or(std::slice::from_ref(new), |values| values);
     let line = |value| match dialect {
@@ -86,14 +91,14 @@ pub(super) fn set(
     Ok(splices)
 }
 
-fn sections(text: &str, dialect: Dialect) -> Result<Vec<Section>, Flaw> {
+fn sections(text: &str, dialect: Dialect) -> Result<Vec<Section>, SyntaxError> {
     let (mut sections, mut at) = (Vec::<Section>::new(), 0);
     loop {
         at = text.len() - text[at..].trim_start().len();
         let end = line_end(text, at);
-        let (line, flaw) = (&text[at..end], |cause: &str| Flaw(at, cause.to_owned()));
+        let (line, error) = (&text[at..end], |cause: &str| SyntaxError(at, cause.to_owned()));
         let last = sections.last_mut().and_then(|section| section.entries.last_mut());
-        let is_deeper = |entry: &&mut Entry| {
+        let is_deeper = |entry: &&mut IniEntry| {
             let depth = |at| indentation(text, at).len();
             dialect == Dialect::Aws && depth(at) > depth(entry.range.start)
         };
@@ -107,9 +112,9 @@ fn sections(text: &str, dialect: Dialect) -> Result<Vec<Section>, Flaw> {
             }
             (Some('['), _) => {
                 let (name, length) =
-                    header(line, dialect).ok_or_else(|| flaw("this is not a section's header"))?;
+                    header(line, dialect).ok_or_else(|| error("this is not a section's header"))?;
                 if dialect == Dialect::Aws && sections.iter().any(|other| other.name == name) {
-                    return Err(flaw("this section is there twice"));
+                    return Err(error("this section is there twice"));
                 }
                 sections.push(Section { name, header: at..at + length, entries: Vec::new() });
                 if dialect == Dialect::Git { at + length } else { end }
@@ -117,15 +122,15 @@ fn sections(text: &str, dialect: Dialect) -> Result<Vec<Section>, Flaw> {
             _ => {
                 let entry = match dialect {
                     Dialect::Git => git_entry(text, at),
-                    Dialect::Aws => line.split_once(['=', ':']).map(|(key, value)| Entry {
+                    Dialect::Aws => line.split_once(['=', ':']).map(|(key, value)| IniEntry {
                         key: key.trim().to_lowercase(),
                         value: value.trim().to_owned(),
                         range: at..end,
                     }),
                 };
-                let entry = entry.ok_or_else(|| flaw("this is not `key = value`"))?;
+                let entry = entry.ok_or_else(|| error("this is not `key = value`"))?;
                 let end = entry.range.end;
-                let section = sections.last_mut().ok_or_else(|| flaw("this is in no section"))?;
+                let section = sections.last_mut().ok_or_else(|| error("this is in no section"))?;
                 section.entries.push(entry);
                 end
             }
@@ -150,14 +155,14 @@ fn header(line: &str, dialect: Dialect) -> Option<(String, usize)> {
     }
 }
 
-fn git_entry(text: &str, start: usize) -> Option<Entry> {
+fn git_entry(text: &str, start: usize) -> Option<IniEntry> {
     let rest = text[start..].trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '-');
     let mut end = text.len() - rest.len();
     let key = Some(text[start..end].to_lowercase()).filter(|key| !key.is_empty())?;
     let rest = rest.trim_start_matches([' ', '\t']);
     let Some(rest) = rest.strip_prefix('=') else {
         let is_flag = rest.is_empty() || rest.starts_with(['\r', '\n', '#', ';']);
-        return is_flag.then(|| Entry { key, value: "true".to_owned(), range: start..end });
+        return is_flag.then(|| IniEntry { key, value: "true".to_owned(), range: start..end });
     };
     end = text.len() - rest.len();
     let (mut value, mut spaces, mut is_quoted) = (String::new(), String::new(), false);
@@ -187,7 +192,7 @@ fn git_entry(text: &str, start: usize) -> Option<Entry> {
         value.extend(spaces.drain(..).chain(literal));
         end = text.len() - chars.as_str().len();
     }
-    (!is_quoted).then_some(Entry { key, value, range: start..end })
+    (!is_quoted).then_some(IniEntry { key, value, range: start..end })
 }
 
 fn git_quoted(value: &str) -> String {

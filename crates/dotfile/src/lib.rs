@@ -6,7 +6,7 @@
 mod encoding;
 mod hcl;
 mod ini;
-mod place;
+mod key_path;
 mod yaml;
 mod yaml_edit;
 
@@ -18,12 +18,11 @@ use freshcred_core::{Error, Result, os};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use self::encoding::Encoding;
 use self::ini::Dialect;
-pub(crate) use self::place::Place;
+pub use self::key_path::KeyPath;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Format {
+pub enum FileFormat {
     /// YAML or JSON.
     Kubeconfig,
     Yaml,
@@ -37,83 +36,93 @@ pub(crate) enum Format {
 }
 
 #[derive(Clone)]
-pub(crate) struct Dotfile {
-    /// As its program names it.
-    pub(crate) path: PathBuf,
-    /// Where any links lead.
-    pub(crate) target: PathBuf,
-    pub(crate) format: Format,
-    pub(crate) text: String,
+pub struct Dotfile {
+    /// The path that the other program opens.
+    pub path: PathBuf,
+    /// The path after following symbolic links.
+    pub target: PathBuf,
+    pub format: FileFormat,
+    pub text: String,
     /// What [`Self::set`] has changed.
-    pub(crate) edits: Vec<Edit>,
+    pub edits: Vec<Edit>,
     /// Applied last to first, these take the edits back.
-    pub(crate) reversal: Vec<Splice>,
+    pub reversal: Vec<Splice>,
     value: Value,
-    encoding: Encoding,
+    /// The bytes that were read, if the file exists.
     found: Option<Vec<u8>>,
 }
 
-/// `Null` is a setting that is not there.
+/// A change to one setting. `Null` means that the setting is absent.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Edit {
-    pub(crate) place: Place,
-    pub(crate) before: Value,
-    pub(crate) after: Value,
+pub struct Edit {
+    pub place: KeyPath,
+    pub before: Value,
+    pub after: Value,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Splice {
+pub struct Splice {
     range: Range<usize>,
     text: String,
 }
 
 /// What is wrong with a text, and at which byte. It never quotes a value, which may be a secret.
-struct Flaw(usize, String);
+struct SyntaxError(usize, String);
 
 impl Dotfile {
-    /// A file that does not exist is an empty one.
-    pub(crate) fn open(path: &Path, format: Format) -> Result<Self> {
-        let target = if format == Format::Link { path.to_owned() } else { os::link_target(path)? };
+    /// Reads and parses a file. One that does not exist counts as empty.
+    pub fn open(path: &Path, format: FileFormat) -> Result<Self> {
+        let target =
+            if format == FileFormat::Link { path.to_owned() } else { os::link_target(path)? };
         let found = read(&target, format)?;
-        let (text, encoding) = encoding::decode(found.as_deref().unwrap_or_default(), format)
+        let text = encoding::decode(found.as_deref().unwrap_or_default(), format)
             .map_err(|error| error.context(path.display()))?;
         let (path, edits, reversal) = (path.to_owned(), Vec::new(), Vec::new());
         let value = Value::Null;
-        let mut file = Self { path, target, format, text, edits, reversal, value, encoding, found };
-        file.value = file.parse(&file.text).map_err(|flaw| file.error(flaw))?;
+        let mut file = Self { path, target, format, text, edits, reversal, value, found };
+        file.value = file.parse(&file.text).map_err(|error| file.error(error))?;
         Ok(file)
     }
 
-    pub(crate) fn exists(&self) -> bool {
+    /// Opens each path, but a file that several paths lead to only once.
+    pub fn open_all(paths: &[PathBuf], format: FileFormat) -> Result<Vec<Self>> {
+        let mut files = Vec::<Self>::new();
+        for path in paths {
+            let file = Self::open(path, format)?;
+            if files.iter().all(|other| other.target != file.target) {
+                files.push(file);
+            }
+        }
+        Ok(files)
+    }
+
+    pub fn exists(&self) -> bool {
         self.found.is_some()
     }
 
-    pub(crate) fn value(&self) -> &Value {
+    pub fn value(&self) -> &Value {
         &self.value
     }
 
-    pub(crate) fn get(&self, place: &Place) -> &Value {
+    pub fn get(&self, place: &KeyPath) -> &Value {
         place.find(&self.value)
     }
 
-    /// `Null` removes the setting.
-    pub(crate) fn set(&mut self, place: &Place, after: impl Into<Value>) -> Result<()> {
+    /// Changes one setting, in memory. `Null` removes it.
+    pub fn set(&mut self, place: &KeyPath, after: impl Into<Value>) -> Result<()> {
         self.set_all([(place.clone(), after.into())])
     }
 
-    /// Reads the text once for all of them, unless they get in each other's way.
-    pub(crate) fn set_all(
-        &mut self,
-        changes: impl IntoIterator<Item = (Place, Value)>,
-    ) -> Result<()> {
+    /// Changes several settings in one pass over the text, or one by one if they overlap.
+    pub fn set_all(&mut self, changes: impl IntoIterator<Item = (KeyPath, Value)>) -> Result<()> {
         let edit = |(place, after)| Edit { before: self.get(&place).clone(), place, after };
         let edits: Vec<_> = changes.into_iter().map(edit).filter(|e| e.before != e.after).collect();
         if edits.is_empty() {
             return Ok(());
         }
-        if self.format == Format::Kubeconfig && self.value.is_null() {
+        if self.format == FileFormat::Kubeconfig && self.value.is_null() {
             for (key, text) in [("apiVersion", "v1"), ("kind", "Config")] {
-                let place = Place::of(&[key]);
+                let place = KeyPath::of(&[key]);
                 self.write(&[Edit { place, before: Value::Null, after: text.into() }])?;
             }
         }
@@ -125,19 +134,19 @@ impl Dotfile {
     }
 
     /// Applies the [`Self::reversal`] of the edits that led to this very text.
-    pub(crate) fn reverse(&mut self, reversal: &[Splice]) -> Result<()> {
+    pub fn reverse(&mut self, reversal: &[Splice]) -> Result<()> {
         for Splice { range, text } in reversal.iter().rev() {
             if self.text.get(range.clone()).is_none() {
                 return Err(Error::other("the record of the change is damaged"));
             }
             self.text.replace_range(range.clone(), text);
         }
-        self.value = self.parse(&self.text).map_err(|flaw| self.error(flaw))?;
+        self.value = self.parse(&self.text).map_err(|error| self.error(error))?;
         Ok(())
     }
 
-    /// A rename would get past the file's own mode, which may be there for a reason.
-    pub(crate) fn ensure_writable(&self) -> Result<()> {
+    /// Fails if the file is read-only. Saving replaces it by a rename, which would ignore that.
+    pub fn ensure_writable(&self) -> Result<()> {
         let is_locked = fs::symlink_metadata(&self.target)
             .is_ok_and(|found| found.is_file() && found.permissions().readonly());
         if is_locked {
@@ -147,16 +156,17 @@ impl Dotfile {
         Ok(())
     }
 
-    pub(crate) fn save(&self) -> Result<()> {
+    pub fn save(&self) -> Result<()> {
         self.ensure_unchanged()?;
+        let original = self.found.as_deref().unwrap_or_default();
         let saved = match self.format {
-            Format::Link => os::replace_link(&self.target, Path::new(&self.text)),
-            _ => os::rewrite(&self.target, &self.encoding.encode(&self.text)),
+            FileFormat::Link => os::replace_link(&self.target, Path::new(&self.text)),
+            _ => os::rewrite(&self.target, &encoding::encode(&self.text, original)),
         };
         saved.map_err(|error| self.io_error("write", &error))
     }
 
-    pub(crate) fn delete(&self) -> Result<()> {
+    pub fn delete(&self) -> Result<()> {
         self.ensure_unchanged()?;
         fs::remove_file(&self.target).map_err(|error| self.io_error("remove", &error))
     }
@@ -169,9 +179,9 @@ impl Dotfile {
             .hint("run this again"))
     }
 
-    /// Changes nothing if it fails.
+    /// Applies the edits to the text. If that fails, the text is unchanged.
     fn write(&mut self, edits: &[Edit]) -> Result<()> {
-        let mut splices = self.splices(edits).map_err(|flaw| self.error(flaw))?;
+        let mut splices = self.splices(edits).map_err(|error| self.error(error))?;
         splices.sort_by_key(|splice| (splice.range.start, splice.range.end));
         let refusal = || {
             let (path, place) = (self.path.display(), &edits[0].place);
@@ -204,45 +214,46 @@ impl Dotfile {
         Ok(())
     }
 
-    fn splices(&self, edits: &[Edit]) -> Result<Vec<Splice>, Flaw> {
+    fn splices(&self, edits: &[Edit]) -> Result<Vec<Splice>, SyntaxError> {
         let (text, syntax) = (&self.text, self.syntax(&self.text));
-        let is_tree = matches!(syntax, Format::Kubeconfig | Format::Yaml | Format::Json);
-        let root = is_tree.then(|| yaml::parse(text)).transpose()?.unwrap_or_default();
+        let is_tree =
+            matches!(syntax, FileFormat::Kubeconfig | FileFormat::Yaml | FileFormat::Json);
+        let root = if is_tree { yaml::parse(text)? } else { yaml::Node::default() };
         let mut splices = Vec::new();
         for Edit { place, after, .. } in edits {
             splices.extend(match syntax {
-                Format::Kubeconfig | Format::Yaml | Format::Json => {
-                    yaml_edit::set(text, &root, place, after, syntax == Format::Json)
+                FileFormat::Kubeconfig | FileFormat::Yaml | FileFormat::Json => {
+                    yaml_edit::set(text, &root, place, after, syntax == FileFormat::Json)
                 }
-                Format::Hcl => hcl::set(text, place, after)?,
-                Format::Git => ini::set(text, Dialect::Git, place, after)?,
-                Format::Aws => ini::set(text, Dialect::Aws, place, after)?,
-                Format::Link => vec![Splice::new(0..text.len(), after.as_str().unwrap_or(""))],
+                FileFormat::Hcl => hcl::set(text, place, after)?,
+                FileFormat::Git => ini::set(text, Dialect::Git, place, after)?,
+                FileFormat::Aws => ini::set(text, Dialect::Aws, place, after)?,
+                FileFormat::Link => vec![Splice::new(0..text.len(), after.as_str().unwrap_or(""))],
             });
         }
         Ok(splices)
     }
 
-    fn parse(&self, text: &str) -> Result<Value, Flaw> {
+    fn parse(&self, text: &str) -> Result<Value, SyntaxError> {
         match self.syntax(text) {
-            Format::Kubeconfig => yaml::kubeconfig(text),
-            Format::Yaml => yaml::parse(text).map(|root| root.value),
-            Format::Json => json_object(text),
-            Format::Hcl => hcl::parse(text),
-            Format::Git => ini::parse(text, Dialect::Git),
-            Format::Aws => ini::parse(text, Dialect::Aws),
-            Format::Link => Ok(Some(text).filter(|text| !text.is_empty()).into()),
+            FileFormat::Kubeconfig => yaml::kubeconfig(text),
+            FileFormat::Yaml => yaml::parse(text).map(|root| root.value),
+            FileFormat::Json => json_object(text),
+            FileFormat::Hcl => hcl::parse(text),
+            FileFormat::Git => ini::parse(text, Dialect::Git),
+            FileFormat::Aws => ini::parse(text, Dialect::Aws),
+            FileFormat::Link => Ok(if text.is_empty() { Value::Null } else { text.into() }),
         }
     }
 
-    fn syntax(&self, text: &str) -> Format {
+    fn syntax(&self, text: &str) -> FileFormat {
         match self.format {
-            Format::Hcl if text.trim_start().starts_with('{') => Format::Json,
+            FileFormat::Hcl if text.trim_start().starts_with('{') => FileFormat::Json,
             format => format,
         }
     }
 
-    fn error(&self, Flaw(at, cause): Flaw) -> Error {
+    fn error(&self, SyntaxError(at, cause): SyntaxError) -> Error {
         let line = self.text.bytes().take(at).filter(|byte| *byte == b'\n').count() + 1;
         Error::config(format!("{}:{line}: {cause}", self.path.display()))
             .hint("correct that line; the file has not been touched")
@@ -278,28 +289,36 @@ impl Splice {
     }
 }
 
-pub(crate) fn to_yaml(document: &Value) -> String {
+pub fn to_yaml(document: &Value) -> String {
     yaml_edit::block(document, 0) + "\n"
 }
 
-fn read(target: &Path, format: Format) -> Result<Option<Vec<u8>>> {
+fn read(target: &Path, format: FileFormat) -> Result<Option<Vec<u8>>> {
     match format {
-        Format::Link => {
+        FileFormat::Link => {
             Ok(fs::read_link(target).ok().map(|to| to.into_os_string().into_encoded_bytes()))
         }
         _ => os::read_bytes(target),
     }
 }
 
-fn json_object(text: &str) -> Result<Value, Flaw> {
+fn json_object(text: &str) -> Result<Value, SyntaxError> {
     if text.trim().is_empty() {
         return Ok(Value::Null);
     }
     let value: Value = serde_json::from_str(text).map_err(|error| {
-        let lines = text.split_inclusive('\n').take(error.line().saturating_sub(1));
-        Flaw(lines.map(str::len).sum(), format!("it is not JSON: {error}"))
+        SyntaxError(start_of_line(text, error.line()), format!("it is not JSON: {error}"))
     })?;
-    if value.is_object() { Ok(value) } else { Err(Flaw(0, "it is not a JSON object".into())) }
+    if value.is_object() {
+        Ok(value)
+    } else {
+        Err(SyntaxError(0, "it is not a JSON object".into()))
+    }
+}
+
+/// The offset of the line with this number, counted from 1.
+fn start_of_line(text: &str, number: usize) -> usize {
+    text.split_inclusive('\n').take(number.saturating_sub(1)).map(str::len).sum()
 }
 
 fn line_start(text: &str, at: usize) -> usize {

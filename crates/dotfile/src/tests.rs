@@ -3,14 +3,14 @@ use serde_json::json;
 
 use super::*;
 
-fn file(format: Format, text: &str) -> Result<Dotfile> {
+fn file(format: FileFormat, text: &str) -> Result<Dotfile> {
     let mut file = Dotfile::open(&std::env::temp_dir().join("no such folder/file"), format)?;
     file.reverse(&[Splice::insert(0, text)]).map(|()| file)
 }
 
 /// Also checks that the change can be taken back.
 #[track_caller]
-fn changed(format: Format, text: &str, place: &Place, value: Value) -> String {
+fn changed(format: FileFormat, text: &str, place: &KeyPath, value: Value) -> String {
     let mut file = file(format, text).unwrap();
     file.set(place, value).unwrap();
     let (result, reversal) = (file.text.clone(), file.reversal.clone());
@@ -21,7 +21,7 @@ fn changed(format: Format, text: &str, place: &Place, value: Value) -> String {
 
 #[test]
 fn yaml_is_changed_in_its_own_style() {
-    let (user, args) = (Place::named("users", "b"), Place::of(&["args"]));
+    let (user, args) = (KeyPath::named("users", "b"), KeyPath::of(&["args"]));
     let new = || json!({ "name": "b", "user": { "x": ["no"] } });
     for (text, place, value, expected) in [
         (
@@ -48,57 +48,63 @@ fn yaml_is_changed_in_its_own_style() {
         ("a: 1\n---\nb: 2\n", &args, json!(1), "a: 1\nargs: 1\n---\nb: 2\n"),
         ("# empty", &args, json!(1), "# empty\napiVersion: v1\nkind: Config\nargs: 1\n"),
     ] {
-        assert_eq!(changed(Format::Kubeconfig, text, place, value), expected);
+        assert_eq!(changed(FileFormat::Kubeconfig, text, place, value), expected);
     }
 }
 
 #[test]
 fn a_change_that_an_alias_would_spread_is_refused() {
     let mut file =
-        file(Format::Kubeconfig, "a: &shared {x: 1}\nb: *shared\nc: {<<: *shared}").unwrap();
-    assert_eq!(file.get(&Place::of(&["c", "x"])), 1);
-    assert!(file.set(&Place::of(&["a", "x"]), 2).unwrap_err().hint.unwrap().contains("anchor"));
-    file.set(&Place::of(&["c", "x"]), 2).unwrap();
+        file(FileFormat::Kubeconfig, "a: &shared {x: 1}\nb: *shared\nc: {<<: *shared}").unwrap();
+    assert_eq!(file.get(&KeyPath::of(&["c", "x"])), 1);
+    assert!(file.set(&KeyPath::of(&["a", "x"]), 2).unwrap_err().hint.unwrap().contains("anchor"));
+    file.set(&KeyPath::of(&["c", "x"]), 2).unwrap();
 }
 
 #[test]
 fn ini_and_hcl_keep_what_is_around_a_setting() {
     let (helper, process) =
-        (Place::of(&["credential u", "helper"]), Place::of(&["profile p", "k"]));
+        (KeyPath::of(&["credential u", "helper"]), KeyPath::of(&["profile p", "k"]));
     for (format, text, place, value, expected) in [
         (
-            Format::Git,
+            FileFormat::Git,
             "[Credential \"u\"] # c\n  helper = a \\\n b\n  flag\n[x]",
             &helper,
             json!(["", "b"]),
             "[Credential \"u\"] # c\n  flag\n  helper = \"\"\n  helper = b\n[x]",
         ),
         (
-            Format::Git,
+            FileFormat::Git,
             "[credential \"u\"] helper = a",
             &helper,
             json!(["b"]),
             "[credential \"u\"] \n\thelper = b",
         ),
-        (Format::Git, "[a]\n[credential \"u\"]\nhelper = a\n# c", &helper, json!(null), "[a]\n# c"),
         (
-            Format::Aws,
+            FileFormat::Git,
+            "[a]\n[credential \"u\"]\nhelper = a\n# c",
+            &helper,
+            json!(null),
+            "[a]\n# c",
+        ),
+        (
+            FileFormat::Aws,
             "[profile  p]\ns3 =\n  k = 1\n\n[x]\n",
             &process,
             json!("v"),
             "[profile  p]\ns3 =\n  k = 1\nk = v\n\n[x]\n",
         ),
         (
-            Format::Hcl,
+            FileFormat::Hcl,
             "/* a = 1 */ \"a\" = \"\" // c",
-            &Place::of(&["a"]),
+            &KeyPath::of(&["a"]),
             json!("b"),
             "/* a = 1 */ a = \"b\" // c",
         ),
         (
-            Format::Hcl,
+            FileFormat::Hcl,
             "k \"n\" {\n a = [\"}\",]\n}\nb = <<E\n{\nE\n",
-            &Place::of(&["k", "n"]),
+            &KeyPath::of(&["k", "n"]),
             json!(null),
             "b = <<E\n{\nE\n",
         ),
@@ -110,13 +116,13 @@ fn ini_and_hcl_keep_what_is_around_a_setting() {
 #[test]
 fn a_flaw_is_named_by_its_line_and_never_quoted() {
     for (format, text) in [
-        (Format::Kubeconfig, "users:\n- name: a\n token: hunter2\n"),
-        (Format::Kubeconfig, "users:\n- name: a\n- name: a\n"),
-        (Format::Kubeconfig, "a: 1\nb: 2\nusers: hunter2\n"),
-        (Format::Json, "{\n\"a\": 1,\nhunter2}"),
-        (Format::Hcl, "a = 1\n\nb = hunter2\n"),
-        (Format::Git, "[a]\n\nb = \"hunter2\n"),
-        (Format::Aws, "[a]\n\nhunter2\n"),
+        (FileFormat::Kubeconfig, "users:\n- name: a\n token: hunter2\n"),
+        (FileFormat::Kubeconfig, "users:\n- name: a\n- name: a\n"),
+        (FileFormat::Kubeconfig, "a: 1\nb: 2\nusers: hunter2\n"),
+        (FileFormat::Json, "{\n\"a\": 1,\nhunter2}"),
+        (FileFormat::Hcl, "a = 1\n\nb = hunter2\n"),
+        (FileFormat::Git, "[a]\n\nb = \"hunter2\n"),
+        (FileFormat::Aws, "[a]\n\nhunter2\n"),
     ] {
         let message = file(format, text).err().unwrap().message;
         assert!(message.contains("file:3: ") && !message.contains("hunter2"), "{message}");
@@ -126,10 +132,10 @@ fn a_flaw_is_named_by_its_line_and_never_quoted() {
 proptest! {
     #[test]
     fn any_text_stays_text(text in "[\\PC\\n\\t\\x7F\\u{85}\\u{2028}]{0,12}|[-:#'\" 0-9a-z]{0,5}") {
-        changed(Format::Kubeconfig, "a: 1\n", &Place::of(&["b", "c"]), json!([text]));
-        changed(Format::Kubeconfig, "{\n \"a\": 1}", &Place::of(&["b"]), json!([text]));
-        changed(Format::Git, "", &Place::of(&["b", "c"]), json!([text]));
-        changed(Format::Hcl, "", &Place::of(&["b"]), json!(text));
+        changed(FileFormat::Kubeconfig, "a: 1\n", &KeyPath::of(&["b", "c"]), json!([text]));
+        changed(FileFormat::Kubeconfig, "{\n \"a\": 1}", &KeyPath::of(&["b"]), json!([text]));
+        changed(FileFormat::Git, "", &KeyPath::of(&["b", "c"]), json!([text]));
+        changed(FileFormat::Hcl, "", &KeyPath::of(&["b"]), json!(text));
     }
 
     /// Each change is checked by reading it back, so this is a search for panics.
@@ -138,10 +144,10 @@ proptest! {
         text in "(a|b|é|: |:|- |\n|\n  |\r\n| = |#|\\[a\\]|[\\[\\]{},\"|?\\\\]|&x |\\*x|<<){0,14}",
         remove: bool,
     ) {
-        for format in [Format::Kubeconfig, Format::Json, Format::Hcl, Format::Git, Format::Aws] {
+        for format in [FileFormat::Kubeconfig, FileFormat::Json, FileFormat::Hcl, FileFormat::Git, FileFormat::Aws] {
             let Ok(mut file) = file(format, &text) else { continue };
             let value = if remove { json!(null) } else { json!(["v"]) };
-            let _ = file.set(&Place::of(&["a", "b"]), value);
+            let _ = file.set(&KeyPath::of(&["a", "b"]), value);
             file.reverse(&file.reversal.clone()).unwrap();
             prop_assert_eq!(&file.text, &text);
         }

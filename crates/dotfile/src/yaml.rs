@@ -6,7 +6,7 @@ use std::ops::Range;
 use granit_parser::{Event, Parser, ScalarStyle, StrInput, StructureStyle};
 use serde_json::{Map, Value};
 
-use super::{Flaw, indentation, line_start};
+use super::{SyntaxError, indentation, line_start, start_of_line};
 
 const MAX_DEPTH: usize = 64;
 
@@ -17,7 +17,7 @@ const ALIAS_LIMIT: usize = 16 << 20;
 pub(super) struct Node {
     pub(super) range: Range<usize>,
     pub(super) value: Value,
-    /// Those that are written here, and not behind an alias.
+    /// The members that are written here. An alias has none.
     pub(super) members: Vec<Member>,
     /// It is in brackets.
     pub(super) is_flow: bool,
@@ -33,7 +33,7 @@ pub(super) struct Member {
     pub(super) node: Node,
 }
 
-struct Reader<'t> {
+struct YamlReader<'t> {
     text: &'t str,
     parser: Parser<'t, StrInput<'t>>,
     anchors: BTreeMap<usize, Value>,
@@ -41,58 +41,61 @@ struct Reader<'t> {
 }
 
 /// The first document, which is all that kubectl reads.
-pub(super) fn parse(text: &str) -> Result<Node, Flaw> {
+pub(super) fn parse(text: &str) -> Result<Node, SyntaxError> {
     let parser = Parser::new_from_str(text);
-    let mut reader = Reader { text, parser, anchors: BTreeMap::new(), aliased: 0 };
+    let mut reader = YamlReader { text, parser, anchors: BTreeMap::new(), aliased: 0 };
     let root = reader.node(0)?.unwrap_or_default();
-    // What follows the root is found wrong only here.
+    // Reads one more event, to find a syntax error after the root.
     reader.event()?;
     Ok(root)
 }
 
-pub(super) fn kubeconfig(text: &str) -> Result<Value, Flaw> {
+pub(super) fn kubeconfig(text: &str) -> Result<Value, SyntaxError> {
     let root = parse(text)?;
     if !(root.value.is_object() || root.value.is_null()) {
-        return Err(Flaw(root.range.start, "it is not a kubeconfig".into()));
+        return Err(SyntaxError(root.range.start, "it is not a kubeconfig".into()));
     }
     for Member { key, start, node, .. } in &root.members {
-        let flaw = |at: usize, cause: &str| Err(Flaw(at, format!("`{key}` {cause}")));
+        let error = |at: usize, cause: &str| Err(SyntaxError(at, format!("`{key}` {cause}")));
         match key.as_str() {
-            "kind" if node.value != "Config" => return flaw(*start, "is not Config"),
+            "kind" if node.value != "Config" => return error(*start, "is not Config"),
             "users" | "clusters" | "contexts" if !node.value.is_null() => {}
             _ => continue,
         }
         if !node.value.is_array() {
-            return flaw(*start, "is not a list");
+            return error(*start, "is not a list");
         }
         let mut names = BTreeSet::new();
         for item in &node.members {
             if item.node.value["name"].as_str().is_some_and(|name| !names.insert(name)) {
-                return flaw(item.start, "has this name twice");
+                return error(item.start, "has this name twice");
             }
         }
     }
     Ok(root.value)
 }
 
-impl<'t> Reader<'t> {
-    fn event(&mut self) -> Result<Option<(Event<'t>, Range<usize>)>, Flaw> {
+impl<'t> YamlReader<'t> {
+    fn event(&mut self) -> Result<Option<(Event<'t>, Range<usize>)>, SyntaxError> {
         let event = self.parser.next_event().transpose().map_err(|error| {
-            let lines = self.text.split_inclusive('\n').take(error.marker().line().max(1) - 1);
-            Flaw(lines.map(str::len).sum(), format!("it is not YAML: {}", error.info()))
+            let at = start_of_line(self.text, error.marker().line());
+            SyntaxError(at, format!("it is not YAML: {}", error.info()))
         })?;
         Ok(event.map(|(event, span)| (event, span.byte_range().unwrap_or_default())))
     }
 
-    fn node(&mut self, depth: usize) -> Result<Option<Node>, Flaw> {
+    fn node(&mut self, depth: usize) -> Result<Option<Node>, SyntaxError> {
         Ok(self.node_or_end(depth)?.ok())
     }
 
     /// The inner error is where the enclosing collection ends.
-    fn node_or_end(&mut self, depth: usize) -> Result<Result<Node, usize>, Flaw> {
+    fn node_or_end(&mut self, depth: usize) -> Result<Result<Node, usize>, SyntaxError> {
         let Some((event, range)) = self.event()? else { return Ok(Err(self.text.len())) };
         if depth > MAX_DEPTH {
-            return Err(Flaw(range.start, format!("it is nested more than {MAX_DEPTH} deep")));
+            return Err(SyntaxError(
+                range.start,
+                format!("it is nested more than {MAX_DEPTH} deep"),
+            ));
         }
         let (anchor, node) = match event {
             Event::Scalar { value, style, anchor_id, .. } => {
@@ -104,7 +107,10 @@ impl<'t> Reader<'t> {
                 let value = self.anchors.get(&anchor_id).cloned().unwrap_or_default();
                 self.aliased += value.to_string().len();
                 if self.aliased > ALIAS_LIMIT {
-                    return Err(Flaw(range.start, "its aliases stand for over 16 MiB".into()));
+                    return Err(SyntaxError(
+                        range.start,
+                        "its aliases stand for over 16 MiB".into(),
+                    ));
                 }
                 (0, Node { range, value, ..Node::default() })
             }
@@ -131,7 +137,7 @@ impl<'t> Reader<'t> {
         style: StructureStyle,
         is_map: bool,
         depth: usize,
-    ) -> Result<Node, Flaw> {
+    ) -> Result<Node, SyntaxError> {
         let (text, is_flow) = (self.text, style == StructureStyle::Flow);
         let mut members = Vec::new();
         let close = loop {

@@ -2,21 +2,21 @@
 
 use serde_json::{Value, json};
 
-use super::place::{self, Step};
+use super::key_path::{self, Segment};
 use super::yaml::{Member, Node};
-use super::{Place, Splice, indentation, line_end, line_start};
+use super::{KeyPath, Splice, indentation, line_end, line_start};
 
 pub(super) fn set(
     text: &str,
     root: &Node,
-    place: &Place,
+    place: &KeyPath,
     new: &Value,
     is_json: bool,
 ) -> Vec<Splice> {
     if !root.members.is_empty() {
         return Editor { text, root }.set(root, &place.0, new);
     }
-    let document = place::nest(&place.0, new);
+    let document = key_path::nest(&place.0, new);
     vec![match (root.is_flow, is_json) {
         (true, _) => Splice::new(root.range.clone(), format!("{document:#}")),
         (false, true) => Splice::append(text, &format!("{document:#}")),
@@ -31,10 +31,10 @@ struct Editor<'t> {
 
 impl Editor<'_> {
     /// `parent` has members.
-    fn set(&self, parent: &Node, steps: &[Step], new: &Value) -> Vec<Splice> {
-        let Some((step, rest)) = steps.split_first() else { return Vec::new() };
-        let Some(index) = position(parent, step) else {
-            return vec![self.add(parent, &place::nest(steps, new))];
+    fn set(&self, parent: &Node, segments: &[Segment], new: &Value) -> Vec<Splice> {
+        let Some((segment, rest)) = segments.split_first() else { return Vec::new() };
+        let Some(index) = position(parent, segment) else {
+            return vec![self.add(parent, &key_path::nest(segments, new))];
         };
         let member = &parent.members[index];
         let node = &member.node;
@@ -43,7 +43,7 @@ impl Editor<'_> {
             ([], _) => {
                 self.shift(node, new).unwrap_or_else(|| vec![self.replace(parent, member, new)])
             }
-            (_, []) => vec![self.replace(parent, member, &place::nest(rest, new))],
+            (_, []) => vec![self.replace(parent, member, &key_path::nest(rest, new))],
             ([last], [_]) if new.is_null() && position(node, last).is_some() => {
                 let empty = if node.value.is_array() { json!([]) } else { json!({}) };
                 vec![self.replace(parent, member, &empty)]
@@ -146,10 +146,10 @@ impl Editor<'_> {
 }
 
 /// Of a repeated key, the last counts.
-fn position(parent: &Node, step: &Step) -> Option<usize> {
-    parent.members.iter().rposition(|member| match step {
-        Step::Key(key) => member.key == *key,
-        Step::Named(name) => place::is_named(&member.node.value, name),
+fn position(parent: &Node, segment: &Segment) -> Option<usize> {
+    parent.members.iter().rposition(|member| match segment {
+        Segment::Key(key) => member.key == *key,
+        Segment::Named(name) => key_path::is_named(&member.node.value, name),
     })
 }
 

@@ -41,13 +41,13 @@ fn durations(input: &[u8]) {
 }
 
 fn git(input: &[u8]) {
-    let request = git::Request::parse(&String::from_utf8_lossy(input));
+    let request = git::GitRequest::parse(&String::from_utf8_lossy(input));
     let Some((username, password)) = request.username.as_deref().zip(request.secret.clone()) else {
         return;
     };
     let credential = git::Credential::Basic { username: username.into(), password };
     let Ok(reply) = request.reply(&credential, None) else { return };
-    let read = git::Request::parse(reply.expose());
+    let read = git::GitRequest::parse(reply.expose());
     assert!(read.username == request.username && read.secret == request.secret);
     assert_eq!(reply.expose().lines().count(), 2);
 }

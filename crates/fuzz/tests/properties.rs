@@ -136,8 +136,8 @@ proptest! {
             Err(_) => prop_assert!(!is_plain),
         }
         let basic = git::Credential::Basic { username: "ci".into(), password: text.as_str().into() };
-        match git::Request::default().reply(&basic, None) {
-            Ok(reply) => prop_assert!(git::Request::parse(reply.expose()).secret == Some(text.into())),
+        match git::GitRequest::default().reply(&basic, None) {
+            Ok(reply) => prop_assert!(git::GitRequest::parse(reply.expose()).secret == Some(text.into())),
             Err(_) => prop_assert!(!is_plain),
         }
     }

@@ -30,7 +30,7 @@ impl Stored {
 /// The registry that a client means by a host or a URL. Docker Hub has several names.
 pub fn host(server: &str) -> Option<String> {
     let server = server.split_once("://").map_or(server, |(_, rest)| rest);
-    let host = crate::terraform::host(server.split('/').next()?)?;
+    let host = crate::normalize_host(server.split('/').next()?)?;
     let is_hub = matches!(host.as_str(), "docker.io" | "registry-1.docker.io");
     Some(if is_hub { HUB.to_owned() } else { host })
 }

@@ -5,6 +5,8 @@ use std::fmt::Write as _;
 
 use freshcred_core::{Digest, Error, Result, Secret};
 
+use crate::shell::single_quoted;
+
 /// On Linux one variable of this size, name included, makes every later exec fail.
 const VARIABLE_LIMIT: usize = 128 << 10;
 
@@ -28,7 +30,7 @@ pub struct Variable {
 }
 
 impl Variable {
-    /// Whether any process can be given it.
+    /// Fails unless the variable fits in a process's environment.
     pub fn check(&self) -> Result<()> {
         Format::Json.check_name(&self.name)?;
         if self.value.expose().contains('\0') {
@@ -57,7 +59,7 @@ impl Format {
         ("json", Self::Json),
     ];
 
-    /// Everything or nothing: a variable that the format cannot carry is refused first.
+    /// Renders all the variables, or fails if the format cannot carry one of them.
     pub fn render(self, variables: &[Variable]) -> Result<Secret> {
         variables.iter().try_for_each(|variable| self.check(variable))?;
         if self == Self::Json {
@@ -134,12 +136,12 @@ impl Format {
     fn assignment(self, Variable { name, value, secrets }: &Variable) -> String {
         let value = value.expose();
         match self {
-            Self::Sh | Self::Json => format!("export {name}='{}';\n", value.replace('\'', r"'\''")),
+            Self::Sh | Self::Json => format!("export {name}={};\n", single_quoted(value)),
             Self::Fish => format!("set -gx {name} '{}';\n", backslashed(value, "\\'")),
             Self::PowerShell => format!("$env:{name} = {};\n", powershell_string(value)),
             Self::Systemd => format!("{name}=\"{}\"\n", backslashed(value, "\\\"`$")),
             Self::GitHub => {
-                // No text can be made to hold its own digest.
+                // A value cannot contain its own digest, so it cannot end the block early.
                 let delimiter = Digest::of(&[value]);
                 format!("{name}<<END_{delimiter}\n{value}\nEND_{delimiter}\n")
             }

@@ -7,7 +7,7 @@ pub const QUIT: &str = "quit=1\n";
 
 /// What git says about the call. Keys that are not here are ignored.
 #[derive(Default)]
-pub struct Request {
+pub struct GitRequest {
     pub protocol: String,
     /// With its port.
     pub host: String,
@@ -22,7 +22,7 @@ pub enum Credential {
     Bearer(Secret),
 }
 
-impl Request {
+impl GitRequest {
     pub fn parse(text: &str) -> Self {
         let mut request = Self::default();
         let lines = text.lines().take_while(|line| !line.is_empty());
@@ -79,14 +79,14 @@ mod tests {
     #[test]
     fn a_request_ends_at_a_blank_line_and_may_hold_anything() {
         let request =
-            Request::parse("new[]=x\r\nhost=a.test:8443\r\npassword=a=b\n\nhost=b.test\n");
+            GitRequest::parse("new[]=x\r\nhost=a.test:8443\r\npassword=a=b\n\nhost=b.test\n");
         assert_eq!(request.host, "a.test:8443");
         assert_eq!(request.secret.unwrap().expose(), "a=b");
     }
 
     #[test]
     fn a_password_cannot_add_a_key() {
-        let reply = |password| Request::default().reply(&basic(password), Some(Timestamp(9000)));
+        let reply = |password| GitRequest::default().reply(&basic(password), Some(Timestamp(9000)));
         assert_eq!(
             reply("p ").unwrap().expose(),
             "username=ci\npassword=p \npassword_expiry_utc=9\n"
@@ -96,7 +96,8 @@ mod tests {
 
     #[test]
     fn a_bearer_token_needs_the_capability() {
-        let reply = |request| Request::parse(request).reply(&Credential::Bearer("t".into()), None);
+        let reply =
+            |request| GitRequest::parse(request).reply(&Credential::Bearer("t".into()), None);
         assert!(reply("capability[]=authtype\n").unwrap().expose().ends_with("\ncredential=t\n"));
         assert!(reply("capability[]=state\n").is_err());
     }

@@ -5,6 +5,7 @@ pub mod docker;
 pub mod env;
 pub mod git;
 pub mod kube;
+pub mod shell;
 pub mod terraform;
 
 use freshcred_core::{Error, Result};
@@ -16,4 +17,13 @@ pub fn header_safe(token: &str) -> Result<&str> {
         return Err(error.hint("check that its source gives the token and nothing else"));
     }
     Ok(token)
+}
+
+/// A host in the form in which hosts are compared: lower case, in punycode, and with no default port.
+pub fn normalize_host(name: &str) -> Option<String> {
+    let url = url::Url::parse(&format!("https://{}/", name.trim()))
+        .ok()
+        .filter(|url| url.path() == "/")?;
+    let authority = &url[url::Position::BeforeHost..url::Position::AfterPort];
+    (url.as_str() == format!("https://{authority}/")).then(|| authority.to_owned())
 }

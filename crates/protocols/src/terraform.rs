@@ -13,16 +13,7 @@ pub fn reply(token: Option<&Secret>) -> Result<Secret> {
     })
 }
 
-/// A host as Terraform names it: lower case, in punycode, and with no default port.
-pub fn host(name: &str) -> Option<String> {
-    let url = url::Url::parse(&format!("https://{}/", name.trim()))
-        .ok()
-        .filter(|url| url.path() == "/")?;
-    let authority = &url[url::Position::BeforeHost..url::Position::AfterPort];
-    (url.as_str() == format!("https://{authority}/")).then(|| authority.to_owned())
-}
-
-/// The variable in which Terraform looks for a [`host`]'s token. `None` for a host that it would
+/// The variable in which Terraform looks for a normalized host's token. `None` for a host that it would
 /// read back as another.
 pub fn variable(host: &str) -> Option<String> {
     let name = host.replace('-', "__").replace('.', "_");
@@ -37,7 +28,7 @@ mod tests {
 
     #[test]
     fn a_host_gets_the_variable_that_terraform_reads() {
-        let name = |text| variable(&host(text)?);
+        let name = |text| variable(&crate::normalize_host(text)?);
         assert_eq!(name("Café.example.test:443").unwrap(), "TF_TOKEN_xn____caf__dma_example_test");
         assert_eq!(name("a-b.test:8443").unwrap(), "TF_TOKEN_a__b_test:8443");
         for text in

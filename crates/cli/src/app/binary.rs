@@ -1,74 +1,83 @@
-//! How every program begins and ends: arguments in; one reply or one error out.
+//! How every program begins and ends: arguments in; one output or one error out.
 
-use std::io::Write as _;
+use std::io::{IsTerminal as _, Write as _};
 use std::process::ExitCode;
 
 use clap::Parser;
 use clap::error::ErrorKind;
-use freshcred_core::{Error, Result, Secret, log, os};
+use freshcred_core::{Error, Result, SIZE_LIMIT, Secret, log, os, text};
 
-use crate::commands::exec;
-use crate::host;
+use super::host;
+
+/// As the only argument, makes any of the binaries a [`os::Witness`].
+pub(crate) const WITNESS_FLAG: &str = "--signal-witness";
 
 /// A command's whole stdout, built before any of it is written, and its exit code.
 #[derive(Default)]
-pub(crate) struct Reply {
+pub(crate) struct Output {
     pub(crate) stdout: Secret,
     pub(crate) code: u8,
 }
 
-/// What a protocol wants printed, and returned, when the program fails with a code.
-pub(crate) type OnFailure = fn(u8) -> Reply;
-
-pub(crate) trait Program: Parser {
+/// One of the binaries: its command line, and what it does.
+pub(crate) trait Binary: Parser {
     const NAME: &str;
 
-    /// The usual call, which has no flags, without the cost of building a parser.
-    fn from_words(_words: &[&str]) -> Option<Self> {
+    /// Recognises the usual call, which has no flags, without the cost of building a parser.
+    fn parse_without_flags(_words: &[&str]) -> Option<Self> {
         None
     }
 
-    fn run(self) -> Result<Reply>;
+    fn run(self) -> Result<Output>;
 
-    fn on_failure(code: u8) -> Reply {
-        Reply { code, ..Reply::default() }
+    /// What to print and return when the program fails with `code`.
+    fn on_failure(code: u8) -> Output {
+        Output::exit(code)
     }
 }
 
-pub(crate) fn main<P: Program>() -> ExitCode {
-    log::set_program(P::NAME);
-    report_panics(P::on_failure);
+pub(crate) fn main<B: Binary>() -> ExitCode {
+    log::set_program(B::NAME);
+    report_panics(B::on_failure);
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
     match arguments.first().and_then(|first| first.to_str()) {
         Some(host::WORKER_FLAG) => return host::work(),
-        Some(exec::WITNESS_FLAG) => return u8::from(os::Witness::serve().is_err()).into(),
+        Some(WITNESS_FLAG) => return u8::from(os::Witness::serve().is_err()).into(),
         _ => {}
     }
     let words: Option<Vec<&str>> =
         arguments.iter().map(|word| word.to_str().filter(|word| !word.starts_with('-'))).collect();
-    let reply = match words.as_deref().and_then(P::from_words).map_or_else(P::try_parse, Ok) {
-        Ok(program) => program.run().unwrap_or_else(|error| {
-            log::error(&error);
-            P::on_failure(error.exit_code())
-        }),
-        Err(message) => {
-            if message.kind() != ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand
-                && message.use_stderr()
-            {
-                let _ = write!(std::io::stderr(), "{}: ", P::NAME);
+    let output =
+        match words.as_deref().and_then(B::parse_without_flags).map_or_else(B::try_parse, Ok) {
+            Ok(program) => program.run().unwrap_or_else(|error| {
+                log::error(&error);
+                B::on_failure(error.exit_code())
+            }),
+            Err(message) => {
+                if message.kind() != ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand
+                    && message.use_stderr()
+                {
+                    let _ = write!(std::io::stderr(), "{}: ", B::NAME);
+                }
+                let _ = message.print();
+                if message.use_stderr() {
+                    B::on_failure(Error::usage("").exit_code())
+                } else {
+                    Output::default()
+                }
             }
-            let _ = message.print();
-            if message.use_stderr() {
-                P::on_failure(Error::usage("").exit_code())
-            } else {
-                Reply::default()
-            }
-        }
-    };
-    finish(&reply).into()
+        };
+    finish(&output).into()
 }
 
-impl<T: Into<Secret>> From<T> for Reply {
+impl Output {
+    /// Prints nothing.
+    pub(crate) fn exit(code: u8) -> Self {
+        Self { code, ..Self::default() }
+    }
+}
+
+impl<T: Into<Secret>> From<T> for Output {
     fn from(stdout: T) -> Self {
         Self { stdout: stdout.into(), code: 0 }
     }
@@ -80,18 +89,18 @@ pub(crate) fn write_stdout(text: &Secret) -> Result<()> {
     written.map_err(|error| Error::other(format!("cannot write to stdout: {error}")))
 }
 
-fn finish(reply: &Reply) -> u8 {
-    match write_stdout(&reply.stdout) {
-        Ok(()) => reply.code,
+fn finish(output: &Output) -> u8 {
+    match write_stdout(&output.stdout) {
+        Ok(()) => output.code,
         Err(error) => {
             log::error(&error);
-            reply.code.max(1)
+            output.code.max(1)
         }
     }
 }
 
 /// A panic is a failure like any other. Its message is not shown, since it may quote a secret.
-fn report_panics(on_failure: OnFailure) {
+fn report_panics(on_failure: fn(u8) -> Output) {
     std::panic::set_hook(Box::new(move |panic| {
         let place = panic.location().map(ToString::to_string).unwrap_or_default();
         log::error(
@@ -102,4 +111,17 @@ fn report_panics(on_failure: OnFailure) {
     }));
     // Lets the tests see the hook at work. Release builds do not have it.
     debug_assert!(os::var("FRESHCRED_TEST_PANIC").is_none());
+}
+
+/// Reads the request that a consumer sends its helper.
+pub(crate) fn read_stdin() -> Result<Secret> {
+    let stdin = std::io::stdin().lock();
+    if stdin.is_terminal() {
+        return Err(Error::usage("this reads its request from stdin, which is a terminal")
+            .hint("it is meant to be run by its tool"));
+    }
+    let unreadable =
+        |cause: &dyn std::fmt::Display| Error::other(format!("cannot read stdin: {cause}"));
+    let bytes = os::read_limited(stdin, SIZE_LIMIT, 0).map_err(|error| unreadable(&error))?;
+    text::decode(bytes).map(Secret::from).map_err(|cause| unreadable(&cause))
 }

@@ -7,7 +7,7 @@ use freshcred_core::cache::{self, Disk, KeySource};
 use freshcred_core::config::{Document, Item};
 use freshcred_core::{Digest, Error, Kind, Program, Result, Secret, Value, os};
 
-/// A key is not stretched, since every hit would pay for that. So it must be no mere password.
+/// A key must be long, because it is not stretched: that would slow down every hit.
 const SHORTEST_KEY: usize = 32;
 
 /// Set for the key's command, which would start itself without end if it used the cache.

@@ -1,32 +1,57 @@
-//! The real surroundings of the engine, and the worker process that it sends work to.
+//! The engine's real host (clock, environment, terminal), and its background worker process.
 
 use std::io::{self, Write as _};
+use std::path::PathBuf;
 use std::process::{ExitCode, Stdio};
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
+use freshcred_core::cache::{Cache, Disk, Scope, Sealed};
 use freshcred_core::config::{Catalog, Document};
-use freshcred_core::engine::{Host, Job};
-use freshcred_core::{Definition, Moment, log, os};
+use freshcred_core::engine::{Engine, Host, Job};
+use freshcred_core::{Definition, Fields, Moment, log, os};
 use freshcred_protocols::kube::{EXEC_INFO, ExecInfo};
 use serde::{Deserialize, Serialize};
 
-use crate::app::Setup;
-use crate::options::Interactive;
+use crate::app::options::Interactive;
 
 /// As the only argument, makes any of the binaries a worker.
 pub(crate) const WORKER_FLAG: &str = "--refresh-worker";
 
-pub(crate) struct System {
-    pub(crate) setup: Setup,
-    pub(crate) interactive: Interactive,
+/// All that is needed to build the same engine again in a worker.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct EngineSettings {
+    pub(super) cache_dir: Option<PathBuf>,
+    pub(super) scope: Scope,
+    pub(super) timeout: Option<Duration>,
+    /// The cache's key, as the token, if it is encrypted.
+    pub(super) key: Fields,
 }
 
-/// Goes to the worker's stdin, since it holds the cache's key, and a config may hold secrets.
+impl EngineSettings {
+    pub(super) fn engine(self, interactive: Interactive) -> Engine {
+        let storage =
+            Sealed::new(Disk::new(self.cache_dir.as_deref()), self.key.get(Fields::TOKEN));
+        let cache = Arc::new(Cache::new(Arc::new(storage)));
+        Engine {
+            cache,
+            scope: self.scope.clone(),
+            timeout: self.timeout,
+            host: Arc::new(System { settings: self, interactive }),
+        }
+    }
+}
+
+struct System {
+    settings: EngineSettings,
+    interactive: Interactive,
+}
+
+/// The worker's job. It is sent on stdin, since it holds the cache's key and the config's secrets.
 #[derive(Serialize, Deserialize)]
-struct Order {
-    setup: Setup,
+struct WorkerInput {
+    settings: EngineSettings,
     document: Document,
     credential: String,
     job: Job,
@@ -79,9 +104,9 @@ impl Host for System {
     }
 
     fn detach(&self, definition: &Arc<Definition>, job: &Job, wait: Duration) -> io::Result<()> {
-        let (setup, document) = (self.setup.clone(), Document::clone(&definition.document));
-        let order = serde_json::to_vec(&Order {
-            setup,
+        let (settings, document) = (self.settings.clone(), Document::clone(&definition.document));
+        let order = serde_json::to_vec(&WorkerInput {
+            settings,
             document,
             credential: definition.name.clone(),
             job: job.clone(),
@@ -101,18 +126,18 @@ impl Host for System {
     }
 }
 
-/// The worker's whole life. It reports through the cache alone.
+/// The worker's `main`. Its only output is what it stores in the cache.
 pub(crate) fn work() -> ExitCode {
     os::leave_caller();
     let work = || {
-        let Order { setup, document, credential, job } =
+        let WorkerInput { settings, document, credential, job } =
             serde_json::from_reader(io::stdin().lock()).ok()?;
         let document = Arc::new(document);
         let definition = Catalog::parse(&document, freshcred_sources::KINDS)
             .ok()?
             .credential(&credential)
             .ok()?;
-        setup.engine(Interactive::Never).work(&definition, &job).ok()
+        settings.engine(Interactive::Never).work(&definition, &job).ok()
     };
     work().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

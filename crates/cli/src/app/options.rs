@@ -42,6 +42,15 @@ pub(crate) struct Serving {
     pub(crate) interactive: Option<Interactive>,
 }
 
+/// The flags of every consumer's helper binary.
+#[derive(Args, Default)]
+pub(crate) struct HelperOptions {
+    #[command(flatten)]
+    pub(crate) serving: Serving,
+    #[command(flatten)]
+    pub(crate) common: Common,
+}
+
 #[derive(ValueEnum, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Interactive {
     Auto,
@@ -91,19 +100,16 @@ fn or_variable<T>(
     name: &str,
     parse: impl Fn(&str) -> Result<T, String>,
 ) -> Result<Option<T>> {
-    let variable = || {
-        os::var(name)
-            .map(|text| parse(&text).map_err(|cause| Error::usage(format!("{name} is {cause}"))))
-    };
-    flag.map(Ok).or_else(variable).transpose()
+    if flag.is_some() {
+        return Ok(flag);
+    }
+    let Some(text) = os::var(name) else { return Ok(None) };
+    parse(&text).map(Some).map_err(|cause| Error::usage(format!("{name} is {cause}")))
 }
 
 fn timeout(text: &str) -> Result<Duration, String> {
-    duration::parse(text).and_then(|span| {
-        if span.is_zero() {
-            Err("zero, but everything needs a deadline".to_owned())
-        } else {
-            Ok(span)
-        }
-    })
+    match duration::parse(text)? {
+        Duration::ZERO => Err("zero, but everything needs a deadline".to_owned()),
+        span => Ok(span),
+    }
 }

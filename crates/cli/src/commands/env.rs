@@ -8,9 +8,9 @@ use freshcred_core::{Error, Result, os};
 use freshcred_protocols::env::{Format, github_masks};
 
 use crate::app::Inputs;
-use crate::envset::{self, EnvSet};
-use crate::options::{Common, Serving};
-use crate::outcome::{self, Reply};
+use crate::app::binary::{Output, write_stdout};
+use crate::app::options::{Common, Serving};
+use crate::keepalive::envset::{self, EnvSet};
 
 /// Print sets of environment variables
 #[derive(Args)]
@@ -31,11 +31,11 @@ pub(crate) struct Env {
 }
 
 impl Env {
-    pub(crate) fn run(self, common: Common) -> Result<Reply> {
+    pub(crate) fn run(self, common: Common) -> Result<Output> {
         let inputs = Inputs::load(common)?;
         let app = inputs.open(self.serving.interactive()?)?;
         let set = EnvSet::read(&app.catalog, &self.sets)?;
-        // What can be refused is refused before anything is minted.
+        // Check the names and the output file before anything is minted.
         set.variables.keys().try_for_each(|name| self.format.check_name(name))?;
         if let Some(name) = set.files.keys().next() {
             let error = Error::config(format!(
@@ -43,7 +43,8 @@ impl Env {
             ));
             return Err(error.hint("use this set with `freshcred exec`"));
         }
-        let github_env = (self.format == Format::GitHub).then(open_github_env).transpose()?;
+        let github_env =
+            if self.format == Format::GitHub { Some(open_github_env()?) } else { None };
 
         let resolve = |cx: &mut Context| {
             set.variables.iter().map(|(name, value)| envset::resolve(cx, name, value)).collect()
@@ -52,10 +53,10 @@ impl Env {
         let text = self.format.render(&variables)?;
         let Some(mut file) = github_env else { return Ok(text.into()) };
         // Nothing may reach a later step that has not been masked.
-        outcome::write_stdout(&github_masks(&variables))?;
+        write_stdout(&github_masks(&variables))?;
         file.write_all(text.expose().as_bytes())
             .map_err(|error| Error::other(format!("cannot write to GITHUB_ENV: {error}")))?;
-        Ok(Reply::default())
+        Ok(Output::default())
     }
 }
 
@@ -74,17 +75,15 @@ fn open_github_env() -> Result<File> {
 
 /// The line that makes the caller's `eval` fail. The arguments may be what is wrong, so the
 /// format is looked for loosely.
-pub(crate) fn on_failure(code: u8) -> Reply {
+pub(crate) fn on_failure(code: u8) -> Output {
     let line: Vec<_> =
         std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
     let mut words =
         line.iter().flat_map(|word| word.splitn(2, '=')).skip_while(|word| *word != "--format");
-    Reply { stdout: named(words.nth(1).unwrap_or_default()).failure(code).into(), code }
+    Output { stdout: named(words.nth(1).unwrap_or_default()).failure(code).into(), code }
 }
 
 fn named(name: &str) -> Format {
-    Format::NAMES
-        .into_iter()
-        .find(|(known, _)| *known == name)
-        .map_or(Format::Sh, |(_, format)| format)
+    let found = Format::NAMES.into_iter().find(|(known, _)| *known == name);
+    found.map_or(Format::Sh, |(_, format)| format)
 }

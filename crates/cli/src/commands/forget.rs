@@ -2,8 +2,8 @@ use clap::Args;
 use freshcred_core::Result;
 
 use crate::app::Inputs;
-use crate::options::{Common, Interactive};
-use crate::outcome::Reply;
+use crate::app::binary::Output;
+use crate::app::options::{Common, Interactive};
 
 /// Stop serving credentials, so that the next call obtains others; revokes nothing
 #[derive(Args)]
@@ -21,17 +21,16 @@ pub(crate) struct Forget {
 }
 
 impl Forget {
-    pub(crate) fn run(self, common: Common) -> Result<Reply> {
+    pub(crate) fn run(self, common: Common) -> Result<Output> {
         let inputs = Inputs::load(common)?;
         let app = inputs.open(Interactive::Never)?;
         let shelves = self.names.iter().map(|name| app.shelf(name)).collect::<Result<Vec<_>>>()?;
-        self.names
-            .iter()
-            .zip(&shelves)
-            .try_for_each(|(name, shelf)| app.home_of(name).forget(Some(shelf)))?;
+        for (name, shelf) in self.names.iter().zip(&shelves) {
+            app.home_of(name).forget(Some(shelf))?;
+        }
         if self.all {
             app.engine.forget(None)?;
         }
-        Ok(Reply::default())
+        Ok(Output::default())
     }
 }

@@ -4,8 +4,8 @@ use freshcred_protocols::aws;
 use serde_json::json;
 
 use crate::app::Inputs;
-use crate::options::{Common, Serving};
-use crate::outcome::Reply;
+use crate::app::binary::Output;
+use crate::app::options::{Common, Serving};
 
 /// Print one field of a credential
 #[derive(Args, Default)]
@@ -22,13 +22,13 @@ pub(crate) struct Get {
     field: Option<String>,
     /// How to print it
     #[arg(long, default_value = "text")]
-    format: Format,
+    format: GetFormat,
     #[command(flatten)]
     serving: Serving,
 }
 
 #[derive(ValueEnum, Clone, Copy, Default)]
-enum Format {
+enum GetFormat {
     /// The field and a newline
     #[default]
     Text,
@@ -43,18 +43,18 @@ impl Get {
         Self { name: name.to_owned(), ..Self::default() }
     }
 
-    pub(crate) fn run(self, common: Common) -> Result<Reply> {
+    pub(crate) fn run(self, common: Common) -> Result<Output> {
         let inputs = Inputs::load(common)?;
         let app = inputs.open(self.serving.interactive()?)?;
         let served = app.engine.get(&app.catalog.credential(&self.name)?, self.serving.demand())?;
         let text = match (self.format, &self.field) {
             // PEM has its own newline.
-            (Format::Text, field) => {
+            (GetFormat::Text, field) => {
                 let text = served.field(field.as_deref().unwrap_or(Fields::TOKEN))?.expose();
                 text.strip_suffix("-----\n")
                     .map_or_else(|| text.to_owned(), |pem| format!("{pem}-----"))
             }
-            (Format::Json, field) => {
+            (GetFormat::Json, field) => {
                 let only = field
                     .as_ref()
                     .map(|name| Ok(Fields::default().with(name, served.field(name)?.clone())))
@@ -62,7 +62,7 @@ impl Get {
                 let expires_at = served.stated_expiry().map(|expiry| expiry.to_string());
                 json!({ "fields": only.as_ref().unwrap_or(&served.held.fields), "expires_at": expires_at }).to_string()
             }
-            (Format::Aws, _) => aws::process_output(&served.held.fields, served.expires_at)
+            (GetFormat::Aws, _) => aws::process_output(&served.held.fields, served.expires_at)
                 .map_err(|error| error.about(&self.name))?,
         };
         Ok((text + "\n").into())

@@ -3,9 +3,9 @@ use freshcred_core::engine::{Demand, Force};
 use freshcred_core::{Result, duration, text};
 
 use crate::app::Inputs;
-use crate::options::{Common, Interactive, Serving};
-use crate::outcome::Reply;
-use crate::person::{self, NextLogin};
+use crate::app::binary::Output;
+use crate::app::options::{Common, Interactive, Serving};
+use crate::commands::next_login::{self, NextLogin};
 
 /// Obtain a credential now, asking you if it must; prints no secret
 #[derive(Args)]
@@ -15,20 +15,21 @@ Where a person logs in, it starts a new login, so you can become somebody else.
 
 Example:
   freshcred login vault")]
-pub(crate) struct Login {
+pub(crate) struct LoginCommand {
     /// A credential of the config
     name: String,
     #[command(flatten)]
     serving: Serving,
 }
 
-impl Login {
-    pub(crate) fn run(self, common: Common) -> Result<Reply> {
+impl LoginCommand {
+    pub(crate) fn run(self, common: Common) -> Result<Output> {
         let inputs = Inputs::load(common)?;
         // Whoever runs this is there, terminal or not.
-        let interactive =
-            Some(self.serving.interactive()?).filter(|when| *when != Interactive::Auto);
-        let app = inputs.open(interactive.unwrap_or(Interactive::Always))?;
+        let app = inputs.open(match self.serving.interactive()? {
+            Interactive::Auto => Interactive::Always,
+            chosen => chosen,
+        })?;
         let served = app.engine.get(
             &app.catalog.credential(&self.name)?,
             Demand { force: Force::Replace, new_login: true, ..self.serving.demand() },
@@ -38,7 +39,7 @@ impl Login {
         let life = served
             .stated_expiry()
             .map(|expiry| format!(" for {}", duration::format(expiry.since(app.engine.now()))));
-        let logins = person::logins(&app, &self.name);
+        let logins = next_login::logins(&app, &self.name);
         let own = logins.iter().find(|report| report.entry.holds(&served.held.id));
         let next = own
             .and_then(|own| NextLogin::of(&served.definition, Some(own), app.engine.now()))

@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 use clap::{Args, Command};
 use freshcred_core::{Error, Result};
 
-use crate::outcome::Reply;
-use crate::programs;
+use crate::app::binary::Output;
 
 const EXIT_STATUS: &str = "\
 .SH \"EXIT STATUS\"
@@ -38,14 +37,14 @@ pub(crate) struct Man {
 }
 
 impl Man {
-    pub(crate) fn run(self) -> Result<Reply> {
+    pub(crate) fn run(self, programs: Vec<Command>) -> Result<Output> {
         fs::create_dir_all(&self.folder).map_err(|error| unwritable(&self.folder, &error))?;
-        for program in programs::all() {
+        for program in programs {
             let mut program = program.disable_help_subcommand(true);
             program.build();
             self.write(&program)?;
         }
-        Ok(Reply::default())
+        Ok(Output::default())
     }
 
     fn write(&self, command: &Command) -> Result<()> {

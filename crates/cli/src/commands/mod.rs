@@ -1,14 +1,30 @@
-//! `freshcred`, and `freshcred-env`, which is one of its commands.
+//! `freshcred` and its commands, one to a module, and `freshcred-env`, which is one of them.
+
+mod completions;
+mod doctor;
+mod env;
+mod exec;
+mod forget;
+mod get;
+mod login;
+mod man;
+mod next_login;
+mod rancher;
+mod revoke;
+mod schema;
+mod sections;
+mod setup;
+mod status;
+mod sync;
+
+use std::process::ExitCode;
 
 use clap::{CommandFactory as _, Parser, Subcommand};
 use freshcred_core::Result;
 
-use crate::commands::{
-    completions, doctor, env, exec, forget, get, login, man, rancher, revoke, schema, setup,
-    status, sync,
-};
-use crate::options::Common;
-use crate::outcome::{Program, Reply};
+use crate::app::binary::{self, Binary, Output};
+use crate::app::options::Common;
+use crate::consumers;
 
 /// Short-lived credentials for kubectl, Vault, Terraform and CI, from one locked cache
 #[derive(Parser)]
@@ -17,28 +33,28 @@ Examples:
   freshcred status                                   what there is, and how long it lasts
   freshcred get vault                                print a token
   freshcred exec deploy --revoke -- terraform apply  renewed while it runs, revoked when it ends")]
-pub(crate) struct Freshcred {
+struct Freshcred {
     #[command(subcommand)]
-    command: Command,
+    command: Action,
     #[command(flatten)]
     common: Common,
 }
 
 #[derive(Subcommand)]
-enum Command {
-    Setup(setup::Setup),
+enum Action {
+    Setup(setup::SetupCommand),
     Doctor(doctor::Doctor),
     Get(get::Get),
     Env(env::Env),
     Exec(exec::Exec),
     Sync(sync::SyncFiles),
-    Login(login::Login),
+    Login(login::LoginCommand),
     Status(status::Status),
     Forget(forget::Forget),
     Revoke(revoke::Revoke),
     Prune(revoke::Prune),
     #[command(subcommand)]
-    Rancher(rancher::Rancher),
+    Rancher(rancher::RancherCommand),
     Completions(completions::Completions),
     Man(man::Man),
     Schema(schema::Schema),
@@ -47,64 +63,75 @@ enum Command {
 /// Print sets of environment variables, for eval "$(freshcred-env SET)"
 #[derive(Parser)]
 #[command(name = Self::NAME, version)]
-pub(crate) struct FreshcredEnv {
+struct FreshcredEnv {
     #[command(flatten)]
     env: env::Env,
     #[command(flatten)]
     common: Common,
 }
 
-impl Program for Freshcred {
+pub fn main() -> ExitCode {
+    binary::main::<Freshcred>()
+}
+
+pub fn env_main() -> ExitCode {
+    binary::main::<FreshcredEnv>()
+}
+
+/// Every binary's command line, for completions and man pages.
+fn all_binaries() -> Vec<clap::Command> {
+    let own = [Freshcred::command(), FreshcredEnv::command()];
+    own.into_iter().chain(consumers::helper_commands()).collect()
+}
+
+impl Binary for Freshcred {
     const NAME: &str = "freshcred";
 
-    fn from_words(words: &[&str]) -> Option<Self> {
+    fn parse_without_flags(words: &[&str]) -> Option<Self> {
         let ["get", name] = words else { return None };
-        Some(Self { command: Command::Get(get::Get::token_of(name)), common: Common::default() })
+        Some(Self { command: Action::Get(get::Get::token_of(name)), common: Common::default() })
     }
 
-    fn run(self) -> Result<Reply> {
+    fn run(self) -> Result<Output> {
         match self.command {
-            Command::Setup(command) => command.run(self.common),
-            Command::Doctor(command) => command.run(self.common),
-            Command::Get(command) => command.run(self.common),
-            Command::Env(command) => command.run(self.common),
-            Command::Exec(command) => command.run(self.common),
-            Command::Sync(command) => command.run(self.common),
-            Command::Revoke(command) => command.run(self.common),
-            Command::Prune(command) => command.run(self.common),
-            Command::Rancher(command) => command.run(self.common),
-            Command::Login(command) => command.run(self.common),
-            Command::Status(command) => command.run(self.common),
-            Command::Forget(command) => command.run(self.common),
-            Command::Completions(command) => command.run(self.common),
-            Command::Man(command) => command.run(),
-            Command::Schema(command) => Ok(command.run()),
+            Action::Setup(command) => command.run(self.common),
+            Action::Doctor(command) => command.run(self.common),
+            Action::Get(command) => command.run(self.common),
+            Action::Env(command) => command.run(self.common),
+            Action::Exec(command) => command.run(self.common),
+            Action::Sync(command) => command.run(self.common),
+            Action::Revoke(command) => command.run(self.common),
+            Action::Prune(command) => command.run(self.common),
+            Action::Rancher(command) => command.run(self.common),
+            Action::Login(command) => command.run(self.common),
+            Action::Status(command) => command.run(self.common),
+            Action::Forget(command) => command.run(self.common),
+            Action::Completions(command) => command.run(self.common, all_binaries()),
+            Action::Man(command) => command.run(all_binaries()),
+            Action::Schema(command) => Ok(command.run()),
         }
     }
 
     /// The arguments may be what is wrong, so they are read loosely here.
-    fn on_failure(code: u8) -> Reply {
+    fn on_failure(code: u8) -> Output {
         let parser = Self::command();
-        match std::env::args_os()
-            .skip(1)
-            .find_map(|word| parser.find_subcommand(word))
-            .map(clap::Command::get_name)
-        {
-            Some("exec") => Reply { code: exec::FAILED, ..Reply::default() },
+        let command = std::env::args_os().skip(1).find_map(|word| parser.find_subcommand(word));
+        match command.map(clap::Command::get_name) {
+            Some("exec") => Output::exit(exec::FAILED),
             Some("env") => env::on_failure(code),
-            _ => Reply { code, ..Reply::default() },
+            _ => Output::exit(code),
         }
     }
 }
 
-impl Program for FreshcredEnv {
+impl Binary for FreshcredEnv {
     const NAME: &str = "freshcred-env";
 
-    fn run(self) -> Result<Reply> {
+    fn run(self) -> Result<Output> {
         self.env.run(self.common)
     }
 
-    fn on_failure(code: u8) -> Reply {
+    fn on_failure(code: u8) -> Output {
         env::on_failure(code)
     }
 }

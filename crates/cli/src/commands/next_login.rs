@@ -64,12 +64,13 @@ pub(crate) fn is_running_out(Report { entry, is_valid, .. }: &Report) -> bool {
     })
 }
 
-/// `None` if only the issuer knows.
+/// When a person must log in again. `None` if only the issuer knows.
 fn end_of_login(definition: &Definition, report: &Report, now: Timestamp) -> Option<Timestamp> {
     let held = report.entry.held.as_ref();
     let token_end = if report.is_valid { report.expires_at } else { Some(now) };
     if definition.source.spends(&report.entry.kept) {
         return Some(held?.login_by?.max(token_end?));
     }
-    token_end.filter(|_| !(report.is_valid && held.is_some_and(|held| held.renewable)))
+    let is_renewable = report.is_valid && held.is_some_and(|held| held.renewable);
+    if is_renewable { None } else { token_end }
 }

@@ -6,8 +6,8 @@ use freshcred_core::{Error, Result, duration, log, text};
 use freshcred_sources::rancher::{self, IdleToken, Swept};
 
 use crate::app::Inputs;
-use crate::options::{Common, Serving};
-use crate::outcome::Reply;
+use crate::app::binary::Output;
+use crate::app::options::{Common, Serving};
 
 /// Tokens between two lines of progress.
 const PROGRESS_STEP: usize = 500;
@@ -17,8 +17,8 @@ const PROGRESS_STEP: usize = 500;
 #[command(after_help = "\
 Example:
   freshcred rancher sweep prod --idle 30d")]
-pub(crate) enum Rancher {
-    Sweep(Sweep),
+pub(crate) enum RancherCommand {
+    Sweep(SweepCommand),
 }
 
 /// List your kubeconfig tokens that have been idle, and with --delete delete them
@@ -29,7 +29,7 @@ No other kind of token is touched. If it is interrupted, run it again.
 Examples:
   freshcred rancher sweep prod --idle 30d
   freshcred rancher sweep prod --idle 30d --delete")]
-pub(crate) struct Sweep {
+pub(crate) struct SweepCommand {
     /// A rancher credential of the config
     name: String,
     /// How long a token must have been unused; with no recorded use, since its creation
@@ -40,15 +40,15 @@ pub(crate) struct Sweep {
     delete: bool,
 }
 
-impl Rancher {
-    pub(crate) fn run(self, common: Common) -> Result<Reply> {
+impl RancherCommand {
+    pub(crate) fn run(self, common: Common) -> Result<Output> {
         let Self::Sweep(sweep) = self;
         sweep.run(common)
     }
 }
 
-impl Sweep {
-    fn run(self, common: Common) -> Result<Reply> {
+impl SweepCommand {
+    fn run(self, common: Common) -> Result<Output> {
         let inputs = Inputs::load(common)?;
         let app = inputs.open(Serving::default().interactive()?)?;
         let definition = app.catalog.credential(&self.name)?;
@@ -64,7 +64,7 @@ impl Sweep {
             .map_err(|error| error.about(&self.name))
     }
 
-    fn carry_out(&self, sweep: &rancher::Sweep) -> Result<Reply> {
+    fn carry_out(&self, sweep: &rancher::Sweep) -> Result<Output> {
         let mut tokens = sweep.find(self.idle)?;
         let total = tokens.len();
         log::say(format_args!(
@@ -72,7 +72,7 @@ impl Sweep {
             duration::format(self.idle)
         ));
         if tokens.is_empty() {
-            return Ok(Reply::default());
+            return Ok(Output::default());
         }
         if !self.delete {
             log::say("nothing was deleted: add --delete for that");
@@ -90,7 +90,7 @@ impl Sweep {
             log::say(format_args!("{name} is kept: it has been used since it was listed"));
         }
         tokens.retain(|token| !in_use.contains(&token.name));
-        Ok(Reply { stdout: table(&tokens).into(), code: (deleted < tokens.len()).into() })
+        Ok(Output { stdout: table(&tokens).into(), code: (deleted < tokens.len()).into() })
     }
 }
 
@@ -106,6 +106,8 @@ fn table(tokens: &[IdleToken]) -> String {
 }
 
 fn idle(text: &str) -> Result<Duration, String> {
-    let zero = || "zero, which would take in tokens that are in use".to_owned();
-    Some(duration::parse(text)?).filter(|span| !span.is_zero()).ok_or_else(zero)
+    match duration::parse(text)? {
+        Duration::ZERO => Err("zero, which would take in tokens that are in use".to_owned()),
+        span => Ok(span),
+    }
 }

@@ -3,10 +3,10 @@ use freshcred_core::cache::Record;
 use freshcred_core::engine::{Context, Remainder, Remains};
 use freshcred_core::{Error, Result, duration, log, os, text};
 
+use crate::app::binary::Output;
+use crate::app::options::Common;
 use crate::app::{App, Inputs};
-use crate::options::Common;
-use crate::outcome::Reply;
-use crate::person;
+use crate::commands::next_login;
 
 /// Revoke credentials at their issuers, children first, and forget them
 #[derive(Args)]
@@ -39,7 +39,7 @@ Example:
 pub(crate) struct Prune {}
 
 impl Revoke {
-    pub(crate) fn run(self, common: Common) -> Result<Reply> {
+    pub(crate) fn run(self, common: Common) -> Result<Output> {
         let is_scope_blank = common.scope.is_none()
             && os::vars().any(|(name, value)| name == "FRESHCRED_SCOPE" && value.is_empty());
         if self.all && is_scope_blank {
@@ -52,15 +52,16 @@ impl Revoke {
             app.engine.cache.storage().ensure_unlocked()?;
             let names =
                 self.names.iter().map(|name| app.shelf(name)).collect::<Result<Vec<_>>>()?;
-            let farewells: String = self.names.iter().map(|name| farewell(app, name)).collect();
+            let messages: String =
+                self.names.iter().map(|name| logout_message(app, name)).collect();
             let reply = report(app, &app.engine.revoke(&names, self.force, &revoker(app)));
-            Ok(if reply.code == 0 { farewells.into() } else { reply })
+            Ok(if reply.code == 0 { messages.into() } else { reply })
         })
     }
 }
 
 impl Prune {
-    pub(crate) fn run(self, common: Common) -> Result<Reply> {
+    pub(crate) fn run(self, common: Common) -> Result<Output> {
         Inputs::open_leniently(common, |app| {
             app.engine.cache.storage().ensure_unlocked()?;
             Ok(report(app, &app.engine.prune(&revoker(app))))
@@ -69,8 +70,8 @@ impl Prune {
 }
 
 /// What to print once a person's login has been revoked.
-fn farewell(app: &App, name: &str) -> String {
-    let logins = person::logins(app, name);
+fn logout_message(app: &App, name: &str) -> String {
+    let logins = next_login::logins(app, name);
     let Some(held) = logins.iter().find_map(|report| report.entry.held.as_ref()) else {
         return String::new();
     };
@@ -93,7 +94,7 @@ pub(super) fn revoker(app: &App) -> impl Fn(&mut Context, &Record) -> Result<()>
 }
 
 /// Names everything that is still valid. Only what could have been revoked is a failure.
-pub(super) fn report(app: &App, remains: &Remains) -> Reply {
+pub(super) fn report(app: &App, remains: &Remains) -> Output {
     let life = |remainder: &Remainder| match remainder.expires_at {
         Some(expiry) => {
             format!("until {expiry} ({})", duration::format(expiry.since(app.engine.now())))
@@ -122,5 +123,5 @@ pub(super) fn report(app: &App, remains: &Remains) -> Reply {
     if remains.is_unfinished {
         log::say("`freshcred prune` tries again where a revocation failed");
     }
-    Reply { code: (!remains.survivors.is_empty()).into(), ..Reply::default() }
+    Output::exit((!remains.survivors.is_empty()).into())
 }

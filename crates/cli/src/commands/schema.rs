@@ -5,8 +5,8 @@ use freshcred_core::config::{Key, POLICY_KEYS, Shape, SourceKind, VALUE_FORMS, V
 use freshcred_sources::KINDS;
 use serde_json::{Map, Value, json};
 
-use crate::app::SECTIONS;
-use crate::outcome::Reply;
+use crate::app::binary::Output;
+use crate::commands::sections::SECTIONS;
 
 const DURATION: &str = r"^ *([0-9]+|([0-9.]+ *(d|h|m|s|ms|us|µs|ns) *)+) *$";
 
@@ -20,7 +20,7 @@ Example:
 pub(crate) struct Schema {}
 
 impl Schema {
-    pub(crate) fn run(self) -> Reply {
+    pub(crate) fn run(self) -> Output {
         let mut schema = table(&[SECTIONS]);
         // Draft 7 is the newest that TOML editors know.
         schema["$schema"] = json!("http://json-schema.org/draft-07/schema#");

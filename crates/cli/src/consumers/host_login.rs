@@ -1,37 +1,32 @@
-//! One host's login in `[helpers.git]` or `[helpers.docker]`.
+//! One host's user name and secret, for helpers that serve a login for each host.
 
 use std::sync::Arc;
 
 use freshcred_core::config::{Item, Key, Shape};
 use freshcred_core::engine::Verdict;
-use freshcred_core::{Definition, Result, Secret, Storing, Value};
+use freshcred_core::{Definition, Error, Result, Secret, Storing, Value};
 use freshcred_sources::http::Address;
 
 use crate::app::App;
 
-pub(crate) const ACCOUNT_KEYS: &[Key] = &[
+pub(super) const LOGIN_KEYS: &[Key] = &[
     Key::new("username", Shape::Value, "Who to log in as."),
     Key::new("password", Shape::Value, "The password or token."),
 ];
 
-pub(crate) const GIT_KEYS: &[Key] = &[
-    Key::new("bearer", Shape::Value, "A bearer token, in place of both. Needs git 2.46."),
-    Key::new("allow_http", Shape::Flag, "Serve it to an http remote that is not loopback."),
-];
-
-pub(crate) struct Account {
-    pub(crate) host: String,
+pub(super) struct HostLogin {
+    pub(super) host: String,
     /// `None` for a bearer token.
-    pub(crate) username: Option<Value>,
-    pub(crate) secret: Value,
-    pub(crate) allows_http: bool,
+    pub(super) username: Option<Value>,
+    pub(super) secret: Value,
+    pub(super) allows_http: bool,
 }
 
-impl Account {
-    pub(crate) fn read(host: String, item: &Item, more_keys: &[Key]) -> Result<Self> {
+impl HostLogin {
+    pub(super) fn read(host: String, item: &Item, more_keys: &[Key]) -> Result<Self> {
         let example = "write { username = \"…\", password = { credential = \"NAME\" } }";
         let table = item.table().map_err(|error| error.hint(example))?;
-        table.allow(&[ACCOUNT_KEYS, more_keys])?;
+        table.allow(&[LOGIN_KEYS, more_keys])?;
         let (username, secret) = match table.optional("bearer", Item::value)? {
             Some(token) => (None, token),
             None => {
@@ -44,27 +39,21 @@ impl Account {
         Ok(Self { host, username, secret, allows_http })
     }
 
-    /// Where git may send it.
-    pub(crate) fn urls(&self) -> Vec<String> {
-        let schemes = ["https"].into_iter().chain(self.allows_http.then_some("http"));
-        schemes.map(|scheme| format!("{scheme}://{}", self.host)).collect()
-    }
-
-    /// Passes on what the server made of `presented`, to whichever credential it came from.
-    pub(crate) fn judge(&self, app: &App, presented: &Secret, verdict: Verdict) {
+    /// Tells the credentials behind this login whether the server accepted `presented`.
+    pub(super) fn report_verdict(&self, app: &App, presented: &Secret, verdict: Verdict) {
         for (definition, field) in origins(&self.secret) {
             app.home_of(&definition.name).take_verdict(&definition, &field, presented, verdict);
         }
     }
 
-    pub(crate) fn forget(&self, app: &App) -> Result<()> {
+    pub(super) fn forget(&self, app: &App) -> Result<()> {
         origins(&self.secret).iter().try_for_each(|(definition, _)| {
             app.home_of(&definition.name).forget(Some(&definition.shelf()))
         })
     }
 }
 
-/// The cached fields that a value is made of, looking through credentials that only hand one on.
+/// The cached fields that a value is made of, following credentials that only pass on another.
 fn origins(value: &Value) -> Vec<(Arc<Definition>, String)> {
     let of_part = |part: &Value| {
         let Value::Credential { definition, field } = part else { return Vec::new() };
@@ -73,10 +62,22 @@ fn origins(value: &Value) -> Vec<(Arc<Definition>, String)> {
                 definition.parents().flat_map(|own| origins(&Value::field(own, field))).collect()
             }
             Storing::Never => definition.values.iter().flat_map(origins).collect(),
-            // Nothing here could obtain another.
+            // freshcred cannot obtain another of these, so it is kept.
             Storing::Deposited(_) => Vec::new(),
             _ => vec![(Arc::clone(definition), field.clone())],
         }
     };
     value.parts().iter().flat_map(of_part).collect()
+}
+
+/// Fails if `setup` has no host to wire.
+pub(super) fn require_any(app: &App, helper: &str, logins: &[HostLogin]) -> Result<()> {
+    if !logins.is_empty() {
+        return Ok(());
+    }
+    let path = app.catalog.document.path.display();
+    Err(Error::config(format!("{path}: [helpers.{helper}] has no host")).hint(format!(
+        "under [helpers], add {helper}.\"HOST\" = \
+         {{ username = \"USER\", password = {{ credential = \"NAME\" }} }}"
+    )))
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::app::from_user;
+use crate::app::config::from_user;
 
 /// A list of arguments. `None` if it holds anything but text.
 pub(crate) fn of(list: &Value) -> Option<Vec<String>> {
@@ -13,19 +13,19 @@ pub(crate) fn of(list: &Value) -> Option<Vec<String>> {
 }
 
 /// The path after `--config`, if nothing is there. The helper then fails, whatever it is asked.
-pub(crate) fn dead_config(words: &[String]) -> Option<PathBuf> {
+pub(crate) fn missing_config(words: &[String]) -> Option<PathBuf> {
     missing(find(words, "--config")?.1.as_ref())
 }
 
-/// A relative path starts wherever the consumer runs, so it cannot be judged here.
+/// The path, if nothing is there. A relative one depends on where the consumer runs, so it passes.
 pub(crate) fn missing(path: &Path) -> Option<PathBuf> {
     let is_fixed = path.is_absolute() || path.starts_with("~");
     from_user(path).ok().filter(|path| is_fixed && path.try_exists().is_ok_and(|exists| !exists))
 }
 
-/// Drops a dead `--config` and sets each of `flags`. Whatever was added by hand stays.
-pub(crate) fn mend(words: &mut Vec<String>, flags: &[String]) {
-    if let Some((place, _)) = dead_config(words).and(find(words, "--config")) {
+/// Drops a `--config` whose file is missing, and sets each of `flags`. Whatever was added by hand stays.
+pub(crate) fn update(words: &mut Vec<String>, flags: &[String]) {
+    if let Some((place, _)) = missing_config(words).and(find(words, "--config")) {
         words.drain(place);
     }
     for pair in flags.chunks(2).rev() {
@@ -41,4 +41,9 @@ fn find<'w>(words: &'w [String], flag: &str) -> Option<(Range<usize>, &'w str)> 
         "" => Some((at..at + 2, words.get(at + 1)?.as_str())),
         rest => Some((at..at + 1, rest.strip_prefix('=')?)),
     })
+}
+
+/// The words of a command line, as a POSIX shell splits it.
+pub(crate) fn split(line: &str) -> Vec<String> {
+    shlex::split(line).unwrap_or_default()
 }

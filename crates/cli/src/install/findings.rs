@@ -8,7 +8,7 @@ use serde_json::json;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Level {
+pub(crate) enum Level {
     Ok,
     /// Worth knowing.
     Note,
@@ -29,69 +29,70 @@ struct Finding {
 }
 
 #[derive(Default)]
-pub(super) struct Findings {
+pub(crate) struct Findings {
     all: Vec<Finding>,
     area: &'static str,
 }
 
 impl Findings {
-    /// A check that cannot go on has found a problem too.
-    pub(super) fn area(&mut self, area: &'static str, check: impl FnOnce(&mut Self) -> Result<()>) {
+    /// Runs one area's checks. An error that stops them is reported as a problem.
+    pub(crate) fn area(&mut self, area: &'static str, check: impl FnOnce(&mut Self) -> Result<()>) {
         self.area = area;
         if let Err(error) = check(self) {
             self.error(Level::Problem, "invalid", &error);
         }
     }
 
-    pub(super) fn ok(&mut self, message: impl Display) {
+    pub(crate) fn ok(&mut self, message: impl Display) {
         self.add(Level::Ok, "ok", message, None);
     }
 
-    pub(super) fn note(&mut self, id: &'static str, message: impl Display, fix: impl Display) {
+    pub(crate) fn note(&mut self, id: &'static str, message: impl Display, fix: impl Display) {
         self.add(Level::Note, id, message, Some(&fix));
     }
 
-    pub(super) fn warning(&mut self, id: &'static str, message: impl Display, fix: impl Display) {
+    pub(crate) fn warning(&mut self, id: &'static str, message: impl Display, fix: impl Display) {
         self.add(Level::Warning, id, message, Some(&fix));
     }
 
-    pub(super) fn problem(&mut self, id: &'static str, message: impl Display, fix: impl Display) {
+    pub(crate) fn problem(&mut self, id: &'static str, message: impl Display, fix: impl Display) {
         self.add(Level::Problem, id, message, Some(&fix));
     }
 
-    pub(super) fn error(&mut self, level: Level, id: &'static str, error: &Error) {
+    pub(crate) fn error(&mut self, level: Level, id: &'static str, error: &Error) {
         self.add(level, id, error, Some(&error.hint.as_deref().unwrap_or("correct that")));
     }
 
     /// The consumer does not call freshcred, which matters only if the config has something for it.
-    pub(super) fn unwired(&mut self, is_wanted: bool, message: impl Display, flags: &str) {
+    pub(crate) fn not_wired(&mut self, is_wanted: bool, message: impl Display, flags: &str) {
         let level = if is_wanted { Level::Problem } else { Level::Note };
         let fix = format!("run {}", self.setup(flags));
         self.add(level, "not-wired", message, Some(&fix));
     }
 
     /// The command that wires this area's consumer.
-    pub(super) fn setup(&self, flags: &str) -> String {
+    pub(crate) fn setup(&self, flags: &str) -> String {
         format!("`freshcred setup {}{flags}`", self.area)
     }
 
-    pub(super) fn withdraw(&mut self, ids: &[&str]) {
+    /// Drops the findings with these ids.
+    pub(crate) fn withdraw(&mut self, ids: &[&str]) {
         self.all.retain(|finding| !ids.contains(&finding.id));
     }
 
-    pub(super) fn count(&self) -> usize {
+    pub(crate) fn count(&self) -> usize {
         self.all.len()
     }
 
-    pub(super) fn has_problem(&self) -> bool {
+    pub(crate) fn has_problem(&self) -> bool {
         self.all.iter().any(|finding| finding.level == Level::Problem)
     }
 
-    pub(super) fn json(&self) -> String {
+    pub(crate) fn json(&self) -> String {
         format!("{:#}\n", json!({ "ok": !self.has_problem(), "findings": self.all }))
     }
 
-    pub(super) fn text(&self, least: Level) -> String {
+    pub(crate) fn text(&self, least: Level) -> String {
         let show = |Finding { area, level, message, fix, .. }: &Finding| {
             let level = json!(level);
             let fix = fix.as_ref().map(|fix| format!("{:8} fix: {fix}\n", "")).unwrap_or_default();

@@ -7,49 +7,54 @@ use std::time::{Duration, Instant};
 
 use freshcred_core::os::{self, FileLock};
 use freshcred_core::{Digest, Error, Result};
+use freshcred_dotfile::{Dotfile, Edit, FileFormat, Splice};
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-use super::undo::Earlier;
-use crate::dotfile::{Dotfile, Edit, Format, Splice};
-use crate::wiring::{Consumer, no_home};
+use crate::install::paths::no_home;
 
 const LOCK_WAIT: Duration = Duration::from_secs(30);
 
-pub(super) struct Journal {
+pub(crate) struct Journal {
     /// Oldest first.
-    pub(super) records: Vec<Record>,
+    pub(crate) records: Vec<JournalRecord>,
     path: PathBuf,
     _lock: Option<FileLock>,
 }
 
 /// The command that made a change.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Subject {
-    pub(super) consumer: Consumer,
-    pub(super) name: Option<String>,
-    #[serde(default)]
-    pub(super) earlier: Earlier,
+pub(crate) struct Subject {
+    pub(crate) consumer: String,
+    pub(crate) name: Option<String>,
+    #[serde(rename = "earlier", default = "no_undo_data")]
+    pub(crate) undo_data: Value,
+}
+
+/// What the file's format has for a consumer with no undo data.
+pub(crate) fn no_undo_data() -> Value {
+    json!({ "current": null, "dangling": [] })
 }
 
 /// One command's change to one file.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Record {
-    pub(super) subject: Subject,
-    pub(super) file: PathBuf,
-    pub(super) format: Format,
-    pub(super) edits: Vec<Edit>,
-    pub(super) reversal: Vec<Splice>,
-    /// Of the text that it left. `None` once a part has been taken back.
-    pub(super) digest: Option<Digest>,
+pub(crate) struct JournalRecord {
+    pub(crate) subject: Subject,
+    pub(crate) file: PathBuf,
+    pub(crate) format: FileFormat,
+    pub(crate) edits: Vec<Edit>,
+    pub(crate) reversal: Vec<Splice>,
+    /// Of the text after the change. `None` once a part of the change has been undone.
+    pub(crate) digest: Option<Digest>,
     /// The file, or the topmost of its folders, if it was not there before.
-    pub(super) created: Option<PathBuf>,
+    pub(crate) created: Option<PathBuf>,
 }
 
 impl Journal {
     /// A writer holds a lock, so that two commands do not lose each other's change to one file.
-    pub(super) fn open(is_writer: bool) -> Result<Self> {
+    pub(crate) fn open(is_writer: bool) -> Result<Self> {
         let folder = os::state_folder().ok_or_else(no_home)?;
-        let lock = is_writer.then(|| lock(&folder)).transpose()?;
+        let lock = if is_writer { Some(lock_journal(&folder)?) } else { None };
         let path = folder.join("setup.json");
         let records = os::read_bytes(&path)?.map(|bytes| serde_json::from_slice(&bytes));
         let records = records.transpose().map_err(|_| {
@@ -59,15 +64,15 @@ impl Journal {
         Ok(Self { records: records.unwrap_or_default(), path, _lock: lock })
     }
 
-    /// The record comes first: one for a change that was never made does no harm.
-    pub(super) fn commit(&mut self, subject: &Subject, file: &Dotfile) -> Result<()> {
+    /// Records a change, and then saves the file. After a crash, a record too many does no harm.
+    pub(crate) fn commit(&mut self, subject: &Subject, file: &Dotfile) -> Result<()> {
         let missing = file.target.ancestors().take_while(|path| path.symlink_metadata().is_err());
         // A folder that an earlier change made must go with whichever is undone last.
         let earlier = self.records.iter().filter_map(|record| record.created.as_deref());
         let created = missing.last().map(|own| {
             earlier.chain([own]).find(|path| own.starts_with(path)).unwrap_or(own).to_owned()
         });
-        self.records.push(Record::of(subject, file, created));
+        self.records.push(JournalRecord::of(subject, file, created));
         self.save()?;
         file.save().inspect_err(|_| {
             self.records.pop();
@@ -75,14 +80,14 @@ impl Journal {
         })
     }
 
-    pub(super) fn save(&self) -> Result<()> {
+    pub(crate) fn save(&self) -> Result<()> {
         let write = || os::replace(&self.path, &serde_json::to_vec(&self.records)?)?.sync_all();
         write().map_err(|error| Error::io("write", &self.path, &error))
     }
 }
 
-impl Record {
-    pub(super) fn of(subject: &Subject, file: &Dotfile, created: Option<PathBuf>) -> Self {
+impl JournalRecord {
+    pub(crate) fn of(subject: &Subject, file: &Dotfile, created: Option<PathBuf>) -> Self {
         Self {
             subject: subject.clone(),
             file: file.target.clone(),
@@ -94,12 +99,13 @@ impl Record {
         }
     }
 
-    pub(super) fn left(&self, file: &Dotfile) -> bool {
+    /// Whether the file is exactly as this change left it.
+    pub(crate) fn matches(&self, file: &Dotfile) -> bool {
         self.digest == Some(Digest::of(&[&file.text]))
     }
 
     /// The record of only these of its edits.
-    pub(super) fn narrowed(self, edits: Vec<Edit>) -> Option<Self> {
+    pub(crate) fn narrowed(self, edits: Vec<Edit>) -> Option<Self> {
         if edits.len() == self.edits.len() {
             return Some(self);
         }
@@ -107,7 +113,7 @@ impl Record {
     }
 }
 
-fn lock(folder: &Path) -> Result<FileLock> {
+fn lock_journal(folder: &Path) -> Result<FileLock> {
     let attempt = || {
         os::claim_folder(folder)?;
         FileLock::try_on(os::private_file().create(true).open(folder.join("setup.lock"))?)

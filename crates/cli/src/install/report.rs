@@ -3,11 +3,10 @@
 use std::fmt::Display;
 
 use freshcred_core::text;
+use freshcred_dotfile::{Dotfile, Edit, FileFormat, KeyPath};
 use serde_json::Value;
 
-use crate::dotfile::{Dotfile, Edit, Format, Place};
-
-pub(super) fn changes(files: &[Dotfile], is_dry: bool) -> String {
+pub(crate) fn changes(files: &[Dotfile], is_dry: bool) -> String {
     if files.is_empty() {
         return line("Nothing to change.");
     }
@@ -18,7 +17,7 @@ pub(super) fn changes(files: &[Dotfile], is_dry: bool) -> String {
         for Edit { place, before, after } in &file.edits {
             let sign = if before.is_null() { '+' } else { '~' };
             shown += &match (file.format, after) {
-                (Format::Link, _) => line(format_args!("  {sign} a link to {}", file.text)),
+                (FileFormat::Link, _) => line(format_args!("  {sign} a link to {}", file.text)),
                 (_, Value::Null) => line(format_args!("  - {place}")),
                 _ => settings(sign, place, after),
             };
@@ -27,38 +26,38 @@ pub(super) fn changes(files: &[Dotfile], is_dry: bool) -> String {
     shown + ending(is_dry)
 }
 
-pub(super) const PARTLY_UNDONE: &str = "\
+pub(crate) const PARTLY_UNDONE: &str = "\
 What is marked ! stays on record, with whatever it replaced. Put it back as setup left it and run
 this again, or add --force to undo it over the later changes.
 ";
 
-pub(super) fn undone(edit: &Edit) -> String {
+pub(crate) fn undone(edit: &Edit) -> String {
     restored(&edit.place, &edit.before)
 }
 
-/// What comes back is not shown: it may be a token.
-pub(super) fn restored(place: &Place, value: &Value) -> String {
+/// The restored value is not shown, since it may be a token.
+pub(crate) fn restored(place: &KeyPath, value: &Value) -> String {
     let what = name(place);
     line(if value.is_null() { format!("  - {what}") } else { format!("  ~ {what}, as it was") })
 }
 
-pub(super) fn left_alone(place: &Place, cause: &str) -> String {
+pub(crate) fn left_alone(place: &KeyPath, cause: &str) -> String {
     line(format_args!("  ! {} {cause}, and is not undone", name(place)))
 }
 
-fn name(place: &Place) -> String {
-    if *place == Place::default() { "the link".to_owned() } else { place.to_string() }
+fn name(place: &KeyPath) -> String {
+    if *place == KeyPath::default() { "the link".to_owned() } else { place.to_string() }
 }
 
-pub(super) fn ending(is_dry: bool) -> &'static str {
+pub(crate) fn ending(is_dry: bool) -> &'static str {
     if is_dry { "This was a dry run: nothing was written.\n" } else { "" }
 }
 
-pub(super) fn line(content: impl Display) -> String {
+pub(crate) fn line(content: impl Display) -> String {
     text::printable(&content.to_string()) + "\n"
 }
 
-fn settings(sign: char, place: &Place, value: &Value) -> String {
+fn settings(sign: char, place: &KeyPath, value: &Value) -> String {
     let shown = match value {
         Value::Object(members) => {
             let members = members.iter().filter(|(key, _)| *key != "name");

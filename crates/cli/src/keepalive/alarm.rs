@@ -1,4 +1,4 @@
-//! When something that is kept current must be looked at again.
+//! Says when a task must run again.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -12,10 +12,10 @@ pub(crate) const TICK: Duration = Duration::from_secs(1);
 
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 
-/// Rings at a time, or when an input file changes.
+/// Is due at a set time, or when an input file changes.
 #[derive(Default)]
 pub(crate) struct Alarm {
-    /// On the clock that counts from boot, which nobody sets.
+    /// Milliseconds since boot, so that setting the wall clock does not move it.
     at: Option<i64>,
     files: Vec<(PathBuf, Option<Stamp>)>,
     retries: u32,
@@ -48,12 +48,12 @@ impl Alarm {
         self.files.iter().map(|(path, _)| path.as_path())
     }
 
-    /// Comes before the files are read, so that a change during the work rings again.
-    pub(crate) fn note_files(&mut self) {
+    /// Notes the state of the input files. Call it before reading them, so that no change is missed.
+    pub(crate) fn snapshot_files(&mut self) {
         self.files.iter_mut().for_each(|(path, noted)| *noted = stamp(path));
     }
 
-    pub(crate) fn is_ringing(&self) -> bool {
+    pub(crate) fn is_due(&self) -> bool {
         self.left().is_some_and(|left| left.is_zero()) || self.has_new_input()
     }
 
@@ -62,17 +62,15 @@ impl Alarm {
     }
 
     pub(crate) fn left(&self) -> Option<Duration> {
-        self.at.map(|at| {
-            Duration::from_millis(at.saturating_sub(os::now().boot).max(0).unsigned_abs())
-        })
+        let millis = self.at?.saturating_sub(os::now().boot);
+        Some(Duration::from_millis(millis.max(0).unsigned_abs()))
     }
 
-    /// For the first thing that is due among these.
-    pub(crate) fn set_for<'s>(&mut self, served: impl IntoIterator<Item = &'s Served> + Clone) {
-        let end = served.clone().into_iter().filter_map(|served| served.expires_at).min();
-        match served.into_iter().filter_map(Served::due_at).min() {
+    /// Sets the alarm for the first renewal or check that these credentials need.
+    pub(crate) fn set_for(&mut self, served: &[Served]) {
+        match served.iter().filter_map(Served::due_at).min() {
             // It was due and still is: the issuer is failing or slow.
-            Some(due) if due <= os::now().wall => self.retry(end),
+            Some(due) if due <= os::now().wall => self.retry(earliest_expiry(served)),
             due => self.set(due),
         }
     }
@@ -83,12 +81,12 @@ impl Alarm {
             (time.map(|time| now.boot.saturating_add(time.0.saturating_sub(now.wall.0))), 0);
     }
 
-    pub(crate) fn ring_within(&mut self, span: Duration) {
+    pub(crate) fn set_within(&mut self, span: Duration) {
         let latest = os::now().boot.saturating_add(span.as_millis().try_into().unwrap_or(i64::MAX));
         self.at = Some(self.at.map_or(latest, |at| at.min(latest)));
     }
 
-    /// Ever later, but at least twice more before `end`.
+    /// Sets the alarm for a retry. The delay doubles, but is at most half the time until `end`.
     pub(crate) fn retry(&mut self, end: Option<Timestamp>) {
         let (now, retries) = (os::now().wall, self.retries);
         let left = end.filter(|end| *end > now).map_or(LONGEST_RETRY, |end| end.since(now) / 2);
@@ -97,8 +95,11 @@ impl Alarm {
     }
 }
 
+pub(crate) fn earliest_expiry(served: &[Served]) -> Option<Timestamp> {
+    served.iter().filter_map(|served| served.expires_at).min()
+}
+
 fn stamp(path: &Path) -> Option<Stamp> {
-    std::fs::metadata(path)
-        .ok()
-        .map(|found| (found.len(), found.modified().ok(), os::change_marks(&found)))
+    let found = std::fs::metadata(path).ok()?;
+    Some((found.len(), found.modified().ok(), os::change_marks(&found)))
 }

@@ -8,7 +8,7 @@ use freshcred_core::{Error, Result, Secret, Value};
 use freshcred_protocols::env::{Format, Variable};
 use freshcred_protocols::terraform;
 
-use crate::helpers::{host_of, named_or_value};
+use crate::app::config::{host_of, named_or_value};
 
 const AS_FILE: &[Key] =
     &[Key::new("as_file", Shape::Flag, "Export the path of a private file that holds the value.")];
@@ -42,10 +42,11 @@ impl EnvSet {
             for item in catalog.named("env", name, "env set")?.items() {
                 match item.key {
                     "unset" => set.unset.extend(item.texts()?),
-                    "terraform_tokens" => item
-                        .table()?
-                        .items()
-                        .try_for_each(|token| set.add_terraform_token(&token))?,
+                    "terraform_tokens" => {
+                        for token in item.table()?.items() {
+                            set.add_terraform_token(&token)?;
+                        }
+                    }
                     _ => set.add_variable(&item)?,
                 }
             }
@@ -57,9 +58,11 @@ impl EnvSet {
         Format::Json
             .check_name(item.key)
             .map_err(|_| item.error("a variable's name may not be empty or hold `=`"))?;
-        let (as_file, value) = match item.is_table().then(|| item.table()).transpose()? {
-            Some(table) => (table.flag("as_file")?, table.value(AS_FILE)?),
-            None => (false, item.value()?),
+        let (as_file, value) = if item.is_table() {
+            let table = item.table()?;
+            (table.flag("as_file")?, table.value(AS_FILE)?)
+        } else {
+            (false, item.value()?)
         };
         self.insert(item.key.to_owned(), value, as_file);
         Ok(())
@@ -70,11 +73,8 @@ impl EnvSet {
             item.error(format!("no TF_TOKEN_ variable can name `{}`", item.key))
                 .hint("use [helpers.terraform] for this host")
         };
-        self.insert(
-            terraform::variable(&host_of(item)?).ok_or_else(unfit)?,
-            named_or_value(item)?,
-            false,
-        );
+        let name = terraform::variable(&host_of(item)?).ok_or_else(unfit)?;
+        self.insert(name, named_or_value(item)?, false);
         Ok(())
     }
 

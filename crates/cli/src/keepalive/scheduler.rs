@@ -1,118 +1,112 @@
-//! Runs recurring chores when their alarms ring, each on a thread of its own, so that one issuer
+//! Runs recurring tasks when their alarms are due, each on a thread of its own, so that one issuer
 //! that hangs holds up nothing else. In between, there is one sleeping thread.
 
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::alarm::{Alarm, TICK};
+use crate::keepalive::alarm::{Alarm, TICK};
 
-/// Chores start this far apart while others are busy: quick ones then never need many threads.
+/// While a task is running, others start this far apart, so that quick tasks need few threads.
 const STAGGER: Duration = Duration::from_millis(50);
 
-pub(crate) trait Chore: Send {
+pub(crate) trait Task: Send {
     fn alarm(&self) -> &Alarm;
     /// Does what is due, and sets the alarm again.
     fn work(&mut self);
 }
 
-pub(crate) struct Crew {
-    idle: Vec<Box<dyn Chore>>,
+pub(crate) struct Scheduler {
+    idle: Vec<Box<dyn Task>>,
     busy: usize,
     last_start: Instant,
     sender: Sender<Message>,
     messages: Receiver<Message>,
 }
 
-/// A crew at work. It is dismissed when this is dropped.
-pub(crate) struct Shift {
-    dismissal: Dismissal,
+/// A running scheduler. Dropping this stops it.
+pub(crate) struct SchedulerHandle {
+    stop: StopOnDrop,
     ended: Receiver<()>,
 }
 
-struct Dismissal(Sender<Message>);
+struct StopOnDrop(Sender<Message>);
 
 enum Message {
-    Done(Box<dyn Chore>),
+    Done(Box<dyn Task>),
     Stop,
 }
 
-impl Crew {
-    /// Runs on another thread, if `hire` there returns true.
-    pub(crate) fn start(hire: impl FnOnce(&mut Self) -> bool + Send + 'static) -> Shift {
+impl Scheduler {
+    /// Calls `add_tasks` on a new thread, and runs the tasks there if it returns true.
+    pub(crate) fn start(
+        add_tasks: impl FnOnce(&mut Self) -> bool + Send + 'static,
+    ) -> SchedulerHandle {
         let ((sender, messages), (running, ended)) = (mpsc::channel(), mpsc::channel());
-        let dismissal = Dismissal(sender.clone());
+        let stop = StopOnDrop(sender.clone());
         thread::spawn(move || {
-            let mut crew =
+            let mut scheduler =
                 Self { idle: Vec::new(), busy: 0, last_start: Instant::now(), sender, messages };
-            if hire(&mut crew) {
-                crew.run();
+            if add_tasks(&mut scheduler) {
+                scheduler.run();
             }
             drop(running);
         });
-        Shift { dismissal, ended }
+        SchedulerHandle { stop, ended }
     }
 
-    pub(crate) fn add(&mut self, chore: impl Chore + 'static) {
-        self.idle.push(Box::new(chore));
+    pub(crate) fn add(&mut self, task: impl Task + 'static) {
+        self.idle.push(Box::new(task));
     }
 
-    /// Returns once it is dismissed and no chore is busy.
+    /// Returns once it has been told to stop and no task is running.
     fn run(mut self) {
-        let (mut ringing, mut is_dismissed) = (Vec::new(), false);
+        let (mut due, mut is_stopping) = (Vec::new(), false);
         let mut pause = Duration::ZERO;
-        while !is_dismissed || self.busy > 0 {
+        while !is_stopping || self.busy > 0 {
             match self.messages.recv_timeout(pause) {
-                Ok(Message::Done(chore)) => {
+                Ok(Message::Done(task)) => {
                     self.busy -= 1;
-                    self.idle.push(chore);
+                    self.idle.push(task);
                 }
-                Ok(Message::Stop) => {
-                    is_dismissed = true;
-                }
+                Ok(Message::Stop) => is_stopping = true,
                 Err(_) => {}
             }
-            if is_dismissed {
+            if is_stopping {
                 pause = TICK;
                 continue;
             }
-            if ringing.is_empty() {
-                ringing.extend(self.idle.extract_if(.., |chore| chore.alarm().is_ringing()));
+            if due.is_empty() {
+                due.extend(self.idle.extract_if(.., |task| task.alarm().is_due()));
             }
-            if let Some(chore) =
-                ringing.pop_if(|_| self.busy == 0 || self.last_start.elapsed() >= STAGGER)
-            {
-                self.assign(chore);
+            let may_start = self.busy == 0 || self.last_start.elapsed() >= STAGGER;
+            if may_start && let Some(task) = due.pop() {
+                self.spawn(task);
             }
-            let longest = if ringing.is_empty() { TICK } else { STAGGER };
-            pause = self
-                .idle
-                .iter()
-                .filter_map(|chore| chore.alarm().left())
-                .filter(|_| ringing.is_empty())
-                .fold(longest, Duration::min);
+            let waits = self.idle.iter().filter_map(|task| task.alarm().left());
+            pause = if due.is_empty() { waits.fold(TICK, Duration::min) } else { STAGGER };
         }
     }
 
-    fn assign(&mut self, mut chore: Box<dyn Chore>) {
+    fn spawn(&mut self, mut task: Box<dyn Task>) {
         (self.busy, self.last_start) = (self.busy + 1, Instant::now());
         let sender = self.sender.clone();
         thread::spawn(move || {
-            chore.work();
-            sender.send(Message::Done(chore)).is_ok()
+            task.work();
+            sender.send(Message::Done(task)).is_ok()
         });
     }
 }
 
-impl Shift {
-    /// Returns whether every chore had ended within `wait`.
+impl SchedulerHandle {
+    /// Stops the scheduler. Returns whether every task had ended within `wait`.
     pub(crate) fn end(self, wait: Duration) -> bool {
-        drop(self.dismissal);
+        drop(self.stop);
         self.ended.recv_timeout(wait) == Err(RecvTimeoutError::Disconnected)
     }
 }
 
-impl Drop for Dismissal {
+impl Drop for StopOnDrop {
     fn drop(&mut self) {
         let _ = self.0.send(Message::Stop);
     }

@@ -1,10 +1,10 @@
-//! Other programs' settings files: how to replace one, and what differs between systems.
+//! Other programs' settings files: how to replace one.
 
 use std::fs;
 use std::io::{self, Write as _};
 use std::path::{Path, PathBuf};
 
-use super::{absolute_var, create_private_folders, home, private_file, random, symlink};
+use super::{create_private_folders, private_file, random, symlink};
 use crate::{Error, Result, text};
 
 /// Where a path leads, even if nothing is there yet.
@@ -38,30 +38,6 @@ pub fn rewrite(path: &Path, bytes: &[u8]) -> io::Result<()> {
 
 pub fn replace_link(link: &Path, target: &Path) -> io::Result<()> {
     swap_in(link, |temporary| symlink(target, temporary))
-}
-
-/// Terraform's main CLI config, and the folder of its drop-in files and plugins.
-pub fn terraform_paths() -> Option<(PathBuf, PathBuf)> {
-    Some(if cfg!(windows) {
-        let base = absolute_var("APPDATA")?;
-        (base.join("terraform.rc"), base.join("terraform.d"))
-    } else {
-        (home()?.join(".terraformrc"), home()?.join(".terraform.d"))
-    })
-}
-
-/// One word of a command line, as a POSIX shell reads it. git brings such a shell everywhere.
-pub fn posix_word(word: &str) -> String {
-    if is_plain(word) { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
-}
-
-/// One word of a command line, as this system's programs split it.
-pub fn native_word(word: &str) -> String {
-    if cfg!(windows) && !is_plain(word) { format!("\"{word}\"") } else { posix_word(word) }
-}
-
-fn is_plain(word: &str) -> bool {
-    !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "/._-+:@".contains(c))
 }
 
 /// The same before and after the file and its folders are made.

@@ -1,15 +1,15 @@
 //! bash neither unquotes what it passes nor quotes what it inserts, so both are done here.
 
 use super::candidates;
-use crate::options::Common;
+use crate::app::options::Common;
 
 /// The request is the text that bash will replace, a newline, and the line up to the cursor. That
 /// text may be only the end of a word: it starts after an open quote, an `=` or a `:`.
-pub(super) fn answer(request: &str, common: Common) -> String {
+pub(super) fn answer(request: &str, common: Common, programs: Vec<clap::Command>) -> String {
     let (replaced, line) = request.split_once('\n').unwrap_or_default();
     let (before, quote) = split(line.strip_suffix(replaced).unwrap_or(line));
     let kept = before.last().map_or("", String::as_str);
-    let found = candidates::find(&split(line).0, common);
+    let found = candidates::find(&split(line).0, common, programs);
     let ends = found.iter().filter_map(|(word, _)| word.strip_prefix(kept));
     ends.map(|end| quoted(end, quote) + "\n").collect()
 }

@@ -9,15 +9,18 @@ use freshcred_core::config::Catalog;
 use freshcred_sources::KINDS;
 
 use crate::app::Inputs;
-use crate::options::Common;
-use crate::programs;
+use crate::app::options::Common;
 
 /// Each word, unquoted, and what it means. A config that does not load only leaves out its names.
-pub(super) fn find(words: &[String], common: Common) -> Vec<(String, String)> {
+pub(super) fn find(
+    words: &[String],
+    common: Common,
+    programs: Vec<Command>,
+) -> Vec<(String, String)> {
     let [first, .., last] = words else { return Vec::new() };
     let is_typed =
         |program: &Command| Path::new(first).file_stem() == Some(program.get_name().as_ref());
-    let Some(program) = programs::all().into_iter().find(is_typed) else { return Vec::new() };
+    let Some(program) = programs.into_iter().find(is_typed) else { return Vec::new() };
 
     // Only parsed: nothing is run, read from the cache or asked of a keyring.
     let config = typed_config(words).map(Into::into).or(common.config.clone());

@@ -6,12 +6,11 @@
 mod bash;
 mod candidates;
 
-use clap::{Args, ValueEnum};
+use clap::{Args, Command, ValueEnum};
 use freshcred_core::Result;
 
-use crate::options::Common;
-use crate::outcome::Reply;
-use crate::programs;
+use crate::app::binary::{Output, read_stdin};
+use crate::app::options::Common;
 
 /// Print a script that completes commands, flags, credentials and sets
 #[derive(Args)]
@@ -38,13 +37,13 @@ enum Shell {
 }
 
 impl Completions {
-    pub(crate) fn run(self, common: Common) -> Result<Reply> {
+    pub(crate) fn run(self, common: Common, programs: Vec<Command>) -> Result<Output> {
         if !self.answer {
-            return Ok(self.shell.script().into());
+            return Ok(self.shell.script(&programs).into());
         }
-        let request = programs::read_stdin()?;
+        let request = read_stdin()?;
         if let Shell::Bash = self.shell {
-            return Ok(bash::answer(request.expose(), common).into());
+            return Ok(bash::answer(request.expose(), common, programs).into());
         }
         let words: Vec<_> = request.expose().lines().map(str::to_owned).collect();
         let line = |(word, help): (String, String)| match self.shell {
@@ -54,20 +53,21 @@ impl Completions {
             }
             _ => format!("{word}\t{help}\n"),
         };
-        Ok(candidates::find(&words, common).into_iter().map(line).collect::<String>().into())
+        let found = candidates::find(&words, common, programs);
+        Ok(found.into_iter().map(line).collect::<String>().into())
     }
 }
 
 impl Shell {
-    fn script(self) -> String {
+    fn script(self, programs: &[Command]) -> String {
         let script = match self {
             Self::Bash => include_str!("freshcred.bash"),
             Self::Zsh => include_str!("freshcred.zsh"),
             Self::Fish => include_str!("freshcred.fish"),
             Self::Powershell => include_str!("freshcred.ps1"),
         };
-        let programs = programs::all();
-        let names: Vec<_> = programs.iter().map(clap::Command::get_name).collect();
+
+        let names: Vec<_> = programs.iter().map(Command::get_name).collect();
         script.replace("PROGRAMS", &names.join(" "))
     }
 }

@@ -1,15 +1,15 @@
 //! The config, the inputs that it names, and the cache.
 
-use std::fs;
-use std::io;
 use std::path::Path;
+use std::{fs, io};
 
 use freshcred_core::cache::FORMAT;
 use freshcred_core::engine::Demand;
 use freshcred_core::{Result, Storing, os, text};
 
-use super::findings::{Findings, Level};
 use crate::app::App;
+use crate::commands::sections::check_config;
+use crate::install::findings::{Findings, Level};
 
 pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
     let path = &app.catalog.document.path;
@@ -39,7 +39,7 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
             findings.error(Level::Warning, "input", &error.about(&definition.name));
         }
     }
-    app.check_config()?;
+    check_config(app)?;
     findings.ok(format!("{shown} is valid"));
     Ok(())
 }
@@ -59,9 +59,8 @@ pub(super) fn check_cache(app: &App, findings: &mut Findings) -> Result<()> {
         ),
         Some((folder, Ok(()))) => findings.ok(format!("{folder} can be written")),
     }
-    let own = app.cache_dir.as_ref().map(|folder| folder.join(FORMAT));
-    if let Some(own) =
-        own.filter(|own| fs::metadata(own).is_ok_and(|found| !os::is_private(own, &found)))
+    if let Some(own) = app.cache_dir.as_ref().map(|folder| folder.join(FORMAT))
+        && fs::metadata(&own).is_ok_and(|found| !os::is_private(&own, &found))
     {
         findings.warning(
             "open",

@@ -7,8 +7,8 @@ use freshcred_core::{Result, Timestamp, duration, os};
 use freshcred_sources::http::Reply;
 use freshcred_sources::site::Site;
 
-use super::findings::{Findings, Level};
 use crate::app::App;
+use crate::install::findings::{Findings, Level};
 
 const WAIT: Duration = Duration::from_secs(5);
 
@@ -30,7 +30,7 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
         let visit = engine
             .output(Demand::default(), |cx| cx.on_behalf_of(&definition, |cx| site.visit(cx)));
         match visit.map_err(|error| error.about(&definition.name)) {
-            Ok(reply) => judge(&site, &reply, findings),
+            Ok(reply) => check_reply(&site, &reply, findings),
             Err(error) if site.needs_more() => {
                 let error = error.context("tried without its client certificate");
                 findings.error(Level::Warning, "unreachable", &error);
@@ -42,7 +42,7 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
 }
 
 /// Any status but a server's error will do: a gateway may well turn away a request with no token.
-fn judge(site: &Site, reply: &Reply, findings: &mut Findings) {
+fn check_reply(site: &Site, reply: &Reply, findings: &mut Findings) {
     let address = &site.address;
     if reply.flag("/sealed") {
         findings.problem("unhealthy", format!("{address} is sealed"), "unseal it");

@@ -5,8 +5,8 @@ use std::path::Path;
 use freshcred_core::config::{Item, Table};
 use freshcred_core::{Result, os};
 
-use super::findings::Findings;
 use crate::app::App;
+use crate::install::findings::Findings;
 
 pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
     let read = |name: &str| os::read_text(Path::new(name)).ok().flatten().unwrap_or_default();

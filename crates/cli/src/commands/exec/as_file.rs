@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use freshcred_core::engine::{Context, Demand, Engine, Run, Served};
 use freshcred_core::{Error, Result, Timestamp, Value, log, os, text};
 
-use super::keeper::{Environment, SharedRun};
-use crate::alarm::Alarm;
-use crate::crew::Chore;
+use super::shared_run::{Environment, SharedRun};
+use crate::keepalive::alarm::{Alarm, earliest_expiry};
+use crate::keepalive::scheduler::Task;
 
 pub(super) struct AsFiles {
     engine: Engine,
@@ -26,7 +26,7 @@ type Contents = (Environment, Vec<Served>);
 impl AsFiles {
     pub(super) fn new(engine: Engine, values: BTreeMap<String, Value>, run: SharedRun) -> Self {
         let mut alarm = Alarm::watching(values.values());
-        alarm.note_files();
+        alarm.snapshot_files();
         Self {
             engine,
             values,
@@ -46,24 +46,22 @@ impl AsFiles {
 
     pub(super) fn write(&mut self, (contents, sources): Contents) -> Result<()> {
         self.run.with(|run| run.hold("as_file", &sources));
-        for (name, content) in
-            contents.iter().filter(|(name, content)| self.written.get(*name) != Some(content))
-        {
+        for (name, content) in &contents {
+            if self.written.get(name) == Some(content) {
+                continue;
+            }
             let path = self.path_of(name)?;
             os::replace(&path, content.expose().as_bytes())
                 .map_err(|error| Error::io("write", &path, &error))?;
         }
         self.alarm.set_for(&sources);
-        (self.written, self.expires_at) =
-            (contents, sources.iter().filter_map(|served| served.expires_at).min());
+        (self.written, self.expires_at) = (contents, earliest_expiry(&sources));
         Ok(())
     }
 
     pub(super) fn paths(&self) -> Result<Environment> {
-        self.values
-            .keys()
-            .map(|name| Ok((name.clone(), self.path_of(name)?.to_string_lossy().as_ref().into())))
-            .collect()
+        let path = |name| Ok(self.path_of(name)?.to_string_lossy().as_ref().into());
+        self.values.keys().map(|name| Ok((name.clone(), path(name)?))).collect()
     }
 
     fn path_of(&self, variable: &str) -> Result<PathBuf> {
@@ -73,13 +71,13 @@ impl AsFiles {
     }
 }
 
-impl Chore for AsFiles {
+impl Task for AsFiles {
     fn alarm(&self) -> &Alarm {
         &self.alarm
     }
 
     fn work(&mut self) {
-        self.alarm.note_files();
+        self.alarm.snapshot_files();
         let updated = self
             .engine
             .output(Demand::default(), |cx| self.resolve(cx))

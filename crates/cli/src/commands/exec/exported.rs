@@ -5,18 +5,18 @@ use std::time::Duration;
 use freshcred_core::engine::{Engine, Served};
 use freshcred_core::{Kind, duration, log};
 
-use crate::alarm::Alarm;
-use crate::crew::{Chore, Crew};
+use crate::keepalive::alarm::Alarm;
+use crate::keepalive::scheduler::{Scheduler, Task};
 
 /// A renewal spends nothing, so one that hangs is cut off and tried again.
 const LONGEST_ATTEMPT: Duration = Duration::from_secs(5);
 
-pub(super) struct Loans {
+pub(super) struct ExportedCredentials {
     engine: Engine,
-    loans: Vec<Loan>,
+    all: Vec<ExportedCredential>,
 }
 
-struct Loan {
+struct ExportedCredential {
     engine: Engine,
     served: Served,
     /// The variables that stop working when it does, until the user has been warned.
@@ -24,15 +24,15 @@ struct Loan {
     alarm: Alarm,
 }
 
-impl Loans {
+impl ExportedCredentials {
     pub(super) fn new(engine: Engine) -> Self {
         Self {
             engine: Engine { timeout: Some(engine.timeout().min(LONGEST_ATTEMPT)), ..engine },
-            loans: Vec::new(),
+            all: Vec::new(),
         }
     }
 
-    /// Adds a credential, and before it the token that it dies with.
+    /// Adds a credential, and before it the parent token whose expiry would end it.
     pub(super) fn add(&mut self, variable: &str, mut served: Served) {
         if let Some(token) = self.engine.token_of(&served) {
             served.expires_at = served.held.expires_at;
@@ -41,39 +41,36 @@ impl Loans {
         if served.held.expires_at.is_none() && served.link.is_none() {
             return;
         }
-        match self.loans.iter_mut().find(|loan| loan.served.held.id == served.held.id) {
-            Some(loan) if loan.variables.iter().any(|name| name == variable) => {}
-            Some(loan) => loan.variables.push(variable.to_owned()),
+        match self.all.iter_mut().find(|credential| credential.served.held.id == served.held.id) {
+            Some(credential) if credential.variables.iter().any(|name| name == variable) => {}
+            Some(credential) => credential.variables.push(variable.to_owned()),
             None => {
-                let mut loan = Loan {
+                let mut credential = ExportedCredential {
                     engine: self.engine.clone(),
                     served,
                     variables: vec![variable.to_owned()],
                     alarm: Alarm::default(),
                 };
-                loan.schedule();
-                self.loans.push(loan);
+                credential.schedule();
+                self.all.push(credential);
             }
         }
     }
 
-    pub(super) fn assign(self, crew: &mut Crew) {
-        self.loans.into_iter().for_each(|loan| crew.add(loan));
+    pub(super) fn add_to(self, scheduler: &mut Scheduler) {
+        self.all.into_iter().for_each(|credential| scheduler.add(credential));
     }
 }
 
-impl Loan {
+impl ExportedCredential {
     fn schedule(&mut self) {
         let Served { definition, held, .. } = &self.served;
-        self.alarm.set(
-            self.served
-                .stated_expiry()
-                .map(|expiry| definition.policy.refresh_at(held.issued_at, expiry, held.jitter)),
-        );
+        let refresh_at = |expiry| definition.policy.refresh_at(held.issued_at, expiry, held.jitter);
+        self.alarm.set(self.served.stated_expiry().map(refresh_at));
     }
 }
 
-impl Chore for Loan {
+impl Task for ExportedCredential {
     fn alarm(&self) -> &Alarm {
         &self.alarm
     }
@@ -90,7 +87,7 @@ impl Chore for Loan {
             }
             Err(error) if error.kind == Kind::Unavailable && !left.is_zero() => {
                 self.alarm.retry(self.served.expires_at);
-                // A short outage is nobody's concern.
+                // Warn only when the expiry is near.
                 if left > self.served.held.term / 6 && left > Duration::from_secs(2) {
                     return;
                 }

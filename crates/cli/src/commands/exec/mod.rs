@@ -2,8 +2,9 @@
 //! that waits for an issuer can hold those up; other threads look after the credentials.
 
 mod as_file;
-mod keeper;
-mod loan;
+mod exported;
+mod provisioner;
+mod shared_run;
 mod supervisor;
 
 use std::ffi::OsString;
@@ -15,25 +16,24 @@ use freshcred_core::engine::Engine;
 use freshcred_core::os::{self, Witness};
 use freshcred_core::{Error, Result, text};
 
-use self::keeper::{Keeper, SharedRun};
+use self::provisioner::Provisioner;
+use self::shared_run::SharedRun;
 use self::supervisor::{Ending, Supervisor};
 use super::revoke;
-use crate::app::{self, App, Inputs};
-use crate::envset::EnvSet;
-use crate::fileset::FileSet;
-use crate::options::{Common, Serving};
-use crate::outcome::Reply;
+use crate::app::binary::{Output, WITNESS_FLAG};
+use crate::app::config::from_user;
+use crate::app::options::{Common, Serving};
+use crate::app::{App, Inputs};
+use crate::keepalive::envset::EnvSet;
+use crate::keepalive::fileset::FileSet;
 
-/// As the only argument, makes `freshcred` a [`Witness`].
-pub(crate) const WITNESS_FLAG: &str = "--signal-witness";
-
-/// The codes of `env`: freshcred failed; the command cannot be run; it does not exist.
+/// The exit codes that env(1) uses: freshcred failed; the command cannot be run; it does not exist.
 pub(crate) const FAILED: u8 = 125;
 const CANNOT_RUN: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
 /// How long work on credentials gets to finish, before revocation begins.
-const LAST_CALL: Duration = Duration::from_secs(2);
+const GRACE_PERIOD: Duration = Duration::from_secs(2);
 
 /// Run a command with sets of variables and files, and keep them alive until it ends
 #[derive(Args)]
@@ -63,7 +63,7 @@ pub(crate) struct Exec {
 }
 
 impl Exec {
-    pub(crate) fn run(self, common: Common) -> Result<Reply> {
+    pub(crate) fn run(self, common: Common) -> Result<Output> {
         if !self.files.is_empty() {
             os::require(os::Feature::FileSets)?;
         }
@@ -78,43 +78,40 @@ impl Exec {
 
         let supervisor = Supervisor::new(&mut witness).map_err(no_signals)?;
         let (run, demand) = (SharedRun::new(run), self.serving.verified_demand());
-        let keeper = Keeper { engine: engine.clone(), set, file_sets, demand, run: run.clone() }
-            .start(supervisor.sender());
+        let provisioner =
+            Provisioner { engine: engine.clone(), set, file_sets, demand, run: run.clone() }
+                .start(supervisor.sender());
         let ending = supervisor.run(&mut command, &run);
 
         if self.revoke {
             supervisor.exit_on_next_signal();
             // An interrupted set-up may be waiting for a person, with a lock that it will never free.
-            let is_stuck = !keeper.end(LAST_CALL) && matches!(ending, Ending::Interrupted(_));
+            let is_stuck =
+                !provisioner.end(GRACE_PERIOD) && matches!(ending, Ending::Interrupted(_));
             run.end();
-            let timeout = if is_stuck { Some(LAST_CALL) } else { engine.timeout };
+            let timeout = if is_stuck { Some(GRACE_PERIOD) } else { engine.timeout };
             revoke_run(&App { engine: Engine { timeout, ..engine }, ..app });
         }
         run.end();
         drop(witness);
-        Ok(Reply { code: ending.exit_code(), ..Reply::default() })
+        Ok(Output::exit(ending.exit_code()))
     }
 
     /// The command, with all of its environment but the sets' variables.
     fn command(&self, inputs: &Inputs, set: &EnvSet, engine: &Engine) -> Result<Command> {
-        let escapes = ["FRESHCRED_SCOPE", "FRESHCRED_CACHE_DIR"]
-            .into_iter()
-            .find(|name| set.variables.contains_key(*name));
-        if let Some(name) = escapes.filter(|_| self.revoke) {
-            return Err(Error::config(format!(
-                "a set changes {name}, so what the command obtains would escape --revoke"
-            ))
-            .hint("remove it from the set"));
+        for name in ["FRESHCRED_SCOPE", "FRESHCRED_CACHE_DIR"] {
+            if self.revoke && set.variables.contains_key(name) {
+                let cause = format!(
+                    "a set changes {name}, so what the command obtains would escape --revoke"
+                );
+                return Err(Error::config(cause).hint("remove it from the set"));
+            }
         }
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]);
         for (name, _) in os::vars() {
-            if self
-                .unset
-                .iter()
-                .chain(&set.unset)
-                .any(|pattern| text::glob(pattern, &name.to_string_lossy()))
-            {
+            let mut patterns = self.unset.iter().chain(&set.unset);
+            if patterns.any(|pattern| text::glob(pattern, &name.to_string_lossy())) {
                 command.env_remove(name);
             }
         }
@@ -123,7 +120,9 @@ impl Exec {
         for (name, path) in
             [("FRESHCRED_CONFIG", &options.config), ("FRESHCRED_CACHE_DIR", &options.cache_dir)]
         {
-            command.envs(path.as_deref().map(app::from_user).transpose()?.map(|path| (name, path)));
+            if let Some(path) = path {
+                command.env(name, from_user(path)?);
+            }
         }
         let scope = if self.revoke { Some(engine.scope.path()) } else { options.scope.as_deref() };
         command.envs(scope.map(|scope| ("FRESHCRED_SCOPE", scope)));
@@ -131,7 +130,7 @@ impl Exec {
     }
 }
 
-/// This run has ended, so it is one of those that this revokes.
+/// Revokes what every ended run has left, which by now includes this one.
 fn revoke_run(app: &App) {
     let mut remains = app.engine.revoke_ended_runs(&revoke::revoker(app));
     remains.unrevocable.retain(|remainder| !remainder.is_parent);

@@ -1,26 +1,19 @@
 //! Obtains what the command is given, and then keeps it alive.
 
-use std::collections::BTreeMap;
 use std::sync::mpsc::Sender;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use freshcred_core::engine::{Demand, Engine, Force, Run, Served};
-use freshcred_core::{Result, Secret, Value};
+use freshcred_core::engine::{Demand, Engine, Force, Served};
+use freshcred_core::{Result, Value};
 
 use super::as_file::AsFiles;
-use super::loan::Loans;
+use super::exported::ExportedCredentials;
+use super::shared_run::{Environment, SharedRun};
 use super::supervisor::Event;
-use crate::crew::{Crew, Shift};
-use crate::envset::{self, EnvSet};
-use crate::fileset::{FileSet, Prod, SetKeeper, Supervision, Voice};
+use crate::keepalive::envset::{self, EnvSet};
+use crate::keepalive::fileset::{FileSet, Notify, Supervision, Syncer, Verbosity};
+use crate::keepalive::scheduler::{Scheduler, SchedulerHandle};
 
-pub(super) type Environment = BTreeMap<String, Secret>;
-
-/// The run, for every thread that works for it, until it ends.
-#[derive(Clone)]
-pub(super) struct SharedRun(Arc<Mutex<Option<Run>>>);
-
-pub(super) struct Keeper {
+pub(super) struct Provisioner {
     pub(super) engine: Engine,
     pub(super) set: EnvSet,
     pub(super) file_sets: Vec<FileSet>,
@@ -28,22 +21,22 @@ pub(super) struct Keeper {
     pub(super) run: SharedRun,
 }
 
-/// What a file set has of the run.
-struct Line {
+/// Lets a file set hold credentials for the run, and notify its command.
+struct RunSupervision {
     run: SharedRun,
     events: Sender<Event>,
 }
 
-impl Keeper {
-    pub(super) fn start(self, events: Sender<Event>) -> Shift {
-        Crew::start(move |crew| {
-            let prepared = self.prepare(crew, &events);
+impl Provisioner {
+    pub(super) fn start(self, events: Sender<Event>) -> SchedulerHandle {
+        Scheduler::start(move |scheduler| {
+            let prepared = self.prepare(scheduler, &events);
             let is_ready = prepared.is_ok();
             events.send(Event::Prepared(prepared)).is_ok() && is_ready
         })
     }
 
-    fn prepare(self, crew: &mut Crew, events: &Sender<Event>) -> Result<Environment> {
+    fn prepare(self, scheduler: &mut Scheduler, events: &Sender<Event>) -> Result<Environment> {
         let mut files = AsFiles::new(self.engine.clone(), self.set.files, self.run.clone());
         let (variables, contents) = self.engine.output(self.demand, |cx| {
             let resolve =
@@ -51,57 +44,42 @@ impl Keeper {
             let variables = self.set.variables.iter().map(resolve).collect::<Result<Vec<_>>>()?;
             variables.iter().try_for_each(|(variable, _)| variable.check())?;
             // Here too, so that --refresh gives variables and files the same new credential.
-            let in_files =
-                self.file_sets.iter().flat_map(FileSet::values).flat_map(Value::credentials);
-            for definition in in_files.filter(|_| self.demand.force == Force::Replace) {
-                cx.credential(definition)?;
+            if self.demand.force == Force::Replace {
+                let values = self.file_sets.iter().flat_map(FileSet::values);
+                for definition in values.flat_map(Value::credentials) {
+                    cx.credential(definition)?;
+                }
             }
             Ok((variables, files.resolve(cx)?))
         })?;
         files.write(contents)?;
         for set in self.file_sets {
             let demand = Demand { force: Force::No, ..self.demand };
-            let mut keeper = SetKeeper::new(set, self.engine.clone(), demand, Voice::Quiet);
-            keeper.supervise(Line { run: self.run.clone(), events: events.clone() })?;
-            crew.add(keeper);
+            let mut syncer = Syncer::new(set, self.engine.clone(), demand, Verbosity::Quiet);
+            syncer.supervise(RunSupervision { run: self.run.clone(), events: events.clone() })?;
+            scheduler.add(syncer);
         }
-        let (mut environment, mut loans) = (files.paths()?, Loans::new(self.engine));
+        let (mut environment, mut exported) =
+            (files.paths()?, ExportedCredentials::new(self.engine));
         for (variable, sources) in variables {
             self.run.with(|run| run.hold("", &sources));
-            sources.into_iter().for_each(|served| loans.add(&variable.name, served));
+            for served in sources {
+                exported.add(&variable.name, served);
+            }
             environment.insert(variable.name, variable.value);
         }
-        loans.assign(crew);
-        crew.add(files);
+        exported.add_to(scheduler);
+        scheduler.add(files);
         Ok(environment)
     }
 }
 
-impl Supervision for Line {
+impl Supervision for RunSupervision {
     fn hold(&self, set: &str, sources: &[Served]) {
         self.run.with(|run| run.hold(&format!("files.{set}"), sources));
     }
 
-    fn prod(&self, prod: Prod) {
-        let _ = self.events.send(Event::Changed(prod));
-    }
-}
-
-impl SharedRun {
-    pub(super) fn new(run: Run) -> Self {
-        Self(Arc::new(Mutex::new(Some(run))))
-    }
-
-    /// `None` once the run has ended.
-    pub(super) fn with<T>(&self, action: impl FnOnce(&mut Run) -> T) -> Option<T> {
-        self.lock().as_mut().map(action)
-    }
-
-    pub(super) fn end(&self) {
-        self.lock().take();
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Option<Run>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    fn notify(&self, notify: Notify) {
+        let _ = self.events.send(Event::Changed(notify));
     }
 }

@@ -10,9 +10,9 @@ use std::time::{Duration, Instant};
 use freshcred_core::os::{self, Caught, Process, Signal, Witness};
 use freshcred_core::{Error, Result, log};
 
-use super::keeper::{Environment, SharedRun};
+use super::shared_run::{Environment, SharedRun};
 use super::{CANNOT_RUN, FAILED, NOT_FOUND};
-use crate::fileset::Prod;
+use crate::keepalive::fileset::Notify;
 
 /// How long a command that is being restarted gets to end by itself.
 const STOP_TIMEOUT: Duration = Duration::from_secs(30);
@@ -21,7 +21,7 @@ pub(super) enum Event {
     Prepared(Result<Environment>),
     Caught(Caught),
     /// A file set has new files.
-    Changed(Prod),
+    Changed(Notify),
     Ended(io::Result<ExitStatus>),
 }
 
@@ -52,12 +52,19 @@ impl Supervisor {
     }
 
     pub(super) fn run(&self, command: &mut Command, run: &SharedRun) -> Ending {
-        self.prepare(command)
-            .and_then(|()| self.attend(command, run))
-            .map_or_else(|ending| ending, Ending::Exited)
+        if let Err(ending) = self.prepare(command) {
+            return ending;
+        }
+        loop {
+            match self.supervise(command, run) {
+                Ok(Some(status)) => return Ending::Exited(status),
+                Ok(None) => {}
+                Err(ending) => return ending,
+            }
+        }
     }
 
-    /// Revocation can take long in an outage, and `prune` can finish it.
+    /// Lets a signal end the process during revocation, which can take long in an outage.
     pub(super) fn exit_on_next_signal(self) {
         let now = Instant::now();
         thread::spawn(move || {
@@ -80,25 +87,13 @@ impl Supervisor {
             return Err(Ending::Interrupted(*signal));
         }
         let Event::Prepared(prepared) = event else { unreachable!("nothing else comes first") };
-        command.envs(
-            prepared
-                .map_err(|error| failed(&error, FAILED))?
-                .iter()
-                .map(|(name, value)| (name, value.expose())),
-        );
+        let environment = prepared.map_err(|error| failed(&error, FAILED))?;
+        command.envs(environment.iter().map(|(name, value)| (name, value.expose())));
         Ok(())
     }
 
-    fn attend(&self, command: &mut Command, run: &SharedRun) -> Result<ExitStatus, Ending> {
-        loop {
-            if let Some(status) = self.attend_once(command, run)? {
-                return Ok(status);
-            }
-        }
-    }
-
-    /// `None` if it ended for a restart.
-    fn attend_once(
+    /// Runs the command once. `None` if it ended for a restart.
+    fn supervise(
         &self,
         command: &mut Command,
         run: &SharedRun,
@@ -120,8 +115,8 @@ impl Supervisor {
                     Caught { is_shared: caught.is_shared && caught.at > started, ..caught }
                         .pass_on(pid);
                 }
-                Some(Event::Changed(Prod::Signal(signal))) => drop(signal.send(pid)),
-                Some(Event::Changed(Prod::Restart)) if !is_restarting && !is_told_to_stop => {
+                Some(Event::Changed(Notify::Signal(signal))) => drop(signal.send(pid)),
+                Some(Event::Changed(Notify::Restart)) if !is_restarting && !is_told_to_stop => {
                     (is_restarting, kill_at) = (true, Some(Instant::now() + STOP_TIMEOUT));
                     let _ = Signal::TERM.send(pid);
                 }
@@ -135,7 +130,7 @@ impl Supervisor {
                     let error = Error::other(format!("cannot wait for the command: {error}"));
                     return Err(failed(&error, FAILED));
                 }
-                Some(Event::Prepared(_) | Event::Changed(Prod::Restart)) => {}
+                Some(Event::Prepared(_) | Event::Changed(Notify::Restart)) => {}
             }
         }
     }
@@ -143,11 +138,8 @@ impl Supervisor {
     fn start(&self, command: &mut Command, run: &SharedRun) -> Result<u32, Ending> {
         let mut child = command.spawn().map_err(|error| {
             let code = if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN };
-            failed(
-                &Error::io("run", command.get_program().as_ref(), &error)
-                    .hint("check the command after `--`"),
-                code,
-            )
+            let error = Error::io("run", command.get_program().as_ref(), &error);
+            failed(&error.hint("check the command after `--`"), code)
         })?;
         let (pid, sender) = (child.id(), self.sender());
         run.with(|run| run.update(|note| note.command = Process::find(pid)));

@@ -3,18 +3,21 @@ mod sets;
 mod table;
 mod unstored;
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use freshcred_core::engine::Report;
-use freshcred_core::{Error, Result, Timestamp, duration, log};
+use freshcred_core::{Definition, Error, Result, Timestamp, duration, log};
 use serde::Serialize;
 use serde_json::json;
 
+use crate::app::binary::Output;
+use crate::app::options::{Common, Interactive};
 use crate::app::{App, Inputs};
-use crate::options::{Common, Interactive};
-use crate::outcome::Reply;
-use crate::person::{self, NextLogin};
+use crate::commands::next_login::{self, NextLogin};
+use crate::commands::sections::check_config;
 
 /// Show each credential's state, time left, parents and last error; no secret, no network
 #[derive(Args)]
@@ -32,7 +35,7 @@ pub(crate) struct Status {
     names: Vec<String>,
     /// How to print it
     #[arg(long, default_value = "text")]
-    format: Format,
+    format: StatusFormat,
     /// The same as --format json
     #[arg(long, conflicts_with = "format")]
     json: bool,
@@ -42,7 +45,7 @@ pub(crate) struct Status {
 }
 
 #[derive(ValueEnum, Clone, Copy)]
-enum Format {
+enum StatusFormat {
     Text,
     Json,
     Prometheus,
@@ -92,10 +95,10 @@ enum State {
 }
 
 impl Status {
-    pub(crate) fn run(self, common: Common) -> Result<Reply> {
+    pub(crate) fn run(self, common: Common) -> Result<Output> {
         let inputs = Inputs::load(common)?;
         let app = inputs.open(Interactive::Never)?;
-        app.check_config()?;
+        check_config(&app)?;
         let (is_named, mut set_names) = (!self.names.is_empty(), app.catalog.names("files"));
         set_names.retain(|set| !is_named || self.names.iter().any(|name| name == set));
         let mut names = self.names.clone();
@@ -104,35 +107,31 @@ impl Status {
         let count = rows.len();
         rows.extend(sets::rows(&app, &set_names)?);
 
-        let text = match if self.json { Format::Json } else { self.format } {
-            Format::Text => table::render(&rows),
-            Format::Json => {
+        let text = match if self.json { StatusFormat::Json } else { self.format } {
+            StatusFormat::Text => table::render(&rows),
+            StatusFormat::Json => {
                 format!("{:#}\n", json!({ "credentials": rows[..count], "files": rows[count..] }))
             }
-            Format::Prometheus => monitor::prometheus(&rows),
+            StatusFormat::Prometheus => monitor::prometheus(&rows),
         };
         let problems =
             self.check.map(|margin| monitor::check(&rows, margin, is_named)).unwrap_or_default();
         problems.iter().for_each(log::say);
-        Ok(Reply { code: (!problems.is_empty()).into(), ..text.into() })
+        Ok(Output { code: (!problems.is_empty()).into(), ..text.into() })
     }
 }
 
 fn rows(app: &App, names: &[String]) -> Result<Vec<Row>> {
-    let policy = |name: &str| {
-        app.catalog
-            .has(name)
-            .then(|| app.catalog.credential(name).ok())
-            .flatten()
-            .map(|found| found.policy)
-            .unwrap_or_default()
+    let policy = |name: &str| match app.catalog.credential(name) {
+        Ok(definition) => definition.policy,
+        Err(_) => Default::default(),
     };
     let named: Vec<&str> = if names.is_empty() {
         app.catalog.names("credential")
     } else {
         names.iter().map(String::as_str).collect()
     };
-    let (mut rows, mut shelves) = (Vec::new(), std::collections::BTreeSet::new());
+    let (mut rows, mut shelves) = (Vec::new(), BTreeSet::new());
     for name in named {
         let (shelf, definition) = (app.shelf(name)?, app.catalog.credential(name).ok());
         let next_login =
@@ -158,13 +157,7 @@ fn rows(app: &App, names: &[String]) -> Result<Vec<Row>> {
                 },
             });
         }
-        let mut parents: Vec<String> = definition
-            .iter()
-            .flat_map(|found| found.parents())
-            .map(|parent| parent.name.clone())
-            .collect();
-        parents.sort();
-        parents.dedup();
+        let parents = sorted_names(definition.iter().flat_map(|found| found.parents()));
         rows.extend(found.into_iter().map(|row| Row {
             name: name.to_owned(),
             parents: parents.clone(),
@@ -173,19 +166,23 @@ fn rows(app: &App, names: &[String]) -> Result<Vec<Row>> {
         shelves.insert(shelf);
     }
     if names.is_empty() {
-        let others = app
-            .engine
-            .reports(None, policy)
-            .into_iter()
-            .filter(|report| !shelves.contains(&report.entry.name));
-        rows.extend(others.map(|report| Row::of(report, app.engine.now())));
+        for report in app.engine.reports(None, policy) {
+            if !shelves.contains(&report.entry.name) {
+                rows.push(Row::of(report, app.engine.now()));
+            }
+        }
     }
     Ok(rows)
 }
 
+fn sorted_names<'a>(definitions: impl Iterator<Item = &'a Arc<Definition>>) -> Vec<String> {
+    let names: BTreeSet<_> = definitions.map(|definition| definition.name.clone()).collect();
+    names.into_iter().collect()
+}
+
 impl Row {
     fn of(mut report: Report, now: Timestamp) -> Self {
-        if person::is_running_out(&report) {
+        if next_login::is_running_out(&report) {
             report.entry.failure = None;
         }
         let Report { entry, is_valid, expires_at, refresh_at } = report;

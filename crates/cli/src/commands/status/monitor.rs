@@ -8,8 +8,8 @@ use freshcred_core::{Timestamp, duration};
 
 use super::{Row, State, sets};
 
-/// What is wrong, a line each. With nothing named, what is not in use is not held against anyone:
-/// a credential that was never obtained, and the expiry of a parent, which is obtained when it is needed.
+/// The problems, one to a line. Unless credentials are named, two things are no problem: one that
+/// was never obtained, and the expiry of a parent, which is obtained again when it is needed.
 pub(super) fn check(rows: &[Row], margin: Duration, are_named: bool) -> Vec<String> {
     let is_parent = |row: &Row| {
         row.source != sets::SOURCE && rows.iter().any(|other| other.parents.contains(&row.name))
@@ -60,7 +60,7 @@ pub(super) fn prometheus(rows: &[Row]) -> String {
     text
 }
 
-/// Of a name's entries the last one written, since the others belong to earlier inputs or settings.
+/// The newest row of each name. The others belong to earlier inputs or settings.
 fn latest(rows: &[Row]) -> BTreeMap<(&'static str, &str), &Row> {
     let kind = |row: &Row| if row.source == sets::SOURCE { "files" } else { "credential" };
     rows.iter().map(|row| ((kind(row), row.name.as_str()), row)).collect()

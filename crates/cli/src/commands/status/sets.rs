@@ -4,7 +4,7 @@ use freshcred_core::{Result, Value};
 
 use super::{Row, State};
 use crate::app::App;
-use crate::fileset::{FileSet, Health, Ledger};
+use crate::keepalive::fileset::{FileSet, Health, SetState};
 
 pub(super) const SOURCE: &str = "files";
 
@@ -13,17 +13,14 @@ pub(super) fn rows(app: &App, names: &[&str]) -> Result<Vec<Row>> {
 }
 
 fn row(app: &App, set: &FileSet) -> Row {
-    let mut parents: Vec<_> =
-        set.values().flat_map(Value::credentials).map(|parent| parent.name.clone()).collect();
-    parents.sort();
-    parents.dedup();
+    let parents = super::sorted_names(set.values().flat_map(Value::credentials));
     let (name, source) = (set.name.clone(), SOURCE.to_owned());
     let row = Row { name, source, parents, is_expected: !set.needs_exec(), ..Row::default() };
-    let Some(Health { expires_at, error, stale }) = Ledger::of(&set.dir).health() else {
+    let Some(Health { expires_at, error, stale, .. }) = SetState::of(&set.dir).health() else {
         return row;
     };
     let is_on_disk = set.is_on_disk();
-    let row = row.expiring(expires_at.filter(|_| is_on_disk), app.engine.now());
+    let row = row.expiring(if is_on_disk { expires_at } else { None }, app.engine.now());
     let state = match error {
         _ if !stale.is_empty() => State::Stale,
         Some(_) => State::Failing,

@@ -27,7 +27,9 @@ pub(super) fn render(rows: &[Row]) -> String {
     for (line, row) in lines.iter().zip([None].into_iter().chain(rows.iter().map(Some))) {
         let mut padded: [String; 6] =
             std::array::from_fn(|column| format!("{:1$}", line[column], widths[column]));
-        if let Some(row) = row.filter(|_| has_colour) {
+        if let Some(row) = row
+            && has_colour
+        {
             padded[STATE_COLUMN] =
                 format!("\x1b[{}m{}\x1b[0m", row.state.look().1, padded[STATE_COLUMN]);
         }

@@ -10,10 +10,10 @@ use freshcred_core::config::Catalog;
 use freshcred_core::engine::{Demand, Force};
 use freshcred_core::{Error, Result, Value, debug, log, os};
 
+use crate::app::binary::Output;
+use crate::app::options::{Common, Serving};
 use crate::app::{App, Inputs};
-use crate::fileset::{FileSet, SetKeeper, Voice};
-use crate::options::{Common, Serving};
-use crate::outcome::Reply;
+use crate::keepalive::fileset::{FileSet, Syncer, Verbosity};
 
 /// Enough that a few hanging issuers or servers hold up no other set.
 const AT_ONCE: usize = 16;
@@ -40,16 +40,16 @@ pub(crate) struct SyncFiles {
 }
 
 impl SyncFiles {
-    pub(crate) fn run(self, common: Common) -> Result<Reply> {
+    pub(crate) fn run(self, common: Common) -> Result<Output> {
         os::require(os::Feature::FileSets)?;
         if self.watch {
-            return watch::run(self, &common).map(|()| Reply::default());
+            return watch::run(self, &common).map(|()| Output::default());
         }
-        let (mut keepers, mut errors) = self.load(common, Voice::Quiet)?;
-        let (count, queue) = (keepers.len(), Mutex::new(keepers.iter_mut().enumerate()));
+        let (mut syncers, mut errors) = self.load(common, Verbosity::Quiet)?;
+        let (count, queue) = (syncers.len(), Mutex::new(syncers.iter_mut().enumerate()));
         let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
-        let sync = |(index, keeper): (usize, &mut SetKeeper)| {
-            Some((index, if self.write_only { keeper.write_only() } else { keeper.sync() }.err()?))
+        let sync = |(index, syncer): (usize, &mut Syncer)| {
+            Some((index, if self.write_only { syncer.write_only() } else { syncer.sync() }.err()?))
         };
         let mut failures: Vec<_> = thread::scope(|scope| {
             let work = || std::iter::from_fn(next).filter_map(sync).collect::<Vec<_>>();
@@ -62,19 +62,20 @@ impl SyncFiles {
         failures.sort_by_key(|(index, _)| *index);
         errors.extend(failures.into_iter().map(|(_, error)| error));
         errors.iter().for_each(log::error);
-        Ok(Reply { code: errors.first().map_or(0, Error::exit_code), ..Reply::default() })
+        Ok(Output::exit(errors.first().map_or(0, Error::exit_code)))
     }
 
     /// Also returns what `--refresh` could not replace.
-    fn load(&self, common: Common, voice: Voice) -> Result<(Vec<SetKeeper>, Vec<Error>)> {
+    fn load(&self, common: Common, verbosity: Verbosity) -> Result<(Vec<Syncer>, Vec<Error>)> {
         let inputs = Inputs::load(common)?;
+        let catalog = Catalog::parse(&inputs.document, freshcred_sources::KINDS)?;
         // Before the cache is opened, which may encrypt it and so lock a running watcher out.
-        let sets = self.choose(&Catalog::parse(&inputs.document, freshcred_sources::KINDS)?)?;
-        let app = inputs.open(self.serving.interactive()?)?;
+        let sets = self.choose(&catalog)?;
+        let app = inputs.open_with(catalog, self.serving.interactive()?)?;
         let errors = if self.serving.refresh { self.replace(&app, &sets)? } else { Vec::new() };
         let demand = Demand { force: Force::No, ..self.serving.demand() };
-        let keeper = |set| SetKeeper::new(set, app.engine.clone(), demand, voice);
-        Ok((sets.into_iter().map(keeper).collect(), errors))
+        let syncer = |set| Syncer::new(set, app.engine.clone(), demand, verbosity);
+        Ok((sets.into_iter().map(syncer).collect(), errors))
     }
 
     fn choose(&self, catalog: &Catalog) -> Result<Vec<FileSet>> {

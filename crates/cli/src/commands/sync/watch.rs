@@ -1,4 +1,4 @@
-//! `sync --watch`: a crew keeps the sets, and the main thread waits for signals.
+//! `sync --watch`: a scheduler keeps the sets current, and the main thread waits for signals.
 
 use std::sync::mpsc;
 use std::thread;
@@ -8,18 +8,18 @@ use freshcred_core::os::{self, Signal};
 use freshcred_core::{Error, Result, log};
 
 use super::SyncFiles;
-use crate::crew::{Crew, Shift};
-use crate::fileset::Voice;
-use crate::options::Common;
+use crate::app::options::Common;
+use crate::keepalive::fileset::Verbosity;
+use crate::keepalive::scheduler::{Scheduler, SchedulerHandle};
 
 /// How long a sync in progress gets to finish. The next one mends whatever it leaves.
-const LAST_CALL: Duration = Duration::from_secs(2);
+const GRACE_PERIOD: Duration = Duration::from_secs(2);
 
 pub(super) fn run(mut sync: SyncFiles, common: &Common) -> Result<()> {
     let (sender, signals) = mpsc::channel();
     os::on_signals_and_hangup(move |signal| _ = sender.send(signal))
         .map_err(|error| Error::other(format!("cannot watch for signals: {error}")))?;
-    let mut shift = start(&sync, common)?;
+    let mut scheduler = start(&sync, common)?;
     sync.serving.refresh = false;
     for signal in signals {
         if signal.means_stop() {
@@ -28,20 +28,20 @@ pub(super) fn run(mut sync: SyncFiles, common: &Common) -> Result<()> {
             continue;
         }
         match start(&sync, common) {
-            Ok(next) => shift = next,
+            Ok(next) => scheduler = next,
             Err(error) => log::warn(format_args!("keeping the old config: {error}")),
         }
     }
     log::say("stopping");
-    shift.end(LAST_CALL);
+    scheduler.end(GRACE_PERIOD);
     Ok(())
 }
 
-fn start(sync: &SyncFiles, common: &Common) -> Result<Shift> {
-    let (keepers, errors) = sync.load(common.clone(), Voice::Journal)?;
+fn start(sync: &SyncFiles, common: &Common) -> Result<SchedulerHandle> {
+    let (syncers, errors) = sync.load(common.clone(), Verbosity::EveryEvent)?;
     errors.iter().for_each(log::warn);
     let (starting, all_tried) = mpsc::channel();
-    let count = keepers.len();
+    let count = syncers.len();
     // Before any hook: it may reload a service that systemd holds back until this is ready.
     thread::spawn(move || {
         let _ = all_tried.recv();
@@ -50,8 +50,10 @@ fn start(sync: &SyncFiles, common: &Common) -> Result<Shift> {
             log::warn(format_args!("cannot reach systemd: {error}"));
         }
     });
-    Ok(Crew::start(move |crew| {
-        keepers.into_iter().for_each(|keeper| crew.add(keeper.announcing(starting.clone())));
+    Ok(Scheduler::start(move |scheduler| {
+        syncers
+            .into_iter()
+            .for_each(|syncer| scheduler.add(syncer.signalling_start(starting.clone())));
         true
     }))
 }

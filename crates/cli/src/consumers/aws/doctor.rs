@@ -4,25 +4,25 @@ use std::time::Duration;
 
 use freshcred_core::{Result, os};
 
-use super::findings::{Findings, Level};
 use crate::app::App;
-use crate::wiring;
+use crate::install::findings::{Findings, Level};
+use crate::install::{arguments, checks};
 
 /// With less left than this, botocore runs the process at every use.
 const BOTOCORE_MARGIN: Duration = Duration::from_secs(900);
 
 pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
-    let file = wiring::aws_file()?;
+    let file = super::settings_file()?;
     for (section, settings) in file.value().as_object().into_iter().flatten() {
         let line = settings["credential_process"].as_str().unwrap_or_default();
-        let Some((program, name)) = wiring::aws_call(line) else { continue };
+        let Some((program, name)) = super::parse_process(line) else { continue };
         let (label, before) = (format!("[{section}] in {}", file.path.display()), findings.count());
         if os::find_program(program.as_ref()).is_none() {
             let message = format!("{label} runs {program}, which is not there");
             findings.problem("no-program", message, "give its absolute path: ~ is not expanded");
         }
-        if let Some(rival) = wiring::aws_rival(&file, section)? {
-            findings.problem("hidden", format!("{rival} hides credential_process"), "remove it");
+        if let Some(conflict) = super::overriding_setting(&file, section)? {
+            findings.problem("hidden", format!("{conflict} hides credential_process"), "remove it");
         }
         if !settings["aws_access_key_id"].is_null() {
             let message = format!("{label} also has keys, which an SDK may use instead");
@@ -32,24 +32,22 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
             let message = "AWS_ACCESS_KEY_ID is set, and wins over AWS_PROFILE";
             findings.warning("keys-in-env", message, "unset it and AWS_SECRET_ACCESS_KEY");
         }
-        super::lacks_config(
-            &label,
-            &wiring::words(line),
-            &format!(" {name} --profile {}", section.trim_start_matches("profile ")),
-            findings,
-        );
+        let rest = format!(" {name} --profile {}", section.trim_start_matches("profile "));
+        checks::lacks_config(&label, &arguments::split(line), &rest, findings);
         let own_config = app.catalog.document.path.to_string_lossy();
         let is_elsewhere = line.contains("--config") && !line.contains(&*own_config);
         match app.catalog.credential(&name) {
             _ if is_elsewhere => {}
             Err(error) => findings.error(Level::Problem, "credential", &error.context(&label)),
-            Ok(definition) if super::runs_low(app, &definition, BOTOCORE_MARGIN) => findings.note(
-                "short-life",
-                format!(
-                    "`{name}` is served with under 15m left, when botocore runs it at every use"
-                ),
-                "ask its issuer for 1h or more",
-            ),
+            Ok(definition) if checks::is_served_below(app, &definition, BOTOCORE_MARGIN) => {
+                findings.note(
+                    "short-life",
+                    format!(
+                        "`{name}` is served with under 15m left, when botocore runs it at every use"
+                    ),
+                    "ask its issuer for 1h or more",
+                )
+            }
             Ok(_) => {}
         }
         if findings.count() == before {

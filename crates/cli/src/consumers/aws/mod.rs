@@ -1,11 +1,20 @@
-//! `setup aws`.
+//! AWS's CLI and SDKs, whose `credential_process` is `freshcred get`.
 
-use clap::Args;
-use freshcred_core::{Error, Result, os};
+mod doctor;
 
-use super::Job;
-use crate::dotfile::{Dotfile, Place};
-use crate::wiring;
+use clap::{Args, Command};
+use freshcred_core::config::{Catalog, Key};
+use freshcred_core::{Error, Result};
+use freshcred_dotfile::{Dotfile, FileFormat, KeyPath};
+use freshcred_protocols::shell;
+
+use crate::app::App;
+use crate::consumers::consumer::Consumer;
+use crate::install::arguments;
+use crate::install::context::SetupContext;
+use crate::install::findings::Findings;
+use crate::install::paths::{self, is_program, path_from_variable};
+use crate::install::undo::rules::{Selection, UndoRules};
 
 /// Add an AWS profile whose keys come from a credential
 #[derive(Args)]
@@ -13,42 +22,54 @@ use crate::wiring;
 Examples:
   freshcred setup aws deploy
   freshcred setup aws deploy --profile default")]
-pub(super) struct Aws {
+pub(crate) struct Aws {
     /// A credential of the config
-    pub(super) name: Option<String>,
+    name: Option<String>,
     /// The profile to add or change [default: NAME]
     #[arg(long)]
-    pub(super) profile: Option<String>,
+    profile: Option<String>,
 }
 
-impl Aws {
-    pub(super) fn change(&self, job: &mut Job) -> Result<Vec<Dotfile>> {
-        let name = job.credential(self.name.as_deref())?;
+impl Consumer for Aws {
+    const NAME: &str = "aws";
+    const CONFIG_KEYS: &[Key] = &[];
+    const CONFIG_FINDINGS: &[&str] = &["credential"];
+
+    fn helper_command() -> Option<Command> {
+        None
+    }
+
+    fn check_config(_: &Catalog) -> Result<()> {
+        Ok(())
+    }
+
+    fn setup(&self, setup: &mut SetupContext) -> Result<Vec<Dotfile>> {
+        let name = setup.credential(self.name.as_deref())?;
         let profile = self.profile.as_deref().unwrap_or(name);
         let is_fit = |c: char| c.is_alphanumeric() || "-_.@+:/".contains(c);
         if profile.is_empty() || !profile.chars().all(is_fit) {
-            return Err(Error::usage(format!(
-                "not every AWS program reads the profile `{profile}`"
-            ))
-            .hint("give --profile a name of letters, digits, dashes and dots"));
+            let cause = format!("not every AWS program reads the profile `{profile}`");
+            return Err(Error::usage(cause)
+                .hint("give --profile a name of letters, digits, dashes and dots"));
         }
-        let mut file = wiring::aws_file()?;
+        let mut file = settings_file()?;
         let mut section = format!("profile {profile}");
         if profile == "default" && file.value()[&section].is_null() {
             section = profile.to_owned();
         }
-        if let Some(rival) = wiring::aws_rival(&file, &section)?.filter(|_| !job.force) {
-            return Err(Error::config(format!("{rival} would be used instead"))
+        if let Some(conflict) = overriding_setting(&file, &section)?
+            && !setup.force
+        {
+            return Err(Error::config(format!("{conflict} would be used instead"))
                 .hint("remove it, or choose another --profile"));
         }
 
-        let place = Place::of(&[&section, "credential_process"]);
+        let place = KeyPath::of(&[&section, "credential_process"]);
         match file.get(&place).as_str() {
-            Some(old) if wiring::aws_call(old).is_some_and(|(_, own)| own == name) => {}
-            Some(_) => {
-                job.replace(&file, format_args!("[{section}] has another credential_process"))?
-            }
-            None if job.force || file.value()[&section]["aws_access_key_id"].is_null() => {}
+            Some(old) if parse_process(old).is_some_and(|(_, own)| own == name) => {}
+            Some(_) => setup
+                .require_force(&file, format_args!("[{section}] has another credential_process"))?,
+            None if setup.force || file.value()[&section]["aws_access_key_id"].is_null() => {}
             None => {
                 let path = file.path.display();
                 return Err(Error::config(format!("{path}: [{section}] has keys of its own")).hint(
@@ -56,13 +77,66 @@ impl Aws {
                 ));
             }
         }
-        let program = wiring::program("freshcred")?;
+        let program = paths::program("freshcred")?;
         let words = [&program, "get", name, "--format", "aws"].into_iter();
-        let words = words.chain(job.flags.iter().map(String::as_str)).map(os::native_word);
+        let words = words.chain(setup.flags.iter().map(String::as_str)).map(shell::native_word);
         file.set(&place, words.collect::<Vec<_>>().join(" "))?;
         if profile != "default" {
-            job.notes.push(format!("to use it, set AWS_PROFILE={profile}"));
+            setup.notes.push(format!("to use it, set AWS_PROFILE={profile}"));
         }
         Ok(vec![file])
     }
+
+    fn doctor(app: &App, findings: &mut Findings) -> Result<()> {
+        doctor::check(app, findings)
+    }
+}
+
+impl UndoRules for Aws {
+    fn subject(&self) -> Option<String> {
+        self.name.clone()
+    }
+
+    fn narrow(&self, selection: &mut Selection) -> Result<()> {
+        if let Some(profile) = &self.profile {
+            for section in [profile, &format!("profile {profile}")] {
+                selection.settings.push(KeyPath::of(&[section, "credential_process"]));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn settings_file() -> Result<Dotfile> {
+    Dotfile::open(&path_from_variable("AWS_CONFIG_FILE", ".aws/config")?, FileFormat::Aws)
+}
+
+/// The setting that AWS programs would use before a profile's `credential_process`.
+fn overriding_setting(config: &Dotfile, section: &str) -> Result<Option<String>> {
+    let path = path_from_variable("AWS_SHARED_CREDENTIALS_FILE", ".aws/credentials")?;
+    let keys = Dotfile::open(&path, FileFormat::Aws)?;
+    let profile = section.strip_prefix("profile ").unwrap_or(section);
+    let has = |file: &Dotfile, section: &str, key: &str| {
+        let is_set = !file.value()[section][key].is_null();
+        is_set.then(|| format!("`{key}` of [{section}] in {}", file.path.display()))
+    };
+    // botocore lays the credentials file's profile over the config's.
+    let others = ["role_arn", "sso_session", "sso_start_url"];
+    let mut overlaid = ["aws_access_key_id", "credential_process"].iter().chain(&others);
+    Ok(overlaid
+        .find_map(|key| has(&keys, profile, key))
+        .or_else(|| others.iter().find_map(|key| has(config, section, key))))
+}
+
+/// The program and the credential of a `credential_process` that is `freshcred get`.
+fn parse_process(line: &str) -> Option<(String, String)> {
+    let words = arguments::split(line);
+    let program = words.first().filter(|program| is_program(program, "freshcred"))?;
+    // Of the flags that matter here, each takes a value.
+    let is_name = |pair: &&[String]| {
+        !pair[1].starts_with('-')
+            && pair[1] != "get"
+            && (!pair[0].starts_with("--") || pair[0].contains('='))
+    };
+    Some((program.clone(), words.windows(2).find(is_name)?[1].clone()))
 }

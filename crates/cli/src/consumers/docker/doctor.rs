@@ -3,35 +3,36 @@
 use freshcred_core::{Result, os};
 use freshcred_protocols::docker;
 
-use super::findings::Findings;
+use super::helper::DockerHelper;
 use crate::app::App;
-use crate::helpers::Helpers;
-use crate::wiring::{self, DOCKER_HELPER};
+use crate::app::binary::Binary as _;
+use crate::consumers::last_error;
+use crate::install::findings::Findings;
 
 pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
-    super::last_error("docker", findings);
-    let (helpers, file) = (Helpers::read(&app.catalog)?, wiring::docker_file()?);
+    last_error::check("docker", findings);
+    let (logins, file) = (super::logins(&app.catalog)?, super::settings_file()?);
     let (path, settings) = (file.path.display(), file.value());
     let mut is_used = false;
-    for account in helpers.docker_accounts()? {
-        let (host, named) =
-            (&account.host, &settings["credHelpers"][docker::server(&account.host)]);
+    for login in logins {
+        let (host, named) = (&login.host, &settings["credHelpers"][docker::server(&login.host)]);
         if named == "freshcred" || (named.is_null() && settings["credsStore"] == "freshcred") {
             findings.ok(format!("docker asks freshcred for {host}"));
             is_used = true;
         } else {
             let force = if named.is_null() { "" } else { " --force" };
-            findings.unwired(true, format!("{path} does not name freshcred for {host}"), force);
+            findings.not_wired(true, format!("{path} does not name freshcred for {host}"), force);
         }
     }
     for (server, helper) in settings["credHelpers"].as_object().into_iter().flatten() {
-        if helper == "freshcred" && helpers.docker(server)?.is_none() {
+        if helper == "freshcred" && super::login_for(&app.catalog, server)?.is_none() {
             let message = format!("{path} names freshcred for {server}, which has no login");
             findings.warning("no-login", message, "add it to [helpers.docker], or remove it there");
         }
     }
-    if is_used && os::find_program(DOCKER_HELPER.as_ref()).is_none() {
-        let message = format!("{DOCKER_HELPER} is not on PATH, the only place where docker looks");
+    let program = DockerHelper::NAME;
+    if is_used && os::find_program(program.as_ref()).is_none() {
+        let message = format!("{program} is not on PATH, the only place where docker looks");
         findings.problem("no-program", message, "add its folder to PATH");
     }
     Ok(())

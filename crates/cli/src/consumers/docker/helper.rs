@@ -1,15 +1,16 @@
 //! `docker-credential-freshcred`: the credential helper of docker and its relatives.
 
+use std::process::ExitCode;
+
 use clap::{Parser, ValueEnum};
 use freshcred_core::{Error, Result, Secret, Value, text};
 use freshcred_protocols::docker::{self, Stored};
 
-use crate::account::Account;
+use crate::app::binary::{self, Binary, Output, read_stdin};
+use crate::app::options::HelperOptions;
 use crate::app::{App, Inputs};
-use crate::helpers::Helpers;
-use crate::last_error::Watch;
-use crate::options::{Common, Serving};
-use crate::outcome::{Program, Reply};
+use crate::consumers::host_login::HostLogin;
+use crate::consumers::last_error::ErrorRecorder;
 
 /// Serve [helpers.docker] to docker
 #[derive(Parser)]
@@ -17,16 +18,14 @@ use crate::outcome::{Program, Reply};
 Examples:
   freshcred setup docker
   echo registry.example.com | docker-credential-freshcred get")]
-pub(crate) struct Docker {
-    verb: Verb,
+pub(super) struct DockerHelper {
+    verb: DockerVerb,
     #[command(flatten)]
-    serving: Serving,
-    #[command(flatten)]
-    common: Common,
+    options: HelperOptions,
 }
 
 #[derive(ValueEnum, Clone, Copy)]
-enum Verb {
+enum DockerVerb {
     /// Print the login of the registry on stdin
     Get,
     /// Refused, unless it is the login that is served already
@@ -37,72 +36,79 @@ enum Verb {
     List,
 }
 
-impl Program for Docker {
+pub fn main() -> ExitCode {
+    binary::main::<DockerHelper>()
+}
+
+impl Binary for DockerHelper {
     const NAME: &str = "docker-credential-freshcred";
 
-    fn run(self) -> Result<Reply> {
+    fn run(self) -> Result<Output> {
         let outcome = match self.verb {
-            Verb::Get => Watch::over("docker", |watch| self.serve(watch)),
-            _ => self.serve(&mut Watch::default()),
+            DockerVerb::Get => ErrorRecorder::run("docker", |recorder| self.serve(recorder)),
+            _ => self.serve(&mut ErrorRecorder::default()),
         };
         // Clients read a helper's error from stdout.
         outcome.or_else(|error| {
             let hint = error.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
             let line = text::printable(&format!("{}: {error}{hint}", Self::NAME));
-            Ok(Reply { stdout: (line + "\n").into(), code: error.exit_code() })
+            Ok(Output { stdout: (line + "\n").into(), code: error.exit_code() })
         })
     }
 }
 
-impl Docker {
-    fn serve(&self, watch: &mut Watch) -> Result<Reply> {
+impl DockerHelper {
+    fn serve(&self, recorder: &mut ErrorRecorder) -> Result<Output> {
         let request = match self.verb {
-            Verb::List => Secret::default(),
-            _ => super::read_stdin()?.trimmed(),
+            DockerVerb::List => Secret::default(),
+            _ => read_stdin()?.trimmed(),
         };
-        let inputs = Inputs::load(self.common.clone())?;
-        let app = inputs.open(self.serving.interactive()?)?;
-        let helpers = Helpers::read(&app.catalog)?;
+        let inputs = Inputs::load(self.options.common.clone())?;
+        let app = inputs.open(self.options.serving.interactive()?)?;
+
         match self.verb {
-            Verb::Get => {
-                let Some(account) = helpers.docker(request.expose())? else {
-                    return Ok(Reply { stdout: docker::NOT_FOUND.into(), code: 1 });
+            DockerVerb::Get => {
+                let Some(login) = super::login_for(&app.catalog, request.expose())? else {
+                    return Ok(Output { stdout: docker::NOT_FOUND.into(), code: 1 });
                 };
-                watch.host = Some(account.host.clone());
-                let (username, secret) = self.login(&app, &account)?;
+                recorder.host = Some(login.host.clone());
+                let (username, secret) = self.resolve(&app, &login)?;
                 Ok(docker::reply(request.expose(), &username, &secret).into())
             }
             // `docker login` ends by storing what `get` gave it.
-            Verb::Store => {
+            DockerVerb::Store => {
                 let Stored { server, secret } = Stored::parse(request.expose())?;
-                let served = helpers.docker(&server)?.map(|account| self.login(&app, &account));
-                if served.transpose()?.is_some_and(|(_, own)| own == secret) {
-                    return Ok(Reply::default());
+                if let Some(login) = super::login_for(&app.catalog, &server)?
+                    && self.resolve(&app, &login)?.1 == secret
+                {
+                    return Ok(Output::default());
                 }
                 Err(Error::config("freshcred does not keep what `docker login` is given")
                     .hint("set the login in [helpers.docker], or take the host out of credHelpers"))
             }
-            Verb::Erase => {
-                let account = helpers.docker(request.expose())?;
-                account.iter().try_for_each(|account| account.forget(&app))?;
-                Ok(Reply::default())
+            DockerVerb::Erase => {
+                if let Some(login) = super::login_for(&app.catalog, request.expose())? {
+                    login.forget(&app)?;
+                }
+                Ok(Output::default())
             }
             // A name that comes from a credential is left out, since listing must not mint.
-            Verb::List => {
-                let accounts = helpers.docker_accounts()?;
-                let users = accounts.iter().map(|account| match &account.username {
-                    Some(Value::Text(name)) => (account.host.as_str(), name.expose()),
-                    _ => (account.host.as_str(), ""),
+            DockerVerb::List => {
+                let logins = super::logins(&app.catalog)?;
+                let users = logins.iter().map(|login| match &login.username {
+                    Some(Value::Text(name)) => (login.host.as_str(), name.expose()),
+                    _ => (login.host.as_str(), ""),
                 });
                 Ok(docker::listing(users).into())
             }
         }
     }
 
-    fn login(&self, app: &App, account: &Account) -> Result<(Secret, Secret)> {
-        app.engine.output(self.serving.demand(), |cx| {
-            let username = account.username.as_ref().map(|name| cx.token(name)).transpose()?;
-            Ok((username.unwrap_or_default(), cx.value(&account.secret)?))
+    /// The user name and the secret.
+    fn resolve(&self, app: &App, login: &HostLogin) -> Result<(Secret, Secret)> {
+        app.engine.output(self.options.serving.demand(), |cx| {
+            let username = login.username.as_ref().map(|name| cx.token(name)).transpose()?;
+            Ok((username.unwrap_or_default(), cx.value(&login.secret)?))
         })
     }
 }

@@ -2,40 +2,38 @@
 
 use freshcred_core::{Result, os};
 
-use super::findings::Findings;
-use crate::account::Account;
+use super::settings::{self, HelperSettings};
 use crate::app::App;
-use crate::helpers::Helpers;
-use crate::wiring::git::GitHelpers;
-use crate::wiring::{self, GIT_HELPER};
+use crate::install::findings::Findings;
+use crate::install::{arguments, checks};
 
 pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
-    let accounts = Helpers::read(&app.catalog)?.git_accounts()?;
-    if accounts.is_empty() {
+    let logins = super::logins(&app.catalog)?;
+    if logins.is_empty() {
         return Ok(());
     }
-    let all = GitHelpers::read(&[], app.engine.timeout())?;
-    for url in accounts.iter().flat_map(Account::urls) {
+    let all = HelperSettings::read(&[], app.engine.timeout())?;
+    for url in logins.iter().flat_map(super::urls) {
         let helpers = all.of_host(&url);
         // `setup` leaves a section where it is, so running it again would not help.
-        let reorder = all.home_of(&url).map(|file| {
+        let reorder = all.wired_in(&url).map(|file| {
             format!(
                 "move [credential \"{url}\"] to the end of {file}, \
                  and remove any `helper` in the repository's own config"
             )
         });
-        let Some(own) = helpers.iter().find(|helper| wiring::is_git_helper(&helper.value)) else {
+        let Some(own) = helpers.iter().find(|helper| settings::is_ours(&helper.value)) else {
             let message = format!("git does not ask freshcred for {url}");
             match reorder {
                 Some(fix) => findings.problem("not-wired", message, fix),
-                None => findings.unwired(true, message, ""),
+                None => findings.not_wired(true, message, ""),
             }
             continue;
         };
-        let words = wiring::words(own.value.trim_start_matches('!'));
+        let words = arguments::split(own.value.trim_start_matches('!'));
         let program = words.first().filter(|path| *path != "freshcred");
-        let program = program.map_or(GIT_HELPER, String::as_str);
-        if super::lacks_config(&format!("the helper for {url}"), &words, "", findings) {
+        let program = program.map_or(settings::PROGRAM, String::as_str);
+        if checks::lacks_config(&format!("the helper for {url}"), &words, "", findings) {
             continue;
         }
         if os::find_program(program.as_ref()).is_none() {

@@ -1,71 +1,114 @@
-//! `setup git` and `setup docker`: host by host, so that every other host keeps its helper.
+//! git. It is wired host by host, so every other host keeps its helper.
 
+mod doctor;
+pub mod helper;
+mod settings;
+
+use clap::{Args, Command, CommandFactory as _};
+use freshcred_core::config::{Catalog, Key, Shape};
 use freshcred_core::{Error, Result, os};
-use freshcred_protocols::docker;
+use freshcred_dotfile::{Dotfile, KeyPath};
+use freshcred_protocols::shell;
 use serde_json::json;
 
-use super::Job;
-use crate::account::Account;
-use crate::dotfile::{Dotfile, Place};
-use crate::helpers::Helpers;
-use crate::wiring::git::GitHelpers;
-use crate::wiring::{self, GIT_HELPER};
+use self::settings::HelperSettings;
+use crate::app::App;
+use crate::app::config::host_of;
+use crate::consumers::consumer::Consumer;
+use crate::consumers::host_login::{self, HostLogin, LOGIN_KEYS};
+use crate::consumers::section;
+use crate::install::context::SetupContext;
+use crate::install::findings::Findings;
+use crate::install::paths;
+use crate::install::undo::rules::UndoRules;
 
-pub(super) fn git(job: &mut Job) -> Result<Vec<Dotfile>> {
-    let accounts = some(job, "git", Helpers::read(&job.app.catalog)?.git_accounts()?)?;
-    let words = [&[wiring::program(GIT_HELPER)?], &job.flags[..]].concat();
-    let words: Vec<_> = words.iter().map(|word| os::posix_word(word)).collect();
-    let mut file = wiring::git_file()?;
-    let known = outside_a_repository(job, &file)?;
-    for url in accounts.iter().flat_map(Account::urls) {
-        let place = Place::of(&[&format!("credential {url}"), "helper"]);
-        let mut helpers =
-            file.get(&place).as_array().into_iter().flatten().flat_map(|v| v.as_str());
-        if helpers.any(|helper| !helper.is_empty() && !wiring::is_git_helper(helper)) {
-            job.replace(&file, format_args!("{url} has another helper"))?;
-        }
-        // Once the host is wired, its lines stay where they are and clear nothing new.
-        let unwired = known.as_ref().filter(|known| known.home_of(&url).is_none());
-        if let Some(rival) = unwired.and_then(|known| known.rival(&url)).filter(|_| !job.force) {
-            return Err(Error::config(format!("{}: {url} has another helper", rival.file))
-                .hint("nothing was changed; --force overrides it, and --undo brings it back"));
-        }
-        // The empty one clears the list, or a general helper would store each token and serve it stale.
-        file.set(&place, json!(["", format!("!{}", words.join(" "))]))?;
+const GIT_KEYS: &[Key] = &[
+    Key::new("bearer", Shape::Value, "A bearer token, in place of both. Needs git 2.46."),
+    Key::new("allow_http", Shape::Flag, "Serve it to an http remote that is not loopback."),
+];
+
+/// Make freshcred git's credential helper for the hosts of [helpers.git]
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  freshcred setup git
+  freshcred setup git --undo")]
+pub(crate) struct Git {}
+
+impl Consumer for Git {
+    const NAME: &str = "git";
+    const CONFIG_KEYS: &[Key] = &[Key::new(
+        "git",
+        Shape::Map(&Shape::Table(&[LOGIN_KEYS, GIT_KEYS])),
+        "For each host, `username` and `password`, or `bearer`.",
+    )];
+    const CONFIG_FINDINGS: &[&str] = &[];
+
+    fn helper_command() -> Option<Command> {
+        Some(helper::GitHelper::command())
     }
-    Ok(vec![file])
+
+    fn check_config(catalog: &Catalog) -> Result<()> {
+        logins(catalog).map(drop)
+    }
+
+    fn setup(&self, setup: &mut SetupContext) -> Result<Vec<Dotfile>> {
+        let logins = logins(&setup.app.catalog)?;
+        host_login::require_any(setup.app, Self::NAME, &logins)?;
+        let words = [&[paths::program(settings::PROGRAM)?], &setup.flags[..]].concat();
+        let words: Vec<_> = words.iter().map(|word| shell::posix_word(word)).collect();
+        let mut file = settings::global_file()?;
+        let known = outside_a_repository(setup, &file)?;
+        for url in logins.iter().flat_map(urls) {
+            let place = KeyPath::of(&[&format!("credential {url}"), "helper"]);
+            let mut helpers =
+                file.get(&place).as_array().into_iter().flatten().flat_map(|v| v.as_str());
+            if helpers.any(|helper| !helper.is_empty() && !settings::is_ours(helper)) {
+                setup.require_force(&file, format_args!("{url} has another helper"))?;
+            }
+            // Once the host is wired, its lines stay where they are and clear nothing new.
+            if let Some(known) = &known
+                && known.wired_in(&url).is_none()
+                && !setup.force
+                && let Some(conflict) = known.conflict(&url)
+            {
+                return Err(Error::config(format!("{}: {url} has another helper", conflict.file))
+                    .hint("nothing was changed; --force overrides it, and --undo brings it back"));
+            }
+            // The empty one clears the list, or a general helper would store each token and serve it stale.
+            file.set(&place, json!(["", format!("!{}", words.join(" "))]))?;
+        }
+        Ok(vec![file])
+    }
+
+    fn doctor(app: &App, findings: &mut Findings) -> Result<()> {
+        doctor::check(app, findings)
+    }
 }
 
-/// A repository's own helpers are read last, so `setup` clears none of them.
-fn outside_a_repository(job: &Job, file: &Dotfile) -> Result<Option<GitHelpers>> {
+impl UndoRules for Git {}
+
+fn logins(catalog: &Catalog) -> Result<Vec<HostLogin>> {
+    let hosts = section::hosts(catalog, Git::NAME)?.into_iter();
+    hosts.map(|(host, item)| HostLogin::read(host, &item, GIT_KEYS)).collect()
+}
+
+fn login_for(catalog: &Catalog, host: &str) -> Result<Option<HostLogin>> {
+    let Some(item) = section::host(catalog, Git::NAME, host)? else { return Ok(None) };
+    HostLogin::read(host_of(&item)?, &item, GIT_KEYS).map(Some)
+}
+
+/// Where git may send a login.
+fn urls(login: &HostLogin) -> Vec<String> {
+    let schemes = if login.allows_http { &["https", "http"][..] } else { &["https"] };
+    schemes.iter().map(|scheme| format!("{scheme}://{}", login.host)).collect()
+}
+
+/// git's helpers, if it is installed. A repository's own come last, so `setup` clears none of those.
+fn outside_a_repository(setup: &SetupContext, file: &Dotfile) -> Result<Option<HelperSettings>> {
     let nowhere = format!("--git-dir={}", file.path.with_file_name(".freshcred-none").display());
-    let read = |_| GitHelpers::read(&[&nowhere], job.app.engine.timeout());
-    os::find_program("git".as_ref()).map(read).transpose()
-}
-
-pub(super) fn docker(job: &mut Job) -> Result<Vec<Dotfile>> {
-    let accounts = some(job, "docker", Helpers::read(&job.app.catalog)?.docker_accounts()?)?;
-    job.note_no_arguments("docker");
-    let mut file = wiring::docker_file()?;
-    for account in accounts {
-        let place = Place::of(&["credHelpers", &docker::server(&account.host)]);
-        if let Some(other) =
-            file.get(&place).as_str().filter(|name| !matches!(*name, "" | "freshcred"))
-        {
-            job.replace(&file, format_args!("{} has another helper, `{other}`", account.host))?;
-        }
-        file.set(&place, "freshcred")?;
+    if os::find_program("git".as_ref()).is_none() {
+        return Ok(None);
     }
-    Ok(vec![file])
-}
-
-fn some(job: &Job, helper: &str, accounts: Vec<Account>) -> Result<Vec<Account>> {
-    if !accounts.is_empty() {
-        return Ok(accounts);
-    }
-    let path = job.app.catalog.document.path.display();
-    Err(Error::config(format!("{path}: [helpers.{helper}] has no host")).hint(format!(
-        "under [helpers], add {helper}.\"HOST\" = \
-         {{ username = \"USER\", password = {{ credential = \"NAME\" }} }}"
-    )))
+    HelperSettings::read(&[&nowhere], setup.app.engine.timeout()).map(Some)
 }

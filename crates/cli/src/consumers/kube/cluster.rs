@@ -1,5 +1,7 @@
 //! A kubeconfig's cluster, from the flags and from what the credential's source knows.
 
+use std::path::Path;
+
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use freshcred_core::engine::Demand;
@@ -9,23 +11,23 @@ use freshcred_sources::pem;
 use freshcred_sources::site::Site;
 use serde_json::{Value, json};
 
-use super::Job;
-use super::kube::Kube;
-use crate::app::from_user;
+use crate::app::App;
+use crate::app::config::from_user;
 
 pub(super) fn settings(
-    flags: &Kube,
-    job: &Job,
+    app: &App,
     name: &str,
+    server: Option<&str>,
+    ca_file: Option<&Path>,
     asks_source: bool,
 ) -> Result<Option<Value>> {
-    let definition = job.app.catalog.credential(name)?;
+    let definition = app.catalog.credential(name)?;
     let of_source = || {
-        job.app.engine.output(Demand::default(), |cx| {
+        app.engine.output(Demand::default(), |cx| {
             cx.on_behalf_of(&definition, |cx| Site::of_cluster(&definition, cx))
         })
     };
-    let site = match &flags.server {
+    let site = match server {
         Some(server) => {
             let address = Address::parse(server).map_err(|error| error.context("--server"))?;
             Some((address, Transport::default()))
@@ -34,7 +36,7 @@ pub(super) fn settings(
         None => None,
     };
     let Some((address, mut transport)) = site else {
-        return match flags.certificate_authority {
+        return match ca_file {
             Some(_) => {
                 Err(Error::usage("--certificate-authority needs a server").hint("add --server URL"))
             }
@@ -45,7 +47,7 @@ pub(super) fn settings(
         return Err(Error::config(format!("kubectl runs no exec plugin for {address}"))
             .hint("use an https address"));
     }
-    if let Some(path) = &flags.certificate_authority {
+    if let Some(path) = ca_file {
         let path = from_user(path)?;
         if !path.exists() {
             return Err(Error::config(format!("{} does not exist", path.display()))
@@ -65,7 +67,9 @@ pub(super) fn settings(
     // A proxy's URL with a password in it stays in the config.
     let proxy = transport.proxy.filter(|proxy| !proxy.is_empty() && !proxy.contains('@'));
     for (key, value) in [("tls-server-name", transport.server_name), ("proxy-url", proxy)] {
-        value.into_iter().for_each(|value| settings[key] = value.into());
+        if let Some(value) = value {
+            settings[key] = value.into();
+        }
     }
     Ok(Some(settings))
 }

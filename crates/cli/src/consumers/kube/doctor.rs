@@ -4,14 +4,15 @@ use std::path::Path;
 use std::time::Duration;
 
 use freshcred_core::{Result, Storing, os};
+use freshcred_dotfile::{Dotfile, KeyPath};
+use freshcred_protocols::shell;
 use serde_json::Value;
 
-use super::findings::{Findings, Level};
+use super::kubeconfig::{self, Kubeconfigs, PLUGIN, V1, V1BETA1};
 use super::kuberc;
-use crate::app::{App, from_user};
-use crate::dotfile::{Dotfile, Place};
-use crate::wiring::arguments;
-use crate::wiring::kube::{self, Kubeconfigs, PLUGIN, V1, V1BETA1};
+use crate::app::App;
+use crate::install::findings::{Findings, Level};
+use crate::install::{arguments, checks};
 
 /// How long before its expiry the Python client takes a token for expired.
 const PYTHON_MARGIN: Duration = Duration::from_secs(300);
@@ -29,12 +30,12 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
     let files = Kubeconfigs::open(None)?;
     let mut commands = Vec::new();
     for file in &files.0 {
-        for (name, settings) in kube::entries(file, "users") {
+        for (name, settings) in kubeconfig::entries(file, "users") {
             let label = format!("the user `{name}` in {}", file.path.display());
             let user = User { file, name, settings, exec: &settings["exec"], label };
             let Some(command) = user.exec["command"].as_str() else { continue };
-            let path = kube::command_path(file, command);
-            if kube::is_ours(user.exec) {
+            let path = kubeconfig::command_path(file, command);
+            if kubeconfig::is_ours(user.exec) {
                 let before = findings.count();
                 user.check_entry(&path, findings);
                 user.check_call(app, findings);
@@ -49,27 +50,27 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
         }
     }
     if commands.is_empty() {
-        findings.unwired(false, format!("no user of the kubeconfig runs {PLUGIN}"), " NAME");
+        findings.not_wired(false, format!("no user of the kubeconfig runs {PLUGIN}"), " NAME");
         return Ok(());
     }
     kuberc::check(&commands, findings)
 }
 
 impl User<'_> {
-    /// What makes `setup kube` mend this entry.
+    /// The arguments with which `setup kube` repairs this entry.
     fn setup_flags(&self) -> String {
-        match kube::call(self.exec).and_then(|call| call.name) {
+        match kubeconfig::call(self.exec).and_then(|call| call.name) {
             Some(name) if name == self.name => format!(" {name}"),
-            Some(name) => format!(" {name} --user {}", os::native_word(self.name)),
+            Some(name) => format!(" {name} --user {}", shell::native_word(self.name)),
             None => " --wrap".to_owned(),
         }
     }
 
     fn check_entry(&self, command: &Path, findings: &mut Findings) {
         let Self { label, exec, .. } = self;
-        for rival in kube::rivals(self.settings) {
-            let message = format!("{label} also has `{rival}`, so kubectl skips the plugin");
-            findings.problem("hidden", message, format!("remove `{rival}`"));
+        for conflict in kubeconfig::conflicts(self.settings) {
+            let message = format!("{label} also has `{conflict}`, so kubectl skips the plugin");
+            findings.problem("hidden", message, format!("remove `{conflict}`"));
         }
         if os::find_program(command).is_none() {
             let message = format!("{label} runs {}, which is not there", command.display());
@@ -115,17 +116,17 @@ impl User<'_> {
 
     fn check_call(&self, app: &App, findings: &mut Findings) {
         let label = &self.label;
-        let Some(call) = kube::call(self.exec) else {
+        let Some(call) = kubeconfig::call(self.exec) else {
             let message = format!("{label} has args that {PLUGIN} does not take");
             return findings.problem("arguments", message, "write [NAME] or [--, COMMAND, …]");
         };
         let words = arguments::of(&self.exec["args"]).unwrap_or_default();
-        if super::lacks_config(label, &words, &self.setup_flags(), findings) {
+        if checks::lacks_config(label, &words, &self.setup_flags(), findings) {
             return;
         }
         let mut variables = self.exec["env"].as_array().into_iter().flatten();
         let named = variables.find(|variable| variable["name"] == "FRESHCRED_CONFIG");
-        let config = call.common.config.or_else(|| Some(named?["value"].as_str()?.into()));
+        let config = call.options.common.config.or_else(|| Some(named?["value"].as_str()?.into()));
         if let Some(path) = config.as_deref().and_then(arguments::missing) {
             let message = format!(
                 "{label} sets FRESHCRED_CONFIG to {}, which does not exist",
@@ -141,10 +142,8 @@ impl User<'_> {
             }
             return;
         };
-        let config = config.and_then(|path| from_user(&path).ok());
-        if let Some(other) = config.filter(|path| *path != app.catalog.document.path) {
-            let fix = format!("run `freshcred doctor --config {}`", other.display());
-            return findings.note("other-config", format!("{label} has a config of its own"), fix);
+        if checks::has_other_config(app, label, config.as_deref(), findings) {
+            return;
         }
         let definition = match app.catalog.credential(&name) {
             Ok(definition) => definition,
@@ -159,7 +158,7 @@ impl User<'_> {
                 format!("{label} has `interactiveMode: Never`, so it cannot start a login");
             findings.warning("interactive-mode", message, "use IfAvailable");
         }
-        if super::runs_low(app, &definition, PYTHON_MARGIN) {
+        if checks::is_served_below(app, &definition, PYTHON_MARGIN) {
             let message = format!(
                 "`{name}` is served with under 5m left, when the Python client runs the plugin for every request"
             );
@@ -172,7 +171,7 @@ impl User<'_> {
     }
 
     fn check_use(&self, files: &Kubeconfigs, findings: &mut Findings) {
-        let (label, place) = (&self.label, Place::named("users", self.name));
+        let (label, place) = (&self.label, KeyPath::named("users", self.name));
         let first = files.0.iter().find(|file| !file.get(&place).is_null());
         if let Some(first) = first.filter(|first| first.get(&place) != self.file.get(&place)) {
             let message = format!("{label} is hidden by one in {}", first.path.display());
@@ -184,7 +183,7 @@ impl User<'_> {
             findings.note("unused", format!("no context has {label}"), fix);
         }
         for cluster in clusters {
-            let server = &files.get(&Place::named("clusters", cluster))["cluster"]["server"];
+            let server = &files.get(&KeyPath::named("clusters", cluster))["cluster"]["server"];
             if server.as_str().is_some_and(|server| server.to_lowercase().starts_with("http://")) {
                 let message =
                     format!("the cluster `{cluster}` is plain http, so kubectl skips the plugin");

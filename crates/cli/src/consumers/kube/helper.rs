@@ -1,6 +1,7 @@
 //! `freshcred-kube`: a kubeconfig's exec plugin.
 
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,9 +12,10 @@ use freshcred_protocols::kube::{EXEC_INFO, ExecInfo};
 use freshcred_sources::cluster;
 use serde_json::json;
 
-use crate::app::{self, Inputs};
-use crate::options::{Common, Serving};
-use crate::outcome::{Program, Reply};
+use crate::app::Inputs;
+use crate::app::binary::{self, Binary, Output};
+use crate::app::config::{from_user, inline_definition};
+use crate::app::options::HelperOptions;
 
 /// Serve a credential to kubectl, or cache another exec plugin
 #[derive(Parser, Default)]
@@ -21,10 +23,10 @@ use crate::outcome::{Program, Reply};
 Examples, as `args` in a kubeconfig:
   [prod]
   [--, aws, eks, get-token, --cluster-name, prod]")]
-pub(crate) struct Kube {
+pub(super) struct KubeHelper {
     /// A credential of the config
     #[arg(required_unless_present = "command", conflicts_with_all = ["command", "vary_env", "vary_file", "cache_for"])]
-    pub(crate) name: Option<String>,
+    pub(super) name: Option<String>,
     /// Count only these variables as the plugin's identity; * is a wildcard
     #[arg(long, value_name = "GLOB")]
     vary_env: Vec<String>,
@@ -36,33 +38,36 @@ pub(crate) struct Kube {
     cache_for: Option<Duration>,
     /// Another exec plugin and its arguments
     #[arg(last = true)]
-    pub(crate) command: Vec<String>,
+    pub(super) command: Vec<String>,
     #[command(flatten)]
-    serving: Serving,
-    #[command(flatten)]
-    pub(crate) common: Common,
+    pub(super) options: HelperOptions,
 }
 
-impl Program for Kube {
+pub fn main() -> ExitCode {
+    binary::main::<KubeHelper>()
+}
+
+impl Binary for KubeHelper {
     const NAME: &str = "freshcred-kube";
 
-    fn from_words(words: &[&str]) -> Option<Self> {
+    fn parse_without_flags(words: &[&str]) -> Option<Self> {
         let [name] = words else { return None };
         Some(Self { name: Some((*name).to_owned()), ..Self::default() })
     }
 
-    fn run(self) -> Result<Reply> {
+    fn run(self) -> Result<Output> {
         let info = ExecInfo::parse(os::var(EXEC_INFO).as_deref())?;
-        let inputs = Inputs::load(self.common.clone())?;
-        let app = inputs.open(self.serving.interactive()?)?;
-        let definition = self
-            .name
-            .as_ref()
-            .map_or_else(|| self.wrapped(), |name| app.catalog.credential(name))?;
+        let inputs = Inputs::load(self.options.common.clone())?;
+        let app = inputs.open(self.options.serving.interactive()?)?;
+        let definition = match &self.name {
+            Some(name) => app.catalog.credential(name)?,
+            None => self.wrapped()?,
+        };
         let get = |cx: &mut Context| {
             Ok((cx.credential(&definition)?, cx.stored(&definition.name).cloned()))
         };
-        let (engine, demand) = (&app.engine, self.serving.demand());
+        let (engine, demand) = (&app.engine, self.options.serving.demand());
+        // kubectl asks again early when the cluster rejects a token. This also records each call.
         let is_repeat = |(served, stored): &(Served, Option<Served>)| {
             let told = served.return_at(engine.now());
             stored
@@ -86,9 +91,9 @@ impl Program for Kube {
     }
 }
 
-impl Kube {
+impl KubeHelper {
     fn wrapped(&self) -> Result<Arc<Definition>> {
-        let absolute = |path: &Path| Ok(app::from_user(path)?.to_string_lossy().into_owned());
+        let absolute = |path: &Path| Ok(from_user(path)?.to_string_lossy().into_owned());
         let mut command = self.command.clone();
         if command[0].contains(std::path::is_separator) {
             command[0] = absolute(command[0].as_ref())?;
@@ -99,13 +104,13 @@ impl Kube {
             ("command", json!(command)),
             ("vary_files", json!(files)),
         ];
-        settings.extend((!self.vary_env.is_empty()).then(|| ("vary_env", json!(self.vary_env))));
-        settings.extend(
-            self.cache_for.map(|span| ("cache_for", json!(format!("{}ms", span.as_millis())))),
-        );
-        app::improvise(
-            &Path::new(&command[0]).file_name().unwrap_or_default().to_string_lossy(),
-            &settings,
-        )
+        if !self.vary_env.is_empty() {
+            settings.push(("vary_env", json!(self.vary_env)));
+        }
+        if let Some(span) = self.cache_for {
+            settings.push(("cache_for", json!(format!("{}ms", span.as_millis()))));
+        }
+        let name = Path::new(&command[0]).file_name().unwrap_or_default();
+        inline_definition(&name.to_string_lossy(), &settings)
     }
 }

@@ -3,16 +3,17 @@
 use std::path::{Path, PathBuf};
 
 use freshcred_core::{Result, os};
+use freshcred_dotfile::{Dotfile, FileFormat};
 
-use super::findings::Findings;
-use crate::dotfile::{Dotfile, Format};
-use crate::wiring;
+use crate::install::findings::Findings;
+use crate::install::paths;
 
 pub(super) fn check(commands: &[PathBuf], findings: &mut Findings) -> Result<()> {
     if os::var("KUBERC").as_deref() == Some("off") {
         return Ok(());
     }
-    let file = Dotfile::open(&wiring::located("KUBERC", ".kube/kuberc")?, Format::Yaml)?;
+    let file =
+        Dotfile::open(&paths::path_from_variable("KUBERC", ".kube/kuberc")?, FileFormat::Yaml)?;
     let entries = file.value()["credentialPluginAllowlist"].as_array().into_iter().flatten();
     // The key is `name` in 1.35, and `command` since.
     let allowed: Vec<_> =

@@ -4,26 +4,27 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use freshcred_core::{Result, os};
+use freshcred_dotfile::{Dotfile, FileFormat};
 
-use crate::app::from_user;
-use crate::dotfile::{Dotfile, Format};
+use crate::app::config::from_user;
+use crate::install::paths;
 
-pub(crate) const HELPER: &str = "terraform-credentials-freshcred";
-pub(crate) const BLOCK: &str = "credentials_helper";
-pub(crate) const NAME: &str = "freshcred";
-pub(crate) const DROP_IN: &str = "freshcred.tfrc";
+pub(super) const HELPER: &str = "terraform-credentials-freshcred";
+pub(super) const BLOCK: &str = "credentials_helper";
+pub(super) const BLOCK_NAME: &str = "freshcred";
+pub(super) const DROP_IN: &str = "freshcred.tfrc";
 
-pub(crate) struct CliConfig {
+pub(super) struct CliConfig {
     /// Every file that is read. A new helper goes in the first.
-    pub(crate) files: Vec<Dotfile>,
+    pub(super) files: Vec<Dotfile>,
     /// Whether a variable names the only file.
-    pub(crate) is_named: bool,
-    pub(crate) folder: PathBuf,
+    pub(super) is_named: bool,
+    pub(super) folder: PathBuf,
 }
 
 impl CliConfig {
-    pub(crate) fn open() -> Result<Self> {
-        let (main, folder) = os::terraform_paths().ok_or_else(super::no_home)?;
+    pub(super) fn open() -> Result<Self> {
+        let (main, folder) = usual_paths().ok_or_else(paths::no_home)?;
         let named = os::var("TF_CLI_CONFIG_FILE").or_else(|| os::var("TERRAFORM_CONFIG"));
         let paths = match &named {
             Some(path) => vec![from_user(Path::new(path))?],
@@ -32,22 +33,19 @@ impl CliConfig {
                 let own = os::home().map(|home| home.join(".tofurc"));
                 // OpenTofu looks in its folder only if the home has neither file.
                 let has_one = main.exists() || own.as_ref().is_some_and(|path| path.exists());
-                let tofu = tofu_folder().filter(|_| !has_one).map(|at| at.join("tofurc")).or(own);
+                let tofu = match tofu_folder() {
+                    Some(folder) if !has_one => Some(folder.join("tofurc")),
+                    _ => own,
+                };
                 [folder.join(DROP_IN), main].into_iter().chain(tofu).chain(drop_ins).collect()
             }
         };
-        let mut files = Vec::<Dotfile>::new();
-        for path in paths {
-            let file = Dotfile::open(&path, Format::Hcl)?;
-            if !files.iter().any(|other| other.target == file.target) {
-                files.push(file);
-            }
-        }
+        let files = Dotfile::open_all(&paths, FileFormat::Hcl)?;
         Ok(Self { files, is_named: named.is_some(), folder })
     }
 
     /// Each helper's name, and the index of its file.
-    pub(crate) fn helpers(&self) -> Vec<(String, usize)> {
+    pub(super) fn helpers(&self) -> Vec<(String, usize)> {
         let of_file = |(index, file): (usize, &Dotfile)| -> Vec<_> {
             let helpers = file.value()[BLOCK].as_object().into_iter().flatten();
             helpers.map(|(name, _)| (name.clone(), index)).collect()
@@ -55,12 +53,12 @@ impl CliConfig {
         self.files.iter().enumerate().flat_map(of_file).collect()
     }
 
-    pub(crate) fn plugins(&self) -> PathBuf {
+    pub(super) fn plugins(&self) -> PathBuf {
         self.folder.join("plugins")
     }
 
     /// The helper, if it is where Terraform looks and can be run. Its name may end in a version.
-    pub(crate) fn installed(&self) -> Option<PathBuf> {
+    pub(super) fn installed(&self) -> Option<PathBuf> {
         let top = listing(&self.plugins());
         let below: Vec<_> = top.iter().flat_map(|folder| listing(folder)).collect();
         top.into_iter().chain(below).find(|path| {
@@ -71,7 +69,7 @@ impl CliConfig {
 }
 
 /// The files that OpenTofu reads only while Terraform's folder does not exist.
-pub(crate) fn tofu_drop_ins() -> Vec<PathBuf> {
+pub(super) fn tofu_drop_ins() -> Vec<PathBuf> {
     tofu_folder().map(|folder| drop_ins(&folder)).unwrap_or_default()
 }
 
@@ -89,4 +87,14 @@ fn listing(folder: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
     paths.sort();
     paths
+}
+
+/// Terraform's main CLI config, and the folder of its drop-in files and plugins.
+fn usual_paths() -> Option<(PathBuf, PathBuf)> {
+    Some(if cfg!(windows) {
+        let base = os::absolute_var("APPDATA")?;
+        (base.join("terraform.rc"), base.join("terraform.d"))
+    } else {
+        (os::home()?.join(".terraformrc"), os::home()?.join(".terraform.d"))
+    })
 }

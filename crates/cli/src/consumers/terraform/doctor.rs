@@ -4,35 +4,35 @@ use std::time::Duration;
 
 use clap::Parser as _;
 use freshcred_core::{Result, os};
-use freshcred_protocols::terraform;
+use freshcred_dotfile::Dotfile;
+use freshcred_protocols::normalize_host;
 
-use super::findings::Findings;
-use crate::app::{App, from_user};
-use crate::dotfile::Dotfile;
-use crate::helpers::Helpers;
-use crate::programs::terraform::Terraform;
-use crate::wiring::arguments;
-use crate::wiring::terraform::{BLOCK, CliConfig, DROP_IN, HELPER, NAME, tofu_drop_ins};
+use super::cli_config::{BLOCK, BLOCK_NAME, CliConfig, DROP_IN, HELPER, tofu_drop_ins};
+use super::helper::TerraformHelper;
+use crate::app::App;
+use crate::consumers::last_error;
+use crate::install::findings::Findings;
+use crate::install::{arguments, checks};
 
-/// A modest run.
+/// How long a modest run of Terraform takes.
 const RUN: Duration = Duration::from_secs(600);
 
 pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
-    super::last_error("terraform", findings);
+    last_error::check("terraform", findings);
     let config = CliConfig::open()?;
-    let hosts = Helpers::read(&app.catalog)?.terraform_hosts()?;
+    let hosts = super::hosts(&app.catalog)?;
     let (own, others): (Vec<_>, Vec<_>) =
-        config.helpers().into_iter().partition(|(name, _)| name == NAME);
+        config.helpers().into_iter().partition(|(name, _)| name == BLOCK_NAME);
     let force = if others.is_empty() { "" } else { " --force" };
     let Some(file) = own.first().map(|(_, index)| &config.files[*index]) else {
         let message = match config.is_named {
             true => format!(
-                "TF_CLI_CONFIG_FILE hides every other file, and {} has no {BLOCK} \"{NAME}\"",
+                "TF_CLI_CONFIG_FILE hides every other file, and {} has no {BLOCK} \"{BLOCK_NAME}\"",
                 config.files[0].path.display()
             ),
-            false => format!("the CLI config has no {BLOCK} \"{NAME}\""),
+            false => format!("the CLI config has no {BLOCK} \"{BLOCK_NAME}\""),
         };
-        findings.unwired(!hosts.is_empty(), message, force);
+        findings.not_wired(!hosts.is_empty(), message, force);
         return Ok(());
     };
     for (name, index) in &others {
@@ -63,7 +63,8 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
             fix,
         );
     }
-    for path in tofu_drop_ins().iter().filter(|_| config.folder.exists()) {
+    let hidden = if config.folder.exists() { tofu_drop_ins() } else { Vec::new() };
+    for path in hidden {
         let (path, folder) = (path.display(), config.folder.display());
         let message = format!("OpenTofu does not read {path} while {folder} exists");
         findings.warning("tofu-folder", message, "move the file there");
@@ -79,7 +80,7 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
         let is_for_host = |name: &String| {
             let own =
                 name.strip_prefix("TF_TOKEN_").map(|own| own.replace("__", "-").replace('_', "."));
-            own.and_then(|own| terraform::host(&own)).as_ref() == Some(host)
+            own.and_then(|own| normalize_host(&own)).as_ref() == Some(host)
         };
         for name in names.filter(is_for_host) {
             let message = format!("{name} hides the helper for {host}, even if it is empty");
@@ -87,7 +88,7 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
         }
         for file in &config.files {
             let mut stored = file.value()["credentials"].as_object().into_iter().flatten();
-            if stored.any(|(own, _)| terraform::host(own).as_ref() == Some(host)) {
+            if stored.any(|(own, _)| normalize_host(own).as_ref() == Some(host)) {
                 let message =
                     format!("a token in {} hides the helper for {host}", file.path.display());
                 findings.problem(
@@ -97,7 +98,7 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
                 );
             }
         }
-        for definition in value.credentials().filter(|own| super::runs_low(app, own, RUN)) {
+        for definition in value.credentials().filter(|own| checks::is_served_below(app, own, RUN)) {
             let message = format!(
                 "`{}` is served with under 10m left, and must last a whole run",
                 definition.name
@@ -110,21 +111,16 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
 
 fn check_arguments(app: &App, file: &Dotfile, findings: &mut Findings) {
     let label = format!("the helper's block in {}", file.path.display());
-    let words = arguments::of(&file.value()[BLOCK][NAME]["args"]);
+    let words = arguments::of(&file.value()[BLOCK][BLOCK_NAME]["args"]);
     let call = words.as_ref().and_then(|words| {
         let line = [HELPER].into_iter().chain(words.iter().map(String::as_str));
-        Terraform::try_parse_from(line.chain(["get", "HOST"])).ok()
+        TerraformHelper::try_parse_from(line.chain(["get", "HOST"])).ok()
     });
     let Some((words, call)) = words.zip(call) else {
         let message = format!("{label} has args that {HELPER} does not take");
         return findings.problem("arguments", message, format!("see `{HELPER} --help`"));
     };
-    if super::lacks_config(&label, &words, "", findings) {
-        return;
-    }
-    let config = call.common.config.and_then(|path| from_user(&path).ok());
-    if let Some(other) = config.filter(|path| *path != app.catalog.document.path) {
-        let fix = format!("run `freshcred doctor --config {}`", other.display());
-        findings.note("other-config", format!("{label} has a config of its own"), fix);
+    if !checks::lacks_config(&label, &words, "", findings) {
+        checks::has_other_config(app, &label, call.options.common.config.as_deref(), findings);
     }
 }

@@ -1,33 +1,34 @@
 //! `terraform-credentials-freshcred`: the credentials helper of Terraform and OpenTofu.
 
+use std::process::ExitCode;
+
 use clap::{Parser, ValueEnum};
 use freshcred_core::{Error, Result};
 use freshcred_protocols::terraform;
 
 use crate::app::Inputs;
-use crate::helpers::Helpers;
-use crate::last_error::Watch;
-use crate::options::{Common, Serving};
-use crate::outcome::{Program, Reply};
+use crate::app::binary::{self, Binary, Output, read_stdin};
+use crate::app::config::named_or_value;
+use crate::app::options::HelperOptions;
+use crate::consumers::last_error::ErrorRecorder;
+use crate::consumers::section;
 
 /// Serve [helpers.terraform] to Terraform and OpenTofu
 #[derive(Parser)]
 #[command(name = Self::NAME, version, after_help = "\
 Example, in ~/.terraformrc, with this program linked into ~/.terraform.d/plugins:
   credentials_helper \"freshcred\" {}")]
-pub(crate) struct Terraform {
+pub(super) struct TerraformHelper {
     /// What Terraform asks for
-    verb: Verb,
+    verb: TerraformVerb,
     /// The host, as in [helpers.terraform]
     host: String,
     #[command(flatten)]
-    serving: Serving,
-    #[command(flatten)]
-    pub(crate) common: Common,
+    pub(super) options: HelperOptions,
 }
 
 #[derive(ValueEnum, Clone, Copy)]
-enum Verb {
+enum TerraformVerb {
     /// Print the host's token
     Get,
     /// Refused: tokens come from the config
@@ -36,33 +37,38 @@ enum Verb {
     Forget,
 }
 
-impl Program for Terraform {
-    const NAME: &str = "terraform-credentials-freshcred";
+pub fn main() -> ExitCode {
+    binary::main::<TerraformHelper>()
+}
 
-    fn run(self) -> Result<Reply> {
+impl Binary for TerraformHelper {
+    const NAME: &str = super::cli_config::HELPER;
+
+    fn run(self) -> Result<Output> {
         match self.verb {
-            Verb::Get => Watch::over("terraform", |watch| self.serve(watch)),
-            _ => self.serve(&mut Watch::default()),
+            TerraformVerb::Get => ErrorRecorder::run("terraform", |recorder| self.serve(recorder)),
+            _ => self.serve(&mut ErrorRecorder::default()),
         }
     }
 }
 
-impl Terraform {
-    fn serve(self, watch: &mut Watch) -> Result<Reply> {
-        let inputs = Inputs::load(self.common)?;
-        let app = inputs.open(self.serving.interactive()?)?;
-        let value = Helpers::read(&app.catalog)?.terraform(&self.host)?;
-        watch.host = value.is_some().then(|| self.host.clone());
+impl TerraformHelper {
+    fn serve(self, recorder: &mut ErrorRecorder) -> Result<Output> {
+        let inputs = Inputs::load(self.options.common)?;
+        let app = inputs.open(self.options.serving.interactive()?)?;
+        let item = section::host(&app.catalog, "terraform", &self.host)?;
+        let value = item.as_ref().map(named_or_value).transpose()?;
+        recorder.host = value.is_some().then(|| self.host.clone());
         match self.verb {
-            Verb::Get => {
+            TerraformVerb::Get => {
                 let token = value.map(|value| {
-                    app.engine.output(self.serving.verified_demand(), |cx| cx.value(&value))
+                    app.engine.output(self.options.serving.verified_demand(), |cx| cx.value(&value))
                 });
                 Ok(terraform::reply(token.transpose()?.as_ref())?.into())
             }
-            Verb::Store => {
+            TerraformVerb::Store => {
                 // The protocol has a helper read all of its input before it refuses.
-                super::read_stdin()?;
+                read_stdin()?;
                 let error = Error::config(format!(
                     "freshcred does not keep what `terraform login` gets for {}",
                     self.host
@@ -70,11 +76,11 @@ impl Terraform {
                 Err(error
                     .hint("add the host to [helpers.terraform], or log in without this helper"))
             }
-            Verb::Forget => {
-                let mut credentials = value.iter().flat_map(|value| value.credentials());
-                credentials
-                    .try_for_each(|definition| app.engine.forget(Some(&definition.shelf())))?;
-                Ok(Reply::default())
+            TerraformVerb::Forget => {
+                for definition in value.iter().flat_map(|value| value.credentials()) {
+                    app.engine.forget(Some(&definition.shelf()))?;
+                }
+                Ok(Output::default())
             }
         }
     }

@@ -1,60 +1,114 @@
-//! `setup terraform`: a link where Terraform looks for plugins, and a file that names it.
+//! Terraform and OpenTofu: a link where they look for plugins, and a file that names it.
+
+mod cli_config;
+mod doctor;
+pub mod helper;
 
 use std::path::Path;
 
+use clap::{Args, Command, CommandFactory as _};
+use freshcred_core::config::{Catalog, Key, Shape};
 use freshcred_core::{Error, Result};
+use freshcred_dotfile::{Dotfile, FileFormat, KeyPath};
 use serde_json::{Value, json};
 
-use super::Job;
-use crate::dotfile::{Dotfile, Format, Place};
-use crate::wiring;
-use crate::wiring::terraform::{BLOCK, CliConfig, HELPER, NAME, tofu_drop_ins};
+use self::cli_config::{BLOCK, BLOCK_NAME, CliConfig, HELPER, tofu_drop_ins};
+use crate::app::App;
+use crate::app::config::named_or_value;
+use crate::consumers::consumer::Consumer;
+use crate::consumers::section;
+use crate::install::context::SetupContext;
+use crate::install::findings::Findings;
+use crate::install::paths;
+use crate::install::undo::rules::UndoRules;
 
-pub(super) fn change(job: &mut Job) -> Result<Vec<Dotfile>> {
-    let mut config = CliConfig::open()?;
-    for path in tofu_drop_ins().iter().filter(|_| !config.folder.exists()) {
-        let (path, folder) = (path.display(), config.folder.display());
-        let hiding = format!("making {folder} stops OpenTofu from reading {path}");
-        if !job.force {
-            return Err(Error::config(hiding)
-                .hint("make that folder and move the file into it; --force goes on without it"));
+/// Make freshcred the credentials helper of Terraform and OpenTofu
+#[derive(Args)]
+#[command(after_help = "\
+It serves the hosts of [helpers.terraform].
+
+Examples:
+  freshcred setup terraform
+  freshcred setup terraform --force    in place of another helper")]
+pub(crate) struct Terraform {}
+
+impl Consumer for Terraform {
+    const NAME: &str = "terraform";
+    const CONFIG_KEYS: &[Key] =
+        &[Key::new("terraform", Shape::Values, "For each host, a credential's name or a value.")];
+    const CONFIG_FINDINGS: &[&str] = &["other-config", "no-hosts"];
+
+    fn helper_command() -> Option<Command> {
+        Some(helper::TerraformHelper::command())
+    }
+
+    fn check_config(catalog: &Catalog) -> Result<()> {
+        hosts(catalog).map(drop)
+    }
+
+    fn setup(&self, setup: &mut SetupContext) -> Result<Vec<Dotfile>> {
+        let mut config = CliConfig::open()?;
+        let hidden = if config.folder.exists() { Vec::new() } else { tofu_drop_ins() };
+        for path in hidden {
+            let (path, folder) = (path.display(), config.folder.display());
+            let hiding = format!("making {folder} stops OpenTofu from reading {path}");
+            if !setup.force {
+                return Err(Error::config(hiding).hint(
+                    "make that folder and move the file into it; --force goes on without it",
+                ));
+            }
+            setup.notes.push(hiding);
         }
-        job.notes.push(hiding);
-    }
-    let mut home = None;
-    // Terraform allows only one helper, in all of its files together.
-    for (name, index) in config.helpers() {
-        let file = &mut config.files[index];
-        if name == NAME {
-            home.get_or_insert(index);
-        } else {
-            job.replace(file, format_args!("there is another {BLOCK}, `{name}`"))?;
-            file.set(&Place::of(&[BLOCK, &name]), Value::Null)?;
+        let mut home = None;
+        // Terraform allows only one helper, in all of its files together.
+        for (name, index) in config.helpers() {
+            let file = &mut config.files[index];
+            if name == BLOCK_NAME {
+                home.get_or_insert(index);
+            } else {
+                setup.require_force(file, format_args!("there is another {BLOCK}, `{name}`"))?;
+                file.set(&KeyPath::of(&[BLOCK, &name]), Value::Null)?;
+            }
         }
-    }
-    if let Some(flag) = job.flags.iter().find(|flag| flag.contains(['$'])) {
-        return Err(Error::config(format!("Terraform would misread the path {flag}"))
-            .hint("use one with no dollar sign"));
-    }
-    let (file, place) = (&mut config.files[home.unwrap_or(0)], Place::of(&[BLOCK, NAME]));
-    let old = &file.get(&place)["args"];
-    let args = job.mended(old);
-    if home.is_none() || args != *old {
-        file.set(&place, json!({ "args": if args.is_null() { json!([]) } else { args } }))?;
-    }
-    if config.installed().is_none() {
-        let helper = wiring::program(HELPER)?;
-        let path = config.plugins().join(Path::new(&helper).file_name().unwrap_or_default());
-        let mut link = Dotfile::open(&path, Format::Link)?;
-        if path.exists() && !link.exists() {
-            return Err(Error::config(format!(
-                "{} is in the way, and cannot be run",
-                path.display()
-            ))
-            .hint("remove it"));
+        if let Some(flag) = setup.flags.iter().find(|flag| flag.contains(['$'])) {
+            return Err(Error::config(format!("Terraform would misread the path {flag}"))
+                .hint("use one with no dollar sign"));
         }
-        link.set(&Place::default(), helper)?;
-        config.files.insert(0, link);
+        let (file, place) =
+            (&mut config.files[home.unwrap_or(0)], KeyPath::of(&[BLOCK, BLOCK_NAME]));
+        let old = &file.get(&place)["args"];
+        let args = setup.updated_args(old);
+        if home.is_none() || args != *old {
+            file.set(&place, json!({ "args": if args.is_null() { json!([]) } else { args } }))?;
+        }
+        if config.installed().is_none() {
+            let helper = paths::program(HELPER)?;
+            let path = config.plugins().join(Path::new(&helper).file_name().unwrap_or_default());
+            let mut link = Dotfile::open(&path, FileFormat::Link)?;
+            if path.exists() && !link.exists() {
+                let cause = format!("{} is in the way, and cannot be run", path.display());
+                return Err(Error::config(cause).hint("remove it"));
+            }
+            link.set(&KeyPath::default(), helper)?;
+            config.files.insert(0, link);
+        }
+        Ok(config.files)
     }
-    Ok(config.files)
+
+    fn doctor(app: &App, findings: &mut Findings) -> Result<()> {
+        doctor::check(app, findings)
+    }
+}
+
+impl UndoRules for Terraform {
+    /// A block that stays needs its link, and allows no second helper in any file.
+    fn is_all_or_nothing(&self) -> bool {
+        true
+    }
+}
+
+/// Each host of `[helpers.terraform]`, with its token.
+fn hosts(catalog: &Catalog) -> Result<Vec<(String, freshcred_core::Value)>> {
+    let hosts = section::hosts(catalog, Terraform::NAME)?.into_iter();
+    hosts.map(|(host, item)| Ok((host, named_or_value(&item)?))).collect()
 }

@@ -3,28 +3,27 @@
 use std::path::Path;
 
 use freshcred_core::{Kind, Result, os};
-use freshcred_sources::vault::{Location, Login};
+use freshcred_dotfile::Dotfile;
+use freshcred_sources::vault::Location;
 
-use super::findings::Findings;
+use super::PROGRAM;
 use crate::app::App;
-use crate::dotfile::Dotfile;
-use crate::helpers::Helpers;
-use crate::wiring::{self, VAULT_HELPER};
+use crate::install::findings::Findings;
 
 pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
-    let helpers = Helpers::read(&app.catalog)?;
-    let (vault, bao) = (wiring::vault_file(false)?, wiring::vault_file(true)?);
+    let has_logins = !super::login_items(&app.catalog)?.is_empty();
+    let (vault, bao) = (super::settings_file(false)?, super::settings_file(true)?);
     let wired = [check_file(&vault, false, findings), check_file(&bao, true, findings)];
     let force =
         |file: &Dotfile| if file.value()["token_helper"].is_null() { "" } else { " --force" };
     if !wired[1] && os::find_program(Path::new("bao")).is_some() {
         let message =
-            format!("OpenBao reads {}, which does not name {VAULT_HELPER}", bao.path.display());
-        findings.unwired(false, message, &format!(" --openbao{}", force(&bao)));
+            format!("OpenBao reads {}, which does not name {PROGRAM}", bao.path.display());
+        findings.not_wired(false, message, &format!(" --openbao{}", force(&bao)));
     }
     if wired == [false; 2] {
-        let message = format!("{} does not name {VAULT_HELPER}", vault.path.display());
-        findings.unwired(helpers.has_vault(), message, force(&vault));
+        let message = format!("{} does not name {PROGRAM}", vault.path.display());
+        findings.not_wired(has_logins, message, force(&vault));
         return Ok(());
     }
 
@@ -41,7 +40,7 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
             "export VAULT_ADDR; a helper cannot see `-address`",
         ),
         Err(error) => return Err(error),
-        Ok(location) => check_location(app, &helpers, &location, findings)?,
+        Ok(location) => check_location(app, &location, findings)?,
     }
     if let Some(old) = os::home().map(|home| home.join(".vault-token")).filter(|old| old.exists()) {
         let message = format!("the CLI no longer reads {}, but hvac still does", old.display());
@@ -59,10 +58,10 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
     Ok(())
 }
 
-/// Returns whether it names the helper, however badly.
+/// Returns whether the file names the helper, even with a mistake.
 fn check_file(file: &Dotfile, is_bao: bool, findings: &mut Findings) -> bool {
     let (path, helper) = (file.path.display(), file.value()["token_helper"].as_str().unwrap_or(""));
-    if !helper.contains(VAULT_HELPER) {
+    if !helper.contains(PROGRAM) {
         return false;
     }
     for (key, _) in file.value().as_object().into_iter().flatten() {
@@ -79,7 +78,7 @@ fn check_file(file: &Dotfile, is_bao: bool, findings: &mut Findings) -> bool {
     } else if os::find_program(Path::new(helper)).is_none() {
         let message = format!("the token_helper in {path} is not there, or has arguments");
         findings.problem("no-program", message, fix);
-    } else if is_bao && wiring::upsets_a_shell(helper) {
+    } else if is_bao && super::needs_quoting(helper) {
         let message = format!("OpenBao passes {helper} to a shell unquoted");
         findings.problem(
             "unquoted-path",
@@ -92,13 +91,8 @@ fn check_file(file: &Dotfile, is_bao: bool, findings: &mut Findings) -> bool {
     true
 }
 
-fn check_location(
-    app: &App,
-    helpers: &Helpers,
-    location: &Location,
-    findings: &mut Findings,
-) -> Result<()> {
-    if let Some(login) = helpers.vault(location)? {
+fn check_location(app: &App, location: &Location, findings: &mut Findings) -> Result<()> {
+    if let Some(login) = super::login_for(&app.catalog, location)? {
         findings.ok(format!("{location} gets the token of `{}`", login.name));
         return Ok(());
     }
@@ -107,9 +101,7 @@ fn check_location(
         return Ok(());
     }
     let fits = |name: &&str| {
-        app.catalog.credential(name).is_ok_and(|own| {
-            own.source_as::<Login>().is_some_and(|login| login.location().ok() == Some(location))
-        })
+        app.catalog.credential(name).is_ok_and(|own| super::logs_in_at(&own, location))
     };
     let fix = match app.catalog.names("credential").into_iter().find(fits) {
         Some(name) => format!("add `vault = [{}]` under [helpers] in the config", serde_json::json!(name)),

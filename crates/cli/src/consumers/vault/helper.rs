@@ -1,5 +1,6 @@
 //! `freshcred-vault`: the token helper of Vault and OpenBao.
 
+use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::{Parser, ValueEnum};
@@ -10,27 +11,25 @@ use freshcred_protocols::header_safe;
 use freshcred_sources::vault::{Location, Login};
 use serde_json::json;
 
-use crate::app::{self, App, Inputs};
-use crate::helpers::Helpers;
-use crate::options::{Common, Serving};
-use crate::outcome::{Program, Reply};
+use crate::app::binary::{self, Binary, Output, read_stdin};
+use crate::app::config::inline_definition;
+use crate::app::options::HelperOptions;
+use crate::app::{App, Inputs};
 
 /// Vault's token helper: one token for each VAULT_ADDR and VAULT_NAMESPACE
 #[derive(Parser)]
 #[command(name = Self::NAME, version, after_help = "\
 Example, in ~/.vault:
   token_helper = \"/usr/bin/freshcred-vault\"")]
-pub(crate) struct Vault {
+pub(super) struct VaultHelper {
     /// What the Vault CLI asks for
-    verb: Verb,
+    verb: VaultVerb,
     #[command(flatten)]
-    serving: Serving,
-    #[command(flatten)]
-    common: Common,
+    options: HelperOptions,
 }
 
 #[derive(ValueEnum, Clone, Copy)]
-enum Verb {
+enum VaultVerb {
     /// Print the token, or nothing
     Get,
     /// Keep the token on stdin
@@ -39,38 +38,38 @@ enum Verb {
     Erase,
 }
 
-impl Program for Vault {
-    const NAME: &str = "freshcred-vault";
+pub fn main() -> ExitCode {
+    binary::main::<VaultHelper>()
+}
 
-    fn from_words(words: &[&str]) -> Option<Self> {
-        (words == ["get"]).then(|| Self {
-            verb: Verb::Get,
-            serving: Serving::default(),
-            common: Common::default(),
-        })
+impl Binary for VaultHelper {
+    const NAME: &str = super::PROGRAM;
+
+    fn parse_without_flags(words: &[&str]) -> Option<Self> {
+        (words == ["get"]).then(|| Self { verb: VaultVerb::Get, options: HelperOptions::default() })
     }
 
-    fn run(self) -> Result<Reply> {
+    fn run(self) -> Result<Output> {
         let run = || {
             let location = Location::from_env()?;
-            Inputs::open_leniently(self.common, |app| match self.verb {
-                Verb::Get => get(app, &location, self.serving.demand()),
-                Verb::Store => store(app),
-                Verb::Erase => erase(app),
+            Inputs::open_leniently(self.options.common, |app| match self.verb {
+                VaultVerb::Get => get(app, &location, self.options.serving.demand()),
+                VaultVerb::Store => store(app),
+                VaultVerb::Erase => erase(app),
             })
         };
         match (self.verb, run()) {
-            (Verb::Get | Verb::Erase, Err(error))
+            (VaultVerb::Get | VaultVerb::Erase, Err(error))
                 if error.kind == Kind::Absent && error.credential.is_none() =>
             {
-                Ok(Reply::default())
+                Ok(Output::default())
             }
             // A failure here would also block `vault login`, `vault status` and `vault operator unseal`.
-            (Verb::Get, Err(error)) => {
+            (VaultVerb::Get, Err(error)) => {
                 freshcred_core::log::error(&error);
-                Ok(Reply::default())
+                Ok(Output::default())
             }
-            (Verb::Store, Err(error)) if error.kind == Kind::Absent => Err(error
+            (VaultVerb::Store, Err(error)) if error.kind == Kind::Absent => Err(error
                 .context("cannot tell which server the token is for")
                 .hint("export VAULT_ADDR; a helper cannot see `-address`")),
             (_, outcome) => outcome,
@@ -78,26 +77,23 @@ impl Program for Vault {
     }
 }
 
-fn get(app: &App, location: &Location, demand: Demand) -> Result<Reply> {
-    let stored = match app.engine.has_deposit(&location.to_string()) {
-        true => app.engine.get(&stored()?, demand).inspect_err(|error| debug!("{error}")).ok(),
-        false => None,
-    };
-    let configured = || {
-        Helpers::read(&app.catalog)?
-            .vault(location)?
-            .map(|login| app.engine.get(&login, demand))
-            .transpose()
-    };
-    match stored.map_or_else(configured, |stored| Ok(Some(stored)))? {
-        // With no newline: Vault does not trim.
-        Some(served) => Ok(header_safe(served.token()?.expose())?.into()),
-        None => Ok(Reply::default()),
+fn get(app: &App, location: &Location, demand: Demand) -> Result<Output> {
+    let mut served = None;
+    if app.engine.has_deposit(&location.to_string()) {
+        served = app.engine.get(&stored()?, demand).inspect_err(|error| debug!("{error}")).ok();
     }
+    if served.is_none()
+        && let Some(login) = super::login_for(&app.catalog, location)?
+    {
+        served = Some(app.engine.get(&login, demand)?);
+    }
+    let Some(served) = served else { return Ok(Output::default()) };
+    // With no newline: Vault does not trim.
+    Ok(header_safe(served.token()?.expose())?.into())
 }
 
-fn store(app: &App) -> Result<Reply> {
-    let token = super::read_stdin()?.trimmed();
+fn store(app: &App) -> Result<Output> {
+    let token = read_stdin()?.trimmed();
     if header_safe(token.expose())?.is_empty() {
         return Err(
             Error::usage("there is no token on stdin").hint("use `erase` to forget the stored one")
@@ -108,15 +104,18 @@ fn store(app: &App) -> Result<Reply> {
     app.engine
         .deposit(&stored, |cx| login.describe(cx, &token))
         .map_err(|error| error.context("the token is not stored"))?;
-    Ok(Reply::default())
+    Ok(Output::default())
 }
 
-fn erase(app: &App) -> Result<Reply> {
+fn erase(app: &App) -> Result<Output> {
     Engine { scope: Scope::default(), ..app.engine.clone() }.forget(Some(&stored()?.shelf()))?;
-    Ok(Reply::default())
+    Ok(Output::default())
 }
 
 /// What `vault login` saved for the server in the environment.
 fn stored() -> Result<Arc<Definition>> {
-    app::improvise("vault login", &[("source", json!("vault-login")), ("method", json!("stored"))])
+    inline_definition(
+        "vault login",
+        &[("source", json!("vault-login")), ("method", json!("stored"))],
+    )
 }

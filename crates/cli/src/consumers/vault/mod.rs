@@ -1,13 +1,26 @@
-//! `setup vault`.
+//! The CLIs of Vault and OpenBao.
+
+mod doctor;
+pub mod helper;
 
 use std::path::Path;
+use std::sync::Arc;
 
-use clap::Args;
-use freshcred_core::{Error, Result, os};
+use clap::{Args, Command, CommandFactory as _};
+use freshcred_core::config::{Catalog, Item, Key, Shape};
+use freshcred_core::{Definition, Error, Result, os};
+use freshcred_dotfile::{Dotfile, FileFormat, KeyPath};
+use freshcred_sources::vault::{Location, Login};
 
-use super::Job;
-use crate::dotfile::{Dotfile, Place};
-use crate::wiring::{self, VAULT_HELPER};
+use crate::app::App;
+use crate::consumers::consumer::Consumer;
+use crate::consumers::section;
+use crate::install::context::SetupContext;
+use crate::install::findings::Findings;
+use crate::install::paths::{self, path_from_variable};
+use crate::install::undo::rules::UndoRules;
+
+const PROGRAM: &str = "freshcred-vault";
 
 /// Make freshcred the token helper of the Vault CLI
 #[derive(Args)]
@@ -17,32 +30,44 @@ It serves the logins of helpers.vault, and keeps what `vault login` gets for eac
 Examples:
   freshcred setup vault
   freshcred setup vault --openbao")]
-pub(super) struct Vault {
+pub(crate) struct Vault {
     /// Change ~/.bao, in place of ~/.vault
     #[arg(long)]
-    pub(super) openbao: bool,
+    openbao: bool,
 }
 
-impl Vault {
-    pub(super) fn change(&self, job: &mut Job) -> Result<Vec<Dotfile>> {
-        let (mut file, helper) =
-            (wiring::vault_file(self.openbao)?, wiring::program(VAULT_HELPER)?);
+impl Consumer for Vault {
+    const NAME: &str = "vault";
+    const CONFIG_KEYS: &[Key] = &[Key::new(
+        "vault",
+        Shape::Texts,
+        "vault-login credentials, matched by address and namespace.",
+    )];
+    const CONFIG_FINDINGS: &[&str] = &["no-token"];
+
+    fn helper_command() -> Option<Command> {
+        Some(helper::VaultHelper::command())
+    }
+
+    fn check_config(catalog: &Catalog) -> Result<()> {
+        login_items(catalog)?.iter().try_for_each(|item| vault_login(item).map(drop))
+    }
+
+    fn setup(&self, setup: &mut SetupContext) -> Result<Vec<Dotfile>> {
+        let (mut file, helper) = (settings_file(self.openbao)?, paths::program(PROGRAM)?);
         // Vault doubles each backslash, `${` opens a part of its own in HCL, and OpenBao passes
         // the path to a shell as it is.
         let has_backslash = helper.contains('\\') && !std::path::is_separator('\\');
-        if has_backslash
-            || helper.contains("${")
-            || (self.openbao && wiring::upsets_a_shell(&helper))
-        {
+        if has_backslash || helper.contains("${") || (self.openbao && needs_quoting(&helper)) {
             return Err(Error::config(format!("it would misread the path {helper}"))
                 .hint("install freshcred in a folder with no spaces or signs in its path"));
         }
-        job.note_no_arguments("Vault");
-        let place = Place::of(&["token_helper"]);
+        setup.note_no_arguments("Vault");
+        let place = KeyPath::of(&["token_helper"]);
         match file.get(&place).as_str().unwrap_or_default() {
             "" => {}
-            old if !wiring::is_program(old, VAULT_HELPER) => {
-                job.replace(&file, "there is another token_helper")?;
+            old if !paths::is_program(old, PROGRAM) => {
+                setup.require_force(&file, "there is another token_helper")?;
             }
             old if Path::new(old).is_absolute() && os::find_program(Path::new(old)).is_some() => {
                 return Ok(Vec::new());
@@ -52,4 +77,59 @@ impl Vault {
         file.set(&place, helper)?;
         Ok(vec![file])
     }
+
+    fn doctor(app: &App, findings: &mut Findings) -> Result<()> {
+        doctor::check(app, findings)
+    }
+}
+
+impl UndoRules for Vault {
+    fn subject(&self) -> Option<String> {
+        self.openbao.then(|| "--openbao".into())
+    }
+}
+
+fn login_items<'a>(catalog: &'a Catalog) -> Result<Vec<Item<'a>>> {
+    Ok(section::setting(catalog, Vault::NAME)?.iter().flat_map(Item::list).collect())
+}
+
+/// The first login of `helpers.vault` that is for this server and namespace.
+fn login_for(catalog: &Catalog, location: &Location) -> Result<Option<Arc<Definition>>> {
+    for item in login_items(catalog)? {
+        let login = vault_login(&item)?;
+        if logs_in_at(&login, location) {
+            return Ok(Some(login));
+        }
+    }
+    Ok(None)
+}
+
+fn logs_in_at(definition: &Definition, location: &Location) -> bool {
+    definition.source_as::<Login>().is_some_and(|login| login.location().ok() == Some(location))
+}
+
+fn vault_login(item: &Item) -> Result<Arc<Definition>> {
+    let definition = item.parent()?;
+    if definition.source_as::<Login>().is_none() {
+        return Err(item.error(format!(
+            "`{}` is a {} credential, not a vault-login",
+            definition.name, definition.kind
+        )));
+    }
+    Ok(definition)
+}
+
+fn settings_file(is_bao: bool) -> Result<Dotfile> {
+    let (variable, usual) =
+        if is_bao { ("BAO_CONFIG_PATH", ".bao") } else { ("VAULT_CONFIG_PATH", ".vault") };
+    let path = path_from_variable(variable, usual)?;
+    if path.is_dir() {
+        return Err(Error::config(format!("{} is a folder, where a file is read", path.display()))
+            .hint(format!("move it away, or export {variable} with a file's path")));
+    }
+    Dotfile::open(&path, FileFormat::Hcl)
+}
+
+fn needs_quoting(path: &str) -> bool {
+    path.contains(|c: char| c.is_whitespace() || "'\"`$&;|<>()*?[]#".contains(c))
 }

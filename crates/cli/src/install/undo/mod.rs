@@ -1,73 +1,71 @@
 //! `--undo`: byte for byte where a file is as `setup` left it, and otherwise setting by setting.
 //! What is not taken back stays on record, which may be the only copy of what it replaced.
 
-mod contexts;
 mod revert;
-mod selection;
+pub(crate) mod rules;
 
-use std::fs;
-use std::mem;
-use std::path::PathBuf;
+use std::{fs, mem};
 
 use freshcred_core::Result;
+use freshcred_dotfile::{Dotfile, KeyPath};
 
-pub(super) use self::contexts::Earlier;
 use self::revert::Reverter;
-pub(super) use self::selection::Selection;
-use super::journal::{Journal, Record};
-use super::report;
-use crate::dotfile::{Dotfile, Place};
-use crate::outcome::Reply;
-use crate::wiring::Consumer;
+use self::rules::{FilePlan, Selection, UndoRules};
+use crate::app::binary::Output;
+use crate::install::journal::{Journal, JournalRecord};
+use crate::install::report;
 
-struct Undoing {
-    file: Dotfile,
-    /// The text as it was found.
-    found: String,
-    created: Option<PathBuf>,
-    /// The file's records that stay.
-    kept: Vec<Record>,
-    /// The entries that were to be taken back, and are not.
-    left: Vec<Place>,
-    shown: String,
-}
-
-pub(super) fn run(selection: &Selection, is_dry: bool, force: bool) -> Result<Reply> {
+pub(crate) fn run(
+    consumer: &'static str,
+    rules: &dyn UndoRules,
+    is_dry: bool,
+    force: bool,
+) -> Result<Output> {
+    let mut selection = Selection { consumer, name: rules.subject(), ..Selection::default() };
+    rules.narrow(&mut selection)?;
     let mut journal = Journal::open(!is_dry)?;
     let own: Vec<_> = journal.records.iter().rev().filter(|own| selection.covers(own)).collect();
     if own.is_empty() {
         return Ok(report::line("Nothing to undo: setup has no record of such a change.").into());
     }
-    let mut undoings = Vec::new();
-    for files in contexts::read_together(&own)? {
-        let plan = |in_use: &[Place]| -> Result<Vec<_>> {
+    let mut plans = Vec::<FilePlan>::new();
+    for record in &own {
+        if plans.iter().any(|planned| planned.file.target == record.file) {
+            continue;
+        }
+        let files = rules.open_together(record)?;
+        let plan = |in_use: &[KeyPath]| -> Result<Vec<_>> {
             let one = |file: &Dotfile| {
-                Undoing::plan(selection, &journal, file.clone(), Reverter::new(force, in_use))
+                FilePlan::new(
+                    &selection,
+                    &journal,
+                    file.clone(),
+                    Reverter::new(rules, force, in_use),
+                )
             };
             files.iter().map(one).collect()
         };
         let mut group = plan(&[])?;
-        let in_use = contexts::in_use(&files, &group, &own);
+        let in_use = rules.in_use(&files, &group, &own);
         if !force && !in_use.is_empty() {
             group = plan(&in_use)?;
         }
-        contexts::restore_current(&files, &mut group, &own)?;
-        undoings.extend(group);
+        rules.finish(&files, &mut group, &own)?;
+        plans.extend(group);
     }
-    let is_partial = undoings.iter().any(|undoing| !undoing.left.is_empty());
-    if is_partial && own[0].subject.consumer == Consumer::Terraform {
-        // A block that stays needs its link, and allows no second helper in any file.
-        undoings.retain(|undoing| !undoing.left.is_empty());
+    let is_partial = plans.iter().any(|plan| !plan.left.is_empty());
+    if is_partial && rules.is_all_or_nothing() {
+        plans.retain(|plan| !plan.left.is_empty());
     }
     let mut shown = String::new();
-    for undoing in undoings {
-        if !undoing.shown.is_empty() {
-            shown += &(report::line(undoing.file.target.display()) + &undoing.shown);
+    for plan in plans {
+        if !plan.shown.is_empty() {
+            shown += &(report::line(plan.file.target.display()) + &plan.shown);
         }
         if !is_dry {
-            undoing.write()?;
-            journal.records.retain(|record| record.file != undoing.file.target);
-            journal.records.extend(undoing.kept);
+            plan.write()?;
+            journal.records.retain(|record| record.file != plan.file.target);
+            journal.records.extend(plan.kept);
             journal.save()?;
         }
     }
@@ -76,13 +74,13 @@ pub(super) fn run(selection: &Selection, is_dry: bool, force: bool) -> Result<Re
         (false, true) => "Nothing to undo: the change is gone already.\n",
         (false, false) => "",
     };
-    Ok(Reply { stdout: (shown + report::ending(is_dry)).into(), code: is_partial.into() })
+    Ok(Output { stdout: (shown + report::ending(is_dry)).into(), code: is_partial.into() })
 }
 
-impl Undoing {
+impl FilePlan {
     /// Later changes of other commands are unwound too, and then made again, so that the order
     /// of undoing does not matter.
-    fn plan(
+    fn new(
         selection: &Selection,
         journal: &Journal,
         mut file: Dotfile,
@@ -92,8 +90,8 @@ impl Undoing {
         records.retain(|record| record.file == file.target);
         let (found, mut created, mut later) = (file.text.clone(), None, Vec::new());
         while records.iter().any(|record| selection.covers(record)) {
-            let is_exact = |record: &mut Record| {
-                record.left(&file) && !(selection.covers(record) && reverter.must_keep(record))
+            let is_exact = |record: &mut JournalRecord| {
+                record.matches(&file) && !(selection.covers(record) && reverter.must_keep(record))
             };
             let Some(record) = records.pop_if(is_exact) else { break };
             file.reverse(&record.reversal)?;
@@ -104,14 +102,14 @@ impl Undoing {
             }
         }
         // A file that `setup` made is as it was before, once it is gone.
-        let is_away = !file.exists() && records.iter().all(|record| record.created.is_none());
+        let is_missing = !file.exists() && records.iter().all(|record| record.created.is_none());
         let mut kept = Vec::new();
         for record in records.into_iter().rev() {
             if !selection.covers(&record) {
                 kept.insert(0, record);
                 continue;
             }
-            let left = reverter.revert(&mut file, &record, is_away)?;
+            let left = reverter.revert(&mut file, &record, is_missing)?;
             created = record.created.clone().or(created);
             kept.splice(0..0, record.narrowed(left));
         }
@@ -119,7 +117,7 @@ impl Undoing {
             (file.edits, file.reversal) = Default::default();
             let created = if file.text.is_empty() { mem::take(&mut created) } else { None };
             file.set_all(record.edits.into_iter().map(|edit| (edit.place, edit.after)))?;
-            kept.push(Record::of(&record.subject, &file, created));
+            kept.push(JournalRecord::of(&record.subject, &file, created));
         }
         Ok(Self { file, found, created, kept, left: reverter.left, shown: reverter.shown })
     }
@@ -129,8 +127,7 @@ impl Undoing {
             return Ok(());
         }
         self.file.ensure_writable()?;
-        let Some(created) = self.created.as_ref().filter(|_| self.file.text.trim().is_empty())
-        else {
+        let (Some(created), "") = (&self.created, self.file.text.trim()) else {
             return self.file.save();
         };
         self.file.delete()?;

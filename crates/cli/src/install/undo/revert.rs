@@ -1,29 +1,30 @@
 //! Takes a record back setting by setting, in a file that has been edited since.
 
 use freshcred_core::Result;
+use freshcred_dotfile::{Dotfile, Edit, KeyPath};
 use serde_json::Value;
 
-use super::contexts;
-use crate::commands::setup::journal::Record;
-use crate::commands::setup::{report, wrap};
-use crate::dotfile::{Dotfile, Edit, Format, Place};
+use crate::install::journal::JournalRecord;
+use crate::install::report;
+use crate::install::undo::rules::UndoRules;
 
 const CHANGED: &str = "has been changed since";
 
 pub(super) struct Reverter<'a> {
+    rules: &'a dyn UndoRules,
     /// Later changes are overwritten.
     force: bool,
-    in_use: &'a [Place],
-    pub(super) left: Vec<Place>,
+    in_use: &'a [KeyPath],
+    pub(super) left: Vec<KeyPath>,
     pub(super) shown: String,
 }
 
 impl<'a> Reverter<'a> {
-    pub(super) fn new(force: bool, in_use: &'a [Place]) -> Self {
-        Self { force, in_use, left: Vec::new(), shown: String::new() }
+    pub(super) fn new(rules: &'a dyn UndoRules, force: bool, in_use: &'a [KeyPath]) -> Self {
+        Self { rules, force, in_use, left: Vec::new(), shown: String::new() }
     }
 
-    pub(super) fn must_keep(&self, record: &Record) -> bool {
+    pub(super) fn must_keep(&self, record: &JournalRecord) -> bool {
         record.edits.iter().any(|edit| self.in_use.contains(&edit.place))
     }
 
@@ -31,15 +32,15 @@ impl<'a> Reverter<'a> {
     pub(super) fn revert(
         &mut self,
         file: &mut Dotfile,
-        record: &Record,
-        is_away: bool,
+        record: &JournalRecord,
+        is_missing: bool,
     ) -> Result<Vec<Edit>> {
-        // Half of a user's entry would not work, nor would two of Terraform's helpers.
+        // Half of an entry would not work.
         let belong_together =
-            |a: &Edit, b: &Edit| record.format == Format::Hcl || entry(a) == entry(b);
+            |a: &Edit, b: &Edit| self.rules.is_all_or_nothing() || entry(a) == entry(b);
         let (mut changes, mut left) = (Vec::new(), Vec::new());
         for edits in record.edits.chunk_by(belong_together).rev() {
-            let outcome = match is_away && !self.force {
+            let outcome = match is_missing && !self.force {
                 true => Err((entry(&edits[0]), "is in a file that is not there")),
                 false => self.changes(file, record, edits),
             };
@@ -64,30 +65,27 @@ impl<'a> Reverter<'a> {
     fn changes(
         &self,
         file: &Dotfile,
-        record: &Record,
+        record: &JournalRecord,
         edits: &[Edit],
-    ) -> Result<Vec<(Place, Value)>, (Place, &'static str)> {
+    ) -> Result<Vec<(KeyPath, Value)>, (KeyPath, &'static str)> {
         let whole = entry(&edits[0]);
-        // An older edit lies under a newer one that stays.
+        // A newer edit of this entry stays, so this older one must too.
         if self.left.contains(&whole) {
             return Err((whole, CHANGED));
         }
         if self.in_use.contains(&edits[0].place) {
             return Err((whole, "is still in use by a context"));
         }
-        if record.subject.name.as_deref() == Some(wrap::SUBJECT)
-            && let Some(changes) = wrap::undo(file, &whole, edits)
-        {
+        if let Some(changes) = self.rules.revert(file, record, edits) {
             return Ok(changes);
         }
         let change = |edit: &Edit| {
             let now = file.get(&edit.place);
-            let value = match reverted(now, edit) {
-                // A user who is gone altogether has not merely lost a token.
+            let value = match reverted(self.rules, now, edit) {
+                // The whole entry has been removed since, so one part of it is not put back.
                 _ if !self.force && is_orphan(file, edit) => None,
                 Some(value) => Some(value),
-                // Switching contexts is no change to what `setup` made.
-                None if edit.place == contexts::current() => Some(now.clone()),
+                None if self.rules.changes_in_use(&edit.place) => Some(now.clone()),
                 None => self.force.then(|| edit.before.clone()),
             };
             value.map(|value| (edit.place.clone(), value)).ok_or((edit.place.clone(), CHANGED))
@@ -96,8 +94,8 @@ impl<'a> Reverter<'a> {
     }
 }
 
-/// The user, cluster or context that an edit is a part of, or else its own setting.
-fn entry(edit: &Edit) -> Place {
+/// The named list item that an edit is a part of, or else its own setting.
+fn entry(edit: &Edit) -> KeyPath {
     edit.place.owner().unwrap_or_else(|| edit.place.clone())
 }
 
@@ -106,11 +104,15 @@ fn is_orphan(file: &Dotfile, edit: &Edit) -> bool {
 }
 
 /// What a setting is without the edit. `None` if it is no longer what the edit made it.
-fn reverted(now: &Value, Edit { before, after, .. }: &Edit) -> Option<Value> {
-    if is_same(now, after) {
+fn reverted(
+    rules: &dyn UndoRules,
+    now: &Value,
+    Edit { before, after, .. }: &Edit,
+) -> Option<Value> {
+    if is_same(rules, now, after) {
         return Some(before.clone());
     }
-    if is_same(now, before) {
+    if is_same(rules, now, before) {
         return Some(now.clone());
     }
     // Items that were put in front of a list go, whatever has become of the others.
@@ -118,16 +120,12 @@ fn reverted(now: &Value, Edit { before, after, .. }: &Edit) -> Option<Value> {
     Some(now.as_array()?.strip_prefix(added)?.into())
 }
 
-/// kubectl spells out its defaults when it rewrites a file. Any other new key is somebody's work.
-fn is_same(now: &Value, written: &Value) -> bool {
+/// Whether a value is as it was written, but for defaults that the consumer has spelled out since.
+fn is_same(rules: &dyn UndoRules, now: &Value, written: &Value) -> bool {
     let (Value::Object(found), Value::Object(members)) = (now, written) else {
         return now == written;
     };
-    let is_default = |key: &str, value: &Value| match key {
-        "provideClusterInfo" => *value == false,
-        "interactiveMode" => value == "IfAvailable",
-        _ => value.is_null(),
-    };
-    members.iter().all(|(key, value)| is_same(&now[key], value))
+    let is_default = |key: &str, value: &Value| value.is_null() || rules.is_default(key, value);
+    members.iter().all(|(key, value)| is_same(rules, &now[key], value))
         && found.iter().all(|(key, value)| members.contains_key(key) || is_default(key, value))
 }

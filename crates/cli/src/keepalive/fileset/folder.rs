@@ -8,16 +8,16 @@
 //! A generation is complete before `..data` points at it, and is never changed afterwards.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::io::{self, Write as _};
-use std::path::{Path, PathBuf};
-use std::thread;
+use std::io::Write as _;
+use std::path::Path;
 use std::time::Duration;
+use std::{fs, thread};
 
 use freshcred_core::os::{self, Access};
 use freshcred_core::{Error, Result, Secret, text};
 
-use super::ledger::WriteLock;
+use super::failed;
+use super::state::WriteLock;
 
 const DATA: &str = "..data";
 const GENERATION: &str = "..files-";
@@ -28,16 +28,16 @@ const READERS_GRACE: Duration = Duration::from_millis(20);
 
 /// The name of a file that is in the folder itself, and is not one of the layout's own.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Name(String);
+pub(super) struct FileName(String);
 
-pub(super) struct File {
+pub(super) struct SetFile {
     pub(super) content: Secret,
     pub(super) access: Access,
 }
 
-pub(super) struct Folder<'a>(pub(super) &'a Path);
+pub(super) struct SetFolder<'a>(pub(super) &'a Path);
 
-impl Name {
+impl FileName {
     pub(super) fn parse(text: &str) -> Option<Self> {
         let is_plain = !text.contains(|c: char| matches!(c, '/' | '\\' | ':') || c.is_control());
         (is_plain && !matches!(text, "" | ".") && !text.starts_with(".."))
@@ -49,21 +49,25 @@ impl Name {
     }
 }
 
-impl AsRef<Path> for Name {
+impl AsRef<Path> for FileName {
     fn as_ref(&self) -> &Path {
         self.0.as_ref()
     }
 }
 
-impl Folder<'_> {
-    /// Tells this content from every earlier one.
+impl SetFolder<'_> {
+    /// The name of the current generation, which is new for each new content.
     pub(super) fn generation(&self) -> Option<String> {
         fs::read_link(self.0.join(DATA)).ok()?.into_os_string().into_string().ok()
     }
 
     /// Makes the folder show these files, and mends whatever a killed writer left. Returns
     /// whether they were new.
-    pub(super) fn publish(&self, _: &WriteLock, files: &BTreeMap<Name, File>) -> Result<bool> {
+    pub(super) fn publish(
+        &self,
+        _: &WriteLock,
+        files: &BTreeMap<FileName, SetFile>,
+    ) -> Result<bool> {
         let is_new = !self.holds(files);
         if is_new {
             self.adopt(files)?;
@@ -87,10 +91,10 @@ impl Folder<'_> {
         Ok(is_new)
     }
 
-    fn holds(&self, files: &BTreeMap<Name, File>) -> bool {
+    fn holds(&self, files: &BTreeMap<FileName, SetFile>) -> bool {
         let data = self.0.join(DATA);
         list(&data).count() == files.len()
-            && files.iter().all(|(name, File { content, access })| {
+            && files.iter().all(|(name, SetFile { content, access })| {
                 let path = data.join(name);
                 let has_content = |found: fs::Metadata| {
                     access.describes(&found)
@@ -103,7 +107,7 @@ impl Folder<'_> {
 
     /// Files that were there before freshcred cannot all be replaced at once. So they first become
     /// links to their own content, and then change together like any others.
-    fn adopt(&self, files: &BTreeMap<Name, File>) -> Result<()> {
+    fn adopt(&self, files: &BTreeMap<FileName, SetFile>) -> Result<()> {
         let present: Vec<_> = files.keys().filter(|name| self.0.join(name).exists()).collect();
         if present.iter().all(|name| self.is_link(name.as_ref())) {
             return Ok(());
@@ -131,7 +135,8 @@ impl Folder<'_> {
         Ok(name)
     }
 
-    /// This is what wakes a server that watches the files themselves, as kube-apiserver does.
+    /// Deletes all but the current generation. That also wakes a server that watches the files
+    /// themselves, as kube-apiserver does.
     fn remove_old_generations(&self) {
         let current = self.generation();
         let is_old = |name: &String| name.starts_with(GENERATION) && Some(name) != current.as_ref();
@@ -142,7 +147,7 @@ impl Folder<'_> {
         old.iter().for_each(|name| drop(fs::remove_dir_all(self.0.join(name))));
     }
 
-    /// In one rename, which also wakes whoever watches that name.
+    /// Replaces a link in one rename. The temporary name is fixed, so killed writers leave one at most.
     fn link(&self, name: &Path, target: &Path) -> Result<()> {
         let (new, path) = (self.0.join(NEW_LINK), self.0.join(name));
         let _ = fs::remove_file(&new);
@@ -156,7 +161,7 @@ impl Folder<'_> {
     }
 }
 
-fn write(path: &Path, File { content, access }: &File) -> Result<()> {
+fn write(path: &Path, SetFile { content, access }: &SetFile) -> Result<()> {
     let mut file = os::private_file().create_new(true).open(path).map_err(failed("write", path))?;
     access.apply(&file).map_err(|error| {
         Error::io("set the owner and mode of", path, &error)
@@ -169,11 +174,4 @@ fn write(path: &Path, File { content, access }: &File) -> Result<()> {
 fn list(folder: &Path) -> impl Iterator<Item = String> + use<> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().into_string().ok())
-}
-
-pub(super) fn failed(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Error + use<> {
-    let path = PathBuf::from(path);
-    move |error| {
-        Error::io(action, &path, &error).hint("check the folder's owner, mode and free space")
-    }
 }

@@ -1,12 +1,13 @@
 //! `[files.NAME]`: files that change as one, and who is told when they do.
 
 mod folder;
-mod keeper;
-mod ledger;
 mod notify;
+mod state;
+mod syncer;
 mod verify;
 
 use std::collections::BTreeMap;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -16,14 +17,14 @@ use freshcred_core::os::{self, Access};
 use freshcred_core::{Error, Program, Result, Secret, Value};
 use freshcred_sources::handshake::{self, Endpoint};
 
-use self::folder::{File, Name};
-pub(crate) use self::keeper::{SetKeeper, Supervision, Voice};
-pub(crate) use self::ledger::{Health, Ledger};
+use self::folder::{FileName, SetFile};
+pub(crate) use self::notify::Notify;
 use self::notify::OnChange;
-pub(crate) use self::notify::Prod;
-use crate::alarm::Alarm;
+pub(crate) use self::state::{Health, SetState};
+pub(crate) use self::syncer::{Supervision, Syncer, Verbosity};
+use crate::keepalive::alarm::Alarm;
 
-pub(crate) const KEYS: &[Key] = &[
+const KEYS: &[Key] = &[
     Key::required("dir", Shape::Text, "The folder."),
     Key::required(
         "content",
@@ -50,22 +51,22 @@ pub(crate) const KEYS: &[Key] = &[
 ];
 
 /// For a whole set, or for one file.
-pub(crate) const ACCESS_KEYS: &[Key] = &[
+const ACCESS_KEYS: &[Key] = &[
     Key::new(
         "mode",
         Shape::Either(&[Shape::Pattern("^ *0*[0-7]{1,3} *$"), Shape::Number]),
         "Permissions, in octal. Default: 0600.",
     ),
-    Key::new("owner", ACCOUNT, "The owning user's name or number."),
-    Key::new("group", ACCOUNT, "The owning group's name or number."),
+    Key::new("owner", NAME_OR_ID, "The owning user's name or number."),
+    Key::new("group", NAME_OR_ID, "The owning group's name or number."),
 ];
 
-const ACCOUNT: Shape = Shape::Either(&[Shape::Text, Shape::Number]);
+const NAME_OR_ID: Shape = Shape::Either(&[Shape::Text, Shape::Number]);
 
 pub(crate) struct FileSet {
     pub(crate) name: String,
     pub(crate) dir: PathBuf,
-    content: BTreeMap<Name, (Value, Ownership)>,
+    content: BTreeMap<FileName, (Value, Ownership)>,
     on_change: OnChange,
     verify: Vec<Endpoint>,
     verify_timeout: Duration,
@@ -82,7 +83,9 @@ struct Ownership {
 }
 
 impl FileSet {
-    /// Each named set, once.
+    pub(crate) const SHAPE: Shape = Shape::Table(&[KEYS, ACCESS_KEYS]);
+
+    /// Reads the named sets. A name that is given twice is read once.
     pub(crate) fn read_all(catalog: &Catalog, names: &[impl AsRef<str>]) -> Result<Vec<Self>> {
         let mut sets: Vec<Self> = Vec::new();
         for name in names.iter().map(AsRef::as_ref) {
@@ -99,7 +102,7 @@ impl FileSet {
     fn read(catalog: &Catalog, name: &str) -> Result<Self> {
         let table = catalog.named("files", name, "file set")?;
         table.allow(&[KEYS, ACCESS_KEYS])?;
-        let usual = Ownership { mode: 0o600, owner: None, group: None }.overlaid(&table)?;
+        let usual = Ownership { mode: 0o600, owner: None, group: None }.overridden_by(&table)?;
         let files = table.require("content")?;
         let content =
             files.table()?.items().map(|item| file(&item, &usual)).collect::<Result<_>>()?;
@@ -126,17 +129,18 @@ impl FileSet {
             return Err(files.expected("a table of at least one file"));
         }
         let alarm = Alarm::watching(set.values());
-        let outputs = set.content.keys().map(|name| set.dir.join(name));
-        match outputs.into_iter().find(|output| alarm.inputs().any(|input| leads_to(input, output)))
-        {
-            Some(output) => Err(files
-                .error(format!(
+        for output in set.content.keys().map(|name| set.dir.join(name)) {
+            if alarm.inputs().any(|input| leads_to(input, &output)) {
+                let cause = format!(
                     "{} is both an input of this set and one of its files",
                     output.display()
-                ))
-                .hint("keep the input in another folder, or under another name")),
-            None => Ok(set),
+                );
+                return Err(files
+                    .error(cause)
+                    .hint("keep the input in another folder, or under another name"));
+            }
         }
+        Ok(set)
     }
 
     pub(crate) fn values(&self) -> impl Iterator<Item = &Value> {
@@ -147,38 +151,36 @@ impl FileSet {
         self.content.keys().all(|name| self.dir.join(name).exists())
     }
 
-    /// Whether it tells a command that only `exec` has.
+    /// Whether `on_change` signals or restarts the command of `exec`.
     pub(crate) fn needs_exec(&self) -> bool {
         matches!(self.on_change, OnChange::Supervised(_))
     }
 
-    fn resolve(&self, cx: &mut Context) -> Result<BTreeMap<Name, File>> {
-        let file = |(name, (value, ownership)): (&Name, &(Value, Ownership))| {
+    fn resolve(&self, cx: &mut Context) -> Result<BTreeMap<FileName, SetFile>> {
+        let file = |(name, (value, ownership)): (&FileName, &(Value, Ownership))| {
             let content = with_pem_ending(cx.value(value)?);
-            Ok((name.clone(), File { content, access: ownership.access()? }))
+            Ok((name.clone(), SetFile { content, access: ownership.access()? }))
         };
         self.content.iter().map(file).collect()
     }
 }
 
 impl Ownership {
-    fn overlaid(self, table: &Table) -> Result<Self> {
-        let account = |item: &Item| item.text().or_else(|_| Ok(item.integer::<u32>()?.to_string()));
+    fn overridden_by(self, table: &Table) -> Result<Self> {
+        let name_or_id =
+            |item: &Item| item.text().or_else(|_| Ok(item.integer::<u32>()?.to_string()));
         Ok(Self {
             mode: table.optional("mode", Item::mode)?.unwrap_or(self.mode),
-            owner: table.optional("owner", account)?.or(self.owner),
-            group: table.optional("group", account)?.or(self.group),
+            owner: table.optional("owner", name_or_id)?.or(self.owner),
+            group: table.optional("group", name_or_id)?.or(self.group),
         })
     }
 
     fn access(&self) -> Result<Access> {
         let id = |what: &str, name: &Option<String>, find: fn(&str) -> Option<u32>| {
-            let unknown = |name| Error::config(format!("there is no {what} `{name}`"));
-            name.as_deref()
-                .map(|name| {
-                    find(name).ok_or_else(|| unknown(name).hint("create it, or give a number"))
-                })
-                .transpose()
+            let Some(name) = name else { return Ok(None) };
+            let unknown = || Error::config(format!("there is no {what} `{name}`"));
+            find(name).map(Some).ok_or_else(|| unknown().hint("create it, or give a number"))
         };
         Ok(Access {
             mode: self.mode,
@@ -188,8 +190,8 @@ impl Ownership {
     }
 }
 
-fn file(item: &Item, usual: &Ownership) -> Result<(Name, (Value, Ownership))> {
-    let name = Name::parse(item.key).ok_or_else(|| {
+fn file(item: &Item, usual: &Ownership) -> Result<(FileName, (Value, Ownership))> {
+    let name = FileName::parse(item.key).ok_or_else(|| {
         item.error(format!("`{}` is not a name for a file in this folder", item.key))
             .hint("use a plain name, with no slash and no `..` at its start")
     })?;
@@ -203,7 +205,7 @@ fn file(item: &Item, usual: &Ownership) -> Result<(Name, (Value, Ownership))> {
             .hint(format!("write content.\"{}.{}\"", item.key, ending.key)));
     }
     let table = item.table()?;
-    let ownership = usual.clone().overlaid(&table)?;
+    let ownership = usual.clone().overridden_by(&table)?;
     Ok((name, (table.value(ACCESS_KEYS)?, ownership)))
 }
 
@@ -218,7 +220,7 @@ fn leads_to(input: &Path, output: &Path) -> bool {
     std::iter::successors(Some(place(input)), next).take(40).any(|step| step == output)
 }
 
-/// Each would take the other's files away.
+/// Fails if two sets have the same folder, since each would remove the other's files.
 fn refuse_shared_folders(catalog: &Catalog) -> Result<()> {
     let mut owners = BTreeMap::new();
     for name in catalog.names("files") {
@@ -235,12 +237,19 @@ fn refuse_shared_folders(catalog: &Catalog) -> Result<()> {
     Ok(())
 }
 
-/// A value loses its last line ending, without which PEM files cannot be joined.
+/// Gives PEM back the last line ending that a value loses, so that the files can be concatenated.
 fn with_pem_ending(content: Secret) -> Secret {
     let text = content.expose();
     if text.ends_with("-----") && text.contains("-----END ") {
         format!("{text}\n").into()
     } else {
         content
+    }
+}
+
+fn failed(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Error + use<> {
+    let path = PathBuf::from(path);
+    move |error| {
+        Error::io(action, &path, &error).hint("check the folder's owner, mode and free space")
     }
 }

@@ -9,8 +9,6 @@ use freshcred_core::{Error, Kind, Program, Result};
 
 use super::FileSet;
 
-pub(super) const OWED: &str = "the files are in place, but `on_change` failed, and is tried again";
-
 pub(super) const COMMAND: &[Key] =
     &[Key::required("command", Shape::Words, "The program and its arguments. No shell is used.")];
 
@@ -23,12 +21,12 @@ pub(super) enum OnChange {
     None,
     Command(Program),
     Signal(Signal, PathBuf),
-    Supervised(Prod),
+    Supervised(Notify),
 }
 
 /// What `exec` does to its command.
 #[derive(Clone, Copy)]
-pub(crate) enum Prod {
+pub(crate) enum Notify {
     Signal(Signal),
     Restart,
 }
@@ -45,7 +43,7 @@ impl OnChange {
             let forms = "\"none\", \"restart\", { command = […] } or { signal = \"HUP\", pid_file = \"…\" }";
             return match item.as_str() {
                 Some("none") => Ok(Self::None),
-                Some("restart") => Ok(Self::Supervised(Prod::Restart)),
+                Some("restart") => Ok(Self::Supervised(Notify::Restart)),
                 _ => Err(item.expected(forms)),
             };
         }
@@ -59,7 +57,7 @@ impl OnChange {
                     .ok_or_else(|| name.expected("one of HUP, INT, QUIT, TERM, USR1 and USR2"))?;
                 match table.optional("pid_file", Item::path)? {
                     Some(path) => Self::Signal(signal, path),
-                    None => Self::Supervised(Prod::Signal(signal)),
+                    None => Self::Supervised(Notify::Signal(signal)),
                 }
             }
         };
@@ -75,14 +73,15 @@ pub(super) fn command(item: &Item) -> Result<Program> {
 }
 
 impl FileSet {
-    /// Returns what it did, if there was anybody outside a run to tell.
+    /// Carries out `on_change`, unless that is left to `exec`. Returns what it did, for the log.
     pub(super) fn notify(&self, timeout: Duration) -> Result<Option<String>> {
         let outcome = match &self.on_change {
             OnChange::None | OnChange::Supervised(_) => return Ok(None),
             OnChange::Command(program) => self.run(program, &[], timeout),
             OnChange::Signal(signal, pid_file) => send(*signal, pid_file),
         };
-        outcome.map(Some).map_err(|error| error.kind(Kind::Other).context(OWED))
+        let context = "the files are in place, but `on_change` failed, and is tried again";
+        outcome.map(Some).map_err(|error| error.kind(Kind::Other).context(context))
     }
 
     pub(super) fn run(&self, hook: &Program, stale: &[&str], timeout: Duration) -> Result<String> {

@@ -1,4 +1,4 @@
-//! A set's locks and notes. They are kept beside its files, since they are about that folder
+//! A set's locks and state. They are kept beside its files, since they are about that folder
 //! whichever cache and scope filled it. They hold no secret.
 
 use std::fs::{self, File};
@@ -11,25 +11,26 @@ use freshcred_core::{Error, Result, Timestamp, duration};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::folder::failed;
+use super::failed;
 
-pub(crate) struct Ledger(PathBuf);
+pub(crate) struct SetState(PathBuf);
 
 /// Held while the files are worked out and written, so that older ones never follow newer ones.
 pub(super) struct WriteLock(#[expect(dead_code, reason = "it is held for its drop")] FileLock);
 
 /// Held while a hook runs. It is not the write lock, since a hook may restart a service that
 /// syncs before it starts.
-pub(super) struct TellLock(#[expect(dead_code, reason = "it is held for its drop")] FileLock);
+pub(super) struct HookLock(#[expect(dead_code, reason = "it is held for its drop")] FileLock);
 
-/// What has been done, so that whatever else there is to do is owed.
+/// Which hooks have run, and so which are still to be run.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Told {
-    /// The last one that `on_change` succeeded for.
+pub(super) struct HookState {
+    /// The last generation that `on_change` succeeded for.
     pub(super) generation: Option<String>,
     /// The certificate that `on_stale` last ran for.
-    pub(super) remedied: Option<String>,
+    #[serde(rename = "remedied")]
+    pub(super) on_stale_ran_for: Option<String>,
 }
 
 /// How the last sync went, for `status`.
@@ -38,12 +39,15 @@ pub(super) struct Told {
 pub(crate) struct Health {
     pub(crate) expires_at: Option<Timestamp>,
     pub(crate) error: Option<Error>,
+    /// Whether `error` is a failure of `on_change`. `None` if there is no error.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) on_change_failed: Option<bool>,
     /// The `verify` entries that did not present the certificate.
     pub(crate) stale: Vec<String>,
 }
 
-impl Ledger {
-    const TOLD: &str = "told.json";
+impl SetState {
+    const HOOKS: &str = "told.json";
     const HEALTH: &str = "health.json";
 
     pub(crate) fn of(dir: &Path) -> Self {
@@ -66,31 +70,39 @@ impl Ledger {
     }
 
     /// `None` while another process is running a hook.
-    pub(super) fn try_lock_hooks(&self) -> Result<Option<TellLock>> {
-        Ok(self.try_lock("hooks.lock")?.map(TellLock))
+    pub(super) fn try_lock_hooks(&self) -> Result<Option<HookLock>> {
+        Ok(self.try_lock("hooks.lock")?.map(HookLock))
     }
 
-    pub(super) fn told(&self) -> Told {
-        self.load(Self::TOLD).unwrap_or_default()
+    pub(super) fn hooks(&self) -> HookState {
+        self.load(Self::HOOKS).unwrap_or_default()
     }
 
-    pub(super) fn update_told(&self, _: &TellLock, change: impl FnOnce(&mut Told)) -> Result<()> {
-        let mut told = self.told();
-        change(&mut told);
-        self.save(Self::TOLD, &told)
+    pub(super) fn update_hooks(
+        &self,
+        _: &HookLock,
+        change: impl FnOnce(&mut HookState),
+    ) -> Result<()> {
+        let mut hooks = self.hooks();
+        change(&mut hooks);
+        self.save(Self::HOOKS, &hooks)
     }
 
     /// `None` before the first sync.
     pub(crate) fn health(&self) -> Option<Health> {
-        self.load(Self::HEALTH)
+        let mut health: Health = self.load(Self::HEALTH)?;
+        // Version 0.1.0 did not write the field. It marked such an error with these words.
+        if let (None, Some(error)) = (health.on_change_failed, &health.error) {
+            health.on_change_failed = Some(error.message.starts_with("the files are in place"));
+        }
+        Some(health)
     }
 
-    pub(super) fn note_health(&self, health: &Health) -> Result<()> {
+    pub(super) fn save_health(&self, health: &Health) -> Result<()> {
         if self.health().as_ref() == Some(health) {
-            Ok(())
-        } else {
-            self.save(Self::HEALTH, health)
+            return Ok(());
         }
+        self.save(Self::HEALTH, health)
     }
 
     fn try_lock(&self, name: &str) -> Result<Option<FileLock>> {

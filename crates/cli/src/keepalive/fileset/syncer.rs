@@ -6,72 +6,72 @@ use std::fs;
 use std::sync::mpsc::Sender;
 
 use freshcred_core::engine::{Demand, Engine, Served};
-use freshcred_core::{Error, Kind, Result, Timestamp, debug, log};
+use freshcred_core::{Error, Kind, Result, debug, log};
 use freshcred_sources::pem::{self, Certificate};
 
-use super::folder::Folder;
-use super::notify::{OWED, OnChange, Prod};
-use super::{FileSet, Health, Ledger, verify};
-use crate::alarm::Alarm;
-use crate::crew::Chore;
+use super::folder::SetFolder;
+use super::notify::{Notify, OnChange};
+use super::{FileSet, Health, SetState, verify};
+use crate::keepalive::alarm::{Alarm, earliest_expiry};
+use crate::keepalive::scheduler::Task;
 
-pub(crate) struct SetKeeper {
+/// Keeps one file set current.
+pub(crate) struct Syncer {
     set: FileSet,
     engine: Engine,
     demand: Demand,
-    voice: Voice,
-    ledger: Ledger,
+    verbosity: Verbosity,
+    state: SetState,
     alarm: Alarm,
     /// The credentials in the files.
     sources: Vec<Served>,
+    /// Under `exec`: the run, and the generation that its command was last told of.
     supervision: Option<(Box<dyn Supervision>, Option<String>)>,
     /// Dropped once the files have been tried for the first time.
     starting: Option<Sender<()>>,
     /// What was wrong after the last sync, so that each thing is logged once.
-    complaint: Option<String>,
+    last_error: Option<String>,
     is_watching: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Voice {
+pub(crate) enum Verbosity {
     /// Only what goes wrong.
     Quiet,
     /// One line for each event.
-    Journal,
+    EveryEvent,
 }
 
 /// The `exec` that a set is kept for.
 pub(crate) trait Supervision: Send {
     fn hold(&self, set: &str, sources: &[Served]);
-    fn prod(&self, prod: Prod);
+    fn notify(&self, notify: Notify);
 }
 
-impl SetKeeper {
-    pub(crate) fn new(set: FileSet, engine: Engine, demand: Demand, voice: Voice) -> Self {
+impl Syncer {
+    pub(crate) fn new(set: FileSet, engine: Engine, demand: Demand, verbosity: Verbosity) -> Self {
         let mut alarm = Alarm::watching(set.values());
         alarm.set(Some(engine.now()));
-        let (ledger, sources) = (Ledger::of(&set.dir), Vec::new());
-        let (supervision, starting, complaint) = (None, None, None);
         Self {
+            state: SetState::of(&set.dir),
             set,
             engine,
             demand,
-            voice,
-            ledger,
+            verbosity,
             alarm,
-            sources,
-            supervision,
-            starting,
-            complaint,
+            sources: Vec::new(),
+            supervision: None,
+            starting: None,
+            last_error: None,
             is_watching: false,
         }
     }
 
-    pub(crate) fn announcing(self, starting: Sender<()>) -> Self {
+    pub(crate) fn signalling_start(self, starting: Sender<()>) -> Self {
         Self { starting: Some(starting), ..self }
     }
 
-    /// Writes the files for a command that is about to start, and so needs no telling.
+    /// Writes the files for a command that is about to start, and so needs no notification.
     pub(crate) fn supervise(&mut self, supervision: impl Supervision + 'static) -> Result<()> {
         let is_first = self.folder().generation().is_none();
         self.write_only()?;
@@ -79,48 +79,53 @@ impl SetKeeper {
         let generation = self.folder().generation();
         self.supervision = Some((Box::new(supervision), generation.clone()));
         self.demand = Demand { min_ttl: self.demand.min_ttl, ..Demand::default() };
-        // Nobody else can have had older files either.
-        if let Some(lock) = self.ledger.try_lock_hooks()?.filter(|_| is_first) {
-            self.ledger.update_told(&lock, |told| told.generation = generation)?;
+        // These are the first files, so no other reader needs a notification either.
+        if let Some(lock) = self.state.try_lock_hooks()?
+            && is_first
+        {
+            self.state.update_hooks(&lock, |hooks| hooks.generation = generation)?;
         }
-        self.schedule(
-            matches!(self.set.on_change, OnChange::None | OnChange::Supervised(_))
-                || !self.is_owed(),
-        );
+        let has_hook = matches!(self.set.on_change, OnChange::Command(_) | OnChange::Signal(..));
+        self.schedule(!(has_hook && self.is_owed()));
         Ok(())
     }
 
-    /// Any notification stays owed.
+    /// Writes the files, and leaves the notification to a later sync.
     pub(crate) fn write_only(&mut self) -> Result<()> {
-        let mut health = self.ledger.health().unwrap_or_default();
+        let mut health = self.state.health().unwrap_or_default();
         let outcome = self.write(&mut health);
-        self.conclude(health, outcome)
+        self.record_outcome(health, outcome, false)
     }
 
     pub(crate) fn sync(&mut self) -> Result<()> {
-        let mut health = self.ledger.health().unwrap_or_default();
+        let mut health = self.state.health().unwrap_or_default();
         // A server can be stale, or a notification owed, while newer files cannot be had.
         let written = self.write(&mut health);
-        let (told, verified) = (self.notify(), self.verify(&mut health));
+        let mut hook_failed = false;
+        let (notified, verified) = (self.notify(&mut hook_failed), self.verify(&mut health));
         // Another sync may have left its notification to this one, while `on_stale` had the lock.
-        let outcome = written.and(told.and_then(|()| self.notify())).and(verified);
-        self.conclude(health, outcome)
+        let notified = notified.and_then(|()| self.notify(&mut hook_failed));
+        let on_change_failed = hook_failed && written.is_ok();
+        self.record_outcome(health, written.and(notified).and(verified), on_change_failed)
     }
 
     fn write(&mut self, health: &mut Health) -> Result<()> {
         let _starting = self.starting.take();
-        self.alarm.note_files();
-        let lock = self.ledger.lock_files(self.engine.timeout())?;
+        self.alarm.snapshot_files();
+        let lock = self.state.lock_files(self.engine.timeout())?;
         let (files, sources) =
             self.engine.output(self.demand, |cx| cx.tracking(|cx| self.set.resolve(cx)))?;
         let contents = files.iter().map(|(name, file)| (name.as_str(), file.content.expose()));
         let leaves = pem::leaves(contents)?;
         // A credential's source has judged its certificate already, allowing for its issuer's clock.
-        if sources.is_empty() {
-            let newest = leaves.iter().max_by_key(|leaf| leaf.expires_at);
-            newest.map_or(Ok(()), |leaf| leaf.ensure_current(self.engine.now()))?;
+        if sources.is_empty()
+            && let Some(newest) = leaves.iter().max_by_key(|leaf| leaf.expires_at)
+        {
+            newest.ensure_current(self.engine.now())?;
         }
-        self.supervision.iter().for_each(|(run, _)| run.hold(&self.set.name, &sources));
+        if let Some((run, _)) = &self.supervision {
+            run.hold(&self.set.name, &sources);
+        }
         let is_new = self.folder().publish(&lock, &files)?;
 
         let ends = sources.iter().filter_map(Served::stated_expiry);
@@ -128,38 +133,40 @@ impl SetKeeper {
         self.sources = sources;
         if is_new {
             let until = health.expires_at.map(|end| format!(", valid until {end}"));
-            self.event(format_args!(
-                "wrote {}{}",
-                self.set.dir.display(),
-                until.unwrap_or_default()
-            ));
+            let (dir, until) = (self.set.dir.display(), until.unwrap_or_default());
+            self.event(format_args!("wrote {dir}{until}"));
         }
         Ok(())
     }
 
-    fn notify(&mut self) -> Result<()> {
+    /// Carries out `on_change` if the files are new. Sets `hook_failed` if the hook itself fails.
+    fn notify(&mut self, hook_failed: &mut bool) -> Result<()> {
         let generation = self.folder().generation();
-        if let (OnChange::Supervised(prod), Some((run, told))) =
+        if let (OnChange::Supervised(notify), Some((run, told))) =
             (&self.set.on_change, &mut self.supervision)
             && std::mem::replace(told, generation.clone()) != generation
         {
-            run.prod(*prod);
+            run.notify(*notify);
         }
         // Whoever holds the lock looks again after letting it go, so nobody need wait for it.
         while self.is_owed() {
-            let Some(lock) = self.ledger.try_lock_hooks()? else { break };
+            let Some(lock) = self.state.try_lock_hooks()? else { break };
             let generation = self.folder().generation();
             if self.is_owed() {
-                let done = self.set.notify(self.engine.timeout())?;
-                self.ledger.update_told(&lock, |told| told.generation = generation)?;
-                done.iter().for_each(|done| self.event(done));
+                let done =
+                    self.set.notify(self.engine.timeout()).inspect_err(|_| *hook_failed = true)?;
+                self.state.update_hooks(&lock, |hooks| hooks.generation = generation)?;
+                if let Some(done) = done {
+                    self.event(done);
+                }
             }
         }
         Ok(())
     }
 
+    /// Whether `on_change` has yet to succeed for the current files.
     fn is_owed(&self) -> bool {
-        self.folder().generation().is_some_and(|now| self.ledger.told().generation != Some(now))
+        self.folder().generation().is_some_and(|now| self.state.hooks().generation != Some(now))
     }
 
     fn verify(&self, health: &mut Health) -> Result<()> {
@@ -177,12 +184,12 @@ impl SetKeeper {
         })?;
         // From disk each time, since another sync may move the server on meanwhile.
         let current = || leaves_on_disk(set);
-        // Newer inputs are not kept waiting. The sync that takes them up verifies too.
+        // Stop waiting if an input changes: the next sync writes newer files, and verifies them.
         let (alarm, is_watching) = (&self.alarm, self.is_watching);
         let is_overtaken = || is_watching && alarm.has_new_input();
         let check = || verify::stale(&handshakes, current, set.verify_timeout, is_overtaken);
         let (mut stale, mut note) = (check(), String::new());
-        match if is_overtaken() { Ok(false) } else { self.remedy(&leaf, &stale) } {
+        match if is_overtaken() { Ok(false) } else { self.run_on_stale(&leaf, &stale) } {
             Ok(true) => stale = check(),
             Ok(false) => {}
             Err(error) => note = format!("; `on_stale` failed: {}", error.message),
@@ -198,16 +205,14 @@ impl SetKeeper {
     }
 
     /// Returns whether `on_stale` ran. It is noted first: a restart that fails must not loop.
-    fn remedy(&self, leaf: &Certificate, stale: &[verify::Stale]) -> Result<bool> {
-        let Some(hook) = self.set.on_stale.as_ref().filter(|_| !stale.is_empty()) else {
-            return Ok(false);
-        };
-        let Some(lock) = self.ledger.try_lock_hooks()? else { return Ok(false) };
+    fn run_on_stale(&self, leaf: &Certificate, stale: &[verify::Stale]) -> Result<bool> {
+        let (Some(hook), [_, ..]) = (&self.set.on_stale, stale) else { return Ok(false) };
+        let Some(lock) = self.state.try_lock_hooks()? else { return Ok(false) };
         let certificate = Some(format!("{} {}", leaf.serial, leaf.expires_at));
-        if self.ledger.told().remedied == certificate {
+        if self.state.hooks().on_stale_ran_for == certificate {
             return Ok(false);
         }
-        self.ledger.update_told(&lock, |told| told.remedied = certificate)?;
+        self.state.update_hooks(&lock, |hooks| hooks.on_stale_ran_for = certificate)?;
         let addresses: Vec<_> =
             stale.iter().filter_map(|one| one.label.split(' ').next()).collect();
         let done = self.set.run(hook, &addresses, self.engine.timeout())?;
@@ -215,17 +220,25 @@ impl SetKeeper {
         Ok(true)
     }
 
-    /// A renewal that fails is no error while the files are valid, but somebody must hear of it.
-    fn conclude(&mut self, health: Health, outcome: Result<()>) -> Result<()> {
+    /// Saves the outcome for `status`. A failed renewal is only a warning while the files are valid.
+    fn record_outcome(
+        &mut self,
+        mut health: Health,
+        outcome: Result<()>,
+        on_change_failed: bool,
+    ) -> Result<()> {
         let trouble = || self.sources.iter().find_map(|served| self.engine.trouble(served));
         let error = outcome.clone().err().or_else(trouble);
-        // A hook's failure stands until it has succeeded, whoever syncs meanwhile.
-        let standing = health.error.clone().filter(|last| last.message.starts_with(OWED));
-        let standing = standing.filter(|_| self.is_owed());
-        let noted =
-            self.ledger.note_health(&Health { error: error.clone().or(standing), ..health });
-        let complaint = error.as_ref().map(ToString::to_string);
-        if std::mem::replace(&mut self.complaint, complaint) != self.complaint {
+        // A hook's failure stays on record until the hook has succeeded, whoever syncs meanwhile.
+        let keeps_error =
+            error.is_none() && health.on_change_failed == Some(true) && self.is_owed();
+        if !keeps_error {
+            health.on_change_failed = error.is_some().then_some(on_change_failed);
+            health.error.clone_from(&error);
+        }
+        let noted = self.state.save_health(&health);
+        let last_error = error.as_ref().map(ToString::to_string);
+        if std::mem::replace(&mut self.last_error, last_error) != self.last_error {
             match (&error, &outcome) {
                 (None, _) => self.event("all is well again"),
                 (Some(error), Ok(())) => {
@@ -237,18 +250,13 @@ impl SetKeeper {
         outcome.and(noted).map_err(|error| self.about(error))
     }
 
-    fn schedule(&mut self, is_well: bool) {
-        if is_well {
+    fn schedule(&mut self, succeeded: bool) {
+        if succeeded {
             self.alarm.set_for(&self.sources);
         } else {
-            self.alarm.retry(self.next_end());
+            self.alarm.retry(earliest_expiry(&self.sources));
         }
-        self.alarm.ring_within(self.set.poll_every);
-    }
-
-    /// Retries must not put off a renewal, let alone outlast the credential.
-    fn next_end(&self) -> Option<Timestamp> {
-        self.sources.iter().filter_map(|served| served.expires_at).min()
+        self.alarm.set_within(self.set.poll_every);
     }
 
     fn about(&self, error: Error) -> Error {
@@ -258,27 +266,31 @@ impl SetKeeper {
     }
 
     fn event(&self, event: impl Display) {
-        match self.voice {
-            Voice::Journal => log::say(format_args!("file set `{}`: {event}", self.set.name)),
-            Voice::Quiet => debug!("file set `{}`: {event}", self.set.name),
+        match self.verbosity {
+            Verbosity::EveryEvent => {
+                log::say(format_args!("file set `{}`: {event}", self.set.name))
+            }
+            Verbosity::Quiet => debug!("file set `{}`: {event}", self.set.name),
         }
     }
 
-    fn folder(&self) -> Folder<'_> {
-        Folder(&self.set.dir)
+    fn folder(&self) -> SetFolder<'_> {
+        SetFolder(&self.set.dir)
     }
 }
 
-impl Chore for SetKeeper {
+impl Task for Syncer {
     fn alarm(&self) -> &Alarm {
         &self.alarm
     }
 
     fn work(&mut self) {
         self.is_watching = true;
-        let known = self.complaint.clone();
+        let known = self.last_error.clone();
         let outcome = self.sync();
-        if let Some(error) = outcome.as_ref().err().filter(|_| self.complaint != known) {
+        if let Err(error) = &outcome
+            && self.last_error != known
+        {
             let hint = error.hint.as_ref().map(|hint| format!(" ({hint})")).unwrap_or_default();
             log::warn(format_args!("{error}{hint}"));
         }
@@ -287,7 +299,7 @@ impl Chore for SetKeeper {
 }
 
 fn leaves_on_disk(set: &FileSet) -> Vec<Certificate> {
-    let generation = set.dir.join(Folder(&set.dir).generation().unwrap_or_default());
+    let generation = set.dir.join(SetFolder(&set.dir).generation().unwrap_or_default());
     let read = |name| Some((name, fs::read_to_string(generation.join(name)).ok()?));
     let files: Vec<_> = set.content.keys().filter_map(read).collect();
     pem::leaves(files.iter().map(|(name, text)| (name.as_str(), text.as_str()))).unwrap_or_default()

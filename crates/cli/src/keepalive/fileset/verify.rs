@@ -15,7 +15,7 @@ pub(super) struct Stale {
     pub(super) finding: String,
 }
 
-/// Those that have not presented one of the `current` certificates by the end of the timeout.
+/// The servers that have not presented one of the `current` certificates by the end of the timeout.
 pub(super) fn stale(
     handshakes: &[Handshake],
     current: impl Fn() -> Vec<Certificate> + Sync,

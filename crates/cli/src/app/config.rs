@@ -1,0 +1,86 @@
+//! Finds the config, lists its sections, and reads the values that several sections share.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use freshcred_core::config::{Catalog, Document, Item, Key, Shape};
+use freshcred_core::{Definition, Error, Fields, Result, Value, os};
+use freshcred_protocols::normalize_host;
+use freshcred_sources::KINDS;
+
+pub(super) const CACHE_KEYS: &[Key] = &[
+    Key::new("dir", Shape::Text, "The cache's folder."),
+    Key::new(
+        "encrypt",
+        Shape::Either(&[Shape::OneOf(&["keyring"]), Shape::ValueWith(&[])]),
+        "\"keyring\", or an env, file or command value that gives the key.",
+    ),
+];
+
+/// The config's sections. Higher layers read three of them, and so give their shapes.
+pub(crate) const fn sections(env: Shape, files: Shape, helpers: Shape) -> [Key; 5] {
+    [
+        Key::new("credential", Shape::Map(&Shape::Credential), "Credentials, by name."),
+        Key::new("env", env, "Sets of environment variables, by name."),
+        Key::new("files", files, "Sets of files, by name."),
+        Key::new("helpers", helpers, "What the credential helpers serve."),
+        Key::new("cache", Shape::Table(&[CACHE_KEYS]), "The cache."),
+    ]
+}
+
+/// Reads the named config, or the usual one. The current folder is never searched, since a config
+/// can run commands.
+pub(super) fn find_config(named: Option<&Path>) -> Result<Document> {
+    if let Some(path) = named {
+        let path = from_user(path)?;
+        let missing = || Error::config(format!("the config {} does not exist", path.display()));
+        let text = os::read_text(&path)?
+            .ok_or_else(|| missing().hint("check --config or FRESHCRED_CONFIG"))?;
+        return Ok(Document { path, text });
+    }
+    let paths: Vec<_> = os::config_home()
+        .into_iter()
+        .chain(os::system_config_home())
+        .map(|folder| folder.join("freshcred").join("config.toml"))
+        .collect();
+    for path in &paths {
+        if let Some(text) = os::read_text(path)? {
+            return Ok(Document { path: path.clone(), text });
+        }
+    }
+    Ok(Document { path: paths.into_iter().next().unwrap_or_default(), text: String::new() })
+}
+
+/// Makes a path from a flag or a variable absolute. It expands `~`, since a kubeconfig does not.
+pub(crate) fn from_user(path: &Path) -> Result<PathBuf> {
+    match (path.strip_prefix("~"), os::home()) {
+        (Ok(below), Some(home)) => Ok(home.join(below)),
+        _ => std::path::absolute(path).map_err(|error| Error::io("resolve", path, &error)),
+    }
+}
+
+/// A credential that no config has, written as config text so that a worker can read it too.
+pub(crate) fn inline_definition(
+    name: &str,
+    settings: &[(&str, serde_json::Value)],
+) -> Result<Arc<Definition>> {
+    // JSON's strings and lists are TOML's too, but for one character.
+    let lines: String = settings.iter().map(|(key, value)| format!("{key} = {value}\n")).collect();
+    let text = format!("[credential.{}]\n{lines}", serde_json::Value::from(name))
+        .replace('\x7F', "\\u007F");
+    let document = Arc::new(Document { path: "the command line".into(), text });
+    Catalog::parse(&document, KINDS)?.credential(name)
+}
+
+/// The host that a setting's key names.
+pub(crate) fn host_of(item: &Item) -> Result<String> {
+    normalize_host(item.key).ok_or_else(|| {
+        item.error(format!("`{}` is not a host", item.key))
+            .hint("write \"HOST\" or \"HOST:PORT\", in quotes")
+    })
+}
+
+/// Reads a value, in a setting where plain text names a credential and stands for its token.
+pub(crate) fn named_or_value(item: &Item) -> Result<Value> {
+    if item.is_table() { item.value() } else { Ok(Value::field(&item.parent()?, Fields::TOKEN)) }
+}

@@ -1,0 +1,32 @@
+//! The whole config, where a call that serves a credential reads only the part that it needs.
+
+use freshcred_core::Result;
+use freshcred_core::config::{Item, Key, Shape};
+
+use crate::app::{App, config};
+use crate::consumers;
+use crate::keepalive::envset::EnvSet;
+use crate::keepalive::fileset::FileSet;
+
+pub(super) const SECTIONS: &[Key] = &config::sections(
+    Shape::Map(&EnvSet::SHAPE),
+    Shape::Map(&FileSet::SHAPE),
+    Shape::Table(consumers::HELPERS_KEYS),
+);
+
+/// Reads every part of the config, and fails at the first mistake.
+pub(super) fn check_config(app: &App) -> Result<()> {
+    app.engine.cache.storage().ensure_unlocked()?;
+    let catalog = &app.catalog;
+    for section in SECTIONS {
+        catalog.root().optional(section.name, Item::table)?;
+    }
+    for name in catalog.names("credential") {
+        catalog.credential(name)?;
+    }
+    for name in catalog.names("env") {
+        EnvSet::read(catalog, &[name.to_owned()])?;
+    }
+    FileSet::read_all(catalog, &catalog.names("files"))?;
+    consumers::check_config(catalog)
+}

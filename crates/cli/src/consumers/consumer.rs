@@ -1,0 +1,95 @@
+//! The trait that each consumer implements, and how `setup` and `doctor` use it.
+
+use clap::{Args, Command};
+use freshcred_core::Result;
+use freshcred_core::config::{Catalog, Key};
+use freshcred_dotfile::Dotfile;
+
+use crate::app::binary::Output;
+use crate::app::options::{Common, Interactive};
+use crate::app::{App, Inputs};
+use crate::install::context::{SetupContext, helper_flags};
+use crate::install::findings::{Findings, Level};
+use crate::install::journal::{Journal, Subject};
+use crate::install::undo::rules::UndoRules;
+use crate::install::{report, undo};
+
+/// Implemented by the arguments of the consumer's `freshcred setup` command.
+pub(super) trait Consumer: Args + UndoRules {
+    /// Names it in `doctor` and in the journal. It is the type's name in lower case.
+    const NAME: &str;
+    /// Its keys in the config's `[helpers]`.
+    const CONFIG_KEYS: &[Key];
+    /// The ids of its findings that mean nothing when the config does not load.
+    const CONFIG_FINDINGS: &[&str];
+
+    /// Its helper binary's command line, for completions and man pages.
+    fn helper_command() -> Option<Command>;
+
+    /// Reads all of its part of `[helpers]`, to find mistakes.
+    fn check_config(catalog: &Catalog) -> Result<()>;
+
+    /// Changes its settings files in memory, and returns them. The caller shows and saves them.
+    fn setup(&self, setup: &mut SetupContext) -> Result<Vec<Dotfile>>;
+
+    /// Text that `setup` is to print instead of changing files, if the arguments ask for that.
+    fn print(&self, _app: &App, _common: &Common) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// Checks how it is wired to freshcred, and changes nothing.
+    fn doctor(app: &App, findings: &mut Findings) -> Result<()>;
+}
+
+#[derive(Args, Clone, Copy)]
+pub(crate) struct SetupFlags {
+    /// Show the change, and write nothing
+    #[arg(long, global = true)]
+    dry_run: bool,
+    /// Take back what setup has changed
+    #[arg(long, global = true)]
+    undo: bool,
+    /// Replace another helper, or another login; with --undo, overwrite later changes
+    #[arg(long, global = true)]
+    force: bool,
+}
+
+/// Writes nothing until every file has been read and changed in memory.
+pub(super) fn setup<C: Consumer>(
+    consumer: &C,
+    flags: SetupFlags,
+    common: Common,
+) -> Result<Output> {
+    if flags.undo {
+        return undo::run(C::NAME, consumer, flags.dry_run, flags.force);
+    }
+    let inputs = Inputs::load(common.clone())?;
+    let app = inputs.open(Interactive::Auto)?;
+    if let Some(text) = consumer.print(&app, &common)? {
+        return Ok(text.into());
+    }
+    let mut setup = SetupContext::new(&app, flags.force, helper_flags(&common, false)?);
+    let mut journal = Journal::open(!flags.dry_run)?;
+    let mut files = consumer.setup(&mut setup)?;
+    files.retain(|file| !file.edits.is_empty());
+    let mut shown = report::changes(&files, flags.dry_run);
+    shown.extend(setup.notes.iter().map(|note| report::line(format_args!("note: {note}"))));
+    if !flags.dry_run {
+        let (name, undo_data) = (consumer.subject(), setup.undo_data);
+        let subject = Subject { consumer: C::NAME.to_owned(), name, undo_data };
+        files.iter().try_for_each(Dotfile::ensure_writable)?;
+        files.iter().try_for_each(|file| journal.commit(&subject, file))?;
+        // Show what would still keep the consumer from working.
+        let mut findings = Findings::default();
+        doctor::<C>(&app, true, &mut findings);
+        shown += &findings.text(Level::Warning);
+    }
+    Ok(shown.into())
+}
+
+pub(super) fn doctor<C: Consumer>(app: &App, has_config: bool, findings: &mut Findings) {
+    findings.area(C::NAME, |findings| C::doctor(app, findings));
+    if !has_config {
+        findings.withdraw(C::CONFIG_FINDINGS);
+    }
+}

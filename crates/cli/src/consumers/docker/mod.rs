@@ -1,0 +1,93 @@
+//! docker and its relatives. They are wired host by host, so every other host keeps its helper.
+
+mod doctor;
+pub mod helper;
+
+use clap::{Args, Command, CommandFactory as _};
+use freshcred_core::Result;
+use freshcred_core::config::{Catalog, Item, Key, Shape};
+use freshcred_dotfile::{Dotfile, FileFormat, KeyPath};
+use freshcred_protocols::docker;
+
+use crate::app::App;
+use crate::consumers::consumer::Consumer;
+use crate::consumers::host_login::{self, HostLogin, LOGIN_KEYS};
+use crate::consumers::section;
+use crate::install::context::SetupContext;
+use crate::install::findings::Findings;
+use crate::install::paths::path_from_variable;
+use crate::install::undo::rules::UndoRules;
+
+/// Make freshcred docker's credential helper for the registries of [helpers.docker]
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  freshcred setup docker
+  freshcred setup docker --dry-run")]
+pub(crate) struct Docker {}
+
+impl Consumer for Docker {
+    const NAME: &str = "docker";
+    const CONFIG_KEYS: &[Key] = &[Key::new(
+        "docker",
+        Shape::Map(&Shape::Table(&[LOGIN_KEYS])),
+        "For each registry, `username` and `password`.",
+    )];
+    const CONFIG_FINDINGS: &[&str] = &["no-login"];
+
+    fn helper_command() -> Option<Command> {
+        Some(helper::DockerHelper::command())
+    }
+
+    fn check_config(catalog: &Catalog) -> Result<()> {
+        logins(catalog).map(drop)
+    }
+
+    fn setup(&self, setup: &mut SetupContext) -> Result<Vec<Dotfile>> {
+        let logins = logins(&setup.app.catalog)?;
+        host_login::require_any(setup.app, Self::NAME, &logins)?;
+        setup.note_no_arguments("docker");
+        let mut file = settings_file()?;
+        for login in logins {
+            let place = KeyPath::of(&["credHelpers", &docker::server(&login.host)]);
+            if let Some(other) = file.get(&place).as_str()
+                && !matches!(other, "" | "freshcred")
+            {
+                setup.require_force(
+                    &file,
+                    format_args!("{} has another helper, `{other}`", login.host),
+                )?;
+            }
+            file.set(&place, "freshcred")?;
+        }
+        Ok(vec![file])
+    }
+
+    fn doctor(app: &App, findings: &mut Findings) -> Result<()> {
+        doctor::check(app, findings)
+    }
+}
+
+impl UndoRules for Docker {}
+
+fn logins(catalog: &Catalog) -> Result<Vec<HostLogin>> {
+    registries(catalog)?.map(|(host, item)| HostLogin::read(host, &item, &[])).collect()
+}
+
+fn login_for(catalog: &Catalog, server: &str) -> Result<Option<HostLogin>> {
+    let wanted = docker::host(server);
+    let found = registries(catalog)?.find(|(host, _)| Some(host) == wanted.as_ref());
+    found.map(|(host, item)| HostLogin::read(host, &item, &[])).transpose()
+}
+
+fn registries<'a>(catalog: &'a Catalog) -> Result<impl Iterator<Item = (String, Item<'a>)>> {
+    let hosts = section::hosts(catalog, Docker::NAME)?.into_iter();
+    Ok(hosts.map(|(host, item)| (docker::host(&host).unwrap_or(host), item)))
+}
+
+fn settings_file() -> Result<Dotfile> {
+    Dotfile::open(
+        &path_from_variable("DOCKER_CONFIG", ".docker")?.join("config.json"),
+        FileFormat::Json,
+    )
+}

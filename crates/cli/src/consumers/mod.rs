@@ -1,0 +1,68 @@
+//! The tools that ask for credentials. Each has one folder, which implements [`Consumer`], and one
+//! line in the list below.
+
+mod aws;
+pub mod docker;
+pub mod git;
+pub mod kube;
+pub mod terraform;
+pub mod vault;
+
+mod consumer;
+mod host_login;
+mod last_error;
+mod section;
+
+use clap::{Command, Subcommand};
+use freshcred_core::Result;
+use freshcred_core::config::{Catalog, Key};
+
+use crate::app::App;
+use crate::app::binary::Output;
+use crate::app::options::Common;
+
+use crate::install::findings::Findings;
+
+use self::consumer::Consumer as _;
+pub(crate) use self::consumer::SetupFlags;
+
+/// Makes everything that goes through all the consumers.
+macro_rules! consumers {
+    ($($module:ident::$name:ident,)*) => {
+        /// The keys of the config's `[helpers]`.
+        pub(crate) const HELPERS_KEYS: &[&[Key]] = &[$($module::$name::CONFIG_KEYS),*];
+
+        #[derive(Subcommand)]
+        pub(crate) enum SetupTarget {
+            $($name(Box<$module::$name>),)*
+        }
+
+        pub(crate) fn setup(target: SetupTarget, flags: SetupFlags, common: Common) -> Result<Output> {
+            match target {
+                $(SetupTarget::$name(own) => consumer::setup(&*own, flags, common),)*
+            }
+        }
+
+        pub(crate) fn doctor(app: &App, has_config: bool, findings: &mut Findings) {
+            $(consumer::doctor::<$module::$name>(app, has_config, findings);)*
+        }
+
+        pub(crate) fn check_config(catalog: &Catalog) -> Result<()> {
+            $($module::$name::check_config(catalog)?;)*
+            Ok(())
+        }
+
+        pub(crate) fn helper_commands() -> impl Iterator<Item = Command> {
+            [$($module::$name::helper_command()),*].into_iter().flatten()
+        }
+    };
+}
+
+consumers! {
+    kube::Kube,
+    vault::Vault,
+    terraform::Terraform,
+    git::Git,
+    docker::Docker,
+    aws::Aws,
+}

@@ -1,0 +1,49 @@
+//! Checks of `doctor` that several consumers share.
+
+use std::path::Path;
+use std::time::Duration;
+
+use freshcred_core::Definition;
+
+use crate::app::App;
+use crate::app::config::from_user;
+use crate::install::arguments;
+use crate::install::findings::Findings;
+
+/// Reports a wired `--config` that is not there. `rest` completes the `setup` that drops it.
+pub(crate) fn lacks_config(
+    label: &str,
+    words: &[String],
+    rest: &str,
+    findings: &mut Findings,
+) -> bool {
+    let Some(path) = arguments::missing_config(words) else { return false };
+    let message = format!("{label} passes --config {}, which does not exist", path.display());
+    let fix = format!("run {}, with --config if the file has moved", findings.setup(rest));
+    findings.problem("no-config", message, fix);
+    true
+}
+
+/// Reports a helper whose `--config` is not the one that `doctor` has read.
+pub(crate) fn has_other_config(
+    app: &App,
+    label: &str,
+    config: Option<&Path>,
+    findings: &mut Findings,
+) -> bool {
+    let config = config.and_then(|path| from_user(path).ok());
+    let Some(other) = config.filter(|path| *path != app.catalog.document.path) else {
+        return false;
+    };
+    let fix = format!("run `freshcred doctor --config {}`", other.display());
+    findings.note("other-config", format!("{label} has a config of its own"), fix);
+    true
+}
+
+/// Whether the cached credential is still served with less than `margin` left.
+pub(crate) fn is_served_below(app: &App, definition: &Definition, margin: Duration) -> bool {
+    let engine = app.home_of(&definition.name);
+    let reports = engine.reports(Some(&definition.shelf()), |_| definition.policy);
+    let mut times = reports.iter().filter_map(|report| report.expires_at.zip(report.refresh_at));
+    definition.policy.min_ttl < margin && times.any(|(end, refresh)| end.since(refresh) < margin)
+}

@@ -1,0 +1,20 @@
+//! Quotes one word of a command line.
+
+/// One word of a command line, as a POSIX shell reads it. git has such a shell on every system.
+pub fn posix_word(word: &str) -> String {
+    if is_plain(word) { word.to_owned() } else { single_quoted(word) }
+}
+
+/// One word of a command line, as this system's programs split it.
+pub fn native_word(word: &str) -> String {
+    if cfg!(windows) && !is_plain(word) { format!("\"{word}\"") } else { posix_word(word) }
+}
+
+/// `text` in a POSIX shell's single quotes, inside which nothing is expanded.
+pub(crate) fn single_quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+fn is_plain(word: &str) -> bool {
+    !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "/._-+:@".contains(c))
+}
