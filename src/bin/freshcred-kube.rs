@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    freshcred_cli::consumers::kube::helper::main()
+    freshcred_cli::main::<freshcred_cli::consumers::kube::helper::KubeHelper>()
 }

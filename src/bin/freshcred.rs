@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    freshcred_cli::commands::main()
+    freshcred_cli::main::<freshcred_cli::commands::Freshcred>()
 }

@@ -11,3 +11,5 @@ pub mod commands;
 pub mod consumers;
 mod install;
 mod keepalive;
+
+pub use self::app::binary::{Binary, Output, main};

@@ -14,13 +14,13 @@ pub(crate) const WITNESS_FLAG: &str = "--signal-witness";
 
 /// A command's whole stdout, built before any of it is written, and its exit code.
 #[derive(Default)]
-pub(crate) struct Output {
+pub struct Output {
     pub(crate) stdout: Secret,
     pub(crate) code: u8,
 }
 
 /// One of the binaries: its command line, and what it does.
-pub(crate) trait Binary: Parser {
+pub trait Binary: Parser {
     const NAME: &str;
 
     /// Recognises the usual call, which has no flags, without the cost of building a parser.
@@ -36,7 +36,8 @@ pub(crate) trait Binary: Parser {
     }
 }
 
-pub(crate) fn main<B: Binary>() -> ExitCode {
+/// Runs a binary, or the worker or witness that its first argument asks for.
+pub fn main<B: Binary>() -> ExitCode {
     log::set_program(B::NAME);
     report_panics(B::on_failure);
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
@@ -103,10 +104,8 @@ fn finish(output: &Output) -> u8 {
 fn report_panics(on_failure: fn(u8) -> Output) {
     std::panic::set_hook(Box::new(move |panic| {
         let place = panic.location().map(ToString::to_string).unwrap_or_default();
-        log::error(
-            &Error::other(format!("internal error at {place}"))
-                .hint("this is a bug in freshcred: please report it"),
-        );
+        let error = Error::other(format!("internal error at {place}"));
+        log::error(&error.hint("this is a bug in freshcred: please report it"));
         std::process::exit(finish(&on_failure(1)).into());
     }));
     // Lets the tests see the hook at work. Release builds do not have it.

@@ -14,7 +14,7 @@ use freshcred_core::{Definition, Fields, Moment, log, os};
 use freshcred_protocols::kube::{EXEC_INFO, ExecInfo};
 use serde::{Deserialize, Serialize};
 
-use crate::app::options::Interactive;
+use super::options::Interactive;
 
 /// As the only argument, makes any of the binaries a worker.
 pub(crate) const WORKER_FLAG: &str = "--refresh-worker";
@@ -51,6 +51,7 @@ struct System {
 /// The worker's job. It is sent on stdin, since it holds the cache's key and the config's secrets.
 #[derive(Serialize, Deserialize)]
 struct WorkerInput {
+    #[serde(rename = "setup")]
     settings: EngineSettings,
     document: Document,
     credential: String,
@@ -105,19 +106,15 @@ impl Host for System {
 
     fn detach(&self, definition: &Arc<Definition>, job: &Job, wait: Duration) -> io::Result<()> {
         let (settings, document) = (self.settings.clone(), Document::clone(&definition.document));
-        let order = serde_json::to_vec(&WorkerInput {
-            settings,
-            document,
-            credential: definition.name.clone(),
-            job: job.clone(),
-        })?;
+        let (credential, job) = (definition.name.clone(), job.clone());
+        let input = serde_json::to_vec(&WorkerInput { settings, document, credential, job })?;
         let mut worker = os::own_program()?
             .arg(WORKER_FLAG)
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn()?;
-        let sent = worker.stdin.take().expect("stdin is piped").write_all(&order);
+        let sent = worker.stdin.take().expect("stdin is piped").write_all(&input);
         // The thread also reaps a worker that outlasts the wait.
         let (ended, end) = mpsc::channel();
         thread::spawn(move || ended.send(worker.wait()));
@@ -133,10 +130,8 @@ pub(crate) fn work() -> ExitCode {
         let WorkerInput { settings, document, credential, job } =
             serde_json::from_reader(io::stdin().lock()).ok()?;
         let document = Arc::new(document);
-        let definition = Catalog::parse(&document, freshcred_sources::KINDS)
-            .ok()?
-            .credential(&credential)
-            .ok()?;
+        let catalog = Catalog::parse(&document, freshcred_sources::KINDS).ok()?;
+        let definition = catalog.credential(&credential).ok()?;
         settings.engine(Interactive::Never).work(&definition, &job).ok()
     };
     work().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)

@@ -4,7 +4,7 @@ pub(crate) mod binary;
 pub(crate) mod config;
 mod encryption;
 mod host;
-pub(crate) mod options;
+mod options;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -15,10 +15,11 @@ use freshcred_core::engine::Engine;
 use freshcred_core::{Fields, Result, debug, log, os};
 use freshcred_sources::KINDS;
 
-use self::config::{find_config, from_user};
+pub(crate) use self::binary::{Binary, Output};
+pub(crate) use self::config::from_user;
 use self::encryption::Encrypt;
 use self::host::EngineSettings;
-use self::options::{Common, Interactive};
+pub(crate) use self::options::{Common, HelperOptions, Interactive, Serving};
 
 /// The flags and the config's text, which an [`App`] borrows.
 pub(crate) struct Inputs {
@@ -36,7 +37,7 @@ impl Inputs {
     pub(crate) fn load(options: Common) -> Result<Self> {
         let options = options.completed()?;
         log::set_verbose(options.verbose > 0);
-        let document = find_config(options.config.as_deref())?;
+        let document = config::find_config(options.config.as_deref())?;
         debug!("the config is {}", document.path.display());
         Ok(Self { options, document: Arc::new(document) })
     }

@@ -7,10 +7,9 @@ use freshcred_core::engine::Context;
 use freshcred_core::{Error, Result, os};
 use freshcred_protocols::env::{Format, github_masks};
 
-use crate::app::Inputs;
-use crate::app::binary::{Output, write_stdout};
-use crate::app::options::{Common, Serving};
-use crate::keepalive::envset::{self, EnvSet};
+use crate::app::binary::write_stdout;
+use crate::app::{Common, Inputs, Output, Serving};
+use crate::keepalive::{EnvSet, envset};
 
 /// Print sets of environment variables
 #[derive(Args)]

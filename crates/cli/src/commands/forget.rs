@@ -1,9 +1,7 @@
 use clap::Args;
 use freshcred_core::Result;
 
-use crate::app::Inputs;
-use crate::app::binary::Output;
-use crate::app::options::{Common, Interactive};
+use crate::app::{Common, Inputs, Interactive, Output};
 
 /// Stop serving credentials, so that the next call obtains others; revokes nothing
 #[derive(Args)]

@@ -3,9 +3,7 @@ use freshcred_core::{Fields, Result};
 use freshcred_protocols::aws;
 use serde_json::json;
 
-use crate::app::Inputs;
-use crate::app::binary::Output;
-use crate::app::options::{Common, Serving};
+use crate::app::{Common, Inputs, Output, Serving};
 
 /// Print one field of a credential
 #[derive(Args, Default)]
@@ -55,12 +53,12 @@ impl Get {
                     .map_or_else(|| text.to_owned(), |pem| format!("{pem}-----"))
             }
             (GetFormat::Json, field) => {
-                let only = field
-                    .as_ref()
-                    .map(|name| Ok(Fields::default().with(name, served.field(name)?.clone())))
-                    .transpose()?;
+                let fields = match field {
+                    Some(name) => &Fields::default().with(name, served.field(name)?.clone()),
+                    None => &served.held.fields,
+                };
                 let expires_at = served.stated_expiry().map(|expiry| expiry.to_string());
-                json!({ "fields": only.as_ref().unwrap_or(&served.held.fields), "expires_at": expires_at }).to_string()
+                json!({ "fields": fields, "expires_at": expires_at }).to_string()
             }
             (GetFormat::Aws, _) => aws::process_output(&served.held.fields, served.expires_at)
                 .map_err(|error| error.about(&self.name))?,

@@ -2,9 +2,7 @@ use clap::Args;
 use freshcred_core::engine::{Demand, Force};
 use freshcred_core::{Result, duration, text};
 
-use crate::app::Inputs;
-use crate::app::binary::Output;
-use crate::app::options::{Common, Interactive, Serving};
+use crate::app::{Common, Inputs, Interactive, Output, Serving};
 use crate::commands::next_login::{self, NextLogin};
 
 /// Obtain a credential now, asking you if it must; prints no secret
@@ -30,10 +28,8 @@ impl LoginCommand {
             Interactive::Auto => Interactive::Always,
             chosen => chosen,
         })?;
-        let served = app.engine.get(
-            &app.catalog.credential(&self.name)?,
-            Demand { force: Force::Replace, new_login: true, ..self.serving.demand() },
-        )?;
+        let demand = Demand { force: Force::Replace, new_login: true, ..self.serving.demand() };
+        let served = app.engine.get(&app.catalog.credential(&self.name)?, demand)?;
         let who =
             served.held.display_name.as_ref().map(|who| format!(" as {who}")).unwrap_or_default();
         let life = served

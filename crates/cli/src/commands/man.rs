@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use clap::{Args, Command};
 use freshcred_core::{Error, Result};
 
-use crate::app::binary::Output;
+use crate::app::Output;
 
 const EXIT_STATUS: &str = "\
 .SH \"EXIT STATUS\"

@@ -17,13 +17,10 @@ mod setup;
 mod status;
 mod sync;
 
-use std::process::ExitCode;
-
 use clap::{CommandFactory as _, Parser, Subcommand};
 use freshcred_core::Result;
 
-use crate::app::binary::{self, Binary, Output};
-use crate::app::options::Common;
+use crate::app::{Binary, Common, Output};
 use crate::consumers;
 
 /// Short-lived credentials for kubectl, Vault, Terraform and CI, from one locked cache
@@ -33,7 +30,7 @@ Examples:
   freshcred status                                   what there is, and how long it lasts
   freshcred get vault                                print a token
   freshcred exec deploy --revoke -- terraform apply  renewed while it runs, revoked when it ends")]
-struct Freshcred {
+pub struct Freshcred {
     #[command(subcommand)]
     command: Action,
     #[command(flatten)]
@@ -63,19 +60,11 @@ enum Action {
 /// Print sets of environment variables, for eval "$(freshcred-env SET)"
 #[derive(Parser)]
 #[command(name = Self::NAME, version)]
-struct FreshcredEnv {
+pub struct FreshcredEnv {
     #[command(flatten)]
     env: env::Env,
     #[command(flatten)]
     common: Common,
-}
-
-pub fn main() -> ExitCode {
-    binary::main::<Freshcred>()
-}
-
-pub fn env_main() -> ExitCode {
-    binary::main::<FreshcredEnv>()
 }
 
 /// Every binary's command line, for completions and man pages.

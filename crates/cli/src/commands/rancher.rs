@@ -5,9 +5,7 @@ use freshcred_core::engine::Demand;
 use freshcred_core::{Error, Result, duration, log, text};
 use freshcred_sources::rancher::{self, IdleToken, Swept};
 
-use crate::app::Inputs;
-use crate::app::binary::Output;
-use crate::app::options::{Common, Serving};
+use crate::app::{Common, Inputs, Output, Serving};
 
 /// Tokens between two lines of progress.
 const PROGRESS_STEP: usize = 500;

@@ -3,9 +3,7 @@ use freshcred_core::cache::Record;
 use freshcred_core::engine::{Context, Remainder, Remains};
 use freshcred_core::{Error, Result, duration, log, os, text};
 
-use crate::app::binary::Output;
-use crate::app::options::Common;
-use crate::app::{App, Inputs};
+use crate::app::{App, Common, Inputs, Output};
 use crate::commands::next_login;
 
 /// Revoke credentials at their issuers, children first, and forget them
@@ -85,11 +83,8 @@ fn logout_message(app: &App, name: &str) -> String {
 
 pub(super) fn revoker(app: &App) -> impl Fn(&mut Context, &Record) -> Result<()> {
     |cx, record| {
-        freshcred_sources::revoke(
-            cx,
-            &record.revocation,
-            app.catalog.credential(&record.name).ok().as_ref(),
-        )
+        let definition = app.catalog.credential(&record.name).ok();
+        freshcred_sources::revoke(cx, &record.revocation, definition.as_ref())
     }
 }
 
@@ -102,23 +97,17 @@ pub(super) fn report(app: &App, remains: &Remains) -> Output {
         None => "with no known end".to_owned(),
     };
     for remainder in &remains.unrevocable {
-        log::warn(format_args!(
-            "`{}` cannot be revoked by freshcred, and stays valid {}",
-            remainder.name,
-            life(remainder)
-        ));
+        let (name, life) = (&remainder.name, life(remainder));
+        log::warn(format_args!("`{name}` cannot be revoked by freshcred, and stays valid {life}"));
     }
     for survivor in &remains.survivors {
-        let (cause, hint) = survivor
-            .cause
-            .as_ref()
-            .map_or(("", None), |cause| (&cause.message, cause.hint.as_deref()));
-        let hint = hint.map(|hint| format!("; {hint}")).unwrap_or_default();
-        log::warn(format_args!(
-            "`{}` is not revoked, and stays valid {}: {cause}{hint}",
-            survivor.name,
-            life(survivor)
-        ));
+        let (name, life) = (&survivor.name, life(survivor));
+        let cause = match &survivor.cause {
+            Some(Error { message, hint: Some(hint), .. }) => format!("{message}; {hint}"),
+            Some(error) => error.message.clone(),
+            None => String::new(),
+        };
+        log::warn(format_args!("`{name}` is not revoked, and stays valid {life}: {cause}"));
     }
     if remains.is_unfinished {
         log::say("`freshcred prune` tries again where a revocation failed");

@@ -5,7 +5,7 @@ use freshcred_core::config::{Key, POLICY_KEYS, Shape, SourceKind, VALUE_FORMS, V
 use freshcred_sources::KINDS;
 use serde_json::{Map, Value, json};
 
-use crate::app::binary::Output;
+use crate::app::Output;
 use crate::commands::sections::SECTIONS;
 
 const DURATION: &str = r"^ *([0-9]+|([0-9.]+ *(d|h|m|s|ms|us|µs|ns) *)+) *$";

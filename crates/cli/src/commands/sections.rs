@@ -5,7 +5,7 @@ use freshcred_core::config::{Item, Key, Shape};
 
 use crate::app::{App, config};
 use crate::consumers;
-use crate::keepalive::envset::EnvSet;
+use crate::keepalive::EnvSet;
 use crate::keepalive::fileset::FileSet;
 
 pub(super) const SECTIONS: &[Key] = &config::sections(

@@ -1,8 +1,7 @@
 use clap::Args;
 use freshcred_core::Result;
 
-use crate::app::binary::Output;
-use crate::app::options::Common;
+use crate::app::{Common, Output};
 use crate::consumers::{self, SetupFlags, SetupTarget};
 
 /// Wire kubectl, Vault, Terraform, git, docker or AWS to freshcred

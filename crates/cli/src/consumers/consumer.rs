@@ -5,14 +5,10 @@ use freshcred_core::Result;
 use freshcred_core::config::{Catalog, Key};
 use freshcred_dotfile::Dotfile;
 
-use crate::app::binary::Output;
-use crate::app::options::{Common, Interactive};
-use crate::app::{App, Inputs};
-use crate::install::context::{SetupContext, helper_flags};
-use crate::install::findings::{Findings, Level};
-use crate::install::journal::{Journal, Subject};
-use crate::install::undo::rules::UndoRules;
-use crate::install::{report, undo};
+use crate::app::{App, Common, Inputs, Interactive, Output};
+use crate::install::{
+    Findings, Journal, Level, SetupContext, Subject, UndoRules, helper_flags, report, undo,
+};
 
 /// Implemented by the arguments of the consumer's `freshcred setup` command.
 pub(super) trait Consumer: Args + UndoRules {
@@ -22,9 +18,10 @@ pub(super) trait Consumer: Args + UndoRules {
     const CONFIG_KEYS: &[Key];
     /// The ids of its findings that mean nothing when the config does not load.
     const CONFIG_FINDINGS: &[&str];
-
     /// Its helper binary's command line, for completions and man pages.
-    fn helper_command() -> Option<Command>;
+    const HELPER: Option<fn() -> Command>;
+    /// Checks how it is wired to freshcred, and changes nothing.
+    const DOCTOR: fn(&App, &mut Findings) -> Result<()>;
 
     /// Reads all of its part of `[helpers]`, to find mistakes.
     fn check_config(catalog: &Catalog) -> Result<()>;
@@ -36,9 +33,6 @@ pub(super) trait Consumer: Args + UndoRules {
     fn print(&self, _app: &App, _common: &Common) -> Result<Option<String>> {
         Ok(None)
     }
-
-    /// Checks how it is wired to freshcred, and changes nothing.
-    fn doctor(app: &App, findings: &mut Findings) -> Result<()>;
 }
 
 #[derive(Args, Clone, Copy)]
@@ -88,7 +82,7 @@ pub(super) fn setup<C: Consumer>(
 }
 
 pub(super) fn doctor<C: Consumer>(app: &App, has_config: bool, findings: &mut Findings) {
-    findings.area(C::NAME, |findings| C::doctor(app, findings));
+    findings.area(C::NAME, |findings| C::DOCTOR(app, findings));
     if !has_config {
         findings.withdraw(C::CONFIG_FINDINGS);
     }

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use freshcred_core::{Error, Result, Timestamp, duration, os};
 use serde::{Deserialize, Serialize};
 
-use crate::install::findings::Findings;
+use crate::install::Findings;
 
 #[derive(Serialize, Deserialize)]
 struct LastError {

@@ -17,14 +17,10 @@ use clap::{Command, Subcommand};
 use freshcred_core::Result;
 use freshcred_core::config::{Catalog, Key};
 
-use crate::app::App;
-use crate::app::binary::Output;
-use crate::app::options::Common;
-
-use crate::install::findings::Findings;
-
 use self::consumer::Consumer as _;
 pub(crate) use self::consumer::SetupFlags;
+use crate::app::{App, Common, Output};
+use crate::install::Findings;
 
 /// Makes everything that goes through all the consumers.
 macro_rules! consumers {
@@ -53,7 +49,7 @@ macro_rules! consumers {
         }
 
         pub(crate) fn helper_commands() -> impl Iterator<Item = Command> {
-            [$($module::$name::helper_command()),*].into_iter().flatten()
+            [$($module::$name::HELPER),*].into_iter().flatten().map(|command| command())
         }
     };
 }

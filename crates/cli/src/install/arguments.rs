@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::app::config::from_user;
+use crate::app::from_user;
 
 /// A list of arguments. `None` if it holds anything but text.
 pub(crate) fn of(list: &Value) -> Option<Vec<String>> {

@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use freshcred_core::Definition;
 
-use crate::app::App;
-use crate::app::config::from_user;
+use crate::app::{App, from_user};
 use crate::install::arguments;
 use crate::install::findings::Findings;
 

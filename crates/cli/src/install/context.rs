@@ -4,9 +4,7 @@ use freshcred_core::{Error, Result};
 use freshcred_dotfile::Dotfile;
 use serde_json::Value;
 
-use crate::app::App;
-use crate::app::config::from_user;
-use crate::app::options::Common;
+use crate::app::{App, Common, from_user};
 use crate::install::{arguments, journal, paths};
 
 pub(crate) struct SetupContext<'a> {

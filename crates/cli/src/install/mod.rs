@@ -2,9 +2,14 @@
 
 pub(crate) mod arguments;
 pub(crate) mod checks;
-pub(crate) mod context;
-pub(crate) mod findings;
-pub(crate) mod journal;
+mod context;
+mod findings;
+mod journal;
 pub(crate) mod paths;
 pub(crate) mod report;
 pub(crate) mod undo;
+
+pub(crate) use self::context::{SetupContext, helper_flags};
+pub(crate) use self::findings::{Findings, Level};
+pub(crate) use self::journal::{Journal, JournalRecord, Subject};
+pub(crate) use self::undo::rules::{Selection, UndoPlan, UndoRules};

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use freshcred_core::{Error, Result, os};
 
-use crate::app::config::from_user;
+use crate::app::from_user;
 
 /// A variable's path, or else one below the home folder.
 pub(crate) fn path_from_variable(variable: &str, usual: &str) -> Result<PathBuf> {

@@ -96,10 +96,8 @@ pub(crate) fn resolve(cx: &mut Context, name: &str, value: &Value) -> Result<Var
     let secrets = parts.filter(|(part, _)| !matches!(part, Value::Text(_))).map(|(_, text)| text);
     let secrets = secrets.collect();
     if whole.is_empty() && name.starts_with("TF_TOKEN_") {
-        return Err(Error::config(format!(
-            "{name} is empty, and Terraform would send it all the same"
-        ))
-        .hint("check its source"));
+        let cause = format!("{name} is empty, and Terraform would send it all the same");
+        return Err(Error::config(cause).hint("check its source"));
     }
     Ok(Variable { name: name.to_owned(), value: whole.into(), secrets })
 }

@@ -1,6 +1,10 @@
 //! Sets of variables and files, and the scheduler that keeps them current.
 
-pub(crate) mod alarm;
+mod alarm;
 pub(crate) mod envset;
 pub(crate) mod fileset;
-pub(crate) mod scheduler;
+mod scheduler;
+
+pub(crate) use self::alarm::{Alarm, earliest_expiry};
+pub(crate) use self::envset::EnvSet;
+pub(crate) use self::scheduler::{Scheduler, SchedulerHandle, Task};

@@ -1,7 +1,7 @@
 //! bash neither unquotes what it passes nor quotes what it inserts, so both are done here.
 
 use super::candidates;
-use crate::app::options::Common;
+use crate::app::Common;
 
 /// The request is the text that bash will replace, a newline, and the line up to the cursor. That
 /// text may be only the end of a word: it starts after an open quote, an `=` or a `:`.

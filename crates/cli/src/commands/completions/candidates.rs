@@ -8,8 +8,7 @@ use clap_complete::engine::{self, ArgValueCandidates, CompletionCandidate};
 use freshcred_core::config::Catalog;
 use freshcred_sources::KINDS;
 
-use crate::app::Inputs;
-use crate::app::options::Common;
+use crate::app::{Common, Inputs};
 
 /// Each word, unquoted, and what it means. A config that does not load only leaves out its names.
 pub(super) fn find(

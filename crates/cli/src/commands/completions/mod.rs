@@ -9,8 +9,8 @@ mod candidates;
 use clap::{Args, Command, ValueEnum};
 use freshcred_core::Result;
 
-use crate::app::binary::{Output, read_stdin};
-use crate::app::options::Common;
+use crate::app::binary::read_stdin;
+use crate::app::{Common, Output};
 
 /// Print a script that completes commands, flags, credentials and sets
 #[derive(Args)]

@@ -9,7 +9,7 @@ use freshcred_core::{Result, Storing, os, text};
 
 use crate::app::App;
 use crate::commands::sections::check_config;
-use crate::install::findings::{Findings, Level};
+use crate::install::{Findings, Level};
 
 pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
     let path = &app.catalog.document.path;
@@ -62,11 +62,8 @@ pub(super) fn check_cache(app: &App, findings: &mut Findings) -> Result<()> {
     if let Some(own) = app.cache_dir.as_ref().map(|folder| folder.join(FORMAT))
         && fs::metadata(&own).is_ok_and(|found| !os::is_private(&own, &found))
     {
-        findings.warning(
-            "open",
-            format!("others can enter {}", own.display()),
-            "run `chmod 700` on it",
-        );
+        let message = format!("others can enter {}", own.display());
+        findings.warning("open", message, "run `chmod 700` on it");
     }
     // Corrected settings get a new entry, and the old one keeps its failure.
     let reports = app.engine.reports(None, |_| Default::default());

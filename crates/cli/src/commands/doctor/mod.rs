@@ -7,11 +7,9 @@ mod shell;
 use clap::Args;
 use freshcred_core::Result;
 
-use crate::app::Inputs;
-use crate::app::binary::Output;
-use crate::app::options::{Common, Interactive};
+use crate::app::{Common, Inputs, Interactive, Output};
 use crate::consumers;
-use crate::install::findings::{Findings, Level};
+use crate::install::{Findings, Level};
 
 /// Check the config, the cache and each consumer's wiring, and say how to fix what is wrong
 #[derive(Args)]

@@ -8,7 +8,7 @@ use freshcred_sources::http::Reply;
 use freshcred_sources::site::Site;
 
 use crate::app::App;
-use crate::install::findings::{Findings, Level};
+use crate::install::{Findings, Level};
 
 const WAIT: Duration = Duration::from_secs(5);
 
@@ -58,10 +58,7 @@ fn check_reply(site: &Site, reply: &Reply, findings: &mut Findings) {
         let (skew, way) = if ahead > behind { (ahead, "ahead of") } else { (behind, "behind") };
         let message =
             format!("the clock of {address} is {} {way} this one", duration::format(skew));
-        findings.warning(
-            "clock",
-            message,
-            "set both by NTP, or JWTs and certificates may be refused",
-        );
+        let fix = "set both by NTP, or JWTs and certificates may be refused";
+        findings.warning("clock", message, fix);
     }
 }

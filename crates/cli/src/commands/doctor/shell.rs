@@ -6,7 +6,7 @@ use freshcred_core::config::{Item, Table};
 use freshcred_core::{Result, os};
 
 use crate::app::App;
-use crate::install::findings::Findings;
+use crate::install::Findings;
 
 pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
     let read = |name: &str| os::read_text(Path::new(name)).ok().flatten().unwrap_or_default();
@@ -27,10 +27,8 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
         sets.flat_map(|set| set.items().map(|item| item.key).collect::<Vec<_>>()).collect();
     let values = read("terraform.tfvars");
     for variable in names.iter().filter_map(|name| name.strip_prefix("TF_VAR_")) {
-        if values
-            .lines()
-            .any(|line| line.split_once('=').is_some_and(|(key, _)| key.trim() == variable))
-        {
+        let mut assignments = values.lines().filter_map(|line| line.split_once('='));
+        if assignments.any(|(key, _)| key.trim() == variable) {
             let message =
                 format!("terraform.tfvars sets `{variable}`, and wins over TF_VAR_{variable}");
             findings.warning("tfvars", message, "remove it from that file");

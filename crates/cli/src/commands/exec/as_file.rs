@@ -7,8 +7,7 @@ use freshcred_core::engine::{Context, Demand, Engine, Run, Served};
 use freshcred_core::{Error, Result, Timestamp, Value, log, os, text};
 
 use super::shared_run::{Environment, SharedRun};
-use crate::keepalive::alarm::{Alarm, earliest_expiry};
-use crate::keepalive::scheduler::Task;
+use crate::keepalive::{Alarm, Task, earliest_expiry};
 
 pub(super) struct AsFiles {
     engine: Engine,

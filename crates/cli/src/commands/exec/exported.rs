@@ -5,8 +5,7 @@ use std::time::Duration;
 use freshcred_core::engine::{Engine, Served};
 use freshcred_core::{Kind, duration, log};
 
-use crate::keepalive::alarm::Alarm;
-use crate::keepalive::scheduler::{Scheduler, Task};
+use crate::keepalive::{Alarm, Scheduler, Task};
 
 /// A renewal spends nothing, so one that hangs is cut off and tried again.
 const LONGEST_ATTEMPT: Duration = Duration::from_secs(5);

@@ -20,11 +20,9 @@ use self::provisioner::Provisioner;
 use self::shared_run::SharedRun;
 use self::supervisor::{Ending, Supervisor};
 use super::revoke;
-use crate::app::binary::{Output, WITNESS_FLAG};
-use crate::app::config::from_user;
-use crate::app::options::{Common, Serving};
-use crate::app::{App, Inputs};
-use crate::keepalive::envset::EnvSet;
+use crate::app::binary::WITNESS_FLAG;
+use crate::app::{App, Common, Inputs, Output, Serving, from_user};
+use crate::keepalive::EnvSet;
 use crate::keepalive::fileset::FileSet;
 
 /// The exit codes that env(1) uses: freshcred failed; the command cannot be run; it does not exist.

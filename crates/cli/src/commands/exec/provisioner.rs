@@ -9,9 +9,8 @@ use super::as_file::AsFiles;
 use super::exported::ExportedCredentials;
 use super::shared_run::{Environment, SharedRun};
 use super::supervisor::Event;
-use crate::keepalive::envset::{self, EnvSet};
 use crate::keepalive::fileset::{FileSet, Notify, Supervision, Syncer, Verbosity};
-use crate::keepalive::scheduler::{Scheduler, SchedulerHandle};
+use crate::keepalive::{EnvSet, Scheduler, SchedulerHandle, envset};
 
 pub(super) struct Provisioner {
     pub(super) engine: Engine,

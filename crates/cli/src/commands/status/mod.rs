@@ -13,9 +13,7 @@ use freshcred_core::{Definition, Error, Result, Timestamp, duration, log};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::app::binary::Output;
-use crate::app::options::{Common, Interactive};
-use crate::app::{App, Inputs};
+use crate::app::{App, Common, Inputs, Interactive, Output};
 use crate::commands::next_login::{self, NextLogin};
 use crate::commands::sections::check_config;
 

@@ -10,9 +10,7 @@ use freshcred_core::config::Catalog;
 use freshcred_core::engine::{Demand, Force};
 use freshcred_core::{Error, Result, Value, debug, log, os};
 
-use crate::app::binary::Output;
-use crate::app::options::{Common, Serving};
-use crate::app::{App, Inputs};
+use crate::app::{App, Common, Inputs, Output, Serving};
 use crate::keepalive::fileset::{FileSet, Syncer, Verbosity};
 
 /// Enough that a few hanging issuers or servers hold up no other set.
@@ -54,10 +52,8 @@ impl SyncFiles {
         let mut failures: Vec<_> = thread::scope(|scope| {
             let work = || std::iter::from_fn(next).filter_map(sync).collect::<Vec<_>>();
             let threads: Vec<_> = (0..count.min(AT_ONCE)).map(|_| scope.spawn(work)).collect();
-            threads
-                .into_iter()
-                .flat_map(|one| one.join().expect("a panic ends the process"))
-                .collect()
+            let results = threads.into_iter().map(|one| one.join());
+            results.flat_map(|failures| failures.expect("a panic ends the process")).collect()
         });
         failures.sort_by_key(|(index, _)| *index);
         errors.extend(failures.into_iter().map(|(_, error)| error));

@@ -8,9 +8,9 @@ use freshcred_core::os::{self, Signal};
 use freshcred_core::{Error, Result, log};
 
 use super::SyncFiles;
-use crate::app::options::Common;
+use crate::app::Common;
 use crate::keepalive::fileset::Verbosity;
-use crate::keepalive::scheduler::{Scheduler, SchedulerHandle};
+use crate::keepalive::{Scheduler, SchedulerHandle};
 
 /// How long a sync in progress gets to finish. The next one mends whatever it leaves.
 const GRACE_PERIOD: Duration = Duration::from_secs(2);

@@ -5,8 +5,7 @@ use std::time::Duration;
 use freshcred_core::{Result, os};
 
 use crate::app::App;
-use crate::install::findings::{Findings, Level};
-use crate::install::{arguments, checks};
+use crate::install::{Findings, Level, arguments, checks};
 
 /// With less left than this, botocore runs the process at every use.
 const BOTOCORE_MARGIN: Duration = Duration::from_secs(900);

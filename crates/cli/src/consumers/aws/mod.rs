@@ -10,11 +10,8 @@ use freshcred_protocols::shell;
 
 use crate::app::App;
 use crate::consumers::consumer::Consumer;
-use crate::install::arguments;
-use crate::install::context::SetupContext;
-use crate::install::findings::Findings;
 use crate::install::paths::{self, is_program, path_from_variable};
-use crate::install::undo::rules::{Selection, UndoRules};
+use crate::install::{Findings, Selection, SetupContext, UndoRules, arguments};
 
 /// Add an AWS profile whose keys come from a credential
 #[derive(Args)]
@@ -34,10 +31,8 @@ impl Consumer for Aws {
     const NAME: &str = "aws";
     const CONFIG_KEYS: &[Key] = &[];
     const CONFIG_FINDINGS: &[&str] = &["credential"];
-
-    fn helper_command() -> Option<Command> {
-        None
-    }
+    const HELPER: Option<fn() -> Command> = None;
+    const DOCTOR: fn(&App, &mut Findings) -> Result<()> = doctor::check;
 
     fn check_config(_: &Catalog) -> Result<()> {
         Ok(())
@@ -85,10 +80,6 @@ impl Consumer for Aws {
             setup.notes.push(format!("to use it, set AWS_PROFILE={profile}"));
         }
         Ok(vec![file])
-    }
-
-    fn doctor(app: &App, findings: &mut Findings) -> Result<()> {
-        doctor::check(app, findings)
     }
 }
 

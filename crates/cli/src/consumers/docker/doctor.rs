@@ -4,10 +4,9 @@ use freshcred_core::{Result, os};
 use freshcred_protocols::docker;
 
 use super::helper::DockerHelper;
-use crate::app::App;
-use crate::app::binary::Binary as _;
+use crate::app::{App, Binary as _};
 use crate::consumers::last_error;
-use crate::install::findings::Findings;
+use crate::install::Findings;
 
 pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
     last_error::check("docker", findings);

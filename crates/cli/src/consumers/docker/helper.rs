@@ -1,14 +1,11 @@
 //! `docker-credential-freshcred`: the credential helper of docker and its relatives.
 
-use std::process::ExitCode;
-
 use clap::{Parser, ValueEnum};
 use freshcred_core::{Error, Result, Secret, Value, text};
 use freshcred_protocols::docker::{self, Stored};
 
-use crate::app::binary::{self, Binary, Output, read_stdin};
-use crate::app::options::HelperOptions;
-use crate::app::{App, Inputs};
+use crate::app::binary::read_stdin;
+use crate::app::{App, Binary, HelperOptions, Inputs, Output};
 use crate::consumers::host_login::HostLogin;
 use crate::consumers::last_error::ErrorRecorder;
 
@@ -18,7 +15,7 @@ use crate::consumers::last_error::ErrorRecorder;
 Examples:
   freshcred setup docker
   echo registry.example.com | docker-credential-freshcred get")]
-pub(super) struct DockerHelper {
+pub struct DockerHelper {
     verb: DockerVerb,
     #[command(flatten)]
     options: HelperOptions,
@@ -34,10 +31,6 @@ enum DockerVerb {
     Erase,
     /// Print the registries
     List,
-}
-
-pub fn main() -> ExitCode {
-    binary::main::<DockerHelper>()
 }
 
 impl Binary for DockerHelper {
@@ -65,7 +58,6 @@ impl DockerHelper {
         };
         let inputs = Inputs::load(self.options.common.clone())?;
         let app = inputs.open(self.options.serving.interactive()?)?;
-
         match self.verb {
             DockerVerb::Get => {
                 let Some(login) = super::login_for(&app.catalog, request.expose())? else {

@@ -13,10 +13,8 @@ use crate::app::App;
 use crate::consumers::consumer::Consumer;
 use crate::consumers::host_login::{self, HostLogin, LOGIN_KEYS};
 use crate::consumers::section;
-use crate::install::context::SetupContext;
-use crate::install::findings::Findings;
 use crate::install::paths::path_from_variable;
-use crate::install::undo::rules::UndoRules;
+use crate::install::{Findings, SetupContext, UndoRules};
 
 /// Make freshcred docker's credential helper for the registries of [helpers.docker]
 #[derive(Args)]
@@ -34,10 +32,8 @@ impl Consumer for Docker {
         "For each registry, `username` and `password`.",
     )];
     const CONFIG_FINDINGS: &[&str] = &["no-login"];
-
-    fn helper_command() -> Option<Command> {
-        Some(helper::DockerHelper::command())
-    }
+    const HELPER: Option<fn() -> Command> = Some(helper::DockerHelper::command);
+    const DOCTOR: fn(&App, &mut Findings) -> Result<()> = doctor::check;
 
     fn check_config(catalog: &Catalog) -> Result<()> {
         logins(catalog).map(drop)
@@ -53,18 +49,12 @@ impl Consumer for Docker {
             if let Some(other) = file.get(&place).as_str()
                 && !matches!(other, "" | "freshcred")
             {
-                setup.require_force(
-                    &file,
-                    format_args!("{} has another helper, `{other}`", login.host),
-                )?;
+                let conflict = format!("{} has another helper, `{other}`", login.host);
+                setup.require_force(&file, conflict)?;
             }
             file.set(&place, "freshcred")?;
         }
         Ok(vec![file])
-    }
-
-    fn doctor(app: &App, findings: &mut Findings) -> Result<()> {
-        doctor::check(app, findings)
     }
 }
 
@@ -86,8 +76,6 @@ fn registries<'a>(catalog: &'a Catalog) -> Result<impl Iterator<Item = (String, 
 }
 
 fn settings_file() -> Result<Dotfile> {
-    Dotfile::open(
-        &path_from_variable("DOCKER_CONFIG", ".docker")?.join("config.json"),
-        FileFormat::Json,
-    )
+    let folder = path_from_variable("DOCKER_CONFIG", ".docker")?;
+    Dotfile::open(&folder.join("config.json"), FileFormat::Json)
 }

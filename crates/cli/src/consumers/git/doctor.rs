@@ -4,8 +4,7 @@ use freshcred_core::{Result, os};
 
 use super::settings::{self, HelperSettings};
 use crate::app::App;
-use crate::install::findings::Findings;
-use crate::install::{arguments, checks};
+use crate::install::{Findings, arguments, checks};
 
 pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
     let logins = super::logins(&app.catalog)?;
@@ -45,11 +44,8 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
                 "a helper in {} is asked for {url} too, and may keep each token and serve it stale",
                 other.file
             );
-            findings.warning(
-                "other-helper",
-                message,
-                reorder.as_deref().unwrap_or("run `freshcred setup git`"),
-            );
+            let fix = reorder.as_deref().unwrap_or("run `freshcred setup git`");
+            findings.warning("other-helper", message, fix);
         } else {
             findings.ok(format!("git asks freshcred for {url}"));
         }

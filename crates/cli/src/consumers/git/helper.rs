@@ -1,15 +1,12 @@
 //! `git-credential-freshcred`: git's credential helper.
 
-use std::process::ExitCode;
-
 use clap::Parser;
 use freshcred_core::engine::{Context, Verdict};
 use freshcred_core::{Error, Result, log};
 use freshcred_protocols::git::{self, Credential, GitRequest};
 
-use crate::app::binary::{self, Binary, Output, read_stdin};
-use crate::app::options::{HelperOptions, Serving};
-use crate::app::{App, Inputs};
+use crate::app::binary::read_stdin;
+use crate::app::{App, Binary, HelperOptions, Inputs, Output, Serving};
 use crate::consumers::host_login::HostLogin;
 
 /// Serve [helpers.git] to git
@@ -18,15 +15,11 @@ use crate::consumers::host_login::HostLogin;
 Examples:
   freshcred setup git
   printf 'protocol=https\\nhost=git.example.com\\n' | git-credential-freshcred get")]
-pub(super) struct GitHelper {
+pub struct GitHelper {
     /// get prints the login; erase replaces a rejected one; store notes that it works
     verb: String,
     #[command(flatten)]
     options: HelperOptions,
-}
-
-pub fn main() -> ExitCode {
-    binary::main::<GitHelper>()
 }
 
 impl Binary for GitHelper {

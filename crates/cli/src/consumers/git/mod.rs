@@ -17,10 +17,7 @@ use crate::app::config::host_of;
 use crate::consumers::consumer::Consumer;
 use crate::consumers::host_login::{self, HostLogin, LOGIN_KEYS};
 use crate::consumers::section;
-use crate::install::context::SetupContext;
-use crate::install::findings::Findings;
-use crate::install::paths;
-use crate::install::undo::rules::UndoRules;
+use crate::install::{Findings, SetupContext, UndoRules, paths};
 
 const GIT_KEYS: &[Key] = &[
     Key::new("bearer", Shape::Value, "A bearer token, in place of both. Needs git 2.46."),
@@ -43,10 +40,8 @@ impl Consumer for Git {
         "For each host, `username` and `password`, or `bearer`.",
     )];
     const CONFIG_FINDINGS: &[&str] = &[];
-
-    fn helper_command() -> Option<Command> {
-        Some(helper::GitHelper::command())
-    }
+    const HELPER: Option<fn() -> Command> = Some(helper::GitHelper::command);
+    const DOCTOR: fn(&App, &mut Findings) -> Result<()> = doctor::check;
 
     fn check_config(catalog: &Catalog) -> Result<()> {
         logins(catalog).map(drop)
@@ -79,10 +74,6 @@ impl Consumer for Git {
             file.set(&place, json!(["", format!("!{}", words.join(" "))]))?;
         }
         Ok(vec![file])
-    }
-
-    fn doctor(app: &App, findings: &mut Findings) -> Result<()> {
-        doctor::check(app, findings)
     }
 }
 

@@ -11,8 +11,7 @@ use freshcred_sources::pem;
 use freshcred_sources::site::Site;
 use serde_json::{Value, json};
 
-use crate::app::App;
-use crate::app::config::from_user;
+use crate::app::{App, from_user};
 
 pub(super) fn settings(
     app: &App,

@@ -11,8 +11,7 @@ use serde_json::Value;
 use super::kubeconfig::{self, Kubeconfigs, PLUGIN, V1, V1BETA1};
 use super::kuberc;
 use crate::app::App;
-use crate::install::findings::{Findings, Level};
-use crate::install::{arguments, checks};
+use crate::install::{Findings, Level, arguments, checks};
 
 /// How long before its expiry the Python client takes a token for expired.
 const PYTHON_MARGIN: Duration = Duration::from_secs(300);
@@ -162,11 +161,8 @@ impl User<'_> {
             let message = format!(
                 "`{name}` is served with under 5m left, when the Python client runs the plugin for every request"
             );
-            findings.note(
-                "short-life",
-                message,
-                "if you use that client, raise `ttl` to 20m or more",
-            );
+            let fix = "if you use that client, raise `ttl` to 20m or more";
+            findings.note("short-life", message, fix);
         }
     }
 

@@ -1,7 +1,6 @@
 //! `freshcred-kube`: a kubeconfig's exec plugin.
 
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,10 +11,8 @@ use freshcred_protocols::kube::{EXEC_INFO, ExecInfo};
 use freshcred_sources::cluster;
 use serde_json::json;
 
-use crate::app::Inputs;
-use crate::app::binary::{self, Binary, Output};
-use crate::app::config::{from_user, inline_definition};
-use crate::app::options::HelperOptions;
+use crate::app::config::inline_definition;
+use crate::app::{Binary, HelperOptions, Inputs, Output, from_user};
 
 /// Serve a credential to kubectl, or cache another exec plugin
 #[derive(Parser, Default)]
@@ -23,7 +20,7 @@ use crate::app::options::HelperOptions;
 Examples, as `args` in a kubeconfig:
   [prod]
   [--, aws, eks, get-token, --cluster-name, prod]")]
-pub(super) struct KubeHelper {
+pub struct KubeHelper {
     /// A credential of the config
     #[arg(required_unless_present = "command", conflicts_with_all = ["command", "vary_env", "vary_file", "cache_for"])]
     pub(super) name: Option<String>,
@@ -41,10 +38,6 @@ pub(super) struct KubeHelper {
     pub(super) command: Vec<String>,
     #[command(flatten)]
     pub(super) options: HelperOptions,
-}
-
-pub fn main() -> ExitCode {
-    binary::main::<KubeHelper>()
 }
 
 impl Binary for KubeHelper {
@@ -69,11 +62,8 @@ impl Binary for KubeHelper {
         let (engine, demand) = (&app.engine, self.options.serving.demand());
         // kubectl asks again early when the cluster rejects a token. This also records each call.
         let is_repeat = |(served, stored): &(Served, Option<Served>)| {
-            let told = served.return_at(engine.now());
-            stored
-                .as_ref()
-                .zip(os::caller())
-                .is_some_and(|(stored, caller)| engine.is_early_repeat(caller, stored, told))
+            let (Some(stored), Some(caller)) = (stored, os::caller()) else { return false };
+            engine.is_early_repeat(caller, stored, served.return_at(engine.now()))
         };
         let mut answer = engine.output(demand, get)?;
         if let (true, Some(stored)) = (is_repeat(&answer), &answer.1) {

@@ -8,7 +8,7 @@ use freshcred_dotfile::{Dotfile, FileFormat, KeyPath};
 use serde_json::Value;
 
 use super::helper::KubeHelper;
-use crate::app::config::from_user;
+use crate::app::from_user;
 use crate::install::{arguments, paths};
 
 pub(super) const PLUGIN: &str = "freshcred-kube";

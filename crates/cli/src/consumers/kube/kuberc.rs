@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use freshcred_core::{Result, os};
 use freshcred_dotfile::{Dotfile, FileFormat};
 
-use crate::install::findings::Findings;
-use crate::install::paths;
+use crate::install::{Findings, paths};
 
 pub(super) fn check(commands: &[PathBuf], findings: &mut Findings) -> Result<()> {
     if os::var("KUBERC").as_deref() == Some("off") {
@@ -24,18 +23,15 @@ pub(super) fn check(commands: &[PathBuf], findings: &mut Findings) -> Result<()>
             |own: &Path| own == command || (found.is_some() && os::find_program(own) == found);
         allowed.iter().map(Path::new).any(is_same)
     };
+    let policy = &file.value()["credentialPluginPolicy"];
     for command in commands {
-        match file.value()["credentialPluginPolicy"].as_str() {
-            Some("Allowlist") if is_allowed(command) => {}
-            Some("Allowlist" | "DenyAll") => findings.problem(
-                "kuberc",
-                format!("{} forbids kubectl 1.35 and later to run the plugin", file.path.display()),
-                format!(
-                    "set `credentialPluginPolicy: Allowlist`, with {} in credentialPluginAllowlist",
-                    command.display()
-                ),
-            ),
-            _ => {}
+        if policy == "DenyAll" || (policy == "Allowlist" && !is_allowed(command)) {
+            let (path, command) = (file.path.display(), command.display());
+            let message = format!("{path} forbids kubectl 1.35 and later to run the plugin");
+            let fix = format!(
+                "set `credentialPluginPolicy: Allowlist`, with {command} in credentialPluginAllowlist"
+            );
+            findings.problem("kuberc", message, fix);
         }
     }
     Ok(())

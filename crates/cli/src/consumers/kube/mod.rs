@@ -19,12 +19,9 @@ use serde_json::{Value, json};
 
 use self::kubeconfig::{Kubeconfigs, PLUGIN, V1};
 use self::undo::EarlierContexts;
-use crate::app::App;
-use crate::app::options::Common;
+use crate::app::{App, Common};
 use crate::consumers::consumer::Consumer;
-use crate::install::context::{SetupContext, helper_flags};
-use crate::install::findings::Findings;
-use crate::install::paths;
+use crate::install::{Findings, SetupContext, helper_flags, paths};
 
 /// Add a credential to the kubeconfig, or cache the exec plugins that are in it
 #[derive(Args)]
@@ -74,10 +71,8 @@ impl Consumer for Kube {
     const NAME: &str = "kube";
     const CONFIG_KEYS: &[Key] = &[];
     const CONFIG_FINDINGS: &[&str] = &["credential", "other-config"];
-
-    fn helper_command() -> Option<Command> {
-        Some(helper::KubeHelper::command())
-    }
+    const HELPER: Option<fn() -> Command> = Some(helper::KubeHelper::command);
+    const DOCTOR: fn(&App, &mut Findings) -> Result<()> = doctor::check;
 
     fn check_config(_: &Catalog) -> Result<()> {
         Ok(())
@@ -98,15 +93,12 @@ impl Consumer for Kube {
         let is_known = !files.get(&place).is_null();
         // A cluster that the user picks is not overruled by the source's.
         let asks_source = !(is_known && self.cluster.is_some());
+        let wants_context =
+            self.cluster.is_some() || self.context.is_some() || self.namespace.is_some();
         match self.cluster_settings(setup.app, name, asks_source)? {
             Some(settings) => merge(setup, files.file_for(&place), "cluster", cluster, &settings)?,
             None if is_known => {}
-            None if self.cluster.is_some()
-                || self.context.is_some()
-                || self.namespace.is_some() =>
-            {
-                return Err(no_cluster(cluster));
-            }
+            None if wants_context => return Err(no_cluster(cluster)),
             None => {
                 if files.clusters_of(user).is_empty() {
                     let fix = "add --server URL or --cluster NAME";
@@ -151,10 +143,6 @@ impl Consumer for Kube {
             "current-context": context,
         }))))
     }
-
-    fn doctor(app: &App, findings: &mut Findings) -> Result<()> {
-        doctor::check(app, findings)
-    }
 }
 
 impl Kube {
@@ -190,21 +178,16 @@ fn add_user(
     }
     let place = place.key("user");
     let old = file.get(&place).clone();
-    for conflict in kubeconfig::conflicts(&old) {
-        setup.require_force(
-            file,
-            format_args!("the user `{user}` already logs in with `{conflict}`"),
-        )?;
-        file.set(&place.key(conflict), Value::Null)?;
+    for key in kubeconfig::conflicts(&old) {
+        setup.require_force(file, format!("the user `{user}` already logs in with `{key}`"))?;
+        file.set(&place.key(key), Value::Null)?;
     }
     let (place, old) = (place.key("exec"), &old["exec"]);
     let served = kubeconfig::call(old).and_then(|call| call.name);
     if !(kubeconfig::is_ours(old) && served.as_deref() == Some(name)) {
         if !old.is_null() {
-            setup.require_force(
-                file,
-                format_args!("the user `{user}` already has another exec plugin"),
-            )?;
+            let conflict = format!("the user `{user}` already has another exec plugin");
+            setup.require_force(file, conflict)?;
         }
         return file.set(&place, exec);
     }

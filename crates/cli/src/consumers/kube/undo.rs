@@ -7,10 +7,8 @@ use serde_json::Value;
 
 use super::kubeconfig::{self, Kubeconfigs, current_context};
 use super::{Kube, wrap};
-use crate::app::config::from_user;
-use crate::install::journal::JournalRecord;
-use crate::install::report;
-use crate::install::undo::rules::{FilePlan, Selection, UndoRules};
+use crate::app::from_user;
+use crate::install::{JournalRecord, Selection, UndoPlan, UndoRules, report};
 
 /// The journal's undo data: the contexts before a change.
 #[derive(Serialize, Deserialize)]
@@ -49,49 +47,35 @@ impl UndoRules for Kube {
         Ok(())
     }
 
-    fn open_together(&self, record: &JournalRecord) -> Result<Vec<Dotfile>> {
-        match Kubeconfigs::open(None) {
-            Ok(Kubeconfigs(files)) if files.iter().any(|own| own.target == record.file) => {
-                Ok(files)
-            }
-            // A broken file elsewhere in the list must not stand in the way.
-            _ => Ok(vec![Dotfile::open(&record.file, record.format)?]),
-        }
+    /// A broken file elsewhere in the list must not stop the undo.
+    fn merged_files(&self) -> Vec<Dotfile> {
+        Kubeconfigs::open(None).map(|files| files.0).unwrap_or_default()
     }
 
-    /// What the plan removes, although a context that stays needs it.
-    fn in_use(
-        &self,
-        found: &[Dotfile],
-        plan: &[FilePlan],
-        records: &[&JournalRecord],
-    ) -> Vec<KeyPath> {
-        let dangling: Vec<_> = earlier(records).flat_map(|earlier| earlier.dangling).collect();
-        let was_dangling = |context: &str| dangling.iter().any(|own| own == context);
-        let named = plan.iter().flat_map(|own| references(&own.file));
-        let needed =
-            named.filter(|(context, to)| !was_dangling(context) && removes(found, plan, to));
-        let mut places: Vec<_> = needed.map(|(_, to)| to).collect();
-        let stays = |context: KeyPath| plan.iter().any(|own| own.left.contains(&context));
-        if found.iter().filter_map(current_of).any(stays) {
+    /// The users and clusters of contexts that stay, and `current-context` if its context stays.
+    fn in_use(&self, plan: &UndoPlan) -> Vec<KeyPath> {
+        let dangling: Vec<_> = earlier(plan).flat_map(|earlier| earlier.dangling).collect();
+        let mut places = Vec::new();
+        for (context, to) in plan.files.iter().flat_map(|own| references(&own.file)) {
+            if removes(plan, &to) && !dangling.iter().any(|own| own == context) {
+                places.push(to);
+            }
+        }
+        let stays = |context| plan.files.iter().any(|own| own.left.contains(&context));
+        if plan.found.iter().filter_map(current_of).any(stays) {
             places.push(current_context());
         }
         places
     }
 
     /// If the current context goes, the one from before `setup` takes its place.
-    fn finish(
-        &self,
-        found: &[Dotfile],
-        plan: &mut [FilePlan],
-        records: &[&JournalRecord],
-    ) -> Result<()> {
-        let mut names = earlier(records).filter_map(|earlier| earlier.current);
-        let earlier = Value::from(names.find(|name| has(plan, &KeyPath::named("contexts", name))));
-        for index in 0..plan.len() {
-            if current_of(&plan[index].file).is_some_and(|context| removes(found, plan, &context)) {
-                plan[index].file.set(&current_context(), earlier.clone())?;
-                plan[index].shown += &report::restored(&current_context(), &earlier);
+    fn finish(&self, plan: &mut UndoPlan) -> Result<()> {
+        let stays = |name: &String| keeps(plan, &KeyPath::named("contexts", name));
+        let earlier = Value::from(earlier(plan).filter_map(|own| own.current).find(stays));
+        for index in 0..plan.files.len() {
+            if current_of(&plan.files[index].file).is_some_and(|context| removes(plan, &context)) {
+                plan.files[index].file.set(&current_context(), earlier.clone())?;
+                plan.files[index].shown += &report::restored(&current_context(), &earlier);
             }
         }
         Ok(())
@@ -131,14 +115,14 @@ fn references(file: &Dotfile) -> impl Iterator<Item = (&str, KeyPath)> {
     })
 }
 
-fn earlier(records: &[&JournalRecord]) -> impl Iterator<Item = EarlierContexts> {
-    records.iter().filter_map(|record| Deserialize::deserialize(&record.subject.undo_data).ok())
+fn earlier(plan: &UndoPlan) -> impl Iterator<Item = EarlierContexts> {
+    plan.records.iter().filter_map(|own| Deserialize::deserialize(&own.subject.undo_data).ok())
 }
 
-fn removes(found: &[Dotfile], plan: &[FilePlan], place: &KeyPath) -> bool {
-    found.iter().any(|file| !file.get(place).is_null()) && !has(plan, place)
+fn removes(plan: &UndoPlan, place: &KeyPath) -> bool {
+    plan.found.iter().any(|file| !file.get(place).is_null()) && !keeps(plan, place)
 }
 
-fn has(plan: &[FilePlan], place: &KeyPath) -> bool {
-    plan.iter().any(|own| !own.file.get(place).is_null())
+fn keeps(plan: &UndoPlan, place: &KeyPath) -> bool {
+    plan.files.iter().any(|own| !own.file.get(place).is_null())
 }

@@ -5,8 +5,7 @@ use freshcred_dotfile::{Dotfile, Edit, KeyPath};
 use serde_json::Value;
 
 use super::kubeconfig::{self, Kubeconfigs, PLUGIN, V1, V1BETA1};
-use crate::install::context::SetupContext;
-use crate::install::paths;
+use crate::install::{SetupContext, paths};
 
 /// What the journal has for `--wrap`, in place of a credential's name.
 pub(super) const SUBJECT: &str = "--wrap";

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use freshcred_core::{Result, os};
 use freshcred_dotfile::{Dotfile, FileFormat};
 
-use crate::app::config::from_user;
+use crate::app::from_user;
 use crate::install::paths;
 
 pub(super) const HELPER: &str = "terraform-credentials-freshcred";

@@ -11,8 +11,7 @@ use super::cli_config::{BLOCK, BLOCK_NAME, CliConfig, DROP_IN, HELPER, tofu_drop
 use super::helper::TerraformHelper;
 use crate::app::App;
 use crate::consumers::last_error;
-use crate::install::findings::Findings;
-use crate::install::{arguments, checks};
+use crate::install::{Findings, arguments, checks};
 
 /// How long a modest run of Terraform takes.
 const RUN: Duration = Duration::from_secs(600);
@@ -57,11 +56,8 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
         && config.files.iter().any(|file| is_called(file, ".tofurc"))
     {
         let fix = format!("move the block to {}", config.folder.join(DROP_IN).display());
-        findings.warning(
-            "tofurc",
-            "OpenTofu reads ~/.tofurc, and not the helper in ~/.terraformrc",
-            fix,
-        );
+        let message = "OpenTofu reads ~/.tofurc, and not the helper in ~/.terraformrc";
+        findings.warning("tofurc", message, fix);
     }
     let hidden = if config.folder.exists() { tofu_drop_ins() } else { Vec::new() };
     for path in hidden {
@@ -91,11 +87,8 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
             if stored.any(|(own, _)| normalize_host(own).as_ref() == Some(host)) {
                 let message =
                     format!("a token in {} hides the helper for {host}", file.path.display());
-                findings.problem(
-                    "stored-token",
-                    message,
-                    format!("remove it, or run `terraform logout {host}`"),
-                );
+                let fix = format!("remove it, or run `terraform logout {host}`");
+                findings.problem("stored-token", message, fix);
             }
         }
         for definition in value.credentials().filter(|own| checks::is_served_below(app, own, RUN)) {

@@ -1,15 +1,12 @@
 //! `terraform-credentials-freshcred`: the credentials helper of Terraform and OpenTofu.
 
-use std::process::ExitCode;
-
 use clap::{Parser, ValueEnum};
 use freshcred_core::{Error, Result};
 use freshcred_protocols::terraform;
 
-use crate::app::Inputs;
-use crate::app::binary::{self, Binary, Output, read_stdin};
+use crate::app::binary::read_stdin;
 use crate::app::config::named_or_value;
-use crate::app::options::HelperOptions;
+use crate::app::{Binary, HelperOptions, Inputs, Output};
 use crate::consumers::last_error::ErrorRecorder;
 use crate::consumers::section;
 
@@ -18,7 +15,7 @@ use crate::consumers::section;
 #[command(name = Self::NAME, version, after_help = "\
 Example, in ~/.terraformrc, with this program linked into ~/.terraform.d/plugins:
   credentials_helper \"freshcred\" {}")]
-pub(super) struct TerraformHelper {
+pub struct TerraformHelper {
     /// What Terraform asks for
     verb: TerraformVerb,
     /// The host, as in [helpers.terraform]
@@ -35,10 +32,6 @@ enum TerraformVerb {
     Store,
     /// Stop serving the host's cached token
     Forget,
-}
-
-pub fn main() -> ExitCode {
-    binary::main::<TerraformHelper>()
 }
 
 impl Binary for TerraformHelper {

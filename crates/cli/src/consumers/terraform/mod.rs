@@ -17,10 +17,7 @@ use crate::app::App;
 use crate::app::config::named_or_value;
 use crate::consumers::consumer::Consumer;
 use crate::consumers::section;
-use crate::install::context::SetupContext;
-use crate::install::findings::Findings;
-use crate::install::paths;
-use crate::install::undo::rules::UndoRules;
+use crate::install::{Findings, SetupContext, UndoRules, paths};
 
 /// Make freshcred the credentials helper of Terraform and OpenTofu
 #[derive(Args)]
@@ -37,10 +34,8 @@ impl Consumer for Terraform {
     const CONFIG_KEYS: &[Key] =
         &[Key::new("terraform", Shape::Values, "For each host, a credential's name or a value.")];
     const CONFIG_FINDINGS: &[&str] = &["other-config", "no-hosts"];
-
-    fn helper_command() -> Option<Command> {
-        Some(helper::TerraformHelper::command())
-    }
+    const HELPER: Option<fn() -> Command> = Some(helper::TerraformHelper::command);
+    const DOCTOR: fn(&App, &mut Findings) -> Result<()> = doctor::check;
 
     fn check_config(catalog: &Catalog) -> Result<()> {
         hosts(catalog).map(drop)
@@ -93,10 +88,6 @@ impl Consumer for Terraform {
             config.files.insert(0, link);
         }
         Ok(config.files)
-    }
-
-    fn doctor(app: &App, findings: &mut Findings) -> Result<()> {
-        doctor::check(app, findings)
     }
 }
 

@@ -8,7 +8,7 @@ use freshcred_sources::vault::Location;
 
 use super::PROGRAM;
 use crate::app::App;
-use crate::install::findings::Findings;
+use crate::install::Findings;
 
 pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
     let has_logins = !super::login_items(&app.catalog)?.is_empty();
@@ -44,11 +44,8 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
     }
     if let Some(old) = os::home().map(|home| home.join(".vault-token")).filter(|old| old.exists()) {
         let message = format!("the CLI no longer reads {}, but hvac still does", old.display());
-        findings.warning(
-            "old-token",
-            message,
-            "to keep it, run `vault login - < ~/.vault-token`; then delete it",
-        );
+        let fix = "to keep it, run `vault login - < ~/.vault-token`; then delete it";
+        findings.warning("old-token", message, fix);
     }
     findings.note(
         "address-flag",
@@ -80,11 +77,8 @@ fn check_file(file: &Dotfile, is_bao: bool, findings: &mut Findings) -> bool {
         findings.problem("no-program", message, fix);
     } else if is_bao && super::needs_quoting(helper) {
         let message = format!("OpenBao passes {helper} to a shell unquoted");
-        findings.problem(
-            "unquoted-path",
-            message,
-            "move freshcred to a path with no spaces or signs",
-        );
+        let fix = "move freshcred to a path with no spaces or signs";
+        findings.problem("unquoted-path", message, fix);
     } else {
         findings.ok(format!("{path} names {helper}"));
     }

@@ -1,6 +1,5 @@
 //! `freshcred-vault`: the token helper of Vault and OpenBao.
 
-use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::{Parser, ValueEnum};
@@ -11,17 +10,16 @@ use freshcred_protocols::header_safe;
 use freshcred_sources::vault::{Location, Login};
 use serde_json::json;
 
-use crate::app::binary::{self, Binary, Output, read_stdin};
+use crate::app::binary::read_stdin;
 use crate::app::config::inline_definition;
-use crate::app::options::HelperOptions;
-use crate::app::{App, Inputs};
+use crate::app::{App, Binary, HelperOptions, Inputs, Output};
 
 /// Vault's token helper: one token for each VAULT_ADDR and VAULT_NAMESPACE
 #[derive(Parser)]
 #[command(name = Self::NAME, version, after_help = "\
 Example, in ~/.vault:
   token_helper = \"/usr/bin/freshcred-vault\"")]
-pub(super) struct VaultHelper {
+pub struct VaultHelper {
     /// What the Vault CLI asks for
     verb: VaultVerb,
     #[command(flatten)]
@@ -36,10 +34,6 @@ enum VaultVerb {
     Store,
     /// Forget the stored token
     Erase,
-}
-
-pub fn main() -> ExitCode {
-    binary::main::<VaultHelper>()
 }
 
 impl Binary for VaultHelper {
@@ -114,8 +108,6 @@ fn erase(app: &App) -> Result<Output> {
 
 /// What `vault login` saved for the server in the environment.
 fn stored() -> Result<Arc<Definition>> {
-    inline_definition(
-        "vault login",
-        &[("source", json!("vault-login")), ("method", json!("stored"))],
-    )
+    let settings = [("source", json!("vault-login")), ("method", json!("stored"))];
+    inline_definition("vault login", &settings)
 }

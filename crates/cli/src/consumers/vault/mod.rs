@@ -15,10 +15,8 @@ use freshcred_sources::vault::{Location, Login};
 use crate::app::App;
 use crate::consumers::consumer::Consumer;
 use crate::consumers::section;
-use crate::install::context::SetupContext;
-use crate::install::findings::Findings;
 use crate::install::paths::{self, path_from_variable};
-use crate::install::undo::rules::UndoRules;
+use crate::install::{Findings, SetupContext, UndoRules};
 
 const PROGRAM: &str = "freshcred-vault";
 
@@ -44,10 +42,8 @@ impl Consumer for Vault {
         "vault-login credentials, matched by address and namespace.",
     )];
     const CONFIG_FINDINGS: &[&str] = &["no-token"];
-
-    fn helper_command() -> Option<Command> {
-        Some(helper::VaultHelper::command())
-    }
+    const HELPER: Option<fn() -> Command> = Some(helper::VaultHelper::command);
+    const DOCTOR: fn(&App, &mut Findings) -> Result<()> = doctor::check;
 
     fn check_config(catalog: &Catalog) -> Result<()> {
         login_items(catalog)?.iter().try_for_each(|item| vault_login(item).map(drop))
@@ -76,10 +72,6 @@ impl Consumer for Vault {
         }
         file.set(&place, helper)?;
         Ok(vec![file])
-    }
-
-    fn doctor(app: &App, findings: &mut Findings) -> Result<()> {
-        doctor::check(app, findings)
     }
 }
 
@@ -111,10 +103,8 @@ fn logs_in_at(definition: &Definition, location: &Location) -> bool {
 fn vault_login(item: &Item) -> Result<Arc<Definition>> {
     let definition = item.parent()?;
     if definition.source_as::<Login>().is_none() {
-        return Err(item.error(format!(
-            "`{}` is a {} credential, not a vault-login",
-            definition.name, definition.kind
-        )));
+        let (name, kind) = (&definition.name, definition.kind);
+        return Err(item.error(format!("`{name}` is a {kind} credential, not a vault-login")));
     }
     Ok(definition)
 }

@@ -10,8 +10,8 @@ use freshcred_core::Result;
 use freshcred_dotfile::{Dotfile, KeyPath};
 
 use self::revert::Reverter;
-use self::rules::{FilePlan, Selection, UndoRules};
-use crate::app::binary::Output;
+use self::rules::{FilePlan, Selection, UndoPlan, UndoRules};
+use crate::app::Output;
 use crate::install::journal::{Journal, JournalRecord};
 use crate::install::report;
 
@@ -33,25 +33,24 @@ pub(crate) fn run(
         if plans.iter().any(|planned| planned.file.target == record.file) {
             continue;
         }
-        let files = rules.open_together(record)?;
-        let plan = |in_use: &[KeyPath]| -> Result<Vec<_>> {
-            let one = |file: &Dotfile| {
-                FilePlan::new(
-                    &selection,
-                    &journal,
-                    file.clone(),
-                    Reverter::new(rules, force, in_use),
-                )
-            };
-            files.iter().map(one).collect()
-        };
-        let mut group = plan(&[])?;
-        let in_use = rules.in_use(&files, &group, &own);
-        if !force && !in_use.is_empty() {
-            group = plan(&in_use)?;
+        let mut found = rules.merged_files();
+        if found.iter().all(|file| file.target != record.file) {
+            found = vec![Dotfile::open(&record.file, record.format)?];
         }
-        rules.finish(&files, &mut group, &own)?;
-        plans.extend(group);
+        let plan_files = |in_use: &[KeyPath]| -> Result<Vec<_>> {
+            let reverter = || Reverter::new(rules, force, in_use);
+            found
+                .iter()
+                .map(|file| FilePlan::new(&selection, &journal, file.clone(), reverter()))
+                .collect()
+        };
+        let mut plan = UndoPlan { found: &found, records: &own, files: plan_files(&[])? };
+        let in_use = rules.in_use(&plan);
+        if !force && !in_use.is_empty() {
+            plan.files = plan_files(&in_use)?;
+        }
+        rules.finish(&mut plan)?;
+        plans.extend(plan.files);
     }
     let is_partial = plans.iter().any(|plan| !plan.left.is_empty());
     if is_partial && rules.is_all_or_nothing() {

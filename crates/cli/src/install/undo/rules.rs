@@ -20,29 +20,24 @@ pub(crate) trait UndoRules {
         Ok(())
     }
 
-    /// The record's file, with those that the consumer merges it with.
-    fn open_together(&self, record: &JournalRecord) -> Result<Vec<Dotfile>> {
-        Ok(vec![Dotfile::open(&record.file, record.format)?])
+    /// The files that the consumer merges into one config. They are planned together.
+    fn merged_files(&self) -> Vec<Dotfile> {
+        Vec::new()
+    }
+
+    /// The settings that the plan removes, although others need them.
+    fn in_use(&self, _plan: &UndoPlan) -> Vec<KeyPath> {
+        Vec::new()
+    }
+
+    /// Makes last changes to the plan.
+    fn finish(&self, _plan: &mut UndoPlan) -> Result<()> {
+        Ok(())
     }
 
     /// Whether nothing may be undone if one part cannot be.
     fn is_all_or_nothing(&self) -> bool {
         false
-    }
-
-    /// The settings that `plan` removes from the files as `found`, although others need them.
-    fn in_use(&self, _found: &[Dotfile], _plan: &[FilePlan], _: &[&JournalRecord]) -> Vec<KeyPath> {
-        Vec::new()
-    }
-
-    /// Makes last changes to the plan.
-    fn finish(
-        &self,
-        _found: &[Dotfile],
-        _plan: &mut [FilePlan],
-        _: &[&JournalRecord],
-    ) -> Result<()> {
-        Ok(())
     }
 
     /// The values that undo one entry's edits in a file that has changed since. With `None`, each
@@ -70,6 +65,15 @@ pub(crate) struct Selection {
     pub(crate) file: Option<PathBuf>,
     /// Unless this is empty, only records that change one of these settings.
     pub(crate) settings: Vec<KeyPath>,
+}
+
+/// What `--undo` will do to files that are read together.
+pub(crate) struct UndoPlan<'a> {
+    /// The files as they are now.
+    pub(crate) found: &'a [Dotfile],
+    /// The selected records, newest first.
+    pub(crate) records: &'a [&'a JournalRecord],
+    pub(crate) files: Vec<FilePlan>,
 }
 
 /// What `--undo` will do to one file.

@@ -131,10 +131,8 @@ impl FileSet {
         let alarm = Alarm::watching(set.values());
         for output in set.content.keys().map(|name| set.dir.join(name)) {
             if alarm.inputs().any(|input| leads_to(input, &output)) {
-                let cause = format!(
-                    "{} is both an input of this set and one of its files",
-                    output.display()
-                );
+                let path = output.display();
+                let cause = format!("{path} is both an input of this set and one of its files");
                 return Err(files
                     .error(cause)
                     .hint("keep the input in another folder, or under another name"));

@@ -24,14 +24,9 @@ pub(super) fn stale(
 ) -> Vec<Stale> {
     let (deadline, current, give_up) = (Instant::now() + timeout, &current, &give_up);
     thread::scope(|scope| {
-        let waits: Vec<_> = handshakes
-            .iter()
-            .map(|handshake| scope.spawn(move || wait_for(handshake, current, deadline, give_up)))
-            .collect();
-        waits
-            .into_iter()
-            .filter_map(|wait| wait.join().expect("a panic ends the process"))
-            .collect()
+        let start = |one| scope.spawn(move || wait_for(one, current, deadline, give_up));
+        let waits: Vec<_> = handshakes.iter().map(start).collect();
+        waits.into_iter().filter_map(|one| one.join().expect("a panic ends the process")).collect()
     })
 }
 
