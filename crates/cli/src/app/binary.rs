@@ -48,26 +48,25 @@ pub fn main<B: Binary>() -> ExitCode {
     }
     let words: Option<Vec<&str>> =
         arguments.iter().map(|word| word.to_str().filter(|word| !word.starts_with('-'))).collect();
-    let output =
-        match words.as_deref().and_then(B::parse_without_flags).map_or_else(B::try_parse, Ok) {
-            Ok(program) => program.run().unwrap_or_else(|error| {
-                log::error(&error);
-                B::on_failure(error.exit_code())
-            }),
-            Err(message) => {
-                if message.kind() != ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand
-                    && message.use_stderr()
-                {
-                    let _ = write!(std::io::stderr(), "{}: ", B::NAME);
-                }
-                let _ = message.print();
-                if message.use_stderr() {
-                    B::on_failure(Error::usage("").exit_code())
-                } else {
-                    Output::default()
-                }
+    let parsed = words.as_deref().and_then(B::parse_without_flags).map_or_else(B::try_parse, Ok);
+    let output = match parsed.map(B::run) {
+        Ok(Ok(output)) => output,
+        Ok(Err(error)) => {
+            log::error(&error);
+            B::on_failure(error.exit_code())
+        }
+        Err(usage) if usage.use_stderr() => {
+            if usage.kind() != ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+                let _ = write!(std::io::stderr(), "{}: ", B::NAME);
             }
-        };
+            let _ = usage.print();
+            B::on_failure(Error::usage("").exit_code())
+        }
+        Err(help) => {
+            let _ = help.print();
+            Output::default()
+        }
+    };
     finish(&output).into()
 }
 

@@ -17,7 +17,7 @@ use freshcred_sources::KINDS;
 
 pub(crate) use self::binary::{Binary, Output};
 pub(crate) use self::config::from_user;
-use self::encryption::Encrypt;
+
 use self::host::EngineSettings;
 pub(crate) use self::options::{Common, HelperOptions, Interactive, Serving};
 
@@ -50,7 +50,7 @@ impl Inputs {
         let options = options.completed()?;
         let loaded = Self::load(options.clone());
         let may_encrypt =
-            || loaded.as_ref().is_ok_and(|inputs| Encrypt::is_mentioned(&inputs.document));
+            || loaded.as_ref().is_ok_and(|inputs| encryption::is_mentioned(&inputs.document));
         let inputs = loaded.as_ref().map_err(Clone::clone);
         match inputs.and_then(|inputs| inputs.open(Interactive::Never)) {
             Ok(app) => work(&app),
@@ -87,11 +87,9 @@ impl Inputs {
             };
         let scope = self.options.scope.as_deref().map_or_else(Scope::default, Scope::named);
         let timeout = self.options.timeout;
+        let wait = timeout.unwrap_or(Engine::DEFAULT_TIMEOUT);
         let key = match cache.and_then(|cache| cache.get("encrypt")) {
-            Some(item) => Fields::token(
-                Encrypt::read(&item)?
-                    .unlock(cache_dir.as_deref(), timeout.unwrap_or(Engine::DEFAULT_TIMEOUT))?,
-            ),
+            Some(item) => Fields::token(encryption::unlock(&item, cache_dir.as_deref(), wait)?),
             None => Fields::default(),
         };
         let engine = EngineSettings { cache_dir: cache_dir.clone(), scope, timeout, key }
@@ -104,27 +102,21 @@ impl Inputs {
 impl App<'_> {
     /// The engine for the scope that a credential lives in, which for a person's is the default one.
     pub(crate) fn home_of(&self, name: &str) -> Engine {
-        let is_borrowed = self.catalog.has(name)
-            && self
-                .catalog
-                .credential(name)
-                .is_ok_and(|found| found.source.storing().is_borrowed());
-        Engine {
-            scope: if is_borrowed { Scope::default() } else { self.engine.scope.clone() },
-            ..self.engine.clone()
+        let mut engine = self.engine.clone();
+        if self.catalog.has(name)
+            && self.catalog.credential(name).is_ok_and(|found| found.source.storing().is_borrowed())
+        {
+            engine.scope = Scope::default();
         }
+        engine
     }
 
     /// The name that a credential's entries are under. It need not be in the config any more.
     pub(crate) fn shelf(&self, name: &str) -> Result<String> {
+        let is_cached = || !self.engine.cache.slots(&self.engine.scope, Some(name)).is_empty();
         match self.catalog.credential(name) {
             Ok(definition) => Ok(definition.shelf()),
-            Err(_)
-                if self.catalog.has(name)
-                    || !self.engine.cache.slots(&self.engine.scope, Some(name)).is_empty() =>
-            {
-                Ok(name.to_owned())
-            }
+            Err(_) if self.catalog.has(name) || is_cached() => Ok(name.to_owned()),
             Err(unknown) => Err(unknown),
         }
     }

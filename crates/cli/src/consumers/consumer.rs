@@ -7,7 +7,7 @@ use freshcred_dotfile::Dotfile;
 
 use crate::app::{App, Common, Inputs, Interactive, Output};
 use crate::install::{
-    Findings, Journal, Level, SetupContext, Subject, UndoRules, helper_flags, report, undo,
+    Findings, Journal, Level, SetupContext, SetupSubject, UndoRules, helper_flags, report, undo,
 };
 
 /// Implemented by the arguments of the consumer's `freshcred setup` command.
@@ -70,7 +70,7 @@ pub(super) fn setup<C: Consumer>(
     shown.extend(setup.notes.iter().map(|note| report::line(format_args!("note: {note}"))));
     if !flags.dry_run {
         let (name, undo_data) = (consumer.subject(), setup.undo_data);
-        let subject = Subject { consumer: C::NAME.to_owned(), name, undo_data };
+        let subject = SetupSubject { consumer: C::NAME.to_owned(), name, undo_data };
         files.iter().try_for_each(Dotfile::ensure_writable)?;
         files.iter().try_for_each(|file| journal.commit(&subject, file))?;
         // Show what would still keep the consumer from working.

@@ -50,8 +50,9 @@ impl<'a> SetupContext<'a> {
     /// A helper's existing arguments, with this command's flags, and without a missing config.
     pub(crate) fn updated_args(&mut self, args: &Value) -> Value {
         let Some(found) = arguments::of(args) else { return args.clone() };
-        if let Some(dead) = arguments::missing_config(&found) {
-            self.notes.push(format!("--config {} is dropped: it does not exist", dead.display()));
+        if let Some(missing) = arguments::missing_config(&found) {
+            self.notes
+                .push(format!("--config {} is dropped: it does not exist", missing.display()));
         }
         let mut words = found.clone();
         arguments::update(&mut words, &self.flags);

@@ -24,7 +24,7 @@ pub(crate) struct Journal {
 
 /// The command that made a change.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Subject {
+pub(crate) struct SetupSubject {
     pub(crate) consumer: String,
     pub(crate) name: Option<String>,
     #[serde(rename = "earlier", default = "no_undo_data")]
@@ -39,7 +39,7 @@ pub(crate) fn no_undo_data() -> Value {
 /// One command's change to one file.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct JournalRecord {
-    pub(crate) subject: Subject,
+    pub(crate) subject: SetupSubject,
     pub(crate) file: PathBuf,
     pub(crate) format: FileFormat,
     pub(crate) edits: Vec<Edit>,
@@ -65,7 +65,7 @@ impl Journal {
     }
 
     /// Records a change, and then saves the file. After a crash, a record too many does no harm.
-    pub(crate) fn commit(&mut self, subject: &Subject, file: &Dotfile) -> Result<()> {
+    pub(crate) fn commit(&mut self, subject: &SetupSubject, file: &Dotfile) -> Result<()> {
         let missing = file.target.ancestors().take_while(|path| path.symlink_metadata().is_err());
         // A folder that an earlier change made must go with whichever is undone last.
         let earlier = self.records.iter().filter_map(|record| record.created.as_deref());
@@ -87,7 +87,7 @@ impl Journal {
 }
 
 impl JournalRecord {
-    pub(crate) fn of(subject: &Subject, file: &Dotfile, created: Option<PathBuf>) -> Self {
+    pub(crate) fn of(subject: &SetupSubject, file: &Dotfile, created: Option<PathBuf>) -> Self {
         Self {
             subject: subject.clone(),
             file: file.target.clone(),

@@ -11,5 +11,5 @@ pub(crate) mod undo;
 
 pub(crate) use self::context::{SetupContext, helper_flags};
 pub(crate) use self::findings::{Findings, Level};
-pub(crate) use self::journal::{Journal, JournalRecord, Subject};
+pub(crate) use self::journal::{Journal, JournalRecord, SetupSubject};
 pub(crate) use self::undo::rules::{Selection, UndoPlan, UndoRules};

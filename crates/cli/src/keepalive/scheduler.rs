@@ -1,5 +1,5 @@
-//! Runs recurring tasks when their alarms are due, each on a thread of its own, so that one issuer
-//! that hangs holds up nothing else. In between, there is one sleeping thread.
+//! Runs recurring tasks when their alarms are due. Each gets a thread of its own, so that an issuer
+//! that hangs holds up nothing else. Between tasks there is one sleeping thread.
 
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
@@ -26,11 +26,9 @@ pub(crate) struct Scheduler {
 
 /// A running scheduler. Dropping this stops it.
 pub(crate) struct SchedulerHandle {
-    stop: StopOnDrop,
+    sender: Sender<Message>,
     ended: Receiver<()>,
 }
-
-struct StopOnDrop(Sender<Message>);
 
 enum Message {
     Done(Box<dyn Task>),
@@ -43,7 +41,7 @@ impl Scheduler {
         add_tasks: impl FnOnce(&mut Self) -> bool + Send + 'static,
     ) -> SchedulerHandle {
         let ((sender, messages), (running, ended)) = (mpsc::channel(), mpsc::channel());
-        let stop = StopOnDrop(sender.clone());
+        let handle = SchedulerHandle { sender: sender.clone(), ended };
         thread::spawn(move || {
             let mut scheduler =
                 Self { idle: Vec::new(), busy: 0, last_start: Instant::now(), sender, messages };
@@ -52,7 +50,7 @@ impl Scheduler {
             }
             drop(running);
         });
-        SchedulerHandle { stop, ended }
+        handle
     }
 
     pub(crate) fn add(&mut self, task: impl Task + 'static) {
@@ -101,13 +99,13 @@ impl Scheduler {
 impl SchedulerHandle {
     /// Stops the scheduler. Returns whether every task had ended within `wait`.
     pub(crate) fn end(self, wait: Duration) -> bool {
-        drop(self.stop);
+        let _ = self.sender.send(Message::Stop);
         self.ended.recv_timeout(wait) == Err(RecvTimeoutError::Disconnected)
     }
 }
 
-impl Drop for StopOnDrop {
+impl Drop for SchedulerHandle {
     fn drop(&mut self) {
-        let _ = self.0.send(Message::Stop);
+        let _ = self.sender.send(Message::Stop);
     }
 }

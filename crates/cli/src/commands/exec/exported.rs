@@ -5,17 +5,12 @@ use std::time::Duration;
 use freshcred_core::engine::{Engine, Served};
 use freshcred_core::{Kind, duration, log};
 
-use crate::keepalive::{Alarm, Scheduler, Task};
+use crate::keepalive::{Alarm, Task};
 
 /// A renewal spends nothing, so one that hangs is cut off and tried again.
 const LONGEST_ATTEMPT: Duration = Duration::from_secs(5);
 
-pub(super) struct ExportedCredentials {
-    engine: Engine,
-    all: Vec<ExportedCredential>,
-}
-
-struct ExportedCredential {
+pub(super) struct ExportedCredential {
     engine: Engine,
     served: Served,
     /// The variables that stop working when it does, until the user has been warned.
@@ -23,45 +18,36 @@ struct ExportedCredential {
     alarm: Alarm,
 }
 
-impl ExportedCredentials {
-    pub(super) fn new(engine: Engine) -> Self {
-        Self {
-            engine: Engine { timeout: Some(engine.timeout().min(LONGEST_ATTEMPT)), ..engine },
-            all: Vec::new(),
-        }
+/// Adds a variable's credential to `all`, and before it the parent token whose expiry would end it.
+pub(super) fn add(
+    all: &mut Vec<ExportedCredential>,
+    engine: &Engine,
+    variable: &str,
+    mut served: Served,
+) {
+    if let Some(token) = engine.token_of(&served) {
+        served.expires_at = served.held.expires_at;
+        add(all, engine, variable, token);
     }
-
-    /// Adds a credential, and before it the parent token whose expiry would end it.
-    pub(super) fn add(&mut self, variable: &str, mut served: Served) {
-        if let Some(token) = self.engine.token_of(&served) {
-            served.expires_at = served.held.expires_at;
-            self.add(variable, token);
-        }
-        if served.held.expires_at.is_none() && served.link.is_none() {
-            return;
-        }
-        match self.all.iter_mut().find(|credential| credential.served.held.id == served.held.id) {
-            Some(credential) if credential.variables.iter().any(|name| name == variable) => {}
-            Some(credential) => credential.variables.push(variable.to_owned()),
-            None => {
-                let mut credential = ExportedCredential {
-                    engine: self.engine.clone(),
-                    served,
-                    variables: vec![variable.to_owned()],
-                    alarm: Alarm::default(),
-                };
-                credential.schedule();
-                self.all.push(credential);
-            }
-        }
+    if served.held.expires_at.is_none() && served.link.is_none() {
+        return;
     }
-
-    pub(super) fn add_to(self, scheduler: &mut Scheduler) {
-        self.all.into_iter().for_each(|credential| scheduler.add(credential));
+    match all.iter_mut().find(|known| known.served.held.id == served.held.id) {
+        Some(known) if known.variables.iter().any(|name| name == variable) => {}
+        Some(known) => known.variables.push(variable.to_owned()),
+        None => all.push(ExportedCredential::new(engine, variable, served)),
     }
 }
 
 impl ExportedCredential {
+    fn new(engine: &Engine, variable: &str, served: Served) -> Self {
+        let timeout = Some(engine.timeout().min(LONGEST_ATTEMPT));
+        let (engine, variables) = (Engine { timeout, ..engine.clone() }, vec![variable.to_owned()]);
+        let mut credential = Self { engine, served, variables, alarm: Alarm::default() };
+        credential.schedule();
+        credential
+    }
+
     fn schedule(&mut self) {
         let Served { definition, held, .. } = &self.served;
         let refresh_at = |expiry| definition.policy.refresh_at(held.issued_at, expiry, held.jitter);

@@ -6,7 +6,7 @@ use freshcred_core::engine::{Demand, Engine, Force, Served};
 use freshcred_core::{Result, Value};
 
 use super::as_file::AsFiles;
-use super::exported::ExportedCredentials;
+use super::exported;
 use super::shared_run::{Environment, SharedRun};
 use super::supervisor::Event;
 use crate::keepalive::fileset::{FileSet, Notify, Supervision, Syncer, Verbosity};
@@ -58,16 +58,17 @@ impl Provisioner {
             syncer.supervise(RunSupervision { run: self.run.clone(), events: events.clone() })?;
             scheduler.add(syncer);
         }
-        let (mut environment, mut exported) =
-            (files.paths()?, ExportedCredentials::new(self.engine));
+        let (mut environment, mut exported) = (files.paths()?, Vec::new());
         for (variable, sources) in variables {
             self.run.with(|run| run.hold("", &sources));
             for served in sources {
-                exported.add(&variable.name, served);
+                exported::add(&mut exported, &self.engine, &variable.name, served);
             }
             environment.insert(variable.name, variable.value);
         }
-        exported.add_to(scheduler);
+        for credential in exported {
+            scheduler.add(credential);
+        }
         scheduler.add(files);
         Ok(environment)
     }

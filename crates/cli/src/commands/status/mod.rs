@@ -120,9 +120,11 @@ impl Status {
 }
 
 fn rows(app: &App, names: &[String]) -> Result<Vec<Row>> {
-    let policy = |name: &str| match app.catalog.credential(name) {
-        Ok(definition) => definition.policy,
-        Err(_) => Default::default(),
+    let policy = |name: &str| {
+        if !app.catalog.has(name) {
+            return Default::default();
+        }
+        app.catalog.credential(name).map(|found| found.policy).unwrap_or_default()
     };
     let named: Vec<&str> = if names.is_empty() {
         app.catalog.names("credential")

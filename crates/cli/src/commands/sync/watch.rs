@@ -12,7 +12,7 @@ use crate::app::Common;
 use crate::keepalive::fileset::Verbosity;
 use crate::keepalive::{Scheduler, SchedulerHandle};
 
-/// How long a sync in progress gets to finish. The next one mends whatever it leaves.
+/// How long a sync in progress gets to finish. The next one repairs whatever it leaves.
 const GRACE_PERIOD: Duration = Duration::from_secs(2);
 
 pub(super) fn run(mut sync: SyncFiles, common: &Common) -> Result<()> {

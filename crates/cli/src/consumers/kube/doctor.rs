@@ -16,7 +16,7 @@ use crate::install::{Findings, Level, arguments, checks};
 /// How long before its expiry the Python client takes a token for expired.
 const PYTHON_MARGIN: Duration = Duration::from_secs(300);
 
-struct User<'a> {
+struct KubeUser<'a> {
     file: &'a Dotfile,
     name: &'a str,
     settings: &'a Value,
@@ -31,7 +31,7 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
     for file in &files.0 {
         for (name, settings) in kubeconfig::entries(file, "users") {
             let label = format!("the user `{name}` in {}", file.path.display());
-            let user = User { file, name, settings, exec: &settings["exec"], label };
+            let user = KubeUser { file, name, settings, exec: &settings["exec"], label };
             let Some(command) = user.exec["command"].as_str() else { continue };
             let path = kubeconfig::command_path(file, command);
             if kubeconfig::is_ours(user.exec) {
@@ -55,7 +55,7 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
     kuberc::check(&commands, findings)
 }
 
-impl User<'_> {
+impl KubeUser<'_> {
     /// The arguments with which `setup kube` repairs this entry.
     fn setup_flags(&self) -> String {
         match kubeconfig::call(self.exec).and_then(|call| call.name) {

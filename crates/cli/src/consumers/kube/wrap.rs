@@ -75,7 +75,7 @@ pub(super) fn undo(
     let place = user.key("user").key("exec");
     let exec = file.get(&place);
     let Some((command, args)) = kubeconfig::wrapped(exec) else {
-        return (!kubeconfig::is_ours(exec)).then(Vec::new);
+        return if kubeconfig::is_ours(exec) { None } else { Some(Vec::new()) };
     };
     let before = |key| edits.iter().find(|edit| edit.place == place.key(key)).map(|e| &e.before);
     let first = before("command").and_then(Value::as_str);

@@ -39,10 +39,8 @@ pub(crate) fn run(
         }
         let plan_files = |in_use: &[KeyPath]| -> Result<Vec<_>> {
             let reverter = || Reverter::new(rules, force, in_use);
-            found
-                .iter()
-                .map(|file| FilePlan::new(&selection, &journal, file.clone(), reverter()))
-                .collect()
+            let plan = |file| FilePlan::new(&selection, &journal, file, reverter());
+            found.iter().cloned().map(plan).collect()
         };
         let mut plan = UndoPlan { found: &found, records: &own, files: plan_files(&[])? };
         let in_use = rules.in_use(&plan);
@@ -100,7 +98,7 @@ impl FilePlan {
                 false => later.push(record),
             }
         }
-        // A file that `setup` made is as it was before, once it is gone.
+        // If `setup` created the file, then its absence means that the change is undone already.
         let is_missing = !file.exists() && records.iter().all(|record| record.created.is_none());
         let mut kept = Vec::new();
         for record in records.into_iter().rev() {

@@ -61,7 +61,7 @@ impl SetFolder<'_> {
         fs::read_link(self.0.join(DATA)).ok()?.into_os_string().into_string().ok()
     }
 
-    /// Makes the folder show these files, and mends whatever a killed writer left. Returns
+    /// Makes the folder show these files, and repairs what a killed writer left. Returns
     /// whether they were new.
     pub(super) fn publish(
         &self,

@@ -1,5 +1,5 @@
 //! One sync of one set: write, notify, verify. `sync`, `sync --watch` and `exec` all do just this,
-//! so renewal cannot depend on who is told.
+//! so renewal does not depend on `on_change`.
 
 use std::fmt::Display;
 use std::fs;
