@@ -1,5 +1,7 @@
 //! Quotes one word of a command line.
 
+use freshcred_core::os;
+
 /// One word of a command line, as a POSIX shell reads it. git has such a shell on every system.
 pub fn posix_word(word: &str) -> String {
     if is_plain(word) { word.to_owned() } else { single_quoted(word) }
@@ -7,7 +9,7 @@ pub fn posix_word(word: &str) -> String {
 
 /// One word of a command line, as this system's programs split it.
 pub fn native_word(word: &str) -> String {
-    if cfg!(windows) && !is_plain(word) { format!("\"{word}\"") } else { posix_word(word) }
+    if os::HAS_POSIX_QUOTING || is_plain(word) { posix_word(word) } else { format!("\"{word}\"") }
 }
 
 /// `text` in a POSIX shell's single quotes, inside which nothing is expanded.

@@ -1,11 +1,14 @@
-//! Other programs' settings files: how to replace one.
+//! Other programs' settings files: how to replace one, and what differs between systems.
 
 use std::fs;
 use std::io::{self, Write as _};
 use std::path::{Path, PathBuf};
 
-use super::{create_private_folders, private_file, random, symlink};
+use super::{absolute_var, create_private_folders, home, private_file, random, symlink};
 use crate::{Error, Result, text};
+
+/// Whether this system's programs split a command line as a POSIX shell does.
+pub const HAS_POSIX_QUOTING: bool = !cfg!(windows);
 
 /// Where a path leads, even if nothing is there yet.
 pub fn link_target(path: &Path) -> Result<PathBuf> {
@@ -38,6 +41,11 @@ pub fn rewrite(path: &Path, bytes: &[u8]) -> io::Result<()> {
 
 pub fn replace_link(link: &Path, target: &Path) -> io::Result<()> {
     swap_in(link, |temporary| symlink(target, temporary))
+}
+
+/// A program's settings: `unix` in the home folder, or `windows` in `%APPDATA%`.
+pub fn settings_path(unix: &str, windows: &str) -> Option<PathBuf> {
+    Some(if cfg!(windows) { absolute_var("APPDATA")?.join(windows) } else { home()?.join(unix) })
 }
 
 /// The same before and after the file and its folders are made.

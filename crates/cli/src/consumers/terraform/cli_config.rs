@@ -24,7 +24,8 @@ pub(super) struct CliConfig {
 
 impl CliConfig {
     pub(super) fn open() -> Result<Self> {
-        let (main, folder) = usual_paths().ok_or_else(paths::no_home)?;
+        let main = os::settings_path(".terraformrc", "terraform.rc").ok_or_else(paths::no_home)?;
+        let folder = os::settings_path(".terraform.d", "terraform.d").ok_or_else(paths::no_home)?;
         let named = os::var("TF_CLI_CONFIG_FILE").or_else(|| os::var("TERRAFORM_CONFIG"));
         let paths = match &named {
             Some(path) => vec![from_user(Path::new(path))?],
@@ -87,14 +88,4 @@ fn listing(folder: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
     paths.sort();
     paths
-}
-
-/// Terraform's main CLI config, and the folder of its drop-in files and plugins.
-fn usual_paths() -> Option<(PathBuf, PathBuf)> {
-    Some(if cfg!(windows) {
-        let base = os::absolute_var("APPDATA")?;
-        (base.join("terraform.rc"), base.join("terraform.d"))
-    } else {
-        (os::home()?.join(".terraformrc"), os::home()?.join(".terraform.d"))
-    })
 }
