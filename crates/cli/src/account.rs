@@ -5,7 +5,7 @@ use std::sync::Arc;
 use freshcred_core::config::{Item, Key, Shape};
 use freshcred_core::engine::Verdict;
 use freshcred_core::{Definition, Result, Secret, Storing, Value};
-use freshcred_sources::http::Address;
+use freshcred_net::http::Address;
 
 use crate::app::App;
 

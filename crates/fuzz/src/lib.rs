@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use freshcred_core::config::{Catalog, Document};
 use freshcred_core::{Fields, Timestamp, Value, duration, text};
+use freshcred_net::callback::wire;
+use freshcred_net::pem;
 use freshcred_protocols::git;
-use freshcred_sources::callback::wire;
+use freshcred_sources::KINDS;
 use freshcred_sources::command::output;
-use freshcred_sources::{KINDS, pem};
 
 pub type Target = fn(&[u8]);
 

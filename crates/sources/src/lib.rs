@@ -1,36 +1,28 @@
-//! One module for each issuer, over one HTTP client.
+//! The issuers, one folder each. What they share is in `freshcred_net`.
 
-pub mod callback;
-pub mod cluster;
 pub mod command;
-pub mod handshake;
-pub mod http;
-pub mod pem;
 pub mod rancher;
 pub mod site;
 pub mod vault;
 
-mod account;
-mod browser;
 mod first_of;
-mod fixed;
 mod github;
 mod google;
 mod jwt;
 mod kubernetes;
-mod oauth;
 mod oidc;
 mod revocation;
-mod signing;
+mod r#static;
 
 use freshcred_core::config::SourceKind;
 
+pub use self::kubernetes::cluster;
 use self::revocation::Revoker;
 pub use self::revocation::revoke;
 
-/// Every value of `source`. A new source is one module and one line here.
+/// Every value of `source`. A new source is one folder and one line here.
 pub const KINDS: &[SourceKind] = &[
-    fixed::KIND,
+    r#static::KIND,
     command::KIND,
     first_of::KIND,
     jwt::KIND,

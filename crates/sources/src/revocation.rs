@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use freshcred_core::engine::Context;
 use freshcred_core::{Definition, Error, Fields, Result, Revocation};
-
-use crate::http::{Http, Route};
+use freshcred_net::http::{Http, Route};
 
 /// The code for one kind of record.
 pub(crate) struct Revoker {

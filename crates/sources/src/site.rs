@@ -2,10 +2,10 @@
 
 use freshcred_core::engine::Context;
 use freshcred_core::{Definition, Result, Value};
+use freshcred_net::http::{Address, Call, Reply, Transport};
 
 use crate::github::Actions;
 use crate::google::Google;
-use crate::http::{Address, Call, Reply, Transport};
 use crate::kubernetes::Kubernetes;
 use crate::oidc::Oidc;
 use crate::rancher::Rancher;

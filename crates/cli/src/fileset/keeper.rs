@@ -7,7 +7,7 @@ use std::sync::mpsc::Sender;
 
 use freshcred_core::engine::{Demand, Engine, Served};
 use freshcred_core::{Error, Kind, Result, Timestamp, debug, log};
-use freshcred_sources::pem::{self, Certificate};
+use freshcred_net::pem::{self, Certificate};
 
 use super::folder::Folder;
 use super::notify::{OWED, OnChange, Prod};

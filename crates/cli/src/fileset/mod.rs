@@ -14,7 +14,7 @@ use freshcred_core::config::{Catalog, Item, Key, Shape, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::os::{self, Access};
 use freshcred_core::{Error, Program, Result, Secret, Value};
-use freshcred_sources::handshake::{self, Endpoint};
+use freshcred_net::handshake::{self, Endpoint};
 
 use self::folder::{File, Name};
 pub(crate) use self::keeper::{SetKeeper, Supervision, Voice};

@@ -3,8 +3,8 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use freshcred_sources::handshake::Handshake;
-use freshcred_sources::pem::Certificate;
+use freshcred_net::handshake::Handshake;
+use freshcred_net::pem::Certificate;
 
 /// So that a `verify_timeout` of zero still means one fair attempt.
 const SHORTEST_ATTEMPT: Duration = Duration::from_secs(1);

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use freshcred_core::{Error, Fields, Result, Timestamp};
+use freshcred_net::pem;
 use serde_json::Value;
 
-use crate::fixed::inherent_expiry;
-use crate::pem;
+use crate::r#static::inherent_expiry;
 
 /// A known kind of JSON: the pointer that gives it away, where its expiry is, and its fields.
 type Form = (&'static str, &'static str, &'static [(&'static str, &'static str)]);

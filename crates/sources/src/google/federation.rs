@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use freshcred_core::config::Item;
 use freshcred_core::jwt::Claims;
 use freshcred_core::{Error, Fields, Hasher, Result, Secret, Value, os};
+use freshcred_net::http::{self, Call, Transport};
+use freshcred_net::oauth::{self, Token};
 use serde_json::json;
 use url::Url;
 
 use super::principal::{CLOUD_PLATFORM, Session};
-use crate::http::{self, Call, Transport};
-use crate::oauth::{self, Token};
 
 pub(super) const STS_URL: &str = "https://sts.googleapis.com/v1/token";
 

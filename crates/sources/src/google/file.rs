@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use freshcred_core::{Error, Fields, Result, Secret};
+use freshcred_net::http;
 use serde_json::Value;
 
 use super::federation::{Federation, Subject, SubjectFile};
@@ -10,7 +11,6 @@ use super::iam::Target;
 use super::key::AccountKey;
 use super::principal::Principal;
 use super::user::User;
-use crate::http;
 
 const TYPES: &str =
     "service_account, authorized_user, impersonated_service_account or external_account";

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use freshcred_core::config::Item;
 use freshcred_core::{Error, Life, Result, Secret, Timestamp};
+use freshcred_net::http::{Address, Call, Reply, segment};
+use freshcred_net::oauth::{self, Token};
 use serde_json::{Value, json};
 
 use super::file::malformed;
 use super::principal::Session;
-use crate::http::{Address, Call, Reply, segment};
-use crate::oauth::{self, Token};
 
 const IAM: &str = "https://iamcredentials.googleapis.com";
 const ACCOUNTS: &str = "projects/-/serviceAccounts/";

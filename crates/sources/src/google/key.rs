@@ -1,12 +1,12 @@
 //! A service account's key, which signs here and trades assertions for tokens (RFC 7523).
 
 use freshcred_core::{Result, Secret};
+use freshcred_net::http::{Call, Reply};
+use freshcred_net::oauth::{self, Token};
+use freshcred_net::signing::Signer;
 use serde_json::{Value, json};
 
 use super::principal::{Session, TOKEN_URL};
-use crate::http::{Call, Reply};
-use crate::oauth::{self, Token};
-use crate::signing::Signer;
 
 const JWT_BEARER: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";
 

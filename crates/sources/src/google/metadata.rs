@@ -2,9 +2,8 @@
 
 use freshcred_core::engine::Context;
 use freshcred_core::{Error, Kind, Result};
-
-use crate::http::{Address, Call, Reply, Transport};
-use crate::oauth::{self, Token};
+use freshcred_net::http::{Address, Call, Reply, Transport};
+use freshcred_net::oauth::{self, Token};
 
 const HOST: &str = "metadata.google.internal";
 const ACCOUNT: &str = "/computeMetadata/v1/instance/service-accounts/default";

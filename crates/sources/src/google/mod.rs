@@ -16,12 +16,12 @@ use std::time::Duration;
 use freshcred_core::config::{Item, Key, Shape, SourceKind, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::{Grant, Hasher, Json, Result, Source, Timestamp};
+use freshcred_net::http::{self, Address, Transport};
 use serde_json::json;
 
 use self::iam::Target;
 use self::origin::Origin;
 use self::principal::{Session, Unsigned};
-use crate::http::{self, Address, Transport};
 use crate::site::Site;
 
 const KINDS: &[&str] = &["access-token", "id-token", "signed-jwt"];

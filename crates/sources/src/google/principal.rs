@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use freshcred_core::engine::Context;
 use freshcred_core::{Error, Life, Result, Timestamp};
+use freshcred_net::http::{self, Http, Transport};
+use freshcred_net::oauth::Token;
 use url::Url;
 
 use super::Endpoints;
@@ -12,8 +14,6 @@ use super::iam::{Caller, Target};
 use super::key::AccountKey;
 use super::metadata::Metadata;
 use super::user::User;
-use crate::http::{self, Http, Transport};
-use crate::oauth::Token;
 
 pub(super) const TOKEN_URL: &str = "https://oauth2.googleapis.com/token";
 pub(super) const CLOUD_PLATFORM: &str = "https://www.googleapis.com/auth/cloud-platform";

@@ -3,10 +3,10 @@
 //! Its tokens are never revoked: that would end the login itself.
 
 use freshcred_core::{Result, Secret};
+use freshcred_net::http::Call;
+use freshcred_net::oauth::{self, Token};
 
 use super::principal::Session;
-use crate::http::Call;
-use crate::oauth::{self, Token};
 
 pub(super) struct User {
     pub(super) client_id: String,

@@ -1,9 +1,8 @@
 //! Requests to an API server, and what its errors mean.
 
 use freshcred_core::{Error, Fields, Kind, Result, text};
+use freshcred_net::http::{Address, Call, Http, Reply, segment};
 use url::Url;
-
-use crate::http::{Address, Call, Http, Reply, segment};
 
 pub(super) struct Client {
     pub(super) http: Http,

@@ -1,6 +1,8 @@
 //! `source = "kubernetes"`: a service account's token, from the TokenRequest API.
 
-mod anchor;
+pub mod cluster;
+
+mod bound_secret;
 mod client;
 
 use std::time::Duration;
@@ -9,12 +11,12 @@ use freshcred_core::cache::Held;
 use freshcred_core::config::{Item, Key, Shape, SourceKind, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::{Error, Fields, Grant, Kind, Life, Result, Secret, Source, Timestamp, Value};
+use freshcred_net::http::{self, Address, Call, Reply, Transport, segment};
 use serde_json::json;
 
-use self::anchor::Anchor;
-pub(crate) use self::anchor::REVOKER;
+use self::bound_secret::Anchor;
+pub(crate) use self::bound_secret::REVOKER;
 use self::client::Client;
-use crate::http::{self, Address, Call, Reply, Transport, segment};
 use crate::site::Site;
 
 const DEFAULT_TTL: Duration = Duration::from_secs(3600);

@@ -3,11 +3,12 @@
 use freshcred_core::config::{Item, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::{Error, Fields, Kind, Result, Revocation, Secret, Value};
+use freshcred_net::http::{self, Address, Call, Http, Reply};
+use freshcred_net::oauth;
 use url::{Url, form_urlencoded};
 
 use super::provider::Provider;
-use crate::http::{self, Address, Call, Http, Reply};
-use crate::{Revoker, oauth};
+use crate::Revoker;
 
 pub(crate) const REVOKER: Revoker = Revoker { kind: "oauth-token", revoke };
 

@@ -4,11 +4,11 @@ use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use freshcred_core::engine::Context;
 use freshcred_core::{Error, Fields, Result};
+use freshcred_net::callback::{Redirect, unguessable};
+use freshcred_net::http::Reply;
 use ring::digest::{SHA256, digest};
 
 use super::client::{Client, overlaid};
-use crate::callback::{Redirect, unguessable};
-use crate::http::Reply;
 
 /// `finish` gets the token reply and the nonce that its ID token must have.
 pub(super) fn log_in<T>(

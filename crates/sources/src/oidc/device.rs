@@ -4,11 +4,11 @@ use std::time::{Duration, Instant};
 
 use freshcred_core::engine::{Context, PERSON_TIMEOUT};
 use freshcred_core::{Fields, Kind, Result};
+use freshcred_net::callback::{abandoned, denied};
+use freshcred_net::http::{self, Reply};
+use freshcred_net::{browser, oauth};
 
 use super::client::{Client, is_outage, overlaid};
-use crate::callback::{abandoned, denied};
-use crate::http::{self, Reply};
-use crate::{browser, oauth};
 
 const GRANT: &str = "urn:ietf:params:oauth:grant-type:device_code";
 

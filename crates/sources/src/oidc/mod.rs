@@ -13,14 +13,14 @@ use freshcred_core::config::SourceKind;
 use freshcred_core::engine::Context;
 use freshcred_core::jwt::Claims;
 use freshcred_core::{Error, Fields, Grant, Kind, Life, Result, Source, Storing, Value};
+use freshcred_net::browser;
+use freshcred_net::callback::{self, Redirect};
+use freshcred_net::http::{self, Reply, Transport};
+use freshcred_net::oauth::{TOKEN_EXCHANGE, Token};
 
 pub(crate) use self::client::REVOKER;
 use self::client::{Client, Form, Registration, overlaid};
 use self::provider::{Issuer, Provider};
-use crate::browser;
-use crate::callback::{self, Redirect};
-use crate::http::{self, Reply, Transport};
-use crate::oauth::{TOKEN_EXCHANGE, Token};
 use crate::site::Site;
 
 pub(crate) const KIND: SourceKind = SourceKind {

@@ -3,10 +3,9 @@
 use freshcred_core::config::{Item, Key, Shape, Table};
 use freshcred_core::jwt::Claims;
 use freshcred_core::{Error, Result};
+use freshcred_net::http::{self, Address, Call, Http};
 use serde_json::{Value, json};
 use url::Url;
-
-use crate::http::{self, Address, Call, Http};
 
 pub(super) const ENDPOINTS: &[Key] = &[
     Key::new("authorization", Shape::Text, "The login page."),

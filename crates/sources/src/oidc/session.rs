@@ -3,12 +3,12 @@
 use freshcred_core::engine::Context;
 use freshcred_core::jwt::Claims;
 use freshcred_core::{Error, Fields, Grant, Life, Result, Timestamp};
+use freshcred_net::callback::unguessable;
+use freshcred_net::http::Reply;
+use freshcred_net::oauth;
 
 use super::Oidc;
 use super::client::{Client, not_an_answer, refusal, unrevocable};
-use crate::callback::unguessable;
-use crate::http::Reply;
-use crate::oauth;
 
 pub(super) const REFRESH_TOKEN: &str = "refresh_token";
 

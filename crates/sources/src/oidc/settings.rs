@@ -2,12 +2,12 @@
 
 use freshcred_core::config::{Item, Key, Shape, Table};
 use freshcred_core::{Result, Value};
+use freshcred_net::callback::Redirect;
+use freshcred_net::http::Transport;
 
 use super::client::{AUTH_METHODS, Registration};
 use super::provider::Issuer;
 use super::{Flow, Oidc};
-use crate::callback::Redirect;
-use crate::http::Transport;
 
 const FLOWS: &[&str] = &["browser", "device", "client-credentials", "token-exchange"];
 const USES: &[&str] = &["id-token", "access-token"];

@@ -1,10 +1,9 @@
 //! Requests to Rancher, and what its errors mean.
 
 use freshcred_core::{Error, Fields, Result, Secret, text};
+use freshcred_net::http::{Address, Call, Http, Reply};
 use serde_json::Value;
 use url::Url;
-
-use crate::http::{Address, Call, Http, Reply};
 
 /// Bounds a listing whose pages never end.
 pub(super) const MOST_PAGES: usize = 1000;

@@ -1,10 +1,10 @@
 //! Finds a cluster's id. Rancher does not check the one in a request for a token.
 
 use freshcred_core::{Error, Result, text};
+use freshcred_net::http::{Call, segment};
 use serde_json::Value;
 
 use super::client::Client;
-use crate::http::{Call, segment};
 
 const CLUSTERS: &str = "/v3/clusters";
 const MOST_SHOWN: usize = 12;

@@ -5,8 +5,7 @@ use std::time::Duration;
 use freshcred_core::config::{Item, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::{Result, Secret, log};
-
-use crate::http::{Address, Call, Http, Transport};
+use freshcred_net::http::{Address, Call, Http, Transport};
 
 pub(super) struct Endpoint {
     pub(super) address: Address,

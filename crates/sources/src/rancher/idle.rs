@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use freshcred_core::{Error, Result, Timestamp, debug, log};
+use freshcred_net::http::{Call, Reply};
 use serde_json::Value;
 
 use super::client::{Client, MOST_PAGES, endless, take_list};
 use super::sweep::Pace;
 use super::token::{self, EXT, EXT_PREFIX, V3};
-use crate::http::{Call, Reply};
 
 const KIND_LABEL: &str = "authn.management.cattle.io/kind";
 

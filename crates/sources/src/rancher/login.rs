@@ -3,12 +3,12 @@
 use freshcred_core::config::Table;
 use freshcred_core::engine::Context;
 use freshcred_core::{Error, Result, Secret, log};
+use freshcred_net::http::Call;
+use freshcred_net::password::Account;
 use serde_json::json;
 
 use super::client::Client;
 use super::token;
-use crate::account::Account;
-use crate::http::Call;
 
 pub(super) const PROVIDERS: &[&str] = &["local", "openldap", "activedirectory", "freeipa"];
 

@@ -17,6 +17,7 @@ use freshcred_core::engine::Context;
 use freshcred_core::{
     Error, Fields, Grant, Kind, Life, Result, Revocation, Secret, Source, Storing, Timestamp, Value,
 };
+use freshcred_net::http::{self, Address, Transport, segment};
 
 use self::client::{Client, is_unauthorized};
 use self::endpoint::Endpoint;
@@ -25,7 +26,6 @@ use self::login::{Login, PROVIDERS};
 pub(crate) use self::record::REVOKER;
 use self::record::{KEEPER, PARENT};
 pub use self::sweep::{Sweep, Swept};
-use crate::http::{self, Address, Transport, segment};
 use crate::site::Site;
 
 const DEFAULT_TTL: Duration = Duration::from_secs(3600);

@@ -1,11 +1,11 @@
 //! What is kept to end a token, and how it is ended.
 
 use freshcred_core::{Error, Fields, Result, Revocation, Secret};
+use freshcred_net::http::{Address, Call, Http, segment};
 
 use super::client::{Client, is_unauthorized, was_unauthorized};
 use super::token;
 use crate::Revoker;
-use crate::http::{Address, Call, Http, segment};
 
 pub(crate) const REVOKER: Revoker = Revoker { kind: "rancher-token", revoke };
 

@@ -8,13 +8,13 @@ use std::time::{Duration, Instant};
 
 use freshcred_core::engine::{Context, Stray};
 use freshcred_core::{Error, Kind, Result, log, text};
+use freshcred_net::http::Reply;
 
 use super::client::{Client, was_unauthorized};
 use super::idle::{self, IdleToken};
 use super::record::{self, KEEPER};
 use super::token::{self, Minted};
 use super::{Parent, Rancher};
-use crate::http::Reply;
 
 const PARALLEL: usize = 8;
 const ATTEMPTS: u32 = 8;

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use freshcred_core::{Error, Kind, Result, Secret, Timestamp, log};
+use freshcred_net::http::{Call, Reply, segment};
 use serde_json::json;
 
 use super::client::{Client, is_own};
-use crate::http::{Call, Reply, segment};
 
 pub(super) const V3: &str = "/v3/tokens";
 pub(super) const EXT: &str = "/apis/ext.cattle.io/v1/tokens";

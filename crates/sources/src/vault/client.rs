@@ -4,9 +4,8 @@ use std::thread;
 use std::time::Duration;
 
 use freshcred_core::{Error, Fields, Kind, Result, Revocation, Secret};
+use freshcred_net::http::{Address, Call, Http, Reply};
 use serde_json::Value;
-
-use crate::http::{Address, Call, Http, Reply};
 
 pub(super) struct Client {
     pub(super) http: Http,

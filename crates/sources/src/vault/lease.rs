@@ -9,13 +9,13 @@ use freshcred_core::engine::{Context, Served};
 use freshcred_core::{
     Definition, Fields, Grant, Kind, Life, Result, Revocation, Secret, Timestamp,
 };
+use freshcred_net::http::{Http, Reply, segments};
 use serde_json::{Value, json};
 
 use super::Login;
 use super::client::{self, Client, seconds};
 use super::server::Server;
 use crate::Revoker;
-use crate::http::{Http, Reply, segments};
 
 pub(super) const KEYS: &[Key] =
     &[Key::required("vault", Shape::Text, "The vault-login credential to ask with.")];

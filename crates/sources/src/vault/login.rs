@@ -8,14 +8,14 @@ use freshcred_core::engine::Context;
 use freshcred_core::{
     Error, Fields, Grant, Hasher, Kind, Result, Secret, Source, Storing, Timestamp, Value, debug,
 };
+use freshcred_net::http::{self, Reply, segments};
+use freshcred_net::password::Account;
 use serde_json::json;
 
 use super::client::Client;
 use super::oidc::Oidc;
 use super::server::{Location, Server};
 use super::{password, token};
-use crate::account::Account;
-use crate::http::{self, Reply, segments};
 use crate::site::Site;
 
 const METHODS: &[&str] =
@@ -53,7 +53,7 @@ pub(crate) const KIND: SourceKind = SourceKind {
             Key::new("password", Shape::Value, "For userpass and ldap. Default: ask."),
             Key::new("totp", Shape::Value, "The code for TOTP login MFA. Default: ask."),
         ],
-        crate::callback::KEYS,
+        freshcred_net::callback::KEYS,
         http::KEYS,
     ],
     build: |table| Ok(Box::new(Login::read(table)?)),

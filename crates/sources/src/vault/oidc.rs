@@ -3,13 +3,13 @@
 use freshcred_core::config::{Item, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::{Error, Result};
+use freshcred_net::callback::{Redirect, unguessable};
+use freshcred_net::http::{self, Reply};
 use serde_json::{Value, json};
 use url::form_urlencoded;
 
 use super::client::Client;
 use super::token;
-use crate::callback::{Redirect, unguessable};
-use crate::http::{self, Reply};
 
 /// The Vault CLI's, which roles and providers already allow.
 const REDIRECT: &str = "http://localhost:8250/oidc/callback";

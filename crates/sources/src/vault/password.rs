@@ -2,11 +2,11 @@
 
 use freshcred_core::engine::Context;
 use freshcred_core::{Error, Kind, Result, Value};
+use freshcred_net::http::{Reply, segment};
+use freshcred_net::password::Account;
 use serde_json::json;
 
 use super::client::{Client, errors};
-use crate::account::Account;
-use crate::http::{Reply, segment};
 
 pub(super) fn log_in(
     cx: &mut Context,

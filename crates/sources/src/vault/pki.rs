@@ -6,14 +6,14 @@ use freshcred_core::cache::Held;
 use freshcred_core::config::{Item, Key, Shape, SourceKind, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::{Error, Fields, Grant, Kind, Life, Result, Secret, Source, Timestamp};
+use freshcred_net::http::{self, Reply, segment, segments};
+use freshcred_net::pem::Pair;
+use freshcred_net::signing::generate_key;
 use rcgen::{CertificateParams, DistinguishedName, DnType};
 use serde_json::{Value, json};
 
 use super::client::seconds;
 use super::lease::{self, Parent};
-use crate::http::{self, Reply, segment, segments};
-use crate::pem::Pair;
-use crate::signing::generate_key;
 
 pub(crate) const KIND: SourceKind = SourceKind {
     name: "vault-pki",

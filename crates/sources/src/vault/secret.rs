@@ -7,10 +7,10 @@ use freshcred_core::config::{Item, Key, Shape, SourceKind, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::jwt::Claims;
 use freshcred_core::{Error, Fields, Grant, Json, Life, Result, Source, Timestamp};
+use freshcred_net::http::{self, Reply, segments};
 
 use super::lease::{self, LEASE_ID, Parent, Session};
 use super::token;
-use crate::http::{self, Reply, segments};
 
 /// Of the Kubernetes engine; Consul, GCP and identity tokens; Nomad and AppRole; OAuth; databases.
 const TOKEN_FIELDS: [&str; 5] =

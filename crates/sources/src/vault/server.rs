@@ -5,9 +5,9 @@ use std::fmt;
 use freshcred_core::config::{Item, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::{Error, Kind, Result, Value, os};
+use freshcred_net::http::{Address, Transport};
 
 use super::client::Client;
-use crate::http::{Address, Transport};
 
 /// A server and a namespace in it: all that a token helper is told.
 #[derive(Clone, Debug, PartialEq, Eq)]

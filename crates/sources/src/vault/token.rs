@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use freshcred_core::{Digest, Fields, Grant, Kind, Life, Result, Secret, Timestamp};
+use freshcred_net::http::{Http, Reply};
 use serde_json::json;
 
 use super::client::{Client, ended, seconds};
 use crate::Revoker;
-use crate::http::{Http, Reply};
 
 pub(crate) const REVOKER: Revoker = Revoker { kind: "vault-token", revoke };
 

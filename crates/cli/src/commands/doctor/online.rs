@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use freshcred_core::engine::{Demand, Engine};
 use freshcred_core::{Result, Timestamp, duration, os};
-use freshcred_sources::http::Reply;
+use freshcred_net::http::Reply;
 use freshcred_sources::site::Site;
 
 use super::findings::{Findings, Level};

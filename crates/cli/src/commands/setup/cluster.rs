@@ -4,8 +4,8 @@ use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use freshcred_core::engine::Demand;
 use freshcred_core::{Error, Result};
-use freshcred_sources::http::{Address, Transport};
-use freshcred_sources::pem;
+use freshcred_net::http::{Address, Transport};
+use freshcred_net::pem;
 use freshcred_sources::site::Site;
 use serde_json::{Value, json};
 

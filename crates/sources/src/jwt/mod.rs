@@ -9,9 +9,8 @@ use freshcred_core::{
     Error, Fields, Grant, Hasher, Json, Kind, Life, Result, Secret, Source, Timestamp, Value, os,
     text,
 };
+use freshcred_net::signing::{Signer, generate_key};
 use serde_json::json;
-
-use crate::signing::{Signer, generate_key};
 
 pub(crate) const KIND: SourceKind = SourceKind {
     name: "jwt",

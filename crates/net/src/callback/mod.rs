@@ -14,7 +14,7 @@ use url::{Host, Url};
 
 use crate::{browser, http};
 
-pub(crate) const KEYS: &[Key] = &[
+pub const KEYS: &[Key] = &[
     Key::new("redirect_url", Shape::Text, "For a browser login: the registered redirect URL."),
     Key::new("redirect_port", Shape::Number, "For a browser login: the port to listen on."),
 ];
@@ -25,7 +25,7 @@ const MOST_VISITORS: usize = 64;
 const LONGEST_HEAD: usize = 256 << 10;
 
 /// Where the browser is to come back to.
-pub(crate) struct Redirect {
+pub struct Redirect {
     url: Url,
     /// 0 for any.
     port: u16,
@@ -34,8 +34,8 @@ pub(crate) struct Redirect {
 }
 
 /// The open port, which closes when this is dropped.
-pub(crate) struct Callback {
-    pub(crate) url: String,
+pub struct Callback {
+    pub url: String,
     path: String,
     listeners: Vec<TcpListener>,
 }
@@ -47,7 +47,7 @@ struct Visitor {
 }
 
 impl Redirect {
-    pub(crate) fn read(table: &Table, default: &str) -> Result<Self> {
+    pub fn read(table: &Table, default: &str) -> Result<Self> {
         let given = table.optional("redirect_url", Item::str)?;
         let text = given.unwrap_or(default);
         let mut url =
@@ -64,7 +64,7 @@ impl Redirect {
         Ok(Self { port: port.or(url.port()).unwrap_or(0), url, ends_in_slash: text.ends_with('/') })
     }
 
-    pub(crate) fn listen(&self) -> Result<Callback> {
+    pub fn listen(&self) -> Result<Callback> {
         let address: IpAddr = match self.url.host() {
             Some(Host::Ipv4(address)) if address.is_loopback() => address.into(),
             Some(Host::Ipv6(address)) if address.is_loopback() => address.into(),
@@ -97,7 +97,7 @@ impl Redirect {
 impl Callback {
     /// Sends the person to `page`, and has `redeem` use the code and the issuer that come back
     /// with `state`. The browser is answered last, so that it claims no success too early.
-    pub(crate) fn log_in<T>(
+    pub fn log_in<T>(
         &self,
         cx: &mut Context,
         page: &Url,
@@ -165,15 +165,15 @@ impl Visitor {
 }
 
 /// For a `state`, a nonce or a PKCE verifier.
-pub(crate) fn unguessable() -> String {
+pub fn unguessable() -> String {
     text::hex(&os::random::<32>())
 }
 
-pub(crate) fn denied(cx: &Context, said: &str) -> Error {
+pub fn denied(cx: &Context, said: &str) -> Error {
     Error::login_needed(cx.name(), format!("the login was denied: {}", text::printable(said)))
 }
 
-pub(crate) fn abandoned(cx: &Context, waited: Duration) -> Error {
+pub fn abandoned(cx: &Context, waited: Duration) -> Error {
     Error::login_needed(cx.name(), format!("nobody logged in within {}", duration::format(waited)))
 }
 

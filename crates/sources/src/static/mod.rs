@@ -4,8 +4,7 @@ use freshcred_core::config::{Item, Key, Shape, SourceKind, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::jwt::Claims;
 use freshcred_core::{Fields, Grant, Kind, Life, Result, Source, Storing, Timestamp, Value};
-
-use crate::pem;
+use freshcred_net::pem;
 
 pub(crate) const KIND: SourceKind = SourceKind {
     name: "static",

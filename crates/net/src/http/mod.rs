@@ -2,8 +2,8 @@
 
 mod address;
 mod call;
-mod settings;
 pub mod tls;
+mod transport;
 
 use std::collections::BTreeMap;
 use std::error::Error as _;
@@ -19,7 +19,7 @@ use url::Url;
 pub(crate) use self::address::is_loopback;
 pub use self::address::{Address, endpoint, segment, segments};
 pub use self::call::{Call, Reply};
-pub use self::settings::{KEYS, Route, Transport};
+pub use self::transport::{KEYS, Route, Transport};
 
 /// Clients by their settings, so that a chain to one server uses one connection.
 #[derive(Default)]
@@ -92,7 +92,7 @@ impl Http {
     }
 
     /// Returns a redirect as it is.
-    pub(crate) fn send_once(&self, call: &Call) -> Result<Reply> {
+    pub fn send_once(&self, call: &Call) -> Result<Reply> {
         self.exchange(call, &call.url)
     }
 

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use freshcred_core::{Fields, Result, Revocation, Timestamp, duration, log};
+use freshcred_net::http::{Call, Http, segment};
 use serde_json::{Value, json};
 
 use super::client::{Client, is_own};
 use crate::Revoker;
-use crate::http::{Call, Http, segment};
 
 pub(crate) const REVOKER: Revoker = Revoker { kind: "kubernetes-secret", revoke };
 

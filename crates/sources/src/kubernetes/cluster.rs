@@ -4,8 +4,7 @@ use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use freshcred_core::engine::Context;
 use freshcred_core::{Fields, Result, Value};
-
-use crate::http::{Address, Call, Transport};
+use freshcred_net::http::{Address, Call, Transport};
 
 /// `cluster` is `spec.cluster` of an exec plugin's request. Only a 401 is a no: a 403 comes from
 /// a credential that works.

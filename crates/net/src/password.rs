@@ -4,25 +4,25 @@ use freshcred_core::config::{Item, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::{Kind, Result, Secret, Value};
 
-pub(crate) struct Account {
+pub struct Account {
     username: Value,
     password: Option<Value>,
 }
 
 impl Account {
-    pub(crate) fn read(table: &Table) -> Result<Self> {
+    pub fn read(table: &Table) -> Result<Self> {
         Ok(Self {
             username: table.require("username")?.value()?,
             password: table.optional("password", Item::value)?,
         })
     }
 
-    pub(crate) fn needs_person(&self) -> bool {
+    pub fn needs_person(&self) -> bool {
         self.password.is_none()
     }
 
     /// Hands the name and the password to `send`. `realm` tells one server's user lists apart.
-    pub(crate) fn log_in<T>(
+    pub fn log_in<T>(
         &self,
         cx: &mut Context,
         server: &str,

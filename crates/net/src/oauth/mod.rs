@@ -10,15 +10,15 @@ use crate::http::{Call, Http, Reply};
 /// `expires_in` is optional, and a token without it is soon replaced.
 const UNSTATED_LIFE: Duration = Duration::from_secs(300);
 
-pub(crate) const TOKEN_EXCHANGE: &str = "urn:ietf:params:oauth:grant-type:token-exchange";
+pub const TOKEN_EXCHANGE: &str = "urn:ietf:params:oauth:grant-type:token-exchange";
 
-pub(crate) struct Token {
-    pub(crate) secret: Secret,
-    pub(crate) life: Life,
+pub struct Token {
+    pub secret: Secret,
+    pub life: Life,
 }
 
 impl Token {
-    pub(crate) fn access(reply: &Reply) -> Result<Self> {
+    pub fn access(reply: &Reply) -> Result<Self> {
         let life = reply.seconds("/expires_in").map(|span| Life::Until(reply.sent_at + span));
         Ok(Self {
             secret: reply.require("/access_token")?.into(),
@@ -27,7 +27,7 @@ impl Token {
     }
 
     /// A JWT that came in `reply`.
-    pub(crate) fn jwt(reply: &Reply, jwt: &str) -> Result<Self> {
+    pub fn jwt(reply: &Reply, jwt: &str) -> Result<Self> {
         let expiry = Claims::of(jwt).and_then(|claims| local_expiry(reply, &claims));
         let expiry = expiry.ok_or_else(|| {
             Error::other(format!("the reply of {} holds no JWT with an expiry", reply.origin))
@@ -36,18 +36,18 @@ impl Token {
         Ok(Self { secret: jwt.trim().into(), life: Life::Until(expiry) })
     }
 
-    pub(crate) fn grant(self) -> Grant {
+    pub fn grant(self) -> Grant {
         Grant::new(Fields::token(self.secret), self.life)
     }
 }
 
 /// Sends a request to a token endpoint. `hint` is the next step after a refusal.
-pub(crate) fn request(http: &Http, call: &Call, hint: &str) -> Result<Reply> {
+pub fn request(http: &Http, call: &Call, hint: &str) -> Result<Reply> {
     accept(http, http.send(call)?, hint)
 }
 
 /// As [`request`], for a caller that looks at the [`code`] first.
-pub(crate) fn accept(http: &Http, reply: Reply, hint: &str) -> Result<Reply> {
+pub fn accept(http: &Http, reply: Reply, hint: &str) -> Result<Reply> {
     if reply.is_success() {
         return Ok(reply);
     }
@@ -58,7 +58,7 @@ pub(crate) fn accept(http: &Http, reply: Reply, hint: &str) -> Result<Reply> {
 }
 
 /// The [`code`], with its description.
-pub(crate) fn said(reply: &Reply) -> String {
+pub fn said(reply: &Reply) -> String {
     [code(reply), reply.find("/error_description")]
         .into_iter()
         .flatten()
@@ -67,12 +67,12 @@ pub(crate) fn said(reply: &Reply) -> String {
 }
 
 /// Such as `invalid_grant`.
-pub(crate) fn code(reply: &Reply) -> Option<&str> {
+pub fn code(reply: &Reply) -> Option<&str> {
     reply.find("/error")
 }
 
 /// The error for an issuer's own reply. `hint` would mislead in an outage, so it is for refusals.
-pub(crate) fn failure(reply: &Reply, said: &str, hint: &str) -> Error {
+pub fn failure(reply: &Reply, said: &str, hint: &str) -> Error {
     let error = reply.error(said);
     let hint = if error.kind == Kind::Unavailable { "try again later" } else { hint };
     error.hint(hint)

@@ -18,18 +18,18 @@ const ALGORITHMS: [(&str, SignatureScheme); 3] = [
     ("EdDSA", SignatureScheme::ED25519),
 ];
 
-pub(crate) struct Signer(Arc<dyn SigningKey>);
+pub struct Signer(Arc<dyn SigningKey>);
 
 impl Signer {
-    pub(crate) fn parse(pem: &str) -> Result<Self> {
+    pub fn parse(pem: &str) -> Result<Self> {
         any_supported_type(&PrivateKey::parse(pem)?.der()).map(Self).map_err(|_| unsupported())
     }
 
-    pub(crate) fn public_key(&self) -> String {
+    pub fn public_key(&self) -> String {
         self.0.public_key().map(|key| pem::encode("PUBLIC KEY", &key)).unwrap_or_default()
     }
 
-    pub(crate) fn sign(&self, claims: &Value, key_id: Option<&str>) -> Result<Secret> {
+    pub fn sign(&self, claims: &Value, key_id: Option<&str>) -> Result<Secret> {
         let usable = |(name, scheme)| Some((name, self.0.choose_scheme(&[scheme])?));
         let (algorithm, signer) =
             ALGORITHMS.into_iter().find_map(usable).ok_or_else(unsupported)?;
@@ -47,7 +47,7 @@ impl Signer {
 }
 
 /// A new P-256 key. ring cannot make RSA keys.
-pub(crate) fn generate_key() -> Result<rcgen::KeyPair> {
+pub fn generate_key() -> Result<rcgen::KeyPair> {
     rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
         .map_err(|error| Error::other(format!("cannot make a key: {error}")))
 }

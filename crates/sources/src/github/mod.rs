@@ -3,9 +3,9 @@
 use freshcred_core::config::{Item, Key, Shape, SourceKind, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::{Error, Grant, Hasher, Kind, Result, Source, Value, os};
+use freshcred_net::http::{self, Call, Transport};
+use freshcred_net::oauth::{self, Token};
 
-use crate::http::{self, Call, Transport};
-use crate::oauth::{self, Token};
 use crate::site::Site;
 
 const REQUEST_URL: &str = "ACTIONS_ID_TOKEN_REQUEST_URL";

@@ -1,0 +1,11 @@
+//! What sources need to talk to an issuer: HTTP, TLS, PEM, JWT signing, the OAuth flows, and the
+//! browser with its loopback listener.
+
+pub mod browser;
+pub mod callback;
+pub mod handshake;
+pub mod http;
+pub mod oauth;
+pub mod password;
+pub mod pem;
+pub mod signing;
