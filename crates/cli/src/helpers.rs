@@ -5,7 +5,7 @@ use std::sync::Arc;
 use freshcred_core::config::{Catalog, Item, Key, Shape, Table};
 use freshcred_core::{Definition, Fields, Result, Value};
 use freshcred_protocols::{docker, terraform};
-use freshcred_sources::vault::{Location, Login};
+use freshcred_sources::vault::{Location, Login, login_named_by};
 
 use crate::account::{ACCOUNT_KEYS, Account, GIT_KEYS};
 
@@ -35,7 +35,7 @@ impl<'a> Helpers<'a> {
 
     pub(crate) fn vault(&self, location: &Location) -> Result<Option<Arc<Definition>>> {
         for item in self.vault_items() {
-            let login = vault_login(&item)?;
+            let login = login_named_by(&item)?;
             if login
                 .source_as::<Login>()
                 .is_some_and(|source| source.location().is_ok_and(|own| own == location))
@@ -82,7 +82,7 @@ impl<'a> Helpers<'a> {
     pub(crate) fn check(&self) -> Result<()> {
         self.git_accounts()?;
         self.docker_accounts()?;
-        self.vault_items().iter().try_for_each(|item| vault_login(item).map(drop))?;
+        self.vault_items().iter().try_for_each(|item| login_named_by(item).map(drop))?;
         self.terraform_hosts().map(drop)
     }
 
@@ -125,15 +125,4 @@ pub(crate) fn host_of(item: &Item) -> Result<String> {
 /// Here plain text is a credential's name, not a secret.
 pub(crate) fn named_or_value(item: &Item) -> Result<Value> {
     if item.is_table() { item.value() } else { Ok(Value::field(&item.parent()?, Fields::TOKEN)) }
-}
-
-fn vault_login(item: &Item) -> Result<Arc<Definition>> {
-    let definition = item.parent()?;
-    if definition.source_as::<Login>().is_none() {
-        return Err(item.error(format!(
-            "`{}` is a {} credential, not a vault-login",
-            definition.name, definition.kind
-        )));
-    }
-    Ok(definition)
 }

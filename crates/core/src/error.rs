@@ -41,6 +41,9 @@ pub struct Error {
     pub parent: Option<String>,
     #[serde(skip)]
     pub retry_after: Option<Duration>,
+    /// The HTTP status, if the issuer itself sent the error and not a gateway in front of it.
+    #[serde(skip)]
+    pub status: Option<u16>,
 }
 
 impl Error {
@@ -52,6 +55,7 @@ impl Error {
             credential: None,
             parent: None,
             retry_after: None,
+            status: None,
         }
     }
 

@@ -18,6 +18,7 @@ mod digest;
 mod error;
 mod program;
 mod secret;
+mod site;
 mod source;
 mod value;
 
@@ -26,6 +27,7 @@ pub use digest::{Digest, Hasher};
 pub use error::{Error, Kind, Result};
 pub use program::{Program, Vary};
 pub use secret::{Fields, Secret};
+pub use site::{Site, Transport};
 pub use source::{Definition, Grant, Life, Revocation, Source, Storing};
 pub use value::{Json, Value};
 

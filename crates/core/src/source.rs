@@ -11,7 +11,7 @@ use crate::cache::Held;
 use crate::config::Document;
 use crate::engine::{Context, Served};
 use crate::policy::Policy;
-use crate::{Digest, Error, Fields, Hasher, Result, Timestamp, Value};
+use crate::{Digest, Error, Fields, Hasher, Result, Site, Timestamp, Value};
 
 /// Knows how to obtain, renew and check one credential, and nothing of locks, files, back-off
 /// or consumers.
@@ -45,6 +45,16 @@ pub trait Source: Any + Send + Sync {
     /// Ends a credential with the present login, after its record alone has met `failure`.
     fn revoke(&self, _cx: &mut Context, _record: &Revocation, failure: Error) -> Result<()> {
         Err(failure)
+    }
+
+    /// The issuer's server, for `doctor`. `None` if there is no server, or only a parent's.
+    fn issuer(&self) -> Option<Site> {
+        None
+    }
+
+    /// The Kubernetes API server that the credential is for, for `setup`. May ask the issuer.
+    fn cluster(&self, _cx: &mut Context) -> Result<Option<Site>> {
+        Ok(None)
     }
 
     fn storing(&self) -> Storing {

@@ -7,12 +7,13 @@ use std::process::Command;
 use freshcred_core::{debug, log, os, text};
 use url::Url;
 
+/// True if a browser can be started here.
 pub fn is_available() -> bool {
     command("").is_some()
 }
 
-/// The URL is always shown too, since nothing tells whether a window has appeared.
-pub fn open(invitation: &str, url: &Url) {
+/// Opens `url` in a browser. It is printed too, since nothing tells whether a window appeared.
+pub(crate) fn open(invitation: &str, url: &Url) {
     let line = text::printable(&format!("{invitation} {url}"));
     // Callers often hide a plugin's stderr, or show it only once it has ended.
     let shown =

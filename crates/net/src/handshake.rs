@@ -15,6 +15,7 @@ use rustls::{ClientConfig, ClientConnection, DigitallySignedStruct, SignatureSch
 use crate::http::tls;
 use crate::pem::Certificate;
 
+/// The settings of an [`Endpoint`] that is written as a table.
 pub const KEYS: &[Key] = &[
     Key::required("address", Shape::Text, "The server, as HOST:PORT."),
     Key::new("server_name", Shape::Text, "The name to ask for. Default: the address's host."),
@@ -23,10 +24,10 @@ pub const KEYS: &[Key] = &[
     Key::new("client_key", Shape::Value, "The client certificate's key: a path or a value."),
 ];
 
-/// One entry of `verify`.
+/// A TLS server to probe: one entry of `verify`.
 #[derive(Clone)]
 pub struct Endpoint {
-    /// Tells it from other entries in messages.
+    /// Its name in messages.
     pub label: String,
     host: String,
     port: u16,
@@ -43,6 +44,7 @@ pub struct Handshake<'e> {
 }
 
 impl Endpoint {
+    /// Reads `HOST:PORT`, or a table of [`KEYS`].
     pub fn read(item: &Item) -> Result<Self> {
         if !item.is_table() {
             return Self::at(item);
@@ -81,10 +83,11 @@ impl Endpoint {
         Ok(Self { label, host, port, name, alpn, client_cert: None, client_key: None })
     }
 
+    /// Reads the client certificate, and sets up TLS.
     pub fn prepare(&self, cx: &mut Context) -> Result<Handshake<'_>> {
         let mut read = |value: &Option<Value>| value.as_ref().map(|one| cx.value(one)).transpose();
         let (certificate, key) = (read(&self.client_cert)?, read(&self.client_key)?);
-        let mut config = tls::presenting(
+        let mut config = tls::config_with(
             Arc::new(Recorder::default()),
             certificate.as_ref().map(|text| text.expose()),
             key.as_ref().map(|text| text.expose()),
@@ -97,7 +100,7 @@ impl Endpoint {
 }
 
 impl Handshake<'_> {
-    /// The leaf at each of the host's addresses that answers, of which there must be one.
+    /// Returns the leaf certificate at each of the host's addresses. Fails if none answers.
     pub fn presented(&self, timeout: Duration) -> Result<Vec<Certificate>> {
         let Endpoint { host, port, .. } = self.endpoint;
         let addresses = (host.as_str(), *port)
@@ -106,7 +109,7 @@ impl Handshake<'_> {
         let deadline = Instant::now() + timeout;
         let (mut leaves, mut failure) = (Vec::new(), Error::unavailable("it has no address"));
         for address in addresses {
-            match self.shake(address, deadline) {
+            match self.leaf_at(address, deadline) {
                 Ok(der) => leaves.push(Certificate::from_der(der)?),
                 Err(cause) => failure = Error::unavailable(cause.to_string()),
             }
@@ -114,7 +117,7 @@ impl Handshake<'_> {
         if leaves.is_empty() { Err(failure) } else { Ok(leaves) }
     }
 
-    fn shake(&self, address: SocketAddr, deadline: Instant) -> std::io::Result<Vec<u8>> {
+    fn leaf_at(&self, address: SocketAddr, deadline: Instant) -> std::io::Result<Vec<u8>> {
         use std::io::{Error, ErrorKind};
         let late = || Error::other("no handshake in time");
         let left = || deadline.checked_duration_since(Instant::now()).ok_or_else(late);
@@ -123,8 +126,8 @@ impl Handshake<'_> {
         let mut connection = ClientConnection::new(Arc::new(config), self.endpoint.name.clone())
             .map_err(Error::other)?;
         let mut socket = TcpStream::connect_timeout(&address, left()?)?;
-        // To the end, so that the server logs no error; step by step, so that one that drips
-        // its answer is cut off.
+        // Completes the handshake, so that the server logs no error. Each step has the deadline,
+        // so that a server that sends slowly is cut off.
         let mut finish = || loop {
             socket.set_read_timeout(Some(left()?))?;
             socket.set_write_timeout(Some(left()?))?;

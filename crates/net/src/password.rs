@@ -4,12 +4,14 @@ use freshcred_core::config::{Item, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::{Kind, Result, Secret, Value};
 
-pub struct Account {
+/// The `username` and `password` settings.
+pub struct PasswordLogin {
     username: Value,
     password: Option<Value>,
 }
 
-impl Account {
+impl PasswordLogin {
+    /// Reads both settings. Only `username` is required.
     pub fn read(table: &Table) -> Result<Self> {
         Ok(Self {
             username: table.require("username")?.value()?,
@@ -17,11 +19,13 @@ impl Account {
         })
     }
 
+    /// True if the password must be asked for.
     pub fn needs_person(&self) -> bool {
         self.password.is_none()
     }
 
-    /// Hands the name and the password to `send`. `realm` tells one server's user lists apart.
+    /// Passes the name and the password to `send`, and guards the account against a lockout.
+    /// `realm` names the user directory, where a server has several.
     pub fn log_in<T>(
         &self,
         cx: &mut Context,
@@ -36,7 +40,8 @@ impl Account {
             let login = [server, realm, username, password.expose()];
             return cx.guard_account(&login, |_| send(username, &password));
         }
-        // Not guarded: nothing repeats it, and a digest of a typing error gives the password away.
+        // A typed password is not guarded: it is never sent twice, and the guard would store a
+        // digest of a typing error, from which the password could be guessed.
         let password = cx.ask_secret(&format!("password of {username} at {server}"))?;
         send(username, &password).map_err(|error| match error.kind {
             Kind::Refused => {

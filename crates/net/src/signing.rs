@@ -1,10 +1,12 @@
-//! Signs JWTs.
+//! Signs JWTs, and makes keys.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use freshcred_core::{Error, Result, Secret};
+use freshcred_core::config::{Item, Table};
+use freshcred_core::{Error, Result, Secret, Timestamp};
 use rustls::SignatureScheme;
 use rustls::crypto::ring::sign::any_supported_type;
 use rustls::sign::SigningKey;
@@ -18,17 +20,21 @@ const ALGORITHMS: [(&str, SignatureScheme); 3] = [
     ("EdDSA", SignatureScheme::ED25519),
 ];
 
-pub struct Signer(Arc<dyn SigningKey>);
+/// An RSA, P-256 or Ed25519 key that signs JWTs.
+pub struct JwtSigner(Arc<dyn SigningKey>);
 
-impl Signer {
+impl JwtSigner {
+    /// Reads a private key in PEM form.
     pub fn parse(pem: &str) -> Result<Self> {
         any_supported_type(&PrivateKey::parse(pem)?.der()).map(Self).map_err(|_| unsupported())
     }
 
+    /// The public key in PEM form.
     pub fn public_key(&self) -> String {
         self.0.public_key().map(|key| pem::encode("PUBLIC KEY", &key)).unwrap_or_default()
     }
 
+    /// Returns the signed JWT. `key_id` becomes its `kid` header.
     pub fn sign(&self, claims: &Value, key_id: Option<&str>) -> Result<Secret> {
         let usable = |(name, scheme)| Some((name, self.0.choose_scheme(&[scheme])?));
         let (algorithm, signer) =
@@ -46,7 +52,27 @@ impl Signer {
     }
 }
 
-/// A new P-256 key. ring cannot make RSA keys.
+/// Reads the `claims` setting, and refuses the claims that [`set_times`] sets.
+pub fn read_claims<'a>(table: &Table<'a>) -> Result<Option<Table<'a>>> {
+    let claims = table.optional("claims", Item::table)?;
+    let time = claims.iter().flat_map(Table::items).find(|item| matches!(item.key, "iat" | "exp"));
+    match time {
+        Some(item) => Err(item
+            .error(format!("the claim `{}` is set at each signing", item.key))
+            .hint("remove it, and set `ttl`")),
+        None => Ok(claims),
+    }
+}
+
+/// Sets `iat` and `exp`, and returns the expiry. The life is at least 2 s: claims have whole
+/// seconds, so rounding could leave almost nothing of 1 s.
+pub fn set_times(claims: &mut Value, now: Timestamp, ttl: Duration) -> Timestamp {
+    let expiry = Timestamp::from_seconds(now.seconds()) + Duration::from_secs(ttl.as_secs().max(2));
+    (claims["iat"], claims["exp"]) = (now.seconds().into(), expiry.seconds().into());
+    expiry
+}
+
+/// Makes a P-256 key. ring cannot make RSA keys.
 pub fn generate_key() -> Result<rcgen::KeyPair> {
     rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
         .map_err(|error| Error::other(format!("cannot make a key: {error}")))
@@ -79,7 +105,7 @@ mod tests {
     #[test]
     fn ecdsa_signatures_verify_whatever_their_integers_lengths() {
         let key = generate_key().unwrap();
-        let signer = Signer::parse(&key.serialize_pem()).unwrap();
+        let signer = JwtSigner::parse(&key.serialize_pem()).unwrap();
         for round in 0..1000 {
             let token = signer.sign(&json!({ "round": round }), None).unwrap();
             let (body, signature) = token.expose().rsplit_once('.').unwrap();

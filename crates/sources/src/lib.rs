@@ -2,7 +2,6 @@
 
 pub mod command;
 pub mod rancher;
-pub mod site;
 pub mod vault;
 
 mod first_of;

@@ -14,17 +14,18 @@ use url::{Host, Url};
 
 use crate::{browser, http};
 
+/// The settings of every source with a browser login.
 pub const KEYS: &[Key] = &[
     Key::new("redirect_url", Shape::Text, "For a browser login: the registered redirect URL."),
     Key::new("redirect_port", Shape::Number, "For a browser login: the port to listen on."),
 ];
 
 const POLL: Duration = Duration::from_millis(20);
-const MOST_VISITORS: usize = 64;
+const MOST_CONNECTIONS: usize = 64;
 /// Browsers send every cookie that any program on `localhost` has set.
 const LONGEST_HEAD: usize = 256 << 10;
 
-/// Where the browser is to come back to.
+/// The URL that the provider sends the browser back to, and the port to listen on.
 pub struct Redirect {
     url: Url,
     /// 0 for any.
@@ -33,20 +34,22 @@ pub struct Redirect {
     ends_in_slash: bool,
 }
 
-/// The open port, which closes when this is dropped.
+/// The listening port, which closes when this is dropped.
 pub struct Callback {
+    /// The redirect URL to give to the provider.
     pub url: String,
     path: String,
     listeners: Vec<TcpListener>,
 }
 
 /// A connection, and what it has sent so far.
-struct Visitor {
+struct Connection {
     stream: TcpStream,
     head: Vec<u8>,
 }
 
 impl Redirect {
+    /// Reads [`KEYS`]. `default` is the URL to use if `redirect_url` is not set.
     pub fn read(table: &Table, default: &str) -> Result<Self> {
         let given = table.optional("redirect_url", Item::str)?;
         let text = given.unwrap_or(default);
@@ -64,6 +67,7 @@ impl Redirect {
         Ok(Self { port: port.or(url.port()).unwrap_or(0), url, ends_in_slash: text.ends_with('/') })
     }
 
+    /// Opens the port.
     pub fn listen(&self) -> Result<Callback> {
         let address: IpAddr = match self.url.host() {
             Some(Host::Ipv4(address)) if address.is_loopback() => address.into(),
@@ -95,8 +99,8 @@ impl Redirect {
 }
 
 impl Callback {
-    /// Sends the person to `page`, and has `redeem` use the code and the issuer that come back
-    /// with `state`. The browser is answered last, so that it claims no success too early.
+    /// Opens `page`, waits for the browser to come back with `state`, and passes the code and the
+    /// issuer to `redeem`. The browser is answered last, so that it claims no success too early.
     pub fn log_in<T>(
         &self,
         cx: &mut Context,
@@ -105,46 +109,48 @@ impl Callback {
         redeem: impl FnOnce(&mut Context, &Secret, Option<&str>) -> Result<T>,
     ) -> Result<T> {
         browser::open(&format!("to log in for `{}`, open", cx.name()), page);
-        let (visitor, answer) = self.wait(cx, state)?;
+        let (connection, answer) = self.wait(cx, state)?;
         let code = match answer.code {
             Ok(code) => code,
-            Err(said) => {
-                visitor.reply("403 Forbidden", &format!("The login was denied: {said}"));
-                return Err(denied(cx, &said));
+            Err(reason) => {
+                connection.reply("403 Forbidden", &format!("The login was denied: {reason}"));
+                return Err(denied(cx, &reason));
             }
         };
         cx.conceal(&code);
         let outcome = redeem(cx, &code, answer.issuer.as_deref());
         match outcome {
-            Ok(_) => visitor.reply("200 OK", "You are logged in, and can close this tab."),
-            Err(_) => visitor.reply("403 Forbidden", "The login failed. Your terminal says why."),
+            Ok(_) => connection.reply("200 OK", "You are logged in, and can close this tab."),
+            Err(_) => {
+                connection.reply("403 Forbidden", "The login failed. Your terminal says why.")
+            }
         }
         outcome
     }
 
     /// Serves all connections in turn, since browsers open some that they never use.
-    fn wait(&self, cx: &Context, state: &str) -> Result<(Visitor, wire::Answer)> {
-        let (started, mut visitors) = (Instant::now(), VecDeque::new());
+    fn wait(&self, cx: &Context, state: &str) -> Result<(Connection, wire::Answer)> {
+        let (started, mut connections) = (Instant::now(), VecDeque::new());
         while started.elapsed() < PERSON_TIMEOUT {
             let arrivals = self.listeners.iter().filter_map(|listener| listener.accept().ok());
-            visitors.extend(arrivals.filter_map(|(stream, _)| Visitor::new(stream)));
-            visitors.drain(..visitors.len().saturating_sub(MOST_VISITORS));
-            for mut visitor in std::mem::take(&mut visitors) {
-                if !visitor.has_finished() {
-                    visitors.push_back(visitor);
-                } else if let Some(answer) = wire::parse(&visitor.head, &self.path, state) {
-                    return Ok((visitor, answer));
+            connections.extend(arrivals.filter_map(|(stream, _)| Connection::new(stream)));
+            connections.drain(..connections.len().saturating_sub(MOST_CONNECTIONS));
+            for mut connection in std::mem::take(&mut connections) {
+                if !connection.has_finished() {
+                    connections.push_back(connection);
+                } else if let Some(answer) = wire::parse(&connection.head, &self.path, state) {
+                    return Ok((connection, answer));
                 } else {
-                    visitor.reply("404 Not Found", "This is not the login that is in progress.");
+                    connection.reply("404 Not Found", "This is not the login that is in progress.");
                 }
             }
             cx.sleep(POLL);
         }
-        Err(abandoned(cx, PERSON_TIMEOUT))
+        Err(timed_out(cx, PERSON_TIMEOUT))
     }
 }
 
-impl Visitor {
+impl Connection {
     fn new(stream: TcpStream) -> Option<Self> {
         stream.set_nonblocking(true).ok()?;
         Some(Self { stream, head: Vec::new() })
@@ -164,16 +170,16 @@ impl Visitor {
     }
 }
 
-/// For a `state`, a nonce or a PKCE verifier.
-pub fn unguessable() -> String {
+/// Returns 256 random bits in hex, for a `state`, a nonce or a PKCE verifier.
+pub fn random_token() -> String {
     text::hex(&os::random::<32>())
 }
 
-pub fn denied(cx: &Context, said: &str) -> Error {
-    Error::login_needed(cx.name(), format!("the login was denied: {}", text::printable(said)))
+pub(crate) fn denied(cx: &Context, reason: &str) -> Error {
+    Error::login_needed(cx.name(), format!("the login was denied: {}", text::printable(reason)))
 }
 
-pub fn abandoned(cx: &Context, waited: Duration) -> Error {
+pub(crate) fn timed_out(cx: &Context, waited: Duration) -> Error {
     Error::login_needed(cx.name(), format!("nobody logged in within {}", duration::format(waited)))
 }
 

@@ -7,11 +7,11 @@ use url::form_urlencoded;
 pub struct Answer {
     /// The code, or why there is none.
     pub code: Result<Secret, String>,
-    /// Who says so (RFC 9207).
+    /// The issuer that sent the answer (RFC 9207).
     pub issuer: Option<String>,
 }
 
-/// `None` for any request but the one that the login is waiting for.
+/// Reads a request's head. `None` unless it is the answer with this `path` and `state`.
 pub fn parse(head: &[u8], path: &str, state: &str) -> Option<Answer> {
     let line = str::from_utf8(head.split(|byte| *byte == b'\r').next()?).ok()?;
     let (target, _version) = line.strip_prefix("GET ")?.split_once(" HTTP/")?;

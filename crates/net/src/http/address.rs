@@ -3,7 +3,7 @@
 use std::fmt;
 
 use freshcred_core::config::Item;
-use freshcred_core::{Error, Result, os, text};
+use freshcred_core::{Error, Result, Site, Transport, os, text};
 use url::{Host, Url};
 
 /// Stands in for the host of a request that goes over a Unix socket.
@@ -14,6 +14,7 @@ pub(super) const SOCKET_BASE: &str = "http://localhost";
 pub struct Address(String);
 
 impl Address {
+    /// Checks an address and puts it in the one spelling.
     pub fn parse(text: &str) -> Result<Self> {
         let text = text.trim();
         if text.starts_with("unix:///") {
@@ -36,24 +37,33 @@ impl Address {
         Ok(Self(url.as_str().trim_end_matches('/').to_owned()))
     }
 
+    /// As [`Self::parse`], for a setting.
     pub fn read(item: &Item) -> Result<Self> {
         Self::parse(item.str()?).map_err(|error| item.locate(error))
     }
 
-    /// `path` starts with a slash, and users' text in it has gone through [`segment`].
+    /// The URL of `path`, which starts with a slash. Pass users' text in it through [`segment`].
     pub fn join(&self, path: &str) -> Url {
         let base = if self.socket().is_some() { SOCKET_BASE } else { &self.0 };
         Url::parse(&format!("{base}{path}")).expect("a URL stays valid when a path is added")
     }
 
+    /// The Unix socket's path, if this is one.
     pub fn socket(&self) -> Option<&str> {
         self.0.strip_prefix("unix://")
     }
 
+    /// True if the server is on this machine.
     pub fn is_loopback(&self) -> bool {
         is_loopback(&self.join("/"))
     }
 
+    /// The site at this address.
+    pub fn site(&self, probe_path: &'static str, transport: &Transport) -> Site {
+        Site { address: self.0.clone(), probe_path, transport: transport.clone() }
+    }
+
+    /// The address as text.
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -65,7 +75,7 @@ impl fmt::Display for Address {
     }
 }
 
-/// A whole URL that an issuer or its tools wrote. Unlike an [`Address`], it may have a query.
+/// Parses a whole URL, which unlike an [`Address`] may have a query. `what` names it in errors.
 pub fn endpoint(what: &str, text: &str) -> Result<Url> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     url.ok_or_else(|| {
@@ -73,7 +83,7 @@ pub fn endpoint(what: &str, text: &str) -> Result<Url> {
     })
 }
 
-/// Text as one segment of a path.
+/// Escapes text as one segment of a path.
 pub fn segment(text: &str) -> String {
     // URL parsers resolve `..` even when it is escaped once.
     if matches!(text, "." | "..") {
@@ -82,7 +92,7 @@ pub fn segment(text: &str) -> String {
     text::escape(text, |byte| byte.is_ascii_alphanumeric() || b"-._~@:".contains(&byte))
 }
 
-/// Text as a path, without empty segments.
+/// Escapes text as a path, and drops empty segments.
 pub fn segments(text: &str) -> String {
     text.trim()
         .split('/')

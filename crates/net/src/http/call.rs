@@ -1,49 +1,49 @@
-//! A request, and its reply.
-
-use std::time::Duration;
+//! A request, and how it is authenticated.
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use freshcred_core::{Error, Fields, Kind, Result, SIZE_LIMIT, Secret, Timestamp, text};
+use freshcred_core::{Error, Fields, Result, SIZE_LIMIT, Secret};
 use reqwest::Method;
-use reqwest::header::HeaderMap;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
 use url::{Url, form_urlencoded};
 
 const LISTING_LIMIT: usize = 64 << 20;
 
+/// One HTTP request, which [`Http::send`](super::Http::send) sends.
 pub struct Call {
     pub(super) method: Method,
     pub(super) url: Url,
-    pub(super) headers: Fields,
+    headers: Fields,
+    signer: Option<Box<Signer>>,
     pub(super) body: Option<Secret>,
     pub(super) limit: usize,
-    pub(super) follows_standby: bool,
+    pub(super) allows_other_origin: bool,
 }
 
-pub struct Reply {
-    pub status: u16,
-    /// Who sent it, for messages.
-    pub origin: String,
-    /// Lifetimes count from here, so they are never overstated.
-    pub sent_at: Timestamp,
-    /// `Null` if the body is not JSON.
-    pub json: Value,
-    /// The body, if it is not JSON.
-    pub text: Secret,
-    headers: HeaderMap,
+/// A request as it is about to be sent, for a signer to read.
+pub struct Outgoing<'a> {
+    pub method: &'a str,
+    pub url: &'a Url,
+    /// The call's and the transport's headers, by lower-case name. `host` follows from the URL.
+    pub headers: &'a Fields,
+    pub body: &'a str,
 }
+
+type Signer = dyn Fn(&Outgoing) -> Result<Fields> + Send + Sync;
 
 impl Call {
+    /// A GET that asks for JSON.
     pub fn get(url: Url) -> Self {
         let headers = Fields::default().with("accept", "application/json");
         Self {
             method: Method::GET,
             url,
             headers,
+            signer: None,
             body: None,
             limit: SIZE_LIMIT,
-            follows_standby: false,
+            allows_other_origin: false,
         }
     }
 
@@ -52,10 +52,12 @@ impl Call {
         Self { limit: LISTING_LIMIT, ..Self::get(url) }
     }
 
+    /// A DELETE with no body.
     pub fn delete(url: Url) -> Self {
         Self { method: Method::DELETE, ..Self::get(url) }
     }
 
+    /// A POST of JSON.
     pub fn post(url: Url, body: &Value) -> Self {
         Self { method: Method::POST, body: Some(body.to_string().into()), ..Self::get(url) }
             .header("content-type", "application/json")
@@ -69,101 +71,97 @@ impl Call {
             .header("content-type", "application/x-www-form-urlencoded")
     }
 
-    #[must_use]
-    pub fn bearer(self, token: &Secret) -> Self {
-        self.header("authorization", format!("Bearer {}", token.expose()))
-    }
-
-    #[must_use]
-    pub fn basic(self, user: &str, password: &Secret) -> Self {
-        let pair = STANDARD.encode(format!("{user}:{}", password.expose()));
-        self.header("authorization", format!("Basic {pair}"))
-    }
-
+    /// Sets a header, in place of the transport's header of that name.
     #[must_use]
     pub fn header(mut self, name: &str, value: impl Into<Secret>) -> Self {
-        self.headers.set(name, value);
+        self.headers.set(&name.to_ascii_lowercase(), value);
         self
     }
 
-    /// Allows one 307 to another `https` origin, as a Vault standby sends.
+    /// Authenticates with the headers that `signer` returns. It runs each time that the request
+    /// is sent, and so again after a redirect. A call has one signer: the last that was set.
+    #[must_use]
+    pub fn signed(
+        self,
+        signer: impl Fn(&Outgoing) -> Result<Fields> + Send + Sync + 'static,
+    ) -> Self {
+        Self { signer: Some(Box::new(signer)), ..self }
+    }
+
+    /// Authenticates with a bearer token.
+    #[must_use]
+    pub fn bearer(self, token: &Secret) -> Self {
+        self.authorization(format!("Bearer {}", token.expose()).into())
+    }
+
+    /// Authenticates with HTTP Basic.
+    #[must_use]
+    pub fn basic(self, user: &str, password: &Secret) -> Self {
+        let pair = STANDARD.encode(format!("{user}:{}", password.expose()));
+        self.authorization(format!("Basic {pair}").into())
+    }
+
+    /// Allows one 307 to another `https` origin, with which a standby server names its leader.
     #[must_use]
     pub fn following_standby(self) -> Self {
-        Self { follows_standby: true, ..self }
+        Self { allows_other_origin: true, ..self }
+    }
+
+    fn authorization(self, value: Secret) -> Self {
+        self.signed(move |_| Ok(Fields::default().with("authorization", value.clone())))
+    }
+
+    /// The headers to send to `url`. The signer's win over the call's, and those over the transport's.
+    pub(super) fn headers_for<'a>(
+        &'a self,
+        url: &Url,
+        transport: impl Iterator<Item = (&'a str, &'a Secret)>,
+    ) -> Result<HeaderMap> {
+        let mut headers = Fields::default();
+        for (name, value) in transport.chain(self.headers.iter()) {
+            headers.set(name, value.clone());
+        }
+        let (method, body) = (self.method.as_str(), self.body.as_ref().map_or("", Secret::expose));
+        let signature = match &self.signer {
+            Some(signer) => signer(&Outgoing { method, url, headers: &headers, body })?,
+            None => Fields::default(),
+        };
+        let mut map = HeaderMap::new();
+        for (name, text) in headers.iter().chain(signature.iter()) {
+            let mut value = HeaderValue::from_bytes(text.expose().as_bytes()).map_err(|_| {
+                Error::config(format!(
+                    "the value for the header {name} has a line break or a control character"
+                ))
+                .hint("check the input that it comes from")
+            })?;
+            value.set_sensitive(true);
+            let name = HeaderName::try_from(name)
+                .map_err(|_| Error::config(format!("`{name}` is not a header name")))?;
+            map.insert(name, value);
+        }
+        Ok(map)
     }
 }
 
-impl Reply {
-    pub(super) fn new(
-        origin: String,
-        status: u16,
-        headers: HeaderMap,
-        body: Vec<u8>,
-        sent_at: Timestamp,
-    ) -> Self {
-        let body = Secret::from(text::decode(body).unwrap_or_default());
-        let (json, text) = serde_json::from_str(body.expose())
-            .map_or((Value::Null, body), |json| (json, Secret::default()));
-        Self { status, origin, sent_at, json, text, headers }
-    }
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-    pub fn is_success(&self) -> bool {
-        (200..300).contains(&self.status)
-    }
-
-    pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers.get(name)?.to_str().ok()
-    }
-
-    /// The text at a JSON pointer, unless it is empty.
-    pub fn find(&self, pointer: &str) -> Option<&str> {
-        self.json.pointer(pointer)?.as_str().filter(|text| !text.is_empty())
-    }
-
-    pub fn require(&self, pointer: &str) -> Result<&str> {
-        let missing =
-            || Error::other(format!("the reply of {} has no `{}`", self.origin, &pointer[1..]));
-        self.find(pointer).ok_or_else(|| missing().hint("check that the address is the issuer's"))
-    }
-
-    pub fn flag(&self, pointer: &str) -> bool {
-        self.json.pointer(pointer).is_some_and(|flag| flag == true)
-    }
-
-    /// A positive number of seconds, which some issuers put in quotes.
-    pub fn seconds(&self, pointer: &str) -> Option<Duration> {
-        let number = self.json.pointer(pointer)?;
-        let seconds = number.as_f64().or_else(|| number.as_str()?.trim().parse().ok())?;
-        (seconds > 0.0).then(|| Duration::from_secs_f64(seconds.min(3e9)))
-    }
-
-    /// A time of the issuer's clock on the local one, so that skew makes no credential look expired.
-    pub fn local(&self, time: Timestamp) -> Timestamp {
-        let date = self.header("date").and_then(Timestamp::parse);
-        // The header has whole seconds, so a small difference proves nothing.
-        match date.filter(|date| {
-            date.since(self.sent_at).max(self.sent_at.since(*date)) > Duration::from_secs(2)
-        }) {
-            Some(date) => self.sent_at + time.since(date + Duration::from_secs(1)),
-            None => time,
-        }
-    }
-
-    /// The error for this status: an outage, or else a refusal.
-    pub fn error(&self, detail: &str) -> Error {
-        let is_outage = matches!(self.status, 408 | 412 | 425 | 429 | 500..);
-        let message = format!("{} answered {}: {detail}", self.origin, self.status);
-        let retry_after = self.header("retry-after").and_then(|after| {
-            after
-                .trim()
-                .parse()
-                .ok()
-                .map(Duration::from_secs)
-                .or_else(|| Some(self.local(Timestamp::parse(after)?).since(self.sent_at)))
+    #[test]
+    fn a_signer_sees_the_final_request_and_adds_its_headers() {
+        let url = |path| Url::parse("https://issuer.test").unwrap().join(path).unwrap();
+        let call = Call::form(url("/old"), &[("a", "b")]).header("X-Both", "call").signed(|sent| {
+            let Outgoing { method, url, headers, body } = sent;
+            let (both, gateway) = (headers.expose("x-both"), headers.expose("x-gateway"));
+            let signature = format!("{method} {url} {both} {gateway} {body}");
+            Ok(Fields::default().with("Authorization", signature))
         });
-        Error {
-            retry_after,
-            ..Error::new(if is_outage { Kind::Unavailable } else { Kind::Refused }, message)
-        }
+        let transport = Fields::default()
+            .with("authorization", "transport")
+            .with("x-both", "transport")
+            .with("x-gateway", "pass");
+        let headers = call.headers_for(&url("/redirected"), transport.iter()).unwrap();
+        assert_eq!(headers["authorization"], "POST https://issuer.test/redirected call pass a=b");
+        assert_eq!(headers["x-gateway"], "pass");
     }
 }

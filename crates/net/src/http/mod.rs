@@ -2,8 +2,10 @@
 
 mod address;
 mod call;
-pub mod tls;
-mod transport;
+mod reply;
+mod route;
+pub(crate) mod tls;
+pub mod transport;
 
 use std::collections::BTreeMap;
 use std::error::Error as _;
@@ -11,20 +13,22 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use freshcred_core::engine::Context;
-use freshcred_core::{Digest, Error, Fields, Kind, Result, debug, duration, os};
+use freshcred_core::{Digest, Error, Fields, Kind, Result, Secret, Transport, debug, duration, os};
 use reqwest::blocking::Client;
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
 pub(crate) use self::address::is_loopback;
 pub use self::address::{Address, endpoint, segment, segments};
-pub use self::call::{Call, Reply};
-pub use self::transport::{KEYS, Route, Transport};
+pub use self::call::{Call, Outgoing};
+pub use self::reply::Reply;
+pub use self::route::Route;
+pub use self::transport::KEYS;
 
 /// Clients by their settings, so that a chain to one server uses one connection.
 #[derive(Default)]
 struct Pool(Mutex<BTreeMap<Digest, Client>>);
 
+/// Sends requests with one transport's settings. Cheap to clone.
 #[derive(Clone)]
 pub struct Http {
     route: Route,
@@ -35,6 +39,24 @@ pub struct Http {
 }
 
 impl Http {
+    /// Makes a client for a transport, whose values are read now.
+    pub fn open(cx: &mut Context, transport: &Transport) -> Result<Self> {
+        Self::open_through(cx, transport, None)
+    }
+
+    /// As [`Self::open`], for an address that may be a Unix socket.
+    pub fn open_at(cx: &mut Context, transport: &Transport, address: &Address) -> Result<Self> {
+        Self::open_through(cx, transport, address.socket())
+    }
+
+    fn open_through(cx: &mut Context, transport: &Transport, socket: Option<&str>) -> Result<Self> {
+        let route = Route::resolve(cx, transport, socket)?;
+        let mut credentials = transport.headers.iter().flat_map(|(_, value)| value.credentials());
+        let gateway_credential = credentials.next().map(|first| first.name.clone());
+        Ok(Self { gateway_credential, ..Self::new(cx, route) })
+    }
+
+    /// Makes a client for a route, such as one from a revocation record.
     pub fn new(cx: &Context, route: Route) -> Self {
         Self {
             route,
@@ -44,19 +66,25 @@ impl Http {
         }
     }
 
-    /// Everything needed to reach the issuer again, for a revocation record. [`Route::restore`] reads it.
-    pub fn details(&self) -> Fields {
-        self.route.fields().clone()
+    /// Sends a bearer token with every request. It is part of the route, so a revocation whose
+    /// recorded token has expired is tried again with the present one.
+    #[must_use]
+    pub fn with_bearer(mut self, token: &Secret) -> Self {
+        self.route.set_header("authorization", format!("Bearer {}", token.expose()).into());
+        self
     }
 
-    /// Returns any reply that is not a redirect, whatever its status.
+    /// Everything needed to reach the issuer again, for a revocation record. [`Route::restore`] reads it.
+    pub fn details(&self) -> Fields {
+        self.route.0.clone()
+    }
+
+    /// Sends a request, follows safe redirects, and returns the reply whatever its status.
     pub fn send(&self, call: &Call) -> Result<Reply> {
         let mut reply = self.exchange(call, &call.url)?;
         let mut url = call.url.clone();
         for hop in 0.. {
-            let Some(location) =
-                reply.header("location").filter(|_| (300..400).contains(&reply.status))
-            else {
+            let (300..400, Some(location)) = (reply.status, reply.header("location")) else {
                 break;
             };
             let target = url.join(location).map_err(|_| {
@@ -66,16 +94,17 @@ impl Http {
             if hop < 3 && keeps_request && target.origin() == url.origin() {
                 reply = self.exchange(call, &target)?;
             } else if hop == 0
-                && call.follows_standby
+                && call.allows_other_origin
                 && reply.status == 307
                 && target.scheme() == "https"
             {
                 reply = match self.exchange_unless_down(call, &target)? {
                     Ok(reply) => reply,
                     // A standby names the old leader for a while after it has died.
-                    Err(down) => Some(self.exchange(call, &url)?)
-                        .filter(|again| again.status != 307)
-                        .ok_or(down)?,
+                    Err(down) => match self.exchange(call, &url)? {
+                        again if again.status == 307 => return Err(down),
+                        again => again,
+                    },
                 };
             } else {
                 let message = format!(
@@ -91,14 +120,14 @@ impl Http {
         Ok(reply)
     }
 
-    /// Returns a redirect as it is.
-    pub fn send_once(&self, call: &Call) -> Result<Reply> {
+    /// As [`Self::send`], but follows no redirect.
+    pub(crate) fn send_once(&self, call: &Call) -> Result<Reply> {
         self.exchange(call, &call.url)
     }
 
     /// The error for a reply that is not the issuer's own: a gateway's, or a load balancer's.
     pub fn foreign(&self, reply: &Reply) -> Error {
-        let error = reply.error("the reply is not the issuer's own");
+        let error = Error { status: None, ..reply.error("the reply is not the issuer's own") };
         match (&self.gateway_credential, reply.status) {
             (Some(name), 401) => {
                 let hint = format!("a gateway rejects `{name}`: check its audience, and `headers`");
@@ -118,7 +147,8 @@ impl Http {
     /// The inner error means that there was no connection, so nothing was sent.
     fn exchange_unless_down(&self, call: &Call, url: &Url) -> Result<Result<Reply>> {
         let origin = self.route.socket_for(url).map_or_else(|| address::origin(url), str::to_owned);
-        if url.scheme() != "https" && !address::is_loopback(url) && !self.route.allows_http() {
+        let allows_http = address::is_loopback(url) || self.route.get(Route::ALLOW_HTTP).is_some();
+        if url.scheme() != "https" && !allows_http {
             let error =
                 Error::config(format!("{origin} does not use TLS, so no credential is sent to it"));
             return Err(error.hint("use https, or set `allow_http = true`"));
@@ -126,7 +156,7 @@ impl Http {
         let mut request = self
             .client(url)?
             .request(call.method.clone(), url.clone())
-            .headers(self.headers(call)?);
+            .headers(call.headers_for(url, self.route.headers())?);
         if let Some(body) = &call.body {
             request = request.body(body.expose().to_owned());
         }
@@ -153,26 +183,6 @@ impl Http {
         Ok(Ok(Reply::new(origin, status, headers, body, sent_at)))
     }
 
-    fn headers(&self, call: &Call) -> Result<HeaderMap> {
-        let mut headers = HeaderMap::new();
-        for (name, text) in self.route.headers().chain(call.headers.iter()) {
-            let unfit = || {
-                Error::config(format!(
-                    "the value for the header {name} has a line break or a control character"
-                ))
-            };
-            let mut value = HeaderValue::from_bytes(text.expose().as_bytes())
-                .map_err(|_| unfit().hint("check the input that it comes from"))?;
-            value.set_sensitive(true);
-            headers.insert(
-                HeaderName::try_from(name)
-                    .map_err(|_| Error::config(format!("`{name}` is not a header name")))?,
-                value,
-            );
-        }
-        Ok(headers)
-    }
-
     fn client(&self, url: &Url) -> Result<Client> {
         let (socket, is_local) = (self.route.socket_for(url), address::is_loopback(url));
         let key = self.route.digest(&[
@@ -188,7 +198,7 @@ impl Http {
             .user_agent(concat!("freshcred/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())
             .tls_backend_preconfigured(tls::client_config(&self.route)?);
-        builder = match self.route.proxy() {
+        builder = match self.route.get(Route::PROXY) {
             Some("") => builder.no_proxy(),
             Some(proxy) => builder.proxy(
                 reqwest::Proxy::all(proxy)
@@ -217,7 +227,7 @@ impl Http {
                 .hint("check the server and the network, or raise --timeout");
         }
         let cause = root_cause(error);
-        let hint = tls::hint(&cause).unwrap_or("check the address, the server and the network");
+        let hint = tls::hint(error).unwrap_or("check the address, the server and the network");
         Error::unavailable(format!("cannot reach {origin}: {cause}")).hint(hint)
     }
 }

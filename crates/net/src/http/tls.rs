@@ -1,19 +1,22 @@
-//! Whom to trust, and what to present.
+//! TLS settings: which servers to trust, and which client certificate to present.
 
 use std::sync::{Arc, OnceLock};
 
 use freshcred_core::{Error, Result, Timestamp};
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{self, CryptoProvider};
+use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::{
+    AlertDescription, CertificateError, ClientConfig, DigitallySignedStruct, InvalidMessage,
+    RootCertStore, SignatureScheme,
+};
 
-use super::Route;
+use super::route::Route;
 use crate::pem::{self, Certificate, Pair};
 
-pub fn client_config(route: &Route) -> Result<ClientConfig> {
+pub(super) fn client_config(route: &Route) -> Result<ClientConfig> {
     let roots = route
         .get(Route::ROOTS)
         .map(pem::certificates)
@@ -25,10 +28,10 @@ pub fn client_config(route: &Route) -> Result<ClientConfig> {
         roots: roots.unwrap_or_default(),
         name: name.map_err(|_| Error::config("`tls_server_name` is not a host name"))?,
         accepts_any: route.get(Route::SKIP_VERIFY).is_some(),
-        provider: provider(),
+        algorithms: provider().signature_verification_algorithms,
         chains: OnceLock::new(),
     };
-    presenting(Arc::new(verifier), route.get(Route::CLIENT_CERT), route.get(Route::CLIENT_KEY))
+    config_with(Arc::new(verifier), route.get(Route::CLIENT_CERT), route.get(Route::CLIENT_KEY))
 }
 
 #[expect(
@@ -39,8 +42,8 @@ pub(crate) fn provider() -> Arc<CryptoProvider> {
     Arc::new(crypto::ring::default_provider())
 }
 
-/// With a client certificate, if one is given.
-pub(crate) fn presenting(
+/// A TLS config with this verifier, and with a client certificate if one is given.
+pub(crate) fn config_with(
     verifier: Arc<dyn ServerCertVerifier>,
     certificate: Option<&str>,
     key: Option<&str>,
@@ -55,53 +58,73 @@ pub(crate) fn presenting(
     };
     let pair =
         Pair::parse(certificate, key).map_err(|error| error.context("the client certificate"))?;
-    let chain = pair
-        .chain
-        .iter()
-        .map(|certificate| CertificateDer::from(certificate.der.clone()))
-        .collect();
+    let chain = pair.chain.into_iter().map(|certificate| certificate.der.into()).collect();
     builder
         .with_client_auth_cert(chain, pair.key.der())
         .map_err(|error| Error::config(format!("cannot use the client certificate: {error}")))
 }
 
-/// Advice for the text of a failed handshake, which is all that the HTTP client passes on.
-pub(super) fn hint(cause: &str) -> Option<&'static str> {
-    const HINTS: [(&str, &str); 7] = [
-        ("UnknownIssuer", "set `ca_file` to the CA that signed the server's certificate"),
-        ("No CA certificates", "this system has no trusted roots: set `ca_file`"),
-        (
-            "CaUsedAsEndEntity",
-            "the server presents a CA certificate as its own: set `ca_file` to that very certificate",
-        ),
-        (
-            "UnsupportedCertVersion",
-            "the server's certificate is X.509 v1: issue it again, with a subject alternative name",
-        ),
-        ("not valid for", "use a name that the certificate has, or set `tls_server_name`"),
-        (
-            "CertificateRequired",
-            "the server wants a client certificate: set `client_cert` and `client_key`",
-        ),
-        ("InvalidContentType", "the server does not speak TLS on this port"),
-    ];
-    HINTS.into_iter().find(|(sign, _)| cause.contains(sign)).map(|(_, hint)| hint)
+/// The next step after a request that failed in its TLS handshake.
+pub(super) fn hint(error: &reqwest::Error) -> Option<&'static str> {
+    Some(match tls_cause(error)? {
+        rustls::Error::InvalidCertificate(fault) => return certificate_hint(fault),
+        rustls::Error::AlertReceived(AlertDescription::CertificateRequired) => {
+            "the server wants a client certificate: set `client_cert` and `client_key`"
+        }
+        rustls::Error::InvalidMessage(InvalidMessage::InvalidContentType) => {
+            "the server does not speak TLS on this port"
+        }
+        // The platform's verifier has no type for this error.
+        rustls::Error::General(text) if text.starts_with("No CA certificates") => {
+            "this system has no trusted roots: set `ca_file`"
+        }
+        _ => return None,
+    })
+}
+
+fn certificate_hint(fault: &CertificateError) -> Option<&'static str> {
+    Some(match fault {
+        CertificateError::UnknownIssuer => {
+            "set `ca_file` to the CA that signed the server's certificate"
+        }
+        CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. } => {
+            "use a name that the certificate has, or set `tls_server_name`"
+        }
+        CertificateError::Other(other) => match other.0.downcast_ref()? {
+            webpki::Error::CaUsedAsEndEntity => {
+                "the server presents a CA certificate as its own: set `ca_file` to that very certificate"
+            }
+            webpki::Error::UnsupportedCertVersion => {
+                "the server's certificate is X.509 v1: issue it again, with a subject alternative name"
+            }
+            _ => return None,
+        },
+        _ => return None,
+    })
+}
+
+fn tls_cause<'a>(error: &'a (dyn std::error::Error + 'static)) -> Option<&'a rustls::Error> {
+    // The `source` of an I/O error skips the error that it wraps.
+    match error.downcast_ref::<std::io::Error>() {
+        Some(io) => tls_cause(io.get_ref()?),
+        None => error.downcast_ref().or_else(|| tls_cause(error.source()?)),
+    }
 }
 
 #[derive(Debug)]
 struct Verifier {
-    /// None means the system's.
+    /// If empty, the system's roots are used.
     roots: Vec<Certificate>,
     name: Option<ServerName<'static>>,
     accepts_any: bool,
-    provider: Arc<CryptoProvider>,
+    algorithms: WebPkiSupportedAlgorithms,
     /// Built at the first handshake: the system's roots are slow to load, and may not exist.
     chains: OnceLock<Result<Arc<dyn ServerCertVerifier>, rustls::Error>>,
 }
 
 impl Verifier {
     fn build(&self) -> Result<Arc<dyn ServerCertVerifier>, rustls::Error> {
-        let provider = Arc::clone(&self.provider);
+        let provider = provider();
         if self.roots.is_empty() {
             return Ok(Arc::new(rustls_platform_verifier::Verifier::new(provider)?));
         }
@@ -136,13 +159,8 @@ impl ServerCertVerifier for Verifier {
             return rustls::client::verify_server_name(&ParsedCertificate::try_from(leaf)?, name)
                 .map(|()| ServerCertVerified::assertion());
         }
-        self.chains.get_or_init(|| self.build()).clone()?.verify_server_cert(
-            leaf,
-            intermediates,
-            name,
-            ocsp,
-            now,
-        )
+        let chains = self.chains.get_or_init(|| self.build()).clone()?;
+        chains.verify_server_cert(leaf, intermediates, name, ocsp, now)
     }
 
     fn verify_tls12_signature(
@@ -151,12 +169,7 @@ impl ServerCertVerifier for Verifier {
         signer: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls12_signature(
-            message,
-            signer,
-            signature,
-            &self.provider.signature_verification_algorithms,
-        )
+        crypto::verify_tls12_signature(message, signer, signature, &self.algorithms)
     }
 
     fn verify_tls13_signature(
@@ -165,15 +178,10 @@ impl ServerCertVerifier for Verifier {
         signer: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls13_signature(
-            message,
-            signer,
-            signature,
-            &self.provider.signature_verification_algorithms,
-        )
+        crypto::verify_tls13_signature(message, signer, signature, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.provider.signature_verification_algorithms.supported_schemes()
+        self.algorithms.supported_schemes()
     }
 }

@@ -1,14 +1,10 @@
-//! How an issuer is reached: as the config says it, and with every value filled in.
+//! Reads the settings that say how to reach a server.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use freshcred_core::config::{Item, Key, Shape, Table};
-use freshcred_core::engine::Context;
-use freshcred_core::{Digest, Error, Fields, Hasher, Kind, Result, Secret, Value, os};
+use freshcred_core::{Error, Result, Transport, os};
 use reqwest::header::HeaderName;
-use url::Url;
-
-use super::{Address, Http, address};
 
 /// The settings of every source that uses HTTP.
 pub const KEYS: &[Key] = &[
@@ -33,170 +29,46 @@ pub const KEYS: &[Key] = &[
     Key::new("headers", Shape::Values, "Headers to add to every request."),
 ];
 
-#[derive(Clone, Default)]
-pub struct Transport {
-    pub ca_file: Option<PathBuf>,
-    pub ca_pem: Option<String>,
-    pub client_cert: Option<Value>,
-    pub client_key: Option<Value>,
-    pub server_name: Option<String>,
-    pub proxy: Option<String>,
-    pub allow_http: bool,
-    pub skip_verify: bool,
-    pub headers: Vec<(String, Value)>,
+/// Reads [`KEYS`] from a table.
+pub fn read(table: &Table) -> Result<Transport> {
+    overlay(Transport::default(), table)
 }
 
-/// A [`Transport`] as plain text, which a revocation record can hold.
-#[derive(Clone, Default, PartialEq, Eq)]
-pub struct Route(Fields);
-
-impl Transport {
-    pub fn read(table: &Table) -> Result<Self> {
-        Self::default().overlaid(table)
+/// Reads [`KEYS`] from a table, and takes from `base` what the table does not set.
+pub fn overlay(mut base: Transport, table: &Table) -> Result<Transport> {
+    if let Some(item) = table.get("ca_file") {
+        (base.ca_file, base.ca_pem) = (Some(item.path()?), None);
     }
-
-    /// These settings, changed by the table's own.
-    pub fn overlaid(mut self, table: &Table) -> Result<Self> {
-        if let Some(item) = table.get("ca_file") {
-            (self.ca_file, self.ca_pem) = (Some(item.path()?), None);
-        }
-        if let Some(item) = table.get("client_cert") {
-            (self.client_cert, self.client_key) =
-                (Some(item.pem()?), table.optional("client_key", Item::pem)?);
-        }
-        self.server_name = table.optional("tls_server_name", Item::text)?.or(self.server_name);
-        self.proxy = table.optional("proxy", Item::text)?.or(self.proxy);
-        self.allow_http = table.optional("allow_http", Item::flag)?.unwrap_or(self.allow_http);
-        for item in table.optional("headers", Item::table)?.iter().flat_map(Table::items) {
-            let name = HeaderName::try_from(item.key)
-                .map_err(|_| item.error(format!("`{}` is not a header name", item.key)))?;
-            self.headers.push((name.to_string(), item.value()?));
-        }
-        Ok(self)
+    if let Some(item) = table.get("client_cert") {
+        (base.client_cert, base.client_key) =
+            (Some(item.pem()?), table.optional("client_key", Item::pem)?);
     }
-
-    /// The PEM text to trust in place of the system's roots.
-    pub fn roots(&self) -> Result<Option<String>> {
-        Ok(self.ca_file.as_deref().map(read_roots).transpose()?.or_else(|| self.ca_pem.clone()))
+    base.server_name = table.optional("tls_server_name", Item::text)?.or(base.server_name);
+    base.proxy = table.optional("proxy", Item::text)?.or(base.proxy);
+    base.allow_http = table.optional("allow_http", Item::flag)?.unwrap_or(base.allow_http);
+    for item in table.optional("headers", Item::table)?.iter().flat_map(Table::items) {
+        let name = HeaderName::try_from(item.key)
+            .map_err(|_| item.error(format!("`{}` is not a header name", item.key)))?;
+        base.headers.push((name.to_string(), item.value()?));
     }
-
-    pub fn open(&self, cx: &mut Context) -> Result<Http> {
-        self.open_through(cx, None)
-    }
-
-    /// As [`Self::open`], for an address that may be a Unix socket.
-    pub fn open_at(&self, cx: &mut Context, address: &Address) -> Result<Http> {
-        self.open_through(cx, address.socket())
-    }
-
-    fn open_through(&self, cx: &mut Context, socket: Option<&str>) -> Result<Http> {
-        let mut route = Fields::default();
-        let roots = self.roots()?;
-        let texts = [
-            (Route::ROOTS, roots.as_deref()),
-            (Route::SERVER_NAME, self.server_name.as_deref()),
-            (Route::PROXY, self.proxy.as_deref()),
-            (Route::SOCKET, socket),
-            (Route::ALLOW_HTTP, self.allow_http.then_some("true")),
-            (Route::SKIP_VERIFY, self.skip_verify.then_some("true")),
-        ];
-        texts
-            .into_iter()
-            .filter_map(|(name, text)| Some((name, text?)))
-            .for_each(|(name, text)| route.set(name, text));
-        for (name, value) in
-            [(Route::CLIENT_CERT, &self.client_cert), (Route::CLIENT_KEY, &self.client_key)]
-        {
-            if let Some(value) = value {
-                route.set(name, cx.value(value)?);
-            }
-        }
-        for (name, value) in &self.headers {
-            route.set(&format!("{}{name}", Route::HEADER), cx.token(value)?);
-        }
-        let gateway_credential = self
-            .headers
-            .iter()
-            .flat_map(|(_, value)| value.credentials())
-            .next()
-            .map(|found| found.name.clone());
-        Ok(Http { gateway_credential, ..Http::new(cx, Route(route)) })
-    }
+    Ok(base)
 }
 
-impl Http {
-    /// Makes a token part of the route, so that a revocation can fall back on the present one.
-    #[must_use]
-    pub fn bearing(mut self, token: &Secret) -> Self {
-        let name = format!("{}authorization", Route::HEADER);
-        self.route.0.set(&name, format!("Bearer {}", token.expose()));
-        self
-    }
-}
-
-impl Route {
-    const PREFIX: &str = "http.";
-    const HEADER: &str = "http.header.";
-    const PROXY: &str = "http.proxy";
-    const SOCKET: &str = "http.socket";
-    const ALLOW_HTTP: &str = "http.allow_http";
-    pub(super) const ROOTS: &str = "http.roots";
-    pub(super) const CLIENT_CERT: &str = "http.client_cert";
-    pub(super) const CLIENT_KEY: &str = "http.client_key";
-    pub(super) const SERVER_NAME: &str = "http.server_name";
-    pub(super) const SKIP_VERIFY: &str = "http.skip_verify";
-
-    /// Reads what [`Http::details`] wrote, among other fields.
-    pub fn restore(details: &Fields) -> Self {
-        let own = details.iter().filter(|(name, _)| name.starts_with(Self::PREFIX));
-        Self(own.fold(Fields::default(), |fields, (name, value)| fields.with(name, value.clone())))
-    }
-
-    pub(super) fn fields(&self) -> &Fields {
-        &self.0
-    }
-
-    pub(super) fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(Secret::expose)
-    }
-
-    pub(super) fn proxy(&self) -> Option<&str> {
-        self.get(Self::PROXY)
-    }
-
-    pub(super) fn allows_http(&self) -> bool {
-        self.get(Self::ALLOW_HTTP).is_some()
-    }
-
-    pub(super) fn socket_for(&self, url: &Url) -> Option<&str> {
-        self.get(Self::SOCKET).filter(|_| address::origin(url) == address::SOCKET_BASE)
-    }
-
-    pub(super) fn headers(&self) -> impl Iterator<Item = (&str, &Secret)> {
-        self.0.iter().filter_map(|(name, value)| Some((name.strip_prefix(Self::HEADER)?, value)))
-    }
-
-    /// Covers whatever shapes a connection.
-    pub(super) fn digest(&self, more: &[&str]) -> Digest {
-        let mut hasher = Hasher::default();
-        let own = self.0.iter().filter(|(name, _)| !name.starts_with(Self::HEADER));
-        own.flat_map(|(name, value)| [name, value.expose()])
-            .chain(more.iter().copied())
-            .for_each(|part| hasher.add(part));
-        hasher.finish()
+/// The PEM text to trust in place of the system's roots, if any.
+pub fn roots(transport: &Transport) -> Result<Option<String>> {
+    match &transport.ca_file {
+        Some(path) => read_roots(path).map(Some),
+        None => Ok(transport.ca_pem.clone()),
     }
 }
 
 fn read_roots(path: &Path) -> Result<String> {
     let Ok(folder) = std::fs::read_dir(path) else {
-        let missing =
-            || Error::new(Kind::Config, format!("the CA file {} does not exist", path.display()));
-        return os::read_text(path)?
-            .ok_or_else(|| missing().hint("check `ca_file`, or VAULT_CACERT"));
+        return os::read_text(path)?.ok_or_else(|| {
+            Error::config(format!("the CA file {} does not exist", path.display()))
+                .hint("check `ca_file`, or VAULT_CACERT")
+        });
     };
-    Ok(folder
-        .flatten()
-        .filter_map(|entry| os::read_text(&entry.path()).ok()?)
-        .collect::<Vec<_>>()
-        .join("\n"))
+    let texts = folder.flatten().filter_map(|entry| os::read_text(&entry.path()).ok()?);
+    Ok(texts.collect::<Vec<_>>().join("\n"))
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
+use freshcred_core::jwt::Claims;
 use freshcred_core::{Error, Fields, Result, Secret, Timestamp, text};
 use rustls::crypto::ring::sign::any_supported_type;
 use rustls::pki_types::PrivateKeyDer;
@@ -18,11 +19,12 @@ pub use self::survey::leaves;
 const BEGIN: &str = "-----BEGIN ";
 const CERTIFICATE: &str = "CERTIFICATE";
 
+/// An X.509 certificate.
 #[derive(Clone, Debug)]
 pub struct Certificate {
     pub der: Vec<u8>,
     pub expires_at: Timestamp,
-    /// As Vault shows it: hex bytes between colons.
+    /// Hex bytes between colons.
     pub serial: String,
     starts_at: Timestamp,
     is_authority: bool,
@@ -32,7 +34,7 @@ pub struct Certificate {
     public_key: Vec<u8>,
 }
 
-pub struct PrivateKey {
+pub(crate) struct PrivateKey {
     label: String,
     der: PrivateKeyDer<'static>,
 }
@@ -45,10 +47,11 @@ struct Block {
 /// A key, and its certificate followed by each one's issuer in turn.
 pub struct Pair {
     pub chain: Vec<Certificate>,
-    pub key: PrivateKey,
+    pub(crate) key: PrivateKey,
 }
 
 impl Certificate {
+    /// Parses one certificate.
     pub fn from_der(der: Vec<u8>) -> Result<Self> {
         let read = || -> x509_cert::der::Result<Self> {
             let parsed = CertificateInner::<Raw>::from_der(&der)?;
@@ -72,6 +75,7 @@ impl Certificate {
         })
     }
 
+    /// Fails if it has expired, or is not valid yet.
     pub fn ensure_current(&self, now: Timestamp) -> Result<()> {
         // Whoever has just issued it may have a clock that is ahead.
         const SKEW: Duration = Duration::from_secs(3600);
@@ -92,7 +96,7 @@ impl Certificate {
 }
 
 impl PrivateKey {
-    pub fn parse(text: &str) -> Result<Self> {
+    pub(crate) fn parse(text: &str) -> Result<Self> {
         let blocks = blocks(text)?;
         let mut keys = blocks.iter().filter(|block| block.label.ends_with("PRIVATE KEY"));
         let first = keys
@@ -120,11 +124,11 @@ impl PrivateKey {
         Ok(Self { label, der })
     }
 
-    pub fn der(&self) -> PrivateKeyDer<'static> {
+    pub(crate) fn der(&self) -> PrivateKeyDer<'static> {
         self.der.clone_key()
     }
 
-    pub fn pem(&self) -> Secret {
+    fn pem(&self) -> Secret {
         encode(&self.label, self.der.secret_der()).into()
     }
 
@@ -145,7 +149,8 @@ impl PrivateKey {
 }
 
 impl Pair {
-    /// With no `key`, the certificate's text must hold that too.
+    /// Finds the certificate that matches the key, and puts its chain in order. With no `key`, the
+    /// text of `certificate` must hold the key too.
     pub fn parse(certificate: &str, key: Option<&str>) -> Result<Self> {
         let mut rest = certificates(certificate)?;
         let key = PrivateKey::parse(key.unwrap_or(certificate))?;
@@ -182,11 +187,12 @@ impl Pair {
         Ok(Self { chain, key })
     }
 
+    /// The key's own certificate.
     pub fn leaf(&self) -> &Certificate {
         &self.chain[0]
     }
 
-    /// `certificate`, `private_key` and, if `ca` is given or the chain has a root, `ca`.
+    /// The fields `certificate`, `private_key` and, if `ca` is given or the chain has a root, `ca`.
     pub fn fields(&self, ca: Option<&str>) -> Result<Fields> {
         let (roots, intermediates): (Vec<_>, Vec<_>) =
             self.chain[1..].iter().partition(|issuer| issuer.is_root());
@@ -204,8 +210,8 @@ impl Pair {
     }
 }
 
-/// Cleans the certificate among `fields`, if there is one, and returns its expiry.
-pub fn normalise(fields: &mut Fields) -> Result<Option<Timestamp>> {
+/// Cleans the certificate among `fields`, if there is one, and returns its leaf.
+pub fn normalise(fields: &mut Fields) -> Result<Option<Certificate>> {
     let Some(certificate) = fields.get(Fields::CERTIFICATE) else {
         return Ok(None);
     };
@@ -214,10 +220,16 @@ pub fn normalise(fields: &mut Fields) -> Result<Option<Timestamp>> {
     for (name, value) in pair.fields(fields.get(Fields::CA).map(Secret::expose))?.iter() {
         fields.set(name, value.clone());
     }
-    Ok(Some(pair.leaf().expires_at))
+    Ok(Some(pair.leaf().clone()))
 }
 
-/// Every certificate in the text, of which there must be one.
+/// The earliest expiry that a credential itself states: in `leaf`, or in its token if that is a JWT.
+pub fn stated_expiry(fields: &Fields, leaf: Option<&Certificate>) -> Option<Timestamp> {
+    let token = Claims::of(fields.expose(Fields::TOKEN)).and_then(|claims| claims.expires_at());
+    leaf.map(|leaf| leaf.expires_at).into_iter().chain(token).min()
+}
+
+/// Parses every certificate in the text. Fails if there is none.
 pub fn certificates(text: &str) -> Result<Vec<Certificate>> {
     let blocks = blocks(text)?.into_iter().filter(|block| block.label == CERTIFICATE);
     let found =
@@ -231,9 +243,10 @@ pub fn certificates(text: &str) -> Result<Vec<Certificate>> {
 
 /// Whether the text, or what it holds in base64, has a certificate.
 pub fn has_certificate(text: &str) -> bool {
-    unwrapped(text).as_ref().map_or(text, Secret::expose).contains("-----BEGIN CERTIFICATE-----")
+    from_base64(text).as_ref().map_or(text, Secret::expose).contains("-----BEGIN CERTIFICATE-----")
 }
 
+/// Writes one PEM block.
 pub fn encode(label: &str, der: &[u8]) -> String {
     let lines: String = der.chunks(48).map(|line| STANDARD.encode(line) + "\n").collect();
     format!("-----BEGIN {label}-----\n{lines}-----END {label}-----\n")
@@ -243,10 +256,10 @@ fn join<'a>(certificates: impl IntoIterator<Item = &'a Certificate>) -> String {
     certificates.into_iter().map(|certificate| encode(CERTIFICATE, &certificate.der)).collect()
 }
 
-/// Whatever stands between blocks is passed over, but half a block is an error: the file is
-/// still being written.
+/// Splits text into PEM blocks, and ignores what is between them. Half a block is an error,
+/// because the file may still be being written.
 fn blocks(text: &str) -> Result<Vec<Block>> {
-    let inner = unwrapped(text);
+    let inner = from_base64(text);
     let text = inner.as_ref().map_or(text, Secret::expose);
     let cut_short = || Error::config("a PEM block is cut short").hint("check whatever writes it");
     if text.lines().last().is_some_and(|line| line.len() > 5 && BEGIN.starts_with(line)) {
@@ -272,8 +285,8 @@ impl Block {
     }
 }
 
-/// Kubernetes, Juju and CI settings often hold PEM in base64.
-fn unwrapped(text: &str) -> Option<Secret> {
+/// Decodes text that is wholly in base64, as PEM often is in Kubernetes, Juju and CI settings.
+fn from_base64(text: &str) -> Option<Secret> {
     if text.contains("-----") { None } else { text::decode(decode(text)?).ok().map(Secret::from) }
 }
 

@@ -6,12 +6,10 @@ use freshcred_core::{Error, Fields, Result, Timestamp};
 use freshcred_net::pem;
 use serde_json::Value;
 
-use crate::r#static::inherent_expiry;
+/// A known kind of JSON: a pointer that identifies it, the pointer to its expiry, and its fields.
+type Format = (&'static str, &'static str, &'static [(&'static str, &'static str)]);
 
-/// A known kind of JSON: the pointer that gives it away, where its expiry is, and its fields.
-type Form = (&'static str, &'static str, &'static [(&'static str, &'static str)]);
-
-const FORMS: [Form; 4] = [
+const FORMATS: [Format; 4] = [
     (
         "/kind",
         "/status/expirationTimestamp",
@@ -73,8 +71,9 @@ pub fn read(
         } else {
             (Fields::token(output), None)
         };
-    let inherent = inherent_expiry(&mut fields)?;
-    Ok((fields, expiry.into_iter().chain(inherent).min()))
+    let leaf = pem::normalise(&mut fields)?;
+    let stated = pem::stated_expiry(&fields, leaf.as_ref());
+    Ok((fields, expiry.into_iter().chain(stated).min()))
 }
 
 fn from_json(
@@ -92,10 +91,14 @@ fn from_json(
     for (name, pointer) in &pointers.fields {
         fields.set(name, text(at(pointer).ok_or_else(|| missing(pointer))?));
     }
-    if let Some((_, expiry_pointer, known)) = FORMS.iter().find(|(sign, ..)| at(sign).is_some()) {
+    if let Some((_, expiry_pointer, known)) = FORMATS.iter().find(|(sign, ..)| at(sign).is_some()) {
         expiry = at(expiry_pointer);
-        for (name, pointer) in known.iter().filter(|_| pointers.fields.is_empty()) {
-            at(pointer).into_iter().for_each(|value| fields.set(name, text(value)));
+        for (name, pointer) in *known {
+            if let Some(value) = at(pointer)
+                && pointers.fields.is_empty()
+            {
+                fields.set(name, text(value));
+            }
         }
     }
     if fields.is_empty() {
@@ -114,7 +117,8 @@ fn from_json(
     Ok((fields, expiry.transpose()?))
 }
 
-/// A number is told by its size: no life is 30 years long, and no expiry was before 2001.
+/// Reads an expiry. The size of a number tells a life from a time:
+/// no life is 30 years long, and no expiry was before 2001.
 fn time(text: &str, started: Timestamp) -> Option<Timestamp> {
     match text.trim().parse::<f64>() {
         Ok(millis @ 1e12..) => Some(Timestamp(millis as i64)),

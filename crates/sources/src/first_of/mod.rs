@@ -7,9 +7,9 @@ use freshcred_core::config::{Item, Key, Shape, SourceKind, Table};
 use freshcred_core::engine::{Context, Served};
 use freshcred_core::{Definition, Error, Grant, Kind, Life, Result, Source, Storing, debug};
 
-/// How soon whoever keeps a stand-in asks for the better one again. That one's own back-off
-/// protects its issuer.
-const STAND_IN: Duration = Duration::from_secs(10);
+/// How long a fallback is used before the better credential is tried again. The back-off of that
+/// credential protects its issuer.
+const FALLBACK_LIFE: Duration = Duration::from_secs(10);
 
 const CHOICES: &[&str] = &["fail", "next"];
 
@@ -49,7 +49,8 @@ impl Source for FirstOf {
         for member in &self.members {
             let error = match attempt(cx, member) {
                 Ok(served) => {
-                    let life = if outage.is_some() { Life::Kept(STAND_IN) } else { Life::Forever };
+                    let life =
+                        if outage.is_some() { Life::Kept(FALLBACK_LIFE) } else { Life::Forever };
                     return Ok(Grant::new(served.held.fields, life));
                 }
                 Err(error) => error,
@@ -73,8 +74,8 @@ impl Source for FirstOf {
 }
 
 fn attempt(cx: &mut Context, member: &Arc<Definition>) -> Result<Served> {
-    // The cache would go on serving one whose rotating input has been taken away. One that is
-    // not stored judges its own inputs: half a pair is a mistake, not an absence.
+    // The cache would still serve a stored credential whose rotating input has been removed. A source
+    // that is not stored checks its own inputs, so that half a key pair is an error and not absent.
     if member.source.storing().is_stored() {
         cx.ensure_present(member)?;
     }

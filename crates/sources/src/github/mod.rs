@@ -2,11 +2,12 @@
 
 use freshcred_core::config::{Item, Key, Shape, SourceKind, Table};
 use freshcred_core::engine::Context;
-use freshcred_core::{Error, Grant, Hasher, Kind, Result, Source, Value, os};
-use freshcred_net::http::{self, Call, Transport};
-use freshcred_net::oauth::{self, Token};
-
-use crate::site::Site;
+use freshcred_core::{
+    Error, Grant, Hasher, Kind, Result, Secret, Site, Source, Transport, Value, os,
+};
+use freshcred_net::http::{self, Call, Http, Reply};
+use freshcred_net::oauth::Token;
+use serde::Deserialize;
 
 const REQUEST_URL: &str = "ACTIONS_ID_TOKEN_REQUEST_URL";
 const REQUEST_TOKEN: &str = "ACTIONS_ID_TOKEN_REQUEST_TOKEN";
@@ -20,11 +21,21 @@ pub(crate) const KIND: SourceKind = SourceKind {
     build: |table| Ok(Box::new(Actions::read(table)?)),
 };
 
-pub(crate) struct Actions {
+struct Actions {
     audience: Option<String>,
     request_url: Value,
     request_token: Value,
     transport: Transport,
+}
+
+#[derive(Deserialize)]
+struct Issued {
+    value: Secret,
+}
+
+#[derive(Deserialize)]
+struct Failure {
+    message: String,
 }
 
 impl Actions {
@@ -33,14 +44,22 @@ impl Actions {
             audience: table.optional("audience", Item::text)?,
             request_url: table.implied(Value::env(REQUEST_URL)),
             request_token: table.implied(Value::env(REQUEST_TOKEN)),
-            transport: Transport::read(table)?,
+            transport: http::transport::read(table)?,
         })
     }
 
-    pub(crate) fn site(&self) -> Option<Site> {
-        let url = http::endpoint(REQUEST_URL, &os::var(REQUEST_URL)?).ok()?;
-        let address = http::Address::parse(&url.origin().ascii_serialization()).ok()?;
-        Some(Site::new(&address, "/", &self.transport))
+    fn accept(&self, http: &Http, reply: Reply) -> Result<Reply> {
+        if reply.is_success() {
+            return Ok(reply);
+        }
+        let hint =
+            "the request token works only while its job runs: check `audience`, or rerun the job";
+        Err(match reply.parse() {
+            Ok(Failure { message }) => reply.error_with_hint(&message, hint),
+            // GitHub's own denial may have no body, so a gateway is suspected only if one is set up.
+            Err(_) if self.transport.headers.is_empty() => reply.error_with_hint("no token", hint),
+            Err(_) => http.foreign(&reply),
+        })
     }
 }
 
@@ -63,18 +82,15 @@ impl Source for Actions {
         if let Some(audience) = &self.audience {
             url.query_pairs_mut().append_pair("audience", audience);
         }
-        let http = self.transport.open(cx)?;
+        let http = Http::open(cx, &self.transport)?;
         let reply = http.send(&Call::get(url).bearer(&cx.token(&self.request_token)?))?;
-        if reply.is_success() {
-            return Ok(Token::jwt(&reply, reply.require("/value")?)?.grant());
-        }
-        let hint =
-            "the request token works only while its job runs: check `audience`, or rerun the job";
-        Err(match reply.find("/message") {
-            Some(said) => oauth::failure(&reply, said, hint),
-            // GitHub's own denial may have no body, so only a known gateway takes the blame.
-            None if self.transport.headers.is_empty() => oauth::failure(&reply, "no token", hint),
-            None => http.foreign(&reply),
-        })
+        let reply = self.accept(&http, reply)?;
+        Ok(Token::jwt(&reply, reply.parse::<Issued>()?.value.expose())?.grant())
+    }
+
+    fn issuer(&self) -> Option<Site> {
+        let url = http::endpoint(REQUEST_URL, &os::var(REQUEST_URL)?).ok()?;
+        let address = http::Address::parse(&url.origin().ascii_serialization()).ok()?;
+        Some(address.site("/", &self.transport))
     }
 }

@@ -4,13 +4,13 @@ use std::path::PathBuf;
 
 use freshcred_core::config::Item;
 use freshcred_core::jwt::Claims;
-use freshcred_core::{Error, Fields, Hasher, Result, Secret, Value, os};
-use freshcred_net::http::{self, Call, Transport};
+use freshcred_core::{Error, Fields, Hasher, Result, Secret, Transport, Value, os};
+use freshcred_net::http::{self, Call, Http};
 use freshcred_net::oauth::{self, Token};
 use serde_json::json;
 use url::Url;
 
-use super::principal::{CLOUD_PLATFORM, Session};
+use super::connection::{CLOUD_PLATFORM, Connection};
 
 pub(super) const STS_URL: &str = "https://sts.googleapis.com/v1/token";
 
@@ -66,15 +66,15 @@ impl Federation {
         }
     }
 
-    pub(super) fn access_token(&self, session: &mut Session, scope: &str) -> Result<Token> {
-        let url = match &session.endpoints.sts {
+    pub(super) fn access_token(&self, google: &mut Connection, scope: &str) -> Result<Token> {
+        let url = match &google.endpoints.sts {
             Some(base) => base.join("/v1/token"),
             None => http::endpoint("`token_url`", self.token_url.as_deref().unwrap_or(STS_URL))?,
         };
-        let subject = self.subject.token(session)?;
-        session.cx.conceal(&subject);
+        let subject = self.subject.token(google)?;
+        google.cx.conceal(&subject);
         // A client names its own project.
-        let project = self.user_project.as_ref().filter(|_| self.client.is_none());
+        let project = if self.client.is_none() { self.user_project.as_ref() } else { None };
         let options = project.map(|project| json!({ "userProject": project }).to_string());
         let form = [
             ("grant_type", oauth::TOKEN_EXCHANGE),
@@ -87,34 +87,34 @@ impl Federation {
         ];
         let mut call = Call::form(url, &form);
         if let Some((id, secret)) = &self.client {
-            session.cx.conceal(secret);
+            google.cx.conceal(secret);
             call = call.basic(id, secret);
         }
         let hint = "check the subject token's issuer, audience and expiry against the provider";
-        Token::access(&oauth::request(&session.http, &call, hint)?)
+        Token::access(&google.request_token(&call, |_| hint)?)
     }
 }
 
 impl Subject {
-    fn token(&self, session: &mut Session) -> Result<Secret> {
+    fn token(&self, google: &mut Connection) -> Result<Secret> {
         match self {
-            Self::Value(value) => session.cx.token(value),
+            Self::Value(value) => google.cx.token(value),
             Self::File(file) => {
-                let content = session.cx.token(&file.input())?;
+                let content = google.cx.token(&file.input())?;
                 file.token_in(content.expose())
             }
             Self::Url { url, headers, field } => {
                 let mut call = Call::get(url.clone());
                 for (name, value) in headers.iter() {
-                    session.cx.conceal(value);
+                    google.cx.conceal(value);
                     call = call.header(name, value.clone());
                 }
                 // This server is not Google, for which the config's headers are meant.
-                let transport = Transport { headers: Vec::new(), ..session.transport.clone() };
-                let reply = transport.open(session.cx)?.send(&call)?;
+                let transport = Transport { headers: Vec::new(), ..google.transport.clone() };
+                let reply = Http::open(google.cx, &transport)?.send(&call)?;
                 if !reply.is_success() {
                     let hint = "check `credential_source` in the credentials file";
-                    return Err(oauth::failure(&reply, "no subject token", hint));
+                    return Err(reply.error_with_hint("no subject token", hint));
                 }
                 let token = field
                     .as_ref()

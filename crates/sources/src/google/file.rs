@@ -3,14 +3,13 @@
 use std::time::Duration;
 
 use freshcred_core::{Error, Fields, Result, Secret};
-use freshcred_net::http;
+use freshcred_net::{http, json};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::federation::{Federation, Subject, SubjectFile};
 use super::iam::Target;
-use super::key::AccountKey;
 use super::principal::Principal;
-use super::user::User;
 
 const TYPES: &str =
     "service_account, authorized_user, impersonated_service_account or external_account";
@@ -27,19 +26,8 @@ struct Object<'a>(&'a Value);
 impl<'a> Object<'a> {
     fn principal(self) -> Result<Principal> {
         Ok(match self.require("type")? {
-            "service_account" => Principal::Key(AccountKey {
-                email: self.require("client_email")?.into(),
-                private_key: self.require("private_key")?.into(),
-                key_id: self.text("private_key_id"),
-                token_uri: self.text("token_uri"),
-            }),
-            "authorized_user" => Principal::User(User {
-                client_id: self.require("client_id")?.into(),
-                client_secret: self.require("client_secret")?.into(),
-                refresh_token: self.require("refresh_token")?.into(),
-                quota_project: self.text("quota_project_id"),
-                token_uri: self.text("token_uri"),
-            }),
+            "service_account" => Principal::Key(self.parse()?),
+            "authorized_user" => Principal::User(self.parse()?),
             "impersonated_service_account" => {
                 let caller = self.at("source_credentials").principal();
                 let caller = caller.map_err(|error| error.context("`source_credentials`"))?;
@@ -59,13 +47,15 @@ impl<'a> Object<'a> {
     }
 
     fn target(self) -> Result<Target> {
+        let target = Target::from_url(self.require("service_account_impersonation_url")?)
+            .ok_or_else(|| malformed("`service_account_impersonation_url` names no account"))?;
         let lifetime =
             self.at("service_account_impersonation").0["token_lifetime_seconds"].as_u64();
         Ok(Target {
             delegates: self.texts("delegates"),
             scopes: self.texts("scopes"),
             lifetime: lifetime.map(Duration::from_secs),
-            ..Target::from_url(self.require("service_account_impersonation_url")?)?
+            ..target
         })
     }
 
@@ -107,6 +97,10 @@ impl<'a> Object<'a> {
         }
     }
 
+    fn parse<T: DeserializeOwned>(self) -> Result<T> {
+        json::parse(self.0).map_err(|name| malformed(format!("it has no `{name}`")))
+    }
+
     fn at(self, name: &str) -> Self {
         Self(&self.0[name])
     }
@@ -126,7 +120,7 @@ impl<'a> Object<'a> {
     }
 }
 
-pub(super) fn malformed(cause: impl Into<String>) -> Error {
+fn malformed(cause: impl Into<String>) -> Error {
     Error::config(cause).hint("use the file as gcloud or the Google Cloud console wrote it")
 }
 

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use freshcred_core::config::Item;
 use freshcred_core::{Error, Life, Result, Secret, Timestamp};
-use freshcred_net::http::{Address, Call, Reply, segment};
-use freshcred_net::oauth::{self, Token};
+use freshcred_net::http::{Address, Call, Http, Reply, segment};
+use freshcred_net::oauth::Token;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::file::malformed;
-use super::principal::Session;
+use super::connection::Connection;
 
 const IAM: &str = "https://iamcredentials.googleapis.com";
 const ACCOUNTS: &str = "projects/-/serviceAccounts/";
@@ -24,10 +24,38 @@ pub(super) struct Target {
     pub(super) lifetime: Option<Duration>,
 }
 
-/// Who asks to.
+/// The identity that asks to act as the target.
 pub(super) struct Caller {
     pub(super) token: Secret,
     pub(super) quota_project: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct AccessToken {
+    access_token: Secret,
+    expire_time: String,
+}
+
+#[derive(Deserialize)]
+struct IdToken {
+    token: Secret,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct SignedJwt {
+    signed_jwt: Secret,
+}
+
+#[derive(Deserialize)]
+struct Failure {
+    error: Status,
+}
+
+#[derive(Deserialize)]
+struct Status {
+    message: String,
 }
 
 impl Target {
@@ -45,67 +73,63 @@ impl Target {
         Ok(Self { delegates, ..Self::new(email) })
     }
 
-    /// A credentials file has the URL of one method, and the others lie beside it.
-    pub(super) fn from_url(url: &str) -> Result<Self> {
-        let account = url.strip_suffix(":generateAccessToken");
-        let (base, email) = account
-            .and_then(|account| account.split_once(&format!("/v1/{ACCOUNTS}")))
-            .ok_or_else(|| malformed("`service_account_impersonation_url` names no account"))?;
-        Ok(Self { base: base.into(), ..Self::new(email.replace("%40", "@")) })
+    /// Reads the URL of `generateAccessToken`, which is how a credentials file names the account.
+    pub(super) fn from_url(url: &str) -> Option<Self> {
+        let account = url.strip_suffix(":generateAccessToken")?;
+        let (base, email) = account.split_once(&format!("/v1/{ACCOUNTS}"))?;
+        Some(Self { base: base.into(), ..Self::new(email.replace("%40", "@")) })
     }
 
     pub(super) fn access_token(
         &self,
         caller: &Caller,
-        session: &Session,
+        google: &Connection,
         scopes: &[&str],
     ) -> Result<Token> {
         let mut body = json!({ "scope": scopes });
         if let Some(lifetime) = self.lifetime {
             body["lifetime"] = format!("{}s", lifetime.as_secs()).into();
         }
-        let reply = self.call(caller, session, "generateAccessToken", body)?;
-        let expiry = Timestamp::parse(reply.require("/expireTime")?).ok_or_else(|| {
+        let reply = self.call(caller, google, "generateAccessToken", body)?;
+        let AccessToken { access_token, expire_time } = reply.parse()?;
+        let expiry = Timestamp::parse(&expire_time).ok_or_else(|| {
             Error::other(format!("the `expireTime` from {} is not a time", reply.origin))
                 .hint("check that the address is the issuer's")
         })?;
-        Ok(Token {
-            secret: reply.require("/accessToken")?.into(),
-            life: Life::Until(reply.local(expiry)),
-        })
+        Ok(Token { secret: access_token, life: Life::Until(reply.local(expiry)) })
     }
 
     pub(super) fn id_token(
         &self,
         caller: &Caller,
-        session: &Session,
+        google: &Connection,
         audience: &str,
     ) -> Result<Token> {
         // Identity-Aware Proxy refuses a token that has no email.
         let body = json!({ "audience": audience, "includeEmail": true });
-        let reply = self.call(caller, session, "generateIdToken", body)?;
-        Token::jwt(&reply, reply.require("/token")?)
+        let reply = self.call(caller, google, "generateIdToken", body)?;
+        Token::jwt(&reply, reply.parse::<IdToken>()?.token.expose())
     }
 
     pub(super) fn sign(
         &self,
         caller: &Caller,
-        session: &Session,
+        google: &Connection,
         claims: &Value,
     ) -> Result<Secret> {
         let reply =
-            self.call(caller, session, "signJwt", json!({ "payload": claims.to_string() }))?;
-        Ok(reply.require("/signedJwt")?.into())
+            self.call(caller, google, "signJwt", json!({ "payload": claims.to_string() }))?;
+        Ok(reply.parse::<SignedJwt>()?.signed_jwt)
     }
 
     fn call(
         &self,
         caller: &Caller,
-        session: &Session,
+        google: &Connection,
         method: &str,
         mut body: Value,
     ) -> Result<Reply> {
-        let base = session.endpoints.iam.clone().map_or_else(|| Address::parse(&self.base), Ok)?;
+        let base = google.endpoints.iam.clone().map_or_else(|| Address::parse(&self.base), Ok)?;
         let url = base.join(&format!("/v1/{ACCOUNTS}{}:{method}", segment(&self.email)));
         if !self.delegates.is_empty() {
             let full = |name: &String| format!("{ACCOUNTS}{}", name.trim_start_matches(ACCOUNTS));
@@ -115,19 +139,22 @@ impl Target {
         if let Some(project) = &caller.quota_project {
             call = call.header("x-goog-user-project", project.as_str());
         }
-        let reply = session.http.send(&call)?;
+        self.accept(&google.http, google.http.send(&call)?)
+    }
+
+    fn accept(&self, http: &Http, reply: Reply) -> Result<Reply> {
         if reply.is_success() {
             return Ok(reply);
         }
-        let Some(said) = reply.find("/error/message") else {
-            return Err(session.http.foreign(&reply));
-        };
+        let Failure { error } = reply.parse().map_err(|_| http.foreign(&reply))?;
         let hint = match reply.status {
             403 => {
                 "grant the caller roles/iam.serviceAccountTokenCreator on that account, and enable the IAM Credentials API"
             }
             _ => "check `impersonate`, `scopes` and `ttl`",
         };
-        Err(oauth::failure(&reply, said, hint).context(format!("cannot act as {}", self.email)))
+        Err(reply
+            .error_with_hint(&error.message, hint)
+            .context(format!("cannot act as {}", self.email)))
     }
 }

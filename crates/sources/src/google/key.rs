@@ -1,51 +1,59 @@
-//! A service account's key, which signs here and trades assertions for tokens (RFC 7523).
+//! A service account's key, which signs here and exchanges assertions for tokens (RFC 7523).
 
 use freshcred_core::{Result, Secret};
 use freshcred_net::http::{Call, Reply};
-use freshcred_net::oauth::{self, Token};
-use freshcred_net::signing::Signer;
+use freshcred_net::oauth::Token;
+use freshcred_net::signing::JwtSigner;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::principal::{Session, TOKEN_URL};
+use super::connection::{Connection, TOKEN_URL};
 
 const JWT_BEARER: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";
 
+#[derive(Deserialize)]
 pub(super) struct AccountKey {
+    #[serde(rename = "client_email")]
     pub(super) email: String,
-    pub(super) private_key: Secret,
-    pub(super) key_id: Option<String>,
-    pub(super) token_uri: Option<String>,
+    private_key: Secret,
+    private_key_id: Option<String>,
+    token_uri: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct IdToken {
+    id_token: Secret,
 }
 
 impl AccountKey {
-    pub(super) fn access_token(&self, session: &Session, scope: &str) -> Result<Token> {
-        Token::access(&self.trade(session, "scope", scope)?)
+    pub(super) fn access_token(&self, google: &Connection, scope: &str) -> Result<Token> {
+        Token::access(&self.exchange(google, "scope", scope)?)
     }
 
-    pub(super) fn id_token(&self, session: &Session, audience: &str) -> Result<Token> {
-        let reply = self.trade(session, "target_audience", audience)?;
-        Token::jwt(&reply, reply.require("/id_token")?)
+    pub(super) fn id_token(&self, google: &Connection, audience: &str) -> Result<Token> {
+        let reply = self.exchange(google, "target_audience", audience)?;
+        Token::jwt(&reply, reply.parse::<IdToken>()?.id_token.expose())
     }
 
     pub(super) fn sign(&self, claims: &Value) -> Result<Secret> {
-        let signer = Signer::parse(self.private_key.expose());
+        let signer = JwtSigner::parse(self.private_key.expose());
         let signer = signer.map_err(|error| error.context(format!("the key of {}", self.email)))?;
-        signer.sign(claims, self.key_id.as_deref())
+        signer.sign(claims, self.private_key_id.as_deref())
     }
 
-    fn trade(&self, session: &Session, claim: &str, value: &str) -> Result<Reply> {
+    fn exchange(&self, google: &Connection, claim: &str, value: &str) -> Result<Reply> {
         // Backdated as Google's Go client does, for a clock that is a little fast.
-        let issued = session.cx.now().seconds() - 10;
+        let issued = google.cx.now().seconds() - 10;
         let assertion = self.sign(&json!({
             "iss": self.email, "aud": TOKEN_URL, "iat": issued, "exp": issued + 3600, claim: value,
         }))?;
-        session.cx.conceal(&assertion);
+        google.cx.conceal(&assertion);
         let form = [("grant_type", JWT_BEARER), ("assertion", assertion.expose())];
-        let call = Call::form(session.token_url(self.token_uri.as_deref())?, &form);
+        let call = Call::form(google.token_url(self.token_uri.as_deref())?, &form);
         let hint = format!(
             "check that this key of {} is still enabled, and this machine's clock",
             self.email
         );
-        oauth::request(&session.http, &call, &hint)
+        google.request_token(&call, |_| &hint)
     }
 }

@@ -1,9 +1,9 @@
 //! The metadata server of Compute Engine, GKE and Cloud Run.
 
 use freshcred_core::engine::Context;
-use freshcred_core::{Error, Kind, Result};
-use freshcred_net::http::{Address, Call, Reply, Transport};
-use freshcred_net::oauth::{self, Token};
+use freshcred_core::{Error, Kind, Result, Transport};
+use freshcred_net::http::{Address, Call, Http, Reply};
+use freshcred_net::oauth::Token;
 
 const HOST: &str = "metadata.google.internal";
 const ACCOUNT: &str = "/computeMetadata/v1/instance/service-accounts/default";
@@ -21,12 +21,13 @@ impl Metadata {
         let Some(host) = named.or_else(|| (!is_ruled_out).then(|| HOST.into())) else {
             return Ok(None);
         };
-        let address =
-            Address::parse(&format!("http://{host}")).ok().filter(|_| !host.contains('/'));
-        let address = address.ok_or_else(|| {
-            Error::config("GCE_METADATA_HOST is not a host").hint("write it as HOST[:PORT]")
-        })?;
-        Ok(Some(Self { address }))
+        match Address::parse(&format!("http://{host}")) {
+            Ok(address) if !host.contains('/') => Ok(Some(Self { address })),
+            _ => {
+                Err(Error::config("GCE_METADATA_HOST is not a host")
+                    .hint("write it as HOST[:PORT]"))
+            }
+        }
     }
 
     pub(super) fn access_token(&self, cx: &mut Context, scopes: &[String]) -> Result<Token> {
@@ -55,24 +56,25 @@ impl Metadata {
         let direct =
             Transport { proxy: Some(String::new()), allow_http: true, ..Transport::default() };
         let call = Call::get(url).header("metadata-flavor", "Google");
-        let reply = direct.open(cx)?.send(&call).map_err(|error| {
+        let reply = Http::open(cx, &direct)?.send(&call).map_err(|error| {
             error.context("there is no credentials file").hint(
                 "outside Google Cloud, run `gcloud auth application-default login` or set `credentials_file`",
             )
         })?;
-        let failure = |said, hint| oauth::failure(&reply, said, hint);
-        match (reply.is_success(), reply.header("metadata-flavor") == Some("Google")) {
-            (true, true) => Ok(reply),
-            (true, false) => {
-                let hint = "check GCE_METADATA_HOST, or set `credentials_file`";
-                Err(failure("it is not Google's metadata server", hint).kind(Kind::Other))
-            }
-            (false, _) => Err(failure(
-                "the metadata server gave nothing",
-                "attach a service account to this machine or workload, and check `scopes`",
-            )),
-        }
+        accept(reply)
     }
+}
+
+fn accept(reply: Reply) -> Result<Reply> {
+    if !reply.is_success() {
+        let hint = "attach a service account to this machine or workload, and check `scopes`";
+        return Err(reply.error_with_hint("the metadata server gave nothing", hint));
+    }
+    if reply.header("metadata-flavor") != Some("Google") {
+        let error = reply.error("it is not Google's metadata server").kind(Kind::Other);
+        return Err(error.hint("check GCE_METADATA_HOST, or set `credentials_file`"));
+    }
+    Ok(reply)
 }
 
 /// Not tested through a program, where a mistake would send a request to the real host.

@@ -6,10 +6,9 @@ use std::time::Duration;
 use freshcred_core::config::{Item, Key, Shape, SourceKind, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::{
-    Error, Fields, Grant, Hasher, Json, Kind, Life, Result, Secret, Source, Timestamp, Value, os,
-    text,
+    Error, Fields, Grant, Hasher, Json, Kind, Life, Result, Secret, Source, Value, os, text,
 };
-use freshcred_net::signing::{Signer, generate_key};
+use freshcred_net::signing::{self, JwtSigner, generate_key};
 use serde_json::json;
 
 pub(crate) const KIND: SourceKind = SourceKind {
@@ -49,7 +48,7 @@ impl Jwt {
                     .hint("set `key_file`, or `generate_key = true`"));
             }
         }
-        own_claims(table)?;
+        signing::read_claims(table)?;
         Ok(Self {
             key_file,
             generates_key,
@@ -83,14 +82,10 @@ impl Source for Jwt {
     }
 
     fn obtain(&self, cx: &mut Context) -> Result<Grant> {
-        let signer =
-            Signer::parse(self.key(cx)?.expose()).map_err(|error| error.context("`key_file`"))?;
+        let signer = JwtSigner::parse(self.key(cx)?.expose())
+            .map_err(|error| error.context("`key_file`"))?;
         let mut claims = self.claims.as_ref().map_or(Ok(json!({})), |claims| cx.json(claims))?;
-        let issued = Timestamp::from_seconds(cx.now().seconds());
-        // Claims have whole seconds, which would leave next to nothing of a 1 s life.
-        let expires =
-            Timestamp::from_seconds((issued + self.ttl.max(Duration::from_secs(2))).seconds());
-        (claims["iat"], claims["exp"]) = (issued.seconds().into(), expires.seconds().into());
+        let expires = signing::set_times(&mut claims, cx.now(), self.ttl);
         if claims["jti"].is_null() {
             claims["jti"] = text::hex(&os::random::<16>()).into();
         }
@@ -99,17 +94,5 @@ impl Source for Jwt {
             Fields::token(token).with("public_key", signer.public_key()),
             Life::Until(expires),
         ))
-    }
-}
-
-/// The `claims` setting, which may not hold the times that each signing sets.
-pub(crate) fn own_claims<'a>(table: &Table<'a>) -> Result<Option<Table<'a>>> {
-    let claims = table.optional("claims", Item::table)?;
-    let time = claims.iter().flat_map(Table::items).find(|item| matches!(item.key, "iat" | "exp"));
-    match time {
-        Some(item) => Err(item
-            .error(format!("the claim `{}` is set at each signing", item.key))
-            .hint("remove it, and set `ttl`")),
-        None => Ok(claims),
     }
 }

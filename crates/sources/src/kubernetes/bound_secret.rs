@@ -1,12 +1,14 @@
 //! The empty Secret that a token is bound to, and ends with.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use freshcred_core::{Fields, Result, Revocation, Timestamp, duration, log};
 use freshcred_net::http::{Call, Http, segment};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::client::{Client, is_own};
+use super::client::Client;
 use crate::Revoker;
 
 pub(crate) const REVOKER: Revoker = Revoker { kind: "kubernetes-secret", revoke };
@@ -20,13 +22,28 @@ const MARGIN: Duration = Duration::from_secs(300);
 const MOST_CLEARED: usize = 20;
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
-pub(super) struct Anchor {
+/// A Secret's metadata.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct BoundSecret {
     name: String,
     uid: String,
-    created: Option<Timestamp>,
+    creation_timestamp: Option<String>,
+    #[serde(default)]
+    annotations: BTreeMap<String, String>,
 }
 
-impl Anchor {
+#[derive(Deserialize)]
+struct Object {
+    metadata: BoundSecret,
+}
+
+#[derive(Deserialize)]
+struct List {
+    items: Option<Vec<Object>>,
+}
+
+impl BoundSecret {
     pub(super) fn create(client: &Client, ttl: Duration) -> Result<Self> {
         let metadata = json!({
             "generateName": "freshcred-",
@@ -35,11 +52,7 @@ impl Anchor {
         });
         let secret = json!({ "apiVersion": "v1", "kind": "Secret", "metadata": metadata, "immutable": true });
         let reply = client.call(&Call::post(client.url("secrets"), &secret), "create secrets")?;
-        Ok(Self {
-            name: reply.require("/metadata/name")?.to_owned(),
-            uid: reply.require("/metadata/uid")?.to_owned(),
-            created: reply.find("/metadata/creationTimestamp").and_then(Timestamp::parse),
-        })
+        Ok(reply.parse::<Object>()?.metadata)
     }
 
     pub(super) fn reference(&self) -> Value {
@@ -51,20 +64,28 @@ impl Anchor {
         Revocation { kind: REVOKER.kind.to_owned(), details, lingers: false }
     }
 
-    /// For one that got no token.
+    /// Deletes a Secret for which no token was made.
     pub(super) fn discard(&self, client: &Client) {
         if let Err(error) = delete(client, &self.name) {
             log::warn(format_args!("the Secret {} is left behind: {error}", self.name));
         }
     }
 
-    /// Deletes those whose tokens have expired, whichever machine made them: a CI runner's cache
+    /// Deletes the Secrets whose tokens have expired, whichever machine made them: a CI runner's cache
     /// is gone long before.
     pub(super) fn clear_older(&self, client: &Client) {
-        if let Some(Err(error)) = self.created.map(|now| clear_expired(client, now)) {
+        if let Some(Err(error)) = self.created_at().map(|now| clear_expired(client, now)) {
             let hint = error.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
             log::warn(format_args!("cannot clear the Secrets of expired tokens: {error}{hint}"));
         }
+    }
+
+    fn created_at(&self) -> Option<Timestamp> {
+        Timestamp::parse(self.creation_timestamp.as_ref()?)
+    }
+
+    fn keep_until(&self) -> Option<Timestamp> {
+        Some(self.created_at()? + duration::parse(self.annotations.get(KEEP_FOR)?).ok()?)
     }
 }
 
@@ -72,26 +93,17 @@ fn clear_expired(client: &Client, now: Timestamp) -> Result<()> {
     let mut url = client.url("secrets");
     url.query_pairs_mut().append_pair("labelSelector", &format!("{LABEL}=true"));
     let reply = client.call(&Call::list(url).header("accept", METADATA_ONLY), "list secrets")?;
-    let end = |metadata: &Value| {
-        let keep_for = duration::parse(metadata["annotations"][KEEP_FOR].as_str()?).ok()?;
-        Some(Timestamp::parse(metadata["creationTimestamp"].as_str()?)? + keep_for)
-    };
-    let secrets = reply.json["items"].as_array().into_iter().flatten();
-    secrets
-        .map(|secret| &secret["metadata"])
-        .filter(|metadata| end(metadata).is_some_and(|end| end <= now))
-        .filter_map(|metadata| metadata["name"].as_str())
-        .take(MOST_CLEARED)
-        .try_for_each(|name| delete(client, name))
+    let secrets = reply.parse::<List>()?.items.into_iter().flatten().map(|secret| secret.metadata);
+    let expired = secrets.filter(|secret| secret.keep_until().is_some_and(|end| end <= now));
+    expired.take(MOST_CLEARED).try_for_each(|secret| delete(client, &secret.name))
 }
 
 fn delete(client: &Client, name: &str) -> Result<()> {
-    let reply =
-        client.http.send(&Call::delete(client.url(&format!("secrets/{}", segment(name)))))?;
-    if reply.status == 404 && is_own(&reply) {
-        return Ok(());
+    let call = Call::delete(client.url(&format!("secrets/{}", segment(name))));
+    match client.call(&call, "delete secrets") {
+        Err(error) if error.status != Some(404) => Err(error),
+        _ => Ok(()),
     }
-    client.accept(reply, "delete secrets").map(drop)
 }
 
 fn revoke(http: Http, details: &Fields) -> Result<()> {

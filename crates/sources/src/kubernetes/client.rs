@@ -2,6 +2,7 @@
 
 use freshcred_core::{Error, Fields, Kind, Result, text};
 use freshcred_net::http::{Address, Call, Http, Reply, segment};
+use serde::Deserialize;
 use url::Url;
 
 pub(super) struct Client {
@@ -10,6 +11,13 @@ pub(super) struct Client {
     pub(super) namespace: String,
     /// The credential that gave the caller's token.
     pub(super) parent: Option<String>,
+}
+
+/// The body of an error.
+#[derive(Deserialize)]
+struct Status {
+    kind: String,
+    message: Option<String>,
 }
 
 impl Client {
@@ -23,15 +31,13 @@ impl Client {
         self.accept(self.http.send(call)?, right)
     }
 
-    pub(super) fn accept(&self, reply: Reply, right: &str) -> Result<Reply> {
+    fn accept(&self, reply: Reply, right: &str) -> Result<Reply> {
         if reply.is_success() {
             return Ok(reply);
         }
-        if !is_own(&reply) {
-            return Err(self.http.foreign(&reply));
-        }
+        let status = Status::of(&reply).ok_or_else(|| self.http.foreign(&reply))?;
         let error =
-            reply.error(&text::printable(reply.find("/message").unwrap_or("it gave no reason")));
+            reply.error(&text::printable(status.message.as_deref().unwrap_or("it gave no reason")));
         Err(match reply.status {
             401 => {
                 let kind = if self.parent.is_some() { Kind::Rejected } else { Kind::Refused };
@@ -60,7 +66,24 @@ impl Client {
     }
 }
 
-/// Whether an error comes from the API server, and not from something in front of it.
-pub(super) fn is_own(reply: &Reply) -> bool {
-    reply.json["kind"] == "Status"
+/// Reads the reply to a SelfSubjectReview. If `trusts_401`, the API server's 401 means that the
+/// token is dead.
+pub(super) fn accept_review(reply: &Reply, trusts_401: bool) -> Result<()> {
+    if reply.is_success() {
+        return Ok(());
+    }
+    if trusts_401 && reply.status == 401 && Status::of(reply).is_some() {
+        let error = reply.error("it no longer accepts the token").kind(Kind::Rejected);
+        return Err(error.hint("check that the service account exists"));
+    }
+    Err(reply
+        .error("it does not confirm the token")
+        .hint("if the token fails, run `freshcred forget`"))
+}
+
+impl Status {
+    /// `None` if the error comes from something in front of the API server.
+    fn of(reply: &Reply) -> Option<Self> {
+        reply.parse::<Self>().ok().filter(|status| status.kind == "Status")
+    }
 }

@@ -3,22 +3,22 @@
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use freshcred_core::engine::Context;
-use freshcred_core::{Fields, Result, Value};
-use freshcred_net::http::{Address, Call, Transport};
+use freshcred_core::{Fields, Result, Transport, Value};
+use freshcred_net::http::{Address, Call, Http};
 
 /// `cluster` is `spec.cluster` of an exec plugin's request. Only a 401 is a no: a 403 comes from
 /// a credential that works.
 pub fn accepts(cx: &mut Context, cluster: &serde_json::Value, credential: &Fields) -> Result<bool> {
     let text = |name: &str| cluster[name].as_str().filter(|text| !text.is_empty());
     let field = |name| credential.get(name).cloned().map(Value::Text);
+    let client_key = field(Fields::PRIVATE_KEY);
     let transport = Transport {
         // The Python client passes the kubeconfig's entry on as it is.
         ca_file: text("certificate-authority").map(Into::into),
         ca_pem: text("certificate-authority-data")
             .and_then(|data| String::from_utf8(STANDARD.decode(data).ok()?).ok()),
-        client_cert: field(Fields::CERTIFICATE)
-            .filter(|_| credential.get(Fields::PRIVATE_KEY).is_some()),
-        client_key: field(Fields::PRIVATE_KEY),
+        client_cert: if client_key.is_some() { field(Fields::CERTIFICATE) } else { None },
+        client_key,
         server_name: text("tls-server-name").map(str::to_owned),
         proxy: text("proxy-url").map(str::to_owned),
         skip_verify: cluster["insecure-skip-tls-verify"] == true,
@@ -28,7 +28,7 @@ pub fn accepts(cx: &mut Context, cluster: &serde_json::Value, credential: &Field
     if let Some(token) = credential.get(Fields::TOKEN) {
         call = call.bearer(&token.trimmed());
     }
-    let reply = transport.open(cx)?.send(&call)?;
+    let reply = Http::open(cx, &transport)?.send(&call)?;
     match reply.status {
         401 => Ok(false),
         200 | 403 => Ok(true),

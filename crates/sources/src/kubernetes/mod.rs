@@ -10,19 +10,21 @@ use std::time::Duration;
 use freshcred_core::cache::Held;
 use freshcred_core::config::{Item, Key, Shape, SourceKind, Table};
 use freshcred_core::engine::Context;
-use freshcred_core::{Error, Fields, Grant, Kind, Life, Result, Secret, Source, Timestamp, Value};
-use freshcred_net::http::{self, Address, Call, Reply, Transport, segment};
+use freshcred_core::{
+    Error, Fields, Grant, Life, Result, Secret, Site, Source, Timestamp, Transport, Value,
+};
+use freshcred_net::http::{self, Address, Call, Http, Reply, segment};
+use serde::Deserialize;
 use serde_json::json;
 
-use self::bound_secret::Anchor;
+use self::bound_secret::BoundSecret;
 pub(crate) use self::bound_secret::REVOKER;
 use self::client::Client;
-use crate::site::Site;
 
 const DEFAULT_TTL: Duration = Duration::from_secs(3600);
 const SHORTEST_TTL: Duration = Duration::from_secs(600);
 /// For this long a 401 may come from a replica that has not yet heard of the account or the Secret.
-const SETTLING: Duration = Duration::from_secs(60);
+const REPLICA_LAG: Duration = Duration::from_secs(60);
 
 pub(crate) const KIND: SourceKind = SourceKind {
     name: "kubernetes",
@@ -45,7 +47,7 @@ pub(crate) const KIND: SourceKind = SourceKind {
     build: |table| Ok(Box::new(Kubernetes::read(table)?)),
 };
 
-pub(crate) struct Kubernetes {
+struct Kubernetes {
     server: Address,
     transport: Transport,
     token: Option<Value>,
@@ -56,9 +58,22 @@ pub(crate) struct Kubernetes {
     binds: bool,
 }
 
+#[derive(Deserialize)]
+struct TokenRequest {
+    status: Issued,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Issued {
+    token: Secret,
+    expiration_timestamp: String,
+}
+
 impl Kubernetes {
     fn read(table: &Table) -> Result<Self> {
-        let (transport, token) = (Transport::read(table)?, table.optional("token", Item::value)?);
+        let (transport, token) =
+            (http::transport::read(table)?, table.optional("token", Item::value)?);
         if token.is_none() && transport.client_cert.is_none() {
             return Err(table
                 .error("there is nothing to ask with")
@@ -83,32 +98,31 @@ impl Kubernetes {
     }
 
     fn connect(&self, cx: &mut Context, token: Option<&Value>) -> Result<Client> {
-        let mut http = self.transport.open_at(cx, &self.server)?;
+        let mut http = Http::open_at(cx, &self.transport, &self.server)?;
         if let Some(token) = token {
-            http = http.bearing(&cx.token(token)?);
+            http = http.with_bearer(&cx.token(token)?);
         }
         let parent =
             token.and_then(|token| token.credentials().next()).map(|parent| parent.name.clone());
         Ok(Client { http, address: self.server.clone(), namespace: self.namespace.clone(), parent })
     }
 
-    fn request(&self, client: &Client, anchor: Option<&Anchor>) -> Result<Grant> {
+    fn request(&self, client: &Client, secret: Option<&BoundSecret>) -> Result<Grant> {
         let spec = json!({
             "audiences": self.audiences,
             "expirationSeconds": self.ttl.as_secs(),
-            "boundObjectRef": anchor.map(Anchor::reference),
+            "boundObjectRef": secret.map(BoundSecret::reference),
         });
         let body = json!({ "apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": spec });
         let url = client.url(&format!("serviceaccounts/{}/token", segment(&self.account)));
         let reply = client.call(&Call::post(url, &body), "create serviceaccounts/token")?;
+        let TokenRequest { status } = reply.parse()?;
         // The cluster may grant less than was asked for.
-        let expiry =
-            Timestamp::parse(reply.require("/status/expirationTimestamp")?).ok_or_else(|| {
-                Error::other(format!("the expiry in the reply of {} is not a time", reply.origin))
-                    .hint("check that `server` is an API server")
-            })?;
-        let fields =
-            Fields::token(reply.require("/status/token")?).with("server", self.server.as_str());
+        let expiry = Timestamp::parse(&status.expiration_timestamp).ok_or_else(|| {
+            Error::other(format!("the expiry in the reply of {} is not a time", reply.origin))
+                .hint("check that `server` is an API server")
+        })?;
+        let fields = Fields::token(status.token).with("server", self.server.as_str());
         Ok(Grant::new(fields, Life::Until(reply.local(expiry))))
     }
 
@@ -120,11 +134,7 @@ impl Kubernetes {
         let transport = Transport { client_cert: None, client_key: None, ..self.transport.clone() };
         let url = self.server.join("/apis/authentication.k8s.io/v1/selfsubjectreviews");
         let body = json!({ "apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview" });
-        transport.open_at(cx, &self.server)?.send(&Call::post(url, &body).bearer(&token))
-    }
-
-    pub(crate) fn site(&self) -> Site {
-        Site::new(&self.server, "/version", &self.transport)
+        Http::open_at(cx, &transport, &self.server)?.send(&Call::post(url, &body).bearer(&token))
     }
 }
 
@@ -136,38 +146,34 @@ impl Source for Kubernetes {
             let stored =
                 self.token.as_ref().filter(|token| !matches!(token, Value::Command { .. }));
             let details = self.connect(cx, stored)?.details();
-            let anchor = Anchor::create(&client, self.ttl)?;
+            let secret = BoundSecret::create(&client, self.ttl)?;
             let grant =
-                self.request(&client, Some(&anchor)).inspect_err(|_| anchor.discard(&client))?;
-            anchor.clear_older(&client);
-            Grant { revocation: Some(anchor.revocation(details)), ..grant }
+                self.request(&client, Some(&secret)).inspect_err(|_| secret.discard(&client))?;
+            secret.clear_older(&client);
+            Grant { revocation: Some(secret.revocation(details)), ..grant }
         } else {
             self.request(&client, None)?
         };
         // A token for others always gets 401 here, and only the cluster knows its own audiences.
         grant.checkable = self.audiences.is_empty()
-            || self.review(cx, &grant.fields).is_ok_and(|reply| reply.is_success());
+            || self
+                .review(cx, &grant.fields)
+                .and_then(|reply| client::accept_review(&reply, false))
+                .is_ok();
         Ok(grant)
     }
 
     fn check(&self, cx: &mut Context, held: &Held) -> Result<Option<Timestamp>> {
         let reply = self.review(cx, &held.fields)?;
-        if reply.is_success() {
-            return Ok(None);
-        }
-        let is_dead = reply.status == 401
-            && client::is_own(&reply)
-            && cx.now().since(held.obtained_at) > SETTLING;
-        Err(if is_dead {
-            reply
-                .error("it no longer accepts the token")
-                .kind(Kind::Rejected)
-                .hint("check that the service account exists")
-        } else {
-            reply
-                .error("it does not confirm the token")
-                .hint("if the token fails, run `freshcred forget`")
-        })
+        client::accept_review(&reply, cx.now().since(held.obtained_at) > REPLICA_LAG).map(|()| None)
+    }
+
+    fn issuer(&self) -> Option<Site> {
+        Some(self.server.site("/version", &self.transport))
+    }
+
+    fn cluster(&self, _cx: &mut Context) -> Result<Option<Site>> {
+        Ok(self.issuer())
     }
 
     fn route(&self, cx: &mut Context) -> Result<Fields> {

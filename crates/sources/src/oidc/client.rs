@@ -1,11 +1,10 @@
-//! Requests to a provider as a registered client, and what their replies mean.
+//! The client's settings, and the records with which its tokens are revoked.
 
 use freshcred_core::config::{Item, Table};
 use freshcred_core::engine::Context;
-use freshcred_core::{Error, Fields, Kind, Result, Revocation, Secret, Value};
-use freshcred_net::http::{self, Address, Call, Http, Reply};
-use freshcred_net::oauth;
-use url::{Url, form_urlencoded};
+use freshcred_core::{Fields, Result, Revocation};
+use freshcred_net::http::{self, Address, Http};
+use freshcred_net::oauth::{self, ClientAuth, Registration};
 
 use super::provider::Provider;
 use crate::Revoker;
@@ -14,195 +13,116 @@ pub(crate) const REVOKER: Revoker = Revoker { kind: "oauth-token", revoke };
 
 pub(super) const AUTH_METHODS: &[&str] = &["basic", "post"];
 
-const JWT_BEARER: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
-
 // These count as part of a record's route, so that a revocation can fall back on the present ones.
 const SECRET: &str = "http.client_secret_token";
 const ASSERTION: &str = "http.client_assertion_token";
 
-pub(super) type Form<'a> = [(&'a str, &'a str)];
-
-/// How the provider knows this program.
-pub(super) struct Registration {
-    pub(super) id: String,
-    secret: Option<Value>,
-    assertion: Option<Value>,
-    method: Option<&'static str>,
+pub(super) struct ClientSettings {
+    registration: Registration,
+    /// `None` leaves the choice to the provider's discovery document.
+    auth_method: Option<&'static str>,
 }
 
+/// An OAuth client of a provider that has been discovered.
 pub(super) struct Client<'a> {
-    pub(super) http: Http,
+    pub(super) oauth: oauth::Client,
     pub(super) provider: Provider,
-    pub(super) address: &'a Address,
-    pub(super) registration: &'a Registration,
-    /// Added to every request for a token.
-    pub(super) parameters: Fields,
+    address: &'a Address,
 }
 
-impl Registration {
+impl ClientSettings {
     pub(super) fn read(table: &Table) -> Result<Self> {
         let assertion = table.optional("client_assertion", Item::value)?;
-        let (mut secret, mut method) = (None, None);
+        let (mut secret, mut auth_method) = (None, None);
         if assertion.is_none() && table.has("client_secret") {
             secret = table.optional("client_secret", Item::value)?;
-            method = table.optional("client_auth", |item| item.one_of(AUTH_METHODS))?;
+            auth_method = table.optional("client_auth", |item| item.one_of(AUTH_METHODS))?;
         }
-        Ok(Self { id: table.require("client_id")?.text()?, secret, assertion, method })
+        let id = table.require("client_id")?.text()?;
+        Ok(Self {
+            registration: Registration { id, secret, assertion, posts_secret: false },
+            auth_method,
+        })
     }
 
-    /// Adds what proves the client's identity in one request.
-    pub(super) fn prove(&self, cx: &mut Context, mut fields: Fields) -> Result<Fields> {
-        if let Some(secret) = &self.secret {
-            fields.set(SECRET, cx.token(secret)?);
+    /// Adds the client's present secret or assertion to a route.
+    pub(super) fn add_to_route(&self, cx: &mut Context, mut route: Fields) -> Result<Fields> {
+        let ClientAuth { secret, assertion, .. } = self.registration.resolve(cx)?;
+        for (name, value) in [(SECRET, secret), (ASSERTION, assertion)] {
+            if let Some(value) = value {
+                route.set(name, value);
+            }
         }
-        if let Some(assertion) = &self.assertion {
-            fields.set(ASSERTION, cx.single_use(assertion)?);
-        }
-        Ok(fields)
+        Ok(route)
     }
 }
 
-impl Client<'_> {
-    /// Returns the reply, whatever it says.
-    pub(super) fn post(&self, cx: &mut Context, endpoint: &str, form: &Form) -> Result<Reply> {
-        let url = self.provider.endpoint(endpoint)?;
-        send(&self.http, url, &self.registration.prove(cx, self.identity())?, form)
+impl<'a> Client<'a> {
+    /// `parameters` are added to every request for a token.
+    pub(super) fn new(
+        settings: &ClientSettings,
+        http: Http,
+        address: &'a Address,
+        provider: Provider,
+        parameters: Fields,
+    ) -> Result<Self> {
+        let posts_secret =
+            settings.auth_method.map_or(provider.needs_posted_secret(), |method| method == "post");
+        let registration = Registration { posts_secret, ..settings.registration.clone() };
+        let token_endpoint = provider.token_endpoint()?;
+        let oauth = oauth::Client { http, registration, token_endpoint, parameters, hint };
+        Ok(Self { oauth, provider, address })
     }
 
-    pub(super) fn ask_token(&self, cx: &mut Context, form: &Form) -> Result<Reply> {
-        self.post(cx, "token", &overlaid(form, &self.parameters))
-    }
-
-    pub(super) fn accept(&self, reply: Reply) -> Result<Reply> {
-        accept(&self.http, reply)
-    }
-
-    /// `None` if the provider cannot revoke.
+    /// The record that revokes `token`. `None` if the provider cannot revoke.
     pub(super) fn revocation(
         &self,
         cx: &mut Context,
         token: &str,
         token_type: &str,
     ) -> Option<Revocation> {
-        let endpoint = self.provider.endpoint("revocation").ok()?;
-        let mut details = self
-            .identity()
-            .with("endpoint", endpoint.as_str())
+        let oauth::Client { http, registration, .. } = &self.oauth;
+        let mut details = http
+            .details()
+            .with("address", self.address.as_str())
+            .with("client_id", registration.id.as_str())
+            .with("client_auth", if registration.posts_secret { "post" } else { "basic" })
+            .with("endpoint", self.provider.revocation_endpoint().ok()?.as_str())
             .with("token_type", token_type)
             .with(Fields::TOKEN, token);
-        self.http.details().iter().for_each(|(name, value)| details.set(name, value.clone()));
         // An assertion is left out: it would have expired by the time that it is needed.
-        if let Some(secret) = &self.registration.secret {
+        if let Some(secret) = &registration.secret {
             details.set(SECRET, cx.token(secret).ok()?);
         }
         Some(Revocation { kind: REVOKER.kind.to_owned(), details, lingers: false })
     }
-
-    fn identity(&self) -> Fields {
-        let offers = |method| self.provider.supports("token_endpoint_auth_methods", method);
-        let must_post = offers("client_secret_post") && !offers("client_secret_basic");
-        let method = self.registration.method.unwrap_or(if must_post { "post" } else { "basic" });
-        Fields::default()
-            .with("address", self.address.as_str())
-            .with("client_id", self.registration.id.as_str())
-            .with("client_auth", method)
-    }
 }
 
-/// Ends nothing, but has `logout` say that a session lives on.
+/// A record that revokes nothing, so that `logout` says that the session is still alive.
 pub(super) fn unrevocable() -> Revocation {
     Revocation { kind: REVOKER.kind.to_owned(), details: Fields::default(), lingers: true }
 }
 
-/// `form` with the user's parameters in place of its own. An empty one removes a parameter.
-pub(super) fn overlaid<'a>(form: &Form<'a>, extra: &'a Fields) -> Vec<(&'a str, &'a str)> {
-    let own = form.iter().copied().filter(|(name, _)| extra.get(name).is_none());
-    let all = own.chain(extra.iter().map(|(name, value)| (name, value.expose())));
-    all.filter(|(_, value)| !value.is_empty()).collect()
-}
-
-/// The code of a reply in which the provider says no, as opposed to "not now".
-pub(super) fn refusal(reply: &Reply) -> Option<&str> {
-    oauth::code(reply).filter(|_| !is_outage(reply))
-}
-
-pub(super) fn is_outage(reply: &Reply) -> bool {
-    matches!(oauth::code(reply), Some("temporarily_unavailable" | "server_error"))
-        || reply.error("").kind == Kind::Unavailable
-}
-
-/// A maintenance page may well have status 200.
-pub(super) fn not_an_answer(reply: &Reply) -> Error {
-    Error::unavailable(format!("{} sent a page in place of an answer", reply.origin))
-        .hint("try again later")
-}
-
-/// Authenticates in exactly one way: providers refuse two.
-fn send(http: &Http, url: Url, client: &Fields, form: &Form) -> Result<Reply> {
-    let (id, mut form) = (client.expose("client_id"), form.to_vec());
-    let basic = client.get(SECRET).filter(|_| client.expose("client_auth") == "basic");
-    if basic.is_none() {
-        form.retain(|(name, _)| *name != "client_id");
-        form.extend([("client_id", id), ("client_secret", client.expose(SECRET))]);
+fn hint(code: &str) -> &'static str {
+    match code {
+        "invalid_client" => "check `client_id`, its secret or assertion, and `client_auth`",
+        "invalid_scope" => "check `scopes`",
+        "invalid_target" => "check `audience` and `parameters`",
+        _ => "check the credential's settings against the client's registration",
     }
-    if let Some(assertion) = client.get(ASSERTION).map(Secret::expose) {
-        form.extend([("client_assertion_type", JWT_BEARER), ("client_assertion", assertion)]);
-    }
-    let mut call = Call::form(url, &form);
-    if let Some(secret) = basic {
-        // RFC 6749, 2.3.1.
-        let encode =
-            |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
-        call = call.basic(&encode(id), &encode(secret.expose()).into());
-    }
-    let mut reply = http.send(&call)?;
-    // Some providers answer with a form, under any content type.
-    if reply.json.is_null() {
-        let fields = form_urlencoded::parse(reply.text.expose().trim().as_bytes());
-        reply.json = fields.map(|(name, value)| (name.into_owned(), value.into_owned())).collect();
-    }
-    Ok(reply)
-}
-
-/// The body decides, since GitHub sends its errors with status 200.
-fn accept(http: &Http, reply: Reply) -> Result<Reply> {
-    let Some(code) = oauth::code(&reply) else {
-        return if reply.is_success() { Ok(reply) } else { Err(http.foreign(&reply)) };
-    };
-    let error = reply.error(&oauth::said(&reply));
-    Err(match code {
-        _ if is_outage(&reply) => error.kind(Kind::Unavailable).hint("try again later"),
-        "invalid_client" => {
-            error.hint("check `client_id`, its secret or assertion, and `client_auth`")
-        }
-        "invalid_scope" => error.hint("check `scopes`"),
-        "invalid_target" => error.hint("check `audience` and `parameters`"),
-        _ => error.hint("check the credential's settings against the client's registration"),
-    })
 }
 
 fn revoke(http: Http, details: &Fields) -> Result<()> {
     if details.is_empty() {
         return Ok(());
     }
-    let mut client = details.clone();
-    http.details().iter().for_each(|(name, value)| client.set(name, value.clone()));
+    let route = http.details();
+    let client = ClientAuth {
+        id: details.expose("client_id").to_owned(),
+        secret: route.get(SECRET).or(details.get(SECRET)).cloned(),
+        assertion: route.get(ASSERTION).cloned(),
+        posts_secret: details.expose("client_auth") != "basic",
+    };
     let url = http::endpoint("the revocation endpoint", details.expose("endpoint"))?;
-    let form = [
-        ("token", details.expose(Fields::TOKEN)),
-        ("token_type_hint", details.expose("token_type")),
-    ];
-    let reply = send(&http, url, &client, &form)?;
-    match refusal(&reply) {
-        // Google's answer for one that is already dead.
-        Some("invalid_token") => Ok(()),
-        Some("unsupported_token_type") => {
-            Err(Error::refused(format!("{} cannot revoke this kind of token", reply.origin))
-                .hint("wait for it to expire"))
-        }
-        _ if reply.text.expose().trim_start().starts_with('<') && reply.is_success() => {
-            Err(not_an_answer(&reply))
-        }
-        _ => accept(&http, reply).map(drop),
-    }
+    client.revoke(&http, url, details.expose(Fields::TOKEN), details.expose("token_type"), hint)
 }

@@ -1,8 +1,6 @@
 //! `source = "oidc"`: a token from an OpenID Connect or OAuth provider.
 
 mod client;
-mod code;
-mod device;
 mod provider;
 mod session;
 mod settings;
@@ -12,16 +10,19 @@ use std::time::Duration;
 use freshcred_core::config::SourceKind;
 use freshcred_core::engine::Context;
 use freshcred_core::jwt::Claims;
-use freshcred_core::{Error, Fields, Grant, Kind, Life, Result, Source, Storing, Value};
+use freshcred_core::{
+    Error, Fields, Grant, Kind, Life, Result, Secret, Site, Source, Storing, Transport, Value,
+};
 use freshcred_net::browser;
-use freshcred_net::callback::{self, Redirect};
-use freshcred_net::http::{self, Reply, Transport};
-use freshcred_net::oauth::{TOKEN_EXCHANGE, Token};
+use freshcred_net::callback::{self, Redirect, random_token};
+use freshcred_net::http::{self, Http, Reply};
+use freshcred_net::json::Seconds;
+use freshcred_net::oauth::{Form, TOKEN_EXCHANGE, Token, overlaid};
+use serde::Deserialize;
 
 pub(crate) use self::client::REVOKER;
-use self::client::{Client, Form, Registration, overlaid};
-use self::provider::{Issuer, Provider};
-use crate::site::Site;
+use self::client::{Client, ClientSettings};
+use self::provider::{DISCOVERY, Issuer, Provider};
 
 pub(crate) const KIND: SourceKind = SourceKind {
     name: "oidc",
@@ -32,9 +33,9 @@ pub(crate) const KIND: SourceKind = SourceKind {
 /// Asked for by default, as far as the provider lists them.
 const USUAL_SCOPES: [&str; 3] = ["email", "profile", "offline_access"];
 
-pub(crate) struct Oidc {
+struct Oidc {
     issuer: Issuer,
-    registration: Registration,
+    client: ClientSettings,
     transport: Transport,
     flow: Flow,
     uses_id_token: bool,
@@ -56,6 +57,19 @@ enum Flow {
     },
 }
 
+/// A token endpoint's reply. No field is required, so that a new refresh token is never lost.
+#[derive(Deserialize)]
+struct Tokens {
+    access_token: Option<Secret>,
+    id_token: Option<Secret>,
+    refresh_token: Option<Secret>,
+    issued_token_type: Option<String>,
+    /// Keycloak's name for the life of the refresh token.
+    refresh_expires_in: Option<Seconds>,
+    /// The name that GitHub and Entra ID give it.
+    refresh_token_expires_in: Option<Seconds>,
+}
+
 impl Flow {
     fn needs_person(&self) -> bool {
         !matches!(self, Self::ClientCredentials | Self::Exchange { .. })
@@ -64,33 +78,39 @@ impl Flow {
 
 impl Oidc {
     fn connect(&self, cx: &mut Context) -> Result<Client<'_>> {
-        let http = self.transport.open(cx)?;
-        Ok(Client {
-            parameters: resolve(cx, &self.token_parameters)?,
-            provider: self.issuer.discover(&http)?,
-            address: &self.issuer.address,
-            registration: &self.registration,
-            http,
-        })
+        let http = Http::open(cx, &self.transport)?;
+        let parameters = resolve(cx, &self.token_parameters)?;
+        let provider = self.issuer.discover(&http)?;
+        Client::new(&self.client, http, &self.issuer.address, provider, parameters)
     }
 
     fn log_in(&self, cx: &mut Context) -> Result<Grant> {
         let client = self.connect(cx)?;
-        let (scope, parameters) = (self.scope(&client.provider), resolve(cx, &self.parameters)?);
-        let prefers_device =
-            || !browser::is_available() && client.provider.endpoint("device_authorization").is_ok();
-        let finish = |cx: &mut Context, reply: &Reply, nonce: Option<&str>| {
-            self.begin(cx, &client, reply, nonce)
-        };
+        let Client { oauth, provider, .. } = &client;
+        let (scope, parameters) = (self.scope(provider), resolve(cx, &self.parameters)?);
+        let prefers_device = || !browser::is_available() && provider.device_endpoint().is_ok();
         let redirect = match &self.flow {
             Flow::Browser(redirect) => redirect,
             Flow::Either(redirect) if !prefers_device() => redirect,
             _ => {
-                let reply = device::log_in(cx, &client, &scope, &parameters)?;
-                return finish(cx, &reply, None);
+                let form = overlaid(&[("scope", &scope)], &parameters);
+                let reply = oauth.log_in_by_device(cx, provider.device_endpoint()?, &form)?;
+                return self.begin(cx, &client, &reply, None);
             }
         };
-        code::log_in(cx, &client, redirect, &scope, &parameters, finish)
+        let nonce = random_token();
+        let is_offline = scope.split(' ').any(|scope| scope == "offline_access");
+        // Without the first, a provider that follows the standard silently gives no refresh token.
+        // The second is Google's way to ask for one.
+        let offline = if is_offline { ("prompt", "consent") } else { ("access_type", "offline") };
+        oauth.log_in_by_browser(
+            cx,
+            provider.authorization_endpoint()?,
+            redirect,
+            &overlaid(&[("scope", &scope), ("nonce", &nonce), offline], &parameters),
+            |issuer| provider.is_named(issuer),
+            |cx, reply| self.begin(cx, &client, reply, Some(&nonce)),
+        )
     }
 
     /// A flow that is one request, with nobody to ask.
@@ -98,7 +118,7 @@ impl Oidc {
         let client = self.connect(cx)?;
         let (scope, parameters) = (self.scope(&client.provider), resolve(cx, &self.parameters)?);
         let form = [form, &[("scope", &scope)]].concat();
-        let reply = client.accept(client.ask_token(cx, &overlaid(&form, &parameters))?)?;
+        let reply = client.oauth.request_token(cx, &overlaid(&form, &parameters))?;
         self.grant(cx, &client, &reply)
     }
 
@@ -122,8 +142,7 @@ impl Oidc {
         let mut scopes: Vec<&str> = self.scopes.iter().flatten().map(String::as_str).collect();
         if self.flow.needs_person() {
             if self.scopes.is_none() {
-                scopes
-                    .extend(USUAL_SCOPES.iter().filter(|scope| provider.supports("scopes", scope)));
+                scopes.extend(USUAL_SCOPES.iter().filter(|scope| provider.has_scope(scope)));
             }
             if (self.uses_id_token || self.scopes.is_none()) && !scopes.contains(&"openid") {
                 scopes.insert(0, "openid");
@@ -136,16 +155,16 @@ impl Oidc {
     fn grant(&self, cx: &mut Context, client: &Client, reply: &Reply) -> Result<Grant> {
         if self.uses_id_token {
             // An exchange puts whatever it issues in `access_token`.
-            let is_exchanged = reply
-                .find("/issued_token_type")
-                .is_some_and(|issued| issued.ends_with(":id_token"));
-            let token = reply.find(if is_exchanged { "/access_token" } else { "/id_token" });
+            let tokens: Tokens = reply.parse()?;
+            let is_exchanged =
+                tokens.issued_token_type.is_some_and(|uri| uri.ends_with(":id_token"));
+            let token = if is_exchanged { tokens.access_token } else { tokens.id_token };
             let token = token.ok_or_else(|| {
                 Error::other(format!("{} gave no ID token", reply.origin))
                     .hint("set `use = \"access-token\"`, or allow the client the scope `openid`")
             })?;
             // `expires_in` is about the access token.
-            return Ok(Token::jwt(reply, token)?.grant());
+            return Ok(Token::jwt(reply, token.expose())?.grant());
         }
         let mut token = Token::access(reply)?;
         if let Life::Kept(usual) = token.life {
@@ -158,10 +177,6 @@ impl Oidc {
             None => client.revocation(cx, token.secret.expose(), "access_token"),
         };
         Ok(Grant { revocation, ..token.grant() })
-    }
-
-    pub(crate) fn site(&self) -> Site {
-        Site::new(&self.issuer.address, "/.well-known/openid-configuration", &self.transport)
     }
 }
 
@@ -181,9 +196,14 @@ impl Source for Oidc {
     }
 
     fn route(&self, cx: &mut Context) -> Result<Fields> {
-        let route =
-            self.transport.open(cx)?.details().with("address", self.issuer.address.as_str());
-        self.registration.prove(cx, route)
+        let route = Http::open(cx, &self.transport)?
+            .details()
+            .with("address", self.issuer.address.as_str());
+        self.client.add_to_route(cx, route)
+    }
+
+    fn issuer(&self) -> Option<Site> {
+        Some(self.issuer.address.site(DISCOVERY, &self.transport))
     }
 
     fn storing(&self) -> Storing {

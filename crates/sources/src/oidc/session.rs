@@ -3,12 +3,12 @@
 use freshcred_core::engine::Context;
 use freshcred_core::jwt::Claims;
 use freshcred_core::{Error, Fields, Grant, Life, Result, Timestamp};
-use freshcred_net::callback::unguessable;
+use freshcred_net::callback::random_token;
 use freshcred_net::http::Reply;
-use freshcred_net::oauth;
+use freshcred_net::oauth::Refreshed;
 
-use super::Oidc;
-use super::client::{Client, not_an_answer, refusal, unrevocable};
+use super::client::{Client, unrevocable};
+use super::{Oidc, Tokens};
 
 pub(super) const REFRESH_TOKEN: &str = "refresh_token";
 
@@ -17,19 +17,6 @@ const SESSION: &str = "session";
 const SUBJECT: &str = "subject";
 const DISPLAY_NAME: &str = "display_name";
 const LOGIN_BY: &str = "login_by";
-
-/// Other ways in which providers turn a session down, without saying that it is dead.
-const MENDED_BY_LOGIN: &[&str] = &[
-    "access_denied",
-    "consent_required",
-    "expired_token",
-    "interaction_required",
-    "invalid_request",
-    "invalid_scope",
-    "invalid_token",
-    "login_required",
-    "unsupported_grant_type",
-];
 
 impl Oidc {
     /// Takes the reply to a new login. Nothing of an earlier one is carried over.
@@ -40,8 +27,9 @@ impl Oidc {
         reply: &Reply,
         nonce: Option<&str>,
     ) -> Result<Grant> {
-        let mut session = Fields::default().with(SESSION, unguessable());
-        if let Some(claims) = self.claims(client, reply, nonce)? {
+        let tokens: Tokens = reply.parse()?;
+        let mut session = Fields::default().with(SESSION, random_token());
+        if let Some(claims) = verified_claims(client, &tokens, nonce)? {
             let names = ["email", "preferred_username", "name", "sub"];
             let name = names.into_iter().find_map(|name| claims.text(name));
             session.set(DISPLAY_NAME, name.unwrap_or_default());
@@ -49,38 +37,30 @@ impl Oidc {
         }
         // Before it is kept: a failed login must leave the earlier person's session as it is.
         let grant = self.grant(cx, client, reply)?;
-        Ok(described(grant, &keep(cx, client, session, reply)))
+        Ok(with_identity(grant, &keep(cx, client, session, &tokens, reply.sent_at)))
     }
 
     /// Fails with `LoginNeeded` only if the session can give no more tokens.
     pub(super) fn refresh(&self, cx: &mut Context) -> Result<Grant> {
         let (session, client) = (cx.kept(), self.connect(cx)?);
-        let token = session.expose(REFRESH_TOKEN);
-        cx.conceal(&token.into());
-        cx.ensure_storable()?;
-        let reply =
-            client.ask_token(cx, &[("grant_type", REFRESH_TOKEN), (REFRESH_TOKEN, token)])?;
-        match refusal(&reply) {
-            // The second is GitHub's.
-            Some("invalid_grant" | "bad_refresh_token") => {
+        let reply = match client.oauth.refresh(cx, session.expose(REFRESH_TOKEN))? {
+            Refreshed::Tokens(reply) => reply,
+            Refreshed::Ended(reason) => {
                 cx.bury_session();
-                let cause = format!("the session has ended ({})", oauth::said(&reply));
+                let cause = format!("the session has ended ({reason})");
                 return Err(Error::login_needed(cx.name(), cause));
             }
-            Some(code) if MENDED_BY_LOGIN.contains(&code) => {
-                let cause = format!("the session cannot be refreshed ({})", oauth::said(&reply));
-                return Err(give_up(cx, &cause));
+            Refreshed::NeedsLogin(reason) => {
+                return Err(give_up(cx, &format!("the session cannot be refreshed ({reason})")));
             }
-            // The client's fault, or a gateway's: the session is good once that is mended.
-            _ => {}
-        }
-        let reply = client.accept(reply)?;
-        let session = keep(cx, &client, session, &reply);
-        if reply.find("/access_token").or(reply.find("/id_token")).is_none() {
-            return Err(not_an_answer(&reply));
+        };
+        let tokens: Tokens = reply.parse()?;
+        let session = keep(cx, &client, session, &tokens, reply.sent_at);
+        if tokens.access_token.is_none() && tokens.id_token.is_none() {
+            return Err(reply.not_an_answer());
         }
 
-        let claims = self.claims(&client, &reply, None)?;
+        let claims = verified_claims(&client, &tokens, None)?;
         let is_other =
             |claims| session.get(SUBJECT).is_some_and(|own| own.expose() != subject(claims));
         if claims.as_ref().is_some_and(is_other) {
@@ -93,31 +73,35 @@ impl Oidc {
         if matches!(grant.life, Life::Until(expiry) if expiry <= cx.now()) {
             return Err(give_up(cx, "the refresh gave a token that has expired"));
         }
-        Ok(described(grant, &session))
-    }
-
-    fn claims(
-        &self,
-        client: &Client,
-        reply: &Reply,
-        nonce: Option<&str>,
-    ) -> Result<Option<Claims>> {
-        let verify = |token| client.provider.verify(token, &self.registration.id, nonce);
-        reply.find("/id_token").map(verify).transpose()
+        Ok(with_identity(grant, &session))
     }
 }
 
+/// The claims of the ID token, if there is one.
+fn verified_claims(
+    client: &Client,
+    tokens: &Tokens,
+    nonce: Option<&str>,
+) -> Result<Option<Claims>> {
+    let Some(token) = &tokens.id_token else { return Ok(None) };
+    client.provider.verify(token.expose(), &client.oauth.registration.id, nonce).map(Some)
+}
+
 /// Stores the reply's refresh token. If it has none, the one in `session` stays good.
-fn keep(cx: &mut Context, client: &Client, mut session: Fields, reply: &Reply) -> Fields {
-    if let Some(token) = reply.find("/refresh_token") {
-        cx.conceal(&token.into());
-        session.set(REFRESH_TOKEN, token);
+fn keep(
+    cx: &mut Context,
+    client: &Client,
+    mut session: Fields,
+    tokens: &Tokens,
+    sent_at: Timestamp,
+) -> Fields {
+    if let Some(token) = &tokens.refresh_token {
+        cx.conceal(token);
+        session.set(REFRESH_TOKEN, token.clone());
         session.remove(LOGIN_BY);
     }
-    // Keycloak's name, where 0 means "not stated", and that of GitHub and Entra ID.
-    let life = reply.seconds("/refresh_expires_in").or(reply.seconds("/refresh_token_expires_in"));
-    if let Some(life) = life {
-        session.set(LOGIN_BY, (reply.sent_at + life).to_string());
+    if let Some(life) = tokens.refresh_expires_in.or(tokens.refresh_token_expires_in) {
+        session.set(LOGIN_BY, (sent_at + life.0).to_string());
     }
     let token = session.get(REFRESH_TOKEN);
     let revocation = token.map(|token| {
@@ -133,7 +117,7 @@ fn give_up(cx: &mut Context, cause: &str) -> Error {
     Error::login_needed(cx.name(), cause)
 }
 
-fn described(grant: Grant, session: &Fields) -> Grant {
+fn with_identity(grant: Grant, session: &Fields) -> Grant {
     let text = |name| session.get(name).map(|value| value.expose().to_owned());
     Grant {
         // With no ID token, any login may be somebody else's.

@@ -3,9 +3,9 @@
 use freshcred_core::config::{Item, Key, Shape, Table};
 use freshcred_core::{Result, Value};
 use freshcred_net::callback::Redirect;
-use freshcred_net::http::Transport;
+use freshcred_net::http;
 
-use super::client::{AUTH_METHODS, Registration};
+use super::client::{AUTH_METHODS, ClientSettings};
 use super::provider::Issuer;
 use super::{Flow, Oidc};
 
@@ -13,7 +13,7 @@ const FLOWS: &[&str] = &["browser", "device", "client-credentials", "token-excha
 const USES: &[&str] = &["id-token", "access-token"];
 const REDIRECT: &str = "http://127.0.0.1/callback";
 
-/// The checks of a login rest on these, or a setting of its own gives them.
+/// Parameters that users may not set: a login's checks depend on them, or they have their own setting.
 const RESERVED: &[&str] = &[
     "client_id",
     "client_secret",
@@ -75,8 +75,8 @@ impl Oidc {
         }
         Ok(Self {
             issuer: Issuer::read(table)?,
-            registration: Registration::read(table)?,
-            transport: Transport::read(table)?,
+            client: ClientSettings::read(table)?,
+            transport: http::transport::read(table)?,
             uses_id_token: served.map_or(flow.needs_person(), |served| served == "id-token"),
             flow,
             scopes: table.optional("scopes", Item::texts)?,

@@ -2,23 +2,30 @@
 
 use freshcred_core::{Error, Result, text};
 use freshcred_net::http::{Call, segment};
-use serde_json::Value;
+use serde::Deserialize;
 
 use super::client::Client;
 
 const CLUSTERS: &str = "/v3/clusters";
 const MOST_SHOWN: usize = 12;
 
+#[derive(Deserialize)]
+struct Cluster {
+    id: String,
+    #[serde(default)]
+    name: String,
+}
+
 /// `wanted` is an id or a display name. An id wins: no other cluster can be given it.
 pub(super) fn resolve(client: &Client, wanted: &str) -> Result<String> {
     let reply = client.send(Call::get(client.url(&format!("{CLUSTERS}/{}", segment(wanted)))))?;
     if !matches!(reply.status, 403 | 404) {
-        return Ok(client.accept(reply)?.require("/id")?.to_owned());
+        return Ok(client.accept(reply)?.parse::<Cluster>()?.id);
     }
     let mut named = list(client, Some(wanted))?;
-    named.retain(|cluster| cluster["name"] == wanted);
+    named.retain(|cluster| cluster.name == wanted);
     match &named[..] {
-        [cluster] => Ok(field(cluster, "id").to_owned()),
+        [cluster] => Ok(cluster.id.clone()),
         [] => {
             let message = format!(
                 "there is no cluster `{wanted}`; the user can see {}",
@@ -35,16 +42,16 @@ pub(super) fn resolve(client: &Client, wanted: &str) -> Result<String> {
 
 /// Whether it is spelt as Rancher spells the ids that it makes.
 pub(super) fn is_id(text: &str) -> bool {
-    let is_drawn = |prefix, length| {
+    let is_generated = |prefix, length| {
         text.strip_prefix(prefix).is_some_and(|rest: &str| {
             rest.len() == length
                 && rest.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit())
         })
     };
-    text == "local" || is_drawn("c-", 5) || is_drawn("c-m-", 8)
+    text == "local" || is_generated("c-", 5) || is_generated("c-m-", 8)
 }
 
-fn list(client: &Client, name: Option<&str>) -> Result<Vec<Value>> {
+fn list(client: &Client, name: Option<&str>) -> Result<Vec<Cluster>> {
     let mut url = client.url(CLUSTERS);
     if let Some(name) = name {
         url.query_pairs_mut().append_pair("name", name);
@@ -52,16 +59,12 @@ fn list(client: &Client, name: Option<&str>) -> Result<Vec<Value>> {
     client.collection(url.clone(), client.send(Call::list(url))?)
 }
 
-fn show(clusters: &[Value]) -> String {
-    let label = |cluster| format!("{} ({})", field(cluster, "name"), field(cluster, "id"));
+fn show(clusters: &[Cluster]) -> String {
+    let label = |Cluster { id, name }: &Cluster| format!("{name} ({id})");
     let shown = clusters.iter().take(MOST_SHOWN).map(label).collect::<Vec<_>>().join(", ");
     text::printable(&match clusters.len() {
         0 => "none".to_owned(),
         1..=MOST_SHOWN => shown,
         count => format!("{shown} and {} more", count - MOST_SHOWN),
     })
-}
-
-fn field<'a>(cluster: &'a Value, name: &str) -> &'a str {
-    cluster[name].as_str().unwrap_or_default()
 }

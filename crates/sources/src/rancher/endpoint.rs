@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use freshcred_core::config::{Item, Table};
 use freshcred_core::engine::Context;
-use freshcred_core::{Result, Secret, log};
-use freshcred_net::http::{Address, Call, Http, Transport};
+use freshcred_core::{Result, Secret, Transport, log};
+use freshcred_net::http::{Address, Call, Http};
 
-pub(super) struct Endpoint {
+pub(super) struct AuthorizedEndpoint {
     pub(super) address: Address,
     pub(super) transport: Transport,
 }
 
-impl Endpoint {
+impl AuthorizedEndpoint {
     pub(super) fn read(table: &Table, rancher: &Transport) -> Result<Option<Self>> {
         let Some(item) = table.get("endpoint") else { return Ok(None) };
         if !table.has("cluster") {
@@ -30,7 +30,8 @@ impl Endpoint {
         Ok(Some(Self { address: Address::read(&item)?, transport }))
     }
 
-    /// Never fails: another token would only have to wait in its turn.
+    /// Waits until the endpoint accepts a new token. It only warns if that does not happen, since
+    /// another token would have to wait just as long.
     pub(super) fn wait_for(&self, cx: &Context, http: &Http, token: &Secret) {
         // The other half is for callers that wait for this one.
         let deadline = cx.now() + cx.timeout() / 2;

@@ -6,9 +6,10 @@ use freshcred_core::{Error, Result, Timestamp, debug, log};
 use freshcred_net::http::{Call, Reply};
 use serde_json::Value;
 
-use super::client::{Client, MOST_PAGES, endless, take_list};
-use super::sweep::Pace;
+use super::client::{Client, MOST_PAGES, Page, endless, take_list};
+use super::throttle::Throttle;
 use super::token::{self, EXT, EXT_PREFIX, V3};
+use super::wire::Token;
 
 const KIND_LABEL: &str = "authn.management.cattle.io/kind";
 
@@ -24,18 +25,23 @@ pub struct IdleToken {
 /// What matters of a token, from either API.
 struct Listed {
     name: String,
-    user: Value,
+    user: Option<String>,
     is_kubeconfig: bool,
-    created: Value,
+    created: Option<String>,
     last_used: Value,
 }
 
 /// The longest unused come first.
 pub(super) fn find(client: &Client, idle: Duration) -> Result<Vec<IdleToken>> {
-    let (pace, is_ext) = (Pace::default(), token::is_ext(&client.bearer));
-    let fetch = |url: &url::Url| pace.send(|| client.send(Call::list(url.clone())));
+    let (throttle, is_ext) = (Throttle::default(), token::is_ext(&client.bearer));
     // Each API may be missing, or closed to tokens of the other. The caller's own must answer.
     let is_closed = |reply: &Reply| matches!(reply.status, 401 | 403 | 404);
+    let fetch = |url: &url::Url| {
+        throttle.retry(|| match client.send(Call::list(url.clone()))? {
+            reply if is_closed(&reply) => Ok(reply),
+            reply => client.accept(reply),
+        })
+    };
 
     let reply = fetch(&client.url(V3))?;
     // Rancher's clock, so that a wrong one here makes nothing look idle.
@@ -44,7 +50,7 @@ pub(super) fn find(client: &Client, idle: Duration) -> Result<Vec<IdleToken>> {
     if is_ext && is_closed(&reply) {
         log::warn("this Rancher shows no v3 tokens to an ext/ token: to sweep those, use a v3 one");
     } else {
-        listed.extend(client.collection(client.url(V3), reply)?.iter().map(Listed::v3));
+        listed.extend(client.collection(client.url(V3), reply)?.into_iter().map(Listed::v3));
     }
 
     let mut url = client.url(EXT);
@@ -55,12 +61,12 @@ pub(super) fn find(client: &Client, idle: Duration) -> Result<Vec<IdleToken>> {
             break;
         }
         let mut reply = client.accept(reply)?;
-        listed.extend(take_list(&mut reply, "/items")?.iter().map(Listed::ext));
-        let Some(next) = reply.find("/metadata/continue") else { break };
+        listed.extend(take_list(&mut reply, "items")?.into_iter().map(Listed::ext));
+        let Some(next) = reply.parse::<Page>()?.metadata.next else { break };
         if page == MOST_PAGES {
             return Err(endless(&reply));
         }
-        url.query_pairs_mut().clear().append_pair("continue", next);
+        url.query_pairs_mut().clear().append_pair("continue", &next);
     }
     select(&listed, token::name(&client.bearer), now, idle)
 }
@@ -72,8 +78,7 @@ fn select(
     idle: Duration,
 ) -> Result<Vec<IdleToken>> {
     // An administrator is shown everybody's ext/ tokens.
-    let Some(own) = listed.iter().find(|token| token.name == caller && token.user.is_string())
-    else {
+    let Some(own) = listed.iter().find(|token| token.name == caller && token.user.is_some()) else {
         return Err(Error::other(
             "Rancher's list lacks the calling token, so it may be somebody else's",
         )
@@ -91,7 +96,7 @@ fn select(
 
 impl IdleToken {
     /// `shown` is what Rancher shows of this token now.
-    pub(super) fn was_used_since(&self, shown: &Value) -> bool {
+    pub(super) fn was_used_since(&self, shown: Token) -> bool {
         let read = if self.name.starts_with(EXT_PREFIX) { Listed::ext } else { Listed::v3 };
         read(shown).last_used != self.stamp
     }
@@ -102,32 +107,35 @@ impl IdleToken {
 }
 
 impl Listed {
-    fn v3(token: &Value) -> Self {
+    fn v3(token: Token) -> Self {
         Self {
-            name: token["name"].as_str().unwrap_or_default().to_owned(),
-            user: token["userId"].clone(),
-            is_kubeconfig: token["labels"][KIND_LABEL] == "kubeconfig",
-            created: token["created"].clone(),
-            last_used: token["lastUsedAt"].clone(),
+            name: token.name.unwrap_or_default(),
+            user: token.user_id,
+            is_kubeconfig: token.labels.get(KIND_LABEL).is_some_and(|kind| kind == "kubeconfig"),
+            created: token.created,
+            last_used: token.last_used_at,
         }
     }
 
-    fn ext(token: &Value) -> Self {
+    fn ext(Token { metadata, spec, status, .. }: Token) -> Self {
         Self {
-            name: format!("{EXT_PREFIX}{}", token["metadata"]["name"].as_str().unwrap_or_default()),
-            user: token["spec"]["userID"].clone(),
-            is_kubeconfig: token["spec"]["kind"] == "kubeconfig",
-            created: token["metadata"]["creationTimestamp"].clone(),
-            last_used: token["status"]["lastUsedAt"].clone(),
+            name: metadata.name.map(|name| format!("{EXT_PREFIX}{name}")).unwrap_or_default(),
+            user: spec.user_id,
+            is_kubeconfig: spec.kind.as_deref() == Some("kubeconfig"),
+            created: metadata.creation_timestamp,
+            last_used: status.last_used_at,
         }
     }
 
     /// `None` if its name or a time cannot be read: in doubt, a token is kept.
     fn at(&self, now: Timestamp) -> Option<IdleToken> {
-        let ago = |time: &Value| Some(now.since(Timestamp::parse(time.as_str()?)?));
-        let is_unused = self.last_used.is_null() || self.last_used == "";
-        let last_used = if is_unused { None } else { Some(ago(&self.last_used)?) };
-        let name = Some(self.name.clone()).filter(|name| !name.is_empty() && name != EXT_PREFIX)?;
-        Some(IdleToken { name, age: ago(&self.created)?, last_used, stamp: self.last_used.clone() })
+        if self.name.is_empty() {
+            return None;
+        }
+        let ago = |time: &str| Some(now.since(Timestamp::parse(time)?));
+        let age = ago(self.created.as_ref()?)?;
+        let last_used =
+            if self.last_used.is_null() { None } else { Some(ago(self.last_used.as_str()?)?) };
+        Some(IdleToken { name: self.name.clone(), age, last_used, stamp: self.last_used.clone() })
     }
 }

@@ -4,7 +4,7 @@ use freshcred_core::config::Table;
 use freshcred_core::engine::Context;
 use freshcred_core::{Error, Result, Secret, log};
 use freshcred_net::http::Call;
-use freshcred_net::password::Account;
+use freshcred_net::password::PasswordLogin;
 use serde_json::json;
 
 use super::client::Client;
@@ -12,16 +12,16 @@ use super::token;
 
 pub(super) const PROVIDERS: &[&str] = &["local", "openldap", "activedirectory", "freeipa"];
 
-pub(super) struct Login {
+pub(super) struct Password {
     provider: &'static str,
-    pub(super) account: Account,
+    pub(super) account: PasswordLogin,
 }
 
-impl Login {
+impl Password {
     pub(super) fn read(table: &Table) -> Result<Self> {
         Ok(Self {
             provider: table.optional("provider", |item| item.one_of(PROVIDERS))?.unwrap_or("local"),
-            account: Account::read(table)?,
+            account: PasswordLogin::read(table)?,
         })
     }
 
@@ -83,7 +83,7 @@ impl Login {
 fn log_out(session: &Client, path: &str) -> Result<()> {
     // Logging out such a token succeeds, and deletes nothing.
     if token::is_ext(&session.bearer) {
-        return token::delete(session, token::name(&session.bearer));
+        return token::delete(session, token::name(&session.bearer)).map(drop);
     }
     session.call(Call::post(session.url(path), &json!({}))).map(drop)
 }

@@ -7,7 +7,9 @@ mod idle;
 mod login;
 mod record;
 mod sweep;
+mod throttle;
 mod token;
+mod wire;
 
 use std::time::Duration;
 
@@ -15,18 +17,18 @@ use freshcred_core::cache::Held;
 use freshcred_core::config::{Item, Key, Shape, SourceKind, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::{
-    Error, Fields, Grant, Kind, Life, Result, Revocation, Secret, Source, Storing, Timestamp, Value,
+    Error, Fields, Grant, Kind, Life, Result, Revocation, Secret, Site, Source, Storing, Timestamp,
+    Transport, Value,
 };
-use freshcred_net::http::{self, Address, Transport, segment};
+use freshcred_net::http::{self, Address, Http, segment};
 
 use self::client::{Client, is_unauthorized};
-use self::endpoint::Endpoint;
+use self::endpoint::AuthorizedEndpoint;
 pub use self::idle::IdleToken;
-use self::login::{Login, PROVIDERS};
+use self::login::{PROVIDERS, Password};
 pub(crate) use self::record::REVOKER;
-use self::record::{KEEPER, PARENT};
+use self::record::{ADMIN_TOKEN, PARENT_TOKEN};
 pub use self::sweep::{Sweep, Swept};
-use crate::site::Site;
 
 const DEFAULT_TTL: Duration = Duration::from_secs(3600);
 
@@ -52,23 +54,23 @@ pub(crate) const KIND: SourceKind = SourceKind {
 pub struct Rancher {
     address: Address,
     transport: Transport,
-    parent: Parent,
+    authentication: Authentication,
     cluster: Option<String>,
     ttl: Duration,
-    endpoint: Option<Endpoint>,
+    endpoint: Option<AuthorizedEndpoint>,
 }
 
-/// What tokens are made with.
-enum Parent {
+/// How the user authenticates. The API token or the session is the parent of the minted tokens.
+enum Authentication {
     Token(Value),
-    Password(Login),
+    Password(Password),
 }
 
 impl Rancher {
     fn read(table: &Table) -> Result<Self> {
-        let parent = match table.optional("token", Item::value)? {
-            Some(token) => Parent::Token(token),
-            None if table.has("username") => Parent::Password(Login::read(table)?),
+        let authentication = match table.optional("token", Item::value)? {
+            Some(token) => Authentication::Token(token),
+            None if table.has("username") => Authentication::Password(Password::read(table)?),
             None => {
                 return Err(table
                     .error("there is nothing to log in with")
@@ -79,20 +81,20 @@ impl Rancher {
             "" => Err(item.expected("a cluster's id or name")),
             cluster => Ok(cluster.to_owned()),
         })?;
-        let transport = Transport::read(table)?;
+        let transport = http::transport::read(table)?;
         Ok(Self {
             address: Address::read(&table.require("address")?)?,
             ttl: table.optional("ttl", Item::ttl)?.unwrap_or(DEFAULT_TTL),
-            endpoint: Endpoint::read(table, &transport)?,
+            endpoint: AuthorizedEndpoint::read(table, &transport)?,
             transport,
-            parent,
+            authentication,
             cluster,
         })
     }
 
     /// A connection that has no token yet.
     fn connect(&self, cx: &mut Context) -> Result<Client> {
-        let http = self.transport.open_at(cx, &self.address)?;
+        let http = Http::open_at(cx, &self.transport, &self.address)?;
         Ok(Client { http, address: self.address.clone(), bearer: Secret::default() })
     }
 
@@ -102,9 +104,9 @@ impl Rancher {
         work: impl FnOnce(&mut Context, &Client) -> Result<T>,
     ) -> Result<T> {
         let server = self.connect(cx)?;
-        match &self.parent {
-            Parent::Password(login) => login.session(cx, &server, work),
-            Parent::Token(value) => {
+        match &self.authentication {
+            Authentication::Password(login) => login.session(cx, &server, work),
+            Authentication::Token(value) => {
                 let client = server.with(cx.token(value)?);
                 if token::name(&client.bearer).is_empty() {
                     return Err(Error::config("`token` is not a Rancher token, so it is not sent")
@@ -115,11 +117,12 @@ impl Rancher {
         }
     }
 
-    /// A password or a command's output must not be stored, and a credential may end too soon.
+    /// True if a revocation record may hold the parent. A password or a command's output must not be
+    /// stored, and another credential may expire too soon.
     fn may_record_parent(&self) -> bool {
         matches!(
-            self.parent,
-            Parent::Token(Value::Text(_) | Value::Env { .. } | Value::File { .. })
+            self.authentication,
+            Authentication::Token(Value::Text(_) | Value::Env { .. } | Value::File { .. })
         )
     }
 
@@ -128,10 +131,10 @@ impl Rancher {
             self.cluster.as_ref().map(|wanted| cluster::resolve(parent, wanted)).transpose()?;
         let cluster = cluster.as_deref();
         let minted = token::create(parent, cx.name(), cluster, self.ttl)?;
-        let keeper = match cluster {
+        let admin_token = match cluster {
             _ if self.may_record_parent() => None,
             None => Some(minted.bearer.clone()),
-            // A scoped token cannot read or delete itself. Made second, its keeper outlasts it.
+            // A scoped token cannot read or delete itself. Made second, its admin token outlasts it.
             Some(_) => {
                 let purpose = format!("checks and revokes {}", token::name(&minted.bearer));
                 let made = token::create(parent, &purpose, None, self.ttl);
@@ -142,7 +145,9 @@ impl Rancher {
                 Some(made?.bearer)
             }
         };
-        let deleter = keeper.as_ref().map_or((PARENT, &parent.bearer), |keeper| (KEEPER, keeper));
+        let deleter = admin_token
+            .as_ref()
+            .map_or((PARENT_TOKEN, &parent.bearer), |admin_token| (ADMIN_TOKEN, admin_token));
         let server = match (&self.endpoint, cluster) {
             (Some(endpoint), _) => endpoint.address.to_string(),
             (None, Some(id)) => self.proxy_url(id),
@@ -152,60 +157,49 @@ impl Rancher {
         Ok(Grant {
             checkable: true,
             revocation: Some(record::new(parent, &minted.bearer, cluster, Some(deleter))),
-            handle: keeper.map(|keeper| Fields::default().with(KEEPER, keeper)).unwrap_or_default(),
+            handle: admin_token
+                .map(|admin_token| Fields::default().with(ADMIN_TOKEN, admin_token))
+                .unwrap_or_default(),
             ..Grant::new(fields, Life::Until(minted.expires_at))
         })
     }
 
     /// Asks the parent whether a token is dead.
-    fn ask_parent(&self, cx: &mut Context, name: &str) -> Result<()> {
+    fn check_as_parent(&self, cx: &mut Context, name: &str) -> Result<()> {
         if self.storing() == Storing::Personal {
             // A check is no reason to ask a person.
             return Err(Error::refused("Rancher turns away the token that checks this one"));
         }
-        self.consult(cx, |parent| match token::judge(parent, token::look_up(parent, name)?) {
+        self.confirm_as_parent(cx, |parent| match token::check(parent, name) {
             Err(error) if error.kind != Kind::Rejected => Err(error),
             verdict => Ok(verdict),
         })?
     }
 
-    /// As [`Self::as_parent`], after a 401 that may be Rancher's fault. While it is, no session can
-    /// be logged out, so a login whose `work` fails is not soon followed by another.
-    fn consult<T>(&self, cx: &mut Context, work: impl FnOnce(&Client) -> Result<T>) -> Result<T> {
+    /// As [`Self::as_parent`], after a 401 that may be a fault in Rancher. During such a fault no
+    /// session can be logged out, so password logins back off after `work` has failed.
+    fn confirm_as_parent<T>(
+        &self,
+        cx: &mut Context,
+        work: impl FnOnce(&Client) -> Result<T>,
+    ) -> Result<T> {
         let attempt = |cx: &mut Context| self.as_parent(cx, |_, parent| work(parent));
-        match self.parent {
-            Parent::Token(_) => attempt(cx),
-            Parent::Password(_) => cx.sparingly("a second opinion", attempt),
+        match self.authentication {
+            Authentication::Token(_) => attempt(cx),
+            Authentication::Password(_) => cx.sparingly("a second opinion", attempt),
         }
     }
 
     /// Has the engine replace an API token that comes from another credential.
-    fn blame_parent(&self, error: Error) -> Error {
-        match &self.parent {
-            Parent::Token(Value::Credential { definition, .. })
-                if client::was_unauthorized(&error) =>
+    fn attribute_to_parent(&self, error: Error) -> Error {
+        match &self.authentication {
+            Authentication::Token(Value::Credential { definition, .. })
+                if error.status == Some(401) =>
             {
                 Error { parent: Some(definition.name.clone()), ..error.kind(Kind::Rejected) }
             }
             _ => error,
         }
-    }
-
-    pub(crate) fn site(&self) -> Site {
-        Site::new(&self.address, "/ping", &self.transport)
-    }
-
-    pub(crate) fn cluster_site(&self, cx: &mut Context) -> Result<Option<Site>> {
-        let id = match (&self.endpoint, &self.cluster) {
-            (Some(Endpoint { address, transport }), _) => {
-                return Ok(Some(Site::new(address, "/version", transport)));
-            }
-            (None, None) => return Ok(None),
-            (None, Some(id)) if cluster::is_id(id) => id.clone(),
-            (None, Some(name)) => self.as_parent(cx, |_, client| cluster::resolve(client, name))?,
-        };
-        let address = Address::parse(&self.proxy_url(&id))?;
-        Ok(Some(Site::new(&address, "/version", &self.transport)))
     }
 
     fn proxy_url(&self, id: &str) -> String {
@@ -216,11 +210,13 @@ impl Rancher {
 impl Source for Rancher {
     fn obtain(&self, cx: &mut Context) -> Result<Grant> {
         // Before the mint, after which nothing may fail.
-        let endpoint =
-            self.endpoint.as_ref().map(|endpoint| Ok((endpoint, endpoint.transport.open(cx)?)));
+        let endpoint = self
+            .endpoint
+            .as_ref()
+            .map(|endpoint| Ok((endpoint, Http::open(cx, &endpoint.transport)?)));
         let endpoint = endpoint.transpose()?;
         let grant = self.as_parent(cx, |cx, parent| {
-            self.mint(cx, parent).map_err(|error| self.blame_parent(error))
+            self.mint(cx, parent).map_err(|error| self.attribute_to_parent(error))
         })?;
         if let Some((endpoint, http)) = endpoint {
             endpoint.wait_for(cx, &http, &grant.fields.expose(Fields::TOKEN).into());
@@ -231,32 +227,48 @@ impl Source for Rancher {
     fn check(&self, cx: &mut Context, held: &Held) -> Result<Option<Timestamp>> {
         let served = held.fields.expose(Fields::TOKEN).into();
         let name = token::name(&served);
-        if let Some(keeper) = held.handle.get(KEEPER) {
-            let keeper = self.connect(cx)?.with(keeper.clone());
-            let reply = token::look_up(&keeper, name)?;
-            // Whatever ended the token may have ended its keeper too.
-            if !is_unauthorized(&reply) {
-                return token::judge(&keeper, reply).map(|()| None);
+        if let Some(admin_token) = held.handle.get(ADMIN_TOKEN) {
+            let checked = token::check(&self.connect(cx)?.with(admin_token.clone()), name);
+            // Whatever ended the token may have ended its admin token too.
+            if !is_unauthorized(&checked) {
+                return checked.map(|()| None);
             }
         }
-        self.ask_parent(cx, name).map(|()| None)
+        self.check_as_parent(cx, name).map(|()| None)
     }
 
     fn revoke(&self, cx: &mut Context, record: &Revocation, failure: Error) -> Result<()> {
         let is_own = record.kind == REVOKER.kind
             && record.details.expose("address") == self.address.as_str();
-        if !(is_own && client::was_unauthorized(&failure)) {
+        if !(is_own && failure.status == Some(401)) {
             return Err(failure);
         }
         if self.storing() == Storing::Personal {
             return Err(failure.hint("it may be dead already: see the list of API keys in Rancher"));
         }
-        self.consult(cx, |parent| record::revoke_as(parent, &record.details))
+        self.confirm_as_parent(cx, |parent| record::revoke_as(parent, &record.details))
+    }
+
+    fn issuer(&self) -> Option<Site> {
+        Some(self.address.site("/ping", &self.transport))
+    }
+
+    fn cluster(&self, cx: &mut Context) -> Result<Option<Site>> {
+        let id = match (&self.endpoint, &self.cluster) {
+            (Some(AuthorizedEndpoint { address, transport }), _) => {
+                return Ok(Some(address.site("/version", transport)));
+            }
+            (None, None) => return Ok(None),
+            (None, Some(id)) if cluster::is_id(id) => id.clone(),
+            (None, Some(name)) => self.as_parent(cx, |_, client| cluster::resolve(client, name))?,
+        };
+        let address = Address::parse(&self.proxy_url(&id))?;
+        Ok(Some(address.site("/version", &self.transport)))
     }
 
     fn storing(&self) -> Storing {
-        match &self.parent {
-            Parent::Password(login) if login.account.needs_person() => Storing::Personal,
+        match &self.authentication {
+            Authentication::Password(login) if login.account.needs_person() => Storing::Personal,
             _ => Storing::Minted,
         }
     }

@@ -3,18 +3,19 @@
 use freshcred_core::{Error, Fields, Result, Revocation, Secret};
 use freshcred_net::http::{Address, Call, Http, segment};
 
-use super::client::{Client, is_unauthorized, was_unauthorized};
+use super::client::{Client, is_unauthorized};
 use super::token;
 use crate::Revoker;
 
 pub(crate) const REVOKER: Revoker = Revoker { kind: "rancher-token", revoke };
 
 /// The user's own API token, which is never deleted.
-pub(super) const PARENT: &str = "parent_token";
-/// A token of ours with no scope, which is deleted last. It may be the served one itself.
-pub(super) const KEEPER: &str = "keeper_token";
+pub(super) const PARENT_TOKEN: &str = "parent_token";
+/// A token with no scope, minted to check and delete the served token, and deleted last. If the
+/// served token has no scope, it is its own admin token.
+pub(super) const ADMIN_TOKEN: &str = "keeper_token";
 
-/// `deleter` is [`PARENT`] or [`KEEPER`], with that token. With none, revoking takes a login.
+/// `deleter` is [`PARENT_TOKEN`] or [`ADMIN_TOKEN`], with that token. With none, revoking takes a login.
 pub(super) fn new(
     server: &Client,
     served: &Secret,
@@ -22,8 +23,12 @@ pub(super) fn new(
     deleter: Option<(&str, &Secret)>,
 ) -> Revocation {
     let mut details = server.details().with(Fields::TOKEN, served.clone());
-    deleter.iter().for_each(|(role, token)| details.set(role, (*token).clone()));
-    cluster.iter().for_each(|id| details.set("cluster", *id));
+    if let Some((role, token)) = deleter {
+        details.set(role, token.clone());
+    }
+    if let Some(id) = cluster {
+        details.set("cluster", id);
+    }
     Revocation { kind: REVOKER.kind.to_owned(), details, lingers: false }
 }
 
@@ -31,40 +36,46 @@ pub(super) fn new(
 fn revoke(http: Http, details: &Fields) -> Result<()> {
     let address = Address::parse(details.expose("address"))?;
     let served = Client { http, address, bearer: details.expose(Fields::TOKEN).into() };
-    let deleter = details.get(KEEPER).or(details.get(PARENT)).unwrap_or(&served.bearer);
+    let deleter = details.get(ADMIN_TOKEN).or(details.get(PARENT_TOKEN)).unwrap_or(&served.bearer);
     let (deleter, name) = (served.with(deleter.clone()), token::name(&served.bearer));
-    match token::delete(&deleter, name) {
-        // The API token may have been replaced since, and this one can delete itself.
-        Err(error) if was_unauthorized(&error) && details.get("cluster").is_none() => {
-            if deleter.bearer == served.bearer { Err(error) } else { token::delete(&served, name) }
-        }
-        deleted => deleted.and_then(|()| delete_keeper(&deleter, details)),
+    let deleted = token::delete(&deleter, name);
+    // The API token may have been replaced since, and a token with no scope can delete itself.
+    if is_unauthorized(&deleted)
+        && details.get("cluster").is_none()
+        && deleter.bearer != served.bearer
+    {
+        return token::delete(&served, name).map(drop);
     }
+    deleted?;
+    delete_admin_token(&deleter, details)
 }
 
 /// Revokes with a login that need not be the one that made the token.
 pub(super) fn revoke_as(parent: &Client, details: &Fields) -> Result<()> {
     let served = parent.with(details.expose(Fields::TOKEN));
-    let reply = token::send_delete(parent, token::name(&served.bearer))?;
-    let is_unknown = !reply.is_success();
-    token::deleted(parent, reply)?;
+    let was_known = token::delete(parent, token::name(&served.bearer))?;
     // Another user's token is a 404 too. Rancher has just let one token in, so a 401 now counts.
-    if is_unknown && !is_turned_away(&served, details.get("cluster"))? {
+    if !was_known && !is_refused(&served, details.get("cluster"))? {
         return Err(Error::refused("the token still works, and the present login cannot see it")
             .hint("delete it in Rancher, as the user who made it"));
     }
-    delete_keeper(parent, details)
+    delete_admin_token(parent, details)
 }
 
-fn delete_keeper(client: &Client, details: &Fields) -> Result<()> {
-    let keeper = details.get(KEEPER).filter(|keeper| Some(*keeper) != details.get(Fields::TOKEN));
-    keeper.map_or(Ok(()), |keeper| token::delete(client, token::name(keeper)))
+fn delete_admin_token(client: &Client, details: &Fields) -> Result<()> {
+    if let Some(admin) = details.get(ADMIN_TOKEN)
+        && Some(admin) != details.get(Fields::TOKEN)
+    {
+        token::delete(client, token::name(admin))?;
+    }
+    Ok(())
 }
 
-fn is_turned_away(served: &Client, cluster: Option<&Secret>) -> Result<bool> {
+fn is_refused(served: &Client, cluster: Option<&Secret>) -> Result<bool> {
     let path = match cluster {
         Some(id) => format!("/v3/clusters/{}", segment(id.expose())),
         None => token::path(token::name(&served.bearer)),
     };
-    Ok(is_unauthorized(&served.send(Call::get(served.url(&path)))?))
+    let reply = served.send(Call::get(served.url(&path)))?;
+    Ok(is_unauthorized(&served.accept(reply)))
 }

@@ -6,7 +6,8 @@ use freshcred_core::{Error, Kind, Result, Secret, Timestamp, log};
 use freshcred_net::http::{Call, Reply, segment};
 use serde_json::json;
 
-use super::client::{Client, is_own};
+use super::client::Client;
+use super::wire::Token;
 
 pub(super) const V3: &str = "/v3/tokens";
 pub(super) const EXT: &str = "/apis/ext.cattle.io/v1/tokens";
@@ -36,11 +37,12 @@ pub(super) fn path(name: &str) -> String {
 
 /// The token in a reply of either shape.
 pub(super) fn bearer(reply: &Reply) -> Result<Secret> {
-    if let Some(value) = reply.find("/status/value") {
-        // Rancher 2.12 gives only the parts.
-        return Ok(format!("{EXT_PREFIX}{}:{value}", reply.require("/metadata/name")?).into());
+    let Token { token, metadata, status, .. } = reply.parse()?;
+    if let Some(value) = status.value {
+        let name = metadata.name.ok_or_else(|| reply.missing("metadata/name"))?;
+        return Ok(format!("{EXT_PREFIX}{name}:{}", value.expose()).into());
     }
-    reply.find("/status/bearerToken").map_or_else(|| reply.require("/token"), Ok).map(Secret::from)
+    status.bearer_token.or(token).ok_or_else(|| reply.missing("token"))
 }
 
 /// The request for a token. It goes to the caller's own API: before 2.15, v3 knows no other token.
@@ -71,8 +73,8 @@ pub(super) fn create(
     let reply = client.call(request(client, purpose, cluster, ttl))?;
     let bearer = bearer(&reply)?;
     // `expiresAt` is still empty, and the TTL may have been cut down without a word.
-    let granted = reply.json["ttl"].as_u64().or_else(|| reply.json["spec"]["ttl"].as_u64());
-    let Some(millis) = granted.filter(|millis| *millis > 0) else {
+    let Token { ttl, spec, .. } = reply.parse()?;
+    let Some(millis) = ttl.or(spec.ttl).filter(|millis| *millis > 0) else {
         discard(client, &bearer);
         return Err(Error::refused(format!("{} made a token that never expires", reply.origin))
             .hint("it is not served: check Rancher's `auth-token-max-ttl-minutes`"));
@@ -82,43 +84,33 @@ pub(super) fn create(
     Ok(Minted { bearer, expires_at: reply.sent_at + life })
 }
 
-pub(super) fn look_up(client: &Client, name: &str) -> Result<Reply> {
-    client.send(Call::get(client.url(&path(name))))
+/// `None` if Rancher has no token of this name.
+pub(super) fn look_up(client: &Client, name: &str) -> Result<Option<Token>> {
+    unless_gone(client.call(Call::get(client.url(&path(name)))))?
+        .map(|reply| reply.parse())
+        .transpose()
 }
 
-/// Reads the reply to [`look_up`]. Only this can tell that a token is dead: its own requests get
-/// the same 401 as they would from a fault.
-pub(super) fn judge(client: &Client, reply: Reply) -> Result<()> {
-    let fate = if is_gone(&reply) {
-        "was deleted"
-    } else {
-        let reply = client.accept(reply).map_err(|error| match error.kind {
-            Kind::Refused => error.kind(Kind::Unavailable).context("cannot check the token"),
-            _ => error,
-        })?;
-        if reply.json["enabled"] == false || reply.json["spec"]["enabled"] == false {
-            "is disabled"
-        } else if reply.flag("/expired") || reply.flag("/status/expired") {
-            "has expired"
-        } else {
-            return Ok(());
-        }
+/// Fails with [`Kind::Rejected`] if the token is dead. Only a lookup can tell: the token's own
+/// requests get the same 401 as they would from a fault in Rancher.
+pub(super) fn check(client: &Client, name: &str) -> Result<()> {
+    let found = look_up(client, name).map_err(|error| match error.kind {
+        Kind::Refused => error.kind(Kind::Unavailable).context("cannot check the token"),
+        _ => error,
+    })?;
+    let state = match found {
+        None => "was deleted",
+        Some(token) if [token.enabled, token.spec.enabled].contains(&Some(false)) => "is disabled",
+        Some(token) if token.expired || token.status.expired => "has expired",
+        Some(_) => return Ok(()),
     };
-    Err(Error::new(Kind::Rejected, format!("Rancher says that the token {fate}"))
+    Err(Error::new(Kind::Rejected, format!("Rancher says that the token {state}"))
         .hint("check that the user is still enabled"))
 }
 
-pub(super) fn send_delete(client: &Client, name: &str) -> Result<Reply> {
-    client.send(Call::delete(client.url(&path(name))))
-}
-
-/// Reads the reply to [`send_delete`].
-pub(super) fn deleted(client: &Client, reply: Reply) -> Result<()> {
-    if is_gone(&reply) { Ok(()) } else { client.accept(reply).map(drop) }
-}
-
-pub(super) fn delete(client: &Client, name: &str) -> Result<()> {
-    deleted(client, send_delete(client, name)?)
+/// Deletes a token, and returns whether Rancher knew it.
+pub(super) fn delete(client: &Client, name: &str) -> Result<bool> {
+    Ok(unless_gone(client.call(Call::delete(client.url(&path(name)))))?.is_some())
 }
 
 /// Deletes a token where a failure must not hide the main outcome. Returns whether it is gone.
@@ -130,7 +122,9 @@ pub(super) fn discard(client: &Client, bearer: &Secret) -> bool {
     delete(client, name).inspect_err(warn).is_ok()
 }
 
-/// A proxy's 404 says nothing about the token.
-pub(super) fn is_gone(reply: &Reply) -> bool {
-    reply.status == 404 && is_own(reply)
+fn unless_gone(outcome: Result<Reply>) -> Result<Option<Reply>> {
+    match outcome {
+        Err(error) if error.status == Some(404) => Ok(None),
+        outcome => outcome.map(Some),
+    }
 }

@@ -2,8 +2,7 @@
 
 use freshcred_core::config::{Item, Key, Shape, SourceKind, Table};
 use freshcred_core::engine::Context;
-use freshcred_core::jwt::Claims;
-use freshcred_core::{Fields, Grant, Kind, Life, Result, Source, Storing, Timestamp, Value};
+use freshcred_core::{Fields, Grant, Kind, Life, Result, Source, Storing, Value};
 use freshcred_net::pem;
 
 pub(crate) const KIND: SourceKind = SourceKind {
@@ -19,19 +18,17 @@ pub(crate) const KIND: SourceKind = SourceKind {
         Key::new("ca", Shape::Value, "The CA's certificate: a path or a value."),
         Key::new("fields", Shape::Values, "Any other fields."),
     ]],
-    build: |table| Ok(Box::new(Fixed::read(table)?)),
+    build: |table| Ok(Box::new(Static::read(table)?)),
 };
 
-struct Fixed(Vec<(String, Value)>);
+struct Static(Vec<(String, Value)>);
 
-impl Fixed {
+impl Static {
     fn read(table: &Table) -> Result<Self> {
         let mut fields = table.optional("fields", Item::values)?.unwrap_or_default();
-        fields.extend(
-            table
-                .optional(Fields::TOKEN, Item::value)?
-                .map(|token| (Fields::TOKEN.to_owned(), token)),
-        );
+        if let Some(token) = table.optional(Fields::TOKEN, Item::value)? {
+            fields.push((Fields::TOKEN.to_owned(), token));
+        }
         for name in [Fields::CERTIFICATE, Fields::PRIVATE_KEY, Fields::CA] {
             fields.extend(table.optional(name, Item::pem)?.map(|pem| (name.to_owned(), pem)));
         }
@@ -49,7 +46,7 @@ impl Fixed {
     }
 }
 
-impl Source for Fixed {
+impl Source for Static {
     fn obtain(&self, cx: &mut Context) -> Result<Grant> {
         let (mut fields, mut absent) = (Fields::default(), None);
         for (name, value) in &self.0 {
@@ -71,20 +68,15 @@ impl Source for Fixed {
                 None => error,
             });
         }
-        let life = inherent_expiry(&mut fields)?.map_or(Life::Forever, Life::Until);
-        if let Some(chain) = fields.get(Fields::CERTIFICATE) {
-            pem::certificates(chain.expose())?[0].ensure_current(cx.now())?;
+        let leaf = pem::normalise(&mut fields)?;
+        if let Some(leaf) = &leaf {
+            leaf.ensure_current(cx.now())?;
         }
+        let life = pem::stated_expiry(&fields, leaf.as_ref()).map_or(Life::Forever, Life::Until);
         Ok(Grant::new(fields, life))
     }
 
     fn storing(&self) -> Storing {
         Storing::Never
     }
-}
-
-/// The expiry that a credential itself states, in its JWT or its certificate, which is cleaned on the way.
-pub(crate) fn inherent_expiry(fields: &mut Fields) -> Result<Option<Timestamp>> {
-    let token = Claims::of(fields.expose(Fields::TOKEN)).and_then(|claims| claims.expires_at());
-    Ok(pem::normalise(fields)?.into_iter().chain(token).min())
 }

@@ -5,12 +5,36 @@ use std::time::Duration;
 
 use freshcred_core::{Error, Fields, Kind, Result, Revocation, Secret};
 use freshcred_net::http::{Address, Call, Http, Reply};
+use serde::Deserialize;
 use serde_json::Value;
 
 pub(super) struct Client {
     pub(super) http: Http,
     pub(super) address: Address,
     pub(super) namespace: Option<String>,
+}
+
+/// A reply whose content is in `data`.
+#[derive(Deserialize)]
+pub(super) struct Data<T> {
+    pub(super) data: T,
+}
+
+/// A reply whose content is in `auth`.
+#[derive(Deserialize)]
+pub(super) struct Auth<T> {
+    pub(super) auth: T,
+}
+
+/// The life that a renewal grants, which may be 0.
+#[derive(Deserialize)]
+pub(super) struct Renewal {
+    pub(super) lease_duration: u64,
+}
+
+#[derive(Default, Deserialize)]
+struct Failure {
+    errors: Vec<String>,
 }
 
 impl Client {
@@ -54,6 +78,7 @@ impl Client {
         self.http.send(&call)
     }
 
+    /// Returns a reply if it is a success, or else the error that it stands for.
     pub(super) fn accept(&self, path: &str, reply: Reply) -> Result<Reply> {
         if reply.is_success() {
             return Ok(reply);
@@ -61,14 +86,14 @@ impl Client {
         if reply.json.get("errors").is_none() && reply.json.get("request_id").is_none() {
             return Err(self.http.foreign(&reply));
         }
-        let said = errors(&reply);
+        let message = errors(&reply);
         let error = reply.error(&format!(
             "{} ({path})",
-            if said.is_empty() { "nothing is there" } else { &said }
+            if message.is_empty() { "nothing is there" } else { &message }
         ));
         Err(match reply.status {
             // Only this text tells a dead token from a policy's denial.
-            403 if said.contains("invalid token") => {
+            403 if message.contains("invalid token") => {
                 error.kind(Kind::Rejected).hint("the token has expired or was revoked")
             }
             403 => error.hint("check the path, and that a policy allows it"),
@@ -83,13 +108,17 @@ impl Client {
     /// How to reach this server again with no config.
     pub(super) fn details(&self) -> Fields {
         let mut details = self.http.details().with("address", self.address.as_str());
-        self.namespace.iter().for_each(|namespace| details.set("namespace", namespace.as_str()));
+        if let Some(namespace) = &self.namespace {
+            details.set("namespace", namespace.as_str());
+        }
         details
     }
 
     pub(super) fn revocation(&self, kind: &str, what: &Fields) -> Revocation {
         let mut details = self.details();
-        what.iter().for_each(|(name, value)| details.set(name, value.clone()));
+        for (name, value) in what.iter() {
+            details.set(name, value.clone());
+        }
         Revocation { kind: kind.to_owned(), details, lingers: false }
     }
 
@@ -102,20 +131,17 @@ impl Client {
 
 /// Vault's messages on one line, without the bullets of its multi-error lists.
 pub(super) fn errors(reply: &Reply) -> String {
-    let lines = reply.json["errors"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(Value::as_str)
-        .flat_map(str::lines);
-    let lines = lines
+    let Failure { errors } = reply.parse().unwrap_or_default();
+    let lines = errors
+        .iter()
+        .flat_map(|error| error.lines())
         .map(|line| line.trim_start_matches(['\t', ' ', '*']))
         .filter(|line| !line.is_empty() && !line.ends_with("occurred:"));
     lines.collect::<Vec<_>>().join("; ")
 }
 
 /// Marks a rejected token as the parent's, which the engine then replaces.
-pub(super) fn blame(parent: &str, error: Error) -> Error {
+pub(super) fn attribute_to_parent(parent: &str, error: Error) -> Error {
     if error.kind == Kind::Rejected && error.parent.is_none() {
         Error { parent: Some(parent.to_owned()), ..error }
     } else {
@@ -124,7 +150,7 @@ pub(super) fn blame(parent: &str, error: Error) -> Error {
 }
 
 /// For a revocation, a token that is already dead is a success, and so is a lease that died with it.
-pub(super) fn ended(outcome: Result<Reply>) -> Result<()> {
+pub(super) fn revoked(outcome: Result<Reply>) -> Result<()> {
     match outcome {
         Err(error) if error.kind != Kind::Rejected || error.parent.is_some() => Err(error),
         _ => Ok(()),

@@ -10,10 +10,12 @@ use freshcred_core::{
     Definition, Fields, Grant, Kind, Life, Result, Revocation, Secret, Timestamp,
 };
 use freshcred_net::http::{Http, Reply, segments};
+use freshcred_net::json::Seconds;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Login;
-use super::client::{self, Client, seconds};
+use super::client::{self, Client, Renewal, seconds};
+use super::login::{Login, login_named_by};
 use super::server::Server;
 use crate::Revoker;
 
@@ -23,42 +25,46 @@ pub(super) const KEYS: &[Key] =
 pub(crate) const REVOKER: Revoker = Revoker { kind: "vault-lease", revoke };
 pub(super) const LEASE_ID: &str = "lease_id";
 
-pub(super) struct Parent {
+pub(super) struct ParentLogin {
     login: Arc<Definition>,
     pub(super) server: Server,
 }
 
 /// A connection, with the parent's current token.
-pub(super) struct Session {
+pub(super) struct ParentClient {
     pub(super) client: Client,
     pub(super) login: Served,
 }
 
-impl Parent {
+#[derive(Deserialize)]
+struct Lease {
+    lease_id: String,
+    lease_duration: Option<Seconds>,
+    renewable: Option<bool>,
+    data: Option<KubernetesAccount>,
+}
+
+#[derive(Deserialize)]
+struct KubernetesAccount {
+    service_account_name: Option<String>,
+}
+
+impl ParentLogin {
     pub(super) fn read(table: &Table) -> Result<Self> {
-        let item = table.require("vault")?;
-        let login = item.parent()?;
-        let Some(source) = login.source_as::<Login>() else {
-            let error = item.error(format!(
-                "`{}` is a {} credential, not a vault-login",
-                login.name, login.kind
-            ));
-            return Err(error.hint(
-                "to use a token from elsewhere, add a vault-login with `method = \"token\"`",
-            ));
-        };
+        let login = login_named_by(&table.require("vault")?)?;
+        let source = login.source_as::<Login>().expect("login_named_by has checked it");
         Ok(Self { server: source.server.overlaid(table)?, login })
     }
 
-    pub(super) fn session(&self, cx: &mut Context) -> Result<Session> {
+    pub(super) fn connect(&self, cx: &mut Context) -> Result<ParentClient> {
         let login = cx.lasting_credential(&self.login)?;
         cx.conceal(login.token()?);
-        Ok(Session { client: self.server.connect(cx)?, login })
+        Ok(ParentClient { client: self.server.connect(cx)?, login })
     }
 
     pub(super) fn renew(&self, cx: &mut Context, held: &Held, ask: Duration) -> Result<Timestamp> {
         let reply = self.about_lease(cx, held, "renew", json!({ "increment": seconds(ask) }))?;
-        Ok(reply.sent_at + reply.seconds("/lease_duration").unwrap_or_default())
+        Ok(reply.sent_at + Duration::from_secs(reply.parse::<Renewal>()?.lease_duration))
     }
 
     /// Gives no expiry: Vault's figure ignores what else limits the secret.
@@ -78,22 +84,23 @@ impl Parent {
         body[LEASE_ID] = held.handle.expose(LEASE_ID).into();
         let (client, path) = (self.server.connect(cx)?, format!("sys/leases/{action}"));
         let reply = client.send(&path, held.handle.get(Fields::TOKEN), Some(&body))?;
-        let is_gone = is_gone(&reply);
-        client
-            .accept(&path, reply)
-            .map_err(|error| if is_gone { error.kind(Kind::Rejected) } else { error })
+        accept(&client, &path, reply)
     }
 }
 
-impl Session {
+impl ParentClient {
     pub(super) fn send(&self, path: &str, body: Option<&Value>) -> Result<Reply> {
         self.client.send(path, Some(self.login.token()?), body)
+    }
+
+    pub(super) fn get(&self, path: &str) -> Result<Reply> {
+        self.accept(path, self.send(path, None)?)
     }
 
     pub(super) fn accept(&self, path: &str, reply: Reply) -> Result<Reply> {
         self.client
             .accept(path, reply)
-            .map_err(|error| client::blame(&self.login.definition.name, error))
+            .map_err(|error| client::attribute_to_parent(&self.login.definition.name, error))
     }
 
     /// Adds the reply's lease, if it has one. `limit` is an expiry that renewal cannot move.
@@ -104,20 +111,17 @@ impl Session {
         limit: Option<Timestamp>,
     ) -> Option<Grant> {
         let token: Secret = self.login.held.fields.get(Fields::TOKEN)?.clone();
-        let handle = Fields::token(token).with(LEASE_ID, reply.find("/lease_id")?);
-        let end = reply
-            .seconds("/lease_duration")
-            .map(|ttl| reply.sent_at + ttl)
-            .into_iter()
-            .chain(limit)
-            .min();
+        let lease: Lease = reply.parse().ok()?;
+        let handle = Fields::token(token).with(LEASE_ID, lease.lease_id);
+        let end =
+            lease.lease_duration.map(|ttl| reply.sent_at + ttl.0).into_iter().chain(limit).min();
         // A token that may not be checked has limited uses, and asking about its lease spends one.
         let may_ask = self.login.held.checkable;
         // The Kubernetes engine can end only the accounts that it made, whose names start like this.
-        let lingers =
-            reply.find("/data/service_account_name").is_some_and(|name| !name.starts_with("v-"));
+        let account = lease.data.and_then(|data| data.service_account_name);
+        let lingers = account.is_some_and(|name| !name.starts_with("v-"));
         Some(Grant {
-            renewable: reply.flag("/renewable") && may_ask && limit.is_none(),
+            renewable: lease.renewable == Some(true) && may_ask && limit.is_none(),
             checkable: may_ask,
             dies_with: Some(self.login.clone()),
             revocation: Some(Revocation {
@@ -130,7 +134,8 @@ impl Session {
     }
 }
 
-/// A policy for one mount's leases matches only the first form, and an older, wider one only the second.
+/// Tries the lease's ID in the path, then in the body. A policy for one mount's leases matches only
+/// the first form, and an older, wider policy only the second.
 fn revoke(http: Http, details: &Fields) -> Result<()> {
     const PATH: &str = "sys/leases/revoke";
     let (client, token, id) =
@@ -139,19 +144,19 @@ fn revoke(http: Http, details: &Fields) -> Result<()> {
     if reply.status == 403 {
         reply = client.send(PATH, token, Some(&json!({ LEASE_ID: id })))?;
     }
-    if is_gone(&reply) {
-        return Ok(());
-    }
     let (is_denied, role) = (reply.status == 403, id.rsplit_once('/').map_or(id, |(role, _)| role));
     let advice =
         format!("allow `update` on {PATH}/{role}/*, or revoke its login, which ends it too");
-    client::ended(client.accept(PATH, reply))
+    client::revoked(accept(&client, PATH, reply))
         .map_err(|error| if is_denied { error.hint(advice) } else { error })
 }
 
-fn is_gone(reply: &Reply) -> bool {
-    reply.status == 400
-        && ["invalid lease", "lease not found", "lease expired"]
-            .iter()
-            .any(|sign| client::errors(reply).contains(sign))
+/// As [`Client::accept`], but a lease that Vault no longer knows is [`Kind::Rejected`].
+fn accept(client: &Client, path: &str, reply: Reply) -> Result<Reply> {
+    let signs = ["invalid lease", "lease not found", "lease expired"];
+    let is_gone =
+        reply.status == 400 && signs.iter().any(|sign| client::errors(&reply).contains(sign));
+    client
+        .accept(path, reply)
+        .map_err(|error| if is_gone { error.kind(Kind::Rejected) } else { error })
 }

@@ -1,22 +1,25 @@
 //! `source = "vault-login"`: a Vault token.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use freshcred_core::cache::Held;
 use freshcred_core::config::{Item, Key, Shape, SourceKind, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::{
-    Error, Fields, Grant, Hasher, Kind, Result, Secret, Source, Storing, Timestamp, Value, debug,
+    Definition, Error, Fields, Grant, Hasher, Kind, Result, Secret, Site, Source, Storing,
+    Timestamp, Value, debug,
 };
 use freshcred_net::http::{self, Reply, segments};
-use freshcred_net::password::Account;
+use freshcred_net::password::PasswordLogin;
+use serde::Deserialize;
 use serde_json::json;
 
-use super::client::Client;
-use super::oidc::Oidc;
+use super::client::{Auth, Client, Data, attribute_to_parent};
+use super::oidc::{self, OidcMethod};
+use super::password;
 use super::server::{Location, Server};
-use super::{password, token};
-use crate::site::Site;
+use super::token::{self, NewToken};
 
 const METHODS: &[&str] =
     &["approle", "jwt", "kubernetes", "cert", "gcp", "userpass", "ldap", "oidc", "token", "stored"];
@@ -59,6 +62,7 @@ pub(crate) const KIND: SourceKind = SourceKind {
     build: |table| Ok(Box::new(Login::read(table)?)),
 };
 
+/// The source of a `vault-login` credential.
 pub struct Login {
     pub(super) server: Server,
     method: Method,
@@ -71,10 +75,31 @@ enum Method {
     AppRole { role_id: Value, secret_id: Option<Value>, is_wrapped: bool },
     Jwt { role: Option<String>, jwt: Value },
     Cert { role: Option<String> },
-    Oidc(Oidc),
-    Password(Account),
+    Oidc(OidcMethod),
+    Password(PasswordLogin),
     Token(Value),
     Stored,
+}
+
+#[derive(Deserialize)]
+struct Wrapping {
+    creation_path: String,
+}
+
+#[derive(Deserialize)]
+struct Unwrapped {
+    secret_id: Secret,
+}
+
+/// The credential that a setting names. Fails unless it is a `vault-login`.
+pub fn login_named_by(item: &Item) -> Result<Arc<Definition>> {
+    let login = item.parent()?;
+    if login.source_as::<Login>().is_none() {
+        let message = format!("`{}` is a {} credential, not a vault-login", login.name, login.kind);
+        let hint = "to use a token from elsewhere, add a vault-login with `method = \"token\"`";
+        return Err(item.error(message).hint(hint));
+    }
+    Ok(login)
 }
 
 impl Login {
@@ -112,8 +137,8 @@ impl Login {
                     .hint("set `client_cert` and `client_key`"));
             }
             "cert" => Method::Cert { role: role()? },
-            "oidc" => Method::Oidc(Oidc::read(table)?),
-            "userpass" | "ldap" => Method::Password(Account::read(table)?),
+            "oidc" => Method::Oidc(OidcMethod::read(table)?),
+            "userpass" | "ldap" => Method::Password(PasswordLogin::read(table)?),
             "token" => Method::Token(table.require("token")?.value()?),
             _ => Method::Stored,
         };
@@ -149,13 +174,10 @@ impl Login {
 
     fn log_in(&self, client: &Client, body: &serde_json::Value) -> Result<Reply> {
         let path = format!("{}/login", self.mount);
-        let reply = client.send(&path, None, Some(body))?;
         // A mount that does not exist, and a locked account, both look like a denial.
-        let hint = (reply.status == 403 && reply.json.get("errors").is_some())
-            .then_some("check `mount` and `role`, and that the account is not locked");
-        client.accept(&path, reply).map_err(|error| Error {
-            hint: hint.map(str::to_owned).or(error.hint.clone()),
-            ..error
+        client.call(&path, None, Some(body)).map_err(|error| match error.status {
+            Some(403) => error.hint("check `mount` and `role`, and that the account is not locked"),
+            _ => error,
         })
     }
 
@@ -183,32 +205,35 @@ impl Login {
     fn unwrap(&self, cx: &mut Context, client: &Client, wrapping: &Secret) -> Result<Secret> {
         let kept = cx.remember(&["wrapped secret ID", wrapping.expose()], |cx| {
             cx.ensure_storable()?;
-            let spent = |error: Error| match error.kind {
-                Kind::Refused => error.hint("the wrapping token has expired, or somebody else has unwrapped it: get another"),
-                _ => error,
-            };
-            let lookup = client.call("sys/wrapping/lookup", None, Some(&json!({ "token": wrapping.expose() }))).map_err(spent)?;
-            // Whoever intercepted it could have wrapped the secret again, but not under this path.
-            let origin = lookup.require("/data/creation_path")?;
-            if !(origin.contains(&format!("{}/role/", self.mount)) && origin.ends_with("secret-id")) {
-                let error = Error::refused(format!("the wrapping token was made by {origin}, not by a role of {}", self.mount));
-                return Err(error.hint("it may have been tampered with: get another"));
-            }
-            let reply = client.call("sys/wrapping/unwrap", Some(wrapping), Some(&json!({}))).map_err(spent)?;
-            Ok(Fields::default().with("secret_id", reply.require("/data/secret_id")?))
+            Ok(Fields::default().with("secret_id", self.unwrap_once(client, wrapping)?))
         })?;
         Ok(kept.expose("secret_id").into())
+    }
+
+    fn unwrap_once(&self, client: &Client, wrapping: &Secret) -> Result<Secret> {
+        let hint = "the wrapping token has expired, or somebody else has unwrapped it: get another";
+        let call = |path, token, body| {
+            client.call(path, token, Some(&body)).map_err(|error| match error.kind {
+                Kind::Refused => error.hint(hint),
+                _ => error,
+            })
+        };
+        let lookup = call("sys/wrapping/lookup", None, json!({ "token": wrapping.expose() }))?;
+        // Whoever intercepted it could have wrapped the secret again, but not under this path.
+        let (origin, mount) = (lookup.parse::<Data<Wrapping>>()?.data.creation_path, &self.mount);
+        if !(origin.contains(&format!("{mount}/role/")) && origin.ends_with("secret-id")) {
+            let cause =
+                format!("the wrapping token was made by {origin}, not by a role of {mount}");
+            return Err(Error::refused(cause).hint("it may have been tampered with: get another"));
+        }
+        let reply = call("sys/wrapping/unwrap", Some(wrapping), json!({}))?;
+        Ok(reply.parse::<Data<Unwrapped>>()?.data.secret_id)
     }
 
     fn token_and_client(&self, cx: &mut Context, held: &Held) -> Result<(Secret, Client)> {
         let token = held.fields.expose(Fields::TOKEN).into();
         cx.conceal(&token);
         Ok((token, self.server.connect(cx)?))
-    }
-
-    pub(crate) fn site(&self) -> Option<Site> {
-        let address = self.server.agent().or(self.location().ok().map(|own| &own.address))?;
-        Some(Site::new(address, "/v1/sys/health", &self.server.transport))
     }
 }
 
@@ -230,11 +255,11 @@ impl Source for Login {
             Method::Password(account) => password::log_in(cx, &client, account, &self.location()?.to_string(), &self.mount)?,
             Method::Token(value) => {
                 let grant = token::describe(&client, &cx.token(value)?).map_err(|error| match value {
-                    Value::Credential { definition, .. } => super::client::blame(&definition.name, error),
+                    Value::Credential { definition, .. } => attribute_to_parent(&definition.name, error),
                     _ => error,
                 })?;
-                // The key says whose a variable's or a file's token is, unless `rotates` says that it
-                // does not matter. What a command prints can change under one key.
+                // The cache key covers the token in a variable or a file. A token from a command or a
+                // credential can change owner under one key, so its subject is tracked.
                 let is_opaque = matches!(value, Value::Command { rotates: false, .. } | Value::Credential { .. } | Value::Template(_));
                 let subject = grant.subject.clone().filter(|_| is_opaque);
                 return Ok(Grant { renewable: false, is_new: false, subject, ..grant });
@@ -245,7 +270,11 @@ impl Source for Login {
             }
         };
         let reply = password::second_factor(cx, &client, reply, self.totp.as_ref())?;
-        token::minted(&client, &reply)
+        let mut new = reply.parse::<Auth<NewToken>>()?.auth;
+        if matches!(self.method, Method::Oidc(_)) {
+            oidc::add_username(&client, &mut new);
+        }
+        Ok(new.grant(&client, reply.sent_at))
     }
 
     fn renew(&self, cx: &mut Context, held: &Held, ask: Duration) -> Result<Timestamp> {
@@ -266,6 +295,11 @@ impl Source for Login {
         key.add(self.location()?.to_string());
         key.add(self.server.agent().map_or("", |agent| agent.as_str()));
         Ok(())
+    }
+
+    fn issuer(&self) -> Option<Site> {
+        let address = self.server.agent().or(self.location().ok().map(|own| &own.address))?;
+        Some(address.site("/v1/sys/health", &self.server.transport))
     }
 
     fn storing(&self) -> Storing {

@@ -11,5 +11,5 @@ mod oidc;
 mod password;
 mod server;
 
-pub use self::login::Login;
+pub use self::login::{Login, login_named_by};
 pub use self::server::Location;

@@ -1,17 +1,43 @@
 //! The `userpass` and `ldap` methods, and the second factor that any login may be asked for.
 
+use std::collections::BTreeMap;
+
 use freshcred_core::engine::Context;
 use freshcred_core::{Error, Kind, Result, Value};
 use freshcred_net::http::{Reply, segment};
-use freshcred_net::password::Account;
+use freshcred_net::password::PasswordLogin;
+use serde::Deserialize;
 use serde_json::json;
 
-use super::client::{Client, errors};
+use super::client::{Auth, Client, errors};
+
+#[derive(Deserialize)]
+struct Pending {
+    mfa_requirement: Option<Requirement>,
+}
+
+#[derive(Deserialize)]
+struct Requirement {
+    mfa_request_id: String,
+    /// By the name of the enforcement.
+    mfa_constraints: BTreeMap<String, Constraint>,
+}
+
+#[derive(Deserialize)]
+struct Constraint {
+    any: Vec<MfaMethod>,
+}
+
+#[derive(Deserialize)]
+struct MfaMethod {
+    r#type: String,
+    id: String,
+}
 
 pub(super) fn log_in(
     cx: &mut Context,
     client: &Client,
-    account: &Account,
+    account: &PasswordLogin,
     server: &str,
     mount: &str,
 ) -> Result<Reply> {
@@ -34,11 +60,10 @@ pub(super) fn second_factor(
     reply: Reply,
     totp: Option<&Value>,
 ) -> Result<Reply> {
-    let requirement = &reply.json["auth"]["mfa_requirement"];
-    if !requirement.is_object() {
+    let Some(requirement) = reply.parse::<Auth<Pending>>()?.auth.mfa_requirement else {
         return Ok(reply);
-    }
-    let methods = totp_methods(requirement)?;
+    };
+    let methods = totp_methods(&requirement)?;
     let mut payload = json!({});
     for (method, enforcement) in &methods {
         let code = match totp {
@@ -48,8 +73,7 @@ pub(super) fn second_factor(
         };
         payload[*method] = json!([code.expose()]);
     }
-    let request = reply.require("/auth/mfa_requirement/mfa_request_id")?;
-    let body = json!({ "mfa_request_id": request, "mfa_payload": payload });
+    let body = json!({ "mfa_request_id": requirement.mfa_request_id, "mfa_payload": payload });
     let hint = format!("wait for the next code, then run `freshcred login {}`", cx.name());
     client.call("sys/mfa/validate", None, Some(&body)).map_err(|error| match error.kind {
         Kind::Refused => error.context("the second factor was refused").hint(hint),
@@ -58,14 +82,11 @@ pub(super) fn second_factor(
 }
 
 /// The ids of the TOTP methods that meet every enforcement, each with an enforcement's name.
-fn totp_methods(requirement: &serde_json::Value) -> Result<Vec<(&str, &str)>> {
+fn totp_methods(requirement: &Requirement) -> Result<Vec<(&str, &str)>> {
     let mut chosen: Vec<(&str, &str)> = Vec::new();
-    for (name, constraint) in requirement["mfa_constraints"].as_object().into_iter().flatten() {
-        let offered = constraint["any"].as_array().into_iter().flatten();
-        let ids: Vec<&str> = offered
-            .filter(|method| method["type"] == "totp")
-            .filter_map(|method| method["id"].as_str())
-            .collect();
+    for (name, constraint) in &requirement.mfa_constraints {
+        let totp = constraint.any.iter().filter(|method| method.r#type == "totp");
+        let ids: Vec<&str> = totp.map(|method| method.id.as_str()).collect();
         let first = ids.first().ok_or_else(|| {
             Error::refused(format!("the login needs a second factor other than TOTP, for {name}"))
                 .hint("run `vault login` with the token helper, and set `method = \"stored\"`")

@@ -10,10 +10,11 @@ use freshcred_net::http::{self, Reply, segment, segments};
 use freshcred_net::pem::Pair;
 use freshcred_net::signing::generate_key;
 use rcgen::{CertificateParams, DistinguishedName, DnType};
-use serde_json::{Value, json};
+use serde::Deserialize;
+use serde_json::json;
 
-use super::client::seconds;
-use super::lease::{self, Parent};
+use super::client::{Data, errors, seconds};
+use super::lease::{self, ParentLogin};
 
 pub(crate) const KIND: SourceKind = SourceKind {
     name: "vault-pki",
@@ -39,7 +40,7 @@ pub(crate) const KIND: SourceKind = SourceKind {
 };
 
 struct Pki {
-    parent: Parent,
+    parent: ParentLogin,
     path: String,
     common_name: Option<String>,
     alt_names: Vec<String>,
@@ -47,6 +48,15 @@ struct Pki {
     uri_sans: Vec<String>,
     ttl: Option<Duration>,
     has_local_key: bool,
+}
+
+#[derive(Deserialize)]
+struct Issued {
+    certificate: String,
+    /// Absent if the key was made here.
+    private_key: Option<Secret>,
+    issuing_ca: Option<String>,
+    ca_chain: Option<Vec<String>>,
 }
 
 impl Pki {
@@ -63,7 +73,7 @@ impl Pki {
                 .collect())
         };
         Ok(Self {
-            parent: Parent::read(table)?,
+            parent: ParentLogin::read(table)?,
             path: format!(
                 "{mount}/{}/{}",
                 if has_local_key { "sign" } else { "issue" },
@@ -92,9 +102,9 @@ impl Pki {
                 params.subject_alt_names.push(rcgen::SanType::URI(uri.as_str().try_into()?));
             }
             params.distinguished_name = DistinguishedName::new();
-            self.common_name
-                .iter()
-                .for_each(|name| params.distinguished_name.push(DnType::CommonName, name));
+            if let Some(name) = &self.common_name {
+                params.distinguished_name.push(DnType::CommonName, name);
+            }
             params.serialize_request(&key)?.pem()
         };
         let request = request()
@@ -105,7 +115,7 @@ impl Pki {
 
 impl Source for Pki {
     fn obtain(&self, cx: &mut Context) -> Result<Grant> {
-        let session = self.parent.session(cx)?;
+        let vault = self.parent.connect(cx)?;
         let mut body = json!({
             "common_name": self.common_name.as_deref().unwrap_or_default(),
             "alt_names": self.alt_names.join(","),
@@ -118,23 +128,15 @@ impl Source for Pki {
         if let Some(request) = request {
             body["csr"] = request.into();
         }
-        let reply = session.accept(&self.path, session.send(&self.path, Some(&body))?).map_err(
-            |error| {
-                let wants_rsa = self.has_local_key && error.message.contains("keys of type");
-                if wants_rsa {
-                    error
-                        .hint("`local_key` makes a P-256 key: give the role the key_type ec or any")
-                } else {
-                    error
-                }
-            },
-        )?;
-        let key = local_key
-            .as_ref()
-            .map_or_else(|| reply.require("/data/private_key"), |key| Ok(key.expose()))?;
-        let (fields, expiry) = assemble(&reply, key)
+        let reply = vault.send(&self.path, Some(&body))?;
+        let wants_rsa = self.has_local_key && errors(&reply).contains("keys of type");
+        let hint = "`local_key` makes a P-256 key: give the role the key_type ec or any";
+        let reply = vault
+            .accept(&self.path, reply)
+            .map_err(|error| if wants_rsa { error.hint(hint) } else { error })?;
+        let (fields, expiry) = assemble(&reply, local_key)
             .map_err(|error| error.kind(Kind::Other).context("Vault's reply"))?;
-        Ok(session
+        Ok(vault
             .leased(&reply, &fields, Some(expiry))
             .unwrap_or_else(|| Grant::new(fields, Life::Until(expiry))))
     }
@@ -148,19 +150,15 @@ impl Source for Pki {
     }
 }
 
-fn assemble(reply: &Reply, key: &str) -> Result<(Fields, Timestamp)> {
-    let issuers: Vec<&str> = reply.json["data"]["ca_chain"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(Value::as_str)
-        .collect();
-    let issuers =
-        if issuers.is_empty() { vec![reply.require("/data/issuing_ca")?] } else { issuers };
-    let pair = Pair::parse(
-        &[&[reply.require("/data/certificate")?], &issuers[..]].concat().join("\n"),
-        Some(key),
-    )?;
+fn assemble(reply: &Reply, local_key: Option<Secret>) -> Result<(Fields, Timestamp)> {
+    let issued = reply.parse::<Data<Issued>>()?.data;
+    let key = local_key.or(issued.private_key).ok_or_else(|| reply.missing("data/private_key"))?;
+    let mut issuers = issued.ca_chain.unwrap_or_default();
+    if issuers.is_empty() {
+        issuers.push(issued.issuing_ca.ok_or_else(|| reply.missing("data/issuing_ca"))?);
+    }
+    let chain = format!("{}\n{}", issued.certificate, issuers.join("\n"));
+    let pair = Pair::parse(&chain, Some(key.expose()))?;
     // The root, or where Vault does not have it, the highest CA that it has.
-    Ok((pair.fields(issuers.last().copied())?, reply.local(pair.leaf().expires_at)))
+    Ok((pair.fields(issuers.last().map(String::as_str))?, reply.local(pair.leaf().expires_at)))
 }

@@ -6,15 +6,19 @@ use freshcred_core::cache::Held;
 use freshcred_core::config::{Item, Key, Shape, SourceKind, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::jwt::Claims;
-use freshcred_core::{Error, Fields, Grant, Json, Life, Result, Source, Timestamp};
+use freshcred_core::{Error, Fields, Grant, Json, Life, Result, Secret, Source, Timestamp};
 use freshcred_net::http::{self, Reply, segments};
+use freshcred_net::json::Seconds;
+use serde::Deserialize;
 
-use super::lease::{self, LEASE_ID, Parent, Session};
-use super::token;
+use super::client::Data;
+use super::lease::{self, LEASE_ID, ParentClient, ParentLogin};
+use super::token::{self, NewToken};
 
-/// Of the Kubernetes engine; Consul, GCP and identity tokens; Nomad and AppRole; OAuth; databases.
+/// The fields to serve as the token, best first. They come from: most engines; the Kubernetes
+/// engine; Nomad and AppRole; OAuth; databases.
 const TOKEN_FIELDS: [&str; 5] =
-    ["service_account_token", "token", "secret_id", "access_token", "password"];
+    ["token", "service_account_token", "secret_id", "access_token", "password"];
 
 pub(crate) const KIND: SourceKind = SourceKind {
     name: "vault-secret",
@@ -36,11 +40,39 @@ pub(crate) const KIND: SourceKind = SourceKind {
 };
 
 struct VaultSecret {
-    parent: Parent,
+    parent: ParentLogin,
     path: String,
     data: Option<Json>,
     token_field: Option<String>,
     cache_for: Duration,
+}
+
+/// The parts of a reply that decide how long it is kept. Its fields are free-form.
+#[derive(Deserialize)]
+struct Response {
+    auth: Option<NewToken>,
+    data: Option<Lifetime>,
+}
+
+/// Identity tokens (`client_id`) and GCP access tokens (`expires_at_seconds`) state a life, but
+/// have no lease.
+#[derive(Default, Deserialize)]
+struct Lifetime {
+    client_id: Option<String>,
+    ttl: Option<Seconds>,
+    expires_at_seconds: Option<Seconds>,
+    token_ttl: Option<Seconds>,
+}
+
+#[derive(Deserialize)]
+struct Mount {
+    path: String,
+    options: MountOptions,
+}
+
+#[derive(Deserialize)]
+struct MountOptions {
+    version: u8,
 }
 
 impl VaultSecret {
@@ -57,7 +89,7 @@ impl VaultSecret {
                 .hint("raise `ttl`"));
         }
         Ok(Self {
-            parent: Parent::read(table)?,
+            parent: ParentLogin::read(table)?,
             path,
             data: table.optional("data", Item::object)?,
             token_field: table.optional("token_field", Item::text)?,
@@ -67,27 +99,27 @@ impl VaultSecret {
         })
     }
 
-    fn fetch(&self, cx: &mut Context, session: &Session) -> Result<Reply> {
+    fn fetch(&self, cx: &mut Context, vault: &ParentClient) -> Result<Reply> {
         let body = self.data.as_ref().map(|data| cx.json(data)).transpose()?;
-        let reply = session.send(&self.path, body.as_ref())?;
+        let reply = vault.send(&self.path, body.as_ref())?;
         if body.is_none()
             && matches!(reply.status, 403 | 404)
-            && session.login.held.checkable
-            && let Some(path) = self.kv2_path(session)
+            && vault.login.held.checkable
+            && let Some(path) = self.kv2_path(vault)
         {
-            return session.accept(&path, session.send(&path, None)?);
+            return vault.get(&path);
         }
-        session.accept(&self.path, reply)
+        vault.accept(&self.path, reply)
     }
 
     /// The real path, if this one is written as `vault kv get` takes it.
-    fn kv2_path(&self, session: &Session) -> Option<String> {
-        let mount = session.send(&format!("sys/internal/ui/mounts/{}", self.path), None).ok()?;
-        let prefix = segments(
-            mount
-                .find("/data/path")
-                .filter(|_| mount.find("/data/options/version") == Some("2"))?,
-        );
+    fn kv2_path(&self, vault: &ParentClient) -> Option<String> {
+        let reply = vault.get(&format!("sys/internal/ui/mounts/{}", self.path)).ok()?;
+        let mount = reply.parse::<Data<Mount>>().ok()?.data;
+        if mount.options.version != 2 {
+            return None;
+        }
+        let prefix = segments(&mount.path);
         let rest = self.path.strip_prefix(&prefix).filter(|rest| !rest.starts_with("/data/"))?;
         Some(format!("{prefix}/data{rest}"))
     }
@@ -105,14 +137,10 @@ impl VaultSecret {
             return Err(Error::refused(format!("Vault has no data at {}", self.path))
                 .hint("check the path"));
         }
-        let only =
-            || fields.iter().next().filter(|_| fields.iter().count() == 1).map(|(_, value)| value);
-        let token = match &self.token_field {
-            Some(name) => fields.get(name),
-            None => fields
-                .get(Fields::TOKEN)
-                .or(TOKEN_FIELDS.iter().find_map(|name| fields.get(name)))
-                .or_else(only),
+        let token = match (&self.token_field, &fields.iter().collect::<Vec<_>>()[..]) {
+            (Some(name), _) => fields.get(name),
+            (None, [(_, only)]) => Some(*only),
+            (None, _) => TOKEN_FIELDS.iter().find_map(|name| fields.get(name)),
         };
         // A missing field is left for the consumer to report: failing here would lose the lease.
         match token.cloned() {
@@ -125,17 +153,18 @@ impl VaultSecret {
 
 impl Source for VaultSecret {
     fn obtain(&self, cx: &mut Context) -> Result<Grant> {
-        let session = self.parent.session(cx)?;
-        let reply = self.fetch(cx, &session)?;
-        if reply.json["auth"].is_object() {
-            let dies_with = Some(session.login.clone()).filter(|_| !reply.flag("/auth/orphan"));
-            return Ok(Grant { dies_with, ..token::minted(&session.client, &reply)? });
+        let vault = self.parent.connect(cx)?;
+        let reply = self.fetch(cx, &vault)?;
+        let Response { auth, data } = reply.parse()?;
+        if let Some(new) = auth {
+            let dies_with = (new.orphan != Some(true)).then(|| vault.login.clone());
+            return Ok(Grant { dies_with, ..new.grant(&vault.client, reply.sent_at) });
         }
         let mut fields = self.fields(&reply)?;
         let jwt_expiry = Claims::of(fields.expose(Fields::TOKEN))
             .and_then(|claims| claims.expires_at())
             .map(|end| reply.local(end));
-        if let Some(grant) = session.leased(&reply, &fields, jwt_expiry) {
+        if let Some(grant) = vault.leased(&reply, &fields, jwt_expiry) {
             return Ok(grant);
         }
         let jwt_expiry = match jwt_expiry.filter(|end| *end <= cx.now()) {
@@ -149,15 +178,16 @@ impl Source for VaultSecret {
                 }
             },
         };
-        // Identity tokens and GCP access tokens are minted with no lease. Anything else may be
-        // changed in Vault at any time.
-        let identity_ttl = reply
-            .seconds("/data/ttl")
-            .filter(|_| jwt_expiry.is_some() && reply.find("/data/client_id").is_some());
-        let gcp_ttl = reply
-            .seconds("/data/token_ttl")
-            .filter(|_| reply.seconds("/data/expires_at_seconds").is_some());
-        let minted = identity_ttl.or(gcp_ttl).map(|ttl| reply.sent_at + ttl);
+        let minted = match data.unwrap_or_default() {
+            Lifetime { client_id: Some(_), ttl: Some(ttl), .. } if jwt_expiry.is_some() => {
+                Some(reply.sent_at + ttl.0)
+            }
+            Lifetime { expires_at_seconds: Some(_), token_ttl: Some(ttl), .. } => {
+                Some(reply.sent_at + ttl.0)
+            }
+            // Anything else may be changed in Vault at any time.
+            _ => None,
+        };
         let soon = jwt_expiry.filter(|end| minted.is_some() || *end < cx.now() + self.cache_for);
         let life = match minted.into_iter().chain(soon).min() {
             Some(end) => Life::Until(end),
@@ -168,7 +198,7 @@ impl Source for VaultSecret {
     }
 
     fn renew(&self, cx: &mut Context, held: &Held, ask: Duration) -> Result<Timestamp> {
-        match held.fields.get(Fields::TOKEN).filter(|_| held.handle.get(LEASE_ID).is_none()) {
+        match child_token(held) {
             Some(child) => token::renew(&self.parent.server.connect(cx)?, child, ask),
             None => self.parent.renew(cx, held, ask),
         }
@@ -179,9 +209,14 @@ impl Source for VaultSecret {
     }
 
     fn check(&self, cx: &mut Context, held: &Held) -> Result<Option<Timestamp>> {
-        match held.fields.get(Fields::TOKEN).filter(|_| held.handle.get(LEASE_ID).is_none()) {
+        match child_token(held) {
             Some(child) => token::check(&self.parent.server.connect(cx)?, child),
             None => self.parent.check(cx, held),
         }
     }
+}
+
+/// The credential's token, if the credential is a Vault token and not a lease.
+fn child_token(held: &Held) -> Option<&Secret> {
+    if held.handle.get(LEASE_ID).is_none() { held.fields.get(Fields::TOKEN) } else { None }
 }

@@ -4,8 +4,8 @@ use std::fmt;
 
 use freshcred_core::config::{Item, Table};
 use freshcred_core::engine::Context;
-use freshcred_core::{Error, Kind, Result, Value, os};
-use freshcred_net::http::{Address, Transport};
+use freshcred_core::{Error, Kind, Result, Transport, Value, os};
+use freshcred_net::http::{Address, Http, transport};
 
 use super::client::Client;
 
@@ -39,8 +39,10 @@ impl Location {
 
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.address)?;
-        self.namespace.iter().try_for_each(|namespace| write!(f, "#{namespace}"))
+        match &self.namespace {
+            Some(namespace) => write!(f, "{}#{namespace}", self.address),
+            None => write!(f, "{}", self.address),
+        }
     }
 }
 
@@ -48,22 +50,19 @@ impl Server {
     pub(super) fn read(table: &Table) -> Result<Self> {
         // Trust roots and proxies cannot change who you are, so they apply to any server.
         let ca_pem = variable("CACERT_BYTES");
-        let ca_file = variable("CACERT")
-            .or_else(|| variable("CAPATH").filter(|_| ca_pem.is_none()))
-            .map(Into::into);
+        let ca_folder = if ca_pem.is_none() { variable("CAPATH") } else { None };
+        let ca_file = variable("CACERT").or(ca_folder).map(Into::into);
         let proxy = variable("PROXY_ADDR").or_else(|| variable("HTTP_PROXY"));
         let mut transport = Transport { ca_file, ca_pem, proxy, ..Transport::default() };
 
         let (mut location, agent) = match table.optional("address", Address::read)? {
             Some(address) => (Ok(Location { address, namespace: None }), None),
             None => {
-                let file = |name| {
-                    variable(name)
-                        .filter(|_| !table.has("client_cert"))
-                        .map(|path| table.implied(Value::file(path)))
-                };
-                (transport.client_cert, transport.client_key) =
-                    (file("CLIENT_CERT"), file("CLIENT_KEY"));
+                if !table.has("client_cert") {
+                    let file = |name| variable(name).map(|path| table.implied(Value::file(path)));
+                    transport.client_cert = file("CLIENT_CERT");
+                    transport.client_key = file("CLIENT_KEY");
+                }
                 transport.server_name = variable("TLS_SERVER_NAME");
                 transport.skip_verify = variable("SKIP_VERIFY")
                     .is_some_and(|flag| matches!(flag.to_lowercase().as_str(), "1" | "t" | "true"));
@@ -77,12 +76,12 @@ impl Server {
         {
             location.namespace = namespace(name);
         }
-        Ok(Self { location, agent, transport: transport.overlaid(table)? })
+        Ok(Self { location, agent, transport: transport::overlay(transport, table)? })
     }
 
     /// The same server, for a credential that may have HTTP settings of its own.
     pub(super) fn overlaid(&self, table: &Table) -> Result<Self> {
-        Ok(Self { transport: self.transport.clone().overlaid(table)?, ..self.clone() })
+        Ok(Self { transport: transport::overlay(self.transport.clone(), table)?, ..self.clone() })
     }
 
     pub(super) fn location(&self) -> Result<&Location> {
@@ -96,7 +95,7 @@ impl Server {
     pub(super) fn connect(&self, cx: &mut Context) -> Result<Client> {
         let Location { address, namespace } = self.location()?.clone();
         let address = self.agent.clone().unwrap_or(address);
-        Ok(Client { http: self.transport.open_at(cx, &address)?, address, namespace })
+        Ok(Client { http: Http::open_at(cx, &self.transport, &address)?, address, namespace })
     }
 }
 
@@ -105,14 +104,13 @@ impl Server {
 fn variable(name: &str) -> Option<String> {
     let bao = os::var("BAO_ADDR");
     let is_bao = os::var("VAULT_ADDR").is_none_or(|vault| bao == Some(vault));
-    is_bao
-        .then(|| os::var(&format!("BAO_{name}")))
-        .flatten()
-        .or_else(|| os::var(&format!("VAULT_{name}")))
+    let for_bao = if is_bao { os::var(&format!("BAO_{name}")) } else { None };
+    for_bao.or_else(|| os::var(&format!("VAULT_{name}")))
 }
 
 fn namespace(name: &str) -> Option<String> {
-    Some(name.trim().trim_matches('/'))
-        .filter(|name| !matches!(*name, "" | "root"))
-        .map(str::to_owned)
+    match name.trim().trim_matches('/') {
+        "" | "root" => None,
+        name => Some(name.to_owned()),
+    }
 }

@@ -1,54 +1,80 @@
 //! A Vault token's life: what a login or a lookup says of it, and renewal.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use freshcred_core::{Digest, Fields, Grant, Kind, Life, Result, Secret, Timestamp};
-use freshcred_net::http::{Http, Reply};
+use freshcred_net::http::Http;
+use freshcred_net::json::Seconds;
+use serde::Deserialize;
 use serde_json::json;
 
-use super::client::{Client, ended, seconds};
+use super::client::{Auth, Client, Data, Renewal, revoked, seconds};
 use crate::Revoker;
 
 pub(crate) const REVOKER: Revoker = Revoker { kind: "vault-token", revoke };
 
-/// Reads the `auth` of a reply.
-pub(super) fn minted(client: &Client, reply: &Reply) -> Result<Grant> {
-    let token = Fields::token(reply.require("/auth/client_token")?);
-    // Any request would use up one of its uses.
-    let is_limited = reply.json["auth"]["num_uses"].as_i64().is_some_and(|uses| uses != 0);
-    let life = reply
-        .seconds("/auth/lease_duration")
-        .map_or(Life::Forever, |ttl| Life::Until(reply.sent_at + ttl));
-    let accessor = reply.find("/auth/accessor");
-    let who = ["username", "role_name", "role", "cert_name"]
-        .into_iter()
-        .find_map(|name| reply.find(&format!("/auth/metadata/{name}")));
-    Ok(Grant {
-        renewable: reply.flag("/auth/renewable") && !is_limited,
-        checkable: !is_limited,
-        subject: reply.find("/auth/entity_id").map(str::to_owned),
-        display_name: who.map(str::to_owned),
-        // A batch token has no accessor, and cannot be revoked.
-        revocation: accessor.map(|_| client.revocation(REVOKER.kind, &token)),
-        ..Grant::new(token.with("accessor", accessor.unwrap_or_default()), life)
-    })
+/// The `auth` of a reply that made a token. Only the token is required, so that it is never lost.
+#[derive(Deserialize)]
+pub(super) struct NewToken {
+    pub(super) client_token: Secret,
+    accessor: Option<String>,
+    lease_duration: Option<Seconds>,
+    num_uses: Option<i64>,
+    renewable: Option<bool>,
+    pub(super) orphan: Option<bool>,
+    entity_id: Option<String>,
+    #[serde(default)]
+    pub(super) metadata: BTreeMap<String, String>,
+}
+
+/// The `data` of a token's lookup.
+#[derive(Deserialize)]
+struct Lookup {
+    ttl: i64,
+    expire_time: Option<String>,
+    num_uses: Option<i64>,
+    renewable: Option<bool>,
+    entity_id: Option<String>,
+    display_name: Option<String>,
+}
+
+impl NewToken {
+    /// True if the token has a limited number of uses, of which any request would spend one.
+    pub(super) fn is_limited(&self) -> bool {
+        self.num_uses.is_some_and(|uses| uses != 0)
+    }
+
+    pub(super) fn grant(self, client: &Client, sent_at: Timestamp) -> Grant {
+        let token = Fields::token(self.client_token.clone());
+        let life = self.lease_duration.map_or(Life::Forever, |ttl| Life::Until(sent_at + ttl.0));
+        let names = ["username", "role_name", "role", "cert_name"];
+        Grant {
+            renewable: self.renewable == Some(true) && !self.is_limited(),
+            checkable: !self.is_limited(),
+            subject: self.entity_id,
+            display_name: names.into_iter().find_map(|name| self.metadata.get(name)).cloned(),
+            // A batch token has no accessor, and cannot be revoked.
+            revocation: self.accessor.is_some().then(|| client.revocation(REVOKER.kind, &token)),
+            ..Grant::new(token.with("accessor", self.accessor.unwrap_or_default()), life)
+        }
+    }
 }
 
 /// Asks about a token that freshcred did not mint.
 pub(super) fn describe(client: &Client, token: &Secret) -> Result<Grant> {
-    let reply = match lookup(client, token) {
+    let (found, expiry) = match look_up(client, token) {
         // Without the default policy a valid token may not look itself up.
         Err(error) if error.kind == Kind::Refused => return Ok(unknown(token)),
-        reply => reply?,
+        found => found?,
     };
-    let uses = reply.json["data"]["num_uses"].as_i64().unwrap_or(0);
-    let unknown = unknown(token);
+    let (is_unlimited, unknown) = (found.num_uses.unwrap_or(0) == 0, unknown(token));
     Ok(Grant {
-        life: expiry(&reply).map_or(Life::Forever, Life::Until),
-        renewable: reply.flag("/data/renewable") && uses == 0,
-        checkable: uses == 0,
-        subject: reply.find("/data/entity_id").map(str::to_owned).or(unknown.subject.clone()),
-        display_name: reply.find("/data/display_name").map(str::to_owned),
+        life: expiry.map_or(Life::Forever, Life::Until),
+        renewable: found.renewable == Some(true) && is_unlimited,
+        checkable: is_unlimited,
+        subject: found.entity_id.or(unknown.subject.clone()),
+        display_name: found.display_name,
         ..unknown
     })
 }
@@ -67,31 +93,26 @@ pub(super) fn unknown(token: &Secret) -> Grant {
 }
 
 pub(super) fn check(client: &Client, token: &Secret) -> Result<Option<Timestamp>> {
-    Ok(expiry(&lookup(client, token)?))
+    look_up(client, token).map(|(_, expiry)| expiry)
 }
 
 pub(super) fn renew(client: &Client, token: &Secret, ask: Duration) -> Result<Timestamp> {
-    let reply = client.call(
-        "auth/token/renew-self",
-        Some(token),
-        Some(&json!({ "increment": seconds(ask) })),
-    )?;
-    reply.require("/auth/client_token")?;
-    Ok(reply.sent_at + reply.seconds("/auth/lease_duration").unwrap_or_default())
+    let body = json!({ "increment": seconds(ask) });
+    let reply = client.call("auth/token/renew-self", Some(token), Some(&body))?;
+    Ok(reply.sent_at + Duration::from_secs(reply.parse::<Auth<Renewal>>()?.auth.lease_duration))
 }
 
 fn revoke(http: Http, details: &Fields) -> Result<()> {
     let client = Client::restore(http, details)?;
-    ended(client.call("auth/token/revoke-self", details.get(Fields::TOKEN), Some(&json!({}))))
+    revoked(client.call("auth/token/revoke-self", details.get(Fields::TOKEN), Some(&json!({}))))
 }
 
-fn lookup(client: &Client, token: &Secret) -> Result<Reply> {
-    client.call("auth/token/lookup-self", Some(token), None)
-}
-
-fn expiry(lookup: &Reply) -> Option<Timestamp> {
+/// Returns what Vault knows of a token, and its expiry if it has one.
+fn look_up(client: &Client, token: &Secret) -> Result<(Lookup, Option<Timestamp>)> {
+    let reply = client.call("auth/token/lookup-self", Some(token), None)?;
+    let found = reply.parse::<Data<Lookup>>()?.data;
     // `ttl` is rounded to the nearest second, and is 0 both at the end and for "never".
-    let ttl =
-        lookup.seconds("/data/ttl").or(lookup.find("/data/expire_time").map(|_| Duration::ZERO))?;
-    Some(lookup.sent_at + ttl.saturating_sub(Duration::from_millis(500)))
+    let ttl = Duration::from_secs(found.ttl.max(0).unsigned_abs());
+    let expires = !ttl.is_zero() || found.expire_time.is_some();
+    Ok((found, expires.then(|| reply.sent_at + ttl.saturating_sub(Duration::from_millis(500)))))
 }

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use freshcred_core::engine::{Demand, Engine};
-use freshcred_core::{Result, Timestamp, duration, os};
+use freshcred_core::{Result, Site, Timestamp, duration, os};
 use freshcred_net::http::Reply;
-use freshcred_sources::site::Site;
+use freshcred_net::site;
 
 use super::findings::{Findings, Level};
 use crate::app::App;
@@ -20,18 +20,19 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
     let names = app.catalog.names("credential");
     let mut visited = Vec::new();
     for definition in names.iter().filter_map(|name| app.catalog.credential(name).ok()) {
-        let Some(site) = Site::of_issuer(&definition) else { continue };
+        let Some(site) = definition.source.issuer() else { continue };
         let (address, transport) = (&site.address, &site.transport);
         let route = (address.clone(), transport.ca_file.clone(), transport.proxy.clone());
         if visited.contains(&route) {
             continue;
         }
         visited.push(route);
-        let visit = engine
-            .output(Demand::default(), |cx| cx.on_behalf_of(&definition, |cx| site.visit(cx)));
+        let visit = engine.output(Demand::default(), |cx| {
+            cx.on_behalf_of(&definition, |cx| site::visit(cx, &site))
+        });
         match visit.map_err(|error| error.about(&definition.name)) {
             Ok(reply) => judge(&site, &reply, findings),
-            Err(error) if site.needs_more() => {
+            Err(error) if site::omits_client_certificate(&site) => {
                 let error = error.context("tried without its client certificate");
                 findings.error(Level::Warning, "unreachable", &error);
             }
@@ -44,7 +45,7 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
 /// Any status but a server's error will do: a gateway may well turn away a request with no token.
 fn judge(site: &Site, reply: &Reply, findings: &mut Findings) {
     let address = &site.address;
-    if reply.flag("/sealed") {
+    if reply.json["sealed"] == true {
         findings.problem("unhealthy", format!("{address} is sealed"), "unseal it");
     } else if reply.status >= 500 {
         let message = format!("{address} answers {}", reply.status);

@@ -3,10 +3,9 @@
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use freshcred_core::engine::Demand;
-use freshcred_core::{Error, Result};
-use freshcred_net::http::{Address, Transport};
+use freshcred_core::{Error, Result, Transport};
+use freshcred_net::http::{Address, transport};
 use freshcred_net::pem;
-use freshcred_sources::site::Site;
 use serde_json::{Value, json};
 
 use super::Job;
@@ -22,13 +21,13 @@ pub(super) fn settings(
     let definition = job.app.catalog.credential(name)?;
     let of_source = || {
         job.app.engine.output(Demand::default(), |cx| {
-            cx.on_behalf_of(&definition, |cx| Site::of_cluster(&definition, cx))
+            cx.on_behalf_of(&definition, |cx| definition.source.cluster(cx))
         })
     };
     let site = match &flags.server {
         Some(server) => {
             let address = Address::parse(server).map_err(|error| error.context("--server"))?;
-            Some((address, Transport::default()))
+            Some((address.to_string(), Transport::default()))
         }
         None if asks_source => of_source()?.map(|site| (site.address, site.transport)),
         None => None,
@@ -55,7 +54,7 @@ pub(super) fn settings(
     }
 
     let mut settings = json!({ "server": address.as_str() });
-    if let Some(roots) = transport.roots()? {
+    if let Some(roots) = transport::roots(&transport)? {
         // The certificates alone: a key may be in the same file.
         let roots = pem::certificates(&roots).map_err(|error| error.context("the cluster's CA"))?;
         let roots: String =

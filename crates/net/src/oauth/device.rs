@@ -1,0 +1,94 @@
+//! The device flow (RFC 8628): the person logs in on any machine, while this one polls.
+
+use std::time::{Duration, Instant};
+
+use freshcred_core::engine::{Context, PERSON_TIMEOUT};
+use freshcred_core::{Kind, Result, Secret};
+use serde::Deserialize;
+use url::Url;
+
+use super::client::{Client, Form};
+use super::failure::{Failure, is_outage};
+use crate::browser;
+use crate::callback::{denied, timed_out};
+use crate::http::{self, Reply};
+use crate::json::Seconds;
+
+const GRANT: &str = "urn:ietf:params:oauth:grant-type:device_code";
+
+/// The default pause between polls, and what each `slow_down` adds to it.
+const STEP: Duration = Duration::from_secs(5);
+
+#[derive(Deserialize)]
+struct Authorization {
+    device_code: Secret,
+    user_code: String,
+    verification_uri_complete: Option<String>,
+    verification_uri: Option<String>,
+    /// Google's spelling of `verification_uri`.
+    verification_url: Option<String>,
+    expires_in: Option<Seconds>,
+    interval: Option<Seconds>,
+}
+
+impl Client {
+    /// Sends `parameters` to the device authorization `endpoint`, shows the person the code, and
+    /// polls until they have logged in. Returns the token reply.
+    pub fn log_in_by_device(
+        &self,
+        cx: &mut Context,
+        endpoint: Url,
+        parameters: &Form,
+    ) -> Result<Reply> {
+        let form = [&[("client_id", self.registration.id.as_str())], parameters].concat();
+        let reply =
+            self.accept(self.registration.resolve(cx)?.post(&self.http, endpoint, &form)?)?;
+        let started: Authorization = reply.parse()?;
+        cx.conceal(&started.device_code);
+        let page = started.verification_uri_complete.or(started.verification_url);
+        let page =
+            page.or(started.verification_uri).ok_or_else(|| reply.missing("verification_uri"))?;
+        browser::open(
+            &format!("to log in for `{}`, use the code {} at", cx.name(), started.user_code),
+            &http::endpoint("the provider's login page", &page)?,
+        );
+        let limit = started.expires_in.map_or(PERSON_TIMEOUT, |life| life.0.min(PERSON_TIMEOUT));
+        self.poll(cx, &started.device_code, started.interval.map_or(STEP, |pause| pause.0), limit)
+    }
+
+    fn poll(
+        &self,
+        cx: &mut Context,
+        code: &Secret,
+        mut pause: Duration,
+        limit: Duration,
+    ) -> Result<Reply> {
+        let started = Instant::now();
+        while let Some(left) = limit.checked_sub(started.elapsed()) {
+            cx.sleep(pause.min(left));
+            let reply =
+                match self.send(cx, &[("grant_type", GRANT), ("device_code", code.expose())]) {
+                    Err(error) if error.kind == Kind::Unavailable => {
+                        pause *= 2;
+                        continue;
+                    }
+                    reply => reply?,
+                };
+            // The status is no guide: Google sends 428 and 403, and GitHub 200.
+            let failure = reply.parse::<Failure>().ok();
+            match failure.as_ref().map(|failure| (&*failure.code, failure)) {
+                Some(("authorization_pending", _)) => {}
+                Some(("slow_down", failure)) => {
+                    pause = failure.interval.map_or(STEP, |asked| asked.0).max(pause + STEP);
+                }
+                Some(("access_denied" | "authorization_declined", failure)) => {
+                    return Err(denied(cx, &failure.describe()));
+                }
+                Some(("expired_token", _)) => break,
+                _ if is_outage(&reply) => pause *= 2,
+                _ => return self.accept(reply),
+            }
+        }
+        Err(timed_out(cx, started.elapsed()))
+    }
+}

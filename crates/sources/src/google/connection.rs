@@ -1,0 +1,61 @@
+//! Google's addresses, and what the requests for one token share.
+
+use freshcred_core::config::{Item, Key, Shape};
+use freshcred_core::engine::Context;
+use freshcred_core::{Result, Transport};
+use freshcred_net::http::{self, Address, Call, Http, Reply};
+use freshcred_net::oauth;
+use url::Url;
+
+pub(super) const TOKEN_URL: &str = "https://oauth2.googleapis.com/token";
+pub(super) const CLOUD_PLATFORM: &str = "https://www.googleapis.com/auth/cloud-platform";
+
+pub(super) const ENDPOINT_KEYS: &[Key] = &[
+    Key::new("oauth", Shape::Text, "In place of https://oauth2.googleapis.com."),
+    Key::new("sts", Shape::Text, "In place of https://sts.googleapis.com."),
+    Key::new("iam", Shape::Text, "In place of https://iamcredentials.googleapis.com."),
+];
+
+/// The `endpoints` setting. Each wins over Google's own address, and over the one in a credentials file.
+#[derive(Default)]
+pub(super) struct Endpoints {
+    pub(super) oauth: Option<Address>,
+    pub(super) sts: Option<Address>,
+    pub(super) iam: Option<Address>,
+}
+
+/// What the requests for one token share.
+pub(super) struct Connection<'a, 'cx> {
+    pub(super) cx: &'a mut Context<'cx>,
+    pub(super) http: Http,
+    pub(super) transport: &'a Transport,
+    pub(super) endpoints: &'a Endpoints,
+}
+
+impl Endpoints {
+    pub(super) fn read(item: &Item) -> Result<Self> {
+        let table = item.table()?;
+        table.allow(&[ENDPOINT_KEYS])?;
+        let address = |name| table.optional(name, Address::read);
+        Ok(Self { oauth: address("oauth")?, sts: address("sts")?, iam: address("iam")? })
+    }
+}
+
+impl Connection<'_, '_> {
+    /// Sends a request to a token endpoint. `hint` gives the next step for an error code.
+    pub(super) fn request_token<'h>(
+        &self,
+        call: &Call,
+        hint: impl FnOnce(&str) -> &'h str,
+    ) -> Result<Reply> {
+        oauth::accept(&self.http, self.http.send(call)?, hint)
+    }
+
+    /// Where a key or a user gets tokens, given what their file says.
+    pub(super) fn token_url(&self, in_file: Option<&str>) -> Result<Url> {
+        match &self.endpoints.oauth {
+            Some(base) => Ok(base.join("/token")),
+            None => http::endpoint("`token_uri`", in_file.unwrap_or(TOKEN_URL)),
+        }
+    }
+}
