@@ -25,23 +25,18 @@ const NEEDS_LOGIN: &[&str] = &[
 /// The parameters of a request, as names and values.
 pub type Form<'a> = [(&'a str, &'a str)];
 
-/// A client's ID, with the settings that give its secret or its assertion. A public client has neither.
+/// A client's ID, with its secret or its assertion. A public client has neither.
 #[derive(Clone)]
-pub struct Registration {
+pub struct Registration<V = Value> {
     pub id: String,
-    pub secret: Option<Value>,
-    pub assertion: Option<Value>,
+    pub secret: Option<V>,
+    pub assertion: Option<V>,
     /// Send the secret in the body, and not by HTTP Basic.
     pub posts_secret: bool,
 }
 
 /// A [`Registration`] with its values read, which authenticates one request.
-pub struct ClientAuth {
-    pub id: String,
-    pub secret: Option<Secret>,
-    pub assertion: Option<Secret>,
-    pub posts_secret: bool,
-}
+pub type ClientAuth = Registration<Secret>;
 
 /// Obtains tokens from one token endpoint.
 pub struct Client {

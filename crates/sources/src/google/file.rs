@@ -34,8 +34,9 @@ impl<'a> Object<'a> {
                 caller.acting_as(Some(self.target()?))
             }
             "external_account" => {
-                let target = self.text("service_account_impersonation_url").map(|_| self.target());
-                Principal::Federated(self.federation()?).acting_as(target.transpose()?)
+                let impersonates = self.text("service_account_impersonation_url").is_some();
+                let federated = Principal::Federated(self.federation()?);
+                federated.acting_as(if impersonates { Some(self.target()?) } else { None })
             }
             _ => {
                 return Err(unsupported(

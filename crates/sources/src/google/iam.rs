@@ -67,10 +67,10 @@ impl Target {
     pub(super) fn read(item: &Item) -> Result<Self> {
         let mut delegates = item.texts()?;
         let are_emails = delegates.iter().all(|account| account.contains('@'));
-        let email = delegates.pop().filter(|_| are_emails);
-        let email =
-            email.ok_or_else(|| item.expected("a service account's email, or a list of them"))?;
-        Ok(Self { delegates, ..Self::new(email) })
+        match delegates.pop() {
+            Some(email) if are_emails => Ok(Self { delegates, ..Self::new(email) }),
+            _ => Err(item.expected("a service account's email, or a list of them")),
+        }
     }
 
     /// Reads the URL of `generateAccessToken`, which is how a credentials file names the account.

@@ -69,7 +69,7 @@ impl<'a> Client<'a> {
         let posts_secret =
             settings.auth_method.map_or(provider.needs_posted_secret(), |method| method == "post");
         let registration = Registration { posts_secret, ..settings.registration.clone() };
-        let token_endpoint = provider.token_endpoint()?;
+        let token_endpoint = provider.endpoint("token")?;
         let oauth = oauth::Client { http, registration, token_endpoint, parameters, hint };
         Ok(Self { oauth, provider, address })
     }
@@ -87,7 +87,7 @@ impl<'a> Client<'a> {
             .with("address", self.address.as_str())
             .with("client_id", registration.id.as_str())
             .with("client_auth", if registration.posts_secret { "post" } else { "basic" })
-            .with("endpoint", self.provider.revocation_endpoint().ok()?.as_str())
+            .with("endpoint", self.provider.endpoint("revocation").ok()?.as_str())
             .with("token_type", token_type)
             .with(Fields::TOKEN, token);
         // An assertion is left out: it would have expired by the time that it is needed.

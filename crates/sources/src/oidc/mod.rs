@@ -88,13 +88,18 @@ impl Oidc {
         let client = self.connect(cx)?;
         let Client { oauth, provider, .. } = &client;
         let (scope, parameters) = (self.scope(provider), resolve(cx, &self.parameters)?);
-        let prefers_device = || !browser::is_available() && provider.device_endpoint().is_ok();
+        let prefers_device =
+            || !browser::is_available() && provider.endpoint("device_authorization").is_ok();
         let redirect = match &self.flow {
             Flow::Browser(redirect) => redirect,
             Flow::Either(redirect) if !prefers_device() => redirect,
             _ => {
                 let form = overlaid(&[("scope", &scope)], &parameters);
-                let reply = oauth.log_in_by_device(cx, provider.device_endpoint()?, &form)?;
+                let reply = oauth.log_in_by_device(
+                    cx,
+                    provider.endpoint("device_authorization")?,
+                    &form,
+                )?;
                 return self.begin(cx, &client, &reply, None);
             }
         };
@@ -105,7 +110,7 @@ impl Oidc {
         let offline = if is_offline { ("prompt", "consent") } else { ("access_type", "offline") };
         oauth.log_in_by_browser(
             cx,
-            provider.authorization_endpoint()?,
+            provider.endpoint("authorization")?,
             redirect,
             &overlaid(&[("scope", &scope), ("nonce", &nonce), offline], &parameters),
             |issuer| provider.is_named(issuer),

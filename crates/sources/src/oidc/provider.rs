@@ -26,17 +26,16 @@ const TENANT: &str = "{tenantid}";
 pub(super) struct Issuer {
     pub(super) address: Address,
     /// By their names in [`ENDPOINTS`]. They win over the discovered ones.
-    endpoints: BTreeMap<String, Url>,
+    endpoints: BTreeMap<String, String>,
 }
 
 /// A discovery document.
 #[derive(Default, Deserialize)]
 pub(super) struct Provider {
     issuer: String,
-    authorization_endpoint: Option<String>,
-    device_authorization_endpoint: Option<String>,
-    token_endpoint: Option<String>,
-    revocation_endpoint: Option<String>,
+    /// By their names in [`ENDPOINTS`].
+    #[serde(skip)]
+    endpoints: BTreeMap<String, String>,
     #[serde(default)]
     scopes_supported: Vec<String>,
     #[serde(default)]
@@ -50,7 +49,7 @@ impl Issuer {
             given.allow(&[ENDPOINTS])?;
             for item in given.items() {
                 let url = http::endpoint("it", item.str()?).map_err(|error| item.locate(error))?;
-                endpoints.insert(item.key.to_owned(), url);
+                endpoints.insert(item.key.to_owned(), url.into());
             }
         }
         Ok(Self { address: Address::read(&table.require("issuer")?)?, endpoints })
@@ -62,14 +61,7 @@ impl Issuer {
         } else {
             self.fetch(http)?
         };
-        for (name, endpoint) in [
-            ("authorization", &mut provider.authorization_endpoint),
-            ("device_authorization", &mut provider.device_authorization_endpoint),
-            ("token", &mut provider.token_endpoint),
-            ("revocation", &mut provider.revocation_endpoint),
-        ] {
-            *endpoint = self.endpoints.get(name).map(Url::to_string).or(endpoint.take());
-        }
+        provider.endpoints.extend(self.endpoints.clone());
         Ok(provider)
     }
 
@@ -82,10 +74,15 @@ impl Issuer {
         if !reply.is_success() {
             return Err(http.foreign(&reply));
         }
-        let provider: Provider = reply.parse()?;
+        let mut provider: Provider = reply.parse()?;
         if !provider.is_named(self.address.as_str()) {
             return Err(Error::other(format!("{} calls itself {}", self.address, provider.issuer))
                 .hint("set `issuer` to that, if it is the provider that you mean"));
+        }
+        for (member, url) in reply.parse::<BTreeMap<String, String>>()? {
+            if let Some(name) = member.strip_suffix("_endpoint") {
+                provider.endpoints.insert(name.to_owned(), url);
+            }
         }
         Ok(provider)
     }
@@ -96,24 +93,8 @@ impl Provider {
         is_same_issuer(&self.issuer, issuer)
     }
 
-    pub(super) fn authorization_endpoint(&self) -> Result<Url> {
-        self.url("authorization", &self.authorization_endpoint)
-    }
-
-    pub(super) fn device_endpoint(&self) -> Result<Url> {
-        self.url("device_authorization", &self.device_authorization_endpoint)
-    }
-
-    pub(super) fn token_endpoint(&self) -> Result<Url> {
-        self.url("token", &self.token_endpoint)
-    }
-
-    pub(super) fn revocation_endpoint(&self) -> Result<Url> {
-        self.url("revocation", &self.revocation_endpoint)
-    }
-
-    fn url(&self, name: &str, endpoint: &Option<String>) -> Result<Url> {
-        let text = endpoint.as_ref().ok_or_else(|| {
+    pub(super) fn endpoint(&self, name: &str) -> Result<Url> {
+        let text = self.endpoints.get(name).ok_or_else(|| {
             Error::other(format!("{} has no {name} endpoint", self.issuer))
                 .hint(format!("choose another `flow`, or set `endpoints.{name}`"))
         })?;

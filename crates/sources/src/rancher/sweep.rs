@@ -85,7 +85,11 @@ impl Sweep {
                 }
             }
         };
-        thread::scope(|scope| (0..PARALLEL).for_each(|_| drop(scope.spawn(work))));
+        thread::scope(|scope| {
+            for _ in 0..PARALLEL {
+                scope.spawn(work);
+            }
+        });
         let swept = std::mem::take(&mut *lock(&swept));
         let Some(error) = failure.into_inner() else { return Ok(swept) };
         Err(error

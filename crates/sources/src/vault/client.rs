@@ -83,6 +83,7 @@ impl Client {
         if reply.is_success() {
             return Ok(reply);
         }
+        // Vault's own errors have one of these members, though it may be empty.
         if reply.json.get("errors").is_none() && reply.json.get("request_id").is_none() {
             return Err(self.http.foreign(&reply));
         }

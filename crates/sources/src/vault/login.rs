@@ -73,8 +73,8 @@ pub struct Login {
 
 enum Method {
     AppRole { role_id: Value, secret_id: Option<Value>, is_wrapped: bool },
-    Jwt { role: Option<String>, jwt: Value },
-    Cert { role: Option<String> },
+    Jwt { role: String, jwt: Value },
+    Cert { role: String },
     Oidc(OidcMethod),
     Password(PasswordLogin),
     Token(Value),
@@ -106,7 +106,7 @@ impl Login {
     fn read(table: &Table) -> Result<Self> {
         let server = Server::read(table)?;
         let name = table.require("method")?.one_of(METHODS)?;
-        let role = || table.optional("role", Item::text);
+        let role = || table.optional("role", Item::text).map(Option::unwrap_or_default);
         let method = match name {
             "approle" => {
                 let is_wrapped = table.has("wrapped_secret_id");
@@ -128,7 +128,7 @@ impl Login {
             }
             // Unlike jwt, this method has no default role.
             "gcp" => Method::Jwt {
-                role: Some(table.require("role")?.text()?),
+                role: table.require("role")?.text()?,
                 jwt: table.require("jwt")?.value()?,
             },
             "cert" if server.transport.client_cert.is_none() => {
@@ -243,30 +243,24 @@ impl Source for Login {
         let reply = match &self.method {
             Method::AppRole { role_id, secret_id, is_wrapped } => {
                 let role_id = cx.token(role_id)?;
-                let given = secret_id.as_ref().map(|secret_id| cx.token(secret_id)).transpose()?.unwrap_or_default();
+                let given = secret_id.as_ref().map(|value| cx.token(value)).transpose()?;
+                let given = given.unwrap_or_default();
                 let secret_id = if *is_wrapped { self.unwrap(cx, &client, &given)? } else { given };
                 self.approle(cx, &client, &role_id, &secret_id)?
             }
             Method::Jwt { role, jwt } => {
-                self.log_in(&client, &json!({ "role": role.as_deref().unwrap_or_default(), "jwt": cx.token(jwt)?.expose() }))?
+                self.log_in(&client, &json!({ "role": role, "jwt": cx.token(jwt)?.expose() }))?
             }
-            Method::Cert { role } => self.log_in(&client, &json!({ "name": role.as_deref().unwrap_or_default() }))?,
+            Method::Cert { role } => self.log_in(&client, &json!({ "name": role }))?,
             Method::Oidc(oidc) => oidc.log_in(cx, &client, &self.mount)?,
-            Method::Password(account) => password::log_in(cx, &client, account, &self.location()?.to_string(), &self.mount)?,
-            Method::Token(value) => {
-                let grant = token::describe(&client, &cx.token(value)?).map_err(|error| match value {
-                    Value::Credential { definition, .. } => attribute_to_parent(&definition.name, error),
-                    _ => error,
-                })?;
-                // The cache key covers the token in a variable or a file. A token from a command or a
-                // credential can change owner under one key, so its subject is tracked.
-                let is_opaque = matches!(value, Value::Command { rotates: false, .. } | Value::Credential { .. } | Value::Template(_));
-                let subject = grant.subject.clone().filter(|_| is_opaque);
-                return Ok(Grant { renewable: false, is_new: false, subject, ..grant });
+            Method::Password(account) => {
+                password::log_in(cx, &client, account, &self.location()?.to_string(), &self.mount)?
             }
+            Method::Token(value) => return given_token(cx, &client, value),
             Method::Stored => {
-                let error = Error::new(Kind::LoginNeeded, format!("no live token is stored for {}", self.location()?));
-                return Err(error.hint("run `vault login`, with freshcred-vault as the token helper"));
+                let cause = format!("no live token is stored for {}", self.location()?);
+                let hint = "run `vault login`, with freshcred-vault as the token helper";
+                return Err(Error::new(Kind::LoginNeeded, cause).hint(hint));
             }
         };
         let reply = password::second_factor(cx, &client, reply, self.totp.as_ref())?;
@@ -315,4 +309,21 @@ impl Source for Login {
     fn spends(&self, _kept: &Fields) -> bool {
         matches!(self.method, Method::AppRole { is_wrapped: true, .. })
     }
+}
+
+/// The `token` method: the user's own token, with what Vault says about it.
+fn given_token(cx: &mut Context, client: &Client, value: &Value) -> Result<Grant> {
+    let grant = token::describe(client, &cx.token(value)?).map_err(|error| match value {
+        Value::Credential { definition, .. } => attribute_to_parent(&definition.name, error),
+        _ => error,
+    })?;
+    // The cache key covers a token in a variable or a file. One from a command or a credential
+    // can change its owner under the same key, so its subject is tracked.
+    let subject = match value {
+        Value::Command { rotates: false, .. } | Value::Credential { .. } | Value::Template(_) => {
+            grant.subject
+        }
+        _ => None,
+    };
+    Ok(Grant { renewable: false, is_new: false, subject, ..grant })
 }
