@@ -1,22 +1,25 @@
 //! `source = "vault-login"`: a Vault token.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use freshcred_core::cache::Held;
 use freshcred_core::config::{Item, Key, Shape, SourceKind, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::{
-    Error, Fields, Grant, Hasher, Kind, Result, Secret, Source, Storing, Timestamp, Value, debug,
+    Definition, Error, Fields, Grant, Hasher, Kind, Result, Secret, Site, Source, Storing,
+    Timestamp, Value, debug,
 };
+use freshcred_net::http::{self, Reply, segments};
+use freshcred_net::password::PasswordLogin;
+use serde::Deserialize;
 use serde_json::json;
 
-use super::client::Client;
-use super::oidc::Oidc;
+use super::client::{Auth, Client, Data, attribute_to_parent};
+use super::oidc::{self, OidcMethod};
+use super::password;
 use super::server::{Location, Server};
-use super::{password, token};
-use crate::account::Account;
-use crate::http::{self, Reply, segments};
-use crate::site::Site;
+use super::token::{self, NewToken};
 
 const METHODS: &[&str] =
     &["approle", "jwt", "kubernetes", "cert", "gcp", "userpass", "ldap", "oidc", "token", "stored"];
@@ -53,12 +56,13 @@ pub(crate) const KIND: SourceKind = SourceKind {
             Key::new("password", Shape::Value, "For userpass and ldap. Default: ask."),
             Key::new("totp", Shape::Value, "The code for TOTP login MFA. Default: ask."),
         ],
-        crate::callback::KEYS,
+        freshcred_net::callback::KEYS,
         http::KEYS,
     ],
     build: |table| Ok(Box::new(Login::read(table)?)),
 };
 
+/// The source of a `vault-login` credential.
 pub struct Login {
     pub(super) server: Server,
     method: Method,
@@ -69,19 +73,40 @@ pub struct Login {
 
 enum Method {
     AppRole { role_id: Value, secret_id: Option<Value>, is_wrapped: bool },
-    Jwt { role: Option<String>, jwt: Value },
-    Cert { role: Option<String> },
-    Oidc(Oidc),
-    Password(Account),
+    Jwt { role: String, jwt: Value },
+    Cert { role: String },
+    Oidc(OidcMethod),
+    Password(PasswordLogin),
     Token(Value),
     Stored,
+}
+
+#[derive(Deserialize)]
+struct Wrapping {
+    creation_path: String,
+}
+
+#[derive(Deserialize)]
+struct Unwrapped {
+    secret_id: Secret,
+}
+
+/// The credential that a setting names. Fails unless it is a `vault-login`.
+pub fn login_named_by(item: &Item) -> Result<Arc<Definition>> {
+    let login = item.parent()?;
+    if login.source_as::<Login>().is_none() {
+        let message = format!("`{}` is a {} credential, not a vault-login", login.name, login.kind);
+        let hint = "to use a token from elsewhere, add a vault-login with `method = \"token\"`";
+        return Err(item.error(message).hint(hint));
+    }
+    Ok(login)
 }
 
 impl Login {
     fn read(table: &Table) -> Result<Self> {
         let server = Server::read(table)?;
         let name = table.require("method")?.one_of(METHODS)?;
-        let role = || table.optional("role", Item::text);
+        let role = || table.optional("role", Item::text).map(Option::unwrap_or_default);
         let method = match name {
             "approle" => {
                 let is_wrapped = table.has("wrapped_secret_id");
@@ -103,7 +128,7 @@ impl Login {
             }
             // Unlike jwt, this method has no default role.
             "gcp" => Method::Jwt {
-                role: Some(table.require("role")?.text()?),
+                role: table.require("role")?.text()?,
                 jwt: table.require("jwt")?.value()?,
             },
             "cert" if server.transport.client_cert.is_none() => {
@@ -112,8 +137,8 @@ impl Login {
                     .hint("set `client_cert` and `client_key`"));
             }
             "cert" => Method::Cert { role: role()? },
-            "oidc" => Method::Oidc(Oidc::read(table)?),
-            "userpass" | "ldap" => Method::Password(Account::read(table)?),
+            "oidc" => Method::Oidc(OidcMethod::read(table)?),
+            "userpass" | "ldap" => Method::Password(PasswordLogin::read(table)?),
             "token" => Method::Token(table.require("token")?.value()?),
             _ => Method::Stored,
         };
@@ -149,13 +174,10 @@ impl Login {
 
     fn log_in(&self, client: &Client, body: &serde_json::Value) -> Result<Reply> {
         let path = format!("{}/login", self.mount);
-        let reply = client.send(&path, None, Some(body))?;
         // A mount that does not exist, and a locked account, both look like a denial.
-        let hint = (reply.status == 403 && reply.json.get("errors").is_some())
-            .then_some("check `mount` and `role`, and that the account is not locked");
-        client.accept(&path, reply).map_err(|error| Error {
-            hint: hint.map(str::to_owned).or(error.hint.clone()),
-            ..error
+        client.call(&path, None, Some(body)).map_err(|error| match error.status {
+            Some(403) => error.hint("check `mount` and `role`, and that the account is not locked"),
+            _ => error,
         })
     }
 
@@ -183,32 +205,35 @@ impl Login {
     fn unwrap(&self, cx: &mut Context, client: &Client, wrapping: &Secret) -> Result<Secret> {
         let kept = cx.remember(&["wrapped secret ID", wrapping.expose()], |cx| {
             cx.ensure_storable()?;
-            let spent = |error: Error| match error.kind {
-                Kind::Refused => error.hint("the wrapping token has expired, or somebody else has unwrapped it: get another"),
-                _ => error,
-            };
-            let lookup = client.call("sys/wrapping/lookup", None, Some(&json!({ "token": wrapping.expose() }))).map_err(spent)?;
-            // Whoever intercepted it could have wrapped the secret again, but not under this path.
-            let origin = lookup.require("/data/creation_path")?;
-            if !(origin.contains(&format!("{}/role/", self.mount)) && origin.ends_with("secret-id")) {
-                let error = Error::refused(format!("the wrapping token was made by {origin}, not by a role of {}", self.mount));
-                return Err(error.hint("it may have been tampered with: get another"));
-            }
-            let reply = client.call("sys/wrapping/unwrap", Some(wrapping), Some(&json!({}))).map_err(spent)?;
-            Ok(Fields::default().with("secret_id", reply.require("/data/secret_id")?))
+            Ok(Fields::default().with("secret_id", self.unwrap_once(client, wrapping)?))
         })?;
         Ok(kept.expose("secret_id").into())
+    }
+
+    fn unwrap_once(&self, client: &Client, wrapping: &Secret) -> Result<Secret> {
+        let hint = "the wrapping token has expired, or somebody else has unwrapped it: get another";
+        let call = |path, token, body| {
+            client.call(path, token, Some(&body)).map_err(|error| match error.kind {
+                Kind::Refused => error.hint(hint),
+                _ => error,
+            })
+        };
+        let lookup = call("sys/wrapping/lookup", None, json!({ "token": wrapping.expose() }))?;
+        // Whoever intercepted it could have wrapped the secret again, but not under this path.
+        let (origin, mount) = (lookup.parse::<Data<Wrapping>>()?.data.creation_path, &self.mount);
+        if !(origin.contains(&format!("{mount}/role/")) && origin.ends_with("secret-id")) {
+            let cause =
+                format!("the wrapping token was made by {origin}, not by a role of {mount}");
+            return Err(Error::refused(cause).hint("it may have been tampered with: get another"));
+        }
+        let reply = call("sys/wrapping/unwrap", Some(wrapping), json!({}))?;
+        Ok(reply.parse::<Data<Unwrapped>>()?.data.secret_id)
     }
 
     fn token_and_client(&self, cx: &mut Context, held: &Held) -> Result<(Secret, Client)> {
         let token = held.fields.expose(Fields::TOKEN).into();
         cx.conceal(&token);
         Ok((token, self.server.connect(cx)?))
-    }
-
-    pub(crate) fn site(&self) -> Option<Site> {
-        let address = self.server.agent().or(self.location().ok().map(|own| &own.address))?;
-        Some(Site::new(address, "/v1/sys/health", &self.server.transport))
     }
 }
 
@@ -218,34 +243,32 @@ impl Source for Login {
         let reply = match &self.method {
             Method::AppRole { role_id, secret_id, is_wrapped } => {
                 let role_id = cx.token(role_id)?;
-                let given = secret_id.as_ref().map(|secret_id| cx.token(secret_id)).transpose()?.unwrap_or_default();
+                let given = secret_id.as_ref().map(|value| cx.token(value)).transpose()?;
+                let given = given.unwrap_or_default();
                 let secret_id = if *is_wrapped { self.unwrap(cx, &client, &given)? } else { given };
                 self.approle(cx, &client, &role_id, &secret_id)?
             }
             Method::Jwt { role, jwt } => {
-                self.log_in(&client, &json!({ "role": role.as_deref().unwrap_or_default(), "jwt": cx.token(jwt)?.expose() }))?
+                self.log_in(&client, &json!({ "role": role, "jwt": cx.token(jwt)?.expose() }))?
             }
-            Method::Cert { role } => self.log_in(&client, &json!({ "name": role.as_deref().unwrap_or_default() }))?,
+            Method::Cert { role } => self.log_in(&client, &json!({ "name": role }))?,
             Method::Oidc(oidc) => oidc.log_in(cx, &client, &self.mount)?,
-            Method::Password(account) => password::log_in(cx, &client, account, &self.location()?.to_string(), &self.mount)?,
-            Method::Token(value) => {
-                let grant = token::describe(&client, &cx.token(value)?).map_err(|error| match value {
-                    Value::Credential { definition, .. } => super::client::blame(&definition.name, error),
-                    _ => error,
-                })?;
-                // The key says whose a variable's or a file's token is, unless `rotates` says that it
-                // does not matter. What a command prints can change under one key.
-                let is_opaque = matches!(value, Value::Command { rotates: false, .. } | Value::Credential { .. } | Value::Template(_));
-                let subject = grant.subject.clone().filter(|_| is_opaque);
-                return Ok(Grant { renewable: false, is_new: false, subject, ..grant });
+            Method::Password(account) => {
+                password::log_in(cx, &client, account, &self.location()?.to_string(), &self.mount)?
             }
+            Method::Token(value) => return given_token(cx, &client, value),
             Method::Stored => {
-                let error = Error::new(Kind::LoginNeeded, format!("no live token is stored for {}", self.location()?));
-                return Err(error.hint("run `vault login`, with freshcred-vault as the token helper"));
+                let cause = format!("no live token is stored for {}", self.location()?);
+                let hint = "run `vault login`, with freshcred-vault as the token helper";
+                return Err(Error::new(Kind::LoginNeeded, cause).hint(hint));
             }
         };
         let reply = password::second_factor(cx, &client, reply, self.totp.as_ref())?;
-        token::minted(&client, &reply)
+        let mut new = reply.parse::<Auth<NewToken>>()?.auth;
+        if matches!(self.method, Method::Oidc(_)) {
+            oidc::add_username(&client, &mut new);
+        }
+        Ok(new.grant(&client, reply.sent_at))
     }
 
     fn renew(&self, cx: &mut Context, held: &Held, ask: Duration) -> Result<Timestamp> {
@@ -268,6 +291,11 @@ impl Source for Login {
         Ok(())
     }
 
+    fn issuer(&self) -> Option<Site> {
+        let address = self.server.agent().or(self.location().ok().map(|own| &own.address))?;
+        Some(address.site("/v1/sys/health", &self.server.transport))
+    }
+
     fn storing(&self) -> Storing {
         match (&self.method, self.location()) {
             (Method::Stored, Ok(location)) => Storing::Deposited(location.to_string()),
@@ -281,4 +309,21 @@ impl Source for Login {
     fn spends(&self, _kept: &Fields) -> bool {
         matches!(self.method, Method::AppRole { is_wrapped: true, .. })
     }
+}
+
+/// The `token` method: the user's own token, with what Vault says about it.
+fn given_token(cx: &mut Context, client: &Client, value: &Value) -> Result<Grant> {
+    let grant = token::describe(client, &cx.token(value)?).map_err(|error| match value {
+        Value::Credential { definition, .. } => attribute_to_parent(&definition.name, error),
+        _ => error,
+    })?;
+    // The cache key covers a token in a variable or a file. One from a command or a credential
+    // can change its owner under the same key, so its subject is tracked.
+    let subject = match value {
+        Value::Command { rotates: false, .. } | Value::Credential { .. } | Value::Template(_) => {
+            grant.subject
+        }
+        _ => None,
+    };
+    Ok(Grant { renewable: false, is_new: false, subject, ..grant })
 }

@@ -10,7 +10,7 @@ use clap::{Args, Command, CommandFactory as _};
 use freshcred_core::config::{Catalog, Item, Key, Shape};
 use freshcred_core::{Definition, Error, Result, os};
 use freshcred_dotfile::{Dotfile, FileFormat, KeyPath};
-use freshcred_sources::vault::{Location, Login};
+use freshcred_sources::vault::{Location, Login, login_named_by};
 
 use crate::app::App;
 use crate::consumers::consumer::Consumer;
@@ -46,7 +46,7 @@ impl Consumer for Vault {
     const DOCTOR: fn(&App, &mut Findings) -> Result<()> = doctor::check;
 
     fn check_config(catalog: &Catalog) -> Result<()> {
-        login_items(catalog)?.iter().try_for_each(|item| vault_login(item).map(drop))
+        login_items(catalog)?.iter().try_for_each(|item| login_named_by(item).map(drop))
     }
 
     fn setup(&self, setup: &mut SetupContext) -> Result<Vec<Dotfile>> {
@@ -88,7 +88,7 @@ fn login_items<'a>(catalog: &'a Catalog) -> Result<Vec<Item<'a>>> {
 /// The first login of `helpers.vault` that is for this server and namespace.
 fn login_for(catalog: &Catalog, location: &Location) -> Result<Option<Arc<Definition>>> {
     for item in login_items(catalog)? {
-        let login = vault_login(&item)?;
+        let login = login_named_by(&item)?;
         if logs_in_at(&login, location) {
             return Ok(Some(login));
         }
@@ -98,15 +98,6 @@ fn login_for(catalog: &Catalog, location: &Location) -> Result<Option<Arc<Defini
 
 fn logs_in_at(definition: &Definition, location: &Location) -> bool {
     definition.source_as::<Login>().is_some_and(|login| login.location().ok() == Some(location))
-}
-
-fn vault_login(item: &Item) -> Result<Arc<Definition>> {
-    let definition = item.parent()?;
-    if definition.source_as::<Login>().is_none() {
-        let (name, kind) = (&definition.name, definition.kind);
-        return Err(item.error(format!("`{name}` is a {kind} credential, not a vault-login")));
-    }
-    Ok(definition)
 }
 
 fn settings_file(is_bao: bool) -> Result<Dotfile> {

@@ -7,7 +7,7 @@ use std::sync::mpsc::Sender;
 
 use freshcred_core::engine::{Demand, Engine, Served};
 use freshcred_core::{Error, Kind, Result, debug, log};
-use freshcred_sources::pem::{self, Certificate};
+use freshcred_net::pem::{self, Certificate};
 
 use super::folder::SetFolder;
 use super::notify::{Notify, OnChange};

@@ -1,0 +1,167 @@
+//! A request, and how it is authenticated.
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use freshcred_core::{Error, Fields, Result, SIZE_LIMIT, Secret};
+use reqwest::Method;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use serde_json::Value;
+use url::{Url, form_urlencoded};
+
+const LISTING_LIMIT: usize = 64 << 20;
+
+/// One HTTP request, which [`Http::send`](super::Http::send) sends.
+pub struct Call {
+    pub(super) method: Method,
+    pub(super) url: Url,
+    headers: Fields,
+    signer: Option<Box<Signer>>,
+    pub(super) body: Option<Secret>,
+    pub(super) limit: usize,
+    pub(super) allows_other_origin: bool,
+}
+
+/// A request as it is about to be sent, for a signer to read.
+pub struct Outgoing<'a> {
+    pub method: &'a str,
+    pub url: &'a Url,
+    /// The call's and the transport's headers, by lower-case name. `host` follows from the URL.
+    pub headers: &'a Fields,
+    pub body: &'a str,
+}
+
+type Signer = dyn Fn(&Outgoing) -> Result<Fields> + Send + Sync;
+
+impl Call {
+    /// A GET that asks for JSON.
+    pub fn get(url: Url) -> Self {
+        let headers = Fields::default().with("accept", "application/json");
+        Self {
+            method: Method::GET,
+            url,
+            headers,
+            signer: None,
+            body: None,
+            limit: SIZE_LIMIT,
+            allows_other_origin: false,
+        }
+    }
+
+    /// A GET whose reply may be far larger than any other.
+    pub fn list(url: Url) -> Self {
+        Self { limit: LISTING_LIMIT, ..Self::get(url) }
+    }
+
+    /// A DELETE with no body.
+    pub fn delete(url: Url) -> Self {
+        Self { method: Method::DELETE, ..Self::get(url) }
+    }
+
+    /// A POST of JSON.
+    pub fn post(url: Url, body: &Value) -> Self {
+        Self { method: Method::POST, body: Some(body.to_string().into()), ..Self::get(url) }
+            .header("content-type", "application/json")
+    }
+
+    /// A POST of URL-encoded fields. Empty ones are left out, as OAuth reads them (RFC 6749, 3.2).
+    pub fn form(url: Url, fields: &[(&str, &str)]) -> Self {
+        let given = fields.iter().filter(|(_, value)| !value.is_empty());
+        let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish();
+        Self { method: Method::POST, body: Some(body.into()), ..Self::get(url) }
+            .header("content-type", "application/x-www-form-urlencoded")
+    }
+
+    /// Sets a header, in place of the transport's header of that name.
+    #[must_use]
+    pub fn header(mut self, name: &str, value: impl Into<Secret>) -> Self {
+        self.headers.set(&name.to_ascii_lowercase(), value);
+        self
+    }
+
+    /// Authenticates with the headers that `signer` returns. It runs each time that the request
+    /// is sent, and so again after a redirect. A call has one signer: the last that was set.
+    #[must_use]
+    pub fn signed(
+        self,
+        signer: impl Fn(&Outgoing) -> Result<Fields> + Send + Sync + 'static,
+    ) -> Self {
+        Self { signer: Some(Box::new(signer)), ..self }
+    }
+
+    /// Authenticates with a bearer token.
+    #[must_use]
+    pub fn bearer(self, token: &Secret) -> Self {
+        self.authorization(format!("Bearer {}", token.expose()).into())
+    }
+
+    /// Authenticates with HTTP Basic.
+    #[must_use]
+    pub fn basic(self, user: &str, password: &Secret) -> Self {
+        let pair = STANDARD.encode(format!("{user}:{}", password.expose()));
+        self.authorization(format!("Basic {pair}").into())
+    }
+
+    /// Allows one 307 to another `https` origin, with which a standby server names its leader.
+    #[must_use]
+    pub fn following_standby(self) -> Self {
+        Self { allows_other_origin: true, ..self }
+    }
+
+    fn authorization(self, value: Secret) -> Self {
+        self.signed(move |_| Ok(Fields::default().with("authorization", value.clone())))
+    }
+
+    /// The headers to send to `url`. The signer's win over the call's, and those over the transport's.
+    pub(super) fn headers_for<'a>(
+        &'a self,
+        url: &Url,
+        transport: impl Iterator<Item = (&'a str, &'a Secret)>,
+    ) -> Result<HeaderMap> {
+        let mut headers = Fields::default();
+        for (name, value) in transport.chain(self.headers.iter()) {
+            headers.set(name, value.clone());
+        }
+        let (method, body) = (self.method.as_str(), self.body.as_ref().map_or("", Secret::expose));
+        let signature = match &self.signer {
+            Some(signer) => signer(&Outgoing { method, url, headers: &headers, body })?,
+            None => Fields::default(),
+        };
+        let mut map = HeaderMap::new();
+        for (name, text) in headers.iter().chain(signature.iter()) {
+            let mut value = HeaderValue::from_bytes(text.expose().as_bytes()).map_err(|_| {
+                Error::config(format!(
+                    "the value for the header {name} has a line break or a control character"
+                ))
+                .hint("check the input that it comes from")
+            })?;
+            value.set_sensitive(true);
+            let name = HeaderName::try_from(name)
+                .map_err(|_| Error::config(format!("`{name}` is not a header name")))?;
+            map.insert(name, value);
+        }
+        Ok(map)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_signer_sees_the_final_request_and_adds_its_headers() {
+        let url = |path| Url::parse("https://issuer.test").unwrap().join(path).unwrap();
+        let call = Call::form(url("/old"), &[("a", "b")]).header("X-Both", "call").signed(|sent| {
+            let Outgoing { method, url, headers, body } = sent;
+            let (both, gateway) = (headers.expose("x-both"), headers.expose("x-gateway"));
+            let signature = format!("{method} {url} {both} {gateway} {body}");
+            Ok(Fields::default().with("Authorization", signature))
+        });
+        let transport = Fields::default()
+            .with("authorization", "transport")
+            .with("x-both", "transport")
+            .with("x-gateway", "pass");
+        let headers = call.headers_for(&url("/redirected"), transport.iter()).unwrap();
+        assert_eq!(headers["authorization"], "POST https://issuer.test/redirected call pass a=b");
+        assert_eq!(headers["x-gateway"], "pass");
+    }
+}

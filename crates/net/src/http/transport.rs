@@ -1,0 +1,74 @@
+//! Reads the settings that say how to reach a server.
+
+use std::path::Path;
+
+use freshcred_core::config::{Item, Key, Shape, Table};
+use freshcred_core::{Error, Result, Transport, os};
+use reqwest::header::HeaderName;
+
+/// The settings of every source that uses HTTP.
+pub const KEYS: &[Key] = &[
+    Key::new(
+        "ca_file",
+        Shape::Text,
+        "A PEM file, or a folder of them, to trust in place of the system's roots.",
+    ),
+    Key::new(
+        "client_cert",
+        Shape::Value,
+        "A client certificate and its intermediates: a path or a value.",
+    ),
+    Key::new("client_key", Shape::Value, "The client certificate's key: a path or a value."),
+    Key::new("tls_server_name", Shape::Text, "The name to expect in the server's certificate."),
+    Key::new("proxy", Shape::Text, "An HTTP or SOCKS proxy for every request, or \"\" for none."),
+    Key::new(
+        "allow_http",
+        Shape::Flag,
+        "Send credentials without TLS to an address that is not loopback.",
+    ),
+    Key::new("headers", Shape::Values, "Headers to add to every request."),
+];
+
+/// Reads [`KEYS`] from a table.
+pub fn read(table: &Table) -> Result<Transport> {
+    overlay(Transport::default(), table)
+}
+
+/// Reads [`KEYS`] from a table, and takes from `base` what the table does not set.
+pub fn overlay(mut base: Transport, table: &Table) -> Result<Transport> {
+    if let Some(item) = table.get("ca_file") {
+        (base.ca_file, base.ca_pem) = (Some(item.path()?), None);
+    }
+    if let Some(item) = table.get("client_cert") {
+        (base.client_cert, base.client_key) =
+            (Some(item.pem()?), table.optional("client_key", Item::pem)?);
+    }
+    base.server_name = table.optional("tls_server_name", Item::text)?.or(base.server_name);
+    base.proxy = table.optional("proxy", Item::text)?.or(base.proxy);
+    base.allow_http = table.optional("allow_http", Item::flag)?.unwrap_or(base.allow_http);
+    for item in table.optional("headers", Item::table)?.iter().flat_map(Table::items) {
+        let name = HeaderName::try_from(item.key)
+            .map_err(|_| item.error(format!("`{}` is not a header name", item.key)))?;
+        base.headers.push((name.to_string(), item.value()?));
+    }
+    Ok(base)
+}
+
+/// The PEM text to trust in place of the system's roots, if any.
+pub fn roots(transport: &Transport) -> Result<Option<String>> {
+    match &transport.ca_file {
+        Some(path) => read_roots(path).map(Some),
+        None => Ok(transport.ca_pem.clone()),
+    }
+}
+
+fn read_roots(path: &Path) -> Result<String> {
+    let Ok(folder) = std::fs::read_dir(path) else {
+        return os::read_text(path)?.ok_or_else(|| {
+            Error::config(format!("the CA file {} does not exist", path.display()))
+                .hint("check `ca_file`, or VAULT_CACERT")
+        });
+    };
+    let texts = folder.flatten().filter_map(|entry| os::read_text(&entry.path()).ok()?);
+    Ok(texts.collect::<Vec<_>>().join("\n"))
+}

@@ -1,0 +1,96 @@
+//! `source = "github-actions"`: the OIDC token of the running job.
+
+use freshcred_core::config::{Item, Key, Shape, SourceKind, Table};
+use freshcred_core::engine::Context;
+use freshcred_core::{
+    Error, Grant, Hasher, Kind, Result, Secret, Site, Source, Transport, Value, os,
+};
+use freshcred_net::http::{self, Call, Http, Reply};
+use freshcred_net::oauth::Token;
+use serde::Deserialize;
+
+const REQUEST_URL: &str = "ACTIONS_ID_TOKEN_REQUEST_URL";
+const REQUEST_TOKEN: &str = "ACTIONS_ID_TOKEN_REQUEST_TOKEN";
+
+pub(crate) const KIND: SourceKind = SourceKind {
+    name: "github-actions",
+    keys: &[
+        &[Key::new("audience", Shape::Text, "The aud claim. Default: the repository owner's URL.")],
+        http::KEYS,
+    ],
+    build: |table| Ok(Box::new(Actions::read(table)?)),
+};
+
+struct Actions {
+    audience: Option<String>,
+    request_url: Value,
+    request_token: Value,
+    transport: Transport,
+}
+
+#[derive(Deserialize)]
+struct Issued {
+    value: Secret,
+}
+
+#[derive(Deserialize)]
+struct Failure {
+    message: String,
+}
+
+impl Actions {
+    fn read(table: &Table) -> Result<Self> {
+        Ok(Self {
+            audience: table.optional("audience", Item::text)?,
+            request_url: table.implied(Value::env(REQUEST_URL)),
+            request_token: table.implied(Value::env(REQUEST_TOKEN)),
+            transport: http::transport::read(table)?,
+        })
+    }
+
+    fn accept(&self, http: &Http, reply: Reply) -> Result<Reply> {
+        if reply.is_success() {
+            return Ok(reply);
+        }
+        let hint =
+            "the request token works only while its job runs: check `audience`, or rerun the job";
+        Err(match reply.parse() {
+            Ok(Failure { message }) => reply.error_with_hint(&message, hint),
+            // GitHub's own denial may have no body, so a gateway is suspected only if one is set up.
+            Err(_) if self.transport.headers.is_empty() => reply.error_with_hint("no token", hint),
+            Err(_) => http.foreign(&reply),
+        })
+    }
+}
+
+impl Source for Actions {
+    /// The request token is a JWT, which as an input counts by its claims alone. Those are not
+    /// documented, so nothing says that two jobs differ in them.
+    fn identify(&self, key: &mut Hasher) -> Result<()> {
+        for name in [REQUEST_URL, REQUEST_TOKEN] {
+            key.add(os::var(name).ok_or_else(|| {
+                Error::new(Kind::Absent, format!("the variable {name} is not set")).hint(
+                    "run this in a GitHub Actions job that has `permissions: id-token: write`",
+                )
+            })?);
+        }
+        Ok(())
+    }
+
+    fn obtain(&self, cx: &mut Context) -> Result<Grant> {
+        let mut url = http::endpoint(REQUEST_URL, cx.token(&self.request_url)?.expose())?;
+        if let Some(audience) = &self.audience {
+            url.query_pairs_mut().append_pair("audience", audience);
+        }
+        let http = Http::open(cx, &self.transport)?;
+        let reply = http.send(&Call::get(url).bearer(&cx.token(&self.request_token)?))?;
+        let reply = self.accept(&http, reply)?;
+        Ok(Token::jwt(&reply, reply.parse::<Issued>()?.value.expose())?.grant())
+    }
+
+    fn issuer(&self) -> Option<Site> {
+        let url = http::endpoint(REQUEST_URL, &os::var(REQUEST_URL)?).ok()?;
+        let address = http::Address::parse(&url.origin().ascii_serialization()).ok()?;
+        Some(address.site("/", &self.transport))
+    }
+}
