@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::cache::Held;
+use crate::cache::CachedCredential;
 use crate::config::Document;
 use crate::engine::{Context, Served};
 use crate::policy::Policy;
@@ -20,13 +20,18 @@ pub trait Source: Any + Send + Sync {
 
     /// Extends a [`Grant::renewable`] credential to `ask` from now, and returns its new expiry.
     /// Fails with [`Kind::Rejected`](crate::Kind::Rejected) if it is dead.
-    fn renew(&self, _cx: &mut Context, _held: &Held, _ask: Duration) -> Result<Timestamp> {
+    fn renew(
+        &self,
+        _cx: &mut Context,
+        _held: &CachedCredential,
+        _ask: Duration,
+    ) -> Result<Timestamp> {
         Err(Error::other("this source cannot renew"))
     }
 
     /// Asks whether a [`Grant::checkable`] credential still works, and returns its expiry if the
     /// issuer tells. Fails with [`Kind::Rejected`](crate::Kind::Rejected) only if it is surely dead.
-    fn check(&self, _cx: &mut Context, _held: &Held) -> Result<Option<Timestamp>> {
+    fn check(&self, _cx: &mut Context, _held: &CachedCredential) -> Result<Option<Timestamp>> {
         Err(Error::other("this source cannot check"))
     }
 
@@ -78,7 +83,7 @@ pub enum Storing {
     /// An input, handed on with what the issuer said about it. Other input is another credential.
     Input,
     /// Put there from outside, under this name, whichever credential reads it.
-    Deposited(String),
+    Imported(String),
     /// Worked out at each use.
     Never,
     /// Worked out at each use from some of its inputs; the others may be absent.
@@ -92,7 +97,7 @@ impl Storing {
 
     /// Whether it is somebody's own login, which lives in the default scope whatever the caller's is.
     pub fn is_borrowed(&self) -> bool {
-        matches!(self, Self::Personal | Self::Deposited(_))
+        matches!(self, Self::Personal | Self::Imported(_))
     }
 }
 
@@ -183,9 +188,9 @@ impl Definition {
     }
 
     /// The name that its entries are stored under.
-    pub fn shelf(&self) -> String {
+    pub fn cache_name(&self) -> String {
         match self.source.storing() {
-            Storing::Deposited(name) => name,
+            Storing::Imported(name) => name,
             _ => self.name.clone(),
         }
     }

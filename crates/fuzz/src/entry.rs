@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
-use freshcred_core::cache::{Cache, Entry, Held, Lock, Scope, Storage};
+use freshcred_core::cache::{Cache, CachedCredential, Entry, Lock, Scope, Storage};
 use freshcred_core::config::{Catalog, Document, SourceKind};
 use freshcred_core::engine::{Context, Demand, Engine, Force, Host, Job};
 use freshcred_core::{Definition, Fields, Grant, Life, Moment, Result, Source, Timestamp};
@@ -57,11 +57,11 @@ impl Source for Issuer {
         Ok(Grant::new(Fields::token("new"), Life::Until(cx.now() + Duration::from_secs(7200))))
     }
 
-    fn renew(&self, cx: &mut Context, _: &Held, ask: Duration) -> Result<Timestamp> {
+    fn renew(&self, cx: &mut Context, _: &CachedCredential, ask: Duration) -> Result<Timestamp> {
         Ok(cx.now() + ask)
     }
 
-    fn check(&self, _: &mut Context, _: &Held) -> Result<Option<Timestamp>> {
+    fn check(&self, _: &mut Context, _: &CachedCredential) -> Result<Option<Timestamp>> {
         Ok(None)
     }
 }

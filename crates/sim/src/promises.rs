@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use freshcred_core::engine::{Force, Remains, Served};
+use freshcred_core::engine::{Force, RevokeReport, Served};
 use freshcred_core::{Kind, Result, Timestamp};
 
 use crate::host::millis;
@@ -256,7 +256,7 @@ impl World {
     }
 
     /// After `revoke --all` in the caller's scope.
-    pub(crate) fn revoked(&mut self, started: Time, remains: &Remains) {
+    pub(crate) fn revoked(&mut self, started: Time, remains: &RevokeReport) {
         let scope = self.caller().scope;
         let lives_on = self.history.handed_out.iter().find(|&&(id, at)| {
             at < started && self.issuer.issued[id.0].need.1 == scope && self.is_owed_a_record(id)

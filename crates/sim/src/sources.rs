@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use freshcred_core::cache::{Held, Record};
+use freshcred_core::cache::{CachedCredential, Record};
 use freshcred_core::config::{Catalog, Document, Key, Shape, SourceKind, Table};
 use freshcred_core::engine::{Context, Served};
 use freshcred_core::{
@@ -88,12 +88,12 @@ fn tended(grant: Grant) -> Grant {
     Grant { renewable: true, checkable: true, revocation, ..grant }
 }
 
-fn renew(cx: &mut Context, held: &Held, ask: Duration) -> Result<Timestamp> {
+fn renew(cx: &mut Context, held: &CachedCredential, ask: Duration) -> Result<Timestamp> {
     cx.conceal(&id(&held.fields).secret().into());
     Ok(cx.now() + send(cx.timeout(), |world| world.renew(id(&held.fields), ask))?)
 }
 
-fn check(cx: &mut Context, held: &Held) -> Result<Timestamp> {
+fn check(cx: &mut Context, held: &CachedCredential) -> Result<Timestamp> {
     cx.conceal(&id(&held.fields).secret().into());
     let sent_at = cx.now();
     let left =
@@ -114,11 +114,11 @@ impl Source for Login {
         })
     }
 
-    fn renew(&self, cx: &mut Context, held: &Held, ask: Duration) -> Result<Timestamp> {
+    fn renew(&self, cx: &mut Context, held: &CachedCredential, ask: Duration) -> Result<Timestamp> {
         renew(cx, held, ask)
     }
 
-    fn check(&self, cx: &mut Context, held: &Held) -> Result<Option<Timestamp>> {
+    fn check(&self, cx: &mut Context, held: &CachedCredential) -> Result<Option<Timestamp>> {
         check(cx, held).map(Some)
     }
 }
@@ -143,11 +143,11 @@ impl Source for Child {
         Ok(if is_lease { Grant { dies_with: Some(parent), ..tended(grant) } } else { grant })
     }
 
-    fn renew(&self, cx: &mut Context, held: &Held, ask: Duration) -> Result<Timestamp> {
+    fn renew(&self, cx: &mut Context, held: &CachedCredential, ask: Duration) -> Result<Timestamp> {
         renew(cx, held, ask)
     }
 
-    fn check(&self, cx: &mut Context, held: &Held) -> Result<Option<Timestamp>> {
+    fn check(&self, cx: &mut Context, held: &CachedCredential) -> Result<Option<Timestamp>> {
         check(cx, held).map(|_| None)
     }
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use freshcred_core::cache::{Cache, Disk, Scope, Sealed};
+use freshcred_core::cache::{Cache, Disk, Encrypted, Scope};
 use freshcred_core::config::{Catalog, Document};
 use freshcred_core::engine::{Engine, Host, Job};
 use freshcred_core::{Definition, Fields, Moment, log, os};
@@ -32,7 +32,7 @@ pub(super) struct EngineSettings {
 impl EngineSettings {
     pub(super) fn engine(self, interactive: Interactive) -> Engine {
         let storage =
-            Sealed::new(Disk::new(self.cache_dir.as_deref()), self.key.get(Fields::TOKEN));
+            Encrypted::new(Disk::new(self.cache_dir.as_deref()), self.key.get(Fields::TOKEN));
         let cache = Arc::new(Cache::new(Arc::new(storage)));
         Engine {
             cache,

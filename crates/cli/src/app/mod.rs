@@ -101,7 +101,7 @@ impl Inputs {
 
 impl App<'_> {
     /// The engine for the scope that a credential lives in, which for a person's is the default one.
-    pub(crate) fn home_of(&self, name: &str) -> Engine {
+    pub(crate) fn engine_for(&self, name: &str) -> Engine {
         let mut engine = self.engine.clone();
         if self.catalog.has(name)
             && self.catalog.credential(name).is_ok_and(|found| found.source.storing().is_borrowed())
@@ -112,10 +112,10 @@ impl App<'_> {
     }
 
     /// The name that a credential's entries are under. It need not be in the config any more.
-    pub(crate) fn shelf(&self, name: &str) -> Result<String> {
+    pub(crate) fn cache_name(&self, name: &str) -> Result<String> {
         let is_cached = || !self.engine.cache.slots(&self.engine.scope, Some(name)).is_empty();
         match self.catalog.credential(name) {
-            Ok(definition) => Ok(definition.shelf()),
+            Ok(definition) => Ok(definition.cache_name()),
             Err(_) if self.catalog.has(name) || is_cached() => Ok(name.to_owned()),
             Err(unknown) => Err(unknown),
         }

@@ -22,9 +22,10 @@ impl Forget {
     pub(crate) fn run(self, common: Common) -> Result<Output> {
         let inputs = Inputs::load(common)?;
         let app = inputs.open(Interactive::Never)?;
-        let shelves = self.names.iter().map(|name| app.shelf(name)).collect::<Result<Vec<_>>>()?;
+        let shelves =
+            self.names.iter().map(|name| app.cache_name(name)).collect::<Result<Vec<_>>>()?;
         for (name, shelf) in self.names.iter().zip(&shelves) {
-            app.home_of(name).forget(Some(shelf))?;
+            app.engine_for(name).forget(Some(shelf))?;
         }
         if self.all {
             app.engine.forget(None)?;

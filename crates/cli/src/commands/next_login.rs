@@ -50,7 +50,7 @@ impl NextLogin {
 pub(crate) fn logins(app: &App, name: &str) -> Vec<Report> {
     match app.catalog.credential(name) {
         Ok(found) if found.source.storing() == Storing::Personal => {
-            app.home_of(name).reports(Some(name), |_| found.policy)
+            app.engine_for(name).reports(Some(name), |_| found.policy)
         }
         _ => Vec::new(),
     }

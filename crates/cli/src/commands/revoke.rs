@@ -1,6 +1,6 @@
 use clap::Args;
 use freshcred_core::cache::Record;
-use freshcred_core::engine::{Context, Remainder, Remains};
+use freshcred_core::engine::{Context, RevokeReport, StillValid};
 use freshcred_core::{Error, Result, duration, log, os, text};
 
 use crate::app::{App, Common, Inputs, Output};
@@ -49,7 +49,7 @@ impl Revoke {
         Inputs::open_leniently(common, |app| {
             app.engine.cache.storage().ensure_unlocked()?;
             let names =
-                self.names.iter().map(|name| app.shelf(name)).collect::<Result<Vec<_>>>()?;
+                self.names.iter().map(|name| app.cache_name(name)).collect::<Result<Vec<_>>>()?;
             let messages: String =
                 self.names.iter().map(|name| logout_message(app, name)).collect();
             let reply = report(app, &app.engine.revoke(&names, self.force, &revoker(app)));
@@ -73,7 +73,7 @@ fn logout_message(app: &App, name: &str) -> String {
     let Some(held) = logins.iter().find_map(|report| report.entry.held.as_ref()) else {
         return String::new();
     };
-    if app.home_of(name).scope != app.engine.scope {
+    if app.engine_for(name).scope != app.engine.scope {
         log::warn(format_args!("`{name}` is only borrowed here; --scope default logs it out"));
         return String::new();
     }
@@ -89,8 +89,8 @@ pub(super) fn revoker(app: &App) -> impl Fn(&mut Context, &Record) -> Result<()>
 }
 
 /// Names everything that is still valid. Only what could have been revoked is a failure.
-pub(super) fn report(app: &App, remains: &Remains) -> Output {
-    let life = |remainder: &Remainder| match remainder.expires_at {
+pub(super) fn report(app: &App, remains: &RevokeReport) -> Output {
+    let life = |remainder: &StillValid| match remainder.expires_at {
         Some(expiry) => {
             format!("until {expiry} ({})", duration::format(expiry.since(app.engine.now())))
         }

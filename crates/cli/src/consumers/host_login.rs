@@ -42,13 +42,13 @@ impl HostLogin {
     /// Tells the credentials behind this login whether the server accepted `presented`.
     pub(super) fn report_verdict(&self, app: &App, presented: &Secret, verdict: Verdict) {
         for (definition, field) in origins(&self.secret) {
-            app.home_of(&definition.name).take_verdict(&definition, &field, presented, verdict);
+            app.engine_for(&definition.name).take_verdict(&definition, &field, presented, verdict);
         }
     }
 
     pub(super) fn forget(&self, app: &App) -> Result<()> {
         origins(&self.secret).iter().try_for_each(|(definition, _)| {
-            app.home_of(&definition.name).forget(Some(&definition.shelf()))
+            app.engine_for(&definition.name).forget(Some(&definition.cache_name()))
         })
     }
 }
@@ -63,7 +63,7 @@ fn origins(value: &Value) -> Vec<(Arc<Definition>, String)> {
             }
             Storing::Never => definition.values.iter().flat_map(origins).collect(),
             // freshcred cannot obtain another of these, so it is kept.
-            Storing::Deposited(_) => Vec::new(),
+            Storing::Imported(_) => Vec::new(),
             _ => vec![(Arc::clone(definition), field.clone())],
         }
     };

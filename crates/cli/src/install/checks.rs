@@ -41,8 +41,8 @@ pub(crate) fn has_other_config(
 
 /// Whether the cached credential is still served with less than `margin` left.
 pub(crate) fn is_served_below(app: &App, definition: &Definition, margin: Duration) -> bool {
-    let engine = app.home_of(&definition.name);
-    let reports = engine.reports(Some(&definition.shelf()), |_| definition.policy);
+    let engine = app.engine_for(&definition.name);
+    let reports = engine.reports(Some(&definition.cache_name()), |_| definition.policy);
     let mut times = reports.iter().filter_map(|report| report.expires_at.zip(report.refresh_at));
     definition.policy.min_ttl < margin && times.any(|(end, refresh)| end.since(refresh) < margin)
 }

@@ -21,7 +21,7 @@ pub struct Entry {
     pub written: Moment,
     /// Which start of which machine `written.boot` counts from.
     pub boot_id: String,
-    pub held: Option<Held>,
+    pub held: Option<CachedCredential>,
     /// Replaced credentials that have not expired, for the leases that depend on them.
     pub retired: Vec<Retired>,
     /// Who the last login turned out to be. Outlives the credential, since children may too.
@@ -45,7 +45,7 @@ pub struct Entry {
 /// A credential, with its life so far.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Held {
+pub struct CachedCredential {
     /// A digest of the content: the same secret is the same credential, however often it is obtained.
     pub id: Digest,
     pub fields: Fields,
@@ -123,7 +123,7 @@ pub struct Record {
     pub doomed: bool,
 }
 
-impl Held {
+impl CachedCredential {
     fn events(&mut self) -> [&mut Timestamp; 4] {
         [&mut self.obtained_at, &mut self.issued_at, &mut self.checked_at, &mut self.questioned_at]
     }
@@ -135,7 +135,7 @@ impl Entry {
     pub(crate) fn rebased(mut self, now: Moment, boot_id: impl FnOnce() -> String) -> Self {
         const LONG_AGO: Duration = Duration::from_secs(200 * 365 * 86_400);
         // Only damage dates an event after the writing. Left so, it would look current for ever.
-        let held = self.held.iter_mut().flat_map(Held::events);
+        let held = self.held.iter_mut().flat_map(CachedCredential::events);
         let failure = self.failure.iter_mut().map(|failure| &mut failure.at);
         for time in held.chain(failure).chain(&mut self.claimed_at) {
             *time = self.written.wall.min(*time);
@@ -163,7 +163,7 @@ impl Entry {
     }
 
     pub fn predates(&self, definition: &Definition) -> bool {
-        let is_own = !matches!(definition.source.storing(), Storing::Deposited(_));
+        let is_own = !matches!(definition.source.storing(), Storing::Imported(_));
         is_own && self.settings.as_ref().is_some_and(|then| *then != definition.settings)
     }
 

@@ -5,13 +5,13 @@ use std::io;
 use serde::{Deserialize, Serialize};
 
 use super::Storage;
-use super::sealed::Cipher;
+use super::encryption::Cipher;
 use crate::os::{self, Keyring};
 
 const PATH: &str = "@sealed";
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Marker {
+pub(super) struct EncryptionHeader {
     pub(super) fingerprint: String,
     /// Where the key is, if freshcred made it.
     pub(super) place: Option<Place>,
@@ -27,7 +27,7 @@ pub(super) struct Place {
     pub(super) boot_id: String,
 }
 
-impl Marker {
+impl EncryptionHeader {
     /// Held while the key is chosen and the cache is encrypted.
     pub(super) const LOCK: &str = "@sealed.lock";
 

@@ -1,10 +1,10 @@
 //! The cache: typed documents over a [`Storage`]. `docs/cache.md` describes the format.
 
 mod disk;
+mod encryption;
 mod entry;
 mod folder;
 mod marker;
-mod sealed;
 mod slot;
 mod unlock;
 
@@ -17,8 +17,8 @@ use serde::de::DeserializeOwned;
 use zeroize::Zeroizing;
 
 pub use self::disk::{Disk, FORMAT};
-pub use self::entry::{Entry, Failure, Held, Link, Record, Retired};
-pub use self::sealed::Sealed;
+pub use self::encryption::Encrypted;
+pub use self::entry::{CachedCredential, Entry, Failure, Link, Record, Retired};
 pub use self::slot::{Files, Scope, Slot};
 pub use self::unlock::{KeySource, unlock};
 use crate::{Digest, Result};

@@ -5,8 +5,8 @@ use std::{io, thread};
 
 use zeroize::Zeroizing;
 
-use super::marker::{Marker, Place};
-use super::sealed::{Cipher, is_sealed};
+use super::encryption::{Cipher, is_sealed};
+use super::marker::{EncryptionHeader, Place};
 use super::{Files, Lock, Scope, Storage};
 use crate::os::{self, Keyring};
 use crate::{Error, Result, Secret, debug, duration, log, text};
@@ -19,10 +19,10 @@ pub enum KeySource {
     Keyring(String),
 }
 
-/// The key for a [`Sealed`](super::Sealed) over `storage`. With a missing or wrong key this
+/// The key for a [`Encrypted`](super::Encrypted) over `storage`. With a missing or wrong key this
 /// fails, and changes nothing.
 pub fn unlock(storage: &dyn Storage, source: &KeySource, timeout: Duration) -> Result<Secret> {
-    let usable = || Marker::read(storage).filter(|marker| !marker.is_orphaned());
+    let usable = || EncryptionHeader::read(storage).filter(|marker| !marker.is_orphaned());
     if let Some(marker) = usable().filter(|marker| marker.is_complete) {
         return fetch(&marker, source, timeout);
     }
@@ -38,7 +38,7 @@ pub fn unlock(storage: &dyn Storage, source: &KeySource, timeout: Duration) -> R
         Error::config(format!("cannot encrypt the cache: {error}"))
             .hint("check its folder's owner, mode and free space")
     };
-    let (mut marker, key) = match Marker::read(storage) {
+    let (mut marker, key) = match EncryptionHeader::read(storage) {
         Some(marker) if !marker.is_orphaned() => {
             let key = fetch(&marker, source, timeout)?;
             (marker, key)
@@ -63,7 +63,7 @@ pub fn unlock(storage: &dyn Storage, source: &KeySource, timeout: Duration) -> R
 }
 
 /// The key that a marker stands for.
-fn fetch(marker: &Marker, source: &KeySource, timeout: Duration) -> Result<Secret> {
+fn fetch(marker: &EncryptionHeader, source: &KeySource, timeout: Duration) -> Result<Secret> {
     let key = match (source, &marker.place) {
         (KeySource::Given(key), _) => key.clone(),
         (KeySource::Keyring(_), None) => return Err(wrong_key()),
@@ -82,7 +82,7 @@ fn choose(
     storage: &dyn Storage,
     source: &KeySource,
     timeout: Duration,
-) -> Result<(Marker, Secret)> {
+) -> Result<(EncryptionHeader, Secret)> {
     let is_new = sealed_files(storage).next().is_none();
     let (key, place) = match source {
         KeySource::Given(key) => (key.clone(), None),
@@ -96,7 +96,7 @@ fn choose(
     if !is_new && !sealed_files(storage).any(|(path, file)| cipher.open(&path, file).is_some()) {
         return Err(wrong_key());
     }
-    Ok((Marker { fingerprint: cipher.fingerprint, place, is_complete: false }, key))
+    Ok((EncryptionHeader { fingerprint: cipher.fingerprint, place, is_complete: false }, key))
 }
 
 fn from_any_keyring(name: &str, may_make: bool, timeout: Duration) -> Result<(Secret, Keyring)> {
@@ -168,7 +168,7 @@ fn sealed_files(storage: &dyn Storage) -> impl Iterator<Item = (String, Vec<u8>)
 fn lock(storage: &dyn Storage, timeout: Duration) -> Result<io::Result<Box<dyn Lock>>> {
     let start = Instant::now();
     loop {
-        if let Some(outcome) = storage.try_lock(Marker::LOCK).transpose() {
+        if let Some(outcome) = storage.try_lock(EncryptionHeader::LOCK).transpose() {
             return Ok(outcome);
         }
         if start.elapsed() >= timeout {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::locking::Locked;
-use super::standing::Want;
+use super::plan::Want;
 use super::{Context, Demand, Request};
 use crate::cache::Failure;
 use crate::{Definition, Error, Kind, Result, Timestamp, debug, policy};

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use super::{Context, Demand, Engine, Request, Served};
-use crate::cache::{Entry, Held, Link};
+use crate::cache::{CachedCredential, Entry, Link};
 use crate::os::Process;
 use crate::policy::{self, PATIENCE};
 use crate::{Definition, Kind, Result, Secret, Timestamp, debug};
@@ -103,7 +103,7 @@ impl Engine {
                         "warning: the cluster rejects it, but there is no other: {error}"
                     ));
                     if let Some(mut locked) = request.try_lock(&link.slot) {
-                        locked.entry.held.get_or_insert_with(|| Held {
+                        locked.entry.held.get_or_insert_with(|| CachedCredential {
                             questioned_at: request.now(),
                             ..served.held.clone()
                         });
@@ -125,9 +125,9 @@ impl Engine {
         verdict: Verdict,
     ) {
         let request = Request::new(self);
-        for files in self.cache.slots(&self.scope, Some(&definition.shelf())) {
+        for files in self.cache.slots(&self.scope, Some(&definition.cache_name())) {
             let Entry { name, slot, held, strikes, .. } = request.entry(&files.slot);
-            let is_presented = |held: &Held| {
+            let is_presented = |held: &CachedCredential| {
                 let own = held.fields.expose(field).trim();
                 !own.is_empty() && presented.expose().contains(own)
             };

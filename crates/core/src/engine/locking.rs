@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
 use super::failure::Setback;
-use super::standing::Want;
+use super::plan::Want;
 use super::{Force, Request};
 use crate::cache::{Entry, Record, Slot};
 use crate::{Digest, Error, Kind, Moment, Result, Timestamp, debug, duration, log};
@@ -37,7 +37,7 @@ impl Request {
     pub(super) fn lock_entry(&self, want: &Want) -> Result<Locked<'_>> {
         let mut locked = self.lock(&want.identity.slot, &want.definition.name)?;
         (locked.entry.name, locked.entry.source) =
-            (want.definition.shelf(), want.definition.kind.to_owned());
+            (want.definition.cache_name(), want.definition.kind.to_owned());
         locked.entry.settings = Some(want.definition.settings.clone());
         // One that a person now asks for again holds nothing back.
         if std::mem::take(&mut locked.entry.asking) && want.demand.force == Force::No {

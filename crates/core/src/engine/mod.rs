@@ -4,21 +4,24 @@
 //! tests can replace all three.
 
 mod context;
+mod exported;
 mod failure;
+mod fetch;
+mod guards;
 mod healing;
-mod identity;
+#[path = "../maintenance/inventory.rs"]
 mod inventory;
-mod lending;
+mod key;
 mod locking;
-mod notes;
+mod plan;
 mod prompt;
-mod refresh;
+#[path = "../maintenance/revoke.rs"]
 mod revoke;
+#[path = "../maintenance/runs.rs"]
 mod runs;
 mod serve;
 mod session;
-mod standing;
-mod stray;
+mod temporary;
 mod tidy;
 
 use std::any::Any;
@@ -32,13 +35,13 @@ use serde::{Deserialize, Serialize};
 
 pub use self::context::Context;
 pub use self::healing::{Probe, Verdict};
-use self::identity::Identity;
 pub use self::inventory::Report;
+use self::key::Identity;
 pub use self::locking::PERSON_TIMEOUT;
-pub use self::revoke::{Remainder, Remains, Revoker};
+pub use self::revoke::{RevokeReport, Revoker, StillValid};
 pub use self::runs::Run;
-pub use self::stray::Stray;
-use crate::cache::{Cache, Entry, Held, Link, Lock, Scope, Slot};
+pub use self::temporary::TemporaryToken;
+use crate::cache::{Cache, CachedCredential, Entry, Link, Lock, Scope, Slot};
 use crate::policy::PATIENCE;
 use crate::{Definition, Digest, Error, Fields, Moment, Result, Secret, Timestamp, text};
 
@@ -111,7 +114,7 @@ pub struct Job {
 #[derive(Clone)]
 pub struct Served {
     pub definition: Arc<Definition>,
-    pub held: Held,
+    pub held: CachedCredential,
     /// Its place in the cache, if it has one.
     pub link: Option<Link>,
     /// When it stops working, which for a lease is no later than its token does.
@@ -271,7 +274,7 @@ impl Served {
 
     /// When a caller that keeps it current next has something to do.
     pub fn due_at(&self) -> Option<Timestamp> {
-        let Held { checkable, checked_at, jitter, .. } = self.held;
+        let CachedCredential { checkable, checked_at, jitter, .. } = self.held;
         let check = self.definition.policy.check_at(checked_at, jitter).filter(|_| checkable);
         earliest(earliest(self.refresh_at, self.expires_at), check)
     }

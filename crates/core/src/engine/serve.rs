@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::locking::Locked;
-use super::standing::{Step, Want};
+use super::plan::{Step, Want};
 use super::{Demand, Force, Job, Request, Served, earliest};
-use crate::cache::{Entry, Held};
+use crate::cache::{CachedCredential, Entry};
 use crate::policy::PATIENCE;
 use crate::{Definition, Error, Result, Storing, debug};
 
@@ -88,11 +88,11 @@ impl Request {
     pub(super) fn token_of<'d>(
         &self,
         definition: &'d Definition,
-        lease: &Held,
+        lease: &CachedCredential,
     ) -> Option<(&'d Arc<Definition>, Rc<Entry>)> {
         let link = lease.dies_with.as_ref()?;
         let entry = Some(self.read(&link.slot)).filter(|entry| entry.holds(&link.id))?;
-        Some((definition.parents().find(|parent| parent.shelf() == link.name)?, entry))
+        Some((definition.parents().find(|parent| parent.cache_name() == link.name)?, entry))
     }
 
     /// Has one worker sent, among all callers. Whatever goes wrong, the valid credential remains.

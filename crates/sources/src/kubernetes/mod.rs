@@ -7,7 +7,7 @@ mod client;
 
 use std::time::Duration;
 
-use freshcred_core::cache::Held;
+use freshcred_core::cache::CachedCredential;
 use freshcred_core::config::{Item, Key, Shape, SourceKind, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::{
@@ -163,7 +163,7 @@ impl Source for Kubernetes {
         Ok(grant)
     }
 
-    fn check(&self, cx: &mut Context, held: &Held) -> Result<Option<Timestamp>> {
+    fn check(&self, cx: &mut Context, held: &CachedCredential) -> Result<Option<Timestamp>> {
         let reply = self.review(cx, &held.fields)?;
         client::accept_review(&reply, cx.now().since(held.obtained_at) > REPLICA_LAG).map(|()| None)
     }

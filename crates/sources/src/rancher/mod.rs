@@ -13,7 +13,7 @@ mod wire;
 
 use std::time::Duration;
 
-use freshcred_core::cache::Held;
+use freshcred_core::cache::CachedCredential;
 use freshcred_core::config::{Item, Key, Shape, SourceKind, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::{
@@ -224,7 +224,7 @@ impl Source for Rancher {
         Ok(grant)
     }
 
-    fn check(&self, cx: &mut Context, held: &Held) -> Result<Option<Timestamp>> {
+    fn check(&self, cx: &mut Context, held: &CachedCredential) -> Result<Option<Timestamp>> {
         let served = held.fields.expose(Fields::TOKEN).into();
         let name = token::name(&served);
         if let Some(admin_token) = held.handle.get(ADMIN_TOKEN) {

@@ -6,7 +6,7 @@ use std::sync::{Mutex, OnceLock};
 use std::thread;
 use std::time::Duration;
 
-use freshcred_core::engine::{Context, Stray};
+use freshcred_core::engine::{Context, TemporaryToken};
 use freshcred_core::{Error, Kind, Result, log, text};
 
 use super::client::Client;
@@ -24,7 +24,7 @@ const OWN_TOKEN_TTL: Duration = Duration::from_secs(4 * 3600);
 pub struct Sweep {
     client: Client,
     /// The record of its token, if that was made for this sweep and ends with it.
-    own_token: Option<Stray>,
+    own_token: Option<TemporaryToken>,
 }
 
 #[derive(Default)]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use freshcred_core::cache::Held;
+use freshcred_core::cache::CachedCredential;
 use freshcred_core::config::{Key, Shape, Table};
 use freshcred_core::engine::{Context, Served};
 use freshcred_core::{
@@ -62,13 +62,22 @@ impl ParentLogin {
         Ok(ParentClient { client: self.server.connect(cx)?, login })
     }
 
-    pub(super) fn renew(&self, cx: &mut Context, held: &Held, ask: Duration) -> Result<Timestamp> {
+    pub(super) fn renew(
+        &self,
+        cx: &mut Context,
+        held: &CachedCredential,
+        ask: Duration,
+    ) -> Result<Timestamp> {
         let reply = self.about_lease(cx, held, "renew", json!({ "increment": seconds(ask) }))?;
         Ok(reply.sent_at + Duration::from_secs(reply.parse::<Renewal>()?.lease_duration))
     }
 
     /// Gives no expiry: Vault's figure ignores what else limits the secret.
-    pub(super) fn check(&self, cx: &mut Context, held: &Held) -> Result<Option<Timestamp>> {
+    pub(super) fn check(
+        &self,
+        cx: &mut Context,
+        held: &CachedCredential,
+    ) -> Result<Option<Timestamp>> {
         self.about_lease(cx, held, "lookup", json!({})).map(|_| None)
     }
 
@@ -77,7 +86,7 @@ impl ParentLogin {
     fn about_lease(
         &self,
         cx: &mut Context,
-        held: &Held,
+        held: &CachedCredential,
         action: &str,
         mut body: Value,
     ) -> Result<Reply> {

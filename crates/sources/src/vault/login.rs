@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use freshcred_core::cache::Held;
+use freshcred_core::cache::CachedCredential;
 use freshcred_core::config::{Item, Key, Shape, SourceKind, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::{
@@ -230,7 +230,11 @@ impl Login {
         Ok(reply.parse::<Data<Unwrapped>>()?.data.secret_id)
     }
 
-    fn token_and_client(&self, cx: &mut Context, held: &Held) -> Result<(Secret, Client)> {
+    fn token_and_client(
+        &self,
+        cx: &mut Context,
+        held: &CachedCredential,
+    ) -> Result<(Secret, Client)> {
         let token = held.fields.expose(Fields::TOKEN).into();
         cx.conceal(&token);
         Ok((token, self.server.connect(cx)?))
@@ -271,7 +275,7 @@ impl Source for Login {
         Ok(new.grant(&client, reply.sent_at))
     }
 
-    fn renew(&self, cx: &mut Context, held: &Held, ask: Duration) -> Result<Timestamp> {
+    fn renew(&self, cx: &mut Context, held: &CachedCredential, ask: Duration) -> Result<Timestamp> {
         let (token, client) = self.token_and_client(cx, held)?;
         token::renew(&client, &token, ask)
     }
@@ -280,7 +284,7 @@ impl Source for Login {
         Ok(self.server.connect(cx)?.details())
     }
 
-    fn check(&self, cx: &mut Context, held: &Held) -> Result<Option<Timestamp>> {
+    fn check(&self, cx: &mut Context, held: &CachedCredential) -> Result<Option<Timestamp>> {
         let (token, client) = self.token_and_client(cx, held)?;
         token::check(&client, &token)
     }
@@ -298,7 +302,7 @@ impl Source for Login {
 
     fn storing(&self) -> Storing {
         match (&self.method, self.location()) {
-            (Method::Stored, Ok(location)) => Storing::Deposited(location.to_string()),
+            (Method::Stored, Ok(location)) => Storing::Imported(location.to_string()),
             (Method::Token(_), _) => Storing::Input,
             (Method::Oidc(_), _) => Storing::Personal,
             (Method::Password(account), _) if account.needs_person() => Storing::Personal,

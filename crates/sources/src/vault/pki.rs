@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use freshcred_core::cache::Held;
+use freshcred_core::cache::CachedCredential;
 use freshcred_core::config::{Item, Key, Shape, SourceKind, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::{Error, Fields, Grant, Kind, Life, Result, Secret, Source, Timestamp};
@@ -145,7 +145,7 @@ impl Source for Pki {
         Ok(self.parent.server.connect(cx)?.details())
     }
 
-    fn check(&self, cx: &mut Context, held: &Held) -> Result<Option<Timestamp>> {
+    fn check(&self, cx: &mut Context, held: &CachedCredential) -> Result<Option<Timestamp>> {
         self.parent.check(cx, held)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use freshcred_core::cache::Held;
+use freshcred_core::cache::CachedCredential;
 use freshcred_core::config::{Item, Key, Shape, SourceKind, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::jwt::Claims;
@@ -197,7 +197,7 @@ impl Source for VaultSecret {
         Ok(Grant::new(fields, life))
     }
 
-    fn renew(&self, cx: &mut Context, held: &Held, ask: Duration) -> Result<Timestamp> {
+    fn renew(&self, cx: &mut Context, held: &CachedCredential, ask: Duration) -> Result<Timestamp> {
         match child_token(held) {
             Some(child) => token::renew(&self.parent.server.connect(cx)?, child, ask),
             None => self.parent.renew(cx, held, ask),
@@ -208,7 +208,7 @@ impl Source for VaultSecret {
         Ok(self.parent.server.connect(cx)?.details())
     }
 
-    fn check(&self, cx: &mut Context, held: &Held) -> Result<Option<Timestamp>> {
+    fn check(&self, cx: &mut Context, held: &CachedCredential) -> Result<Option<Timestamp>> {
         match child_token(held) {
             Some(child) => token::check(&self.parent.server.connect(cx)?, child),
             None => self.parent.check(cx, held),
@@ -217,6 +217,6 @@ impl Source for VaultSecret {
 }
 
 /// The credential's token, if the credential is a Vault token and not a lease.
-fn child_token(held: &Held) -> Option<&Secret> {
+fn child_token(held: &CachedCredential) -> Option<&Secret> {
     if held.handle.get(LEASE_ID).is_none() { held.fields.get(Fields::TOKEN) } else { None }
 }

@@ -133,7 +133,7 @@ fn rows(app: &App, names: &[String]) -> Result<Vec<Row>> {
     };
     let (mut rows, mut shelves) = (Vec::new(), BTreeSet::new());
     for name in named {
-        let (shelf, definition) = (app.shelf(name)?, app.catalog.credential(name).ok());
+        let (shelf, definition) = (app.cache_name(name)?, app.catalog.credential(name).ok());
         let next_login =
             |report: Option<&Report>| NextLogin::of(definition.as_ref()?, report, app.engine.now());
         let is_outdated =
@@ -144,7 +144,7 @@ fn rows(app: &App, names: &[String]) -> Result<Vec<Row>> {
                 Row { next_login: next_login(Some(&report)), ..Row::of(report, app.engine.now()) }
             }
         };
-        let reports = app.home_of(name).reports(Some(&shelf), policy);
+        let reports = app.engine_for(name).reports(Some(&shelf), policy);
         let mut found: Vec<Row> = reports.into_iter().map(row).collect();
         found.sort_by_key(|row| row.state != State::Outdated);
         if found.is_empty() {

@@ -71,7 +71,7 @@ impl TerraformHelper {
             }
             TerraformVerb::Forget => {
                 for definition in value.iter().flat_map(|value| value.credentials()) {
-                    app.engine.forget(Some(&definition.shelf()))?;
+                    app.engine.forget(Some(&definition.cache_name()))?;
                 }
                 Ok(Output::default())
             }

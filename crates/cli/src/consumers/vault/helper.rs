@@ -102,7 +102,8 @@ fn store(app: &App) -> Result<Output> {
 }
 
 fn erase(app: &App) -> Result<Output> {
-    Engine { scope: Scope::default(), ..app.engine.clone() }.forget(Some(&stored()?.shelf()))?;
+    Engine { scope: Scope::default(), ..app.engine.clone() }
+        .forget(Some(&stored()?.cache_name()))?;
     Ok(Output::default())
 }
 

@@ -54,7 +54,7 @@ impl Request {
         }
         let key = tally.key.finish();
         let slot = match &storing {
-            Storing::Deposited(name) => Slot::of_deposit(name),
+            Storing::Imported(name) => Slot::of_deposit(name),
             Storing::Personal => Scope::default().slot(&definition.name, &key),
             _ => self.engine.scope.slot(&definition.name, &key),
         };

@@ -12,16 +12,16 @@ pub type Revoker<'a> = &'a dyn Fn(&mut Context, &Record) -> Result<()>;
 
 /// What is still valid after a revocation.
 #[derive(Default)]
-pub struct Remains {
+pub struct RevokeReport {
     /// Some revocation failed, and `prune` will try it again.
     pub is_unfinished: bool,
     /// These could be revoked, and were not.
-    pub survivors: Vec<Remainder>,
+    pub survivors: Vec<StillValid>,
     /// Their issuers cannot revoke them.
-    pub unrevocable: Vec<Remainder>,
+    pub unrevocable: Vec<StillValid>,
 }
 
-pub struct Remainder {
+pub struct StillValid {
     pub name: String,
     pub expires_at: Option<Timestamp>,
     pub cause: Option<Error>,
@@ -30,7 +30,7 @@ pub struct Remainder {
     id: Digest,
 }
 
-impl Remainder {
+impl StillValid {
     fn new(name: String, id: Digest, expires_at: Option<Timestamp>) -> Self {
         Self { name, expires_at, cause: None, is_parent: false, id }
     }
@@ -46,19 +46,19 @@ struct Revocation<'a> {
     parents: BTreeSet<Digest>,
     /// Each further request to a server that hangs would cost the whole timeout again.
     hanging: Vec<(String, Error)>,
-    remains: Remains,
+    remains: RevokeReport,
 }
 
 impl Engine {
     /// Revokes and forgets the named credentials and their descendants, or with no name the whole scope.
-    pub fn revoke(&self, names: &[String], force: bool, revoker: Revoker) -> Remains {
+    pub fn revoke(&self, names: &[String], force: bool, revoker: Revoker) -> RevokeReport {
         let mut revocation = Revocation::new(self, force, revoker);
         revocation.scope(&self.scope, names);
         revocation.finish()
     }
 
     /// Revokes and removes the private scopes of runs that have ended.
-    pub fn revoke_ended_runs(&self, revoker: Revoker) -> Remains {
+    pub fn revoke_ended_runs(&self, revoker: Revoker) -> RevokeReport {
         // A run is noted before its scope exists, so in this order none that is starting is missed.
         let scopes = self.cache.scopes();
         let live = self.live_runs();
@@ -74,7 +74,7 @@ impl Engine {
     }
 
     /// Finishes the revocations that a crash or an outage left, and removes what has expired.
-    pub fn prune(&self, revoker: Revoker) -> Remains {
+    pub fn prune(&self, revoker: Revoker) -> RevokeReport {
         let remains = self.revoke_ended_runs(revoker);
         let mut revocation = Revocation { remains, ..Revocation::new(self, true, revoker) };
         for scope in self.cache.scopes().iter().filter(|scope| !scope.is_private()) {
@@ -106,7 +106,7 @@ impl<'a> Revocation<'a> {
             seen,
             parents,
             hanging: Vec::new(),
-            remains: Remains::default(),
+            remains: RevokeReport::default(),
         }
     }
 
@@ -209,7 +209,7 @@ impl<'a> Revocation<'a> {
                         .hint("run this again once that has ended, or use --force"),
                 );
             } else {
-                self.remains.unrevocable.push(Remainder::new(name, id, expires_at));
+                self.remains.unrevocable.push(StillValid::new(name, id, expires_at));
             }
         }
         Ok(doomed)
@@ -241,7 +241,7 @@ impl<'a> Revocation<'a> {
             let _ = self.request.engine.cache.remove(&slot.record(&record.id));
             if is_valid && record.revocation.lingers {
                 let Record { name, expires_at, id, .. } = record;
-                self.remains.unrevocable.push(Remainder::new(name, id, expires_at));
+                self.remains.unrevocable.push(StillValid::new(name, id, expires_at));
             }
         }
     }
@@ -285,11 +285,11 @@ impl<'a> Revocation<'a> {
     }
 
     fn survives(&mut self, name: &str, id: &Digest, expires_at: Option<Timestamp>, cause: Error) {
-        let remainder = Remainder::new(name.to_owned(), id.clone(), expires_at);
-        self.remains.survivors.push(Remainder { cause: Some(cause), ..remainder });
+        let remainder = StillValid::new(name.to_owned(), id.clone(), expires_at);
+        self.remains.survivors.push(StillValid { cause: Some(cause), ..remainder });
     }
 
-    fn finish(mut self) -> Remains {
+    fn finish(mut self) -> RevokeReport {
         self.remains
             .unrevocable
             .iter_mut()

@@ -7,14 +7,18 @@ use crate::cache::{Cache, Record};
 use crate::{Digest, Hasher, Result, Revocation, Timestamp};
 
 /// Its record stays, for `revoke`, unless this is settled.
-pub struct Stray {
+pub struct TemporaryToken {
     cache: Arc<Cache>,
     path: String,
 }
 
 impl Context<'_> {
     /// Records something that is in use, under the name of the credential being worked on.
-    pub fn record_stray(&self, revocation: Revocation, expiry: Timestamp) -> Result<Stray> {
+    pub fn record_stray(
+        &self,
+        revocation: Revocation,
+        expiry: Timestamp,
+    ) -> Result<TemporaryToken> {
         self.save_stray(revocation, expiry, false)
     }
 
@@ -23,7 +27,12 @@ impl Context<'_> {
         self.save_stray(revocation, expiry, true).map(drop)
     }
 
-    fn save_stray(&self, revocation: Revocation, expiry: Timestamp, doomed: bool) -> Result<Stray> {
+    fn save_stray(
+        &self,
+        revocation: Revocation,
+        expiry: Timestamp,
+        doomed: bool,
+    ) -> Result<TemporaryToken> {
         let engine = &self.request.engine;
         let slot = engine.scope.slot(self.name(), &Digest::of(&["strays"]));
         let mut id = Hasher::default();
@@ -39,11 +48,11 @@ impl Context<'_> {
             doomed,
         };
         self.request.lock(&slot, self.name())?.save_record(&record);
-        Ok(Stray { cache: Arc::clone(&engine.cache), path: slot.record(&record.id) })
+        Ok(TemporaryToken { cache: Arc::clone(&engine.cache), path: slot.record(&record.id) })
     }
 }
 
-impl Stray {
+impl TemporaryToken {
     /// It has been ended at its issuer.
     pub fn settle(self) {
         let _ = self.cache.remove(&self.path);

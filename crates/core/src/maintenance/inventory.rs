@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::locking::Locked;
-use super::standing::Want;
+use super::plan::Want;
 use super::{Context, Demand, Engine, Request, Served};
 use crate::cache::{Entry, Slot};
 use crate::policy::Policy;

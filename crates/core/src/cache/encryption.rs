@@ -5,7 +5,7 @@ use std::io;
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::hmac;
 
-use super::marker::Marker;
+use super::marker::EncryptionHeader;
 use super::{Lock, Scope, Storage};
 use crate::{Error, Result, Secret, os, text};
 
@@ -47,13 +47,13 @@ impl Cipher {
 }
 
 /// Every cache is behind one of these. Without a key it passes a plain cache through, and looks
-/// for the [`Marker`] only before a change, so a hit pays nothing for it.
-pub struct Sealed<S> {
+/// for the [`EncryptionHeader`] only before a change, so a hit pays nothing for it.
+pub struct Encrypted<S> {
     inner: S,
     cipher: Option<Cipher>,
 }
 
-impl<S: Storage> Sealed<S> {
+impl<S: Storage> Encrypted<S> {
     /// `key` comes from [`unlock`](super::unlock).
     pub fn new(inner: S, key: Option<&Secret>) -> Self {
         Self { inner, cipher: key.map(Cipher::new) }
@@ -63,16 +63,22 @@ impl<S: Storage> Sealed<S> {
     fn permit(&self, path: &str) -> io::Result<()> {
         let is_encrypted = || self.inner.read(path).is_some_and(|file| is_sealed(&file));
         let refusal = match &self.cipher {
-            Some(cipher) if Marker::read(&self.inner).is_some_and(|own| own.fits(cipher)) => None,
+            Some(cipher)
+                if EncryptionHeader::read(&self.inner).is_some_and(|own| own.fits(cipher)) =>
+            {
+                None
+            }
             Some(_) => Some("it is not set up for this process's key"),
-            None if Marker::exists(&self.inner) || is_encrypted() => Some("it is encrypted"),
+            None if EncryptionHeader::exists(&self.inner) || is_encrypted() => {
+                Some("it is encrypted")
+            }
             None => None,
         };
         refusal.map_or(Ok(()), |cause| Err(io::Error::other(cause)))
     }
 }
 
-impl<S: Storage> Storage for Sealed<S> {
+impl<S: Storage> Storage for Encrypted<S> {
     fn read(&self, path: &str) -> Option<Vec<u8>> {
         let file = self.inner.read(path)?;
         if is_sealed(&file) { self.cipher.as_ref()?.open(path, file) } else { Some(file) }
@@ -109,7 +115,7 @@ impl<S: Storage> Storage for Sealed<S> {
     }
 
     fn ensure_unlocked(&self) -> Result<()> {
-        if self.cipher.is_some() || !Marker::exists(&self.inner) {
+        if self.cipher.is_some() || !EncryptionHeader::exists(&self.inner) {
             return Ok(());
         }
         Err(Error::config("the cache is encrypted, and the config gives no key for it").hint(

@@ -3,9 +3,9 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::identity::Identity;
+use super::key::Identity;
 use super::{Demand, Force, Request, Served, earliest};
-use crate::cache::{Entry, Held, Link};
+use crate::cache::{CachedCredential, Entry, Link};
 use crate::policy::{self, Policy};
 use crate::{Definition, Error, Kind, Storing, Timestamp, duration};
 
@@ -42,7 +42,7 @@ pub(super) struct Standing {
 
 impl Request {
     /// `None` if the credential has expired, is dead, or is somebody else's.
-    pub(super) fn standing(&self, held: &Held, policy: &Policy) -> Option<Standing> {
+    pub(super) fn standing(&self, held: &CachedCredential, policy: &Policy) -> Option<Standing> {
         let is_foreign = |link: &Link| {
             link.subject.is_some()
                 && self
@@ -83,7 +83,7 @@ impl Request {
     /// The next step, and the credential if it may be served.
     pub(super) fn judge(&self, want: &Want, entry: &Entry) -> (Step, Option<Served>) {
         let Want { definition, identity, demand } = want;
-        let is_current = |held: &&Held| {
+        let is_current = |held: &&CachedCredential| {
             held.inputs == identity.inputs || definition.source.storing() != Storing::Input
         };
         let Some(held) = entry.held.as_ref().filter(is_current) else {

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use super::failure::Setback;
 use super::locking::Locked;
-use super::standing::{Step, Want};
+use super::plan::{Step, Want};
 use super::{Demand, Request, Served};
-use crate::cache::{Held, Link, Record};
+use crate::cache::{CachedCredential, Link, Record};
 use crate::{
     Definition, Error, Grant, Hasher, Kind, Life, Result, Storing, Timestamp, debug, duration,
     policy,
@@ -156,7 +156,7 @@ impl Request {
         definition: &Arc<Definition>,
         demand: Demand,
         locked: &mut Locked,
-        held: &mut Held,
+        held: &mut CachedCredential,
     ) -> Result<bool, Setback> {
         let min_ttl = demand.min_ttl;
         // Never less than it has: a renewal can shorten a life that somebody was promised.
@@ -188,7 +188,7 @@ impl Request {
         Ok(life > min_ttl || held.ceiling.is_some_and(|most| most <= min_ttl))
     }
 
-    fn check(&self, want: &Want, held: &mut Held) -> Result<(), Setback> {
+    fn check(&self, want: &Want, held: &mut CachedCredential) -> Result<(), Setback> {
         let expiry = self.ask_source(&want.definition, want.demand, None, |cx| {
             want.definition.source.check(cx, held)
         })?;
@@ -229,7 +229,7 @@ impl Request {
             return Ok(Some(self.unstored(want, grant, ancestors)));
         }
         let (subject, revocation) = (grant.subject.clone(), grant.revocation.clone());
-        let mut held = Held {
+        let mut held = CachedCredential {
             jitter: self.engine.host.random() as u16,
             inputs: want.identity.inputs.clone(),
             ..self.hold(grant, ancestors)
@@ -241,7 +241,7 @@ impl Request {
             let expires_at = locked.at_the_latest(held.expires_at);
             locked.save_record(&Record {
                 id: held.id.clone(),
-                name: want.definition.shelf(),
+                name: want.definition.cache_name(),
                 revocation,
                 expires_at,
                 renewable: held.renewable,
@@ -274,7 +274,7 @@ impl Request {
         }
     }
 
-    pub(super) fn hold(&self, grant: Grant, ancestors: Vec<Link>) -> Held {
+    pub(super) fn hold(&self, grant: Grant, ancestors: Vec<Link>) -> CachedCredential {
         let Grant {
             fields,
             life,
@@ -297,7 +297,7 @@ impl Request {
         let term = expires_at.map(|expiry| expiry.since(now)).unwrap_or_default();
         let mut id = Hasher::default();
         fields.iter().chain(handle.iter()).for_each(|(_, value)| id.add(value.expose()));
-        Held {
+        CachedCredential {
             id: id.finish(),
             fields,
             handle,
@@ -315,7 +315,7 @@ impl Request {
             revocable: revocation.is_some(),
             ancestors,
             dies_with: dies_with.and_then(|token| token.link),
-            ..Held::default()
+            ..CachedCredential::default()
         }
     }
 }
