@@ -1,4 +1,4 @@
-//! Points in time.
+//! Points in time, and the clock that gives them.
 
 use std::fmt;
 use std::ops::{Add, Sub};
@@ -8,6 +8,21 @@ use serde::{Deserialize, Serialize};
 use time::format_description::well_known::{Rfc2822, Rfc3339};
 use time::{OffsetDateTime, UtcDateTime};
 
+/// Tells the time and sleeps. It is a trait so that tests can supply their own.
+pub trait Clock: Send + Sync {
+    /// The present time.
+    fn now(&self) -> Moment;
+    /// A name that differs for each start of each machine.
+    fn boot_id(&self) -> String;
+    /// Blocks this thread for `span`.
+    fn sleep(&self, span: Duration);
+
+    /// The time since an earlier reading, whatever the wall clock was set to meanwhile.
+    fn elapsed(&self, since: Moment) -> Duration {
+        Duration::from_millis((self.now().boot - since.boot).unsigned_abs())
+    }
+}
+
 /// Milliseconds since 1970 on the local wall clock. Arithmetic saturates, since issuers choose
 /// the numbers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -15,10 +30,12 @@ use time::{OffsetDateTime, UtcDateTime};
 pub struct Timestamp(pub i64);
 
 impl Timestamp {
+    /// The time that is `seconds` after the start of 1970.
     pub fn from_seconds(seconds: i64) -> Self {
         Self(seconds.saturating_mul(1000))
     }
 
+    /// Whole seconds since 1970, rounded down.
     pub fn seconds(self) -> i64 {
         self.0.div_euclid(1000)
     }
@@ -57,6 +74,11 @@ impl Sub<Duration> for Timestamp {
     }
 }
 
+/// The earlier of two times, where `None` means never.
+pub(crate) fn earliest(a: Option<Timestamp>, b: Option<Timestamp>) -> Option<Timestamp> {
+    a.into_iter().chain(b).min()
+}
+
 fn millis(span: Duration) -> i64 {
     span.as_millis().try_into().unwrap_or(i64::MAX)
 }
@@ -80,13 +102,14 @@ pub struct Moment {
 }
 
 impl Moment {
-    /// The clocks are not read at one instant, and NTP slews them.
+    /// A smaller difference is ignored: the clocks are not read at one instant, and NTP slews them.
     const TOLERANCE: i64 = 500;
 
     /// How far apart two machines that share a cache may be.
     const SKEW: i64 = 60_000;
 
-    /// As it would read had the wall clock not been set back since `origin`, in this same process.
+    /// This moment, with any set-back of the wall clock since `origin` undone. Both readings must
+    /// come from one process.
     #[must_use]
     pub fn steadied(self, origin: Self) -> Self {
         Self { wall: self.wall + self.setback_since(origin, || true).unwrap_or_default(), ..self }

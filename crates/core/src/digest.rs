@@ -11,17 +11,20 @@ use serde::{Deserialize, Serialize};
 pub struct Digest(String);
 
 impl Digest {
+    /// The digest of a sequence of parts.
     pub fn of(parts: &[&str]) -> Self {
         let mut hasher = Hasher::default();
         parts.iter().for_each(|part| hasher.add(part));
         hasher.finish()
     }
 
+    /// Reads a digest from its hex form.
     pub fn parse(text: &str) -> Option<Self> {
         (text.len() == 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit()))
             .then(|| Self(text.to_owned()))
     }
 
+    /// The hex form.
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -38,12 +41,14 @@ impl fmt::Display for Digest {
 pub struct Hasher(Context);
 
 impl Hasher {
+    /// Adds the next part.
     pub fn add(&mut self, part: impl AsRef<[u8]>) {
         let part = part.as_ref();
         self.0.update(&(part.len() as u64).to_le_bytes());
         self.0.update(part);
     }
 
+    /// The digest of the parts so far.
     pub fn finish(self) -> Digest {
         Digest(crate::text::hex(&self.0.finish().as_ref()[..16]))
     }

@@ -1,4 +1,4 @@
-//! Durations as people, Vault and Go write them.
+//! Durations as people and Go programs write them.
 
 use std::time::Duration;
 

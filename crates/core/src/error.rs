@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+/// A result whose error is this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// What the caller of a failed operation should do next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
@@ -47,6 +49,7 @@ pub struct Error {
 }
 
 impl Error {
+    /// An error with no hint.
     pub fn new(kind: Kind, message: impl Into<String>) -> Self {
         Self {
             kind,
@@ -59,26 +62,32 @@ impl Error {
         }
     }
 
+    /// An error of [`Kind::Usage`].
     pub fn usage(message: impl Into<String>) -> Self {
         Self::new(Kind::Usage, message)
     }
 
+    /// An error of [`Kind::Config`].
     pub fn config(message: impl Into<String>) -> Self {
         Self::new(Kind::Config, message)
     }
 
+    /// An error of [`Kind::Unavailable`].
     pub fn unavailable(message: impl Into<String>) -> Self {
         Self::new(Kind::Unavailable, message)
     }
 
+    /// An error of [`Kind::Refused`].
     pub fn refused(message: impl Into<String>) -> Self {
         Self::new(Kind::Refused, message)
     }
 
+    /// An error of [`Kind::Other`].
     pub fn other(message: impl Into<String>) -> Self {
         Self::new(Kind::Other, message)
     }
 
+    /// An error that tells the user to run `freshcred login NAME`.
     pub fn login_needed(name: &str, cause: impl Into<String>) -> Self {
         Self::new(Kind::LoginNeeded, cause)
             .about(name)
@@ -90,11 +99,13 @@ impl Error {
         Self::other(format!("cannot {action} {}: {error}", path.display()))
     }
 
+    /// Changes the kind.
     #[must_use]
     pub fn kind(self, kind: Kind) -> Self {
         Self { kind, ..self }
     }
 
+    /// Sets the user's next step.
     #[must_use]
     pub fn hint(self, hint: impl Into<String>) -> Self {
         Self { hint: Some(hint.into()), ..self }
@@ -113,7 +124,7 @@ impl Error {
         self
     }
 
-    /// The codes of sysexits.h. Never 2, which is Terraform's "there are changes".
+    /// The exit code, from sysexits.h. Never 2, which some callers take for a kind of success.
     pub fn exit_code(&self) -> u8 {
         match self.kind {
             Kind::Usage => 64,

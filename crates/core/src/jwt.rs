@@ -8,10 +8,11 @@ use serde_json::{Map, Value};
 
 use crate::Timestamp;
 
+/// The claims of a JWT.
 pub struct Claims(pub Map<String, Value>);
 
 impl Claims {
-    /// `None` when the text is not a JWT.
+    /// Reads the claims. `None` if the text is not a JWT.
     pub fn of(token: &str) -> Option<Self> {
         let token = token.trim();
         if !token.starts_with("ey") || token.contains(char::is_whitespace) {
@@ -22,14 +23,17 @@ impl Claims {
         serde_json::from_slice(&json).ok().map(Self)
     }
 
+    /// A claim that is text.
     pub fn text(&self, name: &str) -> Option<&str> {
         self.0.get(name)?.as_str()
     }
 
+    /// A claim that is a time.
     pub fn time(&self, name: &str) -> Option<Timestamp> {
         Some(Timestamp::from_seconds(self.0.get(name)?.as_f64()? as i64))
     }
 
+    /// The expiry, by the issuer's clock.
     pub fn expires_at(&self) -> Option<Timestamp> {
         self.time("exp")
     }
@@ -40,12 +44,15 @@ impl Claims {
     }
 
     /// The claims that stay the same from one token of an identity to the next.
-    pub fn identity(mut self) -> String {
+    /// `changing` has JSON pointers to more claims to leave out.
+    pub fn identity(mut self, changing: &[&str]) -> String {
         self.0.retain(|name, _| !matches!(name.as_str(), "iat" | "nbf" | "exp" | "jti"));
-        // One more time of issue, in a pod's projected token.
-        if let Some(Value::Object(kubernetes)) = self.0.get_mut("kubernetes.io") {
-            kubernetes.remove("warnafter");
+        let mut claims = Value::Object(self.0);
+        for (parent, name) in changing.iter().filter_map(|pointer| pointer.rsplit_once('/')) {
+            if let Some(Value::Object(parent)) = claims.pointer_mut(parent) {
+                parent.remove(name);
+            }
         }
-        Value::Object(self.0).to_string()
+        claims.to_string()
     }
 }

@@ -20,31 +20,37 @@ macro_rules! debug {
     };
 }
 
-/// Messages appear inside kubectl's or Terraform's own, so each names this program.
+/// Sets the name that starts each message. Messages appear inside other programs' output.
 pub fn set_program(name: &'static str) {
     let _ = PROGRAM.set(name);
 }
 
+/// The name of this program.
 pub fn program() -> &'static str {
     PROGRAM.get().copied().unwrap_or("freshcred")
 }
 
+/// Turns [`debug!`] on or off.
 pub fn set_verbose(verbose: bool) {
     VERBOSE.store(verbose, Ordering::Relaxed);
 }
 
+/// Whether [`debug!`] is on.
 pub fn is_verbose() -> bool {
     VERBOSE.load(Ordering::Relaxed)
 }
 
+/// Writes one line, after this program's name.
 pub fn say(message: impl Display) {
     write(&line(program(), message));
 }
 
+/// Writes one line as a warning.
 pub fn warn(message: impl Display) {
     say(format_args!("warning: {message}"));
 }
 
+/// Writes an error, and its hint on a second line.
 pub fn error(error: &Error) {
     let hint = error.hint.as_ref().map(|hint| line("hint", hint)).unwrap_or_default();
     write(&(line(program(), error) + &hint));

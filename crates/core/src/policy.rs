@@ -5,9 +5,9 @@ use std::time::Duration;
 use crate::{Kind, Timestamp};
 
 /// How long a caller with a valid credential waits for a refresh or a check.
-pub const PATIENCE: Duration = Duration::from_millis(1500);
+pub const WAIT_WHILE_VALID: Duration = Duration::from_millis(1500);
 
-/// The settings that every credential accepts.
+/// The settings that say when a credential is refreshed and checked.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Policy {
     pub refresh_before: Option<Lead>,
@@ -20,11 +20,11 @@ pub struct Policy {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Lead {
     Time(Duration),
-    /// Of its life, from 0 to 1.
+    /// A share of its life, from 0 to 1.
     Share(f64),
 }
 
-/// A draw that stays with an entry, so that a fleet does not move in step.
+/// A random number that is stored with a credential. It spreads the requests of many machines.
 pub type Jitter = u16;
 
 impl Default for Policy {
@@ -38,8 +38,8 @@ impl Default for Policy {
 }
 
 impl Policy {
-    /// Between two thirds and three quarters of the life, or where `refresh_before` says; never
-    /// before half way, and never so late that the credential is already unusable.
+    /// When to refresh: between two thirds and three quarters of the life, or where
+    /// `refresh_before` says. Never before half way, and never after the credential is unusable.
     pub fn refresh_at(&self, issued: Timestamp, expires: Timestamp, jitter: Jitter) -> Timestamp {
         let life = expires.since(issued);
         let lead = match self.refresh_before {
@@ -50,21 +50,21 @@ impl Policy {
         (expires - lead.min(life / 2)).min(usable_until(issued, expires))
     }
 
-    /// In the last quarter of `check_every`.
+    /// When to check next. Checks come up to 25% early, so that many machines do not ask at once.
     pub fn check_at(&self, checked: Timestamp, jitter: Jitter) -> Option<Timestamp> {
         self.check_every.map(|every| checked + (every - (every / 4).mul_f64(fraction(jitter))))
     }
 }
 
-/// A credential in its last instants would be dead on arrival, so it counts as expired.
+/// When a credential starts to count as expired. In its last instants it would expire on its way.
 pub fn usable_until(issued: Timestamp, expires: Timestamp) -> Timestamp {
     expires - (expires.since(issued) / 20).min(Duration::from_secs(2))
 }
 
-/// Near its maximum TTL, each renewal of a Vault token gives less. Half of a fresh one's life
-/// is the least that is worth having.
-pub fn is_useful_renewal(life: Duration, term: Duration) -> bool {
-    life > term / 2
+/// Whether a renewal gave more than half of a new credential's life. Near a credential's maximum
+/// life, each renewal gives less.
+pub fn is_useful_renewal(life: Duration, initial_ttl: Duration) -> bool {
+    life > initial_ttl / 2
 }
 
 /// The pause after the `count`th failure in a row. It doubles up to a cap, and is drawn from the
@@ -72,7 +72,7 @@ pub fn is_useful_renewal(life: Duration, term: Duration) -> bool {
 pub fn backoff(kind: Kind, count: u32, jitter: Jitter) -> Duration {
     let (first, cap) = match kind {
         Kind::Refused | Kind::Rejected => (30, 900),
-        // Long enough for kubectl to give up: it runs a failing plugin five times.
+        // Long enough to outlast a consumer that runs a failing plugin five times in a row.
         Kind::LoginNeeded => (10, 60),
         _ => (1, 60),
     };
@@ -80,8 +80,8 @@ pub fn backoff(kind: Kind, count: u32, jitter: Jitter) -> Duration {
     (most / 2).mul_f64(1.0 + fraction(jitter))
 }
 
-/// The latest end for a pause that began while there was a credential. It is a little after that
-/// is spent, since a fleet's credentials may all be spent in the same second.
+/// The latest end of a pause that began while there was a valid credential. It is a little after
+/// that credential's end, at random, since many machines' credentials may end in the same second.
 pub fn pause_limit(issued: Timestamp, expires: Timestamp, jitter: Jitter) -> Timestamp {
     let spread = (expires.since(issued) / 20).min(Duration::from_secs(60));
     usable_until(issued, expires) + spread.mul_f64(fraction(jitter))

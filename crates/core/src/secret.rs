@@ -6,16 +6,18 @@ use std::fmt;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use zeroize::Zeroizing;
 
-/// Has no `Display` and no `Serialize`, so every use is a visible call to [`Secret::expose`].
+/// Secret text, wiped when it is dropped. It has no `Display` and no `Serialize`, so every use
+/// is a visible call to [`Secret::expose`].
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Secret(Zeroizing<String>);
 
 impl Secret {
+    /// The text itself.
     pub fn expose(&self) -> &str {
         &self.0
     }
 
-    /// For tokens and identifiers, in which outer white space is never meant. Not for passwords.
+    /// A copy without outer white space. Not for passwords, which may end in a space.
     pub fn trimmed(&self) -> Self {
         self.0.trim_matches(|c: char| c.is_whitespace() || c == '\u{FEFF}').into()
     }
@@ -44,30 +46,38 @@ impl fmt::Debug for Secret {
 pub struct Fields(BTreeMap<String, Secret>);
 
 impl Fields {
+    /// The field that consumers take by default.
     pub const TOKEN: &str = "token";
-    /// The leaf, then its intermediates.
+    /// A PEM certificate, followed by its intermediates.
     pub const CERTIFICATE: &str = "certificate";
+    /// The certificate's key, as PEM.
     pub const PRIVATE_KEY: &str = "private_key";
+    /// The certificate's CA, as PEM.
     pub const CA: &str = "ca";
 
+    /// Fields that hold just a token.
     pub fn token(token: impl Into<Secret>) -> Self {
         Self::default().with(Self::TOKEN, token)
     }
 
+    /// These fields and one more.
     #[must_use]
     pub fn with(mut self, name: &str, value: impl Into<Secret>) -> Self {
         self.set(name, value);
         self
     }
 
+    /// Adds or replaces a field.
     pub fn set(&mut self, name: &str, value: impl Into<Secret>) {
         self.0.insert(name.to_owned(), value.into());
     }
 
+    /// Takes a field out.
     pub fn remove(&mut self, name: &str) -> Option<Secret> {
         self.0.remove(name)
     }
 
+    /// A field, if it is there.
     pub fn get(&self, name: &str) -> Option<&Secret> {
         self.0.get(name)
     }
@@ -77,10 +87,12 @@ impl Fields {
         self.get(name).map_or("", Secret::expose)
     }
 
+    /// Every field, in the order of the names.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Secret)> {
         self.0.iter().map(|(name, value)| (name.as_str(), value))
     }
 
+    /// Whether there is no field.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

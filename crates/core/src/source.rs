@@ -1,201 +1,124 @@
-//! What an issuer must be able to do, and what it hands back.
+//! The contract between the engine and a source. `docs/adding-a-source.md` has an example.
 
 use std::any::Any;
-use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use crate::cache::CachedCredential;
-use crate::config::Document;
-use crate::engine::{Context, Served};
-use crate::policy::Policy;
-use crate::{Digest, Error, Fields, Hasher, Result, Site, Timestamp, Value};
+use crate::config::{Key, Table};
+use crate::engine::Context;
+use crate::{
+    Details, Environment, Error, Fields, Grant, Hasher, Result, Revocation, Route, Site, Timestamp,
+};
 
-/// Knows how to obtain, renew and check one credential, and nothing of locks, files, back-off
-/// or consumers.
+/// Declares one value of the `source` setting, and what its credentials can do.
+pub struct Declaration<S> {
+    /// The value of `source`.
+    pub name: &'static str,
+    /// Its settings, in groups so that sources can share some.
+    pub keys: &'static [&'static [Key]],
+    /// Reads the settings. This runs on every hit, so it must do no slow work.
+    pub read: fn(&Table) -> Result<S>,
+    /// Extends a credential's life, if the issuer can.
+    pub renew: Option<Renew<S>>,
+    /// Asks whether a credential still works, if the issuer can tell.
+    pub check: Option<Check<S>>,
+    /// One for each kind of revocation record that the source writes.
+    pub revokers: &'static [Revoker],
+}
+
+/// Asks for the given life from now, and returns the new expiry. Fails with
+/// [`Kind::Rejected`](crate::Kind::Rejected) only if the issuer says that the credential is dead.
+type Renew<S> = fn(&S, &mut Context, &CachedCredential, Duration) -> Result<Timestamp>;
+
+/// Returns the expiry, if the issuer states one. Fails with
+/// [`Kind::Rejected`](crate::Kind::Rejected) only if the issuer says that the credential is dead.
+type Check<S> = fn(&S, &mut Context, &CachedCredential) -> Result<Option<Timestamp>>;
+
+/// Ends credentials of one kind, from their records alone.
+pub struct Revoker {
+    /// Stored in each record, so it is never renamed or dropped.
+    pub kind: &'static str,
+    /// Ends one credential. One that is already dead is a success.
+    pub revoke: fn(&mut Context, &Revocation) -> Result<()>,
+}
+
+impl Revoker {
+    /// Describes a credential for this revoker: how to reach its issuer, and what to end there.
+    pub fn revocation(&self, route: Route, details: Details) -> Revocation {
+        Revocation { kind: self.kind.to_owned(), route, details, lingers: false }
+    }
+}
+
+/// One credential's settings, and the way to obtain it. A source knows nothing of locks, files,
+/// back-off or consumers. Most implement only [`Source::obtain`] and [`Source::issuer`].
 pub trait Source: Any + Send + Sync {
+    /// Gets a new credential.
     fn obtain(&self, cx: &mut Context) -> Result<Grant>;
 
-    /// Extends a [`Grant::renewable`] credential to `ask` from now, and returns its new expiry.
-    /// Fails with [`Kind::Rejected`](crate::Kind::Rejected) if it is dead.
-    fn renew(
-        &self,
-        _cx: &mut Context,
-        _held: &CachedCredential,
-        _ask: Duration,
-    ) -> Result<Timestamp> {
-        Err(Error::other("this source cannot renew"))
-    }
-
-    /// Asks whether a [`Grant::checkable`] credential still works, and returns its expiry if the
-    /// issuer tells. Fails with [`Kind::Rejected`](crate::Kind::Rejected) only if it is surely dead.
-    fn check(&self, _cx: &mut Context, _held: &CachedCredential) -> Result<Option<Timestamp>> {
-        Err(Error::other("this source cannot check"))
-    }
-
-    /// Adds to the cache key whatever decides the identity apart from the settings and their
-    /// values, which are always counted.
-    fn identify(&self, _key: &mut Hasher) -> Result<()> {
-        Ok(())
-    }
-
-    /// How to reach the issuer now, in the terms of [`Revocation::details`]. A record's own copy
-    /// may hold a gateway's token or a client certificate that has since expired.
-    fn route(&self, _cx: &mut Context) -> Result<Fields> {
-        Ok(Fields::default())
-    }
-
-    /// Ends a credential with the present login, after its record alone has met `failure`.
-    fn revoke(&self, _cx: &mut Context, _record: &Revocation, failure: Error) -> Result<()> {
-        Err(failure)
-    }
-
-    /// The issuer's server, for `doctor`. `None` if there is no server, or only a parent's.
-    fn issuer(&self) -> Option<Site> {
+    /// The issuer's address, for `doctor`. `None` if there is no server, or only a parent's.
+    fn issuer(&self, _env: &dyn Environment) -> Option<Site> {
         None
     }
 
-    /// The Kubernetes API server that the credential is for, for `setup`. May ask the issuer.
+    /// The cluster that the credential is for, for `setup`. This may ask the issuer.
     fn cluster(&self, _cx: &mut Context) -> Result<Option<Site>> {
         Ok(None)
     }
 
+    /// Whether and where the cache stores the credential.
     fn storing(&self) -> Storing {
         Storing::Minted
     }
 
-    /// Whether the next `obtain` uses up something that works only once, given what the source
-    /// has [kept](Context::keep). Such a request must outlive a caller that is killed.
-    fn spends(&self, _kept: &Fields) -> bool {
+    /// Adds to the cache key anything else that decides whose credential this is. The settings
+    /// and their values are always in the key.
+    fn identify(&self, _key: &mut Hasher, _env: &dyn Environment) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether the next `obtain` uses up something that works only once, given the state of its
+    /// [session](Context::session). A worker then does it, so that a killed caller loses nothing.
+    fn spends(&self, _session_state: &Fields) -> bool {
         false
+    }
+
+    /// How to reach the issuer now. A revocation that fails is tried again with this, since the
+    /// route in its record may hold a gateway's token or a certificate that has since expired.
+    fn route(&self, _cx: &mut Context) -> Result<Option<Route>> {
+        Ok(None)
+    }
+
+    /// Ends a credential with the present login, after its [`Revoker`] has met `failure`.
+    fn revoke_with_login(&self, _: &mut Context, _: &Revocation, failure: Error) -> Result<()> {
+        Err(failure)
     }
 }
 
-/// How the cache treats a source's credentials.
+/// Whether and where the cache stores a source's credentials.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Storing {
-    /// Made by the issuer on request, and kept in the caller's scope.
+    /// The issuer makes it on request. It is stored in the caller's scope.
     Minted,
-    /// Needs a person, so every scope borrows it from the default one.
+    /// It needs a person. It is stored in the default scope, and every scope uses it from there.
     Personal,
-    /// An input, handed on with what the issuer said about it. Other input is another credential.
+    /// The user supplies it. It is stored with what the issuer says of it, until the input changes.
     Input,
-    /// Put there from outside, under this name, whichever credential reads it.
+    /// Another program obtains it. It is stored under this name, whichever credential reads it.
     Imported(String),
-    /// Worked out at each use.
+    /// It is not stored, but worked out at each use.
     Never,
-    /// Worked out at each use from some of its inputs; the others may be absent.
+    /// It is not stored, but chosen at each use from among its parents. Some of those may be absent.
     Choice,
 }
 
 impl Storing {
+    /// Whether the credential has an entry in the cache.
     pub fn is_stored(&self) -> bool {
         !matches!(self, Self::Never | Self::Choice)
     }
 
-    /// Whether it is somebody's own login, which lives in the default scope whatever the caller's is.
+    /// Whether it is a person's own login, which is in the default scope whatever the caller's is.
     pub fn is_borrowed(&self) -> bool {
         matches!(self, Self::Personal | Self::Imported(_))
-    }
-}
-
-/// A credential as it comes from its issuer.
-#[derive(Debug)]
-pub struct Grant {
-    pub fields: Fields,
-    pub life: Life,
-    /// What the source needs to renew or check it. Never served.
-    pub handle: Fields,
-    pub renewable: bool,
-    pub checkable: bool,
-    /// Made for this request, so its life is all that the issuer grants.
-    pub is_new: bool,
-    /// Who a login turned out to be. Children obtained as somebody else are not served.
-    pub subject: Option<String>,
-    /// The subject in words that a person knows.
-    pub display_name: Option<String>,
-    /// When the session behind it ends and a person is needed again, if the issuer says.
-    pub login_by: Option<Timestamp>,
-    /// The parent whose end is this credential's end too.
-    pub dies_with: Option<Served>,
-    pub revocation: Option<Revocation>,
-}
-
-impl Grant {
-    pub fn new(fields: Fields, life: Life) -> Self {
-        Self {
-            fields,
-            life,
-            handle: Fields::default(),
-            renewable: false,
-            checkable: false,
-            is_new: true,
-            subject: None,
-            display_name: None,
-            login_by: None,
-            dies_with: None,
-            revocation: None,
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Life {
-    /// Expires then, by the local clock.
-    Until(Timestamp),
-    /// States no expiry, and is used for this long.
-    Kept(Duration),
-    /// The issuer says that it never expires.
-    Forever,
-    /// States no expiry, and is not stored.
-    Once,
-}
-
-/// How to end a credential, complete enough to work after the config is gone.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Revocation {
-    /// Picks the code that reads `details`.
-    pub kind: String,
-    /// `address` is the issuer, and names that end in `token` are secrets.
-    pub details: Fields,
-    /// The issuer forgets it, but others go on accepting it until it expires.
-    #[serde(default)]
-    pub lingers: bool,
-}
-
-/// One `[credential.NAME]`, ready to use.
-pub struct Definition {
-    pub name: String,
-    /// The `source` setting.
-    pub kind: &'static str,
-    pub source: Box<dyn Source>,
-    pub policy: Policy,
-    /// Covers the name and every setting but the policy.
-    pub settings: Digest,
-    /// Every value among the settings, parents included.
-    pub values: Vec<Value>,
-    /// Every file that the settings name.
-    pub paths: Vec<PathBuf>,
-    /// The text that it was read from, so that a worker reads the very same.
-    pub document: Arc<Document>,
-}
-
-impl Definition {
-    pub fn parents(&self) -> impl Iterator<Item = &Arc<Self>> {
-        self.values.iter().flat_map(Value::credentials)
-    }
-
-    /// The name that its entries are stored under.
-    pub fn cache_name(&self) -> String {
-        match self.source.storing() {
-            Storing::Imported(name) => name,
-            _ => self.name.clone(),
-        }
-    }
-
-    pub fn source_as<S: Source>(&self) -> Option<&S> {
-        (self.source.as_ref() as &dyn Any).downcast_ref()
     }
 }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use crate::{Definition, Program, Secret};
 
+/// A setting's text, or where to get it. With `rotates`, new content is the same identity.
 #[derive(Clone)]
 pub enum Value {
     Text(Secret),
-    /// With `rotates`, new content is the same identity.
     Env {
         name: String,
         rotates: bool,
@@ -25,19 +25,24 @@ pub enum Value {
         definition: Arc<Definition>,
         field: String,
     },
+    /// Something that the consumer passes with its request, by name.
+    Parameter(&'static str),
     /// Text and credentials' fields, joined.
     Template(Vec<Value>),
 }
 
 impl Value {
+    /// The content of a variable.
     pub fn env(name: &str) -> Self {
         Self::Env { name: name.to_owned(), rotates: false }
     }
 
+    /// The content of a file.
     pub fn file(path: impl Into<PathBuf>) -> Self {
         Self::File { path: path.into(), rotates: false }
     }
 
+    /// A field of another credential.
     pub fn field(definition: &Arc<Definition>, field: &str) -> Self {
         Self::Credential { definition: Arc::clone(definition), field: field.to_owned() }
     }

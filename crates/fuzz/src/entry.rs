@@ -1,24 +1,34 @@
 //! Whatever a cache entry holds, the engine serves something that has not expired.
 
+use std::ffi::OsString;
 use std::io;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
-use freshcred_core::cache::{Cache, CachedCredential, Entry, Lock, Scope, Storage};
-use freshcred_core::config::{Catalog, Document, SourceKind};
-use freshcred_core::engine::{Context, Demand, Engine, Force, Host, Job};
-use freshcred_core::{Definition, Fields, Grant, Life, Moment, Result, Source, Timestamp};
+use freshcred_core::cache::{Cache, Entry, Lock, Storage};
+use freshcred_core::config::{Catalog, Document};
+use freshcred_core::engine::{Context, Engine};
+use freshcred_core::{
+    Clock, Declaration, Definition, Demand, Environment, Fields, Force, Grant, Host, Job, Life,
+    Moment, Registry, Result, Source, Timestamp, os,
+};
 
 const START: Timestamp = Timestamp(1_800_000_001_000);
 
-const KINDS: &[SourceKind] =
-    &[SourceKind { name: "any", keys: &[], build: |_| Ok(Box::new(Issuer)) }];
+static REGISTRY: Registry = Registry::of(&[&Declaration {
+    name: "any",
+    keys: &[],
+    read: |_| Ok(Issuer),
+    renew: Some(|_, cx, _, ttl| Ok(cx.now() + ttl)),
+    check: Some(|_, _, _| Ok(None)),
+    revokers: &[],
+}]);
 
 static DEFINITION: LazyLock<Arc<Definition>> = LazyLock::new(|| {
     let text = "credential.a.source = 'any'".to_owned();
-    let document = Arc::new(Document { text, ..Document::default() });
-    let catalog = Catalog::parse(&document, KINDS).expect("valid TOML");
+    let document = Arc::new(Document::new("config.toml".into(), text));
+    let catalog = Catalog::parse(&document, &REGISTRY, &os::System).expect("valid TOML");
     catalog.credential("a").expect("a valid credential")
 });
 
@@ -34,8 +44,7 @@ pub(crate) fn serve(input: &[u8]) {
     let Ok(entry) = serde_json::from_slice::<Entry>(input) else { return };
     for (minutes, force) in [(0, Force::No), (90, Force::No), (0, Force::Replace)] {
         let machine = Arc::new(Machine { entry: entry.clone().into(), uptime: 1000.into() });
-        let cache = Arc::new(Cache::new(machine.clone()));
-        let engine = Engine { host: machine, cache, scope: Scope::default(), timeout: None };
+        let engine = Engine::new(machine.clone(), Cache::new(machine), &REGISTRY);
         let demand =
             Demand { min_ttl: Duration::from_secs(minutes * 60), force, ..Demand::default() };
         match engine.get(&DEFINITION, demand) {
@@ -54,19 +63,12 @@ pub(crate) fn serve(input: &[u8]) {
 
 impl Source for Issuer {
     fn obtain(&self, cx: &mut Context) -> Result<Grant> {
-        Ok(Grant::new(Fields::token("new"), Life::Until(cx.now() + Duration::from_secs(7200))))
-    }
-
-    fn renew(&self, cx: &mut Context, _: &CachedCredential, ask: Duration) -> Result<Timestamp> {
-        Ok(cx.now() + ask)
-    }
-
-    fn check(&self, _: &mut Context, _: &CachedCredential) -> Result<Option<Timestamp>> {
-        Ok(None)
+        let life = Life::Until(cx.now() + Duration::from_secs(7200));
+        Ok(Grant::new(Fields::token("new"), life))
     }
 }
 
-impl Host for Machine {
+impl Clock for Machine {
     fn now(&self) -> Moment {
         let boot = self.uptime.load(Ordering::Relaxed);
         Moment { wall: Timestamp(START.0 + boot - 1000), boot }
@@ -80,13 +82,21 @@ impl Host for Machine {
         let slept = self.uptime.fetch_add(span.as_millis() as i64, Ordering::Relaxed);
         assert!(slept < 60_000, "it waits for ever");
     }
+}
 
-    fn random(&self) -> u64 {
-        0
+impl Environment for Machine {
+    fn var_os(&self, _: &str) -> Option<OsString> {
+        None
     }
 
-    fn var(&self, _: &str) -> Option<String> {
-        None
+    fn vars(&self) -> Vec<(OsString, OsString)> {
+        Vec::new()
+    }
+}
+
+impl Host for Machine {
+    fn random(&self) -> u64 {
+        0
     }
 
     fn say(&self, _: &str) {}
@@ -99,7 +109,7 @@ impl Host for Machine {
         false
     }
 
-    fn detach(&self, _: &Arc<Definition>, _: &Job, _: Duration) -> io::Result<()> {
+    fn start_worker(&self, _: &Job, _: Duration) -> io::Result<()> {
         Ok(())
     }
 }

@@ -10,7 +10,7 @@ use freshcred_core::{Fields, Timestamp, Value, duration, text};
 use freshcred_net::callback::wire;
 use freshcred_net::pem;
 use freshcred_protocols::git;
-use freshcred_sources::KINDS;
+use freshcred_sources::REGISTRY;
 use freshcred_sources::command::output;
 
 pub type Target = fn(&[u8]);
@@ -74,8 +74,9 @@ fn template(input: &[u8]) {
          t = {{ source = 'static', token = {{ template = {} }} }}",
         serde_json::Value::from(template.as_ref())
     );
-    let document = Arc::new(Document { text, ..Document::default() });
-    let read = Catalog::parse(&document, KINDS).and_then(|catalog| catalog.credential("t"));
+    let document = Arc::new(Document::new(Default::default(), text));
+    let read = Catalog::parse(&document, &REGISTRY, &freshcred_core::os::System)
+        .and_then(|catalog| catalog.credential("t"));
     let Ok(definition) = read else { return };
     let written_out = |part: &Value| match part {
         Value::Text(text) => text.expose().replace('$', "$$"),

@@ -11,7 +11,7 @@ use freshcred_core::{Digest, Fields, Kind, Moment, Timestamp, duration, text};
 use freshcred_net::http::{Address, segment};
 use freshcred_protocols::kube::ExecInfo;
 use freshcred_protocols::{aws, git, terraform};
-use freshcred_sources::KINDS;
+use freshcred_sources::REGISTRY;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use serde_json::{Value, json};
@@ -21,8 +21,9 @@ const TEXT: &str = r#"([\x00-\x7f]|[%"'./\\]|\PC){1,24}"#;
 
 fn settings_key(settings: &str) -> Digest {
     let text = format!("[credential.a]\nsource = 'command'\n{settings}");
-    let document = Arc::new(Document { text, ..Document::default() });
-    let definition = Catalog::parse(&document, KINDS).and_then(|catalog| catalog.credential("a"));
+    let document = Arc::new(Document::new(Default::default(), text));
+    let definition = Catalog::parse(&document, &REGISTRY, &freshcred_core::os::System)
+        .and_then(|catalog| catalog.credential("a"));
     definition.expect("a valid config").settings.clone()
 }
 
@@ -52,7 +53,7 @@ proptest! {
 
     #[test]
     fn a_jwts_identity_is_every_claim_but_its_times(name in "[a-z]{1,3}|iat|nbf|exp|jti", a: u32, b: u32) {
-        let identity = |value| Claims([(name.clone(), json!(value))].into_iter().collect()).identity();
+        let identity = |value| Claims([(name.clone(), json!(value))].into_iter().collect()).identity(&[]);
         let is_time = ["iat", "nbf", "exp", "jti"].contains(&name.as_str());
         prop_assert_eq!(identity(a) == identity(b), is_time || a == b);
     }

@@ -4,16 +4,16 @@ use std::io::Write as _;
 use std::path::Path;
 use std::process::Command;
 
-use freshcred_core::{debug, log, os, text};
+use freshcred_core::{Environment, debug, log, os, text};
 use url::Url;
 
 /// True if a browser can be started here.
-pub fn is_available() -> bool {
-    command("").is_some()
+pub fn is_available(env: &dyn Environment) -> bool {
+    command(env, "").is_some()
 }
 
 /// Opens `url` in a browser. It is printed too, since nothing tells whether a window appeared.
-pub(crate) fn open(invitation: &str, url: &Url) {
+pub(crate) fn open(env: &dyn Environment, invitation: &str, url: &Url) {
     let line = text::printable(&format!("{invitation} {url}"));
     // Callers often hide a plugin's stderr, or show it only once it has ended.
     let shown =
@@ -21,14 +21,14 @@ pub(crate) fn open(invitation: &str, url: &Url) {
     if !matches!(shown, Some(Ok(()))) {
         log::say(line);
     }
-    if let Some(Err(error)) = command(url.as_str()).map(os::launch) {
+    if let Some(Err(error)) = command(env, url.as_str()).map(os::launch) {
         debug!("cannot start the browser: {error}");
     }
 }
 
 /// `BROWSER` is a list like `PATH`, of which the first that exists is used.
-fn command(url: &str) -> Option<Command> {
-    let Some(choices) = os::var("BROWSER") else {
+fn command(env: &dyn Environment, url: &str) -> Option<Command> {
+    let Some(choices) = env.var("BROWSER") else {
         return Some(with_url(&os::url_opener()?, os::URL_OPENER_ARGUMENTS, url));
     };
     std::env::split_paths(&choices).find_map(|choice| {

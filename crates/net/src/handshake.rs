@@ -2,11 +2,11 @@
 
 use std::net::{SocketAddr, TcpStream, ToSocketAddrs as _};
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use freshcred_core::config::{Item, Key, Shape};
 use freshcred_core::engine::Context;
-use freshcred_core::{Error, Result, Value};
+use freshcred_core::{Clock, Error, Result, Value};
 use rustls::client::Resumption;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
@@ -41,6 +41,7 @@ pub struct Endpoint {
 pub struct Handshake<'e> {
     pub endpoint: &'e Endpoint,
     config: ClientConfig,
+    clock: Arc<dyn Clock>,
 }
 
 impl Endpoint {
@@ -95,7 +96,7 @@ impl Endpoint {
         config.alpn_protocols = self.alpn.iter().map(|name| name.clone().into_bytes()).collect();
         // A resumed session shows no certificate.
         config.resumption = Resumption::disabled();
-        Ok(Handshake { endpoint: self, config })
+        Ok(Handshake { endpoint: self, config, clock: cx.clock() })
     }
 }
 
@@ -106,10 +107,11 @@ impl Handshake<'_> {
         let addresses = (host.as_str(), *port)
             .to_socket_addrs()
             .map_err(|error| Error::unavailable(error.to_string()))?;
-        let deadline = Instant::now() + timeout;
+        let started = self.clock.now();
+        let left = || timeout.checked_sub(self.clock.elapsed(started));
         let (mut leaves, mut failure) = (Vec::new(), Error::unavailable("it has no address"));
         for address in addresses {
-            match self.leaf_at(address, deadline) {
+            match self.leaf_at(address, &left) {
                 Ok(der) => leaves.push(Certificate::from_der(der)?),
                 Err(cause) => failure = Error::unavailable(cause.to_string()),
             }
@@ -117,10 +119,14 @@ impl Handshake<'_> {
         if leaves.is_empty() { Err(failure) } else { Ok(leaves) }
     }
 
-    fn leaf_at(&self, address: SocketAddr, deadline: Instant) -> std::io::Result<Vec<u8>> {
+    fn leaf_at(
+        &self,
+        address: SocketAddr,
+        left: &dyn Fn() -> Option<Duration>,
+    ) -> std::io::Result<Vec<u8>> {
         use std::io::{Error, ErrorKind};
         let late = || Error::other("no handshake in time");
-        let left = || deadline.checked_duration_since(Instant::now()).ok_or_else(late);
+        let left = || left().filter(|left| !left.is_zero()).ok_or_else(late);
         let (recorder, mut config) = (Arc::new(Recorder::default()), self.config.clone());
         config.dangerous().set_certificate_verifier(Arc::clone(&recorder) as _);
         let mut connection = ClientConnection::new(Arc::new(config), self.endpoint.name.clone())

@@ -1,5 +1,6 @@
 //! What sources need to talk to an issuer: HTTP, TLS, PEM, JWT signing, the OAuth flows, and the
 //! browser with its loopback listener.
+#![warn(clippy::disallowed_methods)]
 
 pub mod browser;
 pub mod callback;

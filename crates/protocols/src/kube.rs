@@ -5,6 +5,9 @@ use serde_json::{Value, json};
 
 pub const EXEC_INFO: &str = "KUBERNETES_EXEC_INFO";
 
+/// JSON pointers to the claims that change with each of a pod's projected tokens, beyond the usual.
+pub const CHANGING_CLAIMS: &[&str] = &["/kubernetes.io/warnafter"];
+
 const GROUP: &str = "client.authentication.k8s.io/";
 
 /// What the client says about the call.

@@ -1,4 +1,5 @@
 //! Each consumer's wire format, as pure functions.
+#![warn(clippy::disallowed_methods)]
 
 pub mod aws;
 pub mod docker;

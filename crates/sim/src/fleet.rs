@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use freshcred_core::engine::Demand;
 use freshcred_core::policy::Policy;
+use freshcred_core::{Demand, maintenance};
 
 use crate::host::{Caller, engine, millis};
 use crate::issuer::{Issuer, Outage, Terms};
@@ -64,7 +64,7 @@ fn busy_caller() {
     world::sleep(world::with(|world| world.rng.i64(0..SECOND)));
     while world::with(|world| world.now < END) {
         let due = engine.get(&login, Demand::default()).ok().and_then(|served| served.due_at());
-        let report = engine.reports(Some("login"), |_| Policy::default()).pop();
+        let report = maintenance::reports(&engine, Some("login"), |_| Policy::default()).pop();
         let retry = report.and_then(|report| Some(report.entry.failure?.retry_at));
         let next = due.max(retry).expect("a credential or a failure");
         world::sleep(millis(next.since(engine.now())).max(1));

@@ -1,13 +1,15 @@
 //! What the engine sees of the machine: its clocks, a caller's variables, and workers.
 
+use std::ffi::OsString;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use freshcred_core::cache::{Cache, Scope};
-use freshcred_core::engine::{Demand, Engine, Host, Job};
-use freshcred_core::{Definition, Moment, Timestamp};
+use freshcred_core::engine::Engine;
+use freshcred_core::{Demand, Environment, Host, Job, Moment, Timestamp};
 
+use crate::sources;
 use crate::store::Files;
 use crate::world::{self, Time, World};
 
@@ -28,16 +30,12 @@ pub(crate) struct Clock {
     pub(crate) booted_at: Time,
 }
 
-struct Machine;
+pub(crate) struct Machine;
 
 /// The engine of the process that is running.
 pub(crate) fn engine() -> Engine {
-    Engine {
-        host: Arc::new(Machine),
-        cache: Arc::new(Cache::new(Arc::new(Files))),
-        scope: Scope::named(world::with(|world| world.caller().scope)),
-        timeout: None,
-    }
+    let engine = Engine::new(Arc::new(Machine), Cache::new(Arc::new(Files)), &sources::REGISTRY);
+    Engine { scope: Scope::named(world::with(|world| world.caller().scope)), ..engine }
 }
 
 pub(crate) fn millis(span: Duration) -> Time {
@@ -54,7 +52,7 @@ impl World {
     }
 }
 
-impl Host for Machine {
+impl freshcred_core::Clock for Machine {
     fn now(&self) -> Moment {
         world::with(|world| Moment { wall: world.wall(), boot: world.now - world.clock.booted_at })
     }
@@ -68,13 +66,22 @@ impl Host for Machine {
         let is_idling = span.as_millis() >= 50 && world::with(|it| it.process().awaits.is_some());
         world::sleep(millis(span) * if is_idling { 20 } else { 1 });
     }
+}
 
-    fn random(&self) -> u64 {
-        world::with(|world| world.rng.u64(..))
+impl Environment for Machine {
+    fn var_os(&self, name: &str) -> Option<OsString> {
+        let password = || world::with(|world| format!("secret-{}", world.caller().user).into());
+        (name == "PASSWORD").then(password)
     }
 
-    fn var(&self, name: &str) -> Option<String> {
-        (name == "PASSWORD").then(|| world::with(|world| format!("secret-{}", world.caller().user)))
+    fn vars(&self) -> Vec<(OsString, OsString)> {
+        unreachable!("no model source runs a command")
+    }
+}
+
+impl Host for Machine {
+    fn random(&self) -> u64 {
+        world::with(|world| world.rng.u64(..))
     }
 
     fn say(&self, message: &str) {
@@ -89,8 +96,8 @@ impl Host for Machine {
         true
     }
 
-    fn detach(&self, definition: &Arc<Definition>, job: &Job, wait: Duration) -> io::Result<()> {
-        let (definition, job) = (Arc::clone(definition), job.clone());
+    fn start_worker(&self, job: &Job, wait: Duration) -> io::Result<()> {
+        let (definition, job) = (sources::definition(&job.credential), job.clone());
         let worker = world::with(|world| {
             world.process().effects += 1;
             let caller = Caller { has_person: false, ..world.caller() };

@@ -5,8 +5,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use freshcred_core::engine::{Force, RevokeReport, Served};
-use freshcred_core::{Kind, Result, Timestamp};
+use freshcred_core::engine::Served;
+use freshcred_core::maintenance::RevokeReport;
+use freshcred_core::{Force, Kind, Result, Timestamp};
 
 use crate::host::millis;
 use crate::issuer::{Id, Need, STRANGER};
@@ -200,7 +201,7 @@ impl World {
     }
 
     fn serving(&mut self, need: Need, started: Time, served: &Served) {
-        let (id, caller, name) = (sources::id(&served.held.fields), self.caller(), need.0);
+        let (id, caller, name) = (sources::id(&served.credential.fields), self.caller(), need.0);
         self.log(format_args!("is served {}", id.secret()));
         let left = self.issuer.expiry(id) - self.now;
         self.require(left > 0, format_args!("promise 3: an expired {name} is served"));
@@ -222,12 +223,12 @@ impl World {
         self.require(is_theirs, format_args!("promise 5: another's {name} is served"));
 
         let revoked_at = self.issuer.revocation(id);
-        if served.held.revocable && !self.history.unwritten.contains(&id.secret()) {
+        if served.credential.revocable && !self.history.unwritten.contains(&id.secret()) {
             let is_recorded = revoked_at.is_some() || self.store.has_record_of(&id.secret());
             self.require(is_recorded, format_args!("promise 7: a {name} is served with no record"));
             self.history.handed_out.push((id, self.now));
         }
-        let could_know = served.held.checkable
+        let could_know = served.credential.checkable
             && caller.demand.verify
             && self.history.trouble.is_before(started - RECOVERY)
             && self.history.failed_write.is_before(started - RECOVERY)
@@ -256,14 +257,14 @@ impl World {
     }
 
     /// After `revoke --all` in the caller's scope.
-    pub(crate) fn revoked(&mut self, started: Time, remains: &RevokeReport) {
+    pub(crate) fn revoked(&mut self, started: Time, report: &RevokeReport) {
         let scope = self.caller().scope;
         let lives_on = self.history.handed_out.iter().find(|&&(id, at)| {
             at < started && self.issuer.issued[id.0].need.1 == scope && self.is_owed_a_record(id)
         });
         let lives_on = lives_on.map(|(id, _)| id.secret());
         self.require(
-            lives_on.is_none() || !remains.survivors.is_empty(),
+            lives_on.is_none() || !report.survivors.is_empty(),
             format_args!("promise 7: revoke leaves {lives_on:?} alive and does not say so"),
         );
     }

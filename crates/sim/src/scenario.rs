@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use freshcred_core::engine::{Demand, Force};
+use freshcred_core::{Demand, Force, maintenance};
 
 use crate::host::{Caller, duration, engine};
 use crate::issuer::{Id, Issuer, Outage, STRANGER, Terms};
@@ -149,7 +149,8 @@ fn hit(world: &mut World, name: &'static str, caller: Caller) -> Pid {
             world::with(|world| world.process().effects = 0);
             let answer = engine().get(&sources::definition(name), caller.demand);
             world::with(|world| {
-                let works = answer.is_ok_and(|one| world.is_alive(sources::id(&one.held.fields)));
+                let works =
+                    answer.is_ok_and(|one| world.is_alive(sources::id(&one.credential.fields)));
                 world.require(works, format_args!("promise 8: a revoked {name} does not heal"));
                 world.process().effects == 0
             })
@@ -233,7 +234,7 @@ fn pull(world: &mut World, id: Id) {
 fn forget(world: &mut World, cast: &Cast) {
     let (name, caller) = (world.pick(&cast.names), someone(world, cast));
     world.log(format_args!("forgetting {name} in {}", caller.scope));
-    let pid = world.spawn(Some(caller), move || drop(engine().forget(Some(name))));
+    let pid = world.spawn(Some(caller), move || drop(maintenance::forget(&engine(), Some(name))));
     world.history.losing.insert(pid);
 }
 
@@ -246,8 +247,8 @@ fn revoke_scope(world: &mut World, caller: Caller) -> Pid {
     let started = world.now;
     world.log(format_args!("revoking all in {}", caller.scope));
     let pid = world.spawn(Some(caller), move || {
-        let remains = engine().revoke(&[], false, &sources::revoke);
-        world::with(|world| world.revoked(started, &remains));
+        let report = maintenance::revoke(&engine(), &[], false, &|_| None);
+        world::with(|world| world.revoked(started, &report));
     });
     world.history.losing.insert(pid);
     pid
@@ -261,7 +262,7 @@ fn prune(world: &mut World, cast: &Cast) {
 fn start_prune(world: &mut World, caller: Caller) -> Pid {
     world.log(format_args!("pruning"));
     world.spawn(Some(caller), || {
-        engine().prune(&sources::revoke);
+        maintenance::prune(&engine(), &|_| None);
         world::with(World::pruned);
     })
 }

@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use freshcred_core::cache::{CachedCredential, Record};
-use freshcred_core::config::{Catalog, Document, Key, Shape, SourceKind, Table};
+use freshcred_core::cache::CachedCredential;
+use freshcred_core::config::{Catalog, Document, Key, Shape, Table};
 use freshcred_core::engine::{Context, Served};
 use freshcred_core::{
-    Definition, Error, Fields, Grant, Kind, Life, Result, Revocation, Source, Storing, Timestamp,
-    Value,
+    Declaration, Definition, Details, Error, Fields, Grant, Kind, Life, Registry, Result, Revoker,
+    Route, Source, Storing, Timestamp, Value,
 };
 
+use crate::host::Machine;
 use crate::issuer::{Id, send};
 use crate::world::{self, SECOND};
 
@@ -27,17 +28,42 @@ badge = { source = "badge", parent = "session" }
 const KEYS: &[&[Key]] =
     &[&[Key::new("password", Shape::Value, ""), Key::new("parent", Shape::Text, "")]];
 
-const KINDS: &[SourceKind] = &[
-    SourceKind {
+pub(crate) static REGISTRY: Registry = Registry::of(&[
+    &Declaration {
         name: "login",
         keys: KEYS,
-        build: |table| Ok(Box::new(Login(table.require("password")?.value()?))),
+        read: |table| Ok(Login(table.require("password")?.value()?)),
+        renew: Some(renew),
+        check: Some(|_, cx, own| check(cx, own).map(Some)),
+        revokers: &[REVOKER],
     },
-    SourceKind { name: "lease", keys: KEYS, build: |table| Child::read("lease", table) },
-    SourceKind { name: "cert", keys: KEYS, build: |table| Child::read("cert", table) },
-    SourceKind { name: "session", keys: KEYS, build: |_| Ok(Box::new(Session)) },
-    SourceKind { name: "badge", keys: KEYS, build: |table| Child::read("badge", table) },
-];
+    &Declaration {
+        name: "lease",
+        keys: KEYS,
+        read: |table| Child::read("lease", table),
+        renew: Some(renew),
+        check: Some(|_, cx, own| check(cx, own).map(|_| None)),
+        revokers: &[REVOKER],
+    },
+    &plain("cert", |table| Child::read("cert", table)),
+    &plain("session", |_| Ok(Session)),
+    &plain("badge", |table| Child::read("badge", table)),
+]);
+
+const REVOKER: Revoker = Revoker {
+    kind: "model",
+    revoke: |cx, revocation| {
+        send(cx.timeout(), |world| {
+            world.revoke(id(&revocation.details.secrets));
+            Ok(())
+        })
+    },
+};
+
+/// A source that can only obtain.
+const fn plain<S>(name: &'static str, read: fn(&Table) -> Result<S>) -> Declaration<S> {
+    Declaration { name, keys: KEYS, read, renew: None, check: None, revokers: &[] }
+}
 
 /// As an AppRole login: renewable, checkable and revocable, from a password that can be refused.
 struct Login(Value);
@@ -52,14 +78,14 @@ struct Child {
 struct Session;
 
 pub(crate) fn names() -> Vec<&'static str> {
-    KINDS.iter().map(|kind| kind.name).collect()
+    REGISTRY.sources.iter().map(|kind| kind.name()).collect()
 }
 
 pub(crate) fn definition(name: &str) -> Arc<Definition> {
     thread_local! {
         static ALL: BTreeMap<&'static str, Arc<Definition>> = {
-            let document = Arc::new(Document { text: CONFIG.to_owned(), ..Document::default() });
-            let catalog = Catalog::parse(&document, KINDS).expect("valid TOML");
+            let document = Arc::new(Document::new("config.toml".into(), CONFIG.to_owned()));
+            let catalog = Catalog::parse(&document, &REGISTRY, &Machine).expect("valid TOML");
             let define = |name| (name, catalog.credential(name).expect("a valid credential"));
             names().into_iter().map(define).collect()
         };
@@ -71,33 +97,31 @@ pub(crate) fn id(fields: &Fields) -> Id {
     Id::of(fields.expose(Fields::TOKEN))
 }
 
-pub(crate) fn revoke(cx: &mut Context, record: &Record) -> Result<()> {
-    send(cx.timeout(), |world| {
-        world.revoke(id(&record.revocation.details));
-        Ok(())
-    })
-}
-
 fn granted(sent_at: Timestamp, (id, life): (Id, Duration)) -> Grant {
     Grant::new(Fields::token(id.secret()), Life::Until(sent_at + life))
 }
 
-fn tended(grant: Grant) -> Grant {
-    let details = grant.fields.clone();
-    let revocation = Some(Revocation { kind: "model".to_owned(), details, lingers: false });
-    Grant { renewable: true, checkable: true, revocation, ..grant }
+fn revocable(grant: Grant) -> Grant {
+    let details = Details { secrets: grant.fields.clone(), ..Details::default() };
+    Grant { revocation: Some(REVOKER.revocation(Route::default(), details)), ..grant }
 }
 
-fn renew(cx: &mut Context, held: &CachedCredential, ask: Duration) -> Result<Timestamp> {
-    cx.conceal(&id(&held.fields).secret().into());
-    Ok(cx.now() + send(cx.timeout(), |world| world.renew(id(&held.fields), ask))?)
+fn renew<S>(
+    _: &S,
+    cx: &mut Context,
+    credential: &CachedCredential,
+    ask: Duration,
+) -> Result<Timestamp> {
+    cx.conceal(&id(&credential.fields).secret().into());
+    Ok(cx.now() + send(cx.timeout(), |world| world.renew(id(&credential.fields), ask))?)
 }
 
-fn check(cx: &mut Context, held: &CachedCredential) -> Result<Timestamp> {
-    cx.conceal(&id(&held.fields).secret().into());
+fn check(cx: &mut Context, credential: &CachedCredential) -> Result<Timestamp> {
+    cx.conceal(&id(&credential.fields).secret().into());
     let sent_at = cx.now();
-    let left =
-        send(cx.timeout(), |world| Ok(world.recognise(id(&held.fields))?.expires_at - world.now))?;
+    let left = send(cx.timeout(), |world| {
+        Ok(world.recognise(id(&credential.fields))?.expires_at - world.now)
+    })?;
     Ok(Timestamp(sent_at.0 + left))
 }
 
@@ -110,22 +134,14 @@ impl Source for Login {
                 let owner = world.check_password(password.expose())?;
                 Ok((owner, world.mint("login", owner, None)))
             })?;
-            Ok(Grant { subject: Some(owner.to_owned()), ..tended(granted(sent_at, minted)) })
+            Ok(Grant { subject: Some(owner.to_owned()), ..revocable(granted(sent_at, minted)) })
         })
-    }
-
-    fn renew(&self, cx: &mut Context, held: &CachedCredential, ask: Duration) -> Result<Timestamp> {
-        renew(cx, held, ask)
-    }
-
-    fn check(&self, cx: &mut Context, held: &CachedCredential) -> Result<Option<Timestamp>> {
-        check(cx, held).map(Some)
     }
 }
 
 impl Child {
-    fn read(name: &'static str, table: &Table) -> Result<Box<dyn Source>> {
-        Ok(Box::new(Self { name, parent: table.require("parent")?.parent()? }))
+    fn read(name: &'static str, table: &Table) -> Result<Self> {
+        Ok(Self { name, parent: table.require("parent")?.parent()? })
     }
 }
 
@@ -133,22 +149,15 @@ impl Source for Child {
     fn obtain(&self, cx: &mut Context) -> Result<Grant> {
         let parent: Served = cx.lasting_credential(&self.parent)?;
         cx.conceal(parent.token()?);
-        let (token, is_lease, sent_at) = (id(&parent.held.fields), self.name == "lease", cx.now());
+        let (token, is_lease, sent_at) =
+            (id(&parent.credential.fields), self.name == "lease", cx.now());
         let minted = send(cx.timeout(), |world| {
             let blame = |error| Error { parent: Some(self.parent.name.clone()), ..error };
             let owner = world.recognise(token).map_err(blame)?.owner;
             Ok(world.mint(self.name, owner, is_lease.then_some(token)))
         })?;
         let grant = granted(sent_at, minted);
-        Ok(if is_lease { Grant { dies_with: Some(parent), ..tended(grant) } } else { grant })
-    }
-
-    fn renew(&self, cx: &mut Context, held: &CachedCredential, ask: Duration) -> Result<Timestamp> {
-        renew(cx, held, ask)
-    }
-
-    fn check(&self, cx: &mut Context, held: &CachedCredential) -> Result<Option<Timestamp>> {
-        check(cx, held).map(|_| None)
+        Ok(if is_lease { Grant { dies_with: parent.link, ..revocable(grant) } } else { grant })
     }
 }
 
@@ -168,19 +177,19 @@ impl Session {
             };
             Ok((owner, world.mint("grant", owner, None).0, world.mint("session", owner, None)))
         })?;
-        cx.keep(Fields::token(grant.secret()));
+        cx.session()?.save(Fields::token(grant.secret()));
         Ok(Grant { subject: Some(owner.to_owned()), ..granted(sent_at, minted) })
     }
 }
 
 impl Source for Session {
     fn obtain(&self, cx: &mut Context) -> Result<Grant> {
-        let kept = cx.kept();
-        if !kept.is_empty() && !cx.wants_new_login() {
-            cx.ensure_storable()?;
-            cx.conceal(&id(&kept).secret().into());
-            match Self::exchange(cx, Some(id(&kept))) {
-                Err(error) if error.kind == Kind::Rejected => cx.bury_session(),
+        let state = cx.session()?.state();
+        if !state.is_empty() && !cx.wants_new_login() {
+            cx.session()?.ensure_storable()?;
+            cx.conceal(&id(&state).secret().into());
+            match Self::exchange(cx, Some(id(&state))) {
+                Err(error) if error.kind == Kind::Rejected => cx.session()?.mark_dead(),
                 outcome => return outcome,
             }
         }
@@ -197,7 +206,7 @@ impl Source for Session {
         Storing::Personal
     }
 
-    fn spends(&self, kept: &Fields) -> bool {
-        !kept.is_empty()
+    fn spends(&self, state: &Fields) -> bool {
+        !state.is_empty()
     }
 }

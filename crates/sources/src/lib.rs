@@ -1,6 +1,8 @@
 //! The issuers, one folder each. What they share is in `freshcred_net`.
+#![warn(clippy::disallowed_methods)]
 
 pub mod command;
+pub mod kubernetes;
 pub mod rancher;
 pub mod vault;
 
@@ -8,38 +10,31 @@ mod first_of;
 mod github;
 mod google;
 mod jwt;
-mod kubernetes;
 mod oidc;
-mod revocation;
+mod plugins;
 mod r#static;
 
-use freshcred_core::config::SourceKind;
+use freshcred_core::Registry;
+use freshcred_protocols::kube;
 
-pub use self::kubernetes::cluster;
-use self::revocation::Revoker;
-pub use self::revocation::revoke;
-
-/// Every value of `source`. A new source is one folder and one line here.
-pub const KINDS: &[SourceKind] = &[
-    r#static::KIND,
-    command::KIND,
-    first_of::KIND,
-    jwt::KIND,
-    vault::login::KIND,
-    vault::secret::KIND,
-    vault::pki::KIND,
-    rancher::KIND,
-    kubernetes::KIND,
-    google::KIND,
-    oidc::KIND,
-    github::KIND,
-];
-
-/// Every kind of revocation record. A kind is never renamed or dropped: records outlive releases.
-const REVOKERS: &[Revoker] = &[
-    vault::token::REVOKER,
-    vault::lease::REVOKER,
-    rancher::REVOKER,
-    kubernetes::REVOKER,
-    oidc::REVOKER,
-];
+/// All that `core` is told about vendors. A new source is one folder, and one line in `sources`.
+pub static REGISTRY: Registry = Registry {
+    sources: &[
+        r#static::KIND,
+        command::KIND,
+        first_of::KIND,
+        jwt::KIND,
+        vault::login::KIND,
+        vault::secret::KIND,
+        vault::pki::KIND,
+        rancher::KIND,
+        kubernetes::KIND,
+        google::KIND,
+        oidc::KIND,
+        github::KIND,
+    ],
+    is_ignored_variable: plugins::is_ignored_variable,
+    withheld_variables: &[kube::EXEC_INFO],
+    account_files: plugins::account_files,
+    changing_claims: kube::CHANGING_CLAIMS,
+};

@@ -3,10 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use freshcred_core::config::{Catalog, Document, Item, Key, Shape};
+use freshcred_core::config::{Catalog, Document, Item, Key, Setting, Shape};
 use freshcred_core::{Definition, Error, Fields, Result, Value, os};
 use freshcred_protocols::normalize_host;
-use freshcred_sources::KINDS;
 
 pub(super) const CACHE_KEYS: &[Key] = &[
     Key::new("dir", Shape::Text, "The cache's folder."),
@@ -36,7 +35,7 @@ pub(super) fn find_config(named: Option<&Path>) -> Result<Document> {
         let missing = || Error::config(format!("the config {} does not exist", path.display()));
         let text = os::read_text(&path)?
             .ok_or_else(|| missing().hint("check --config or FRESHCRED_CONFIG"))?;
-        return Ok(Document { path, text });
+        return Ok(Document::new(path, text));
     }
     let paths: Vec<_> = os::config_home()
         .into_iter()
@@ -45,10 +44,10 @@ pub(super) fn find_config(named: Option<&Path>) -> Result<Document> {
         .collect();
     for path in &paths {
         if let Some(text) = os::read_text(path)? {
-            return Ok(Document { path: path.clone(), text });
+            return Ok(Document::new(path.clone(), text));
         }
     }
-    Ok(Document { path: paths.into_iter().next().unwrap_or_default(), text: String::new() })
+    Ok(Document::new(paths.into_iter().next().unwrap_or_default(), String::new()))
 }
 
 /// Makes a path from a flag or a variable absolute. It expands `~`, since a kubeconfig does not.
@@ -59,17 +58,17 @@ pub(crate) fn from_user(path: &Path) -> Result<PathBuf> {
     }
 }
 
-/// A credential that no config has, written as config text so that a worker can read it too.
+/// Parses a config with all sources, in this process's environment.
+pub(crate) fn parse(document: &Arc<Document>) -> Result<Catalog<'_>> {
+    Catalog::parse(document, &freshcred_sources::REGISTRY, &os::System)
+}
+
+/// A credential that flags define, and that no config has.
 pub(crate) fn inline_definition(
     name: &str,
-    settings: &[(&str, serde_json::Value)],
+    settings: Vec<(&str, Setting)>,
 ) -> Result<Arc<Definition>> {
-    // JSON's strings and lists are TOML's too, but for one character.
-    let lines: String = settings.iter().map(|(key, value)| format!("{key} = {value}\n")).collect();
-    let text = format!("[credential.{}]\n{lines}", serde_json::Value::from(name))
-        .replace('\x7F', "\\u007F");
-    let document = Arc::new(Document { path: "the command line".into(), text });
-    Catalog::parse(&document, KINDS)?.credential(name)
+    parse(&Arc::new(Document::inline(name, settings)))?.credential(name)
 }
 
 /// The host that a setting's key names.

@@ -46,7 +46,8 @@ pub(super) fn unlock(item: &Item, folder: Option<&Path>, timeout: Duration) -> R
     // Never `Absent`, which callers take for "nothing to give".
     let source =
         source.map_err(|error| error.context("cannot get the cache's key").kind(Kind::Config))?;
-    cache::unlock(&Disk::new(folder), &source, timeout).map_err(|error| error.context(label))
+    cache::unlock(&Disk::new(folder), &source, &os::System, timeout)
+        .map_err(|error| error.context(label))
 }
 
 fn given(key: Option<String>, if_absent: String) -> Result<KeySource> {

@@ -1,5 +1,6 @@
 //! The engine's real host (clock, environment, terminal), and its background worker process.
 
+use std::ffi::OsString;
 use std::io::{self, Write as _};
 use std::path::PathBuf;
 use std::process::{ExitCode, Stdio};
@@ -8,12 +9,13 @@ use std::thread;
 use std::time::Duration;
 
 use freshcred_core::cache::{Cache, Disk, Encrypted, Scope};
-use freshcred_core::config::{Catalog, Document};
-use freshcred_core::engine::{Engine, Host, Job};
-use freshcred_core::{Definition, Fields, Moment, log, os};
+use freshcred_core::engine::Engine;
+use freshcred_core::{Clock, Environment, Fields, Host, Job, Moment, log, os};
 use freshcred_protocols::kube::{EXEC_INFO, ExecInfo};
+use freshcred_sources::REGISTRY;
 use serde::{Deserialize, Serialize};
 
+use super::config;
 use super::options::Interactive;
 
 /// As the only argument, makes any of the binaries a worker.
@@ -33,17 +35,13 @@ impl EngineSettings {
     pub(super) fn engine(self, interactive: Interactive) -> Engine {
         let storage =
             Encrypted::new(Disk::new(self.cache_dir.as_deref()), self.key.get(Fields::TOKEN));
-        let cache = Arc::new(Cache::new(Arc::new(storage)));
-        Engine {
-            cache,
-            scope: self.scope.clone(),
-            timeout: self.timeout,
-            host: Arc::new(System { settings: self, interactive }),
-        }
+        let (scope, timeout) = (self.scope.clone(), self.timeout);
+        let host = Arc::new(ThisProcess { settings: self, interactive });
+        Engine { scope, timeout, ..Engine::new(host, Cache::new(Arc::new(storage)), &REGISTRY) }
     }
 }
 
-struct System {
+struct ThisProcess {
     settings: EngineSettings,
     interactive: Interactive,
 }
@@ -51,32 +49,37 @@ struct System {
 /// The worker's job. It is sent on stdin, since it holds the cache's key and the config's secrets.
 #[derive(Serialize, Deserialize)]
 struct WorkerInput {
-    #[serde(rename = "setup")]
     settings: EngineSettings,
-    document: Document,
-    credential: String,
     job: Job,
 }
 
-impl Host for System {
+impl Clock for ThisProcess {
     fn now(&self) -> Moment {
-        os::now()
+        os::System.now()
     }
 
     fn boot_id(&self) -> String {
-        os::boot_id()
+        os::System.boot_id()
     }
 
     fn sleep(&self, span: Duration) {
-        thread::sleep(span);
+        os::System.sleep(span);
+    }
+}
+
+impl Environment for ThisProcess {
+    fn var_os(&self, name: &str) -> Option<OsString> {
+        os::System.var_os(name)
     }
 
+    fn vars(&self) -> Vec<(OsString, OsString)> {
+        os::System.vars()
+    }
+}
+
+impl Host for ThisProcess {
     fn random(&self) -> u64 {
         u64::from_le_bytes(os::random())
-    }
-
-    fn var(&self, name: &str) -> Option<String> {
-        os::var(name)
     }
 
     fn say(&self, message: &str) {
@@ -104,10 +107,9 @@ impl Host for System {
         !os::caller_is_completing()
     }
 
-    fn detach(&self, definition: &Arc<Definition>, job: &Job, wait: Duration) -> io::Result<()> {
-        let (settings, document) = (self.settings.clone(), Document::clone(&definition.document));
-        let (credential, job) = (definition.name.clone(), job.clone());
-        let input = serde_json::to_vec(&WorkerInput { settings, document, credential, job })?;
+    fn start_worker(&self, job: &Job, wait: Duration) -> io::Result<()> {
+        let input = WorkerInput { settings: self.settings.clone(), job: job.clone() };
+        let input = serde_json::to_vec(&input)?;
         let mut worker = os::own_program()?
             .arg(WORKER_FLAG)
             .stdin(Stdio::piped())
@@ -127,11 +129,9 @@ impl Host for System {
 pub(crate) fn work() -> ExitCode {
     os::leave_caller();
     let work = || {
-        let WorkerInput { settings, document, credential, job } =
-            serde_json::from_reader(io::stdin().lock()).ok()?;
-        let document = Arc::new(document);
-        let catalog = Catalog::parse(&document, freshcred_sources::KINDS).ok()?;
-        let definition = catalog.credential(&credential).ok()?;
+        let WorkerInput { settings, job } = serde_json::from_reader(io::stdin().lock()).ok()?;
+        let document = Arc::new(job.document.clone());
+        let definition = config::parse(&document).ok()?.credential(&job.credential).ok()?;
         settings.engine(Interactive::Never).work(&definition, &job).ok()
     };
     work().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)

@@ -12,8 +12,7 @@ use std::sync::Arc;
 use freshcred_core::cache::Scope;
 use freshcred_core::config::{Catalog, Document, Item, Shape};
 use freshcred_core::engine::Engine;
-use freshcred_core::{Fields, Result, debug, log, os};
-use freshcred_sources::KINDS;
+use freshcred_core::{Definition, Fields, Result, debug, log, os};
 
 pub(crate) use self::binary::{Binary, Output};
 pub(crate) use self::config::from_user;
@@ -64,7 +63,7 @@ impl Inputs {
     }
 
     pub(crate) fn open(&self, interactive: Interactive) -> Result<App<'_>> {
-        self.open_with(Catalog::parse(&self.document, KINDS)?, interactive)
+        self.open_with(config::parse(&self.document)?, interactive)
     }
 
     /// Opens the cache, for a config that has been parsed already.
@@ -102,13 +101,15 @@ impl Inputs {
 impl App<'_> {
     /// The engine for the scope that a credential lives in, which for a person's is the default one.
     pub(crate) fn engine_for(&self, name: &str) -> Engine {
-        let mut engine = self.engine.clone();
-        if self.catalog.has(name)
-            && self.catalog.credential(name).is_ok_and(|found| found.source.storing().is_borrowed())
-        {
-            engine.scope = Scope::default();
+        match self.definition(name) {
+            Some(definition) => self.engine.for_credential(&definition),
+            None => self.engine.clone(),
         }
-        engine
+    }
+
+    /// A credential, if the config has it and it can be read.
+    pub(crate) fn definition(&self, name: &str) -> Option<Arc<Definition>> {
+        if self.catalog.has(name) { self.catalog.credential(name).ok() } else { None }
     }
 
     /// The name that a credential's entries are under. It need not be in the config any more.

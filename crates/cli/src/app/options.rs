@@ -4,8 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
-use freshcred_core::engine::{Demand, Force};
-use freshcred_core::{Error, Result, duration, os};
+use freshcred_core::{Demand, Error, Force, Result, duration, os};
 
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Options of every command")]

@@ -3,7 +3,7 @@ use std::io::Write as _;
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser as _};
-use freshcred_core::engine::Context;
+use freshcred_core::engine::OutputContext;
 use freshcred_core::{Error, Result, os};
 use freshcred_protocols::env::{Format, github_masks};
 
@@ -45,7 +45,7 @@ impl Env {
         let github_env =
             if self.format == Format::GitHub { Some(open_github_env()?) } else { None };
 
-        let resolve = |cx: &mut Context| {
+        let resolve = |cx: &mut OutputContext| {
             set.variables.iter().map(|(name, value)| envset::resolve(cx, name, value)).collect()
         };
         let variables: Vec<_> = app.engine.output(self.serving.verified_demand(), resolve)?;

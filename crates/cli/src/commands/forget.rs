@@ -1,5 +1,6 @@
 use clap::Args;
 use freshcred_core::Result;
+use freshcred_core::maintenance;
 
 use crate::app::{Common, Inputs, Interactive, Output};
 
@@ -22,13 +23,13 @@ impl Forget {
     pub(crate) fn run(self, common: Common) -> Result<Output> {
         let inputs = Inputs::load(common)?;
         let app = inputs.open(Interactive::Never)?;
-        let shelves =
+        let cache_names =
             self.names.iter().map(|name| app.cache_name(name)).collect::<Result<Vec<_>>>()?;
-        for (name, shelf) in self.names.iter().zip(&shelves) {
-            app.engine_for(name).forget(Some(shelf))?;
+        for (name, cache_name) in self.names.iter().zip(&cache_names) {
+            maintenance::forget(&app.engine_for(name), Some(cache_name))?;
         }
         if self.all {
-            app.engine.forget(None)?;
+            maintenance::forget(&app.engine, None)?;
         }
         Ok(Output::default())
     }

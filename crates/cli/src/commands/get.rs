@@ -55,13 +55,15 @@ impl Get {
             (GetFormat::Json, field) => {
                 let fields = match field {
                     Some(name) => &Fields::default().with(name, served.field(name)?.clone()),
-                    None => &served.held.fields,
+                    None => &served.credential.fields,
                 };
                 let expires_at = served.stated_expiry().map(|expiry| expiry.to_string());
                 json!({ "fields": fields, "expires_at": expires_at }).to_string()
             }
-            (GetFormat::Aws, _) => aws::process_output(&served.held.fields, served.expires_at)
-                .map_err(|error| error.about(&self.name))?,
+            (GetFormat::Aws, _) => {
+                aws::process_output(&served.credential.fields, served.expires_at)
+                    .map_err(|error| error.about(&self.name))?
+            }
         };
         Ok((text + "\n").into())
     }

@@ -1,6 +1,5 @@
 use clap::Args;
-use freshcred_core::engine::{Demand, Force};
-use freshcred_core::{Result, duration, text};
+use freshcred_core::{Demand, Force, Result, duration, text};
 
 use crate::app::{Common, Inputs, Interactive, Output, Serving};
 use crate::commands::next_login::{self, NextLogin};
@@ -30,13 +29,17 @@ impl LoginCommand {
         })?;
         let demand = Demand { force: Force::Replace, new_login: true, ..self.serving.demand() };
         let served = app.engine.get(&app.catalog.credential(&self.name)?, demand)?;
-        let who =
-            served.held.display_name.as_ref().map(|who| format!(" as {who}")).unwrap_or_default();
+        let who = served
+            .credential
+            .display_name
+            .as_ref()
+            .map(|who| format!(" as {who}"))
+            .unwrap_or_default();
         let life = served
             .stated_expiry()
             .map(|expiry| format!(" for {}", duration::format(expiry.since(app.engine.now()))));
         let logins = next_login::logins(&app, &self.name);
-        let own = logins.iter().find(|report| report.entry.holds(&served.held.id));
+        let own = logins.iter().find(|report| report.entry.holds(&served.credential.id));
         let next = own
             .and_then(|own| NextLogin::of(&served.definition, Some(own), app.engine.now()))
             .map(|next| format!("; next login: {}", next.in_words()));

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use freshcred_core::engine::Report;
-use freshcred_core::{Definition, Kind, Storing, Timestamp, duration};
+use freshcred_core::maintenance::Report;
+use freshcred_core::{Definition, Kind, Storing, Timestamp, duration, maintenance};
 use serde::Serialize;
 
 use crate::app::App;
@@ -50,7 +50,7 @@ impl NextLogin {
 pub(crate) fn logins(app: &App, name: &str) -> Vec<Report> {
     match app.catalog.credential(name) {
         Ok(found) if found.source.storing() == Storing::Personal => {
-            app.engine_for(name).reports(Some(name), |_| found.policy)
+            maintenance::reports(&app.engine_for(name), Some(name), |_| found.policy)
         }
         _ => Vec::new(),
     }
@@ -60,17 +60,17 @@ pub(crate) fn logins(app: &App, name: &str) -> Vec<Report> {
 pub(crate) fn is_running_out(Report { entry, is_valid, .. }: &Report) -> bool {
     entry.failure.as_ref().is_some_and(|failure| {
         let is_own = failure.error.credential.as_ref() == Some(&entry.name);
-        *is_valid && is_own && failure.error.kind == Kind::LoginNeeded && !failure.binding
+        *is_valid && is_own && failure.error.kind == Kind::LoginNeeded && !failure.pauses_everyone
     })
 }
 
 /// When a person must log in again. `None` if only the issuer knows.
 fn end_of_login(definition: &Definition, report: &Report, now: Timestamp) -> Option<Timestamp> {
-    let held = report.entry.held.as_ref();
+    let credential = report.entry.credential.as_ref();
     let token_end = if report.is_valid { report.expires_at } else { Some(now) };
-    if definition.source.spends(&report.entry.kept) {
-        return Some(held?.login_by?.max(token_end?));
+    if definition.source.spends(&report.entry.session_state) {
+        return Some(credential?.login_by?.max(token_end?));
     }
-    let is_renewable = report.is_valid && held.is_some_and(|held| held.renewable);
+    let is_renewable = report.is_valid && credential.is_some_and(|credential| credential.renewable);
     if is_renewable { None } else { token_end }
 }

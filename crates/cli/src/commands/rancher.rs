@@ -1,8 +1,7 @@
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
-use freshcred_core::engine::Demand;
-use freshcred_core::{Error, Result, duration, log, text};
+use freshcred_core::{Demand, Error, Result, duration, log, text};
 use freshcred_sources::rancher::{self, IdleToken, Swept};
 
 use crate::app::{Common, Inputs, Output, Serving};

@@ -1,7 +1,6 @@
 use clap::Args;
-use freshcred_core::cache::Record;
-use freshcred_core::engine::{Context, RevokeReport, StillValid};
-use freshcred_core::{Error, Result, duration, log, os, text};
+use freshcred_core::maintenance::{RevokeReport, StillValid};
+use freshcred_core::{Error, Result, duration, log, maintenance, text};
 
 use crate::app::{App, Common, Inputs, Output};
 use crate::commands::next_login;
@@ -39,7 +38,8 @@ pub(crate) struct Prune {}
 impl Revoke {
     pub(crate) fn run(self, common: Common) -> Result<Output> {
         let is_scope_blank = common.scope.is_none()
-            && os::vars().any(|(name, value)| name == "FRESHCRED_SCOPE" && value.is_empty());
+            && std::env::vars_os()
+                .any(|(name, value)| name == "FRESHCRED_SCOPE" && value.is_empty());
         if self.all && is_scope_blank {
             let error = Error::usage(
                 "FRESHCRED_SCOPE is set but empty, so this would revoke the default scope",
@@ -52,7 +52,10 @@ impl Revoke {
                 self.names.iter().map(|name| app.cache_name(name)).collect::<Result<Vec<_>>>()?;
             let messages: String =
                 self.names.iter().map(|name| logout_message(app, name)).collect();
-            let reply = report(app, &app.engine.revoke(&names, self.force, &revoker(app)));
+            let reply = report(
+                app,
+                &maintenance::revoke(&app.engine, &names, self.force, &|name| app.definition(name)),
+            );
             Ok(if reply.code == 0 { messages.into() } else { reply })
         })
     }
@@ -62,7 +65,7 @@ impl Prune {
     pub(crate) fn run(self, common: Common) -> Result<Output> {
         Inputs::open_leniently(common, |app| {
             app.engine.cache.storage().ensure_unlocked()?;
-            Ok(report(app, &app.engine.prune(&revoker(app))))
+            Ok(report(app, &maintenance::prune(&app.engine, &|name| app.definition(name))))
         })
     }
 }
@@ -70,47 +73,37 @@ impl Prune {
 /// What to print once a person's login has been revoked.
 fn logout_message(app: &App, name: &str) -> String {
     let logins = next_login::logins(app, name);
-    let Some(held) = logins.iter().find_map(|report| report.entry.held.as_ref()) else {
+    let Some(credential) = logins.iter().find_map(|report| report.entry.credential.as_ref()) else {
         return String::new();
     };
     if app.engine_for(name).scope != app.engine.scope {
         log::warn(format_args!("`{name}` is only borrowed here; --scope default logs it out"));
         return String::new();
     }
-    let who = held.display_name.as_ref().map(|who| format!(" (was {who})")).unwrap_or_default();
+    let who =
+        credential.display_name.as_ref().map(|who| format!(" (was {who})")).unwrap_or_default();
     text::printable(&format!("{name} is logged out{who}")) + "\n"
 }
 
-pub(super) fn revoker(app: &App) -> impl Fn(&mut Context, &Record) -> Result<()> {
-    |cx, record| {
-        let definition = app.catalog.credential(&record.name).ok();
-        freshcred_sources::revoke(cx, &record.revocation, definition.as_ref())
-    }
-}
-
 /// Names everything that is still valid. Only what could have been revoked is a failure.
-pub(super) fn report(app: &App, remains: &RevokeReport) -> Output {
-    let life = |remainder: &StillValid| match remainder.expires_at {
+pub(super) fn report(app: &App, outcome: &RevokeReport) -> Output {
+    let life = |credential: &StillValid| match credential.expires_at {
         Some(expiry) => {
             format!("until {expiry} ({})", duration::format(expiry.since(app.engine.now())))
         }
         None => "with no known end".to_owned(),
     };
-    for remainder in &remains.unrevocable {
-        let (name, life) = (&remainder.name, life(remainder));
+    for credential in &outcome.unrevocable {
+        let (name, life) = (&credential.name, life(credential));
         log::warn(format_args!("`{name}` cannot be revoked by freshcred, and stays valid {life}"));
     }
-    for survivor in &remains.survivors {
+    for (survivor, Error { message, hint, .. }) in &outcome.survivors {
         let (name, life) = (&survivor.name, life(survivor));
-        let cause = match &survivor.cause {
-            Some(Error { message, hint: Some(hint), .. }) => format!("{message}; {hint}"),
-            Some(error) => error.message.clone(),
-            None => String::new(),
-        };
+        let cause = hint.as_ref().map_or(message.clone(), |hint| format!("{message}; {hint}"));
         log::warn(format_args!("`{name}` is not revoked, and stays valid {life}: {cause}"));
     }
-    if remains.is_unfinished {
+    if outcome.is_unfinished {
         log::say("`freshcred prune` tries again where a revocation failed");
     }
-    Output::exit((!remains.survivors.is_empty()).into())
+    Output::exit((!outcome.survivors.is_empty()).into())
 }

@@ -1,8 +1,9 @@
 //! The config's JSON Schema, made from the keys that its readers declare.
 
 use clap::Args;
-use freshcred_core::config::{Key, POLICY_KEYS, Shape, SourceKind, VALUE_FORMS, VALUE_KEYS};
-use freshcred_sources::KINDS;
+use freshcred_core::SourceKind;
+use freshcred_core::config::{Key, POLICY_KEYS, Shape, VALUE_FORMS, VALUE_KEYS};
+use freshcred_sources::REGISTRY;
 use serde_json::{Map, Value, json};
 
 use crate::app::Output;
@@ -29,8 +30,8 @@ impl Schema {
             "duration": { "type": ["string", "integer"], "pattern": DURATION, "minimum": 0 },
             "value": { "anyOf": [describe(Shape::Text), value_table(&[])] },
         });
-        for kind in KINDS {
-            schema["definitions"][kind.name] = source(kind);
+        for &kind in REGISTRY.sources {
+            schema["definitions"][kind.name()] = source(kind);
         }
         format!("{schema:#}\n").into()
     }
@@ -92,22 +93,22 @@ fn value_table(extra: &[Key]) -> Value {
 
 /// By `if`, not `oneOf`, so that a mistake is reported against its own source alone.
 fn credential() -> Value {
-    let case = |kind: &SourceKind| {
-        let named = json!({ "source": { "const": kind.name } });
-        json!({ "if": { "required": ["source"], "properties": named }, "then": reference(kind.name) })
+    let case = |&kind: &&dyn SourceKind| {
+        let named = json!({ "source": { "const": kind.name() } });
+        json!({ "if": { "required": ["source"], "properties": named }, "then": reference(kind.name()) })
     };
-    let names: Value = KINDS.iter().map(|kind| kind.name).collect();
+    let names: Value = REGISTRY.sources.iter().map(|kind| kind.name()).collect();
     json!({
         "type": "object",
         "required": ["source"],
         "properties": { "source": { "description": "Where it comes from.", "enum": names } },
-        "allOf": KINDS.iter().map(case).collect::<Value>(),
+        "allOf": REGISTRY.sources.iter().map(case).collect::<Value>(),
     })
 }
 
-fn source(kind: &SourceKind) -> Value {
-    let mut schema = table(&[&[POLICY_KEYS], kind.keys].concat());
-    schema["properties"]["source"] = json!({ "const": kind.name });
+fn source(kind: &dyn SourceKind) -> Value {
+    let mut schema = table(&[&[POLICY_KEYS], kind.keys()].concat());
+    schema["properties"]["source"] = json!({ "const": kind.name() });
     schema
 }
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use freshcred_core::config::{Item, Key, Shape};
-use freshcred_core::engine::Verdict;
-use freshcred_core::{Definition, Error, Result, Secret, Storing, Value};
+use freshcred_core::engine::healing::{self, Feedback};
+use freshcred_core::{Definition, Error, Result, Secret, Storing, Value, maintenance};
 use freshcred_net::http::Address;
 
 use crate::app::App;
@@ -40,15 +40,24 @@ impl HostLogin {
     }
 
     /// Tells the credentials behind this login whether the server accepted `presented`.
-    pub(super) fn report_verdict(&self, app: &App, presented: &Secret, verdict: Verdict) {
+    pub(super) fn report_feedback(&self, app: &App, presented: &Secret, feedback: Feedback) {
         for (definition, field) in origins(&self.secret) {
-            app.engine_for(&definition.name).take_verdict(&definition, &field, presented, verdict);
+            healing::report(
+                &app.engine.for_credential(&definition),
+                &definition,
+                &field,
+                presented,
+                feedback,
+            );
         }
     }
 
     pub(super) fn forget(&self, app: &App) -> Result<()> {
         origins(&self.secret).iter().try_for_each(|(definition, _)| {
-            app.engine_for(&definition.name).forget(Some(&definition.cache_name()))
+            maintenance::forget(
+                &app.engine.for_credential(definition),
+                Some(&definition.cache_name()),
+            )
         })
     }
 }

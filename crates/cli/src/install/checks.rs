@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use freshcred_core::Definition;
+use freshcred_core::maintenance;
 
 use crate::app::{App, from_user};
 use crate::install::arguments;
@@ -42,7 +43,8 @@ pub(crate) fn has_other_config(
 /// Whether the cached credential is still served with less than `margin` left.
 pub(crate) fn is_served_below(app: &App, definition: &Definition, margin: Duration) -> bool {
     let engine = app.engine_for(&definition.name);
-    let reports = engine.reports(Some(&definition.cache_name()), |_| definition.policy);
+    let reports =
+        maintenance::reports(&engine, Some(&definition.cache_name()), |_| definition.policy);
     let mut times = reports.iter().filter_map(|report| report.expires_at.zip(report.refresh_at));
     definition.policy.min_ttl < margin && times.any(|(end, refresh)| end.since(refresh) < margin)
 }

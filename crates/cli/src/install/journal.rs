@@ -2,9 +2,9 @@
 //! copy of a file and its secrets.
 
 use std::path::{Path, PathBuf};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use freshcred_core::cache::wait_for_lock;
 use freshcred_core::os::{self, FileLock};
 use freshcred_core::{Digest, Error, Result};
 use freshcred_dotfile::{Dotfile, Edit, FileFormat, Splice};
@@ -118,16 +118,12 @@ fn lock_journal(folder: &Path) -> Result<FileLock> {
         os::claim_folder(folder)?;
         FileLock::try_on(os::private_file().create(true).open(folder.join("setup.lock"))?)
     };
-    let deadline = Instant::now() + LOCK_WAIT;
-    while Instant::now() < deadline {
-        let lock = attempt().map_err(|error| {
-            Error::io("keep a record in", folder, &error)
-                .hint("run this as that folder's owner, or set XDG_STATE_HOME")
-        })?;
-        match lock {
-            Some(lock) => return Ok(lock),
-            None => thread::sleep(Duration::from_millis(20)),
-        }
-    }
-    Err(Error::unavailable("another `freshcred setup` is still running").hint("let it finish"))
+    let unusable = |error| {
+        Error::io("keep a record in", folder, &error)
+            .hint("run this as that folder's owner, or set XDG_STATE_HOME")
+    };
+    let lock = wait_for_lock(&os::System, LOCK_WAIT, || Ok(attempt().map_err(unusable)?.into()))?;
+    lock.ok_or_else(|| {
+        Error::unavailable("another `freshcred setup` is still running").hint("let it finish")
+    })
 }

@@ -4,21 +4,22 @@ use std::io;
 use std::path::Path;
 
 use super::folder::Folder;
-use super::{Lock, Storage};
+use super::storage::{Lock, Storage};
 use crate::{Digest, debug, os};
 
 /// The format's version. Another version has another folder, so releases leave each other alone.
 pub const FORMAT: &str = "v1";
 
-/// A file goes to the first folder that takes it, and is then removed from the later ones. So a
-/// copy in a later folder is always the newer, and is the one that is read.
+/// Storage on disk. A file is written to the first folder that takes it, and then removed from
+/// the later ones. So a copy in a later folder is always the newer, and is the one that is read.
 pub struct Disk(Vec<Folder>);
 
 impl Disk {
+    /// Storage in `folder`, or with `None` only in the runtime folders.
     pub fn new(folder: Option<&Path>) -> Self {
         let cache =
             folder.map(|folder| Folder { guard: folder.join(FORMAT), root: folder.join(FORMAT) });
-        // Two caches stay two when both fall back.
+        // The name depends on the folder, so that two caches that both fall back stay apart.
         let name = format!(
             "{FORMAT}-{}",
             Digest::of(&[&folder.unwrap_or(Path::new("")).to_string_lossy()])

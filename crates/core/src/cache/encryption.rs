@@ -4,14 +4,72 @@ use std::io;
 
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::hmac;
+use serde::{Deserialize, Serialize};
 
-use super::marker::EncryptionHeader;
-use super::{Lock, Scope, Storage};
-use crate::{Error, Result, Secret, os, text};
+use super::slot::Scope;
+use super::storage::{Lock, Storage};
+use crate::os::{self, Keyring};
+use crate::{Error, Result, Secret, text};
 
 /// Starts every encrypted file, and no JSON document.
 const MAGIC: &[u8] = b"freshcred sealed 1\n";
 
+/// The file that says that a cache is encrypted, and with which key, whatever any config says.
+#[derive(Serialize, Deserialize)]
+pub(super) struct EncryptionHeader {
+    pub(super) fingerprint: String,
+    /// Where the key is, if freshcred made it.
+    #[serde(rename = "place")]
+    pub(super) key_location: Option<KeyLocation>,
+    /// Nothing is left in plain text.
+    pub(super) is_complete: bool,
+}
+
+/// The keyring that holds a key, and the start of the machine during which it was put there.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct KeyLocation {
+    pub(super) keyring: Keyring,
+    pub(super) name: String,
+    pub(super) machine_id: String,
+    pub(super) boot_id: String,
+}
+
+impl EncryptionHeader {
+    const PATH: &str = "@sealed";
+    /// Held while the key is chosen and the cache is encrypted.
+    pub(super) const LOCK: &str = "@sealed.lock";
+
+    /// Whether there is a header, even a damaged one.
+    pub(super) fn exists(storage: &dyn Storage) -> bool {
+        storage.list("").iter().any(|name| name == Self::PATH)
+    }
+
+    pub(super) fn read(storage: &dyn Storage) -> Option<Self> {
+        serde_json::from_slice(&storage.read(Self::PATH)?).ok()
+    }
+
+    pub(super) fn write(&self, storage: &dyn Storage) -> io::Result<()> {
+        storage.write(Self::PATH, &serde_json::to_vec(self)?, true)
+    }
+
+    pub(super) fn fits(&self, cipher: &Cipher) -> bool {
+        self.fingerprint == cipher.fingerprint
+    }
+
+    /// Whether the key is surely gone: it was in the kernel of this very machine, which has
+    /// restarted. Another machine that shares the folder may still have its key.
+    pub(super) fn has_lost_key(&self) -> bool {
+        self.key_location.as_ref().is_some_and(|place| {
+            let is_restarted = || ![&place.boot_id, ""].contains(&os::boot_id().as_str());
+            place.keyring == Keyring::Kernel
+                && is_restarted()
+                && !place.machine_id.is_empty()
+                && place.machine_id == os::machine_id()
+        })
+    }
+}
+
+/// Encrypts and decrypts files with one key.
 pub(super) struct Cipher {
     key: LessSafeKey,
     /// Tells this key from others, and gives nothing of it away.
@@ -27,7 +85,7 @@ impl Cipher {
         Self { key: LessSafeKey::new(key), fingerprint }
     }
 
-    pub(super) fn seal(&self, path: &str, plain: &[u8]) -> Vec<u8> {
+    pub(super) fn encrypt(&self, path: &str, plain: &[u8]) -> Vec<u8> {
         let nonce = os::random::<NONCE_LEN>();
         let mut file = [MAGIC, &nonce, plain].concat();
         let body = &mut file[MAGIC.len() + NONCE_LEN..];
@@ -37,7 +95,7 @@ impl Cipher {
         file
     }
 
-    pub(super) fn open(&self, path: &str, mut file: Vec<u8>) -> Option<Vec<u8>> {
+    pub(super) fn decrypt(&self, path: &str, mut file: Vec<u8>) -> Option<Vec<u8>> {
         let nonce = Nonce::assume_unique_for_key(*file.strip_prefix(MAGIC)?.first_chunk()?);
         let body = MAGIC.len() + NONCE_LEN..;
         let length = self.key.open_within(nonce, Aad::from(path), &mut file, body).ok()?.len();
@@ -46,22 +104,23 @@ impl Cipher {
     }
 }
 
-/// Every cache is behind one of these. Without a key it passes a plain cache through, and looks
-/// for the [`EncryptionHeader`] only before a change, so a hit pays nothing for it.
+/// A storage that encrypts. Every cache is behind one. Without a key it passes a plain cache
+/// through, and checks that the cache is plain only before a change, so a hit pays nothing.
 pub struct Encrypted<S> {
     inner: S,
     cipher: Option<Cipher>,
 }
 
 impl<S: Storage> Encrypted<S> {
-    /// `key` comes from [`unlock`](super::unlock).
+    /// Wraps `inner`. `key` comes from [`unlock`](super::unlock), or is `None` for a plain cache.
     pub fn new(inner: S, key: Option<&Secret>) -> Self {
         Self { inner, cipher: key.map(Cipher::new) }
     }
 
-    /// Asked at each change, since a long run may outlast the setting that it started with.
-    fn permit(&self, path: &str) -> io::Result<()> {
-        let is_encrypted = || self.inner.read(path).is_some_and(|file| is_sealed(&file));
+    /// Fails unless this process's key, or lack of one, fits the cache. This is asked at each
+    /// change, since encryption may be turned on during a long run.
+    fn ensure_key_fits(&self, path: &str) -> io::Result<()> {
+        let is_encrypted = || self.inner.read(path).is_some_and(|file| is_encrypted_file(&file));
         let refusal = match &self.cipher {
             Some(cipher)
                 if EncryptionHeader::read(&self.inner).is_some_and(|own| own.fits(cipher)) =>
@@ -81,16 +140,20 @@ impl<S: Storage> Encrypted<S> {
 impl<S: Storage> Storage for Encrypted<S> {
     fn read(&self, path: &str) -> Option<Vec<u8>> {
         let file = self.inner.read(path)?;
-        if is_sealed(&file) { self.cipher.as_ref()?.open(path, file) } else { Some(file) }
+        if is_encrypted_file(&file) {
+            self.cipher.as_ref()?.decrypt(path, file)
+        } else {
+            Some(file)
+        }
     }
 
     fn write(&self, path: &str, bytes: &[u8], sync: bool) -> io::Result<()> {
         if is_run_note(path) {
             return self.inner.write(path, bytes, sync);
         }
-        self.permit(path)?;
+        self.ensure_key_fits(path)?;
         match &self.cipher {
-            Some(cipher) => self.inner.write(path, &cipher.seal(path, bytes), sync),
+            Some(cipher) => self.inner.write(path, &cipher.encrypt(path, bytes), sync),
             None => self.inner.write(path, bytes, sync),
         }
     }
@@ -101,7 +164,7 @@ impl<S: Storage> Storage for Encrypted<S> {
 
     fn remove(&self, path: &str) -> io::Result<()> {
         if holds_secrets(path) {
-            self.permit(path)?;
+            self.ensure_key_fits(path)?;
         }
         self.inner.remove(path)
     }
@@ -124,7 +187,7 @@ impl<S: Storage> Storage for Encrypted<S> {
     }
 }
 
-pub(super) fn is_sealed(file: &[u8]) -> bool {
+pub(super) fn is_encrypted_file(file: &[u8]) -> bool {
     file.starts_with(MAGIC)
 }
 
@@ -146,16 +209,16 @@ mod tests {
         #[test]
         fn a_file_opens_only_whole_with_its_key_and_in_its_place(plain: Vec<u8>, at: usize) {
             let cipher = Cipher::new(&"one key".into());
-            let file = cipher.seal("a.entry", &plain);
-            prop_assert_ne!(&file, &cipher.seal("a.entry", &plain));
-            prop_assert_eq!(cipher.open("a.entry", file.clone()), Some(plain));
-            prop_assert_eq!(cipher.open("b.entry", file.clone()), None);
-            prop_assert_eq!(Cipher::new(&"another".into()).open("a.entry", file.clone()), None);
+            let file = cipher.encrypt("a.entry", &plain);
+            prop_assert_ne!(&file, &cipher.encrypt("a.entry", &plain));
+            prop_assert_eq!(cipher.decrypt("a.entry", file.clone()), Some(plain));
+            prop_assert_eq!(cipher.decrypt("b.entry", file.clone()), None);
+            prop_assert_eq!(Cipher::new(&"another".into()).decrypt("a.entry", file.clone()), None);
 
             let (mut changed, at) = (file.clone(), at % file.len());
             changed[at] ^= 1;
-            prop_assert_eq!(cipher.open("a.entry", changed), None);
-            prop_assert_eq!(cipher.open("a.entry", file[..at].to_vec()), None);
+            prop_assert_eq!(cipher.decrypt("a.entry", changed), None);
+            prop_assert_eq!(cipher.decrypt("a.entry", file[..at].to_vec()), None);
         }
     }
 }

@@ -1,55 +1,67 @@
-//! The documents in the cache. A later release must read them, so fields are only ever added.
+//! The documents in the cache. Later releases must read them, so a field is only ever added, and
+//! one that is renamed here keeps its name on disk.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Slot;
-use crate::policy::Jitter;
-use crate::{Definition, Digest, Error, Fields, Moment, Revocation, Storing, Timestamp};
+use super::slot::Slot;
+use crate::policy::{Jitter, Policy};
+use crate::{Digest, Error, Fields, Moment, Revocation, Timestamp};
 
-/// Everything known about one identity.
+/// Everything that the cache knows about one identity.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Entry {
-    /// Repeated inside, so that a file moved to another's place is not served.
+    /// Where it belongs. A file that was moved to another slot is not served.
     pub slot: Slot,
     pub name: String,
     pub source: String,
-    /// Of the definition that it was last used with. Other settings have another slot.
+    /// The digest of the settings that it was last used with.
     pub settings: Option<Digest>,
     pub written: Moment,
     /// Which start of which machine `written.boot` counts from.
     pub boot_id: String,
-    pub held: Option<CachedCredential>,
-    /// Replaced credentials that have not expired, for the leases that depend on them.
-    pub retired: Vec<Retired>,
-    /// Who the last login turned out to be. Outlives the credential, since children may too.
+    #[serde(rename = "held")]
+    pub credential: Option<CachedCredential>,
+    /// Replaced credentials that have not expired. Leases may still depend on them.
+    #[serde(rename = "retired")]
+    pub superseded: Vec<Superseded>,
+    /// Who the last login turned out to be. It outlives the credential, since children may too.
     pub subject: Option<String>,
-    /// The subject can change, so there may be children of an earlier one.
-    pub switches: bool,
-    /// What the source keeps between credentials, such as a refresh token.
-    pub kept: Fields,
+    /// There may be children of an earlier subject, so the entry is kept after it has expired.
+    #[serde(rename = "switches")]
+    pub subject_may_change: bool,
+    /// What the source keeps from one credential to the next, such as a refresh token.
+    #[serde(rename = "kept")]
+    pub session_state: Fields,
+    /// The last attempt, if it failed.
     pub failure: Option<Failure>,
-    /// When a worker was sent to refresh or check this. Cleared when it is done.
+    /// When a worker was sent to refresh or check the credential. The worker clears it.
     pub claimed_at: Option<Timestamp>,
-    /// A person is being asked. Found by the lock's next holder, it means that they gave up.
-    pub asking: bool,
-    /// The last result could not be stored, so callers need not queue for the next.
-    pub volatile: bool,
-    /// Credentials in a row that a cluster has rejected, and when the next may be replaced.
-    pub strikes: u32,
-    pub heal_at: Option<Timestamp>,
+    /// A person is being asked to log in. If the lock's next holder finds this, they gave up.
+    #[serde(rename = "asking")]
+    pub is_asking_person: bool,
+    /// The last credential could not be stored, so callers gain nothing by waiting for each other.
+    #[serde(rename = "volatile")]
+    pub is_unstorable: bool,
+    /// How many credentials in a row a consumer's server has rejected.
+    #[serde(rename = "strikes")]
+    pub rejections: u32,
+    /// After such rejections, when the credential may next be replaced.
+    #[serde(rename = "heal_at")]
+    pub replace_at: Option<Timestamp>,
 }
 
-/// A credential, with its life so far.
+/// A credential, with the times and limits that decide when it is refreshed.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct CachedCredential {
-    /// A digest of the content: the same secret is the same credential, however often it is obtained.
+    /// A digest of the content, so the same secret has the same id however often it is obtained.
     pub id: Digest,
     pub fields: Fields,
-    pub handle: Fields,
+    #[serde(rename = "handle")]
+    pub renewal_data: Fields,
     pub display_name: Option<String>,
     /// When the session behind it ends and a person is needed again, if the issuer says.
     pub login_by: Option<Timestamp>,
@@ -57,29 +69,35 @@ pub struct CachedCredential {
     /// When it was obtained or last renewed.
     pub issued_at: Timestamp,
     pub checked_at: Timestamp,
-    /// When a caller's early return last led to a question.
-    pub questioned_at: Timestamp,
+    /// When it was last probed, because a consumer came back for it early.
+    #[serde(rename = "questioned_at")]
+    pub probed_at: Timestamp,
     pub expires_at: Option<Timestamp>,
-    /// `expires_at` is only how long it is kept; the issuer stated nothing.
-    pub unstated: bool,
+    /// The issuer stated no expiry, so `expires_at` only says how long it is cached.
+    #[serde(rename = "unstated")]
+    pub is_expiry_unstated: bool,
     /// The life that it was first given.
-    pub term: Duration,
+    #[serde(rename = "term")]
+    pub initial_ttl: Duration,
     /// The most life that the issuer gives, once that is known.
-    pub ceiling: Option<Duration>,
+    #[serde(rename = "ceiling")]
+    pub max_ttl: Option<Duration>,
     pub jitter: Jitter,
     pub renewable: bool,
     pub checkable: bool,
     pub revocable: bool,
-    /// Only a person can get another, so it is used to its end.
-    pub last: bool,
-    /// The exact inputs that it came from.
+    /// Only a person can get another, so it is used to its end and not refreshed early.
+    #[serde(rename = "last")]
+    pub is_last: bool,
+    /// A digest of the exact inputs that it came from.
     pub inputs: Digest,
     /// Every stored credential that went into it, directly or not.
     pub ancestors: Vec<Link>,
+    /// The parent whose end also ends this credential.
     pub dies_with: Option<Link>,
 }
 
-/// A particular credential in another slot.
+/// Points to one particular credential, and to the slot that it was stored in.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Link {
     pub name: String,
@@ -88,102 +106,132 @@ pub struct Link {
     pub subject: Option<String>,
 }
 
+/// A credential that is no longer served, but still works for whoever has it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Retired {
+pub struct Superseded {
     pub id: Digest,
     pub expires_at: Option<Timestamp>,
 }
 
+/// A failed attempt, and the pause that follows it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Failure {
     pub error: Error,
-    /// Failures of this kind in a row.
+    /// How many failures of this kind there have been in a row.
     pub count: u32,
     pub at: Timestamp,
     pub retry_at: Timestamp,
-    /// Other inputs deserve a new attempt at once.
+    /// A digest of the inputs that failed. Other inputs are tried at once.
     pub inputs: Digest,
-    /// Holds back even a caller that has no credential. Not so when trying costs the issuer
-    /// nothing: the cause was local, or has a back-off of its own.
-    pub binding: bool,
+    /// The pause also holds for a caller that has no credential. It does not if trying again
+    /// costs the issuer nothing: the cause was local, or has a pause of its own.
+    #[serde(rename = "binding")]
+    pub pauses_everyone: bool,
 }
 
-/// How to revoke one credential. A file of its own, so that it outlives the entry.
+/// How to revoke one credential. It is a file of its own, so that it outlives the entry.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
     pub id: Digest,
     pub name: String,
     pub revocation: Revocation,
     pub expires_at: Option<Timestamp>,
-    /// Its holder may have extended it beyond `expires_at`.
+    /// Whoever has the credential may have extended it beyond `expires_at`.
     pub renewable: bool,
     pub ancestors: Vec<Link>,
     pub dies_with: Option<Link>,
-    /// A revocation was asked for and has not succeeded yet.
-    pub doomed: bool,
+    /// A revocation was asked for and has not succeeded yet, so `prune` tries again.
+    #[serde(rename = "doomed")]
+    pub is_marked_for_revocation: bool,
 }
 
 impl CachedCredential {
-    fn events(&mut self) -> [&mut Timestamp; 4] {
-        [&mut self.obtained_at, &mut self.issued_at, &mut self.checked_at, &mut self.questioned_at]
+    /// When the issuer is next asked whether it still works, if ever.
+    pub(crate) fn check_at(&self, policy: &Policy) -> Option<Timestamp> {
+        if self.checkable { policy.check_at(self.checked_at, self.jitter) } else { None }
+    }
+}
+
+impl Record {
+    /// A record for something that is not renewed and dies with no parent.
+    pub(crate) fn new(id: Digest, name: &str, revocation: Revocation) -> Self {
+        Self {
+            id,
+            name: name.to_owned(),
+            revocation,
+            expires_at: None,
+            renewable: false,
+            ancestors: Vec::new(),
+            dies_with: None,
+            is_marked_for_revocation: false,
+        }
     }
 }
 
 impl Entry {
-    /// Moves every time by as much as the wall clock was set back since the entry was written,
-    /// so that all other code can simply compare with the wall clock.
-    pub(crate) fn rebased(mut self, now: Moment, boot_id: impl FnOnce() -> String) -> Self {
-        const LONG_AGO: Duration = Duration::from_secs(200 * 365 * 86_400);
-        // Only damage dates an event after the writing. Left so, it would look current for ever.
-        let held = self.held.iter_mut().flat_map(CachedCredential::events);
-        let failure = self.failure.iter_mut().map(|failure| &mut failure.at);
-        for time in held.chain(failure).chain(&mut self.claimed_at) {
-            *time = self.written.wall.min(*time);
-        }
-        if self.written == Moment::default() {
-            return self;
-        }
-        let setback =
-            now.setback_since(self.written, || boot_id() == self.boot_id).unwrap_or(LONG_AGO);
-        if setback.is_zero() {
-            return self;
-        }
-        if let Some(held) = &mut self.held {
-            held.events().into_iter().for_each(|time| *time = *time - setback);
-        }
-        let held = self.held.iter_mut().flat_map(|held| &mut held.expires_at);
-        let failure =
-            self.failure.iter_mut().flat_map(|failure| [&mut failure.at, &mut failure.retry_at]);
-        let retired = self.retired.iter_mut().flat_map(|retired| &mut retired.expires_at);
-        let own = [&mut self.written.wall].into_iter().chain(&mut self.claimed_at);
-        for time in held.chain(failure).chain(retired).chain(own).chain(&mut self.heal_at) {
-            *time = *time - setback;
-        }
-        self
-    }
-
-    pub fn predates(&self, definition: &Definition) -> bool {
-        let is_own = !matches!(definition.source.storing(), Storing::Imported(_));
-        is_own && self.settings.as_ref().is_some_and(|then| *then != definition.settings)
-    }
-
+    /// Whether its present credential is the one with this id.
     pub fn holds(&self, id: &Digest) -> bool {
-        self.held.as_ref().is_some_and(|held| held.id == *id)
+        self.credential.as_ref().is_some_and(|credential| credential.id == *id)
     }
 
-    /// Stops serving the credential, which stays alive for whoever has it.
-    pub(crate) fn retire(&mut self, now: Timestamp) {
-        self.retired.extend(
-            self.held.take().map(|held| Retired { id: held.id, expires_at: held.expires_at }),
-        );
-        self.retired.retain(|retired| retired.expires_at.is_none_or(|expiry| expiry > now));
+    /// A link to its present credential.
+    pub(crate) fn link(&self) -> Option<Link> {
+        Some(Link {
+            id: self.credential.as_ref()?.id.clone(),
+            name: self.name.clone(),
+            slot: self.slot.clone(),
+            subject: self.subject.clone(),
+        })
+    }
+
+    /// Stops serving the credential. It stays alive for whoever has it, and so do its leases.
+    pub(crate) fn supersede(&mut self, now: Timestamp) {
+        if let Some(CachedCredential { id, expires_at, .. }) = self.credential.take() {
+            self.superseded.push(Superseded { id, expires_at });
+        }
+        self.superseded.retain(|old| old.expires_at.is_none_or(|expiry| expiry > now));
         // Dropping one only makes its leases a miss.
-        self.retired.drain(..self.retired.len().saturating_sub(16));
+        self.superseded.drain(..self.superseded.len().saturating_sub(16));
     }
 
     /// Notes that a credential is dead, and with it every lease that depends on it.
-    pub(crate) fn bury(&mut self, id: &Digest) {
-        self.held.take_if(|held| held.id == *id);
-        self.retired.retain(|retired| retired.id != *id);
+    pub(crate) fn mark_dead(&mut self, id: &Digest) {
+        self.credential.take_if(|credential| credential.id == *id);
+        self.superseded.retain(|old| old.id != *id);
+    }
+
+    /// Moves every time by as much as the wall clock was set back since the entry was written,
+    /// so that all other code can simply compare with the wall clock.
+    pub(super) fn rebase(&mut self, now: Moment, boot_id: impl FnOnce() -> String) {
+        const LONG_AGO: Duration = Duration::from_secs(200 * 365 * 86_400);
+        let written = self.written;
+        let setback = if written == Moment::default() {
+            Duration::ZERO
+        } else {
+            now.setback_since(written, || boot_id() == self.boot_id).unwrap_or(LONG_AGO)
+        };
+        // Only damage dates an event after the writing. Left so, it would look recent for ever.
+        let move_event = |time: &mut Timestamp| *time = written.wall.min(*time) - setback;
+        let move_end = |time: &mut Option<Timestamp>| *time = time.map(|time| time - setback);
+
+        if let Some(own) = &mut self.credential {
+            move_event(&mut own.obtained_at);
+            move_event(&mut own.issued_at);
+            move_event(&mut own.checked_at);
+            move_event(&mut own.probed_at);
+            move_end(&mut own.expires_at);
+        }
+        if let Some(failure) = &mut self.failure {
+            move_event(&mut failure.at);
+            failure.retry_at = failure.retry_at - setback;
+        }
+        if let Some(claimed_at) = &mut self.claimed_at {
+            move_event(claimed_at);
+        }
+        for old in &mut self.superseded {
+            move_end(&mut old.expires_at);
+        }
+        move_end(&mut self.replace_at);
+        move_event(&mut self.written.wall);
     }
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{self, ErrorKind, Read as _, Seek as _, SeekFrom, Write as _};
 use std::path::PathBuf;
 
-use super::{Lock, Storage};
+use super::storage::{Lock, Storage};
 use crate::os::{self, FileLock};
 
 /// A credential is at most 4 MiB, but may stand in an entry twice, and escaped.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::storage::Storage;
 use crate::{Digest, text};
 
 /// A separate part of the cache.
@@ -16,7 +17,7 @@ pub struct Scope(String);
 #[serde(transparent)]
 pub struct Slot(String);
 
-/// What a listing found of one slot.
+/// The files of one slot, as a listing found them.
 #[derive(Debug, Default)]
 pub struct Files {
     pub slot: Slot,
@@ -26,20 +27,22 @@ pub struct Files {
 }
 
 impl Scope {
+    /// The scope that a user calls `name`.
     pub fn named(name: &str) -> Self {
         Self(component(name))
     }
 
-    /// Notes that hold across all scopes. No user's scope has this name, since `@` is escaped.
+    /// Holds the entries that all scopes share. No user's scope has this name, since `@` is escaped.
     pub(crate) fn shared() -> Self {
         Self("@shared".to_owned())
     }
 
+    /// Holds a note for each running `exec`.
     pub(crate) fn runs() -> Self {
         Self("@runs".to_owned())
     }
 
-    /// The scope of one `exec --revoke`. Its name alone says so, even after a crash.
+    /// The scope of one `exec --revoke`. Its name shows that it is private, even after a crash.
     pub(crate) fn private(run: &Digest) -> Self {
         Self(format!("exec-{run}"))
     }
@@ -48,15 +51,22 @@ impl Scope {
         self.0.strip_prefix("exec-").and_then(Digest::parse).is_some()
     }
 
-    pub(super) fn from_folder(folder: String) -> Option<Self> {
-        (!folder.starts_with('@')).then_some(Self(folder))
+    /// Every scope that holds credentials.
+    pub(crate) fn all(storage: &dyn Storage) -> Vec<Self> {
+        storage.list("").into_iter().filter(|name| !name.starts_with('@')).map(Self).collect()
     }
 
+    /// The reverse of [`Self::path`].
+    pub(crate) fn at(path: &str) -> Self {
+        Self(path.to_owned())
+    }
+
+    /// Its folder in the cache.
     pub fn path(&self) -> &str {
         &self.0
     }
 
-    pub fn slot(&self, name: &str, key: &Digest) -> Slot {
+    pub(crate) fn slot(&self, name: &str, key: &Digest) -> Slot {
         Slot(format!("{}/{key}", self.folder(name)))
     }
 
@@ -72,8 +82,8 @@ impl Default for Scope {
 }
 
 impl Slot {
-    /// What is put in from outside has one place, whichever credential and scope read it.
-    pub(crate) fn of_deposit(name: &str) -> Self {
+    /// The slot of an imported credential, which is the same for every reader and scope.
+    pub(crate) fn of_import(name: &str) -> Self {
         Scope::default().slot(name, &Digest::of(&[name]))
     }
 
@@ -86,39 +96,51 @@ impl Slot {
         self.folder().rsplit_once('/').map_or("", |(_, name)| name)
     }
 
-    pub fn entry(&self) -> String {
+    pub(crate) fn entry(&self) -> String {
         format!("{}.entry", self.0)
     }
 
-    pub fn lock(&self) -> String {
+    pub(crate) fn lock(&self) -> String {
         format!("{}.lock", self.0)
     }
 
-    pub fn callers(&self) -> String {
+    pub(crate) fn callers(&self) -> String {
         format!("{}.callers", self.0)
     }
 
-    pub fn record(&self, id: &Digest) -> String {
+    pub(crate) fn record(&self, id: &Digest) -> String {
         format!("{}.{id}.record", self.0)
     }
 
-    pub fn file(&self, ending: &str) -> String {
+    pub(crate) fn file(&self, ending: &str) -> String {
         format!("{}.{ending}", self.0)
     }
 
-    pub fn folder(&self) -> &str {
+    pub(crate) fn folder(&self) -> &str {
         self.0.rsplit_once('/').map_or("", |(folder, _)| folder)
-    }
-
-    pub fn as_str(&self) -> &str {
-        &self.0
     }
 }
 
 impl Files {
-    pub(crate) fn group(folder: &str, names: Vec<String>) -> Vec<Self> {
+    /// Lists one slot.
+    pub(super) fn of(storage: &dyn Storage, slot: &Slot) -> Self {
+        let found =
+            Self::in_folder(storage, slot.folder()).into_iter().find(|own| own.slot == *slot);
+        found.unwrap_or_else(|| Self { slot: slot.clone(), ..Self::default() })
+    }
+
+    /// Lists the slots of every name in a scope.
+    pub(super) fn in_scope(storage: &dyn Storage, scope: &Scope) -> Vec<Self> {
+        let names = storage.list(scope.path()).into_iter();
+        names
+            .flat_map(|name| Self::in_folder(storage, &format!("{}/{name}", scope.path())))
+            .collect()
+    }
+
+    /// Lists the slots of one name.
+    pub(super) fn in_folder(storage: &dyn Storage, folder: &str) -> Vec<Self> {
         let mut slots = BTreeMap::<Digest, Self>::new();
-        for name in names {
+        for name in storage.list(folder) {
             let Some((key, ending)) = name.split_once('.') else { continue };
             let Some(key) = Digest::parse(key) else { continue };
             let files = slots.entry(key).or_insert_with_key(|key| Self {
@@ -134,7 +156,7 @@ impl Files {
     }
 }
 
-/// Capitals are escaped too, so that two names never meet on a file system that ignores case.
+/// Turns a name into a folder's name. Capitals are escaped too, since some file systems ignore case.
 fn component(name: &str) -> String {
     let escaped =
         text::escape(name, |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_'));

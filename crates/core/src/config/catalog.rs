@@ -9,14 +9,15 @@ use std::sync::Arc;
 use toml::de::DeTable;
 
 use super::table::Found;
-use super::{Document, Item, Key, Shape, SourceKind, Table, table};
+use super::{Document, Item, Key, Shape, Table, table};
+use crate::definition::Behaviour;
 use crate::policy::{Lead, Policy};
-use crate::{Definition, Digest, Error, Hasher, Result, text};
+use crate::{Definition, Digest, Environment, Error, Hasher, Registry, Result, text};
 
 /// The most links in one chain.
 pub const MAX_DEPTH: usize = 16;
 
-/// These say when to refresh, not who you are, so they are left out of the cache key.
+/// The settings that say when to refresh. They do not decide who you are, so no cache key has them.
 pub const POLICY_KEYS: &[Key] = &[
     Key::new(
         "refresh_before",
@@ -33,32 +34,30 @@ pub const POLICY_KEYS: &[Key] = &[
 
 const SOURCE_KEY: &[Key] = &[Key::new("source", Shape::Text, "Where the credential comes from.")];
 
+/// A parsed config.
 pub struct Catalog<'d> {
     pub document: &'d Arc<Document>,
     root: DeTable<'d>,
-    kinds: &'static [SourceKind],
-    /// With the length of each one's chain.
+    registry: &'static Registry,
+    pub(super) env: &'d dyn Environment,
+    /// The credentials that have been read, each with the length of its chain.
     built: RefCell<BTreeMap<String, (Arc<Definition>, usize)>>,
+    /// The credentials that are being read, outermost first.
     building: RefCell<Vec<String>>,
 }
 
 impl<'d> Catalog<'d> {
-    pub fn parse(document: &'d Arc<Document>, kinds: &'static [SourceKind]) -> Result<Self> {
-        // Only the message is used: the error's own rendering quotes the line.
-        let root = DeTable::parse(&document.text).map_err(|error| {
-            document
-                .error(&error.span().unwrap_or_default(), error.message())
-                .hint("the config must be valid TOML")
-        })?;
-        Ok(Self {
-            document,
-            root: root.into_inner(),
-            kinds,
-            built: RefCell::default(),
-            building: RefCell::default(),
-        })
+    /// Parses a config. No credential is read yet.
+    pub fn parse(
+        document: &'d Arc<Document>,
+        registry: &'static Registry,
+        env: &'d dyn Environment,
+    ) -> Result<Self> {
+        let (root, built, building) = (document.parse()?, RefCell::default(), RefCell::default());
+        Ok(Self { document, root, registry, env, built, building })
     }
 
+    /// The top-level table.
     pub fn root(&self) -> Table<'_> {
         Table {
             catalog: self,
@@ -78,10 +77,12 @@ impl<'d> Catalog<'d> {
             .collect()
     }
 
+    /// Whether there is a credential with this name.
     pub fn has(&self, name: &str) -> bool {
         self.section("credential").is_some_and(|credentials| credentials.contains_key(name))
     }
 
+    /// Reads a credential and its parents.
     pub fn credential(&self, name: &str) -> Result<Arc<Definition>> {
         self.build(name, &|message| self.unplaced(message))
     }
@@ -91,29 +92,29 @@ impl<'d> Catalog<'d> {
         self.find(section, name, what, &|message| self.unplaced(message))
     }
 
-    /// `blame` makes an error that points at whatever named the credential.
+    /// Reads a credential. `error_at` makes an error that points at whatever named it.
     pub(super) fn build(
         &self,
         name: &str,
-        blame: &dyn Fn(String) -> Error,
+        error_at: &dyn Fn(String) -> Error,
     ) -> Result<Arc<Definition>> {
         if let Some((definition, _)) = self.built.borrow().get(name) {
             return Ok(Arc::clone(definition));
         }
         let too_deep =
-            || blame(format!("the chain is longer than the limit of {MAX_DEPTH} credentials"));
+            || error_at(format!("the chain is longer than the limit of {MAX_DEPTH} credentials"));
         let building = self.building.borrow().clone();
         if let Some(start) = building.iter().position(|other| other == name) {
             let cycle = format!(
                 "these credentials form a cycle: {} -> {name}",
                 building[start..].join(" -> ")
             );
-            return Err(blame(cycle).hint("one of them must take its input from elsewhere"));
+            return Err(error_at(cycle).hint("one of them must take its input from elsewhere"));
         }
         if building.len() >= MAX_DEPTH {
             return Err(too_deep());
         }
-        let table = self.find("credential", name, "credential", blame)?;
+        let table = self.find("credential", name, "credential", error_at)?;
 
         self.building.borrow_mut().push(name.to_owned());
         let definition = self.define(name, &table).map_err(|error| error.about(name));
@@ -134,25 +135,25 @@ impl<'d> Catalog<'d> {
     }
 
     fn define(&self, name: &str, table: &Table) -> Result<Definition> {
-        let names: Vec<_> = self.kinds.iter().map(|kind| kind.name).collect();
+        let names: Vec<_> = self.registry.sources.iter().map(|kind| kind.name()).collect();
         let source = table
             .require("source")
             .map_err(|error| error.hint(text::suggest("", names.iter().copied())))?;
         let source = source.one_of(&names)?;
-        let kind = self
-            .kinds
-            .iter()
-            .find(|kind| kind.name == source)
-            .expect("the name comes from this list");
-        table.allow(&[&[SOURCE_KEY, POLICY_KEYS], kind.keys].concat())?;
-        let (policy, source) = (policy(table)?, (kind.build)(table)?);
+        let kind = self.registry.sources.iter().find(|kind| kind.name() == source);
+        let kind = kind.expect("the name comes from this list");
+        table.allow(&[&[SOURCE_KEY, POLICY_KEYS], kind.keys()].concat())?;
+        let policy = policy(table)?;
+        let Behaviour { source, renew, check } = kind.read(table)?;
         table.finish()?;
         let settings = digest(name, table);
         let Found { values, paths } = table.found.take();
         Ok(Definition {
             name: name.to_owned(),
-            kind: kind.name,
+            kind: kind.name(),
             source,
+            renew,
+            check,
             policy,
             settings,
             values,
@@ -166,7 +167,7 @@ impl<'d> Catalog<'d> {
         section: &str,
         name: &str,
         what: &str,
-        blame: &dyn Fn(String) -> Error,
+        error_at: &dyn Fn(String) -> Error,
     ) -> Result<Table<'_>> {
         let item =
             self.root().optional(section, Item::table)?.and_then(|section| section.get(name));
@@ -175,7 +176,7 @@ impl<'d> Catalog<'d> {
                 names if names.is_empty() => format!("add [{section}.{name}] to the config"),
                 names => text::suggest(name, names),
             };
-            blame(format!("unknown {what} `{name}`")).hint(hint)
+            error_at(format!("unknown {what} `{name}`")).hint(hint)
         };
         item.ok_or_else(unknown)?.table()
     }
@@ -218,11 +219,8 @@ fn digest(name: &str, table: &Table) -> Digest {
             table::hash(value.get_ref(), &mut hasher);
         }
     }
-    table
-        .found
-        .borrow()
-        .paths
-        .iter()
-        .for_each(|path| hasher.add(path.as_os_str().as_encoded_bytes()));
+    for path in &table.found.borrow().paths {
+        hasher.add(path.as_os_str().as_encoded_bytes());
+    }
     hasher.finish()
 }

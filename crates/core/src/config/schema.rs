@@ -1,35 +1,28 @@
 //! Declares settings, once, for the reader's suggestions and for the JSON Schema.
 
-use super::Table;
-use crate::{Result, Source};
-
-/// One value of the `source` setting.
-pub struct SourceKind {
-    pub name: &'static str,
-    /// In groups, so that sources can share some.
-    pub keys: &'static [&'static [Key]],
-    pub build: fn(&Table) -> Result<Box<dyn Source>>,
-}
-
+/// One setting: its name, the form of its value, and a line of help.
 #[derive(Clone, Copy)]
 pub struct Key {
     pub name: &'static str,
     pub shape: Shape,
     pub help: &'static str,
-    /// Whatever the other settings are.
+    /// It is required whatever the other settings are.
     pub is_required: bool,
 }
 
 impl Key {
+    /// A setting that may be left out.
     pub const fn new(name: &'static str, shape: Shape, help: &'static str) -> Self {
         Self { name, shape, help, is_required: false }
     }
 
+    /// A setting that must be there.
     pub const fn required(name: &'static str, shape: Shape, help: &'static str) -> Self {
         Self { name, shape, help, is_required: true }
     }
 }
 
+/// The form of a setting's value.
 #[derive(Clone, Copy)]
 pub enum Shape {
     Text,

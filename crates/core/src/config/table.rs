@@ -11,15 +11,17 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::{Catalog, Key};
-use crate::{Error, Hasher, Result, Value, duration, text};
+use crate::{Environment, Error, Hasher, Result, Value, duration, text};
 
-/// What reading a table turned up. The cache key is made from it, so no source can forget an input.
+/// The values and paths that were read from a table. The cache key is made from them, so no
+/// source can forget an input.
 #[derive(Default)]
 pub(super) struct Found {
     pub(super) values: Vec<Value>,
     pub(super) paths: Vec<PathBuf>,
 }
 
+/// A table of the config. It notes which of its keys and values are read.
 pub struct Table<'a> {
     pub(super) catalog: &'a Catalog<'a>,
     pub(super) entries: &'a DeTable<'a>,
@@ -38,15 +40,18 @@ pub struct Item<'a> {
 }
 
 impl<'a> Table<'a> {
+    /// A setting, if it is there.
     pub fn get(&self, key: &str) -> Option<Item<'a>> {
         let (key, toml) = self.entries.get_key_value(key)?;
         Some(self.item(key.get_ref(), toml))
     }
 
+    /// Whether a setting is there. This does not count as reading it.
     pub fn has(&self, key: &str) -> bool {
         self.entries.contains_key(key)
     }
 
+    /// A setting that must be there.
     pub fn require(&self, key: &str) -> Result<Item<'a>> {
         self.get(key).ok_or_else(|| {
             self.error(format!("`{key}` is missing")).hint(format!("add `{key} = …` to this table"))
@@ -62,15 +67,17 @@ impl<'a> Table<'a> {
         self.get(key).as_ref().map(read).transpose()
     }
 
+    /// A setting that is true or false, and false if it is left out.
     pub fn flag(&self, key: &str) -> Result<bool> {
         Ok(self.optional(key, Item::flag)?.unwrap_or(false))
     }
 
+    /// A list of texts, which is empty if it is left out.
     pub fn texts(&self, key: &str) -> Result<Vec<String>> {
         Ok(self.optional(key, Item::texts)?.unwrap_or_default())
     }
 
-    /// In the order of their names.
+    /// Every setting, in the order of the names.
     pub fn items(&self) -> impl Iterator<Item = Item<'a>> {
         self.entries.iter().map(|(key, toml)| self.item(key.get_ref(), toml))
     }
@@ -104,12 +111,19 @@ impl<'a> Table<'a> {
         }
     }
 
-    /// Counts an input that is not written in the table, such as a default file.
+    /// Puts an input that is not written in the table, such as a default file, in the cache key.
     pub fn implied(&self, value: Value) -> Value {
         self.found.borrow_mut().values.push(value.clone());
         value
     }
 
+    /// The variables, for settings that have a default there. A variable that decides whose
+    /// credential it is must also count in the key: see [`Self::implied`] and `Source::identify`.
+    pub fn env(&self) -> &'a dyn Environment {
+        self.catalog.env
+    }
+
+    /// An error that gives this table's line.
     pub fn error(&self, message: impl Display) -> Error {
         self.catalog.document.error(&self.span, message)
     }
@@ -121,26 +135,32 @@ impl<'a> Table<'a> {
 }
 
 impl<'a> Item<'a> {
+    /// The text, if the setting is text.
     pub fn as_str(&self) -> Option<&'a str> {
         self.toml.get_ref().as_str()
     }
 
+    /// The text, borrowed.
     pub fn str(&self) -> Result<&'a str> {
         self.as_str().ok_or_else(|| self.expected("text in quotes"))
     }
 
+    /// The text, owned.
     pub fn text(&self) -> Result<String> {
         self.str().map(str::to_owned)
     }
 
+    /// A list of texts, or one text.
     pub fn texts(&self) -> Result<Vec<String>> {
         self.list().iter().map(Self::text).collect()
     }
 
+    /// True or false.
     pub fn flag(&self) -> Result<bool> {
         self.toml.get_ref().as_bool().ok_or_else(|| self.expected("true or false, without quotes"))
     }
 
+    /// A whole number that fits in a `T`.
     pub fn integer<T: TryFrom<i64>>(&self) -> Result<T> {
         let number = self
             .toml
@@ -162,6 +182,7 @@ impl<'a> Item<'a> {
             .ok_or_else(|| self.expected("octal in quotes, such as \"0640\""))
     }
 
+    /// A duration such as `"10m"`, or a number of seconds.
     pub fn duration(&self) -> Result<Duration> {
         let text = match self.toml.get_ref() {
             DeValue::Integer(_) => self.integer::<u64>()?.to_string(),
@@ -183,6 +204,7 @@ impl<'a> Item<'a> {
         }
     }
 
+    /// Text that must be one of `choices`.
     pub fn one_of(&self, choices: &[&'static str]) -> Result<&'static str> {
         let text = self.str()?;
         let unknown = || {
@@ -192,9 +214,13 @@ impl<'a> Item<'a> {
         choices.iter().copied().find(|choice| *choice == text).ok_or_else(unknown)
     }
 
+    /// A path, made absolute from the config's folder.
     pub fn path(&self) -> Result<PathBuf> {
-        let path =
-            self.catalog.document.resolve(self.str()?).map_err(|error| self.locate(error))?;
+        let path = self
+            .catalog
+            .document
+            .resolve(self.str()?, self.catalog.env)
+            .map_err(|error| self.locate(error))?;
         self.found.borrow_mut().paths.push(path.clone());
         Ok(path)
     }
@@ -209,16 +235,19 @@ impl<'a> Item<'a> {
         }
     }
 
+    /// Whether the setting is a table.
     pub fn is_table(&self) -> bool {
         self.toml.get_ref().is_table()
     }
 
+    /// The setting as a table.
     pub fn table(&self) -> Result<Table<'a>> {
         let entries = self.toml.get_ref().as_table().ok_or_else(|| self.expected("a table"))?;
         let (catalog, found) = (self.catalog, Rc::clone(&self.found));
         Ok(Table { catalog, entries, span: self.toml.span(), found, read: RefCell::default() })
     }
 
+    /// An error that gives this setting's line.
     pub fn error(&self, message: impl Display) -> Error {
         self.catalog.document.error(&self.toml.span(), message)
     }
@@ -228,6 +257,7 @@ impl<'a> Item<'a> {
         Error { message: self.error(format!("`{}`: {}", self.key, error.message)).message, ..error }
     }
 
+    /// An error that says what the setting must be.
     pub fn expected(&self, what: &str) -> Error {
         self.error(format!("`{}` must be {what}", self.key))
     }

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use toml::de::DeValue;
 
 use super::{Item, Key, Shape, Table};
-use crate::{Definition, Fields, Json, Kind, Program, Result, Value, Vary};
+use crate::{Definition, Environment, Fields, Json, Kind, Program, Result, Value, Vary};
 
 /// A value's table has exactly one of these keys.
 pub const VALUE_FORMS: [&str; 5] = ["env", "file", "command", "credential", "template"];
 
+/// The keys of a value's table.
 pub const VALUE_KEYS: &[Key] = &[
     Key::new("env", Shape::Text, "The variable to read."),
     Key::new("file", Shape::Text, "The file to read."),
@@ -28,6 +29,7 @@ pub const VALUE_KEYS: &[Key] = &[
 ];
 
 impl Item<'_> {
+    /// Text, or a table that says where to get it.
     pub fn value(&self) -> Result<Value> {
         if let Some(text) = self.as_str() {
             return Ok(Value::Text(text.into()));
@@ -144,7 +146,7 @@ impl Table<'_> {
                     Ok(path) => Value::File { path, rotates },
                     // A file below an unset variable is absent, as that variable is.
                     Err(error) if error.kind == Kind::Absent => {
-                        Value::Env { name: unset_variable(item.str()?), rotates }
+                        Value::Env { name: unset_variable(item.str()?, self.env()), rotates }
                     }
                     Err(error) => return Err(error),
                 }
@@ -214,7 +216,7 @@ impl Item<'_> {
     }
 }
 
-fn unset_variable(path: &str) -> String {
+fn unset_variable(path: &str, env: &dyn Environment) -> String {
     let mut names = path.split("${env:").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
-    names.find(|name| crate::os::var(name).is_none()).unwrap_or_default().to_owned()
+    names.find(|name| env.var(name).is_none()).unwrap_or_default().to_owned()
 }

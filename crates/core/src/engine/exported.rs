@@ -1,56 +1,52 @@
-//! Keeps alive the very credentials that a running command was given.
+//! Renews the credentials that a running command was given. Its variables cannot change, so a
+//! replacement would not help it.
 
 use std::sync::Arc;
 
-use super::{Demand, Engine, Request, Served};
+use super::handle::Engine;
+use super::request::Request;
+use super::served::Served;
+use super::target::Target;
+use super::{fetch, serve};
 use crate::Result;
 
-impl Engine {
-    /// The token that a lease dies with, if that is still its parent's current one.
-    pub fn token_of(&self, lease: &Served) -> Option<Served> {
-        let request = Request::new(self);
-        let (definition, entry) = request.token_of(&lease.definition, &lease.held)?;
-        let (link, held) = (lease.held.dies_with.clone(), entry.held.clone()?);
-        Some(Served {
-            definition: Arc::clone(definition),
-            link,
-            expires_at: held.expires_at,
-            refresh_at: None,
-            held,
-        })
-    }
+/// The token that a lease dies with, if that is still its parent's current one.
+pub fn token_of(engine: &Engine, lease: &Served) -> Option<Served> {
+    let (definition, entry) =
+        serve::token_of(&engine.view(), &lease.definition, &lease.credential)?;
+    let credential = entry.credential.clone()?;
+    Some(Served {
+        definition: Arc::clone(definition),
+        link: lease.credential.dies_with.clone(),
+        expires_at: credential.expires_at,
+        refresh_at: None,
+        credential,
+    })
+}
 
-    /// Renews this very credential, whether or not the cache has moved on to another.
-    pub fn renew_lent(&self, served: &mut Served) -> Result<()> {
-        let Some(link) = served.link.as_ref().filter(|_| served.held.renewable) else {
-            return Ok(());
-        };
-        let request = Request::new(self);
-        let mut locked = request.lock(&link.slot, &link.name)?;
-        let current = locked.entry.held.clone().filter(|held| held.id == link.id);
-        let has_moved =
-            current.as_ref().is_some_and(|held| held.expires_at > served.held.expires_at);
-        let mut held = current.unwrap_or_else(|| served.held.clone());
-        if !has_moved {
-            request
-                .renew(&served.definition, Demand::default(), &mut locked, &mut held)
-                .map_err(|setback| setback.error)?;
-            held.checked_at = request.now();
-            locked.note_expiry(&held.id, held.expires_at);
-            let entry = &mut locked.entry;
-            entry
-                .retired
-                .iter_mut()
-                .filter(|retired| retired.id == held.id)
-                .for_each(|retired| retired.expires_at = held.expires_at);
-            entry
-                .held
-                .iter_mut()
-                .filter(|current| current.id == held.id)
-                .for_each(|current| *current = held.clone());
-            locked.save();
+/// Renews `served`, even if the cache has another credential in its place by now.
+pub fn renew(engine: &Engine, served: &mut Served) -> Result<()> {
+    let (Some(link), true) = (&served.link, served.credential.renewable) else { return Ok(()) };
+    let request = Request::new(engine);
+    let mut lock = request.lock(&link.slot, &link.name)?;
+    let mut credential = match &lock.entry.credential {
+        Some(cached) if cached.id == link.id => cached.clone(),
+        _ => served.credential.clone(),
+    };
+    // Otherwise another process has renewed it already.
+    if credential.expires_at <= served.credential.expires_at {
+        let target = Target::exported(&request, &served.definition, link);
+        fetch::renew(&target, &mut lock, &mut credential).map_err(|failed| failed.error)?;
+        credential.checked_at = request.now();
+        lock.set_record_expiry(&link.id, credential.expires_at);
+        for old in lock.entry.superseded.iter_mut().filter(|old| old.id == link.id) {
+            old.expires_at = credential.expires_at;
         }
-        (served.expires_at, served.held) = (held.expires_at, held);
-        Ok(())
+        if lock.entry.holds(&link.id) {
+            lock.entry.credential = Some(credential.clone());
+        }
+        lock.save();
     }
+    (served.expires_at, served.credential) = (credential.expires_at, credential);
+    Ok(())
 }

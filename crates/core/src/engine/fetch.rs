@@ -1,321 +1,241 @@
-//! The work itself, done under the entry's lock: check, renew, obtain, and note what came of it.
+//! Asks the source to check, renew or obtain a credential.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use super::failure::Setback;
-use super::locking::Locked;
-use super::plan::{Step, Want};
-use super::{Demand, Request, Served};
-use crate::cache::{CachedCredential, Link, Record};
-use crate::{
-    Definition, Error, Grant, Hasher, Kind, Life, Result, Storing, Timestamp, debug, duration,
-    policy,
-};
+use super::context::Context;
+use super::failure::{FetchError, note_failure};
+use super::plan::Phase;
+use super::served::Served;
+use super::store::{self, Outcome};
+use super::target::Target;
+use crate::cache::{CachedCredential, EntryLock, Link};
+use crate::{Error, Grant, Kind, Life, Result, Timestamp, debug, duration, policy};
 
-impl Request {
-    pub(super) fn refresh(&self, want: &Want, locked: &mut Locked, step: Step) -> Result<Served> {
-        let outcome = self.advance(want, locked, step);
-        self.conclude(want, locked, outcome)
+/// Whether the cached credential meets the caller's needs after a check or a renewal.
+#[derive(PartialEq, Eq)]
+pub(super) enum Kept {
+    Sufficient,
+    NeedsReplacing,
+}
+
+/// Does what the entry's `phase` needs, and stores the credential or the failure.
+pub(super) fn fetch_and_store(
+    target: &Target,
+    mut lock: EntryLock,
+    phase: Phase,
+) -> Result<Served> {
+    let outcome = fetch(target, &mut lock, phase);
+    finish(target, lock, outcome)
+}
+
+/// Obtains a credential with no lock, so that callers of a source whose last result could not be
+/// stored run side by side. The lock is taken only if there is something to write.
+pub(super) fn fetch_unlocked(target: &Target) -> Result<Served> {
+    let obtained = obtain(target, None);
+    let has_stored_failure = || target.request.view.read(&target.identity.slot).failure.is_some();
+    match obtained {
+        Ok((grant, ancestors)) if grant.life == Life::Once && !has_stored_failure() => {
+            Ok(store::unstored(target, grant, ancestors))
+        }
+        _ => {
+            let mut lock = store::lock_entry(target)?;
+            let outcome = obtained
+                .map(|(grant, ancestors)| store::store(target, &mut lock, grant, ancestors));
+            finish(target, lock, outcome)
+        }
     }
+}
 
-    /// For a command whose output was not storable last time: callers run it side by side.
-    pub(super) fn obtain_unqueued(&self, want: &Want) -> Result<Served> {
-        let granted = self.obtain(want, None);
-        match granted {
-            Ok((grant, ancestors))
-                if grant.life == Life::Once && self.read(&want.identity.slot).failure.is_none() =>
-            {
-                Ok(self.unstored(want, grant, ancestors))
+/// Keeps the cached credential if a check or a renewal is enough, and otherwise obtains another.
+fn fetch(target: &Target, lock: &mut EntryLock, phase: Phase) -> Result<Outcome, FetchError> {
+    let last_error = lock.entry.failure.as_ref().map(|failure| failure.error.kind);
+    let mut was_rejected = last_error == Some(Kind::Rejected);
+    if phase != Phase::Missing {
+        match check_or_renew(target, lock, phase) {
+            // It, or its token, may have run out while the issuer was asked.
+            Ok(Kept::Sufficient) if target.validity(&lock.entry).is_some() => {
+                return Ok(Outcome::Stored);
             }
-            _ => {
-                let mut locked = self.lock_entry(want)?;
-                let outcome = granted.and_then(|(grant, ancestors)| {
-                    self.accept(want, &mut locked, grant, ancestors)
-                });
-                self.conclude(want, &mut locked, outcome)
-            }
+            Ok(_) => {}
+            Err(failed) if failed.error.kind == Kind::Rejected => was_rejected = true,
+            Err(failed) => return Err(failed),
         }
     }
 
-    fn conclude(
-        &self,
-        want: &Want,
-        locked: &mut Locked,
-        outcome: Result<Option<Served>, Setback>,
-    ) -> Result<Served> {
-        (locked.entry.claimed_at, locked.entry.asking) = (None, false);
-        let expired = || {
-            Error::other("the issuer gave a credential that has already expired")
-                .hint("check both clocks")
-        };
-        let outcome = outcome.and_then(|unstored| {
-            let served = unstored.or_else(|| self.judge(want, &locked.entry).1);
-            served.ok_or_else(|| Setback { error: expired(), binding: true })
-        });
-        match &outcome {
-            Ok(_) => locked.entry.failure = None,
-            Err(setback) => self.note_failure(want, locked, setback),
-        }
-        locked.save();
-        outcome.map_err(|setback| setback.error)
-    }
-
-    /// Returns a credential only if it is not in the entry.
-    fn advance(
-        &self,
-        want: &Want,
-        locked: &mut Locked,
-        step: Step,
-    ) -> Result<Option<Served>, Setback> {
-        let mut was_rejected = locked
-            .entry
-            .failure
-            .as_ref()
-            .is_some_and(|failure| failure.error.kind == Kind::Rejected);
-        if step != Step::Obtain {
-            match self.prolong(want, locked, step) {
-                // It, or its token, may have run out while the issuer was asked.
-                Ok(true) if self.judge(want, &locked.entry).1.is_some() => return Ok(None),
-                Ok(_) => {}
-                Err(setback) if setback.error.kind == Kind::Rejected => was_rejected = true,
-                Err(setback) => return Err(setback),
-            }
-        }
-        let (grant, ancestors) = self.obtain(want, Some(locked))?;
-        let unstored = self.accept(want, locked, grant, ancestors)?;
-        let Some(fresh) = locked.entry.held.as_ref().filter(|_| unstored.is_none()) else {
-            return Ok(unstored);
-        };
-        let is_short = fresh.renewable && fresh.term <= want.demand.min_ttl;
+    let (grant, ancestors) = obtain(target, Some(lock))?;
+    let outcome = store::store(target, lock, grant, ancestors);
+    let (Outcome::Stored, Some(new)) = (&outcome, &lock.entry.credential) else {
+        return Ok(outcome);
+    };
+    if new.renewable && new.initial_ttl <= target.demand.min_ttl {
+        lock.save();
+        check_or_renew(target, lock, Phase::TooShort)?;
+    } else if was_rejected && new.checkable {
         // Without this check, an issuer that rejects everything would get a mint from every caller.
-        if is_short || (was_rejected && fresh.checkable) {
-            locked.save();
-            let step = if is_short { Step::Extend } else { Step::Check };
-            match self.prolong(want, locked, step) {
-                Err(setback) if is_short || setback.error.kind == Kind::Rejected => {
-                    return Err(setback);
-                }
-                _ => {}
+        lock.save();
+        match check_or_renew(target, lock, Phase::CheckDue) {
+            Err(failed) if failed.error.kind == Kind::Rejected => return Err(failed),
+            _ => {}
+        }
+    }
+    Ok(outcome)
+}
+
+/// Writes the entry with the outcome of a fetch, and frees its lock.
+fn finish(
+    target: &Target,
+    mut lock: EntryLock,
+    outcome: Result<Outcome, FetchError>,
+) -> Result<Served> {
+    (lock.entry.claimed_at, lock.entry.is_asking_person) = (None, false);
+    let served = outcome.and_then(|outcome| match outcome {
+        Outcome::NotStorable(served) => Ok(*served),
+        Outcome::Stored => {
+            target.served(&lock.entry, target.validity(&lock.entry)).ok_or_else(|| {
+                let error = Error::other("the issuer gave a credential that has already expired");
+                FetchError { error: error.hint("check both clocks"), pauses_everyone: true }
+            })
+        }
+    });
+    match &served {
+        Ok(_) => lock.entry.failure = None,
+        Err(failed) => note_failure(target, &mut lock.entry, failed),
+    }
+    lock.save();
+    served.map_err(|failed| failed.error)
+}
+
+/// Renews the entry's credential if that is possible and wanted, or else checks it if a check is due.
+fn check_or_renew(target: &Target, lock: &mut EntryLock, phase: Phase) -> Result<Kept, FetchError> {
+    let Some(mut credential) = lock.entry.credential.clone() else {
+        return Ok(Kept::NeedsReplacing);
+    };
+    let (name, old_expiry) = (target.name(), credential.expires_at);
+    // Renewing a lease gains nothing once its token is no longer renewed.
+    let can_renew = credential.renewable
+        && old_expiry.is_some()
+        && target.validity(&lock.entry).is_some_and(|validity| !validity.has_superseded_token);
+    let is_check = phase == Phase::CheckDue;
+    let renews = can_renew && (!is_check || target.demand.verify);
+    let answer = if renews {
+        renew(target, lock, &mut credential)
+    } else if is_check {
+        check(target, lock, &mut credential).map(|()| Kept::Sufficient)
+    } else {
+        return Ok(Kept::NeedsReplacing);
+    };
+
+    let kept = match answer {
+        Ok(kept) => kept,
+        Err(failed) if failed.error.kind == Kind::Rejected => {
+            debug!("`{name}` is dead: {}", failed.error.message);
+            lock.entry.mark_dead(&credential.id);
+            lock.save();
+            return Err(failed);
+        }
+        // The credential has no right to ask about itself. That does not mean that it is dead.
+        Err(failed) if failed.error.kind == Kind::Refused && failed.pauses_everyone => {
+            debug!("`{name}` cannot be renewed or checked: {}", failed.error.message);
+            if renews {
+                credential.renewable = false;
+            }
+            if is_check { Kept::Sufficient } else { Kept::NeedsReplacing }
+        }
+        Err(failed) => return Err(failed),
+    };
+    credential.checked_at = target.request.now();
+    if credential.expires_at != old_expiry {
+        lock.set_record_expiry(&credential.id, credential.expires_at);
+    }
+    lock.entry.credential = Some(credential);
+    Ok(kept)
+}
+
+/// Asks the issuer to extend `credential`, and updates its times.
+pub(super) fn renew(
+    target: &Target,
+    lock: &mut EntryLock,
+    credential: &mut CachedCredential,
+) -> Result<Kept, FetchError> {
+    let Some(renew) = &target.definition.renew else { return Ok(Kept::NeedsReplacing) };
+    let (request, min_ttl) = (target.request, target.demand.min_ttl);
+    // Never less than it has left: a renewal can shorten a life that somebody was promised.
+    let left = credential.expires_at.unwrap_or_default().since(request.now());
+    let mut ttl = credential.initial_ttl.max(left);
+    if !min_ttl.is_zero() {
+        ttl = ttl.max(min_ttl + min_ttl / 10 + Duration::from_secs(2));
+    }
+    // The record first, or a lost reply would let it expire before the credential does.
+    lock.extend_record(&credential.id, request.now() + ttl);
+    let expiry = ask_source(target, Some(lock), |cx| renew(cx, credential, ttl))?;
+
+    let life = expiry.since(request.now());
+    debug!("renewed `{}` for {}", target.name(), duration::format(life));
+    credential.expires_at = Some(expiry);
+    if life <= min_ttl {
+        let is_old = credential.obtained_at < request.started;
+        credential.max_ttl = Some(if is_old { expiry.since(credential.obtained_at) } else { life });
+    }
+    if !policy::is_useful_renewal(life, credential.initial_ttl) {
+        credential.renewable = false;
+        return Ok(Kept::NeedsReplacing);
+    }
+    credential.issued_at = request.now();
+    let could_another_last = credential.max_ttl.is_none_or(|most| most > min_ttl);
+    Ok(if life <= min_ttl && could_another_last { Kept::NeedsReplacing } else { Kept::Sufficient })
+}
+
+/// Asks the issuer whether `credential` still works, and takes over a changed expiry.
+fn check(
+    target: &Target,
+    lock: &mut EntryLock,
+    credential: &mut CachedCredential,
+) -> Result<(), FetchError> {
+    let Some(check) = &target.definition.check else { return Ok(()) };
+    let expiry = ask_source(target, Some(lock), |cx| check(cx, credential))?;
+    debug!("the issuer confirms `{}`", target.name());
+    let Some(new) = expiry else { return Ok(()) };
+    // The issuer rounds, so only a larger difference means that somebody else has renewed it.
+    let is_same = |old: Timestamp| new.since(old).max(old.since(new)) <= Duration::from_secs(2);
+    if !credential.expires_at.is_some_and(is_same) {
+        let now = target.request.now();
+        (credential.issued_at, credential.expires_at, credential.is_last) = (now, expiry, false);
+        credential.initial_ttl = credential.initial_ttl.max(new.since(now));
+    }
+    Ok(())
+}
+
+/// Gets a new credential, with links to the stored ones that went into it.
+fn obtain(target: &Target, lock: Option<&mut EntryLock>) -> Result<(Grant, Vec<Link>), FetchError> {
+    debug!("obtaining `{}`", target.name());
+    ask_source(target, lock, |cx| Ok((target.definition.source.obtain(cx)?, cx.ancestors())))
+}
+
+/// Calls the source. If the issuer calls a parent invalid, marks that parent dead and calls once
+/// more. So an error of [`Kind::Rejected`] from here is always about the credential itself.
+fn ask_source<T>(
+    target: &Target,
+    mut lock: Option<&mut EntryLock>,
+    ask: impl Fn(&mut Context) -> Result<T>,
+) -> Result<T, FetchError> {
+    let mut is_first_attempt = true;
+    loop {
+        let mut cx = Context::for_source(target, lock.as_deref_mut());
+        let error = match ask(&mut cx) {
+            Ok(answer) => return Ok(answer),
+            Err(error) => target.request.scrub(error).about(target.name()),
+        };
+        if let Some(link) = error.parent.as_ref().and_then(|name| cx.stored(name)?.link.as_ref()) {
+            debug!("the issuer rejects `{}`: {}", link.name, error.message);
+            let parent = target.request.lock(&link.slot, &link.name);
+            let mut parent =
+                parent.map_err(|error| FetchError { error, pauses_everyone: false })?;
+            parent.entry.mark_dead(&link.id);
+            parent.save();
+            if std::mem::take(&mut is_first_attempt) {
+                continue;
             }
         }
-        Ok(None)
-    }
-
-    /// Checks or renews the entry's credential. Returns whether it will do.
-    fn prolong(&self, want: &Want, locked: &mut Locked, step: Step) -> Result<bool, Setback> {
-        let Some(mut held) = locked.entry.held.clone() else { return Ok(false) };
-        // Renewing a lease gains nothing once its token is no longer renewed.
-        let is_own_end = self
-            .standing(&held, &want.definition.policy)
-            .is_some_and(|standing| !standing.is_stranded);
-        let renews = held.renewable
-            && held.expires_at.is_some()
-            && is_own_end
-            && (step != Step::Check || want.demand.verify);
-        if !renews && step != Step::Check {
-            return Ok(false);
-        }
-        let known_expiry = held.expires_at;
-        let will_do = match if renews {
-            self.renew(&want.definition, want.demand, locked, &mut held)
-        } else {
-            self.check(want, &mut held).map(|()| true)
-        } {
-            Ok(will_do) => will_do,
-            Err(setback) if setback.error.kind == Kind::Rejected => {
-                debug!("`{}` is dead: {}", want.definition.name, setback.error.message);
-                locked.entry.bury(&held.id);
-                locked.save();
-                return Err(setback);
-            }
-            Err(setback) if setback.error.kind != Kind::Refused || !setback.binding => {
-                return Err(setback);
-            }
-            // It may not ask about itself, which says nothing of whether it works.
-            Err(setback) => {
-                debug!(
-                    "`{}` cannot be renewed or checked: {}",
-                    want.definition.name, setback.error.message
-                );
-                held.renewable &= !renews;
-                step == Step::Check
-            }
-        };
-        held.checked_at = self.now();
-        if held.expires_at != known_expiry {
-            locked.note_expiry(&held.id, held.expires_at);
-        }
-        locked.entry.held = Some(held);
-        Ok(will_do)
-    }
-
-    /// Returns whether the renewal gained enough.
-    pub(super) fn renew(
-        &self,
-        definition: &Arc<Definition>,
-        demand: Demand,
-        locked: &mut Locked,
-        held: &mut CachedCredential,
-    ) -> Result<bool, Setback> {
-        let min_ttl = demand.min_ttl;
-        // Never less than it has: a renewal can shorten a life that somebody was promised.
-        let left = held.expires_at.map(|expiry| expiry.since(self.now())).unwrap_or_default();
-        let ask = held.term.max(left).max(if min_ttl.is_zero() {
-            min_ttl
-        } else {
-            min_ttl + min_ttl / 10 + Duration::from_secs(2)
-        });
-        // First, or a lost reply would let the record expire before the credential does.
-        locked.extend_record(&held.id, self.now() + ask);
-        let expiry =
-            self.ask_source(definition, demand, None, |cx| definition.source.renew(cx, held, ask))?;
-        let life = expiry.since(self.now());
-        debug!("renewed `{}` for {}", definition.name, duration::format(life));
-        held.expires_at = Some(expiry);
-        if life <= min_ttl {
-            held.ceiling = Some(if held.obtained_at < self.started {
-                expiry.since(held.obtained_at)
-            } else {
-                life
-            });
-        }
-        if !policy::is_useful_renewal(life, held.term) {
-            held.renewable = false;
-            return Ok(false);
-        }
-        held.issued_at = self.now();
-        Ok(life > min_ttl || held.ceiling.is_some_and(|most| most <= min_ttl))
-    }
-
-    fn check(&self, want: &Want, held: &mut CachedCredential) -> Result<(), Setback> {
-        let expiry = self.ask_source(&want.definition, want.demand, None, |cx| {
-            want.definition.source.check(cx, held)
-        })?;
-        debug!("the issuer confirms `{}`", want.definition.name);
-        // The issuer rounds, so only a real difference counts: somebody else has renewed it.
-        let differs = |old: Timestamp, new: Timestamp| {
-            old.since(new).max(new.since(old)) > Duration::from_secs(2)
-        };
-        if expiry.is_some_and(|new| held.expires_at.is_none_or(|old| differs(old, new))) {
-            (held.issued_at, held.expires_at, held.last) = (self.now(), expiry, false);
-            held.term = held.term.max(expiry.unwrap_or_default().since(self.now()));
-        }
-        Ok(())
-    }
-
-    fn obtain(
-        &self,
-        want: &Want,
-        locked: Option<&mut Locked>,
-    ) -> Result<(Grant, Vec<Link>), Setback> {
-        debug!("obtaining `{}`", want.definition.name);
-        self.ask_source(&want.definition, want.demand, locked, |cx| {
-            Ok((want.definition.source.obtain(cx)?, cx.ancestors()))
-        })
-    }
-
-    /// Stores a new credential: its record first, so that nothing is served that cannot be revoked.
-    pub(super) fn accept(
-        &self,
-        want: &Want,
-        locked: &mut Locked,
-        grant: Grant,
-        ancestors: Vec<Link>,
-    ) -> Result<Option<Served>, Setback> {
-        locked.entry.volatile = grant.life == Life::Once;
-        if locked.entry.volatile {
-            locked.entry.retire(self.now());
-            return Ok(Some(self.unstored(want, grant, ancestors)));
-        }
-        let (subject, revocation) = (grant.subject.clone(), grant.revocation.clone());
-        let mut held = CachedCredential {
-            jitter: self.engine.host.random() as u16,
-            inputs: want.identity.inputs.clone(),
-            ..self.hold(grant, ancestors)
-        };
-        if !held.renewable && held.term <= want.demand.min_ttl {
-            held.ceiling = Some(held.term);
-        }
-        if let Some(revocation) = revocation {
-            let expires_at = locked.at_the_latest(held.expires_at);
-            locked.save_record(&Record {
-                id: held.id.clone(),
-                name: want.definition.cache_name(),
-                revocation,
-                expires_at,
-                renewable: held.renewable,
-                ancestors: held.ancestors.clone(),
-                dies_with: held.dies_with.clone(),
-                doomed: false,
-            });
-        }
-        let entry = &mut locked.entry;
-        // Whoever replaced an input has probably revoked the old one.
-        if entry.holds(&held.id) || want.definition.source.storing() == Storing::Input {
-            entry.held = None;
-        }
-        entry.retire(self.now());
-        let is_anybody = want.definition.source.storing().is_borrowed();
-        entry.switches |= is_anybody || (entry.subject.is_some() && entry.subject != subject);
-        (entry.subject, entry.held) = (subject, Some(held));
-        self.tidy_beside(locked);
-        Ok(None)
-    }
-
-    fn unstored(&self, want: &Want, grant: Grant, ancestors: Vec<Link>) -> Served {
-        let held = self.hold(grant, ancestors);
-        Served {
-            definition: Arc::clone(&want.definition),
-            link: None,
-            expires_at: None,
-            refresh_at: None,
-            held,
-        }
-    }
-
-    pub(super) fn hold(&self, grant: Grant, ancestors: Vec<Link>) -> CachedCredential {
-        let Grant {
-            fields,
-            life,
-            handle,
-            renewable,
-            checkable,
-            is_new,
-            subject: _,
-            display_name,
-            login_by,
-            dies_with,
-            revocation,
-        } = grant;
-        let now = self.now();
-        let expires_at = match life {
-            Life::Until(expiry) => Some(expiry),
-            Life::Kept(span) => Some(now + span),
-            Life::Forever | Life::Once => None,
-        };
-        let term = expires_at.map(|expiry| expiry.since(now)).unwrap_or_default();
-        let mut id = Hasher::default();
-        fields.iter().chain(handle.iter()).for_each(|(_, value)| id.add(value.expose()));
-        CachedCredential {
-            id: id.finish(),
-            fields,
-            handle,
-            display_name,
-            login_by,
-            obtained_at: now,
-            issued_at: now,
-            checked_at: now,
-            expires_at,
-            unstated: matches!(life, Life::Kept(_)),
-            term,
-            ceiling: (is_new && !renewable).then_some(term),
-            renewable,
-            checkable,
-            revocable: revocation.is_some(),
-            ancestors,
-            dies_with: dies_with.and_then(|token| token.link),
-            ..CachedCredential::default()
-        }
+        return Err(FetchError::new(error, &cx));
     }
 }

@@ -1,9 +1,12 @@
-//! What sources note for all scopes and all credentials: refused passwords, attempts that
-//! must be rare, and results that can be had only once.
+//! Guards requests that must be rare. Each guard has an entry that all scopes share.
 
-use super::{Context, Force};
-use crate::cache::{Failure, Scope};
-use crate::{Digest, Fields, Kind, Result, duration, policy};
+use std::time::Duration;
+
+use super::context::Context;
+use crate::cache::{EntryLock, Failure, Scope};
+use crate::{
+    Digest, Error, Fields, Force, Kind, Result, Secret, Storing, Timestamp, Value, duration, policy,
+};
 
 impl Context<'_> {
     /// Sends a password or the like, unless the issuer has already refused it: a few more
@@ -13,103 +16,112 @@ impl Context<'_> {
         login: &[&str],
         send: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        let request = self.request;
-        let mut note =
-            request.lock(&Scope::shared().slot("refused", &Digest::of(login)), self.name())?;
-        let is_overruled =
-            |failure: &Failure| self.demand.force != Force::No && failure.at < request.started;
-        let was_refused = note.entry.failure.is_some();
-        let outcome = match note.entry.failure.take().filter(|failure| !is_overruled(failure)) {
-            Some(failure) => Err(failure.error),
-            None => {
-                let outcome = send(self).map_err(|error| request.scrub(error));
-                match &outcome {
-                    Err(error) if error.kind == Kind::Refused && error.credential.is_none() => {
-                        let (at, inputs) = (request.now(), Digest::default());
-                        note.entry.failure = Some(Failure {
-                            error: error.clone(),
-                            count: 1,
-                            at,
-                            retry_at: at,
-                            inputs,
-                            binding: true,
-                        });
-                        note.save();
-                    }
-                    Err(_) if was_refused => return outcome,
-                    Err(_) => {
-                        // The lock's name is a digest of what may be the right password.
-                        request.discard(&note);
-                        return outcome;
-                    }
-                    Ok(_) if was_refused => request.discard(&note),
-                    // As little as can be: a kill before the record is written orphans the token.
-                    Ok(_) => drop(request.engine.cache.remove(&note.entry.slot.lock())),
-                }
-                outcome
+        let (request, mut lock) = (self.request, self.lock_shared("refused", login)?);
+        let was_refused = lock.entry.failure.is_some();
+        let refusal = match lock.entry.failure.take() {
+            Some(last) if self.demand.force == Force::No || last.at >= request.started => {
+                last.error
             }
+            _ => match send(self).map_err(|error| request.scrub(error)) {
+                Err(error) if error.kind == Kind::Refused && error.credential.is_none() => {
+                    save_failure(&mut lock, &error, 1, Duration::ZERO, request.now());
+                    error
+                }
+                Err(error) if was_refused => return Err(error),
+                outcome => {
+                    // The file's name is a digest of what may be the right password.
+                    if was_refused {
+                        lock.delete()
+                    } else {
+                        lock.delete_unused()
+                    }
+                    return outcome;
+                }
+            },
         };
-        self.has_noted_refusal = outcome.is_err();
-        let hint = format!(
+        self.has_guarded_failure = true;
+        Err(refusal.hint(format!(
             "it is not sent again, lest the account be locked: correct it, or run `freshcred login {}`",
             self.name()
-        );
-        outcome.map_err(|error| error.hint(hint))
+        )))
     }
 
     /// Makes an attempt whose failure is costly, unless one for the same `purpose` and credential
     /// has failed lately. The pauses are those of a refusal.
-    pub fn sparingly<T>(
+    pub fn with_backoff<T>(
         &mut self,
         purpose: &str,
         attempt: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
         let request = self.request;
-        let slot = Scope::shared().slot("paused", &Digest::of(&[purpose, self.name()]));
-        let mut note = request.lock(&slot, self.name())?;
-        let last = note.entry.failure.take();
-        if let Some(last) = last.as_ref().filter(|last| request.now() < last.retry_at) {
-            let pause = duration::format(last.retry_at.since(request.now()));
-            return Err(last.error.clone().hint(format!("the next attempt is in {pause}")));
+        let mut lock = self.lock_shared("paused", &[purpose, self.name()])?;
+        let mut count = 1;
+        if let Some(last) = lock.entry.failure.take() {
+            if request.now() < last.retry_at {
+                let pause = duration::format(last.retry_at.since(request.now()));
+                return Err(last.error.hint(format!("the next attempt is in {pause}")));
+            }
+            count = last.count.saturating_add(1);
         }
         let outcome = attempt(self).map_err(|error| request.scrub(error));
         match &outcome {
             // Nothing was sent.
-            Err(error) if matches!(error.kind, Kind::Config | Kind::Absent | Kind::LoginNeeded) => {
-            }
+            Err(Error { kind: Kind::Config | Kind::Absent | Kind::LoginNeeded, .. }) => {}
             Err(error) => {
-                let (at, count) =
-                    (request.now(), last.map_or(1, |last| last.count.saturating_add(1)));
-                let jitter = request.engine.host.random() as u16;
-                note.entry.failure = Some(Failure {
-                    error: error.clone(),
-                    count,
-                    at,
-                    retry_at: at + policy::backoff(Kind::Refused, count, jitter),
-                    inputs: Digest::default(),
-                    binding: true,
-                });
-                note.save();
+                let pause = policy::backoff(Kind::Refused, count, request.jitter());
+                save_failure(&mut lock, error, count, pause, request.now());
             }
-            Ok(_) => request.discard(&note),
+            Ok(_) => lock.delete(),
         }
         outcome
     }
 
-    /// What `make` returned the first time that anybody asked for `subject`.
-    pub fn remember(
+    /// Returns what `make` returned the first time that any scope asked for `subject`.
+    pub fn once(
         &mut self,
         subject: &[&str],
         make: impl FnOnce(&mut Self) -> Result<Fields>,
     ) -> Result<Fields> {
-        let request = self.request;
-        let mut note =
-            request.lock(&Scope::shared().slot("remembered", &Digest::of(subject)), self.name())?;
-        if note.entry.kept.is_empty() {
-            note.entry.kept = make(self)?;
-            note.save();
+        let mut lock = self.lock_shared("remembered", subject)?;
+        if lock.entry.session_state.is_empty() {
+            lock.entry.session_state = make(self)?;
+            lock.save();
         }
-        note.entry.kept.iter().for_each(|(_, secret)| self.conceal(secret));
-        Ok(note.entry.kept.clone())
+        for (_, secret) in lock.entry.session_state.iter() {
+            self.conceal(secret);
+        }
+        Ok(lock.entry.session_state.clone())
     }
+
+    /// As [`Self::token`], for a token that its receiver accepts only once. A minted one is taken
+    /// out of the cache, so that the next use gets another.
+    pub fn single_use(&mut self, value: &Value) -> Result<Secret> {
+        let Value::Credential { definition, .. } = value else { return self.token(value) };
+        if definition.source.storing() != Storing::Minted {
+            return self.token(value);
+        }
+        // Another process may take it first, so this can need several attempts.
+        for _ in 0..8 {
+            self.used.retain(|served| served.definition.name != definition.name);
+            let Some(link) = self.credential(definition)?.link else { break };
+            let mut parent = self.request.lock(&link.slot, &link.name)?;
+            if parent.entry.holds(&link.id) {
+                parent.entry.supersede(self.now());
+                parent.save();
+                break;
+            }
+        }
+        self.token(value)
+    }
+
+    fn lock_shared(&self, folder: &str, subject: &[&str]) -> Result<EntryLock> {
+        self.request.lock(&Scope::shared().slot(folder, &Digest::of(subject)), self.name())
+    }
+}
+
+fn save_failure(lock: &mut EntryLock, error: &Error, count: u32, pause: Duration, at: Timestamp) {
+    let (error, inputs, retry_at) = (error.clone(), Digest::default(), at + pause);
+    lock.entry.failure =
+        Some(Failure { error, count, at, retry_at, inputs, pauses_everyone: true });
+    lock.save();
 }

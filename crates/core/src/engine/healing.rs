@@ -1,176 +1,170 @@
 //! Replaces a credential that its consumer seems to have had rejected.
 //!
-//! kubectl never says that it met a 401: it only asks again. Good credentials get repeats too, so
-//! a repeat leads to a question, and only a definite answer to a replacement.
+//! Some consumers never say that they met a 401: they only ask again. Good credentials get repeats
+//! too, so a repeat leads to a probe, and only a definite answer leads to a replacement.
 
 use std::time::Duration;
 
-use super::{Context, Demand, Engine, Request, Served};
-use crate::cache::{CachedCredential, Entry, Link};
+use super::context::Context;
+use super::handle::Engine;
+use super::request::Request;
+use super::served::Served;
+use crate::cache::{CachedCredential, Entry, EntryLock, Link};
 use crate::os::Process;
-use crate::policy::{self, PATIENCE};
-use crate::{Definition, Kind, Result, Secret, Timestamp, debug};
+use crate::policy::{self, WAIT_WHILE_VALID};
+use crate::{Definition, Demand, Kind, Result, Secret, Timestamp, debug};
 
-/// The least time between two questions about one credential.
-const QUESTION_PAUSE: Duration = Duration::from_secs(10);
+/// The least time between two probes of one credential.
+const PROBE_PAUSE: Duration = Duration::from_secs(10);
 
-/// A younger token may not have reached the cluster yet.
+/// A younger token may not have reached the consumer's server yet.
 const LEAST_AGE: Duration = Duration::from_secs(60);
 
-/// Callers are noted in a table of fixed size, by process id. A collision only loses a hint.
+/// Callers are noted in a table of this many rows, by process id. A collision only misses a repeat.
 const CALLER_ROWS: u32 = 128;
 
-/// Asks the consumer's own server. `Ok(false)` is a definite rejection.
-pub type Probe<'a> = &'a dyn Fn(&mut Context, &Served) -> Result<bool>;
-
-/// What a consumer says that its server made of a credential.
-#[derive(Clone, Copy)]
-pub enum Verdict {
+/// What a consumer's server made of a credential.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Feedback {
     Accepted,
     Rejected,
 }
 
-impl Engine {
-    /// Notes that `caller` gets this credential, and returns whether it already had it and came
-    /// back before it was `told` to. One read and one write in place: no lock and no sync.
-    pub fn is_early_repeat(
-        &self,
-        caller: Process,
-        served: &Served,
-        told: Option<Timestamp>,
-    ) -> bool {
-        let Some(link) =
-            served.link.as_ref().filter(|_| served.definition.policy.check_every.is_some())
-        else {
-            return false;
-        };
-        let who = [
-            &caller.id.to_le_bytes()[..],
-            &caller.started.to_le_bytes(),
-            link.id.as_str().as_bytes(),
-        ]
-        .concat();
-        let row = [&who[..], &told.map_or(i64::MAX, |time| time.0).to_le_bytes()].concat();
-        let offset = u64::from(caller.id % CALLER_ROWS) * row.len() as u64;
-        let last =
-            self.cache.storage().exchange(&link.slot.callers(), offset, &row).unwrap_or_default();
-        let was_told = last
-            .strip_prefix(&who[..])
-            .and_then(|time| time.try_into().ok())
-            .map(i64::from_le_bytes);
-        was_told.is_some_and(|time| self.now().0 < time)
+/// Presents a credential to the consumer's own server. An error means that there is no clear answer.
+pub type Probe<'a> = &'a dyn Fn(&mut Context, &Served) -> Result<Feedback>;
+
+/// Notes that `caller` gets this credential and is told to come back at `told`. Returns whether it
+/// already had it, and came back too early. It is one read and one write, with no lock and no sync.
+pub fn is_early_repeat(
+    engine: &Engine,
+    caller: Process,
+    served: &Served,
+    told: Option<Timestamp>,
+) -> bool {
+    let (Some(link), Some(_)) = (&served.link, served.definition.policy.check_every) else {
+        return false;
+    };
+    let (id, started) = (caller.id.to_le_bytes(), caller.started.to_le_bytes());
+    let who = [&id[..], &started, link.id.as_str().as_bytes()].concat();
+    let row = [&who[..], &told.map_or(i64::MAX, |time| time.0).to_le_bytes()].concat();
+    let offset = u64::from(caller.id % CALLER_ROWS) * row.len() as u64;
+    let last = engine.cache.storage().exchange(&link.slot.callers(), offset, &row);
+    let last = last.unwrap_or_default();
+    let was_told = last.strip_prefix(&who[..]).and_then(|time| time.try_into().ok());
+    was_told.is_some_and(|time| engine.now().0 < i64::from_le_bytes(time))
+}
+
+/// Asks the consumer's server through `probe`, or else the issuer, and replaces the credential if
+/// it is dead. Returns whether anybody was asked, in which case the cache may have changed.
+pub fn recheck(engine: &Engine, served: &Served, mut probe: Option<Probe>) -> Result<bool> {
+    let is_recent = |time: Timestamp| engine.now() < time + PROBE_PAUSE;
+    let (credential, Some(link)) = (&served.credential, &served.link) else { return Ok(false) };
+    if engine.now() < credential.obtained_at + LEAST_AGE {
+        probe = None;
     }
+    if (probe.is_none() && !credential.checkable) || is_recent(credential.probed_at) {
+        return Ok(false);
+    }
+    // A probe spends nothing, so it may be cut off.
+    let request = Request::new(&engine.with_timeout_at_most(WAIT_WHILE_VALID));
+    let is_first = update(&request, link, |entry| match &mut entry.credential {
+        Some(cached) if !is_recent(cached.probed_at) => {
+            cached.probed_at = request.now();
+            true
+        }
+        _ => false,
+    });
+    match probe {
+        Some(probe) if is_first => probe_and_replace(engine, &request, served, probe),
+        _ => {
+            _ = engine.get(&served.definition, Demand { recheck: is_first, ..Demand::default() })?
+        }
+    }
+    Ok(true)
+}
 
-    /// Asks the consumer's server, or else the issuer, and replaces the credential if it is dead.
-    /// Returns false if nobody was asked.
-    pub fn question(&self, served: &Served, probe: Option<Probe>) -> Result<bool> {
-        let is_recent = |time: Timestamp| self.now() < time + QUESTION_PAUSE;
-        let probe = probe.filter(|_| self.now() >= served.held.obtained_at + LEAST_AGE);
-        let is_worthwhile =
-            (probe.is_some() || served.held.checkable) && !is_recent(served.held.questioned_at);
-        let Some(link) = served.link.as_ref().filter(|_| is_worthwhile) else { return Ok(false) };
-        // A question spends nothing, so it may be cut off.
-        let request =
-            Request::new(&Self { timeout: Some(PATIENCE.min(self.timeout())), ..self.clone() });
-        let is_first = request.amend(link, |entry| {
-            let held = entry.held.as_mut().filter(|held| !is_recent(held.questioned_at));
-            held.map(|held| held.questioned_at = request.now()).is_some()
-        });
-        let Some(probe) = probe.filter(|_| is_first) else {
-            return self
-                .get(&served.definition, Demand { doubt: is_first, ..Demand::default() })
-                .map(|_| true);
-        };
+/// Takes a consumer's feedback on the secret that it `presented`. Only an entry whose `field` is
+/// part of that secret is concerned, so a late report cannot drop the replacement.
+pub fn report(
+    engine: &Engine,
+    definition: &Definition,
+    field: &str,
+    presented: &Secret,
+    feedback: Feedback,
+) {
+    let request = Request::new(engine);
+    for files in engine.cache.slots(&engine.scope, Some(&definition.cache_name())) {
+        let entry = request.view.read(&files.slot);
+        let (Some(credential), Some(link)) = (&entry.credential, entry.link()) else { continue };
+        let own = credential.fields.expose(field).trim();
+        let is_news = feedback == Feedback::Rejected || entry.rejections > 0;
+        if is_news && !own.is_empty() && presented.expose().contains(own) {
+            record_feedback(&request, &link, feedback);
+        }
+    }
+}
 
-        let is_accepted = |served: &Served| {
-            let answer = probe(&mut Context::for_output(&request, Demand::default()), served)
-                .inspect_err(|error| debug!("the cluster gives no verdict: {error}"))
-                .ok()?;
-            if let Some(link) = served.link.as_ref().filter(|_| answer) {
-                request.amend(link, |entry| (entry.strikes, entry.heal_at) = (0, None));
-            }
-            Some(answer)
-        };
-        if is_accepted(served) == Some(false)
-            && request.amend(link, |entry| request.strike(entry, link))
-        {
-            debug!("the cluster rejects `{}`", link.name);
-            match self.get(&served.definition, Demand::default()) {
-                Ok(replacement) => _ = is_accepted(&replacement),
-                // Both may suffer from one fault, as behind Rancher, and the old one will outlast it.
-                Err(error) => {
-                    self.host.say(&format!(
-                        "warning: the cluster rejects it, but there is no other: {error}"
-                    ));
-                    if let Some(mut locked) = request.try_lock(&link.slot) {
-                        locked.entry.held.get_or_insert_with(|| CachedCredential {
-                            questioned_at: request.now(),
-                            ..served.held.clone()
-                        });
-                        locked.save();
-                    }
-                }
+fn probe_and_replace(engine: &Engine, request: &Request, served: &Served, probe: Probe) {
+    let ask = |served: &Served| {
+        let answer = probe(&mut Context::for_output(request, Demand::default()), served);
+        answer.inspect_err(|error| debug!("the cluster gives no verdict: {error}")).ok()
+    };
+    let (Some(link), Some(feedback)) = (&served.link, ask(served)) else { return };
+    if !record_feedback(request, link, feedback) {
+        return;
+    }
+    debug!("the cluster rejects `{}`", link.name);
+    match engine.get(&served.definition, Demand::default()) {
+        Ok(new) => {
+            if let (Some(Feedback::Accepted), Some(link)) = (ask(&new), &new.link) {
+                record_feedback(request, link, Feedback::Accepted);
             }
         }
-        Ok(true)
-    }
-
-    /// Takes a consumer's word on `presented`. Only an entry whose `field` is part of it is
-    /// concerned, so a late report cannot drop the replacement. Obtains nothing.
-    pub fn take_verdict(
-        &self,
-        definition: &Definition,
-        field: &str,
-        presented: &Secret,
-        verdict: Verdict,
-    ) {
-        let request = Request::new(self);
-        for files in self.cache.slots(&self.scope, Some(&definition.cache_name())) {
-            let Entry { name, slot, held, strikes, .. } = request.entry(&files.slot);
-            let is_presented = |held: &CachedCredential| {
-                let own = held.fields.expose(field).trim();
-                !own.is_empty() && presented.expose().contains(own)
-            };
-            let Some(held) = held.filter(is_presented) else { continue };
-            let link = Link { name, slot, id: held.id, subject: None };
-            match verdict {
-                Verdict::Rejected => _ = request.amend(&link, |entry| request.strike(entry, &link)),
-                Verdict::Accepted if strikes == 0 => {}
-                Verdict::Accepted => {
-                    request.amend(&link, |entry| (entry.strikes, entry.heal_at) = (0, None));
-                }
+        // One fault may be behind both the rejection and this error, so the old one is put back.
+        Err(error) => {
+            let warning =
+                format!("warning: the cluster rejects it, but there is no other: {error}");
+            engine.host.say(&warning);
+            if let Some(mut lock) = EntryLock::try_take(&request.view, &link.slot) {
+                let old =
+                    CachedCredential { probed_at: request.now(), ..served.credential.clone() };
+                lock.entry.credential.get_or_insert(old);
+                lock.save();
             }
         }
     }
 }
 
-impl Request {
-    /// Returns whether the credential is dropped. If the last replacement was no better, the
-    /// fault is probably elsewhere, and the next waits as after a refusal.
-    fn strike(&self, entry: &mut Entry, link: &Link) -> bool {
-        let pause =
-            || policy::backoff(Kind::Refused, entry.strikes, self.engine.host.random() as u16);
-        let heal_at = entry
-            .heal_at
-            .unwrap_or_else(|| if entry.strikes == 0 { self.now() } else { self.now() + pause() });
-        if self.now() < heal_at {
-            entry.heal_at = Some(heal_at);
+/// Returns whether the credential is now marked dead. If the last replacement was rejected too,
+/// the fault is probably elsewhere, so the next one waits as after a refusal.
+fn record_feedback(request: &Request, link: &Link, feedback: Feedback) -> bool {
+    update(request, link, |entry| {
+        if feedback == Feedback::Accepted {
+            (entry.rejections, entry.replace_at) = (0, None);
             return false;
         }
-        (entry.strikes, entry.heal_at) = (entry.strikes.saturating_add(1), None);
-        entry.bury(&link.id);
+        if entry.rejections > 0 && entry.replace_at.is_none() {
+            let pause = policy::backoff(Kind::Refused, entry.rejections, request.jitter());
+            entry.replace_at = Some(request.now() + pause);
+        }
+        if entry.replace_at.is_some_and(|time| request.now() < time) {
+            return false;
+        }
+        (entry.rejections, entry.replace_at) = (entry.rejections.saturating_add(1), None);
+        entry.mark_dead(&link.id);
         true
-    }
+    })
+}
 
-    /// Changes an entry if it still holds that credential and nobody is working on it.
-    fn amend<T: Default>(&self, link: &Link, change: impl FnOnce(&mut Entry) -> T) -> T {
-        let Some(mut locked) =
-            self.try_lock(&link.slot).filter(|locked| locked.entry.holds(&link.id))
-        else {
-            return T::default();
-        };
-        let outcome = change(&mut locked.entry);
-        locked.save();
-        outcome
+/// Changes an entry if it still holds the linked credential and nobody has its lock. Returns what
+/// `change` returns, or else false.
+fn update(request: &Request, link: &Link, change: impl FnOnce(&mut Entry) -> bool) -> bool {
+    match EntryLock::try_take(&request.view, &link.slot) {
+        Some(mut lock) if lock.entry.holds(&link.id) => {
+            let outcome = change(&mut lock.entry);
+            lock.save();
+            outcome
+        }
+        _ => false,
     }
 }

@@ -1,113 +1,100 @@
-//! For sources whose login outlives each credential, and for secrets that work only once.
+//! State that a source keeps from one credential to the next, such as a refresh token.
 
 use std::time::Duration;
 
-use super::locking::Writer;
-use super::{Context, Demand, Force, Request};
-use crate::cache::{Entry, Files, Record};
-use crate::{Digest, Fields, Result, Revocation, Secret, Storing, Timestamp, Value};
+use super::context::Context;
+use super::request::Request;
+use crate::cache::{Entry, EntryLock, Link, Record};
+use crate::{Digest, Error, Fields, Result, Revocation, Timestamp};
 
-/// Among an entry's kept fields, the id of the record that ends them.
+/// In a session's state: the id of the record that ends the session.
 const RECORD: &str = "record";
 
-/// By then an issuer has dropped a session that nobody uses, so its record can go.
+/// How long the record of an earlier session is kept. By then its issuer has dropped it as unused.
 const IDLE_LIMIT: Duration = Duration::from_secs(183 * 86_400);
 
+/// Reads and writes a credential's session. It holds that entry's lock, and writes at once.
+pub struct Session<'a> {
+    request: &'a Request,
+    lock: &'a mut EntryLock,
+    ancestors: Vec<Link>,
+}
+
 impl Context<'_> {
-    /// Whether a person has asked to log in afresh, perhaps as somebody else.
-    pub fn wants_new_login(&self) -> bool {
-        self.request.wants_new_login(self.demand)
+    /// The session of the credential that is being obtained, renewed or checked. Fails for one
+    /// that is not stored, since that has no entry to keep anything in.
+    pub fn session(&mut self) -> Result<Session<'_>> {
+        let (request, ancestors) = (self.request, self.ancestors());
+        match &mut self.lock {
+            Some(lock) => Ok(Session { request, lock, ancestors }),
+            None => Err(Error::other("it is not stored, so it can keep no session")),
+        }
+    }
+}
+
+impl Session<'_> {
+    /// What was last saved.
+    pub fn state(&self) -> Fields {
+        self.lock.entry.session_state.clone()
     }
 
-    /// As [`Self::keep`], with a record of how to revoke what is kept. Each `session` has one
-    /// record, which follows its rotations.
-    pub fn keep_session(
+    /// Fails unless a result could be saved. Call it before using up anything that works only once.
+    pub fn ensure_storable(&self) -> Result<()> {
+        self.lock.ensure_storable()
+    }
+
+    /// Replaces the state. Any record of the session stays.
+    pub fn save(&mut self, state: Fields) {
+        self.lock.entry.session_state = state;
+        self.lock.save();
+    }
+
+    /// Replaces the state, and the record of how to revoke it. `login` names one login, and stays
+    /// the same when its secrets rotate.
+    pub fn save_revocable(
         &mut self,
-        session: &str,
-        kept: Fields,
+        login: &str,
+        state: Fields,
         revocation: Option<Revocation>,
         expires_at: Option<Timestamp>,
     ) {
-        let (id, request, ancestors) = (Digest::of(&[session]), self.request, self.ancestors());
-        let is_new = self.kept().expose(RECORD) != id.as_str();
-        self.keep(kept.with(RECORD, id.as_str()));
-        let Some(writer) = &mut self.writer else { return };
-        if is_new {
-            request.date_records(writer);
+        let id = Digest::of(&[login]);
+        let is_new_login = record_of(&self.lock.entry).as_ref() != Some(&id);
+        self.save(state.with(RECORD, id.as_str()));
+        if is_new_login {
+            self.expire_earlier_records();
         }
         if let Some(revocation) = revocation {
-            let name = writer.entry.name.clone();
-            writer.save_record(&Record {
-                id,
-                name,
-                revocation,
+            let record = Record::new(id, &self.lock.entry.name, revocation);
+            self.lock.save_record(&Record {
                 expires_at,
-                renewable: false,
-                ancestors,
-                dies_with: None,
-                doomed: false,
+                ancestors: self.ancestors.clone(),
+                ..record
             });
         }
     }
 
-    /// Drops what is kept, and its record, once the issuer has called it dead.
-    pub fn bury_session(&mut self) {
-        let record = self
-            .writer
-            .as_ref()
-            .and_then(|writer| Some(writer.entry.slot.record(&session_record(&writer.entry)?)));
-        self.keep(Fields::default());
-        record.iter().for_each(|path| drop(self.request.engine.cache.remove(path)));
-    }
-
-    /// A token that its receiver accepts only once. A minted one is taken out of the cache, so
-    /// that the next use gets another.
-    pub fn single_use(&mut self, value: &Value) -> Result<Secret> {
-        let definition = match value {
-            Value::Credential { definition, .. }
-                if definition.source.storing() == Storing::Minted =>
-            {
-                definition
-            }
-            _ => return self.token(value),
-        };
-        // Another process may take it first. With no usable cache it is never there to be taken.
-        for _ in 0..8 {
-            self.used.retain(|served| served.definition.name != definition.name);
-            let Some(link) = self.credential(definition)?.link else { break };
-            let mut parent = self.request.lock(&link.slot, &link.name)?;
-            if parent.entry.holds(&link.id) {
-                parent.entry.retire(self.now());
-                parent.save();
-                break;
-            }
+    /// Drops the state and its record, since the issuer says that the session has ended.
+    pub fn mark_dead(&mut self) {
+        let record = record_of(&self.lock.entry);
+        self.save(Fields::default());
+        if let Some(id) = record {
+            let _ = self.request.engine.cache.remove(&self.lock.entry.slot.record(&id));
         }
-        self.token(value)
-    }
-}
-
-impl Request {
-    pub(super) fn wants_new_login(&self, demand: Demand) -> bool {
-        demand.new_login
-            && demand.force == Force::Replace
-            && !self.is_worker
-            && self.engine.host.has_person()
     }
 
-    /// Gives the records of earlier sessions an end, so that they do not pile up.
-    fn date_records(&self, writer: &mut Writer) {
-        let (cache, slot) = (&self.engine.cache, writer.entry.slot.clone());
-        let listing = Files::group(slot.folder(), cache.storage().list(slot.folder()));
-        let ids = listing.iter().filter(|files| files.slot == slot).flat_map(|own| &own.records);
-        for record in ids.filter_map(|id| cache.record(&slot, id)) {
+    /// Gives an end to the records of earlier logins, so that they do not pile up.
+    fn expire_earlier_records(&mut self) {
+        for record in self.request.engine.cache.records(&self.lock.files()) {
             if record.expires_at.is_none() {
-                writer.save_record(&Record { expires_at: Some(self.now() + IDLE_LIMIT), ..record });
+                let expires_at = Some(self.request.now() + IDLE_LIMIT);
+                self.lock.save_record(&Record { expires_at, ..record });
             }
         }
     }
 }
 
-/// The record of the session that an entry's credential comes from.
-pub(super) fn session_record(entry: &Entry) -> Option<Digest> {
-    Digest::parse(entry.kept.expose(RECORD))
+/// The id of the record that ends an entry's session.
+pub(crate) fn record_of(entry: &Entry) -> Option<Digest> {
+    Digest::parse(entry.session_state.expose(RECORD))
 }

@@ -1,60 +1,50 @@
-//! Records for what is minted and never served, such as a command's own token.
+//! Records for tokens that are minted but never served, such as one that a command works with.
 
 use std::sync::Arc;
 
-use super::Context;
+use super::context::Context;
 use crate::cache::{Cache, Record};
 use crate::{Digest, Hasher, Result, Revocation, Timestamp};
 
-/// Its record stays, for `revoke`, unless this is settled.
+/// The record of a token that is in use. It stays for `revoke`, unless it is marked as revoked.
 pub struct TemporaryToken {
     cache: Arc<Cache>,
     path: String,
 }
 
-impl Context<'_> {
-    /// Records something that is in use, under the name of the credential being worked on.
-    pub fn record_stray(
-        &self,
-        revocation: Revocation,
-        expiry: Timestamp,
-    ) -> Result<TemporaryToken> {
-        self.save_stray(revocation, expiry, false)
-    }
-
-    /// Records something that should have been revoked already, so that `prune` ends it too.
-    pub fn record_leftover(&self, revocation: Revocation, expiry: Timestamp) -> Result<()> {
-        self.save_stray(revocation, expiry, true).map(drop)
-    }
-
-    fn save_stray(
-        &self,
-        revocation: Revocation,
-        expiry: Timestamp,
-        doomed: bool,
-    ) -> Result<TemporaryToken> {
-        let engine = &self.request.engine;
-        let slot = engine.scope.slot(self.name(), &Digest::of(&["strays"]));
-        let mut id = Hasher::default();
-        revocation.details.iter().for_each(|(_, value)| id.add(value.expose()));
-        let record = Record {
-            id: id.finish(),
-            name: self.name().to_owned(),
-            revocation,
-            expires_at: Some(expiry),
-            renewable: false,
-            ancestors: self.ancestors(),
-            dies_with: None,
-            doomed,
-        };
-        self.request.lock(&slot, self.name())?.save_record(&record);
-        Ok(TemporaryToken { cache: Arc::clone(&engine.cache), path: slot.record(&record.id) })
+impl TemporaryToken {
+    /// Removes the record, since the token has been ended at its issuer.
+    pub fn mark_revoked(self) {
+        let _ = self.cache.remove(&self.path);
     }
 }
 
-impl TemporaryToken {
-    /// It has been ended at its issuer.
-    pub fn settle(self) {
-        let _ = self.cache.remove(&self.path);
+impl Context<'_> {
+    /// Records a token that is in use, under the name of the credential that is being worked on.
+    pub fn record_temporary(&self, token: Revocation, expiry: Timestamp) -> Result<TemporaryToken> {
+        self.save_temporary(self.temporary_record(token, expiry))
+    }
+
+    /// Records a token that should have been revoked already, so that `prune` ends it too.
+    pub fn record_leftover(&self, token: Revocation, expiry: Timestamp) -> Result<()> {
+        let record =
+            Record { is_marked_for_revocation: true, ..self.temporary_record(token, expiry) };
+        self.save_temporary(record).map(drop)
+    }
+
+    fn temporary_record(&self, token: Revocation, expiry: Timestamp) -> Record {
+        let mut id = Hasher::default();
+        for (_, secret) in token.details.secrets.iter() {
+            id.add(secret.expose());
+        }
+        let record = Record::new(id.finish(), self.name(), token);
+        Record { expires_at: Some(expiry), ancestors: self.ancestors(), ..record }
+    }
+
+    fn save_temporary(&self, record: Record) -> Result<TemporaryToken> {
+        let engine = &self.request.engine;
+        let slot = engine.scope.slot(self.name(), &Digest::of(&["strays"]));
+        self.request.lock(&slot, self.name())?.save_record(&record);
+        Ok(TemporaryToken { cache: Arc::clone(&engine.cache), path: slot.record(&record.id) })
     }
 }

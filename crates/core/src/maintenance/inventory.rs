@@ -1,13 +1,13 @@
-//! The cache as a whole: what is in it, putting in and forgetting.
+//! Lists, imports and forgets entries.
 
 use std::sync::Arc;
 
-use super::locking::Locked;
-use super::plan::Want;
-use super::{Context, Demand, Engine, Request, Served};
-use crate::cache::{Entry, Slot};
+use crate::cache::{Entry, EntryLock, Slot};
+use crate::engine::request::Request;
+use crate::engine::target::Target;
+use crate::engine::{Context, Engine, Served, Validity, store};
 use crate::policy::Policy;
-use crate::{Definition, Error, Fields, Grant, Result, Timestamp};
+use crate::{Definition, Demand, Error, Fields, Grant, Result, Storing, Timestamp};
 
 /// One entry, as `status` shows it.
 pub struct Report {
@@ -17,88 +17,80 @@ pub struct Report {
     pub refresh_at: Option<Timestamp>,
 }
 
-impl Engine {
-    /// Every entry stored under a name, or under any, oldest first. Takes no lock and uses no network.
-    pub fn reports(&self, name: Option<&str>, policy: impl Fn(&str) -> Policy) -> Vec<Report> {
-        let request = Request::new(self);
-        let slots = self.cache.slots(&self.scope, name);
-        let mut entries: Vec<_> = slots.iter().map(|files| request.entry(&files.slot)).collect();
-        entries.sort_by(|a, b| (&a.name, a.written.wall).cmp(&(&b.name, b.written.wall)));
-        let report = |entry: Entry| {
-            let standing =
-                entry.held.as_ref().and_then(|held| request.standing(held, &policy(&entry.name)));
-            Report {
-                is_valid: standing.is_some(),
-                expires_at: standing.map_or_else(
-                    || entry.held.as_ref()?.expires_at,
-                    |standing| standing.expires_at,
-                ),
-                refresh_at: standing.and_then(|standing| standing.refresh_at),
-                entry,
-            }
+impl Report {
+    /// Whether the entry was made with other settings than `definition` has now.
+    pub fn is_outdated(&self, definition: &Definition) -> bool {
+        let is_imported = matches!(definition.source.storing(), Storing::Imported(_));
+        !is_imported && self.entry.settings.as_ref().is_some_and(|old| *old != definition.settings)
+    }
+}
+
+/// Every entry under a name, or under any, oldest first. This takes no lock and uses no network.
+pub fn reports(
+    engine: &Engine,
+    name: Option<&str>,
+    policy: impl Fn(&str) -> Policy,
+) -> Vec<Report> {
+    let (view, mut reports) = (engine.view(), Vec::new());
+    for files in engine.cache.slots(&engine.scope, name) {
+        let entry = view.load(&files.slot);
+        let (validity, own_expiry) = match &entry.credential {
+            Some(own) => (Validity::of(&view, own, &policy(&entry.name)), own.expires_at),
+            None if entry.failure.is_none() && entry.session_state.is_empty() => continue,
+            None => (None, None),
         };
-        entries
-            .into_iter()
-            .filter(|entry| {
-                entry.held.is_some() || entry.failure.is_some() || !entry.kept.is_empty()
-            })
-            .map(report)
-            .collect()
+        reports.push(Report {
+            entry,
+            is_valid: validity.is_some(),
+            expires_at: validity.map_or(own_expiry, |validity| validity.expires_at),
+            refresh_at: validity.and_then(|validity| validity.refresh_at),
+        });
     }
-
-    /// Why a credential that is still served could not be refreshed or checked.
-    pub fn trouble(&self, served: &Served) -> Option<Error> {
-        Some(Request::new(self).entry(&served.link.as_ref()?.slot).failure?.error)
-    }
-
-    /// Stops serving every entry under a name, or under any.
-    pub fn forget(&self, name: Option<&str>) -> Result<()> {
-        let request = Request::new(self);
-        for files in self.cache.slots(&self.scope, name) {
-            let mut locked = request.lock(&files.slot, name.unwrap_or(files.slot.name()))?;
-            request.forget(&mut locked)?;
-        }
-        Ok(())
-    }
-
-    /// Whether something was deposited under a name and may still be valid. One read, no more.
-    pub fn has_deposit(&self, name: &str) -> bool {
-        let held = Request::new(self).entry(&Slot::of_deposit(name)).held;
-        held.is_some_and(|held| held.expires_at.is_none_or(|expiry| expiry > self.now()))
-    }
-
-    /// Stores a credential that was obtained elsewhere, as `describe` finds it.
-    pub fn deposit(
-        &self,
-        definition: &Arc<Definition>,
-        describe: impl FnOnce(&mut Context) -> Result<Grant>,
-    ) -> Result<()> {
-        let request = Request::new(self);
-        let want: Want = request.want(definition, Demand::default())?;
-        let grant = describe(&mut Context::for_source(&request, definition, want.demand, None))
-            .map_err(|error| request.scrub(error))?;
-        let mut locked = request.lock_entry(&want)?;
-        request.accept(&want, &mut locked, grant, Vec::new()).map_err(|setback| setback.error)?;
-        (locked.entry.failure, locked.entry.claimed_at) = (None, None);
-        saved(&mut locked)
-    }
+    reports.sort_by_cached_key(|report| (report.entry.name.clone(), report.entry.written.wall));
+    reports
 }
 
-impl Request {
-    /// The entry stays, so that leases and other people's children are still judged rightly.
-    pub(super) fn forget(&self, locked: &mut Locked) -> Result<()> {
-        locked.entry.retire(self.now());
-        let entry = &mut locked.entry;
-        (entry.kept, entry.failure, entry.claimed_at) = (Fields::default(), None, None);
-        saved(locked)
-    }
+/// Why a credential that is still served could not be refreshed or checked.
+pub fn last_error(engine: &Engine, served: &Served) -> Option<Error> {
+    Some(engine.view().load(&served.link.as_ref()?.slot).failure?.error)
 }
 
-fn saved(locked: &mut Locked) -> Result<()> {
-    if locked.save() {
-        Ok(())
-    } else {
-        Err(Error::other("the cache cannot be written")
-            .hint("check its folder's owner, mode and free space"))
+/// Stops serving every entry under a name, or under any. Nothing is revoked.
+pub fn forget(engine: &Engine, name: Option<&str>) -> Result<()> {
+    let view = engine.view();
+    for files in engine.cache.slots(&engine.scope, name) {
+        let mut lock = EntryLock::take(&view, &files.slot, name.unwrap_or(files.slot.name()))?;
+        forget_entry(&mut lock, view.now())?;
     }
+    Ok(())
+}
+
+/// Empties an entry. Its file stays, since leases and children are judged by what it says.
+pub(super) fn forget_entry(lock: &mut EntryLock, now: Timestamp) -> Result<()> {
+    let entry = &mut lock.entry;
+    entry.supersede(now);
+    (entry.session_state, entry.failure, entry.claimed_at) = (Fields::default(), None, None);
+    lock.save_or_fail()
+}
+
+/// Whether a credential was imported under a name and may still be valid. This reads one file.
+pub fn has_import(engine: &Engine, name: &str) -> bool {
+    let credential = engine.view().load(&Slot::of_import(name)).credential;
+    credential.is_some_and(|own| own.expires_at.is_none_or(|expiry| expiry > engine.now()))
+}
+
+/// Stores a credential that another program obtained. `describe` finds out its life.
+pub fn import(
+    engine: &Engine,
+    definition: &Arc<Definition>,
+    describe: impl FnOnce(&mut Context) -> Result<Grant>,
+) -> Result<()> {
+    let request = Request::new(engine);
+    let target = Target::new(&request, definition, Demand::default(), &[])?;
+    let grant = describe(&mut Context::for_source(&target, None));
+    let grant = grant.map_err(|error| request.scrub(error))?;
+    let mut lock = store::lock_entry(&target)?;
+    store::store(&target, &mut lock, grant, Vec::new());
+    (lock.entry.failure, lock.entry.claimed_at) = (None, None);
+    lock.save_or_fail()
 }

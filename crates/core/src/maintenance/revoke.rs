@@ -1,299 +1,320 @@
 //! Ends credentials at their issuers, by their records.
+//!
+//! A revocation first marks the records, under their entries' locks, and then ends them with no
+//! lock held. `prune` finishes any that stay marked.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use super::session::session_record;
-use super::{Context, Demand, Engine, Request};
-use crate::cache::{Files, Link, Record, Scope, Slot};
-use crate::{Digest, Error, Kind, Result, Timestamp, debug};
+use super::inventory::forget_entry;
+use super::runs::live_runs;
+use crate::cache::{Files, Link, Record, Scope, Slot, cleanup};
+use crate::engine::request::Request;
+use crate::engine::{Context, Engine, session};
+use crate::{Definition, Demand, Digest, Error, Kind, Result, Revocation, Timestamp, debug};
 
-/// Ends one credential. One that is already dead is a success.
-pub type Revoker<'a> = &'a dyn Fn(&mut Context, &Record) -> Result<()>;
+/// Finds a credential in the config, if it is still there.
+pub type Lookup<'a> = &'a dyn Fn(&str) -> Option<Arc<Definition>>;
 
 /// What is still valid after a revocation.
 #[derive(Default)]
 pub struct RevokeReport {
     /// Some revocation failed, and `prune` will try it again.
     pub is_unfinished: bool,
-    /// These could be revoked, and were not.
-    pub survivors: Vec<StillValid>,
-    /// Their issuers cannot revoke them.
+    /// Those that could be revoked and were not, each with the cause.
+    pub survivors: Vec<(StillValid, Error)>,
+    /// Those that their issuers cannot revoke.
     pub unrevocable: Vec<StillValid>,
 }
 
+/// A credential that a revocation has not ended.
+#[derive(Default)]
 pub struct StillValid {
     pub name: String,
     pub expires_at: Option<Timestamp>,
-    pub cause: Option<Error>,
     /// It only served to obtain another, so nothing outside freshcred has seen it.
     pub is_parent: bool,
     id: Digest,
 }
 
-impl StillValid {
-    fn new(name: String, id: Digest, expires_at: Option<Timestamp>) -> Self {
-        Self { name, expires_at, cause: None, is_parent: false, id }
+/// Revokes and forgets the named credentials and their descendants, or with no name the whole
+/// scope. Without `force`, it spares what a running `exec` holds.
+pub fn revoke(engine: &Engine, names: &[String], force: bool, lookup: Lookup) -> RevokeReport {
+    let mut pass = Pass::new(engine, lookup);
+    if !force {
+        pass.spare_live_runs();
     }
+    pass.revoke_scope(&engine.scope, names);
+    pass.finish()
 }
 
-/// One revocation's progress.
-struct Revocation<'a> {
+/// Revokes and removes the private scopes of runs that have ended.
+pub fn revoke_ended_runs(engine: &Engine, lookup: Lookup) -> RevokeReport {
+    let mut pass = Pass::new(engine, lookup);
+    pass.revoke_ended_runs();
+    pass.finish()
+}
+
+/// Finishes the revocations that a crash or an outage left, and removes what has expired.
+pub fn prune(engine: &Engine, lookup: Lookup) -> RevokeReport {
+    let mut pass = Pass::new(engine, lookup);
+    pass.revoke_ended_runs();
+    for scope in Scope::all(engine.cache.storage()).iter().filter(|scope| !scope.is_private()) {
+        let mut marked = Vec::new();
+        for files in engine.cache.slots(scope, None) {
+            let records = engine.cache.records(&files).into_iter();
+            let records = records.filter(|record| record.is_marked_for_revocation);
+            marked.extend(records.map(|record| (files.slot.clone(), record)));
+        }
+        pass.end_all(marked);
+        cleanup::clean_scope(&pass.request.view, scope);
+    }
+    cleanup::clean_shared(&pass.request.view);
+    pass.finish()
+}
+
+/// The progress of one `revoke` or `prune`.
+struct Pass<'a> {
     request: Request,
-    revoker: Revoker<'a>,
-    /// What live runs hold.
+    lookup: Lookup<'a>,
+    /// The ids of what live runs hold.
     spared: BTreeSet<Digest>,
+    /// The ids that have been dealt with.
     seen: BTreeSet<Digest>,
+    /// The ids of the ancestors of what was forgotten.
     parents: BTreeSet<Digest>,
-    /// Each further request to a server that hangs would cost the whole timeout again.
+    /// The addresses that did not answer. Each further request would cost the whole timeout again.
     hanging: Vec<(String, Error)>,
-    remains: RevokeReport,
+    report: RevokeReport,
 }
 
-impl Engine {
-    /// Revokes and forgets the named credentials and their descendants, or with no name the whole scope.
-    pub fn revoke(&self, names: &[String], force: bool, revoker: Revoker) -> RevokeReport {
-        let mut revocation = Revocation::new(self, force, revoker);
-        revocation.scope(&self.scope, names);
-        revocation.finish()
+/// Which credentials of one slot a revocation is about.
+struct Selection<'a> {
+    names: &'a [String],
+    /// The slot's own name is among them, or the whole scope is meant.
+    is_named: bool,
+}
+
+impl Selection<'_> {
+    fn includes(&self, ancestors: &[Link]) -> bool {
+        self.is_named || ancestors.iter().any(|link| self.names.contains(&link.name))
+    }
+}
+
+impl<'a> Pass<'a> {
+    fn new(engine: &Engine, lookup: Lookup<'a>) -> Self {
+        let (spared, seen, parents, hanging, report) = Default::default();
+        Self { request: Request::new(engine), lookup, spared, seen, parents, hanging, report }
     }
 
-    /// Revokes and removes the private scopes of runs that have ended.
-    pub fn revoke_ended_runs(&self, revoker: Revoker) -> RevokeReport {
+    /// Returns the scopes of the live runs.
+    fn spare_live_runs(&mut self) -> Vec<Scope> {
+        let runs = live_runs(&self.request.engine.cache);
+        self.spared.extend(runs.iter().flat_map(|run| run.holds.iter().cloned()));
+        runs.into_iter().map(|run| run.scope).collect()
+    }
+
+    fn revoke_ended_runs(&mut self) {
         // A run is noted before its scope exists, so in this order none that is starting is missed.
-        let scopes = self.cache.scopes();
-        let live = self.live_runs();
-        let mut revocation = Revocation::new(self, false, revoker);
-        for scope in scopes
-            .iter()
-            .filter(|scope| scope.is_private() && !live.iter().any(|run| run.scope == **scope))
-        {
-            revocation.scope(scope, &[]);
-            revocation.request.clear(scope, true);
-        }
-        revocation.finish()
-    }
-
-    /// Finishes the revocations that a crash or an outage left, and removes what has expired.
-    pub fn prune(&self, revoker: Revoker) -> RevokeReport {
-        let remains = self.revoke_ended_runs(revoker);
-        let mut revocation = Revocation { remains, ..Revocation::new(self, true, revoker) };
-        for scope in self.cache.scopes().iter().filter(|scope| !scope.is_private()) {
-            let records = self
-                .cache
-                .slots(scope, None)
-                .into_iter()
-                .flat_map(|files| revocation.records(&files));
-            revocation.end_all(records.filter(|(_, record)| record.doomed).collect());
-            revocation.request.clear(scope, false);
-        }
-        revocation.request.clear_notes();
-        revocation.finish()
-    }
-}
-
-impl<'a> Revocation<'a> {
-    fn new(engine: &Engine, force: bool, revoker: Revoker<'a>) -> Self {
-        let spared = if force {
-            BTreeSet::new()
-        } else {
-            engine.live_runs().into_iter().flat_map(|run| run.holds).collect()
-        };
-        let (seen, parents) = (BTreeSet::new(), BTreeSet::new());
-        Self {
-            request: Request::new(engine),
-            revoker,
-            spared,
-            seen,
-            parents,
-            hanging: Vec::new(),
-            remains: RevokeReport::default(),
+        let scopes = Scope::all(self.request.engine.cache.storage());
+        let live = self.spare_live_runs();
+        for scope in scopes.iter().filter(|scope| scope.is_private() && !live.contains(scope)) {
+            self.revoke_scope(scope, &[]);
+            cleanup::remove_scope(&self.request.view, scope);
         }
     }
 
-    fn scope(&mut self, scope: &Scope, names: &[String]) {
-        let (mut doomed, mut visited) = (Vec::new(), Vec::new());
-        // A mint that the first pass waited for may have obtained a parent behind its back.
+    fn revoke_scope(&mut self, scope: &Scope, names: &[String]) {
+        let (mut marked, mut failed) = (Vec::new(), Vec::new());
+        // Twice, since a mint that the first round waited for may have obtained a new parent.
         for _ in 0..2 {
             for files in self.request.engine.cache.slots(scope, None) {
-                let is_named = names.is_empty()
-                    || names.iter().any(|name| files.slot.folder() == scope.folder(name));
-                let is_meant = |ancestors: &[Link]| {
-                    is_named || ancestors.iter().any(|link| names.contains(&link.name))
-                };
-                let has_child = || {
-                    self.request
-                        .read(&files.slot)
-                        .held
-                        .as_ref()
-                        .is_some_and(|held| is_meant(&held.ancestors))
-                        || self
-                            .records(&files)
-                            .iter()
-                            .any(|(_, record)| is_meant(&record.ancestors))
-                };
-                if (is_named || has_child()) && !visited.contains(&files.slot) {
-                    match self.doom(&files.slot, &is_meant) {
-                        Ok(records) => doomed.extend(records),
-                        Err(error) => {
-                            self.survives(files.slot.name(), &Digest::default(), None, error);
-                            visited.push(files.slot);
-                        }
+                let is_own = |name: &String| files.slot.folder() == scope.folder(name);
+                let is_named = names.is_empty() || names.iter().any(is_own);
+                let selection = Selection { names, is_named };
+                if failed.contains(&files.slot) || !self.has_any(&files, &selection) {
+                    continue;
+                }
+                match self.mark_for_revocation(&files.slot, &selection) {
+                    Ok(records) => {
+                        marked.extend(records.into_iter().map(|r| (files.slot.clone(), r)))
+                    }
+                    Err(error) => {
+                        let name = files.slot.name().to_owned();
+                        self.report
+                            .survivors
+                            .push((StillValid { name, ..Default::default() }, error));
+                        failed.push(files.slot);
                     }
                 }
             }
         }
-        self.end_all(doomed);
+        self.end_all(marked);
     }
 
-    /// Stops serving a slot, and marks its records so that `prune` can finish after a crash.
-    fn doom(
-        &mut self,
-        slot: &Slot,
-        is_meant: &dyn Fn(&[Link]) -> bool,
-    ) -> Result<Vec<(Slot, Record)>> {
-        let (request, mut remains) = (&self.request, Vec::new());
-        let mut locked = request.lock(slot, slot.name())?;
-        let held = locked.entry.held.clone();
+    /// Whether a slot has anything that is selected. This takes no lock.
+    fn has_any(&self, files: &Files, selection: &Selection) -> bool {
+        let Request { view, engine, .. } = &self.request;
+        selection.is_named
+            || view
+                .read(&files.slot)
+                .credential
+                .iter()
+                .any(|own| selection.includes(&own.ancestors))
+            || engine.cache.records(files).iter().any(|own| selection.includes(&own.ancestors))
+    }
+
+    /// Stops serving what is selected in a slot, and marks and returns its records.
+    fn mark_for_revocation(&mut self, slot: &Slot, selection: &Selection) -> Result<Vec<Record>> {
+        let mut lock = self.request.lock(slot, slot.name())?;
+        let (credential, now) = (lock.entry.credential.clone(), self.request.now());
+        let is_spared = credential.as_ref().is_some_and(|own| self.spared.contains(&own.id));
         // A run that holds a credential needs the session behind it too.
-        let spared_session = session_record(&locked.entry)
-            .filter(|_| held.as_ref().is_some_and(|held| self.spared.contains(&held.id)));
-        if held.as_ref().map_or(is_meant(&[]), |held| is_meant(&held.ancestors)) {
-            let is_spared = held.as_ref().is_some_and(|held| self.spared.contains(&held.id));
-            if let Some(held) =
-                held.filter(|held| held.expires_at.is_none_or(|expiry| expiry > request.now()))
-            {
-                self.parents.extend(held.ancestors.iter().map(|link| link.id.clone()));
-                if !held.revocable && !held.unstated && self.seen.insert(held.id.clone()) {
-                    remains.push((locked.entry.name.clone(), held.id, held.expires_at, is_spared));
+        let spared_session = if is_spared { session::record_of(&lock.entry) } else { None };
+        if selection.includes(credential.as_ref().map_or(&[], |own| &own.ancestors)) {
+            if let Some(own) = credential.filter(|own| own.expires_at.is_none_or(|end| end > now)) {
+                self.parents.extend(own.ancestors.iter().map(|link| link.id.clone()));
+                if !own.revocable && !own.is_expiry_unstated && self.seen.insert(own.id.clone()) {
+                    self.leave(StillValid::new(&lock.entry.name, &own.id, own.expires_at));
                 }
             }
             if !is_spared {
-                locked.entry.held = None;
-                locked.entry.retired.retain(|retired| self.spared.contains(&retired.id));
-                request.forget(&mut locked)?;
+                lock.entry.credential = None;
+                lock.entry.superseded.retain(|old| self.spared.contains(&old.id));
+                forget_entry(&mut lock, now)?;
             }
         }
-        // Listed again, now that a mint in progress has ended.
-        let listing =
-            Files::group(slot.folder(), request.engine.cache.storage().list(slot.folder()));
-        let mut doomed = Vec::new();
-        for id in
-            listing.iter().filter(|files| files.slot == *slot).flat_map(|files| &files.records)
-        {
-            match request.engine.cache.record(slot, id) {
-                Some(record) if !is_meant(&record.ancestors) => {}
-                _ if spared_session.as_ref() == Some(id) => {}
-                _ if !self.seen.insert(id.clone()) => {}
-                Some(record) if self.spared.contains(id) => {
-                    remains.push((record.name, record.id, record.expires_at, true))
-                }
+
+        // The records are listed again, now that any mint in progress has ended.
+        let mut marked = Vec::new();
+        for id in lock.files().records {
+            let record = self.request.engine.cache.record(slot, &id);
+            let is_selected = record.as_ref().is_none_or(|own| selection.includes(&own.ancestors));
+            if !is_selected || spared_session.as_ref() == Some(&id) || !self.seen.insert(id.clone())
+            {
+                continue;
+            }
+            match record {
+                Some(record) if self.spared.contains(&id) => self.leave(StillValid::of(&record)),
                 Some(record) => {
-                    let record = Record { doomed: true, ..record };
-                    locked.save_record(&record);
-                    doomed.push((slot.clone(), record));
+                    let record = Record { is_marked_for_revocation: true, ..record };
+                    lock.save_record(&record);
+                    marked.push(record);
                 }
-                None => request.engine.host.say(&format!(
+                None => self.request.engine.host.say(&format!(
                     "warning: the record {} cannot be read, and is left alone",
-                    slot.record(id)
+                    slot.record(&id)
                 )),
             }
         }
-        drop(locked);
-        for (name, id, expires_at, is_spared) in remains {
-            if is_spared {
-                self.survives(
-                    &name,
-                    &id,
-                    expires_at,
-                    Error::other("a running `freshcred exec` holds it")
-                        .hint("run this again once that has ended, or use --force"),
-                );
-            } else {
-                self.remains.unrevocable.push(StillValid::new(name, id, expires_at));
-            }
-        }
-        Ok(doomed)
+        Ok(marked)
     }
 
-    /// Children first: ending a parent may take away the means to end them.
+    /// Reports a credential that is not ended, either for a run's sake or since it cannot be.
+    fn leave(&mut self, credential: StillValid) {
+        if self.spared.contains(&credential.id) {
+            let cause = Error::other("a running `freshcred exec` holds it")
+                .hint("run this again once that has ended, or use --force");
+            self.report.survivors.push((credential, cause));
+        } else {
+            self.report.unrevocable.push(credential);
+        }
+    }
+
+    /// Ends marked records and removes them. Children come first, since ending a parent may take
+    /// away the right to end them.
     fn end_all(&mut self, mut records: Vec<(Slot, Record)>) {
         records.sort_by_key(|(_, record)| std::cmp::Reverse(record.ancestors.len()));
-        let mut outcomes: Vec<_> = records.iter().map(|(_, record)| self.end(record)).collect();
-        // A lease that its token may not revoke still ends with that token. Parents are last.
-        for index in (0..records.len()).rev() {
-            let token = records[index]
-                .1
-                .dies_with
-                .as_ref()
-                .and_then(|token| records.iter().position(|(_, other)| other.id == token.id));
-            if token.is_some_and(|token| outcomes[token].is_ok()) {
-                outcomes[index] = Ok(());
-            }
-        }
-        for ((slot, record), outcome) in records.into_iter().zip(outcomes) {
-            let is_valid =
-                record.expires_at.is_none_or(|expiry| expiry > self.request.engine.now());
-            if let (Err(error), true) = (outcome, is_valid) {
-                self.survives(&record.name, &record.id, record.expires_at, error);
-                self.remains.is_unfinished = true;
-                continue;
+        let outcomes: Vec<_> = records.iter().map(|(_, record)| self.end(record)).collect();
+        // A lease that could not be revoked has still ended if its token has. So parents go first.
+        let (mut ended, mut left) = (BTreeSet::new(), Vec::new());
+        for ((slot, record), outcome) in records.into_iter().zip(outcomes).rev() {
+            let has_lost_token =
+                record.dies_with.as_ref().is_some_and(|own| ended.contains(&own.id));
+            let is_valid = record.expires_at.is_none_or(|end| end > self.request.engine.now());
+            match outcome {
+                Err(error) if !has_lost_token && is_valid => {
+                    left.push((StillValid::of(&record), error));
+                    continue;
+                }
+                Err(_) if !has_lost_token => {}
+                _ => _ = ended.insert(record.id.clone()),
             }
             let _ = self.request.engine.cache.remove(&slot.record(&record.id));
             if is_valid && record.revocation.lingers {
-                let Record { name, expires_at, id, .. } = record;
-                self.remains.unrevocable.push(StillValid::new(name, id, expires_at));
+                self.report.unrevocable.push(StillValid::of(&record));
             }
         }
+        self.report.is_unfinished |= !left.is_empty();
+        self.report.survivors.extend(left.into_iter().rev());
     }
 
+    /// Ends one credential, unless it has surely expired.
     fn end(&mut self, record: &Record) -> Result<()> {
-        let (started, wall) = (self.request.now(), self.request.engine.now());
-        if !record.renewable && record.expires_at.is_some_and(|expiry| expiry <= wall) {
+        let (request, address) = (&self.request, &record.revocation.route.address);
+        if !record.renewable && record.expires_at.is_some_and(|end| end <= request.engine.now()) {
             return Ok(());
         }
-        let server = record.revocation.details.expose("address");
-        if let Some((_, error)) = self.hanging.iter().find(|(address, _)| address == server) {
+        if let Some((_, error)) = self.hanging.iter().find(|(known, _)| known == address) {
             return Err(error.clone());
         }
         debug!("revoking `{}`", record.name);
-        let mut cx = Context::for_output(&self.request, Demand::default());
-        record
-            .revocation
-            .details
-            .iter()
-            .filter(|(name, _)| name.ends_with("token"))
-            .for_each(|(_, secret)| cx.conceal(secret));
-        (self.revoker)(&mut cx, record).map_err(|error| self.request.scrub(error)).inspect_err(
-            |error| {
-                if error.kind == Kind::Unavailable
-                    && self.request.now().since(started) >= self.request.engine.timeout()
-                {
-                    self.hanging.push((server.to_owned(), error.clone()));
-                }
-            },
-        )
-    }
-
-    fn records(&self, files: &Files) -> Vec<(Slot, Record)> {
-        files
-            .records
-            .iter()
-            .filter_map(|id| {
-                Some((files.slot.clone(), self.request.engine.cache.record(&files.slot, id)?))
-            })
-            .collect()
-    }
-
-    fn survives(&mut self, name: &str, id: &Digest, expires_at: Option<Timestamp>, cause: Error) {
-        let remainder = StillValid::new(name.to_owned(), id.clone(), expires_at);
-        self.remains.survivors.push(StillValid { cause: Some(cause), ..remainder });
+        let (started, definition) = (request.now(), (self.lookup)(&record.name));
+        let outcome = ask_issuer(request, &record.revocation, definition.as_deref());
+        let outcome = outcome.map_err(|error| request.scrub(error));
+        if let Err(error @ Error { kind: Kind::Unavailable, .. }) = &outcome
+            && request.now().since(started) >= request.engine.timeout()
+        {
+            self.hanging.push((address.clone(), error.clone()));
+        }
+        outcome
     }
 
     fn finish(mut self) -> RevokeReport {
-        self.remains
-            .unrevocable
-            .iter_mut()
-            .for_each(|one| one.is_parent |= self.parents.contains(&one.id));
-        self.remains
+        for credential in &mut self.report.unrevocable {
+            credential.is_parent = self.parents.contains(&credential.id);
+        }
+        self.report
+    }
+}
+
+/// Revokes by the record alone. If that fails and the config still has the credential, tries again
+/// with its present route, and then with its present login.
+fn ask_issuer(
+    request: &Request,
+    revocation: &Revocation,
+    definition: Option<&Definition>,
+) -> Result<()> {
+    let Revocation { kind, route, details, .. } = revocation;
+    let Some(revoker) = request.engine.registry.revoker(kind) else {
+        let error = Error::other(format!("this release cannot revoke a `{kind}`"));
+        return Err(error.hint("use the release that obtained it"));
+    };
+    let cx = &mut Context::for_output(request, Demand::default());
+    for (_, secret) in details.secrets.iter().chain(route.settings.secrets.iter()) {
+        cx.conceal(secret);
+    }
+    let mut outcome = (revoker.revoke)(cx, revocation);
+    let (Err(_), Some(definition)) = (&outcome, definition) else { return outcome };
+    if let Ok(Some(present)) = definition.source.route(cx)
+        && present.address == route.address
+        && present != *route
+    {
+        outcome = (revoker.revoke)(cx, &Revocation { route: present, ..revocation.clone() });
+    }
+    outcome.or_else(|failure| {
+        cx.on_behalf_of(definition, |cx| {
+            definition.source.revoke_with_login(cx, revocation, failure)
+        })
+    })
+}
+
+impl StillValid {
+    fn new(name: &str, id: &Digest, expires_at: Option<Timestamp>) -> Self {
+        Self { name: name.to_owned(), expires_at, is_parent: false, id: id.clone() }
+    }
+
+    fn of(record: &Record) -> Self {
+        Self::new(&record.name, &record.id, record.expires_at)
     }
 }

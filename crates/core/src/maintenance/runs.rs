@@ -5,121 +5,76 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Engine, Served};
-use crate::cache::{Lock, Scope, Slot};
+use crate::cache::{Cache, Lock, Scope, Slot};
+use crate::engine::{Engine, Served};
 use crate::os::Process;
-use crate::{Digest, Error, Kind, Result};
+use crate::{Digest, Error, Result};
 
 /// What other processes know of a run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunNote {
     pub scope: Scope,
-    /// The credentials that it was given, and their ancestors.
+    /// The ids of the credentials that it was given, and of their ancestors.
     pub holds: BTreeSet<Digest>,
-    /// The run lasts as long as this does, even if freshcred is killed.
+    /// The run lasts as long as this process does, even if freshcred is killed.
     pub command: Option<Process>,
-    /// Holds secrets, and goes when the run ends.
+    /// A folder of secrets, which is removed when the run ends.
     pub folder: Option<PathBuf>,
 }
 
 /// A run in progress, which ends when this is dropped.
 pub struct Run {
     pub id: Digest,
+    /// The engine for the run's credentials.
+    pub engine: Engine,
     note: RunNote,
-    users: BTreeMap<String, Vec<Digest>>,
-    engine: Engine,
+    /// What each part of the run holds.
+    holders: BTreeMap<String, Vec<Digest>>,
     _lock: Option<Box<dyn Lock>>,
 }
 
-impl Engine {
-    /// Notes a run, and returns the engine for it, which with `is_private` has a scope of its own.
-    pub fn begin_run(&self, is_private: bool) -> Result<(Run, Self)> {
-        let id = Digest::of(&[&format!("{:?}", [self.host.random(), self.host.random()])]);
-        let engine = Self {
-            scope: if is_private { Scope::private(&id) } else { self.scope.clone() },
-            ..self.clone()
-        };
-        let slot = Slot::of_run(&id);
-        // Only `prune` can be holding it, for an instant, having taken it for a dead run's.
-        let lock = std::iter::repeat_with(|| self.cache.storage().try_lock(&slot.lock()))
-            .find_map(Result::transpose);
-        let note = RunNote {
-            scope: engine.scope.clone(),
-            holds: BTreeSet::new(),
-            command: None,
-            folder: None,
-        };
-        let saved = self.cache.save(&slot.entry(), &note, false);
-        if let (Err(error), true) = (saved, is_private) {
-            let error = Error::new(
-                Kind::Config,
-                format!("cannot use the cache, so nothing could be revoked: {error}"),
-            );
-            return Err(error.hint("set FRESHCRED_CACHE_DIR to a writable folder"));
-        }
-        Ok((
-            Run {
-                id,
-                note,
-                users: BTreeMap::new(),
-                engine: engine.clone(),
-                _lock: lock.and_then(Result::ok),
-            },
-            engine,
-        ))
-    }
-
-    /// The runs whose freshcred or command is alive. What the others left is removed.
-    pub(super) fn live_runs(&self) -> Vec<RunNote> {
-        let live = |slot: Slot| {
-            let lock = self.cache.storage().try_lock(&slot.lock());
-            let note: Option<RunNote> = self.cache.load(&slot.entry());
-            if !matches!(lock, Ok(Some(_)))
-                || note.as_ref().is_some_and(|note| note.command.is_some_and(Process::is_alive))
-            {
-                return note;
-            }
-            self.remove_run(&slot, note.as_ref());
-            None
-        };
-        self.cache
-            .slots(&Scope::runs(), None)
-            .into_iter()
-            .filter_map(|files| live(files.slot))
-            .collect()
-    }
-
-    fn remove_run(&self, slot: &Slot, note: Option<&RunNote>) {
-        note.and_then(|note| note.folder.as_ref())
-            .into_iter()
-            .for_each(|folder| drop(std::fs::remove_dir_all(folder)));
-        let _ = [slot.entry(), slot.lock()].iter().try_for_each(|path| self.cache.remove(path));
-    }
-}
-
 impl Run {
-    /// Protects credentials and their ancestors from `revoke`. A later call for the same `user`
-    /// lets the earlier ones go; with no user, they are held to the end.
-    pub fn hold(&mut self, user: &str, served: &[Served]) {
-        let links =
-            served.iter().flat_map(|served| served.link.iter().chain(&served.held.ancestors));
-        let ids = self.users.entry(user.to_owned()).or_default();
-        if !user.is_empty() {
-            ids.clear();
+    /// Starts a run. With `is_private` it has a scope of its own.
+    pub fn begin(engine: &Engine, is_private: bool) -> Result<Self> {
+        let id = Digest::of(&[&format!("{:?}", [engine.host.random(), engine.host.random()])]);
+        let scope = if is_private { Scope::private(&id) } else { engine.scope.clone() };
+        let slot = Slot::of_run(&id);
+        let lock = loop {
+            // Only `prune` can be holding it, for an instant, to see whether the run is alive.
+            if let Some(lock) = engine.cache.storage().try_lock(&slot.lock()).transpose() {
+                break lock.ok();
+            }
+        };
+        let note =
+            RunNote { scope: scope.clone(), holds: BTreeSet::new(), command: None, folder: None };
+        if let Err(error) = engine.cache.save(&slot.entry(), &note, false)
+            && is_private
+        {
+            let message = format!("cannot use the cache, so nothing could be revoked: {error}");
+            return Err(Error::config(message).hint("set FRESHCRED_CACHE_DIR to a writable folder"));
         }
-        ids.extend(links.map(|link| link.id.clone()));
-        let holds: BTreeSet<Digest> = self.users.values().flatten().cloned().collect();
+        let engine = Engine { scope, ..engine.clone() };
+        Ok(Self { id, engine, note, holders: BTreeMap::new(), _lock: lock })
+    }
+
+    /// Protects credentials and their ancestors from `revoke`, in place of those that `holder`
+    /// had before.
+    pub fn hold(&mut self, holder: &str, served: &[Served]) {
+        let ids = served.iter().flat_map(Served::links).map(|link| link.id.clone());
+        self.holders.insert(holder.to_owned(), ids.collect());
+        let holds: BTreeSet<Digest> = self.holders.values().flatten().cloned().collect();
         if holds != self.note.holds {
             self.update(|note| note.holds = holds);
         }
     }
 
-    /// A note that cannot be saved costs only the protection that it gives.
+    /// Changes the run's note and writes it. If that fails, the run only loses its protection.
     pub fn update(&mut self, change: impl FnOnce(&mut RunNote)) {
         change(&mut self.note);
         let _ = self.engine.cache.save(&Slot::of_run(&self.id).entry(), &self.note, false);
     }
 
+    /// The run's note.
     pub fn note(&self) -> &RunNote {
         &self.note
     }
@@ -127,6 +82,30 @@ impl Run {
 
 impl Drop for Run {
     fn drop(&mut self) {
-        self.engine.remove_run(&Slot::of_run(&self.id), Some(&self.note));
+        remove_run(&self.engine.cache, &Slot::of_run(&self.id), Some(&self.note));
     }
+}
+
+/// The notes of the runs whose freshcred or command is alive. What the others left is removed.
+pub(super) fn live_runs(cache: &Cache) -> Vec<RunNote> {
+    let mut live = Vec::new();
+    for files in cache.slots(&Scope::runs(), None) {
+        let lock = cache.storage().try_lock(&files.slot.lock());
+        let note: Option<RunNote> = cache.load(&files.slot.entry());
+        let has_command =
+            || note.as_ref().and_then(|own| own.command).is_some_and(Process::is_alive);
+        if matches!(lock, Ok(Some(_))) && !has_command() {
+            remove_run(cache, &files.slot, note.as_ref());
+        } else {
+            live.extend(note);
+        }
+    }
+    live
+}
+
+fn remove_run(cache: &Cache, slot: &Slot, note: Option<&RunNote>) {
+    if let Some(folder) = note.and_then(|note| note.folder.as_ref()) {
+        let _ = std::fs::remove_dir_all(folder);
+    }
+    let _ = cache.remove(&slot.entry()).and_then(|()| cache.remove(&slot.lock()));
 }

@@ -1,5 +1,7 @@
 //! The operating system. Code that differs between platforms lives only in this module.
 
+#![expect(clippy::disallowed_methods, reason = "the real clock and environment are here")]
+
 mod child;
 mod dotfiles;
 mod files;
@@ -22,32 +24,30 @@ pub use self::files::{create_once, read_bytes, read_limited, read_text, replace}
 pub use self::keyring::Keyring;
 pub use self::lock::FileLock;
 pub use self::platform::*;
-use crate::{Moment, Timestamp};
+use crate::{Clock, Environment, Moment, Timestamp};
 
-/// A variable's text. Empty counts as unset, as it does for Vault and in CI.
+pub(crate) const HOME_VARIABLE: &str = if cfg!(windows) { "USERPROFILE" } else { "HOME" };
+pub(crate) const SETTINGS_VARIABLE: Option<&str> =
+    if cfg!(windows) { Some("APPDATA") } else { None };
+
+/// [`Environment::var`] of this process.
 pub fn var(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
+    System.var(name)
 }
 
-pub fn vars() -> impl Iterator<Item = (OsString, OsString)> {
-    std::env::vars_os()
-}
-
-/// Only what the environment says: a caller that cleared `HOME` does not want the account's.
+/// [`Environment::home`] of this process.
 pub fn home() -> Option<PathBuf> {
-    absolute_var(if cfg!(windows) { "USERPROFILE" } else { "HOME" })
+    System.home()
 }
 
-/// The XDG specification has relative paths ignored; they would follow the current folder.
+/// [`Environment::absolute_path`] of this process.
 pub fn absolute_var(name: &str) -> Option<PathBuf> {
-    std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute())
+    System.absolute_path(name)
 }
 
 /// `$XDG_CONFIG_HOME` or `~/.config`, on macOS too; `%APPDATA%` on Windows.
 pub fn config_home() -> Option<PathBuf> {
-    let usual =
-        || if cfg!(windows) { absolute_var("APPDATA") } else { Some(home()?.join(".config")) };
-    absolute_var("XDG_CONFIG_HOME").or_else(usual)
+    absolute_var("XDG_CONFIG_HOME").or_else(|| System.settings_home())
 }
 
 pub fn cache_home() -> Option<PathBuf> {
@@ -69,14 +69,6 @@ pub fn state_folder() -> Option<PathBuf> {
     };
     let name = if cfg!(windows) { "freshcred-state" } else { "freshcred" };
     Some(absolute_var("XDG_STATE_HOME").or_else(usual)?.join(name))
-}
-
-pub fn gcloud_folder() -> PathBuf {
-    let usual =
-        || if cfg!(windows) { absolute_var("APPDATA") } else { Some(home()?.join(".config")) };
-    var("CLOUDSDK_CONFIG")
-        .map(PathBuf::from)
-        .unwrap_or_else(|| usual().unwrap_or_default().join("gcloud"))
 }
 
 /// Looks a bare name up in `PATH`, and checks any other path as it is.
@@ -131,4 +123,31 @@ pub fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
     SystemRandom::new().fill(&mut bytes).expect("the kernel always has random bytes");
     bytes
+}
+
+/// The real clock and environment.
+pub struct System;
+
+impl Clock for System {
+    fn now(&self) -> Moment {
+        now()
+    }
+
+    fn boot_id(&self) -> String {
+        boot_id()
+    }
+
+    fn sleep(&self, span: std::time::Duration) {
+        std::thread::sleep(span);
+    }
+}
+
+impl Environment for System {
+    fn var_os(&self, name: &str) -> Option<OsString> {
+        std::env::var_os(name)
+    }
+
+    fn vars(&self) -> Vec<(OsString, OsString)> {
+        std::env::vars_os().collect()
+    }
 }

@@ -5,10 +5,11 @@ pub mod wire;
 use std::collections::VecDeque;
 use std::io::{ErrorKind, Read as _, Write as _};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpListener, TcpStream};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use freshcred_core::cache::PERSON_TIMEOUT;
 use freshcred_core::config::{Item, Key, Shape, Table};
-use freshcred_core::engine::{Context, PERSON_TIMEOUT};
+use freshcred_core::engine::Context;
 use freshcred_core::{Error, Result, Secret, duration, os, text};
 use url::{Host, Url};
 
@@ -108,7 +109,7 @@ impl Callback {
         state: &str,
         redeem: impl FnOnce(&mut Context, &Secret, Option<&str>) -> Result<T>,
     ) -> Result<T> {
-        browser::open(&format!("to log in for `{}`, open", cx.name()), page);
+        browser::open(cx.env(), &format!("to log in for `{}`, open", cx.name()), page);
         let (connection, answer) = self.wait(cx, state)?;
         let code = match answer.code {
             Ok(code) => code,
@@ -130,8 +131,8 @@ impl Callback {
 
     /// Serves all connections in turn, since browsers open some that they never use.
     fn wait(&self, cx: &Context, state: &str) -> Result<(Connection, wire::Answer)> {
-        let (started, mut connections) = (Instant::now(), VecDeque::new());
-        while started.elapsed() < PERSON_TIMEOUT {
+        let (started, mut connections) = (cx.now(), VecDeque::new());
+        while cx.now().since(started) < PERSON_TIMEOUT {
             let arrivals = self.listeners.iter().filter_map(|listener| listener.accept().ok());
             connections.extend(arrivals.filter_map(|(stream, _)| Connection::new(stream)));
             connections.drain(..connections.len().saturating_sub(MOST_CONNECTIONS));

@@ -9,11 +9,13 @@ pub mod transport;
 
 use std::collections::BTreeMap;
 use std::error::Error as _;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use freshcred_core::engine::Context;
-use freshcred_core::{Digest, Error, Fields, Kind, Result, Secret, Transport, debug, duration, os};
+use freshcred_core::{
+    Clock, Digest, Error, Kind, Result, Route, Secret, Transport, debug, duration, mutex, os,
+};
 use reqwest::blocking::Client;
 use url::Url;
 
@@ -21,7 +23,7 @@ pub(crate) use self::address::is_loopback;
 pub use self::address::{Address, endpoint, segment, segments};
 pub use self::call::{Call, Outgoing};
 pub use self::reply::Reply;
-pub use self::route::Route;
+use self::route::Settings;
 pub use self::transport::KEYS;
 
 /// Clients by their settings, so that a chain to one server uses one connection.
@@ -31,8 +33,10 @@ struct Pool(Mutex<BTreeMap<Digest, Client>>);
 /// Sends requests with one transport's settings. Cheap to clone.
 #[derive(Clone)]
 pub struct Http {
-    route: Route,
+    settings: Settings,
     pool: Arc<Pool>,
+    /// The clock that dates the requests.
+    pub clock: Arc<dyn Clock>,
     timeout: Duration,
     /// The credential in a header, which a gateway in front of the issuer may reject.
     gateway_credential: Option<String>,
@@ -49,34 +53,34 @@ impl Http {
         Self::open_through(cx, transport, address.socket())
     }
 
-    fn open_through(cx: &mut Context, transport: &Transport, socket: Option<&str>) -> Result<Self> {
-        let route = Route::resolve(cx, transport, socket)?;
-        let mut credentials = transport.headers.iter().flat_map(|(_, value)| value.credentials());
-        let gateway_credential = credentials.next().map(|first| first.name.clone());
-        Ok(Self { gateway_credential, ..Self::new(cx, route) })
+    /// Makes a client for the route in a revocation record, and returns it with the issuer's address.
+    pub fn restore(cx: &Context, route: &Route) -> Result<(Self, Address)> {
+        Ok((Self::new(cx, Settings(route.settings.clone())), Address::parse(&route.address)?))
     }
 
-    /// Makes a client for a route, such as one from a revocation record.
-    pub fn new(cx: &Context, route: Route) -> Self {
-        Self {
-            route,
-            pool: Arc::clone(&cx.shared::<Arc<Pool>>()),
-            timeout: cx.timeout(),
-            gateway_credential: None,
-        }
+    fn open_through(cx: &mut Context, transport: &Transport, socket: Option<&str>) -> Result<Self> {
+        let settings = Settings::resolve(cx, transport, socket)?;
+        let mut credentials = transport.headers.iter().flat_map(|(_, value)| value.credentials());
+        let gateway_credential = credentials.next().map(|first| first.name.clone());
+        Ok(Self { gateway_credential, ..Self::new(cx, settings) })
+    }
+
+    fn new(cx: &Context, settings: Settings) -> Self {
+        let (pool, clock, timeout) = (cx.shared(), cx.clock(), cx.timeout());
+        Self { settings, pool, clock, timeout, gateway_credential: None }
     }
 
     /// Sends a bearer token with every request. It is part of the route, so a revocation whose
     /// recorded token has expired is tried again with the present one.
     #[must_use]
     pub fn with_bearer(mut self, token: &Secret) -> Self {
-        self.route.set_header("authorization", format!("Bearer {}", token.expose()).into());
+        self.settings.set_header("authorization", format!("Bearer {}", token.expose()).into());
         self
     }
 
-    /// Everything needed to reach the issuer again, for a revocation record. [`Route::restore`] reads it.
-    pub fn details(&self) -> Fields {
-        self.route.0.clone()
+    /// How to reach `address` again with this client's settings, for a revocation record.
+    pub fn route(&self, address: &Address) -> Route {
+        Route { address: address.to_string(), settings: self.settings.0.clone() }
     }
 
     /// Sends a request, follows safe redirects, and returns the reply whatever its status.
@@ -146,8 +150,10 @@ impl Http {
 
     /// The inner error means that there was no connection, so nothing was sent.
     fn exchange_unless_down(&self, call: &Call, url: &Url) -> Result<Result<Reply>> {
-        let origin = self.route.socket_for(url).map_or_else(|| address::origin(url), str::to_owned);
-        let allows_http = address::is_loopback(url) || self.route.get(Route::ALLOW_HTTP).is_some();
+        let origin =
+            self.settings.socket_for(url).map_or_else(|| address::origin(url), str::to_owned);
+        let allows_http =
+            address::is_loopback(url) || self.settings.get(Settings::ALLOW_HTTP).is_some();
         if url.scheme() != "https" && !allows_http {
             let error =
                 Error::config(format!("{origin} does not use TLS, so no credential is sent to it"));
@@ -156,11 +162,11 @@ impl Http {
         let mut request = self
             .client(url)?
             .request(call.method.clone(), url.clone())
-            .headers(call.headers_for(url, self.route.headers())?);
+            .headers(call.headers_for(url, self.settings.headers())?);
         if let Some(body) = &call.body {
             request = request.body(body.expose().to_owned());
         }
-        let sent_at = os::now().wall;
+        let sent_at = self.clock.now().wall;
         let response = match request.timeout(self.timeout).send() {
             Ok(response) => response,
             Err(error) if error.is_connect() => {
@@ -184,21 +190,21 @@ impl Http {
     }
 
     fn client(&self, url: &Url) -> Result<Client> {
-        let (socket, is_local) = (self.route.socket_for(url), address::is_loopback(url));
-        let key = self.route.digest(&[
+        let (socket, is_local) = (self.settings.socket_for(url), address::is_loopback(url));
+        let key = self.settings.digest(&[
             url.scheme(),
             socket.unwrap_or_default(),
             if is_local { "local" } else { "" },
         ]);
-        let mut pool = self.pool.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut pool = mutex::lock(&self.pool.0);
         if let Some(client) = pool.get(&key) {
             return Ok(client.clone());
         }
         let mut builder = Client::builder()
             .user_agent(concat!("freshcred/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())
-            .tls_backend_preconfigured(tls::client_config(&self.route)?);
-        builder = match self.route.get(Route::PROXY) {
+            .tls_backend_preconfigured(tls::client_config(&self.settings)?);
+        builder = match self.settings.get(Settings::PROXY) {
             Some("") => builder.no_proxy(),
             Some(proxy) => builder.proxy(
                 reqwest::Proxy::all(proxy)

@@ -13,25 +13,31 @@ use rustls::{
     RootCertStore, SignatureScheme,
 };
 
-use super::route::Route;
+use super::route::Settings;
 use crate::pem::{self, Certificate, Pair};
 
-pub(super) fn client_config(route: &Route) -> Result<ClientConfig> {
-    let roots = route
-        .get(Route::ROOTS)
+pub(super) fn client_config(settings: &Settings) -> Result<ClientConfig> {
+    let roots = settings
+        .get(Settings::ROOTS)
         .map(pem::certificates)
         .transpose()
         .map_err(|error| error.context("the CA file"))?;
-    let name =
-        route.get(Route::SERVER_NAME).map(|name| ServerName::try_from(name.to_owned())).transpose();
+    let name = settings
+        .get(Settings::SERVER_NAME)
+        .map(|name| ServerName::try_from(name.to_owned()))
+        .transpose();
     let verifier = Verifier {
         roots: roots.unwrap_or_default(),
         name: name.map_err(|_| Error::config("`tls_server_name` is not a host name"))?,
-        accepts_any: route.get(Route::SKIP_VERIFY).is_some(),
+        accepts_any: settings.get(Settings::SKIP_VERIFY).is_some(),
         algorithms: provider().signature_verification_algorithms,
         chains: OnceLock::new(),
     };
-    config_with(Arc::new(verifier), route.get(Route::CLIENT_CERT), route.get(Route::CLIENT_KEY))
+    config_with(
+        Arc::new(verifier),
+        settings.get(Settings::CLIENT_CERT),
+        settings.get(Settings::CLIENT_KEY),
+    )
 }
 
 #[expect(

@@ -81,7 +81,7 @@ impl Client {
     /// which the refresh token is still good.
     pub fn refresh(&self, cx: &mut Context, token: &str) -> Result<Refreshed> {
         cx.conceal(&token.into());
-        cx.ensure_storable()?;
+        cx.session()?.ensure_storable()?;
         let reply = self.send(cx, &[("grant_type", "refresh_token"), ("refresh_token", token)])?;
         Ok(match Failure::refusal(&reply) {
             // The second is GitHub's.

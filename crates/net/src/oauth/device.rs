@@ -1,8 +1,9 @@
 //! The device flow (RFC 8628): the person logs in on any machine, while this one polls.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use freshcred_core::engine::{Context, PERSON_TIMEOUT};
+use freshcred_core::cache::PERSON_TIMEOUT;
+use freshcred_core::engine::Context;
 use freshcred_core::{Kind, Result, Secret};
 use serde::Deserialize;
 use url::Url;
@@ -49,6 +50,7 @@ impl Client {
         let page =
             page.or(started.verification_uri).ok_or_else(|| reply.missing("verification_uri"))?;
         browser::open(
+            cx.env(),
             &format!("to log in for `{}`, use the code {} at", cx.name(), started.user_code),
             &http::endpoint("the provider's login page", &page)?,
         );
@@ -63,8 +65,8 @@ impl Client {
         mut pause: Duration,
         limit: Duration,
     ) -> Result<Reply> {
-        let started = Instant::now();
-        while let Some(left) = limit.checked_sub(started.elapsed()) {
+        let started = cx.now();
+        while let Some(left) = limit.checked_sub(cx.now().since(started)) {
             cx.sleep(pause.min(left));
             let reply =
                 match self.send(cx, &[("grant_type", GRANT), ("device_code", code.expose())]) {
@@ -89,6 +91,6 @@ impl Client {
                 _ => return self.accept(reply),
             }
         }
-        Err(timed_out(cx, started.elapsed()))
+        Err(timed_out(cx, cx.now().since(started)))
     }
 }

@@ -4,15 +4,18 @@ pub mod output;
 
 use std::time::Duration;
 
-use freshcred_core::config::{Item, Key, Shape, SourceKind, Table};
+use freshcred_core::config::{Item, Key, Shape, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::jwt::Claims;
-use freshcred_core::{Error, Fields, Grant, Hasher, Kind, Life, Program, Result, Source, os};
+use freshcred_core::{
+    Declaration, Environment, Error, Fields, Grant, Hasher, Kind, Life, Program, Result, Source,
+    SourceKind, Value,
+};
 use freshcred_protocols::kube::{EXEC_INFO, ExecInfo};
 
 use self::output::Pointers;
 
-pub(crate) const KIND: SourceKind = SourceKind {
+pub(crate) const KIND: &dyn SourceKind = &Declaration {
     name: "command",
     keys: &[&[
         Key::required("command", Shape::Words, "The program and its arguments. No shell is used."),
@@ -34,7 +37,10 @@ pub(crate) const KIND: SourceKind = SourceKind {
             "For other JSON: the pointer to a time or a number of seconds.",
         ),
     ]],
-    build: |table| Ok(Box::new(Command::read(table)?)),
+    read: Command::read,
+    renew: None,
+    check: None,
+    revokers: &[],
 };
 
 struct Command {
@@ -54,8 +60,10 @@ impl Command {
             .iter()
             .flat_map(Table::items)
             .map(|item| Ok((item.key.to_owned(), pointer(&item)?)));
+        let program = table.program()?;
+        table.implied(Value::Command { program: program.clone(), rotates: false });
         Ok(Self {
-            program: table.program()?,
+            program,
             cache_for: table.optional("cache_for", Item::duration)?.filter(|span| !span.is_zero()),
             pointers: Pointers {
                 fields: fields.collect::<Result<_>>()?,
@@ -66,14 +74,16 @@ impl Command {
 }
 
 impl Source for Command {
-    fn identify(&self, key: &mut Hasher) -> Result<()> {
-        key.add(ExecInfo::parse(os::var(EXEC_INFO).as_deref())?.cluster_identity());
-        self.program.identify(key)
+    fn identify(&self, key: &mut Hasher, env: &dyn Environment) -> Result<()> {
+        key.add(ExecInfo::parse(env.var(EXEC_INFO).as_deref())?.cluster_identity());
+        Ok(())
     }
 
     fn obtain(&self, cx: &mut Context) -> Result<Grant> {
         // A worker has no terminal, whatever kubectl told its caller.
-        let info = os::var(EXEC_INFO)
+        let info = cx
+            .env()
+            .var(EXEC_INFO)
             .map(|info| if cx.has_person() { info } else { ExecInfo::without_person(&info) });
         let started = cx.now();
         let printed = cx.run(&self.program, &[(EXEC_INFO, info.as_deref())])?;

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use freshcred_core::config::{Item, Key, Shape, SourceKind, Table};
+use freshcred_core::config::{Item, Key, Shape, Table};
 use freshcred_core::engine::{Context, Served};
-use freshcred_core::{Definition, Error, Grant, Kind, Life, Result, Source, Storing, debug};
+use freshcred_core::{
+    Declaration, Definition, Error, Grant, Kind, Life, Result, Source, SourceKind, Storing, debug,
+};
 
 /// How long a fallback is used before the better credential is tried again. The back-off of that
 /// credential protects its issuer.
@@ -13,7 +15,7 @@ const FALLBACK_LIFE: Duration = Duration::from_secs(10);
 
 const CHOICES: &[&str] = &["fail", "next"];
 
-pub(crate) const KIND: SourceKind = SourceKind {
+pub(crate) const KIND: &dyn SourceKind = &Declaration {
     name: "first-of",
     keys: &[&[
         Key::required("credentials", Shape::Texts, "The credentials to try, best first."),
@@ -23,7 +25,10 @@ pub(crate) const KIND: SourceKind = SourceKind {
             "Whether an outage moves on to the next one. Default: fail.",
         ),
     ]],
-    build: |table| Ok(Box::new(FirstOf::read(table)?)),
+    read: FirstOf::read,
+    renew: None,
+    check: None,
+    revokers: &[],
 };
 
 struct FirstOf {
@@ -51,7 +56,7 @@ impl Source for FirstOf {
                 Ok(served) => {
                     let life =
                         if outage.is_some() { Life::Kept(FALLBACK_LIFE) } else { Life::Forever };
-                    return Ok(Grant::new(served.held.fields, life));
+                    return Ok(Grant::new(served.credential.fields, life));
                 }
                 Err(error) => error,
             };

@@ -1,9 +1,10 @@
 //! `source = "github-actions"`: the OIDC token of the running job.
 
-use freshcred_core::config::{Item, Key, Shape, SourceKind, Table};
+use freshcred_core::config::{Item, Key, Shape, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::{
-    Error, Grant, Hasher, Kind, Result, Secret, Site, Source, Transport, Value, os,
+    Declaration, Environment, Error, Grant, Hasher, Kind, Result, Secret, Site, Source, SourceKind,
+    Transport, Value,
 };
 use freshcred_net::http::{self, Call, Http, Reply};
 use freshcred_net::oauth::Token;
@@ -12,13 +13,16 @@ use serde::Deserialize;
 const REQUEST_URL: &str = "ACTIONS_ID_TOKEN_REQUEST_URL";
 const REQUEST_TOKEN: &str = "ACTIONS_ID_TOKEN_REQUEST_TOKEN";
 
-pub(crate) const KIND: SourceKind = SourceKind {
+pub(crate) const KIND: &dyn SourceKind = &Declaration {
     name: "github-actions",
     keys: &[
         &[Key::new("audience", Shape::Text, "The aud claim. Default: the repository owner's URL.")],
         http::KEYS,
     ],
-    build: |table| Ok(Box::new(Actions::read(table)?)),
+    read: Actions::read,
+    renew: None,
+    check: None,
+    revokers: &[],
 };
 
 struct Actions {
@@ -66,9 +70,9 @@ impl Actions {
 impl Source for Actions {
     /// The request token is a JWT, which as an input counts by its claims alone. Those are not
     /// documented, so nothing says that two jobs differ in them.
-    fn identify(&self, key: &mut Hasher) -> Result<()> {
+    fn identify(&self, key: &mut Hasher, env: &dyn Environment) -> Result<()> {
         for name in [REQUEST_URL, REQUEST_TOKEN] {
-            key.add(os::var(name).ok_or_else(|| {
+            key.add(env.var(name).ok_or_else(|| {
                 Error::new(Kind::Absent, format!("the variable {name} is not set")).hint(
                     "run this in a GitHub Actions job that has `permissions: id-token: write`",
                 )
@@ -88,8 +92,8 @@ impl Source for Actions {
         Ok(Token::jwt(&reply, reply.parse::<Issued>()?.value.expose())?.grant())
     }
 
-    fn issuer(&self) -> Option<Site> {
-        let url = http::endpoint(REQUEST_URL, &os::var(REQUEST_URL)?).ok()?;
+    fn issuer(&self, env: &dyn Environment) -> Option<Site> {
+        let url = http::endpoint(REQUEST_URL, &env.var(REQUEST_URL)?).ok()?;
         let address = http::Address::parse(&url.origin().ascii_serialization()).ok()?;
         Some(address.site("/", &self.transport))
     }

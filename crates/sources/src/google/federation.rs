@@ -7,6 +7,7 @@ use freshcred_core::jwt::Claims;
 use freshcred_core::{Error, Fields, Hasher, Result, Secret, Transport, Value, os};
 use freshcred_net::http::{self, Call, Http};
 use freshcred_net::oauth::{self, Token};
+use freshcred_protocols::kube::CHANGING_CLAIMS;
 use serde_json::json;
 use url::Url;
 
@@ -136,7 +137,7 @@ impl SubjectFile {
             && let Some(content) = os::read_text(&self.path)?
         {
             let token = self.token_in(&content)?;
-            let claims = Claims::of(token.expose()).map(Claims::identity);
+            let claims = Claims::of(token.expose()).map(|claims| claims.identity(CHANGING_CLAIMS));
             key.add(claims.as_deref().unwrap_or(token.expose()));
         }
         Ok(())

@@ -14,9 +14,12 @@ mod user;
 
 use std::time::Duration;
 
-use freshcred_core::config::{Item, Key, Shape, SourceKind, Table};
+use freshcred_core::config::{Item, Key, Shape, Table};
 use freshcred_core::engine::Context;
-use freshcred_core::{Grant, Hasher, Json, Life, Result, Site, Source, Transport};
+use freshcred_core::{
+    Declaration, Environment, Grant, Hasher, Json, Life, Result, Site, Source, SourceKind,
+    Transport,
+};
 use freshcred_net::http::{self, Address, Http};
 use freshcred_net::oauth::Token;
 use freshcred_net::signing;
@@ -25,13 +28,14 @@ use serde_json::json;
 use self::connection::{Connection, ENDPOINT_KEYS, Endpoints, TOKEN_URL};
 use self::iam::Target;
 use self::origin::Origin;
+pub(crate) use self::origin::gcloud_folder;
 
 const KINDS: &[&str] = &["access-token", "id-token", "signed-jwt"];
 
 /// Vault refuses an expiry over 15 minutes ahead, and allows nothing for skew.
 const SIGNED_LIFE: Duration = Duration::from_secs(300);
 
-pub(crate) const KIND: SourceKind = SourceKind {
+pub(crate) const KIND: &dyn SourceKind = &Declaration {
     name: "google",
     keys: &[
         &[
@@ -64,7 +68,10 @@ pub(crate) const KIND: SourceKind = SourceKind {
         ],
         http::KEYS,
     ],
-    build: |table| Ok(Box::new(Google::read(table)?)),
+    read: Google::read,
+    renew: None,
+    check: None,
+    revokers: &[],
 };
 
 struct Google {
@@ -99,11 +106,11 @@ impl Google {
 }
 
 impl Source for Google {
-    fn identify(&self, key: &mut Hasher) -> Result<()> {
+    fn identify(&self, key: &mut Hasher, _: &dyn Environment) -> Result<()> {
         self.origin.identify(key)
     }
 
-    fn issuer(&self) -> Option<Site> {
+    fn issuer(&self, _: &dyn Environment) -> Option<Site> {
         let Endpoints { oauth, sts, iam } = &self.endpoints;
         let (given, usual) = match self.origin {
             Origin::File { .. } => (oauth.as_ref().or(sts.as_ref()), TOKEN_URL),

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use freshcred_core::config::{Item, Table};
 use freshcred_core::engine::Context;
-use freshcred_core::{Error, Hasher, Kind, Result, Value, os};
+use freshcred_core::{Environment, Error, Hasher, Kind, Result, Value, os};
 
 use super::federation::{Federation, SubjectFile};
 use super::file;
@@ -30,10 +30,12 @@ impl Origin {
             return Federation::read(&provider, table.require("subject_token")?.value()?)
                 .map(Self::Provider);
         }
-        let Some(path) = table.optional("credentials_file", Item::path)?.or_else(default_file)
+        let Some(path) =
+            table.optional("credentials_file", Item::path)?.or_else(|| default_file(table.env()))
         else {
             return Ok(Self::Machine(
-                Metadata::find(os::var).and_then(|found| found.ok_or_else(none_found)),
+                Metadata::find(|name| table.env().var(name))
+                    .and_then(|found| found.ok_or_else(none_found)),
             ));
         };
         table.implied(Value::file(&path));
@@ -76,13 +78,21 @@ impl Origin {
     }
 }
 
+/// The folder of gcloud's settings.
+pub(crate) fn gcloud_folder(env: &dyn Environment) -> PathBuf {
+    let usual = || env.settings_home().unwrap_or_default().join("gcloud");
+    env.var("CLOUDSDK_CONFIG").map_or_else(usual, PathBuf::from)
+}
+
 /// As in Google's libraries, a variable that names a missing file does not fall through.
-fn default_file() -> Option<PathBuf> {
+fn default_file(env: &dyn Environment) -> Option<PathBuf> {
+    if let Some(path) = env.var("GOOGLE_APPLICATION_CREDENTIALS") {
+        return Some(path.into());
+    }
+    let path = gcloud_folder(env).join(ADC_FILE);
     // With no home the folder is relative, and the current folder must not choose an identity.
-    let is_known = |path: &PathBuf| path.is_absolute() || os::var("CLOUDSDK_CONFIG").is_some();
-    let gcloud =
-        || Some(os::gcloud_folder().join(ADC_FILE)).filter(|path| is_known(path) && path.exists());
-    os::var("GOOGLE_APPLICATION_CREDENTIALS").map(PathBuf::from).or_else(gcloud)
+    let is_known = path.is_absolute() || env.var("CLOUDSDK_CONFIG").is_some();
+    (is_known && path.exists()).then_some(path)
 }
 
 fn subject_file(principal: &Principal) -> Option<&SubjectFile> {

@@ -3,15 +3,16 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use freshcred_core::config::{Item, Key, Shape, SourceKind, Table};
+use freshcred_core::config::{Item, Key, Shape, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::{
-    Error, Fields, Grant, Hasher, Json, Kind, Life, Result, Secret, Source, Value, os, text,
+    Declaration, Environment, Error, Fields, Grant, Hasher, Json, Kind, Life, Result, Secret,
+    Source, SourceKind, Value, os, text,
 };
 use freshcred_net::signing::{self, JwtSigner, generate_key};
 use serde_json::json;
 
-pub(crate) const KIND: SourceKind = SourceKind {
+pub(crate) const KIND: &dyn SourceKind = &Declaration {
     name: "jwt",
     keys: &[&[
         Key::new("key_file", Shape::Text, "An RSA, P-256 or Ed25519 private key in PEM form."),
@@ -24,7 +25,10 @@ pub(crate) const KIND: SourceKind = SourceKind {
         Key::new("claims", Shape::Any, "The claims. iat, exp and jti are added."),
         Key::new("ttl", Shape::Duration, "The token's life. Default: 1h."),
     ]],
-    build: |table| Ok(Box::new(Jwt::read(table)?)),
+    read: Jwt::read,
+    renew: None,
+    check: None,
+    revokers: &[],
 };
 
 struct Jwt {
@@ -63,7 +67,7 @@ impl Jwt {
             return cx.value(&Value::file(path));
         }
         let name = cx.name().to_owned();
-        let kept = cx.remember(&["jwt key", &name], |_| {
+        let kept = cx.once(&["jwt key", &name], |_| {
             Ok(Fields::default().with("key", generate_key()?.serialize_pem()))
         })?;
         Ok(kept.expose("key").into())
@@ -72,7 +76,7 @@ impl Jwt {
 
 impl Source for Jwt {
     /// The key file counts as an input, so it must exist before the inputs are read.
-    fn identify(&self, _key: &mut Hasher) -> Result<()> {
+    fn identify(&self, _key: &mut Hasher, _: &dyn Environment) -> Result<()> {
         let Some(path) = self.key_file.as_ref().filter(|path| self.generates_key && !path.exists())
         else {
             return Ok(());

@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use freshcred_core::{Fields, Result, Revocation, Timestamp, duration, log};
+use freshcred_core::engine::Context;
+use freshcred_core::{Details, Result, Revocation, Revoker, Route, Timestamp, duration, log};
 use freshcred_net::http::{Call, Http, segment};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::client::Client;
-use crate::Revoker;
 
-pub(crate) const REVOKER: Revoker = Revoker { kind: "kubernetes-secret", revoke };
+pub(super) const REVOKER: Revoker = Revoker { kind: "kubernetes-secret", revoke };
 
 const LABEL: &str = "freshcred/token-anchor";
 /// Seconds from its creation, so that only the cluster's clock decides when it may go.
@@ -59,9 +59,9 @@ impl BoundSecret {
         json!({ "apiVersion": "v1", "kind": "Secret", "name": self.name, "uid": self.uid })
     }
 
-    pub(super) fn revocation(&self, details: Fields) -> Revocation {
-        let details = details.with("secret", self.name.as_str());
-        Revocation { kind: REVOKER.kind.to_owned(), details, lingers: false }
+    pub(super) fn revocation(&self, client: &Client, route: Route) -> Revocation {
+        let details = Details::default().with_public("namespace", &*client.namespace);
+        REVOKER.revocation(route, details.with_public("secret", &*self.name))
     }
 
     /// Deletes a Secret for which no token was made.
@@ -106,6 +106,8 @@ fn delete(client: &Client, name: &str) -> Result<()> {
     }
 }
 
-fn revoke(http: Http, details: &Fields) -> Result<()> {
-    delete(&Client::restore(http, details)?, details.expose("secret"))
+fn revoke(cx: &mut Context, Revocation { route, details, .. }: &Revocation) -> Result<()> {
+    let ((http, address), namespace) = (Http::restore(cx, route)?, details.public("namespace")?);
+    let client = Client { http, address, namespace: namespace.to_owned(), parent: None };
+    delete(&client, details.public("secret")?)
 }

@@ -1,6 +1,6 @@
 //! Requests to an API server, and what its errors mean.
 
-use freshcred_core::{Error, Fields, Kind, Result, text};
+use freshcred_core::{Error, Kind, Result, Route, text};
 use freshcred_net::http::{Address, Call, Http, Reply, segment};
 use serde::Deserialize;
 use url::Url;
@@ -51,18 +51,8 @@ impl Client {
         })
     }
 
-    /// How to reach this namespace again with no config.
-    pub(super) fn details(&self) -> Fields {
-        self.http
-            .details()
-            .with("address", self.address.as_str())
-            .with("namespace", self.namespace.as_str())
-    }
-
-    /// The reverse of [`Self::details`].
-    pub(super) fn restore(http: Http, details: &Fields) -> Result<Self> {
-        let address = Address::parse(details.expose("address"))?;
-        Ok(Self { http, address, namespace: details.expose("namespace").to_owned(), parent: None })
+    pub(super) fn route(&self) -> Route {
+        self.http.route(&self.address)
     }
 }
 

@@ -3,12 +3,17 @@
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use freshcred_core::engine::Context;
+use freshcred_core::engine::healing::Feedback;
 use freshcred_core::{Fields, Result, Transport, Value};
 use freshcred_net::http::{Address, Call, Http};
 
-/// `cluster` is `spec.cluster` of an exec plugin's request. Only a 401 is a no: a 403 comes from
+/// Presents a credential to a cluster. `cluster` is `spec.cluster` of an exec plugin's request. Only a 401 is a no: a 403 comes from
 /// a credential that works.
-pub fn accepts(cx: &mut Context, cluster: &serde_json::Value, credential: &Fields) -> Result<bool> {
+pub fn probe(
+    cx: &mut Context,
+    cluster: &serde_json::Value,
+    credential: &Fields,
+) -> Result<Feedback> {
     let text = |name: &str| cluster[name].as_str().filter(|text| !text.is_empty());
     let field = |name| credential.get(name).cloned().map(Value::Text);
     let client_key = field(Fields::PRIVATE_KEY);
@@ -30,8 +35,8 @@ pub fn accepts(cx: &mut Context, cluster: &serde_json::Value, credential: &Field
     }
     let reply = Http::open(cx, &transport)?.send(&call)?;
     match reply.status {
-        401 => Ok(false),
-        200 | 403 => Ok(true),
+        401 => Ok(Feedback::Rejected),
+        200 | 403 => Ok(Feedback::Accepted),
         _ => Err(reply.error("neither yes nor no")),
     }
 }

@@ -8,17 +8,17 @@ mod client;
 use std::time::Duration;
 
 use freshcred_core::cache::CachedCredential;
-use freshcred_core::config::{Item, Key, Shape, SourceKind, Table};
+use freshcred_core::config::{Item, Key, Shape, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::{
-    Error, Fields, Grant, Life, Result, Secret, Site, Source, Timestamp, Transport, Value,
+    Declaration, Environment, Error, Fields, Grant, Life, Result, Route, Secret, Site, Source,
+    SourceKind, Timestamp, Transport, Upkeep, Value,
 };
 use freshcred_net::http::{self, Address, Call, Http, Reply, segment};
 use serde::Deserialize;
 use serde_json::json;
 
 use self::bound_secret::BoundSecret;
-pub(crate) use self::bound_secret::REVOKER;
 use self::client::Client;
 
 const DEFAULT_TTL: Duration = Duration::from_secs(3600);
@@ -26,7 +26,7 @@ const SHORTEST_TTL: Duration = Duration::from_secs(600);
 /// For this long a 401 may come from a replica that has not yet heard of the account or the Secret.
 const REPLICA_LAG: Duration = Duration::from_secs(60);
 
-pub(crate) const KIND: SourceKind = SourceKind {
+pub(crate) const KIND: &dyn SourceKind = &Declaration {
     name: "kubernetes",
     keys: &[
         &[
@@ -44,7 +44,10 @@ pub(crate) const KIND: SourceKind = SourceKind {
         ],
         http::KEYS,
     ],
-    build: |table| Ok(Box::new(Kubernetes::read(table)?)),
+    read: Kubernetes::read,
+    renew: None,
+    check: Some(Kubernetes::check),
+    revokers: &[bound_secret::REVOKER],
 };
 
 struct Kubernetes {
@@ -136,6 +139,12 @@ impl Kubernetes {
         let body = json!({ "apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview" });
         Http::open_at(cx, &transport, &self.server)?.send(&Call::post(url, &body).bearer(&token))
     }
+
+    fn check(&self, cx: &mut Context, credential: &CachedCredential) -> Result<Option<Timestamp>> {
+        let reply = self.review(cx, &credential.fields)?;
+        client::accept_review(&reply, cx.now().since(credential.obtained_at) > REPLICA_LAG)
+            .map(|()| None)
+    }
 }
 
 impl Source for Kubernetes {
@@ -145,38 +154,34 @@ impl Source for Kubernetes {
             // What a command prints is never stored, so then `route` supplies it at revocation.
             let stored =
                 self.token.as_ref().filter(|token| !matches!(token, Value::Command { .. }));
-            let details = self.connect(cx, stored)?.details();
+            let route = self.connect(cx, stored)?.route();
             let secret = BoundSecret::create(&client, self.ttl)?;
             let grant =
                 self.request(&client, Some(&secret)).inspect_err(|_| secret.discard(&client))?;
             secret.clear_older(&client);
-            Grant { revocation: Some(secret.revocation(details)), ..grant }
+            Grant { revocation: Some(secret.revocation(&client, route)), ..grant }
         } else {
             self.request(&client, None)?
         };
         // A token for others always gets 401 here, and only the cluster knows its own audiences.
-        grant.checkable = self.audiences.is_empty()
-            || self
-                .review(cx, &grant.fields)
-                .and_then(|reply| client::accept_review(&reply, false))
-                .is_ok();
+        if !self.audiences.is_empty() {
+            let review = self.review(cx, &grant.fields);
+            if review.and_then(|reply| client::accept_review(&reply, false)).is_err() {
+                grant.upkeep = Upkeep::None;
+            }
+        }
         Ok(grant)
     }
 
-    fn check(&self, cx: &mut Context, held: &CachedCredential) -> Result<Option<Timestamp>> {
-        let reply = self.review(cx, &held.fields)?;
-        client::accept_review(&reply, cx.now().since(held.obtained_at) > REPLICA_LAG).map(|()| None)
-    }
-
-    fn issuer(&self) -> Option<Site> {
+    fn issuer(&self, _: &dyn Environment) -> Option<Site> {
         Some(self.server.site("/version", &self.transport))
     }
 
-    fn cluster(&self, _cx: &mut Context) -> Result<Option<Site>> {
-        Ok(self.issuer())
+    fn cluster(&self, cx: &mut Context) -> Result<Option<Site>> {
+        Ok(self.issuer(cx.env()))
     }
 
-    fn route(&self, cx: &mut Context) -> Result<Fields> {
-        Ok(self.connect(cx, self.token.as_ref())?.details())
+    fn route(&self, cx: &mut Context) -> Result<Option<Route>> {
+        Ok(self.connect(cx, self.token.as_ref())?.route().into())
     }
 }

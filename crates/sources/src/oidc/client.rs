@@ -2,20 +2,19 @@
 
 use freshcred_core::config::{Item, Table};
 use freshcred_core::engine::Context;
-use freshcred_core::{Fields, Result, Revocation};
+use freshcred_core::{Details, Fields, Result, Revocation, Revoker, Route, Secret};
 use freshcred_net::http::{self, Address, Http};
 use freshcred_net::oauth::{self, ClientAuth, Registration};
 
 use super::provider::Provider;
-use crate::Revoker;
 
-pub(crate) const REVOKER: Revoker = Revoker { kind: "oauth-token", revoke };
+pub(super) const REVOKER: Revoker = Revoker { kind: "oauth-token", revoke };
 
 pub(super) const AUTH_METHODS: &[&str] = &["basic", "post"];
 
 // These count as part of a record's route, so that a revocation can fall back on the present ones.
-const SECRET: &str = "http.client_secret_token";
-const ASSERTION: &str = "http.client_assertion_token";
+const SECRET: &str = "client_secret_token";
+const ASSERTION: &str = "client_assertion_token";
 
 pub(super) struct ClientSettings {
     registration: Registration,
@@ -46,14 +45,10 @@ impl ClientSettings {
     }
 
     /// Adds the client's present secret or assertion to a route.
-    pub(super) fn add_to_route(&self, cx: &mut Context, mut route: Fields) -> Result<Fields> {
+    pub(super) fn add_to_route(&self, cx: &mut Context, route: Route) -> Result<Route> {
         let ClientAuth { secret, assertion, .. } = self.registration.resolve(cx)?;
-        for (name, value) in [(SECRET, secret), (ASSERTION, assertion)] {
-            if let Some(value) = value {
-                route.set(name, value);
-            }
-        }
-        Ok(route)
+        let settings = route.settings.with_secret(SECRET, secret).with_secret(ASSERTION, assertion);
+        Ok(Route { settings, ..route })
     }
 }
 
@@ -82,25 +77,24 @@ impl<'a> Client<'a> {
         token_type: &str,
     ) -> Option<Revocation> {
         let oauth::Client { http, registration, .. } = &self.oauth;
-        let mut details = http
-            .details()
-            .with("address", self.address.as_str())
-            .with("client_id", registration.id.as_str())
-            .with("client_auth", if registration.posts_secret { "post" } else { "basic" })
-            .with("endpoint", self.provider.endpoint("revocation").ok()?.as_str())
-            .with("token_type", token_type)
-            .with(Fields::TOKEN, token);
+        let details = Details::default()
+            .with_public("client_id", &*registration.id)
+            .with_public("client_auth", if registration.posts_secret { "post" } else { "basic" })
+            .with_public("endpoint", self.provider.endpoint("revocation").ok()?.as_str())
+            .with_public("token_type", token_type)
+            .with_secret(Fields::TOKEN, Secret::from(token));
+        let mut route = http.route(self.address);
         // An assertion is left out: it would have expired by the time that it is needed.
         if let Some(secret) = &registration.secret {
-            details.set(SECRET, cx.token(secret).ok()?);
+            route.settings.secrets.set(SECRET, cx.token(secret).ok()?);
         }
-        Some(Revocation { kind: REVOKER.kind.to_owned(), details, lingers: false })
+        Some(REVOKER.revocation(route, details))
     }
 }
 
 /// A record that revokes nothing, so that `logout` says that the session is still alive.
 pub(super) fn unrevocable() -> Revocation {
-    Revocation { kind: REVOKER.kind.to_owned(), details: Fields::default(), lingers: true }
+    Revocation { lingers: true, ..REVOKER.revocation(Route::default(), Details::default()) }
 }
 
 fn hint(code: &str) -> &'static str {
@@ -112,17 +106,20 @@ fn hint(code: &str) -> &'static str {
     }
 }
 
-fn revoke(http: Http, details: &Fields) -> Result<()> {
-    if details.is_empty() {
-        return Ok(());
-    }
-    let route = http.details();
+fn revoke(cx: &mut Context, Revocation { route, details, .. }: &Revocation) -> Result<()> {
+    let Some(token) = details.secrets.get(Fields::TOKEN) else { return Ok(()) };
     let client = ClientAuth {
-        id: details.expose("client_id").to_owned(),
-        secret: route.get(SECRET).or(details.get(SECRET)).cloned(),
-        assertion: route.get(ASSERTION).cloned(),
-        posts_secret: details.expose("client_auth") != "basic",
+        id: details.public("client_id")?.to_owned(),
+        secret: route.settings.secrets.get(SECRET).cloned(),
+        assertion: route.settings.secrets.get(ASSERTION).cloned(),
+        posts_secret: details.public("client_auth")? != "basic",
     };
-    let url = http::endpoint("the revocation endpoint", details.expose("endpoint"))?;
-    client.revoke(&http, url, details.expose(Fields::TOKEN), details.expose("token_type"), hint)
+    let url = http::endpoint("the revocation endpoint", details.public("endpoint")?)?;
+    client.revoke(
+        &Http::restore(cx, route)?.0,
+        url,
+        token.expose(),
+        details.public("token_type")?,
+        hint,
+    )
 }

@@ -7,11 +7,11 @@ mod settings;
 
 use std::time::Duration;
 
-use freshcred_core::config::SourceKind;
 use freshcred_core::engine::Context;
 use freshcred_core::jwt::Claims;
 use freshcred_core::{
-    Error, Fields, Grant, Kind, Life, Result, Secret, Site, Source, Storing, Transport, Value,
+    Declaration, Environment, Error, Fields, Grant, Kind, Life, Result, Route, Secret, Site,
+    Source, SourceKind, Storing, Transport, Value,
 };
 use freshcred_net::browser;
 use freshcred_net::callback::{self, Redirect, random_token};
@@ -20,14 +20,16 @@ use freshcred_net::json::Seconds;
 use freshcred_net::oauth::{Form, TOKEN_EXCHANGE, Token, overlaid};
 use serde::Deserialize;
 
-pub(crate) use self::client::REVOKER;
 use self::client::{Client, ClientSettings};
 use self::provider::{DISCOVERY, Issuer, Provider};
 
-pub(crate) const KIND: SourceKind = SourceKind {
+pub(crate) const KIND: &dyn SourceKind = &Declaration {
     name: "oidc",
     keys: &[settings::KEYS, callback::KEYS, http::KEYS],
-    build: |table| Ok(Box::new(Oidc::read(table)?)),
+    read: Oidc::read,
+    renew: None,
+    check: None,
+    revokers: &[client::REVOKER],
 };
 
 /// Asked for by default, as far as the provider lists them.
@@ -88,8 +90,9 @@ impl Oidc {
         let client = self.connect(cx)?;
         let Client { oauth, provider, .. } = &client;
         let (scope, parameters) = (self.scope(provider), resolve(cx, &self.parameters)?);
-        let prefers_device =
-            || !browser::is_available() && provider.endpoint("device_authorization").is_ok();
+        let prefers_device = || {
+            !browser::is_available(cx.env()) && provider.endpoint("device_authorization").is_ok()
+        };
         let redirect = match &self.flow {
             Flow::Browser(redirect) => redirect,
             Flow::Either(redirect) if !prefers_device() => redirect,
@@ -190,24 +193,24 @@ impl Source for Oidc {
         match &self.flow {
             Flow::ClientCredentials => self.request(cx, &[("grant_type", "client_credentials")]),
             Flow::Exchange { token, token_type } => self.exchange(cx, token, token_type),
-            _ if self.spends(&cx.kept()) && !cx.wants_new_login() => match self.refresh(cx) {
-                Err(error) if error.kind == Kind::LoginNeeded && cx.has_person() => {
-                    cx.ask_person(|cx| self.log_in(cx))
+            _ if self.spends(&cx.session()?.state()) && !cx.wants_new_login() => {
+                match self.refresh(cx) {
+                    Err(error) if error.kind == Kind::LoginNeeded && cx.has_person() => {
+                        cx.ask_person(|cx| self.log_in(cx))
+                    }
+                    refreshed => refreshed,
                 }
-                refreshed => refreshed,
-            },
+            }
             _ => cx.ask_person(|cx| self.log_in(cx)),
         }
     }
 
-    fn route(&self, cx: &mut Context) -> Result<Fields> {
-        let route = Http::open(cx, &self.transport)?
-            .details()
-            .with("address", self.issuer.address.as_str());
-        self.client.add_to_route(cx, route)
+    fn route(&self, cx: &mut Context) -> Result<Option<Route>> {
+        let route = Http::open(cx, &self.transport)?.route(&self.issuer.address);
+        self.client.add_to_route(cx, route).map(Some)
     }
 
-    fn issuer(&self) -> Option<Site> {
+    fn issuer(&self, _: &dyn Environment) -> Option<Site> {
         Some(self.issuer.address.site(DISCOVERY, &self.transport))
     }
 
@@ -215,8 +218,8 @@ impl Source for Oidc {
         if self.flow.needs_person() { Storing::Personal } else { Storing::Minted }
     }
 
-    fn spends(&self, kept: &Fields) -> bool {
-        kept.get(session::REFRESH_TOKEN).is_some()
+    fn spends(&self, session_state: &Fields) -> bool {
+        session_state.get(session::REFRESH_TOKEN).is_some()
     }
 }
 

@@ -37,25 +37,25 @@ impl Oidc {
         }
         // Before it is kept: a failed login must leave the earlier person's session as it is.
         let grant = self.grant(cx, client, reply)?;
-        Ok(with_identity(grant, &keep(cx, client, session, &tokens, reply.sent_at)))
+        Ok(with_identity(grant, &save(cx, client, session, &tokens, reply.sent_at)?))
     }
 
     /// Fails with `LoginNeeded` only if the session can give no more tokens.
     pub(super) fn refresh(&self, cx: &mut Context) -> Result<Grant> {
-        let (session, client) = (cx.kept(), self.connect(cx)?);
+        let (session, client) = (cx.session()?.state(), self.connect(cx)?);
         let reply = match client.oauth.refresh(cx, session.expose(REFRESH_TOKEN))? {
             Refreshed::Tokens(reply) => reply,
             Refreshed::Ended(reason) => {
-                cx.bury_session();
+                cx.session()?.mark_dead();
                 let cause = format!("the session has ended ({reason})");
                 return Err(Error::login_needed(cx.name(), cause));
             }
             Refreshed::NeedsLogin(reason) => {
-                return Err(give_up(cx, &format!("the session cannot be refreshed ({reason})")));
+                return give_up(cx, &format!("the session cannot be refreshed ({reason})"));
             }
         };
         let tokens: Tokens = reply.parse()?;
-        let session = keep(cx, &client, session, &tokens, reply.sent_at);
+        let session = save(cx, &client, session, &tokens, reply.sent_at)?;
         if tokens.access_token.is_none() && tokens.id_token.is_none() {
             return Err(reply.not_an_answer());
         }
@@ -64,14 +64,14 @@ impl Oidc {
         let is_other =
             |claims| session.get(SUBJECT).is_some_and(|own| own.expose() != subject(claims));
         if claims.as_ref().is_some_and(is_other) {
-            return Err(give_up(cx, "the refresh gave a token for somebody else"));
+            return give_up(cx, "the refresh gave a token for somebody else");
         }
         if self.uses_id_token && claims.is_none() {
-            return Err(give_up(cx, "the provider gives no ID token on a refresh"));
+            return give_up(cx, "the provider gives no ID token on a refresh");
         }
         let grant = self.grant(cx, &client, &reply)?;
         if matches!(grant.life, Life::Until(expiry) if expiry <= cx.now()) {
-            return Err(give_up(cx, "the refresh gave a token that has expired"));
+            return give_up(cx, "the refresh gave a token that has expired");
         }
         Ok(with_identity(grant, &session))
     }
@@ -88,13 +88,13 @@ fn verified_claims(
 }
 
 /// Stores the reply's refresh token. If it has none, the one in `session` stays good.
-fn keep(
+fn save(
     cx: &mut Context,
     client: &Client,
     mut session: Fields,
     tokens: &Tokens,
     sent_at: Timestamp,
-) -> Fields {
+) -> Result<Fields> {
     if let Some(token) = &tokens.refresh_token {
         cx.conceal(token);
         session.set(REFRESH_TOKEN, token.clone());
@@ -107,14 +107,15 @@ fn keep(
     let revocation = token.map(|token| {
         client.revocation(cx, token.expose(), REFRESH_TOKEN).unwrap_or_else(unrevocable)
     });
-    cx.keep_session(session.expose(SESSION), session.clone(), revocation, login_by(&session));
-    session
+    let (login, expires_at) = (session.expose(SESSION), login_by(&session));
+    cx.session()?.save_revocable(login, session.clone(), revocation, expires_at);
+    Ok(session)
 }
 
 /// Stops refreshing. The record stays, since the provider may still honour the refresh token.
-fn give_up(cx: &mut Context, cause: &str) -> Error {
-    cx.keep(Fields::default());
-    Error::login_needed(cx.name(), cause)
+fn give_up(cx: &mut Context, cause: &str) -> Result<Grant> {
+    cx.session()?.save(Fields::default());
+    Err(Error::login_needed(cx.name(), cause))
 }
 
 fn with_identity(grant: Grant, session: &Fields) -> Grant {

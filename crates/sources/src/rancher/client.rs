@@ -1,6 +1,6 @@
 //! Requests to Rancher, and what its errors mean.
 
-use freshcred_core::{Error, Fields, Result, Secret, text};
+use freshcred_core::{Error, Result, Route, Secret, text};
 use freshcred_net::http::{Address, Call, Http, Reply};
 use freshcred_net::json;
 use serde::Deserialize;
@@ -104,9 +104,8 @@ impl Client {
         Err(endless(&reply))
     }
 
-    /// How to reach this server again with no config.
-    pub(super) fn details(&self) -> Fields {
-        self.http.details().with("address", self.address.as_str())
+    pub(super) fn route(&self) -> Route {
+        self.http.route(&self.address)
     }
 }
 

@@ -33,7 +33,7 @@ struct Listed {
 
 /// The longest unused come first.
 pub(super) fn find(client: &Client, idle: Duration) -> Result<Vec<IdleToken>> {
-    let (throttle, is_ext) = (Throttle::default(), token::is_ext(&client.bearer));
+    let (throttle, is_ext) = (Throttle::new(client), token::is_ext(&client.bearer));
     // Each API may be missing, or closed to tokens of the other. The caller's own must answer.
     let is_closed = |reply: &Reply| matches!(reply.status, 401 | 403 | 404);
     let fetch = |url: &url::Url| {

@@ -14,11 +14,11 @@ mod wire;
 use std::time::Duration;
 
 use freshcred_core::cache::CachedCredential;
-use freshcred_core::config::{Item, Key, Shape, SourceKind, Table};
+use freshcred_core::config::{Item, Key, Shape, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::{
-    Error, Fields, Grant, Kind, Life, Result, Revocation, Secret, Site, Source, Storing, Timestamp,
-    Transport, Value,
+    Declaration, Environment, Error, Fields, Grant, Kind, Life, Result, Revocation, Route, Secret,
+    Site, Source, SourceKind, Storing, Timestamp, Transport, Value,
 };
 use freshcred_net::http::{self, Address, Http, segment};
 
@@ -26,13 +26,12 @@ use self::client::{Client, is_unauthorized};
 use self::endpoint::AuthorizedEndpoint;
 pub use self::idle::IdleToken;
 use self::login::{PROVIDERS, Password};
-pub(crate) use self::record::REVOKER;
-use self::record::{ADMIN_TOKEN, PARENT_TOKEN};
+use self::record::{ADMIN_TOKEN, PARENT_TOKEN, REVOKER};
 pub use self::sweep::{Sweep, Swept};
 
 const DEFAULT_TTL: Duration = Duration::from_secs(3600);
 
-pub(crate) const KIND: SourceKind = SourceKind {
+pub(crate) const KIND: &dyn SourceKind = &Declaration {
     name: "rancher",
     keys: &[
         &[
@@ -48,7 +47,10 @@ pub(crate) const KIND: SourceKind = SourceKind {
         ],
         http::KEYS,
     ],
-    build: |table| Ok(Box::new(Rancher::read(table)?)),
+    read: Rancher::read,
+    renew: None,
+    check: Some(Rancher::check),
+    revokers: &[REVOKER],
 };
 
 pub struct Rancher {
@@ -155,9 +157,8 @@ impl Rancher {
         };
         let fields = Fields::token(minted.bearer.clone()).with("server", server);
         Ok(Grant {
-            checkable: true,
             revocation: Some(record::new(parent, &minted.bearer, cluster, Some(deleter))),
-            handle: admin_token
+            renewal_data: admin_token
                 .map(|admin_token| Fields::default().with(ADMIN_TOKEN, admin_token))
                 .unwrap_or_default(),
             ..Grant::new(fields, Life::Until(minted.expires_at))
@@ -186,7 +187,7 @@ impl Rancher {
         let attempt = |cx: &mut Context| self.as_parent(cx, |_, parent| work(parent));
         match self.authentication {
             Authentication::Token(_) => attempt(cx),
-            Authentication::Password(_) => cx.sparingly("a second opinion", attempt),
+            Authentication::Password(_) => cx.with_backoff("a second opinion", attempt),
         }
     }
 
@@ -204,6 +205,19 @@ impl Rancher {
 
     fn proxy_url(&self, id: &str) -> String {
         format!("{}/k8s/clusters/{}", self.address, segment(id))
+    }
+
+    fn check(&self, cx: &mut Context, credential: &CachedCredential) -> Result<Option<Timestamp>> {
+        let served = credential.fields.expose(Fields::TOKEN).into();
+        let name = token::name(&served);
+        if let Some(admin_token) = credential.renewal_data.get(ADMIN_TOKEN) {
+            let checked = token::check(&self.connect(cx)?.with(admin_token.clone()), name);
+            // Whatever ended the token may have ended its admin token too.
+            if !is_unauthorized(&checked) {
+                return checked.map(|()| None);
+            }
+        }
+        self.check_as_parent(cx, name).map(|()| None)
     }
 }
 
@@ -224,22 +238,13 @@ impl Source for Rancher {
         Ok(grant)
     }
 
-    fn check(&self, cx: &mut Context, held: &CachedCredential) -> Result<Option<Timestamp>> {
-        let served = held.fields.expose(Fields::TOKEN).into();
-        let name = token::name(&served);
-        if let Some(admin_token) = held.handle.get(ADMIN_TOKEN) {
-            let checked = token::check(&self.connect(cx)?.with(admin_token.clone()), name);
-            // Whatever ended the token may have ended its admin token too.
-            if !is_unauthorized(&checked) {
-                return checked.map(|()| None);
-            }
-        }
-        self.check_as_parent(cx, name).map(|()| None)
-    }
-
-    fn revoke(&self, cx: &mut Context, record: &Revocation, failure: Error) -> Result<()> {
-        let is_own = record.kind == REVOKER.kind
-            && record.details.expose("address") == self.address.as_str();
+    fn revoke_with_login(
+        &self,
+        cx: &mut Context,
+        record: &Revocation,
+        failure: Error,
+    ) -> Result<()> {
+        let is_own = record.kind == REVOKER.kind && record.route.address == self.address.as_str();
         if !(is_own && failure.status == Some(401)) {
             return Err(failure);
         }
@@ -249,7 +254,7 @@ impl Source for Rancher {
         self.confirm_as_parent(cx, |parent| record::revoke_as(parent, &record.details))
     }
 
-    fn issuer(&self) -> Option<Site> {
+    fn issuer(&self, _: &dyn Environment) -> Option<Site> {
         Some(self.address.site("/ping", &self.transport))
     }
 
@@ -273,7 +278,7 @@ impl Source for Rancher {
         }
     }
 
-    fn route(&self, cx: &mut Context) -> Result<Fields> {
-        Ok(self.connect(cx)?.details())
+    fn route(&self, cx: &mut Context) -> Result<Option<Route>> {
+        Ok(self.connect(cx)?.route().into())
     }
 }

@@ -1,13 +1,13 @@
 //! What is kept to end a token, and how it is ended.
 
-use freshcred_core::{Error, Fields, Result, Revocation, Secret};
-use freshcred_net::http::{Address, Call, Http, segment};
+use freshcred_core::engine::Context;
+use freshcred_core::{Details, Error, Fields, Result, Revocation, Revoker, Secret};
+use freshcred_net::http::{Call, Http, segment};
 
 use super::client::{Client, is_unauthorized};
 use super::token;
-use crate::Revoker;
 
-pub(crate) const REVOKER: Revoker = Revoker { kind: "rancher-token", revoke };
+pub(super) const REVOKER: Revoker = Revoker { kind: "rancher-token", revoke };
 
 /// The user's own API token, which is never deleted.
 pub(super) const PARENT_TOKEN: &str = "parent_token";
@@ -22,26 +22,25 @@ pub(super) fn new(
     cluster: Option<&str>,
     deleter: Option<(&str, &Secret)>,
 ) -> Revocation {
-    let mut details = server.details().with(Fields::TOKEN, served.clone());
+    let mut details = Details::default()
+        .with_secret(Fields::TOKEN, served.clone())
+        .with_public("cluster", cluster);
     if let Some((role, token)) = deleter {
-        details.set(role, token.clone());
+        details.secrets.set(role, token.clone());
     }
-    if let Some(id) = cluster {
-        details.set("cluster", id);
-    }
-    Revocation { kind: REVOKER.kind.to_owned(), details, lingers: false }
+    REVOKER.revocation(server.route(), details)
 }
 
 /// A 401 is a failure here, since a dead token and a fault in Rancher both give it.
-fn revoke(http: Http, details: &Fields) -> Result<()> {
-    let address = Address::parse(details.expose("address"))?;
-    let served = Client { http, address, bearer: details.expose(Fields::TOKEN).into() };
-    let deleter = details.get(ADMIN_TOKEN).or(details.get(PARENT_TOKEN)).unwrap_or(&served.bearer);
+fn revoke(cx: &mut Context, Revocation { route, details, .. }: &Revocation) -> Result<()> {
+    let ((http, address), secrets) = (Http::restore(cx, route)?, &details.secrets);
+    let served = Client { http, address, bearer: details.secret(Fields::TOKEN)?.clone() };
+    let deleter = secrets.get(ADMIN_TOKEN).or(secrets.get(PARENT_TOKEN)).unwrap_or(&served.bearer);
     let (deleter, name) = (served.with(deleter.clone()), token::name(&served.bearer));
     let deleted = token::delete(&deleter, name);
     // The API token may have been replaced since, and a token with no scope can delete itself.
     if is_unauthorized(&deleted)
-        && details.get("cluster").is_none()
+        && !details.public.contains_key("cluster")
         && deleter.bearer != served.bearer
     {
         return token::delete(&served, name).map(drop);
@@ -51,29 +50,29 @@ fn revoke(http: Http, details: &Fields) -> Result<()> {
 }
 
 /// Revokes with a login that need not be the one that made the token.
-pub(super) fn revoke_as(parent: &Client, details: &Fields) -> Result<()> {
-    let served = parent.with(details.expose(Fields::TOKEN));
+pub(super) fn revoke_as(parent: &Client, details: &Details) -> Result<()> {
+    let served = parent.with(details.secret(Fields::TOKEN)?.clone());
     let was_known = token::delete(parent, token::name(&served.bearer))?;
     // Another user's token is a 404 too. Rancher has just let one token in, so a 401 now counts.
-    if !was_known && !is_refused(&served, details.get("cluster"))? {
+    if !was_known && !is_refused(&served, details.public.get("cluster"))? {
         return Err(Error::refused("the token still works, and the present login cannot see it")
             .hint("delete it in Rancher, as the user who made it"));
     }
     delete_admin_token(parent, details)
 }
 
-fn delete_admin_token(client: &Client, details: &Fields) -> Result<()> {
-    if let Some(admin) = details.get(ADMIN_TOKEN)
-        && Some(admin) != details.get(Fields::TOKEN)
+fn delete_admin_token(client: &Client, details: &Details) -> Result<()> {
+    if let Some(admin) = details.secrets.get(ADMIN_TOKEN)
+        && Some(admin) != details.secrets.get(Fields::TOKEN)
     {
         token::delete(client, token::name(admin))?;
     }
     Ok(())
 }
 
-fn is_refused(served: &Client, cluster: Option<&Secret>) -> Result<bool> {
+fn is_refused(served: &Client, cluster: Option<&String>) -> Result<bool> {
     let path = match cluster {
-        Some(id) => format!("/v3/clusters/{}", segment(id.expose())),
+        Some(id) => format!("/v3/clusters/{}", segment(id)),
         None => token::path(token::name(&served.bearer)),
     };
     let reply = served.send(Call::get(served.url(&path)))?;

@@ -7,12 +7,13 @@ use std::thread;
 use std::time::Duration;
 
 use freshcred_core::engine::{Context, TemporaryToken};
+use freshcred_core::mutex::lock;
 use freshcred_core::{Error, Kind, Result, log, text};
 
 use super::client::Client;
 use super::idle::{self, IdleToken};
 use super::record::{self, ADMIN_TOKEN};
-use super::throttle::{Throttle, lock};
+use super::throttle::Throttle;
 use super::token::{self, Minted};
 use super::{Authentication, Rancher};
 
@@ -49,10 +50,10 @@ impl Sweep {
             let Minted { bearer, expires_at } =
                 token::create(parent, "sweep", None, OWN_TOKEN_TTL)?;
             let revocation = record::new(parent, &bearer, None, Some((ADMIN_TOKEN, &bearer)));
-            let stray = cx
-                .record_stray(revocation, expires_at)
+            let record = cx
+                .record_temporary(revocation, expires_at)
                 .inspect_err(|_| _ = token::discard(parent, &bearer))?;
-            Ok(Self { client: parent.with(bearer), own_token: Some(stray) })
+            Ok(Self { client: parent.with(bearer), own_token: Some(record) })
         })
     }
 
@@ -64,7 +65,7 @@ impl Sweep {
     /// Tells `progress` each new count of deleted tokens. A token that Rancher refuses to delete
     /// is skipped with a warning; any other failure stops the sweep.
     pub fn delete(&self, tokens: &[IdleToken], progress: impl Fn(usize) + Sync) -> Result<Swept> {
-        let (throttle, failure) = (Throttle::default(), OnceLock::new());
+        let (throttle, failure) = (Throttle::new(&self.client), OnceLock::new());
         let (next, swept) = (AtomicUsize::new(0), Mutex::new(Swept::default()));
         let work = || {
             while failure.get().is_none()
@@ -112,10 +113,10 @@ impl Sweep {
 
 impl Drop for Sweep {
     fn drop(&mut self) {
-        if let Some(stray) = self.own_token.take()
+        if let Some(record) = self.own_token.take()
             && token::discard(&self.client, &self.client.bearer)
         {
-            stray.settle();
+            record.mark_revoked();
         }
     }
 }

@@ -1,11 +1,13 @@
 //! `source = "static"`: a credential that the user brings.
 
-use freshcred_core::config::{Item, Key, Shape, SourceKind, Table};
+use freshcred_core::config::{Item, Key, Shape, Table};
 use freshcred_core::engine::Context;
-use freshcred_core::{Fields, Grant, Kind, Life, Result, Source, Storing, Value};
+use freshcred_core::{
+    Declaration, Fields, Grant, Kind, Life, Result, Source, SourceKind, Storing, Value,
+};
 use freshcred_net::pem;
 
-pub(crate) const KIND: SourceKind = SourceKind {
+pub(crate) const KIND: &dyn SourceKind = &Declaration {
     name: "static",
     keys: &[&[
         Key::new("token", Shape::Value, "The token."),
@@ -18,7 +20,10 @@ pub(crate) const KIND: SourceKind = SourceKind {
         Key::new("ca", Shape::Value, "The CA's certificate: a path or a value."),
         Key::new("fields", Shape::Values, "Any other fields."),
     ]],
-    build: |table| Ok(Box::new(Static::read(table)?)),
+    read: Static::read,
+    renew: None,
+    check: None,
+    revokers: &[],
 };
 
 struct Static(Vec<(String, Value)>);

@@ -1,12 +1,14 @@
 //! Requests to Vault, and what its errors mean.
 
-use std::thread;
 use std::time::Duration;
 
-use freshcred_core::{Error, Fields, Kind, Result, Revocation, Secret};
+use freshcred_core::engine::Context;
+use freshcred_core::{Details, Error, Fields, Kind, Result, Revocation, Revoker, Route, Secret};
 use freshcred_net::http::{Address, Call, Http, Reply};
 use serde::Deserialize;
 use serde_json::Value;
+
+pub(super) const LEASE_ID: &str = "lease_id";
 
 pub(super) struct Client {
     pub(super) http: Http,
@@ -71,7 +73,7 @@ impl Client {
         // 412: a performance standby has not yet heard of a token that was just made.
         for pause in [50, 200, 750] {
             match self.http.send(&call)? {
-                reply if reply.status == 412 => thread::sleep(Duration::from_millis(pause)),
+                reply if reply.status == 412 => self.http.clock.sleep(Duration::from_millis(pause)),
                 reply => return Ok(reply),
             }
         }
@@ -106,27 +108,29 @@ impl Client {
         })
     }
 
-    /// How to reach this server again with no config.
-    pub(super) fn details(&self) -> Fields {
-        let mut details = self.http.details().with("address", self.address.as_str());
-        if let Some(namespace) = &self.namespace {
-            details.set("namespace", namespace.as_str());
-        }
-        details
+    pub(super) fn route(&self) -> Route {
+        self.http.route(&self.address)
     }
 
-    pub(super) fn revocation(&self, kind: &str, what: &Fields) -> Revocation {
-        let mut details = self.details();
-        for (name, value) in what.iter() {
-            details.set(name, value.clone());
-        }
-        Revocation { kind: kind.to_owned(), details, lingers: false }
+    /// A record with which `revoker` ends `token`, or with a `lease_id` that token's lease.
+    pub(super) fn revocation(
+        &self,
+        revoker: &Revoker,
+        token: &Secret,
+        lease_id: Option<&str>,
+    ) -> Revocation {
+        let details = Details::default()
+            .with_public("namespace", self.namespace.as_deref())
+            .with_public(LEASE_ID, lease_id)
+            .with_secret(Fields::TOKEN, token.clone());
+        revoker.revocation(self.route(), details)
     }
 
-    /// The reverse of [`Self::details`].
-    pub(super) fn restore(http: Http, details: &Fields) -> Result<Self> {
-        let namespace = details.get("namespace").map(|name| name.expose().to_owned());
-        Ok(Self { http, address: Address::parse(details.expose("address"))?, namespace })
+    /// The client and the token of a record.
+    pub(super) fn restore<'r>(cx: &Context, record: &'r Revocation) -> Result<(Self, &'r Secret)> {
+        let (http, address) = Http::restore(cx, &record.route)?;
+        let namespace = record.details.public.get("namespace").cloned();
+        Ok((Self { http, address, namespace }, record.details.secret(Fields::TOKEN)?))
     }
 }
 

@@ -7,23 +7,21 @@ use freshcred_core::cache::CachedCredential;
 use freshcred_core::config::{Key, Shape, Table};
 use freshcred_core::engine::{Context, Served};
 use freshcred_core::{
-    Definition, Fields, Grant, Kind, Life, Result, Revocation, Secret, Timestamp,
+    Definition, Fields, Grant, Kind, Life, Result, Revocation, Revoker, Secret, Timestamp, Upkeep,
 };
-use freshcred_net::http::{Http, Reply, segments};
+use freshcred_net::http::{Reply, segments};
 use freshcred_net::json::Seconds;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::client::{self, Client, Renewal, seconds};
+use super::client::{self, Client, LEASE_ID, Renewal, seconds};
 use super::login::{Login, login_named_by};
 use super::server::Server;
-use crate::Revoker;
 
 pub(super) const KEYS: &[Key] =
     &[Key::required("vault", Shape::Text, "The vault-login credential to ask with.")];
 
-pub(crate) const REVOKER: Revoker = Revoker { kind: "vault-lease", revoke };
-pub(super) const LEASE_ID: &str = "lease_id";
+pub(super) const REVOKER: Revoker = Revoker { kind: "vault-lease", revoke };
 
 pub(super) struct ParentLogin {
     login: Arc<Definition>,
@@ -65,10 +63,11 @@ impl ParentLogin {
     pub(super) fn renew(
         &self,
         cx: &mut Context,
-        held: &CachedCredential,
+        credential: &CachedCredential,
         ask: Duration,
     ) -> Result<Timestamp> {
-        let reply = self.about_lease(cx, held, "renew", json!({ "increment": seconds(ask) }))?;
+        let reply =
+            self.about_lease(cx, credential, "renew", json!({ "increment": seconds(ask) }))?;
         Ok(reply.sent_at + Duration::from_secs(reply.parse::<Renewal>()?.lease_duration))
     }
 
@@ -76,9 +75,9 @@ impl ParentLogin {
     pub(super) fn check(
         &self,
         cx: &mut Context,
-        held: &CachedCredential,
+        credential: &CachedCredential,
     ) -> Result<Option<Timestamp>> {
-        self.about_lease(cx, held, "lookup", json!({})).map(|_| None)
+        self.about_lease(cx, credential, "lookup", json!({})).map(|_| None)
     }
 
     /// Asks with the token that fetched the lease, so a dead token shows as a dead lease. The
@@ -86,13 +85,13 @@ impl ParentLogin {
     fn about_lease(
         &self,
         cx: &mut Context,
-        held: &CachedCredential,
+        credential: &CachedCredential,
         action: &str,
         mut body: Value,
     ) -> Result<Reply> {
-        body[LEASE_ID] = held.handle.expose(LEASE_ID).into();
+        body[LEASE_ID] = credential.renewal_data.expose(LEASE_ID).into();
         let (client, path) = (self.server.connect(cx)?, format!("sys/leases/{action}"));
-        let reply = client.send(&path, held.handle.get(Fields::TOKEN), Some(&body))?;
+        let reply = client.send(&path, credential.renewal_data.get(Fields::TOKEN), Some(&body))?;
         accept(&client, &path, reply)
     }
 }
@@ -119,25 +118,21 @@ impl ParentClient {
         fields: &Fields,
         limit: Option<Timestamp>,
     ) -> Option<Grant> {
-        let token: Secret = self.login.held.fields.get(Fields::TOKEN)?.clone();
+        let token: Secret = self.login.credential.fields.get(Fields::TOKEN)?.clone();
         let lease: Lease = reply.parse().ok()?;
-        let handle = Fields::token(token).with(LEASE_ID, lease.lease_id);
+        let revocation = self.client.revocation(&REVOKER, &token, Some(&lease.lease_id));
         let end =
             lease.lease_duration.map(|ttl| reply.sent_at + ttl.0).into_iter().chain(limit).min();
         // A token that may not be checked has limited uses, and asking about its lease spends one.
-        let may_ask = self.login.held.checkable;
+        let may_ask = self.login.credential.checkable;
         // The Kubernetes engine can end only the accounts that it made, whose names start like this.
         let account = lease.data.and_then(|data| data.service_account_name);
         let lingers = account.is_some_and(|name| !name.starts_with("v-"));
         Some(Grant {
-            renewable: lease.renewable == Some(true) && may_ask && limit.is_none(),
-            checkable: may_ask,
-            dies_with: Some(self.login.clone()),
-            revocation: Some(Revocation {
-                lingers,
-                ..self.client.revocation(REVOKER.kind, &handle)
-            }),
-            handle,
+            upkeep: Upkeep::allowing(may_ask, lease.renewable == Some(true) && limit.is_none()),
+            dies_with: self.login.link.clone(),
+            revocation: Some(Revocation { lingers, ..revocation }),
+            renewal_data: Fields::token(token).with(LEASE_ID, lease.lease_id),
             ..Grant::new(fields.clone(), end.map_or(Life::Forever, Life::Until))
         })
     }
@@ -145,13 +140,13 @@ impl ParentClient {
 
 /// Tries the lease's ID in the path, then in the body. A policy for one mount's leases matches only
 /// the first form, and an older, wider policy only the second.
-fn revoke(http: Http, details: &Fields) -> Result<()> {
+fn revoke(cx: &mut Context, record: &Revocation) -> Result<()> {
     const PATH: &str = "sys/leases/revoke";
-    let (client, token, id) =
-        (Client::restore(http, details)?, details.get(Fields::TOKEN), details.expose(LEASE_ID));
-    let mut reply = client.send(&format!("{PATH}/{}", segments(id)), token, Some(&json!({})))?;
+    let ((client, token), id) = (Client::restore(cx, record)?, record.details.public(LEASE_ID)?);
+    let mut reply =
+        client.send(&format!("{PATH}/{}", segments(id)), Some(token), Some(&json!({})))?;
     if reply.status == 403 {
-        reply = client.send(PATH, token, Some(&json!({ LEASE_ID: id })))?;
+        reply = client.send(PATH, Some(token), Some(&json!({ LEASE_ID: id })))?;
     }
     let (is_denied, role) = (reply.status == 403, id.rsplit_once('/').map_or(id, |(role, _)| role));
     let advice =

@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use freshcred_core::cache::CachedCredential;
-use freshcred_core::config::{Item, Key, Shape, SourceKind, Table};
+use freshcred_core::config::{Item, Key, Shape, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::{
-    Definition, Error, Fields, Grant, Hasher, Kind, Result, Secret, Site, Source, Storing,
-    Timestamp, Value, debug,
+    Declaration, Definition, Environment, Error, Fields, Grant, Hasher, Kind, Result, Route,
+    Secret, Site, Source, SourceKind, Storing, Timestamp, Upkeep, Value, debug,
 };
 use freshcred_net::http::{self, Reply, segments};
 use freshcred_net::password::PasswordLogin;
@@ -26,7 +26,7 @@ const METHODS: &[&str] =
 
 const POD_TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
 
-pub(crate) const KIND: SourceKind = SourceKind {
+pub(crate) const KIND: &dyn SourceKind = &Declaration {
     name: "vault-login",
     keys: &[
         &[
@@ -59,7 +59,10 @@ pub(crate) const KIND: SourceKind = SourceKind {
         freshcred_net::callback::KEYS,
         http::KEYS,
     ],
-    build: |table| Ok(Box::new(Login::read(table)?)),
+    read: Login::read,
+    renew: Some(Login::renew),
+    check: Some(Login::check),
+    revokers: &[token::REVOKER],
 };
 
 /// The source of a `vault-login` credential.
@@ -203,8 +206,8 @@ impl Login {
 
     /// A wrapping token works once, so what it held is remembered for every later login.
     fn unwrap(&self, cx: &mut Context, client: &Client, wrapping: &Secret) -> Result<Secret> {
-        let kept = cx.remember(&["wrapped secret ID", wrapping.expose()], |cx| {
-            cx.ensure_storable()?;
+        let kept = cx.once(&["wrapped secret ID", wrapping.expose()], |cx| {
+            cx.session()?.ensure_storable()?;
             Ok(Fields::default().with("secret_id", self.unwrap_once(client, wrapping)?))
         })?;
         Ok(kept.expose("secret_id").into())
@@ -233,11 +236,26 @@ impl Login {
     fn token_and_client(
         &self,
         cx: &mut Context,
-        held: &CachedCredential,
+        credential: &CachedCredential,
     ) -> Result<(Secret, Client)> {
-        let token = held.fields.expose(Fields::TOKEN).into();
+        let token = credential.fields.expose(Fields::TOKEN).into();
         cx.conceal(&token);
         Ok((token, self.server.connect(cx)?))
+    }
+
+    fn renew(
+        &self,
+        cx: &mut Context,
+        credential: &CachedCredential,
+        ask: Duration,
+    ) -> Result<Timestamp> {
+        let (token, client) = self.token_and_client(cx, credential)?;
+        token::renew(&client, &token, ask)
+    }
+
+    fn check(&self, cx: &mut Context, credential: &CachedCredential) -> Result<Option<Timestamp>> {
+        let (token, client) = self.token_and_client(cx, credential)?;
+        token::check(&client, &token)
     }
 }
 
@@ -275,27 +293,17 @@ impl Source for Login {
         Ok(new.grant(&client, reply.sent_at))
     }
 
-    fn renew(&self, cx: &mut Context, held: &CachedCredential, ask: Duration) -> Result<Timestamp> {
-        let (token, client) = self.token_and_client(cx, held)?;
-        token::renew(&client, &token, ask)
+    fn route(&self, cx: &mut Context) -> Result<Option<Route>> {
+        Ok(self.server.connect(cx)?.route().into())
     }
 
-    fn route(&self, cx: &mut Context) -> Result<Fields> {
-        Ok(self.server.connect(cx)?.details())
-    }
-
-    fn check(&self, cx: &mut Context, held: &CachedCredential) -> Result<Option<Timestamp>> {
-        let (token, client) = self.token_and_client(cx, held)?;
-        token::check(&client, &token)
-    }
-
-    fn identify(&self, key: &mut Hasher) -> Result<()> {
+    fn identify(&self, key: &mut Hasher, _: &dyn Environment) -> Result<()> {
         key.add(self.location()?.to_string());
         key.add(self.server.agent().map_or("", |agent| agent.as_str()));
         Ok(())
     }
 
-    fn issuer(&self) -> Option<Site> {
+    fn issuer(&self, _: &dyn Environment) -> Option<Site> {
         let address = self.server.agent().or(self.location().ok().map(|own| &own.address))?;
         Some(address.site("/v1/sys/health", &self.server.transport))
     }
@@ -310,7 +318,7 @@ impl Source for Login {
         }
     }
 
-    fn spends(&self, _kept: &Fields) -> bool {
+    fn spends(&self, _session_state: &Fields) -> bool {
         matches!(self.method, Method::AppRole { is_wrapped: true, .. })
     }
 }
@@ -329,5 +337,6 @@ fn given_token(cx: &mut Context, client: &Client, value: &Value) -> Result<Grant
         }
         _ => None,
     };
-    Ok(Grant { renewable: false, is_new: false, subject, ..grant })
+    let upkeep = Upkeep::allowing(grant.upkeep != Upkeep::None, false);
+    Ok(Grant { upkeep, is_new: false, subject, ..grant })
 }

@@ -1,15 +1,15 @@
 //! Vault and OpenBao.
 
-pub(crate) mod lease;
 pub(crate) mod login;
 pub(crate) mod pki;
 pub(crate) mod secret;
-pub(crate) mod token;
 
 mod client;
+mod lease;
 mod oidc;
 mod password;
 mod server;
+mod token;
 
 pub use self::login::{Login, login_named_by};
 pub use self::server::Location;

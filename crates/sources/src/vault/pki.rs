@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
-use freshcred_core::cache::CachedCredential;
-use freshcred_core::config::{Item, Key, Shape, SourceKind, Table};
+use freshcred_core::config::{Item, Key, Shape, Table};
 use freshcred_core::engine::Context;
-use freshcred_core::{Error, Fields, Grant, Kind, Life, Result, Secret, Source, Timestamp};
+use freshcred_core::{
+    Declaration, Error, Fields, Grant, Kind, Life, Result, Route, Secret, Source, SourceKind,
+    Timestamp, Upkeep,
+};
 use freshcred_net::http::{self, Reply, segment, segments};
 use freshcred_net::pem::Pair;
 use freshcred_net::signing::generate_key;
@@ -16,7 +18,7 @@ use serde_json::json;
 use super::client::{Data, errors, seconds};
 use super::lease::{self, ParentLogin};
 
-pub(crate) const KIND: SourceKind = SourceKind {
+pub(crate) const KIND: &dyn SourceKind = &Declaration {
     name: "vault-pki",
     keys: &[
         &[
@@ -36,7 +38,10 @@ pub(crate) const KIND: SourceKind = SourceKind {
         lease::KEYS,
         http::KEYS,
     ],
-    build: |table| Ok(Box::new(Pki::read(table)?)),
+    read: Pki::read,
+    renew: None,
+    check: Some(|pki, cx, credential| pki.parent.check(cx, credential)),
+    revokers: &[lease::REVOKER],
 };
 
 struct Pki {
@@ -136,17 +141,14 @@ impl Source for Pki {
             .map_err(|error| if wants_rsa { error.hint(hint) } else { error })?;
         let (fields, expiry) = assemble(&reply, local_key)
             .map_err(|error| error.kind(Kind::Other).context("Vault's reply"))?;
-        Ok(vault
-            .leased(&reply, &fields, Some(expiry))
-            .unwrap_or_else(|| Grant::new(fields, Life::Until(expiry))))
+        Ok(vault.leased(&reply, &fields, Some(expiry)).unwrap_or_else(|| Grant {
+            upkeep: Upkeep::None,
+            ..Grant::new(fields, Life::Until(expiry))
+        }))
     }
 
-    fn route(&self, cx: &mut Context) -> Result<Fields> {
-        Ok(self.parent.server.connect(cx)?.details())
-    }
-
-    fn check(&self, cx: &mut Context, held: &CachedCredential) -> Result<Option<Timestamp>> {
-        self.parent.check(cx, held)
+    fn route(&self, cx: &mut Context) -> Result<Option<Route>> {
+        Ok(self.parent.server.connect(cx)?.route().into())
     }
 }
 

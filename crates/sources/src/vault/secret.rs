@@ -3,16 +3,19 @@
 use std::time::Duration;
 
 use freshcred_core::cache::CachedCredential;
-use freshcred_core::config::{Item, Key, Shape, SourceKind, Table};
+use freshcred_core::config::{Item, Key, Shape, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::jwt::Claims;
-use freshcred_core::{Error, Fields, Grant, Json, Life, Result, Secret, Source, Timestamp};
+use freshcred_core::{
+    Declaration, Error, Fields, Grant, Json, Life, Result, Route, Secret, Source, SourceKind,
+    Timestamp, Upkeep,
+};
 use freshcred_net::http::{self, Reply, segments};
 use freshcred_net::json::Seconds;
 use serde::Deserialize;
 
-use super::client::Data;
-use super::lease::{self, LEASE_ID, ParentClient, ParentLogin};
+use super::client::{Data, LEASE_ID};
+use super::lease::{self, ParentClient, ParentLogin};
 use super::token::{self, NewToken};
 
 /// The fields to serve as the token, best first. They come from: most engines; the Kubernetes
@@ -20,7 +23,7 @@ use super::token::{self, NewToken};
 const TOKEN_FIELDS: [&str; 5] =
     ["token", "service_account_token", "secret_id", "access_token", "password"];
 
-pub(crate) const KIND: SourceKind = SourceKind {
+pub(crate) const KIND: &dyn SourceKind = &Declaration {
     name: "vault-secret",
     keys: &[
         &[
@@ -36,7 +39,10 @@ pub(crate) const KIND: SourceKind = SourceKind {
         lease::KEYS,
         http::KEYS,
     ],
-    build: |table| Ok(Box::new(VaultSecret::read(table)?)),
+    read: VaultSecret::read,
+    renew: Some(VaultSecret::renew),
+    check: Some(VaultSecret::check),
+    revokers: &[lease::REVOKER, token::REVOKER],
 };
 
 struct VaultSecret {
@@ -104,7 +110,7 @@ impl VaultSecret {
         let reply = vault.send(&self.path, body.as_ref())?;
         if body.is_none()
             && matches!(reply.status, 403 | 404)
-            && vault.login.held.checkable
+            && vault.login.credential.checkable
             && let Some(path) = self.kv2_path(vault)
         {
             return vault.get(&path);
@@ -149,6 +155,25 @@ impl VaultSecret {
         }
         Ok(fields)
     }
+
+    fn renew(
+        &self,
+        cx: &mut Context,
+        credential: &CachedCredential,
+        ask: Duration,
+    ) -> Result<Timestamp> {
+        match child_token(credential) {
+            Some(child) => token::renew(&self.parent.server.connect(cx)?, child, ask),
+            None => self.parent.renew(cx, credential, ask),
+        }
+    }
+
+    fn check(&self, cx: &mut Context, credential: &CachedCredential) -> Result<Option<Timestamp>> {
+        match child_token(credential) {
+            Some(child) => token::check(&self.parent.server.connect(cx)?, child),
+            None => self.parent.check(cx, credential),
+        }
+    }
 }
 
 impl Source for VaultSecret {
@@ -157,7 +182,7 @@ impl Source for VaultSecret {
         let reply = self.fetch(cx, &vault)?;
         let Response { auth, data } = reply.parse()?;
         if let Some(new) = auth {
-            let dies_with = (new.orphan != Some(true)).then(|| vault.login.clone());
+            let dies_with = if new.orphan == Some(true) { None } else { vault.login.link.clone() };
             return Ok(Grant { dies_with, ..new.grant(&vault.client, reply.sent_at) });
         }
         let mut fields = self.fields(&reply)?;
@@ -194,29 +219,19 @@ impl Source for VaultSecret {
             None if self.cache_for.is_zero() => Life::Once,
             None => Life::Kept(self.cache_for),
         };
-        Ok(Grant::new(fields, life))
+        Ok(Grant { upkeep: Upkeep::None, ..Grant::new(fields, life) })
     }
 
-    fn renew(&self, cx: &mut Context, held: &CachedCredential, ask: Duration) -> Result<Timestamp> {
-        match child_token(held) {
-            Some(child) => token::renew(&self.parent.server.connect(cx)?, child, ask),
-            None => self.parent.renew(cx, held, ask),
-        }
-    }
-
-    fn route(&self, cx: &mut Context) -> Result<Fields> {
-        Ok(self.parent.server.connect(cx)?.details())
-    }
-
-    fn check(&self, cx: &mut Context, held: &CachedCredential) -> Result<Option<Timestamp>> {
-        match child_token(held) {
-            Some(child) => token::check(&self.parent.server.connect(cx)?, child),
-            None => self.parent.check(cx, held),
-        }
+    fn route(&self, cx: &mut Context) -> Result<Option<Route>> {
+        Ok(self.parent.server.connect(cx)?.route().into())
     }
 }
 
 /// The credential's token, if the credential is a Vault token and not a lease.
-fn child_token(held: &CachedCredential) -> Option<&Secret> {
-    if held.handle.get(LEASE_ID).is_none() { held.fields.get(Fields::TOKEN) } else { None }
+fn child_token(credential: &CachedCredential) -> Option<&Secret> {
+    if credential.renewal_data.get(LEASE_ID).is_none() {
+        credential.fields.get(Fields::TOKEN)
+    } else {
+        None
+    }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use freshcred_core::config::{Item, Table};
 use freshcred_core::engine::Context;
-use freshcred_core::{Error, Kind, Result, Transport, Value, os};
+use freshcred_core::{Environment, Error, Kind, Result, Transport, Value};
 use freshcred_net::http::{Address, Http, transport};
 
 use super::client::Client;
@@ -26,7 +26,8 @@ pub(super) struct Server {
 }
 
 impl Location {
-    pub fn from_env() -> Result<Self> {
+    pub fn from_env(env: &dyn Environment) -> Result<Self> {
+        let variable = |name| variable(env, name);
         let unset = || {
             Error::new(Kind::Absent, "the variable VAULT_ADDR is not set")
                 .hint("export VAULT_ADDR=https://…")
@@ -48,6 +49,7 @@ impl fmt::Display for Location {
 
 impl Server {
     pub(super) fn read(table: &Table) -> Result<Self> {
+        let variable = |name| variable(table.env(), name);
         // Trust roots and proxies cannot change who you are, so they apply to any server.
         let ca_pem = variable("CACERT_BYTES");
         let ca_folder = if ca_pem.is_none() { variable("CAPATH") } else { None };
@@ -69,7 +71,7 @@ impl Server {
                 let agent = variable("AGENT_ADDR").map(|agent| {
                     Address::parse(&agent).map_err(|error| error.context("VAULT_AGENT_ADDR"))
                 });
-                (Location::from_env(), agent.transpose()?)
+                (Location::from_env(table.env()), agent.transpose()?)
             }
         };
         if let (Some(name), Ok(location)) = (table.optional("namespace", Item::str)?, &mut location)
@@ -101,11 +103,11 @@ impl Server {
 
 /// `VAULT_<name>`, or its `BAO_` twin. OpenBao sets both addresses to the one in use before it
 /// calls a helper, so where they differ the caller is Vault, and the twins are not for it.
-fn variable(name: &str) -> Option<String> {
-    let bao = os::var("BAO_ADDR");
-    let is_bao = os::var("VAULT_ADDR").is_none_or(|vault| bao == Some(vault));
-    let for_bao = if is_bao { os::var(&format!("BAO_{name}")) } else { None };
-    for_bao.or_else(|| os::var(&format!("VAULT_{name}")))
+fn variable(env: &dyn Environment, name: &str) -> Option<String> {
+    let bao = env.var("BAO_ADDR");
+    let is_bao = env.var("VAULT_ADDR").is_none_or(|vault| bao == Some(vault));
+    let for_bao = if is_bao { env.var(&format!("BAO_{name}")) } else { None };
+    for_bao.or_else(|| env.var(&format!("VAULT_{name}")))
 }
 
 fn namespace(name: &str) -> Option<String> {

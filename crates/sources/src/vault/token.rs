@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use freshcred_core::{Digest, Fields, Grant, Kind, Life, Result, Secret, Timestamp};
-use freshcred_net::http::Http;
+use freshcred_core::engine::Context;
+use freshcred_core::{
+    Digest, Fields, Grant, Kind, Life, Result, Revocation, Revoker, Secret, Timestamp, Upkeep,
+};
 use freshcred_net::json::Seconds;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::client::{Auth, Client, Data, Renewal, revoked, seconds};
-use crate::Revoker;
 
-pub(crate) const REVOKER: Revoker = Revoker { kind: "vault-token", revoke };
+pub(super) const REVOKER: Revoker = Revoker { kind: "vault-token", revoke };
 
 /// The `auth` of a reply that made a token. Only the token is required, so that it is never lost.
 #[derive(Deserialize)]
@@ -50,12 +51,14 @@ impl NewToken {
         let life = self.lease_duration.map_or(Life::Forever, |ttl| Life::Until(sent_at + ttl.0));
         let names = ["username", "role_name", "role", "cert_name"];
         Grant {
-            renewable: self.renewable == Some(true) && !self.is_limited(),
-            checkable: !self.is_limited(),
+            upkeep: Upkeep::allowing(!self.is_limited(), self.renewable == Some(true)),
             subject: self.entity_id,
             display_name: names.into_iter().find_map(|name| self.metadata.get(name)).cloned(),
             // A batch token has no accessor, and cannot be revoked.
-            revocation: self.accessor.is_some().then(|| client.revocation(REVOKER.kind, &token)),
+            revocation: self
+                .accessor
+                .is_some()
+                .then(|| client.revocation(&REVOKER, &self.client_token, None)),
             ..Grant::new(token.with("accessor", self.accessor.unwrap_or_default()), life)
         }
     }
@@ -71,8 +74,7 @@ pub(super) fn describe(client: &Client, token: &Secret) -> Result<Grant> {
     let (is_unlimited, unknown) = (found.num_uses.unwrap_or(0) == 0, unknown(token));
     Ok(Grant {
         life: expiry.map_or(Life::Forever, Life::Until),
-        renewable: found.renewable == Some(true) && is_unlimited,
-        checkable: is_unlimited,
+        upkeep: Upkeep::allowing(is_unlimited, found.renewable == Some(true)),
         subject: found.entity_id.or(unknown.subject.clone()),
         display_name: found.display_name,
         ..unknown
@@ -83,13 +85,7 @@ pub(super) fn describe(client: &Client, token: &Secret) -> Result<Grant> {
 /// taken for renewable until the server says otherwise.
 pub(super) fn unknown(token: &Secret) -> Grant {
     let subject = Some(Digest::of(&[token.expose()]).to_string());
-    Grant {
-        checkable: true,
-        renewable: true,
-        is_new: false,
-        subject,
-        ..Grant::new(Fields::token(token.clone()), Life::Forever)
-    }
+    Grant { is_new: false, subject, ..Grant::new(Fields::token(token.clone()), Life::Forever) }
 }
 
 pub(super) fn check(client: &Client, token: &Secret) -> Result<Option<Timestamp>> {
@@ -102,9 +98,9 @@ pub(super) fn renew(client: &Client, token: &Secret, ask: Duration) -> Result<Ti
     Ok(reply.sent_at + Duration::from_secs(reply.parse::<Auth<Renewal>>()?.auth.lease_duration))
 }
 
-fn revoke(http: Http, details: &Fields) -> Result<()> {
-    let client = Client::restore(http, details)?;
-    revoked(client.call("auth/token/revoke-self", details.get(Fields::TOKEN), Some(&json!({}))))
+fn revoke(cx: &mut Context, record: &Revocation) -> Result<()> {
+    let (client, token) = Client::restore(cx, record)?;
+    revoked(client.call("auth/token/revoke-self", Some(token), Some(&json!({}))))
 }
 
 /// Returns what Vault knows of a token, and its expiry if it has one.

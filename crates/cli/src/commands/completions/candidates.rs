@@ -6,7 +6,6 @@ use std::sync::Arc;
 use clap::{Arg, Command, ValueHint};
 use clap_complete::engine::{self, ArgValueCandidates, CompletionCandidate};
 use freshcred_core::config::Catalog;
-use freshcred_sources::KINDS;
 
 use crate::app::{Common, Inputs};
 
@@ -25,7 +24,7 @@ pub(super) fn find(
     let config = typed_config(words).map(Into::into).or(common.config.clone());
     let inputs = Inputs::load(Common { config, ..common });
     let document = inputs.map_or_else(|_| Arc::default(), |inputs| inputs.document);
-    let mut program = match Catalog::parse(&document, KINDS) {
+    let mut program = match crate::app::config::parse(&document) {
         Ok(catalog) => with_names(program, &catalog),
         Err(_) => program,
     };

@@ -4,8 +4,7 @@ use std::path::Path;
 use std::{fs, io};
 
 use freshcred_core::cache::FORMAT;
-use freshcred_core::engine::Demand;
-use freshcred_core::{Result, Storing, os, text};
+use freshcred_core::{Demand, Result, Storing, maintenance, os, text};
 
 use crate::app::App;
 use crate::commands::sections::check_config;
@@ -66,7 +65,7 @@ pub(super) fn check_cache(app: &App, findings: &mut Findings) -> Result<()> {
         findings.warning("open", message, "run `chmod 700` on it");
     }
     // Corrected settings get a new entry, and the old one keeps its failure.
-    let reports = app.engine.reports(None, |_| Default::default());
+    let reports = maintenance::reports(&app.engine, None, |_| Default::default());
     for report in reports.chunk_by(|a, b| a.entry.name == b.entry.name).filter_map(<[_]>::last) {
         if let Some(failure) = report.entry.failure.clone() {
             let error = failure.error.about(&report.entry.name).context("the last attempt failed");

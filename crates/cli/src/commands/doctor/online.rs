@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use freshcred_core::engine::{Demand, Engine};
-use freshcred_core::{Result, Site, Timestamp, duration, os};
+use freshcred_core::engine::Engine;
+use freshcred_core::{Demand, Result, Site, Timestamp, duration, os};
 use freshcred_net::http::Reply;
 use freshcred_net::site;
 
@@ -20,7 +20,7 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
     let names = app.catalog.names("credential");
     let mut visited = Vec::new();
     for definition in names.iter().filter_map(|name| app.catalog.credential(name).ok()) {
-        let Some(site) = definition.source.issuer() else { continue };
+        let Some(site) = definition.source.issuer(&os::System) else { continue };
         let (address, transport) = (&site.address, &site.transport);
         let route = (address.clone(), transport.ca_file.clone(), transport.proxy.clone());
         if visited.contains(&route) {

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use freshcred_core::engine::{Context, Demand, Engine, Run, Served};
-use freshcred_core::{Error, Result, Timestamp, Value, log, os, text};
+use freshcred_core::engine::{Engine, OutputContext, Served};
+use freshcred_core::maintenance::Run;
+use freshcred_core::{Demand, Error, Result, Timestamp, Value, log, os, text};
 
 use super::shared_run::{Environment, SharedRun};
 use crate::keepalive::{Alarm, Task, earliest_expiry};
@@ -37,7 +38,7 @@ impl AsFiles {
         }
     }
 
-    pub(super) fn resolve(&self, cx: &mut Context) -> Result<Contents> {
+    pub(super) fn resolve(&self, cx: &mut OutputContext) -> Result<Contents> {
         cx.tracking(|cx| {
             self.values.iter().map(|(name, value)| Ok((name.clone(), cx.value(value)?))).collect()
         })

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use freshcred_core::engine::{Engine, Served};
+use freshcred_core::engine::{Engine, Served, exported};
 use freshcred_core::{Kind, duration, log};
 
 use crate::keepalive::{Alarm, Task};
@@ -25,14 +25,14 @@ pub(super) fn add(
     variable: &str,
     mut served: Served,
 ) {
-    if let Some(token) = engine.token_of(&served) {
-        served.expires_at = served.held.expires_at;
+    if let Some(token) = exported::token_of(engine, &served) {
+        served.expires_at = served.credential.expires_at;
         add(all, engine, variable, token);
     }
-    if served.held.expires_at.is_none() && served.link.is_none() {
+    if served.credential.expires_at.is_none() && served.link.is_none() {
         return;
     }
-    match all.iter_mut().find(|known| known.served.held.id == served.held.id) {
+    match all.iter_mut().find(|known| known.served.credential.id == served.credential.id) {
         Some(known) if known.variables.iter().any(|name| name == variable) => {}
         Some(known) => known.variables.push(variable.to_owned()),
         None => all.push(ExportedCredential::new(engine, variable, served)),
@@ -41,16 +41,17 @@ pub(super) fn add(
 
 impl ExportedCredential {
     fn new(engine: &Engine, variable: &str, served: Served) -> Self {
-        let timeout = Some(engine.timeout().min(LONGEST_ATTEMPT));
-        let (engine, variables) = (Engine { timeout, ..engine.clone() }, vec![variable.to_owned()]);
+        let (engine, variables) =
+            (engine.with_timeout_at_most(LONGEST_ATTEMPT), vec![variable.to_owned()]);
         let mut credential = Self { engine, served, variables, alarm: Alarm::default() };
         credential.schedule();
         credential
     }
 
     fn schedule(&mut self) {
-        let Served { definition, held, .. } = &self.served;
-        let refresh_at = |expiry| definition.policy.refresh_at(held.issued_at, expiry, held.jitter);
+        let Served { definition, credential, .. } = &self.served;
+        let refresh_at =
+            |expiry| definition.policy.refresh_at(credential.issued_at, expiry, credential.jitter);
         self.alarm.set(self.served.stated_expiry().map(refresh_at));
     }
 }
@@ -62,10 +63,10 @@ impl Task for ExportedCredential {
 
     fn work(&mut self) {
         let engine = &self.engine;
-        let outcome = engine.renew_lent(&mut self.served);
+        let outcome = exported::renew(engine, &mut self.served);
         let left = self.served.expires_at.unwrap_or_default().since(engine.now());
         let cause = match outcome {
-            Ok(()) if self.served.held.renewable => return self.schedule(),
+            Ok(()) if self.served.credential.renewable => return self.schedule(),
             Ok(()) => {
                 self.alarm.set(None);
                 "it cannot be renewed".to_owned()
@@ -73,7 +74,7 @@ impl Task for ExportedCredential {
             Err(error) if error.kind == Kind::Unavailable && !left.is_zero() => {
                 self.alarm.retry(self.served.expires_at);
                 // Warn only when the expiry is near.
-                if left > self.served.held.term / 6 && left > Duration::from_secs(2) {
+                if left > self.served.credential.initial_ttl / 6 && left > Duration::from_secs(2) {
                     return;
                 }
                 format!("renewal is failing: {}", error.message)

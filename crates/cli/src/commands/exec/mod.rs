@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use clap::Args;
 use freshcred_core::engine::Engine;
+use freshcred_core::maintenance::{self, Run};
 use freshcred_core::os::{self, Witness};
 use freshcred_core::{Error, Result, text};
 
@@ -71,7 +72,8 @@ impl Exec {
         let app = inputs.open(self.serving.interactive()?)?;
         let set = EnvSet::read(&app.catalog, &self.sets)?;
         let file_sets = FileSet::read_all(&app.catalog, &self.files)?;
-        let (run, engine) = app.engine.begin_run(self.revoke)?;
+        let run = Run::begin(&app.engine, self.revoke)?;
+        let engine = run.engine.clone();
         let mut command = self.command(&inputs, &set, &engine)?;
 
         let supervisor = Supervisor::new(&mut witness).map_err(no_signals)?;
@@ -107,7 +109,7 @@ impl Exec {
         }
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]);
-        for (name, _) in os::vars() {
+        for (name, _) in std::env::vars_os() {
             let mut patterns = self.unset.iter().chain(&set.unset);
             if patterns.any(|pattern| text::glob(pattern, &name.to_string_lossy())) {
                 command.env_remove(name);
@@ -130,7 +132,7 @@ impl Exec {
 
 /// Revokes what every ended run has left, which by now includes this one.
 fn revoke_run(app: &App) {
-    let mut remains = app.engine.revoke_ended_runs(&revoke::revoker(app));
-    remains.unrevocable.retain(|remainder| !remainder.is_parent);
-    revoke::report(app, &remains);
+    let mut outcome = maintenance::revoke_ended_runs(&app.engine, &|name| app.definition(name));
+    outcome.unrevocable.retain(|credential| !credential.is_parent);
+    revoke::report(app, &outcome);
 }

@@ -2,8 +2,8 @@
 
 use std::sync::mpsc::Sender;
 
-use freshcred_core::engine::{Demand, Engine, Force, Served};
-use freshcred_core::{Result, Value};
+use freshcred_core::engine::{Engine, Served};
+use freshcred_core::{Demand, Force, Result, Value};
 
 use super::as_file::AsFiles;
 use super::exported;
@@ -60,7 +60,7 @@ impl Provisioner {
         }
         let (mut environment, mut exported) = (files.paths()?, Vec::new());
         for (variable, sources) in variables {
-            self.run.with(|run| run.hold("", &sources));
+            self.run.with(|run| run.hold(&format!("env.{}", variable.name), &sources));
             for served in sources {
                 exported::add(&mut exported, &self.engine, &variable.name, served);
             }

@@ -1,10 +1,10 @@
 //! What the threads of `exec` share.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
-use freshcred_core::Secret;
-use freshcred_core::engine::Run;
+use freshcred_core::maintenance::Run;
+use freshcred_core::{Secret, mutex};
 
 pub(super) type Environment = BTreeMap<String, Secret>;
 
@@ -19,14 +19,10 @@ impl SharedRun {
 
     /// `None` once the run has ended.
     pub(super) fn with<T>(&self, action: impl FnOnce(&mut Run) -> T) -> Option<T> {
-        self.lock().as_mut().map(action)
+        mutex::lock(&self.0).as_mut().map(action)
     }
 
     pub(super) fn end(&self) {
-        self.lock().take();
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Option<Run>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        mutex::lock(&self.0).take();
     }
 }

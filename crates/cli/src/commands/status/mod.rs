@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
-use freshcred_core::engine::Report;
-use freshcred_core::{Definition, Error, Result, Timestamp, duration, log};
+use freshcred_core::maintenance::Report;
+use freshcred_core::{Definition, Error, Result, Timestamp, duration, log, maintenance};
 use serde::Serialize;
 use serde_json::json;
 
@@ -131,20 +131,20 @@ fn rows(app: &App, names: &[String]) -> Result<Vec<Row>> {
     } else {
         names.iter().map(String::as_str).collect()
     };
-    let (mut rows, mut shelves) = (Vec::new(), BTreeSet::new());
+    let (mut rows, mut cache_names) = (Vec::new(), BTreeSet::new());
     for name in named {
-        let (shelf, definition) = (app.cache_name(name)?, app.catalog.credential(name).ok());
+        let (cache_name, definition) = (app.cache_name(name)?, app.catalog.credential(name).ok());
         let next_login =
             |report: Option<&Report>| NextLogin::of(definition.as_ref()?, report, app.engine.now());
         let is_outdated =
-            |report: &Report| definition.as_ref().is_some_and(|now| report.entry.predates(now));
+            |report: &Report| definition.as_ref().is_some_and(|now| report.is_outdated(now));
         let row = |report: Report| match is_outdated(&report) {
             true => Row { state: State::Outdated, ..Row::of(report, app.engine.now()) },
             false => {
                 Row { next_login: next_login(Some(&report)), ..Row::of(report, app.engine.now()) }
             }
         };
-        let reports = app.engine_for(name).reports(Some(&shelf), policy);
+        let reports = maintenance::reports(&app.engine_for(name), Some(&cache_name), policy);
         let mut found: Vec<Row> = reports.into_iter().map(row).collect();
         found.sort_by_key(|row| row.state != State::Outdated);
         if found.is_empty() {
@@ -163,11 +163,11 @@ fn rows(app: &App, names: &[String]) -> Result<Vec<Row>> {
             parents: parents.clone(),
             ..row
         }));
-        shelves.insert(shelf);
+        cache_names.insert(cache_name);
     }
     if names.is_empty() {
-        for report in app.engine.reports(None, policy) {
-            if !shelves.contains(&report.entry.name) {
+        for report in maintenance::reports(&app.engine, None, policy) {
+            if !cache_names.contains(&report.entry.name) {
                 rows.push(Row::of(report, app.engine.now()));
             }
         }
@@ -186,7 +186,7 @@ impl Row {
             report.entry.failure = None;
         }
         let Report { entry, is_valid, expires_at, refresh_at } = report;
-        let state = match (&entry.failure, &entry.held) {
+        let state = match (&entry.failure, &entry.credential) {
             (Some(_), _) => State::Failing,
             (None, None) => State::Empty,
             _ if !is_valid => State::Expired,
@@ -195,7 +195,7 @@ impl Row {
         };
         let row = Self {
             state,
-            identity: entry.held.and_then(|held| held.display_name),
+            identity: entry.credential.and_then(|credential| credential.display_name),
             refresh_at: refresh_at.map(|at| at.to_string()),
             retry_at: entry.failure.as_ref().map(|failure| failure.retry_at.to_string()),
             name: entry.name,

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use freshcred_core::engine::Demand;
-use freshcred_core::{Definition, Kind, Result, Storing, Value};
+use freshcred_core::{Definition, Demand, Kind, Result, Storing, Value};
 
 use super::{Row, State};
 use crate::app::App;

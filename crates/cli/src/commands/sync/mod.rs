@@ -7,8 +7,7 @@ use std::thread;
 
 use clap::Args;
 use freshcred_core::config::Catalog;
-use freshcred_core::engine::{Demand, Force};
-use freshcred_core::{Error, Result, Value, debug, log, os};
+use freshcred_core::{Demand, Error, Force, Result, Value, debug, log, os};
 
 use crate::app::{App, Common, Inputs, Output, Serving};
 use crate::keepalive::fileset::{FileSet, Syncer, Verbosity};
@@ -64,7 +63,7 @@ impl SyncFiles {
     /// Also returns what `--refresh` could not replace.
     fn load(&self, common: Common, verbosity: Verbosity) -> Result<(Vec<Syncer>, Vec<Error>)> {
         let inputs = Inputs::load(common)?;
-        let catalog = Catalog::parse(&inputs.document, freshcred_sources::KINDS)?;
+        let catalog = crate::app::config::parse(&inputs.document)?;
         // Before the cache is opened, which may encrypt it and so lock a running watcher out.
         let sets = self.choose(&catalog)?;
         let app = inputs.open_with(catalog, self.serving.interactive()?)?;

@@ -1,7 +1,8 @@
 //! `git-credential-freshcred`: git's credential helper.
 
 use clap::Parser;
-use freshcred_core::engine::{Context, Verdict};
+use freshcred_core::engine::OutputContext;
+use freshcred_core::engine::healing::Feedback;
 use freshcred_core::{Error, Result, log};
 use freshcred_protocols::git::{self, Credential, GitRequest};
 
@@ -26,10 +27,10 @@ impl Binary for GitHelper {
     const NAME: &str = super::settings::PROGRAM;
 
     fn run(self) -> Result<Output> {
-        let verdict = match self.verb.as_str() {
+        let feedback = match self.verb.as_str() {
             "get" => None,
-            "store" => Some(Verdict::Accepted),
-            "erase" => Some(Verdict::Rejected),
+            "store" => Some(Feedback::Accepted),
+            "erase" => Some(Feedback::Rejected),
             // The protocol has a helper ignore verbs that it does not know.
             _ => return Ok(Output::default()),
         };
@@ -40,14 +41,14 @@ impl Binary for GitHelper {
         let (Some(login), "https" | "http") = (login, &*request.protocol) else {
             return Ok(Output::default());
         };
-        match (verdict, &request.secret) {
+        match (feedback, &request.secret) {
             // git ignores the exit code, and would go on to ask for a password.
             (None, _) => get(&app, &login, &request, self.options.serving).or_else(|error| {
                 log::error(&error);
                 Ok(Output { stdout: git::QUIT.into(), code: error.exit_code() })
             }),
-            (Some(verdict), Some(secret)) => {
-                login.report_verdict(&app, secret, verdict);
+            (Some(feedback), Some(secret)) => {
+                login.report_feedback(&app, secret, feedback);
                 Ok(Output::default())
             }
             (Some(_), None) => Ok(Output::default()),
@@ -61,7 +62,7 @@ fn get(app: &App, login: &HostLogin, request: &GitRequest, serving: Serving) -> 
         return Err(Error::config(message)
             .hint("use https, or set `allow_http = true` for this host in [helpers.git]"));
     }
-    let reply = |cx: &mut Context| {
+    let reply = |cx: &mut OutputContext| {
         let username = login.username.as_ref().map(|name| cx.token(name)).transpose()?;
         let credential = match username {
             // The remote's URL asks for somebody else.

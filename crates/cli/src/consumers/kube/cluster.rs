@@ -4,8 +4,7 @@ use std::path::Path;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use freshcred_core::engine::Demand;
-use freshcred_core::{Error, Result, Transport};
+use freshcred_core::{Demand, Error, Result, Transport};
 use freshcred_net::http::{Address, transport};
 use freshcred_net::pem;
 use serde_json::{Value, json};

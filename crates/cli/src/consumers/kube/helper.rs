@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Parser;
-use freshcred_core::engine::{Context, Served};
+use freshcred_core::config::Setting;
+use freshcred_core::engine::{Context, OutputContext, Served, healing};
 use freshcred_core::{Definition, Result, duration, os};
 use freshcred_protocols::kube::{EXEC_INFO, ExecInfo};
-use freshcred_sources::cluster;
-use serde_json::json;
+use freshcred_sources::kubernetes::cluster;
 
 use crate::app::config::inline_definition;
 use crate::app::{Binary, HelperOptions, Inputs, Output, from_user};
@@ -56,27 +56,27 @@ impl Binary for KubeHelper {
             Some(name) => app.catalog.credential(name)?,
             None => self.wrapped()?,
         };
-        let get = |cx: &mut Context| {
+        let get = |cx: &mut OutputContext| {
             Ok((cx.credential(&definition)?, cx.stored(&definition.name).cloned()))
         };
         let (engine, demand) = (&app.engine, self.options.serving.demand());
         // kubectl asks again early when the cluster rejects a token. This also records each call.
         let is_repeat = |(served, stored): &(Served, Option<Served>)| {
             let (Some(stored), Some(caller)) = (stored, os::caller()) else { return false };
-            engine.is_early_repeat(caller, stored, served.return_at(engine.now()))
+            healing::is_early_repeat(engine, caller, stored, served.return_at(engine.now()))
         };
         let mut answer = engine.output(demand, get)?;
         if let (true, Some(stored)) = (is_repeat(&answer), &answer.1) {
             let probe = |cx: &mut Context, served: &Served| {
-                cluster::accepts(cx, &info.cluster, &served.held.fields)
+                cluster::probe(cx, &info.cluster, &served.credential.fields)
             };
-            if engine.question(stored, info.cluster.is_object().then_some(&probe))? {
+            if healing::recheck(engine, stored, info.cluster.is_object().then_some(&probe))? {
                 answer = engine.output(demand, get)?;
                 is_repeat(&answer);
             }
         }
         let (served, _) = answer;
-        let reply = info.reply(&served.held.fields, served.return_at(app.engine.now()));
+        let reply = info.reply(&served.credential.fields, served.return_at(app.engine.now()));
         Ok(reply.map_err(|error| error.about(&definition.name))?.into())
     }
 }
@@ -90,17 +90,17 @@ impl KubeHelper {
         }
         let files = self.vary_file.iter().map(|path| absolute(path)).collect::<Result<Vec<_>>>()?;
         let mut settings = vec![
-            ("source", json!("command")),
-            ("command", json!(command)),
-            ("vary_files", json!(files)),
+            ("source", Setting::Text("command".to_owned())),
+            ("command", Setting::List(command.clone())),
+            ("vary_files", Setting::List(files)),
         ];
         if !self.vary_env.is_empty() {
-            settings.push(("vary_env", json!(self.vary_env)));
+            settings.push(("vary_env", Setting::List(self.vary_env.clone())));
         }
         if let Some(span) = self.cache_for {
-            settings.push(("cache_for", json!(format!("{}ms", span.as_millis()))));
+            settings.push(("cache_for", Setting::Text(format!("{}ms", span.as_millis()))));
         }
         let name = Path::new(&command[0]).file_name().unwrap_or_default();
-        inline_definition(&name.to_string_lossy(), &settings)
+        inline_definition(&name.to_string_lossy(), settings)
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use clap::Parser as _;
-use freshcred_core::{Result, os};
+use freshcred_core::Result;
 use freshcred_dotfile::Dotfile;
 use freshcred_protocols::normalize_host;
 
@@ -72,7 +72,7 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
 
     for (host, value) in &hosts {
         // Terraform reads the name loosely, and takes an empty value too.
-        let names = os::vars().filter_map(|(name, _)| name.into_string().ok());
+        let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
         let is_for_host = |name: &String| {
             let own =
                 name.strip_prefix("TF_TOKEN_").map(|own| own.replace("__", "-").replace('_', "."));

@@ -1,7 +1,7 @@
 //! `terraform-credentials-freshcred`: the credentials helper of Terraform and OpenTofu.
 
 use clap::{Parser, ValueEnum};
-use freshcred_core::{Error, Result};
+use freshcred_core::{Error, Result, maintenance};
 use freshcred_protocols::terraform;
 
 use crate::app::binary::read_stdin;
@@ -71,7 +71,7 @@ impl TerraformHelper {
             }
             TerraformVerb::Forget => {
                 for definition in value.iter().flat_map(|value| value.credentials()) {
-                    app.engine.forget(Some(&definition.cache_name()))?;
+                    maintenance::forget(&app.engine, Some(&definition.cache_name()))?;
                 }
                 Ok(Output::default())
             }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use freshcred_core::{Kind, Result, os};
+use freshcred_core::{Kind, Result, maintenance, os};
 use freshcred_dotfile::Dotfile;
 use freshcred_sources::vault::Location;
 
@@ -33,7 +33,7 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
             findings.problem("hidden", message, format!("unset {name}"));
         }
     }
-    match Location::from_env() {
+    match Location::from_env(&os::System) {
         Err(error) if error.kind == Kind::Absent => findings.warning(
             "no-address",
             "VAULT_ADDR is not set, so the helper gives no token",
@@ -90,7 +90,7 @@ fn check_location(app: &App, location: &Location, findings: &mut Findings) -> Re
         findings.ok(format!("{location} gets the token of `{}`", login.name));
         return Ok(());
     }
-    if app.engine.has_deposit(&location.to_string()) {
+    if maintenance::has_import(&app.engine, &location.to_string()) {
         findings.ok(format!("{location} gets the token from `vault login`"));
         return Ok(());
     }

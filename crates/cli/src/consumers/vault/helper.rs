@@ -3,12 +3,10 @@
 use std::sync::Arc;
 
 use clap::{Parser, ValueEnum};
-use freshcred_core::cache::Scope;
-use freshcred_core::engine::{Demand, Engine};
-use freshcred_core::{Definition, Error, Kind, Result, debug};
+use freshcred_core::config::Setting;
+use freshcred_core::{Definition, Demand, Error, Kind, Result, debug, maintenance, os};
 use freshcred_protocols::header_safe;
 use freshcred_sources::vault::{Location, Login};
-use serde_json::json;
 
 use crate::app::binary::read_stdin;
 use crate::app::config::inline_definition;
@@ -45,7 +43,7 @@ impl Binary for VaultHelper {
 
     fn run(self) -> Result<Output> {
         let run = || {
-            let location = Location::from_env()?;
+            let location = Location::from_env(&os::System)?;
             Inputs::open_leniently(self.options.common, |app| match self.verb {
                 VaultVerb::Get => get(app, &location, self.options.serving.demand()),
                 VaultVerb::Store => store(app),
@@ -73,7 +71,7 @@ impl Binary for VaultHelper {
 
 fn get(app: &App, location: &Location, demand: Demand) -> Result<Output> {
     let mut served = None;
-    if app.engine.has_deposit(&location.to_string()) {
+    if maintenance::has_import(&app.engine, &location.to_string()) {
         served = app.engine.get(&stored()?, demand).inspect_err(|error| debug!("{error}")).ok();
     }
     if served.is_none()
@@ -95,20 +93,22 @@ fn store(app: &App) -> Result<Output> {
     }
     let stored = stored()?;
     let login = stored.source_as::<Login>().expect("it was written as one");
-    app.engine
-        .deposit(&stored, |cx| login.describe(cx, &token))
+    maintenance::import(&app.engine, &stored, |cx| login.describe(cx, &token))
         .map_err(|error| error.context("the token is not stored"))?;
     Ok(Output::default())
 }
 
 fn erase(app: &App) -> Result<Output> {
-    Engine { scope: Scope::default(), ..app.engine.clone() }
-        .forget(Some(&stored()?.cache_name()))?;
+    let stored = stored()?;
+    maintenance::forget(&app.engine.for_credential(&stored), Some(&stored.cache_name()))?;
     Ok(Output::default())
 }
 
 /// What `vault login` saved for the server in the environment.
 fn stored() -> Result<Arc<Definition>> {
-    let settings = [("source", json!("vault-login")), ("method", json!("stored"))];
-    inline_definition("vault login", &settings)
+    let text = |text: &str| Setting::Text(text.to_owned());
+    inline_definition(
+        "vault login",
+        vec![("source", text("vault-login")), ("method", text("stored"))],
+    )
 }

@@ -3,9 +3,9 @@
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use freshcred_core::cache::wait_for_lock;
 use freshcred_core::os::{self, FileLock};
 use freshcred_core::{Error, Result, Timestamp, duration};
 use serde::de::DeserializeOwned;
@@ -55,18 +55,12 @@ impl SetState {
     }
 
     pub(super) fn lock_files(&self, timeout: Duration) -> Result<WriteLock> {
-        let started = Instant::now();
-        loop {
-            if let Some(lock) = self.try_lock("write.lock")? {
-                return Ok(WriteLock(lock));
-            }
-            if started.elapsed() >= timeout {
-                let waited = duration::format(timeout);
-                return Err(Error::unavailable(format!("waited {waited} for another sync of it"))
-                    .hint("try again, or raise --timeout"));
-            }
-            thread::sleep(Duration::from_millis(10));
-        }
+        let lock = wait_for_lock(&os::System, timeout, || Ok(self.try_lock("write.lock")?.into()))?;
+        lock.map(WriteLock).ok_or_else(|| {
+            let waited = duration::format(timeout);
+            Error::unavailable(format!("waited {waited} for another sync of it"))
+                .hint("try again, or raise --timeout")
+        })
     }
 
     /// `None` while another process is running a hook.

@@ -5,8 +5,8 @@ use std::fmt::Display;
 use std::fs;
 use std::sync::mpsc::Sender;
 
-use freshcred_core::engine::{Demand, Engine, Served};
-use freshcred_core::{Error, Kind, Result, debug, log};
+use freshcred_core::engine::{Engine, Served};
+use freshcred_core::{Demand, Error, Kind, Result, debug, log, maintenance};
 use freshcred_net::pem::{self, Certificate};
 
 use super::folder::SetFolder;
@@ -227,7 +227,8 @@ impl Syncer {
         outcome: Result<()>,
         on_change_failed: bool,
     ) -> Result<()> {
-        let trouble = || self.sources.iter().find_map(|served| self.engine.trouble(served));
+        let trouble =
+            || self.sources.iter().find_map(|served| maintenance::last_error(&self.engine, served));
         let error = outcome.clone().err().or_else(trouble);
         // A hook's failure stays on record until the hook has succeeded, whoever syncs meanwhile.
         let keeps_error =

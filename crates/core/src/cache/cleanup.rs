@@ -1,0 +1,113 @@
+//! Removes what has expired, and what a crash has left.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::entry::{Entry, Record};
+use super::lock::EntryLock;
+use super::slot::{Files, Scope};
+use super::view::View;
+use crate::Timestamp;
+
+/// How long an unused entry stays if it has a session, or if children may depend on its subject.
+const LONG_KEEP: Duration = Duration::from_secs(400 * 86_400);
+
+/// How long a record outlasts its known expiry, unless it is pruned. Whoever has the credential
+/// may have renewed it.
+const RENEWAL_GRACE: Duration = Duration::from_secs(86_400);
+
+/// Cleans a locked slot and up to eight others of the same name. Each mint does this, so that
+/// nothing piles up where nobody runs `prune`.
+pub(crate) fn clean_beside(view: &Arc<View>, lock: &EntryLock) {
+    let slot = &lock.entry.slot;
+    let mut others = Files::in_folder(view.cache.storage(), slot.folder());
+    for own in others.extract_if(.., |files| files.slot == *slot) {
+        remove_expired_files(view, lock, &own, RENEWAL_GRACE);
+    }
+    let start = view.host.random() as usize % others.len().max(1);
+    others.rotate_left(start);
+    for files in others.iter().take(8) {
+        clean_slot(view, files, RENEWAL_GRACE);
+    }
+}
+
+/// Removes what has expired in a scope, and then its empty folders.
+pub(crate) fn clean_scope(view: &Arc<View>, scope: &Scope) {
+    for files in view.cache.slots(scope, None) {
+        clean_slot(view, &files, Duration::ZERO);
+    }
+    remove_empty_folders(view, scope);
+}
+
+/// Removes all of a scope that will never be used again, except for records that have not expired.
+pub(crate) fn remove_scope(view: &Arc<View>, scope: &Scope) {
+    for files in view.cache.slots(scope, None) {
+        if let Some(lock) = EntryLock::try_take(view, &files.slot) {
+            remove_expired_files(view, &lock, &files, Duration::ZERO);
+            lock.delete();
+        }
+    }
+    remove_empty_folders(view, scope);
+}
+
+/// Removes what a crash has left beside the shared entries and the notes of runs.
+pub(crate) fn clean_shared(view: &Arc<View>) {
+    for scope in [Scope::shared(), Scope::runs()] {
+        for files in view.cache.slots(&scope, None) {
+            let Some(lock) = EntryLock::try_take(view, &files.slot) else { continue };
+            remove_expired_files(view, &lock, &files, Duration::ZERO);
+            if view.cache.storage().read(&files.slot.entry()).is_none() {
+                lock.delete();
+            }
+        }
+    }
+}
+
+fn remove_empty_folders(view: &View, scope: &Scope) {
+    for name in view.cache.storage().list(scope.path()) {
+        let _ = view.cache.remove(&format!("{}/{name}", scope.path()));
+    }
+    let _ = view.cache.remove(scope.path());
+}
+
+/// Removes what has expired in a slot, unless somebody is using it.
+fn clean_slot(view: &Arc<View>, files: &Files, grace: Duration) {
+    let Some(lock) = EntryLock::try_take(view, &files.slot) else { return };
+    let records_left = remove_expired_files(view, &lock, files, grace);
+    if records_left == 0 && is_obsolete(&lock.entry, view.now(), view.timeout) {
+        lock.delete();
+    }
+}
+
+/// Whether an entry holds nothing that is still of use.
+fn is_obsolete(entry: &Entry, now: Timestamp, timeout: Duration) -> bool {
+    let has_ended = |end: Option<Timestamp>| end.is_some_and(|end| end <= now);
+    let is_kept_long = !entry.session_state.is_empty() || entry.subject_may_change;
+    entry.credential.iter().all(|credential| has_ended(credential.expires_at))
+        && entry.superseded.iter().all(|old| has_ended(old.expires_at))
+        && entry.failure.as_ref().is_none_or(|failure| failure.retry_at <= now)
+        && entry.claimed_at.is_none_or(|claimed| claimed + timeout <= now)
+        && (!is_kept_long || entry.written.wall + LONG_KEEP <= now)
+}
+
+/// Removes a locked slot's temporary files and expired records. Returns how many records are left.
+fn remove_expired_files(view: &View, _: &EntryLock, files: &Files, grace: Duration) -> usize {
+    for path in &files.leftovers {
+        let _ = view.cache.remove(path);
+    }
+    let has_expired = |record: Record| {
+        let grace = if record.renewable { grace } else { Duration::ZERO };
+        // The wall clock as it is, since a record's times are not moved when that is set back.
+        record.expires_at.is_some_and(|end| end + grace <= view.host.now().wall)
+    };
+    let mut left = files.records.len();
+    for id in &files.records {
+        // A record that cannot be read is left for a release or a key that can read it.
+        if view.cache.record(&files.slot, id).is_some_and(has_expired)
+            && view.cache.remove(&files.slot.record(id)).is_ok()
+        {
+            left -= 1;
+        }
+    }
+    left
+}

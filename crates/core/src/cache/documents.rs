@@ -1,0 +1,92 @@
+//! Reads and writes the cache's files as typed documents.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::sync::{Arc, Mutex};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use zeroize::Zeroizing;
+
+use super::entry::{Entry, Record};
+use super::slot::{Files, Scope, Slot};
+use super::storage::Storage;
+use crate::{Digest, mutex};
+
+/// JSON documents in a [`Storage`]. What cannot be written is kept in memory, so that one process
+/// still sees its own work.
+pub struct Cache {
+    storage: Arc<dyn Storage>,
+    unsaved: Mutex<BTreeMap<String, Zeroizing<Vec<u8>>>>,
+    /// The slots that threads of this process have locked, where no file could be locked.
+    pub(super) locked_in_memory: Mutex<BTreeSet<Slot>>,
+}
+
+impl Cache {
+    /// The cache in `storage`.
+    pub fn new(storage: Arc<dyn Storage>) -> Self {
+        Self { storage, unsaved: Mutex::default(), locked_in_memory: Mutex::default() }
+    }
+
+    /// The files behind it.
+    pub fn storage(&self) -> &dyn Storage {
+        self.storage.as_ref()
+    }
+
+    /// Lists the slots of one name in a scope, or with `None` those of every name.
+    pub fn slots(&self, scope: &Scope, name: Option<&str>) -> Vec<Files> {
+        match name {
+            Some(name) => Files::in_folder(self.storage(), &scope.folder(name)),
+            None => Files::in_scope(self.storage(), scope),
+        }
+    }
+
+    /// Reads an entry. A missing, damaged or misplaced one is empty.
+    pub(super) fn entry(&self, slot: &Slot) -> Entry {
+        match self.load::<Entry>(&slot.entry()) {
+            Some(entry) if entry.slot == *slot => entry,
+            _ => Entry { slot: slot.clone(), ..Entry::default() },
+        }
+    }
+
+    pub(crate) fn record(&self, slot: &Slot, id: &Digest) -> Option<Record> {
+        self.load(&slot.record(id))
+    }
+
+    /// The records of a slot that can be read.
+    pub(crate) fn records(&self, files: &Files) -> Vec<Record> {
+        files.records.iter().filter_map(|id| self.record(&files.slot, id)).collect()
+    }
+
+    pub(crate) fn load<T: DeserializeOwned>(&self, path: &str) -> Option<T> {
+        let unsaved = mutex::lock(&self.unsaved).get(path).cloned();
+        let bytes = unsaved.or_else(|| self.storage.read(path).map(Zeroizing::new))?;
+        serde_json::from_slice(&bytes).ok()
+    }
+
+    /// Writes a document, or else keeps it in memory and fails.
+    pub(crate) fn save(&self, path: &str, document: &impl Serialize, sync: bool) -> io::Result<()> {
+        let bytes = Zeroizing::new(serde_json::to_vec(document)?);
+        let written = self.storage.write(path, &bytes, sync);
+        match written {
+            Ok(()) => mutex::lock(&self.unsaved).remove(path),
+            Err(_) => mutex::lock(&self.unsaved).insert(path.to_owned(), bytes),
+        };
+        written
+    }
+
+    pub(super) fn keep_in_memory(&self, path: &str, document: &impl Serialize) {
+        let bytes = Zeroizing::new(serde_json::to_vec(document).unwrap_or_default());
+        mutex::lock(&self.unsaved).insert(path.to_owned(), bytes);
+    }
+
+    /// Whether only this process has the document's latest version.
+    pub(crate) fn is_unsaved(&self, path: &str) -> bool {
+        mutex::lock(&self.unsaved).contains_key(path)
+    }
+
+    pub(crate) fn remove(&self, path: &str) -> io::Result<()> {
+        mutex::lock(&self.unsaved).remove(path);
+        self.storage.remove(path)
+    }
+}

@@ -1,0 +1,37 @@
+//! What the cache needs from a file system.
+
+use std::io;
+
+use crate::Result;
+
+/// Files and locks, by paths that are relative and separated by `/`.
+pub trait Storage: Send + Sync {
+    /// Reads a file. `None` if it is missing or cannot be trusted.
+    fn read(&self, path: &str) -> Option<Vec<u8>>;
+
+    /// Replaces the whole file or nothing. With `sync` it survives a power cut too.
+    fn write(&self, path: &str, bytes: &[u8], sync: bool) -> io::Result<()>;
+
+    /// Overwrites a few bytes in place and returns what was there. Only for data with no secret.
+    fn exchange(&self, path: &str, offset: u64, bytes: &[u8]) -> io::Result<Vec<u8>>;
+
+    /// Removes a file or an empty folder. One that is not there is no error.
+    fn remove(&self, path: &str) -> io::Result<()>;
+
+    /// The names in a folder.
+    fn list(&self, folder: &str) -> Vec<String>;
+
+    /// Locks a file without waiting. `None` while somebody else holds it.
+    fn try_lock(&self, path: &str) -> io::Result<Option<Box<dyn Lock>>>;
+
+    /// Fails if the files are encrypted and there is no key, so that they only seem to be missing.
+    fn ensure_unlocked(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// A lock on a file, held until it is dropped or its process dies.
+pub trait Lock: Send {
+    /// Sets the text that waiters read from the lock's file.
+    fn describe(&self, holder: &str);
+}

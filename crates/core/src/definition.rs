@@ -1,0 +1,61 @@
+//! A credential as the config defines it.
+
+use std::any::Any;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::cache::CachedCredential;
+use crate::config::Document;
+use crate::engine::Context;
+use crate::policy::Policy;
+use crate::{Digest, Result, Source, Storing, Timestamp, Value};
+
+/// One `[credential.NAME]`, ready to use.
+pub struct Definition {
+    pub name: String,
+    /// The `source` setting.
+    pub kind: &'static str,
+    pub source: Arc<dyn Source>,
+    pub(crate) renew: Option<Box<Renew>>,
+    pub(crate) check: Option<Box<Check>>,
+    pub policy: Policy,
+    /// A digest of the name and of every setting but the policy.
+    pub settings: Digest,
+    /// Every value among the settings, parents included.
+    pub values: Vec<Value>,
+    /// Every file that the settings name.
+    pub paths: Vec<PathBuf>,
+    /// The config that it was read from.
+    pub(crate) document: Arc<Document>,
+}
+
+/// A source, with the `renew` and `check` that its declaration names.
+pub struct Behaviour {
+    pub(crate) source: Arc<dyn Source>,
+    pub(crate) renew: Option<Box<Renew>>,
+    pub(crate) check: Option<Box<Check>>,
+}
+
+type Renew = dyn Fn(&mut Context, &CachedCredential, Duration) -> Result<Timestamp> + Send + Sync;
+type Check = dyn Fn(&mut Context, &CachedCredential) -> Result<Option<Timestamp>> + Send + Sync;
+
+impl Definition {
+    /// The credentials that its settings name.
+    pub fn parents(&self) -> impl Iterator<Item = &Arc<Self>> {
+        self.values.iter().flat_map(Value::credentials)
+    }
+
+    /// The name that its entries are stored under.
+    pub fn cache_name(&self) -> String {
+        match self.source.storing() {
+            Storing::Imported(name) => name,
+            _ => self.name.clone(),
+        }
+    }
+
+    /// Its source, if that is an `S`. A vendor's code reads its own kind of parent with this.
+    pub fn source_as<S: Source>(&self) -> Option<&S> {
+        (self.source.as_ref() as &dyn Any).downcast_ref()
+    }
+}

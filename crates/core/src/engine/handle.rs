@@ -1,0 +1,63 @@
+//! The engine's parts and settings. [`Engine::get`] and [`Engine::output`] are in `output.rs`.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::cache::{Cache, Scope, View};
+use crate::{Definition, Host, Registry, Timestamp};
+
+/// Serves credentials from one cache. It has no state of its own, and is cheap to clone.
+#[derive(Clone)]
+pub struct Engine {
+    pub host: Arc<dyn Host>,
+    pub cache: Arc<Cache>,
+    pub registry: &'static Registry,
+    pub scope: Scope,
+    /// The limit on each wait, network call and child process, if the user has set one.
+    pub timeout: Option<Duration>,
+    /// What the consumer says of its request. A source reads one as a
+    /// [`Value::Parameter`](crate::Value::Parameter), which puts it in the cache key.
+    pub parameters: BTreeMap<String, String>,
+}
+
+impl Engine {
+    /// The limit on each wait if the user has set none.
+    pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+
+    /// An engine for the default scope, with the default timeout.
+    pub fn new(host: Arc<dyn Host>, cache: Cache, registry: &'static Registry) -> Self {
+        let (scope, parameters) = (Scope::default(), BTreeMap::new());
+        Self { host, cache: Arc::new(cache), registry, scope, timeout: None, parameters }
+    }
+
+    /// The engine for the scope that a credential is stored in. A person's is in the default one.
+    #[must_use]
+    pub fn for_credential(&self, definition: &Definition) -> Self {
+        let is_borrowed = definition.source.storing().is_borrowed();
+        Self {
+            scope: if is_borrowed { Scope::default() } else { self.scope.clone() },
+            ..self.clone()
+        }
+    }
+
+    /// This engine, with its timeout cut down to `limit`.
+    #[must_use]
+    pub fn with_timeout_at_most(&self, limit: Duration) -> Self {
+        Self { timeout: Some(self.timeout().min(limit)), ..self.clone() }
+    }
+
+    /// The time by the wall clock.
+    pub fn now(&self) -> Timestamp {
+        self.host.now().wall
+    }
+
+    /// The limit on each wait, network call and child process.
+    pub fn timeout(&self) -> Duration {
+        self.timeout.unwrap_or(Self::DEFAULT_TIMEOUT)
+    }
+
+    pub(crate) fn view(&self) -> Arc<View> {
+        View::new(&self.cache, &self.host, self.timeout())
+    }
+}

@@ -1,0 +1,116 @@
+//! What lasts for one call of the engine.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use super::handle::Engine;
+use crate::cache::{EntryLock, Slot, View};
+use crate::policy::WAIT_WHILE_VALID;
+use crate::{Digest, Error, Result, Secret, Timestamp, mutex};
+
+/// One call of the engine. It reads each input once, so that a credential is always stored under
+/// the key of the inputs that it really came from. All threads of the call share it.
+pub(crate) struct Request {
+    pub(crate) engine: Engine,
+    pub(crate) view: Arc<View>,
+    /// When the caller began. Work that anybody has done since then is not done again.
+    pub(super) started: Timestamp,
+    /// Until when a caller whose credentials are valid waits for workers.
+    pub(super) wait_deadline: Timestamp,
+    /// A worker has no person to ask, and nobody kills it.
+    pub(super) is_worker: bool,
+    /// The content of variables and files, and the output of `command` values.
+    pub(super) inputs: Memo<Option<Secret>>,
+    /// By the credential's name.
+    pub(super) identities: Memo<Arc<Identity>>,
+    /// Every secret that a source was given, to be kept out of its errors.
+    secrets: Mutex<Vec<Secret>>,
+    pub(super) shared: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
+}
+
+/// Whose credential a definition stands for, given its present inputs.
+#[derive(Default)]
+pub(super) struct Identity {
+    pub(super) slot: Slot,
+    /// A digest of everything that decides who you are.
+    pub(super) key: Digest,
+    /// A digest of the inputs' exact content, which changes when one rotates.
+    pub(super) inputs: Digest,
+    /// The error for a missing input that the key does without, but that obtaining would need.
+    pub(super) absent: Option<Error>,
+}
+
+/// Results by name. Each is computed once, even if several threads want it at the same time.
+pub(super) struct Memo<T>(Mutex<BTreeMap<String, Arc<Mutex<Option<T>>>>>);
+
+impl Request {
+    pub(crate) fn new(engine: &Engine) -> Self {
+        let view = engine.view();
+        let started = view.origin.wall;
+        Self {
+            engine: engine.clone(),
+            view,
+            started,
+            wait_deadline: started + WAIT_WHILE_VALID.min(engine.timeout()),
+            is_worker: false,
+            inputs: Memo(Mutex::default()),
+            identities: Memo(Mutex::default()),
+            secrets: Mutex::default(),
+            shared: Mutex::default(),
+        }
+    }
+
+    /// The request of a worker whose caller began at `started`.
+    pub(super) fn of_worker(engine: &Engine, started: Timestamp) -> Self {
+        let wait_deadline = engine.now() + engine.timeout();
+        Self { started, wait_deadline, is_worker: true, ..Self::new(engine) }
+    }
+
+    pub(crate) fn now(&self) -> Timestamp {
+        self.view.now()
+    }
+
+    pub(crate) fn lock(&self, slot: &Slot, name: &str) -> Result<EntryLock> {
+        EntryLock::take(&self.view, slot, name)
+    }
+
+    pub(super) fn has_person(&self) -> bool {
+        !self.is_worker && self.engine.host.has_person()
+    }
+
+    /// A random number for a back-off or a refresh time.
+    pub(super) fn jitter(&self) -> u16 {
+        self.engine.host.random() as u16
+    }
+
+    pub(super) fn conceal(&self, secret: &Secret) {
+        mutex::lock(&self.secrets).push(secret.trimmed());
+    }
+
+    /// Takes every concealed secret out of an error, and shortens it.
+    pub(crate) fn scrub(&self, mut error: Error) -> Error {
+        for secret in mutex::lock(&self.secrets).iter() {
+            // A very short one would blank out ordinary words, and so give itself away.
+            if secret.expose().len() >= 6 {
+                error.message = error.message.replace(secret.expose(), "[secret]");
+            }
+        }
+        if let Some((end, _)) = error.message.char_indices().nth(600) {
+            error.message.replace_range(end.., "…");
+        }
+        error
+    }
+}
+
+impl<T: Clone> Memo<T> {
+    /// The result for `name`, computed now if it is not known. An error is not remembered.
+    pub(super) fn get_or_try(&self, name: &str, compute: impl FnOnce() -> Result<T>) -> Result<T> {
+        let cell = Arc::clone(mutex::lock(&self.0).entry(name.to_owned()).or_default());
+        let mut known = mutex::lock(&cell);
+        match &*known {
+            Some(result) => Ok(result.clone()),
+            None => Ok(known.insert(compute()?).clone()),
+        }
+    }
+}

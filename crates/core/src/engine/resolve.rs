@@ -1,0 +1,133 @@
+//! Gets the credentials that a source or an output names.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::context::Context;
+use super::served::Served;
+use super::target::{Target, refuse_reentry};
+use super::{key, serve, store};
+use crate::clock::earliest;
+use crate::{Definition, Demand, Error, Life, Result, Timestamp, duration};
+
+impl Context<'_> {
+    /// A credential, from the cache or else from its source.
+    pub fn credential(&mut self, definition: &Arc<Definition>) -> Result<Served> {
+        self.shared_credential(definition).map(Arc::unwrap_or_clone)
+    }
+
+    /// A parent that the result may die with. It lasts as long as the result must, if it can.
+    pub fn lasting_credential(&mut self, definition: &Arc<Definition>) -> Result<Served> {
+        let demand = Demand { verify: false, recheck: false, ..self.demand.without_replacing() };
+        let mut served = self.resolve(definition, demand);
+        // The result may turn out to outlive its parent. If not, the caller finds it too short.
+        if served.is_err() && !demand.min_ttl.is_zero() {
+            served = self.resolve(definition, Demand { min_ttl: Duration::ZERO, ..demand });
+        }
+        served.map(Arc::unwrap_or_clone)
+    }
+
+    /// Fails with [`Kind::Absent`](crate::Kind::Absent) if a credential or a parent of it lacks
+    /// an input.
+    pub fn ensure_present(&self, definition: &Definition) -> Result<()> {
+        key::identify(self.request, definition)?.absent.clone().map_or(Ok(()), Err)
+    }
+
+    /// As [`Self::credential`], without a copy.
+    pub(super) fn shared_credential(
+        &mut self,
+        definition: &Arc<Definition>,
+    ) -> Result<Arc<Served>> {
+        if !self.is_output {
+            let force = self.demand.without_replacing().force;
+            return self.resolve(definition, Demand { force, ..Demand::default() });
+        }
+        let served = self.resolve(definition, self.demand)?;
+        require_life(&served, self.demand.min_ttl.max(definition.policy.min_ttl), self.now())?;
+        Ok(served)
+    }
+
+    fn resolve(&mut self, definition: &Arc<Definition>, demand: Demand) -> Result<Arc<Served>> {
+        let name = &definition.name;
+        let served = match self.used.iter().find(|served| served.definition.name == *name) {
+            Some(known) => Arc::clone(known),
+            None if definition.source.storing().is_stored() => {
+                let target = Target::new(self.request, definition, demand, &self.chain)?;
+                Arc::new(serve::serve(&target).map_err(|error| error.about(name))?)
+            }
+            None => Arc::new(self.derive(definition).map_err(|error| error.about(name))?),
+        };
+        self.used.push(Arc::clone(&served));
+        Ok(served)
+    }
+
+    /// Works out a credential that is never stored. It lasts as long as its parts do. Its source
+    /// gets this same context, so that the caller's demand reaches those parts.
+    fn derive(&mut self, definition: &Arc<Definition>) -> Result<Served> {
+        refuse_reentry(self.request, definition)?;
+        let (first_part, min_ttl) = (self.used.len(), self.demand.min_ttl);
+        // The lock is that of another credential's entry.
+        let lock = self.lock.take();
+        self.demand.min_ttl = min_ttl.max(definition.policy.min_ttl);
+        self.chain.push(definition.settings.clone());
+        let grant = self.on_behalf_of(definition, |cx| definition.source.obtain(cx));
+        self.chain.pop();
+        (self.lock, self.demand.min_ttl) = (lock, min_ttl);
+
+        let (grant, now) = (grant?, self.now());
+        if let Life::Until(expiry) = grant.life
+            && expiry <= now
+        {
+            let ago = duration::format(now.since(expiry));
+            let error = Error::config(format!("it expired at {expiry}, {ago} ago"));
+            return Err(error.hint("replace its input"));
+        }
+        let mut credential = store::to_cached(definition, grant, Vec::new(), now);
+        let (mut expires_at, mut refresh_at) = (credential.expires_at, None);
+        // If it is only kept for a while, it is worked out again then, but does not expire.
+        if credential.is_expiry_unstated {
+            (expires_at, refresh_at) = (None, credential.expires_at.take());
+        }
+        credential.is_expiry_unstated = expires_at.is_none();
+        for part in &self.used[first_part..] {
+            expires_at = earliest(expires_at, part.expires_at);
+            refresh_at = earliest(refresh_at, part.refresh_at);
+            credential.is_expiry_unstated &= part.stated_expiry().is_none();
+        }
+        let definition = Arc::clone(definition);
+        Ok(Served { definition, credential, link: None, expires_at, refresh_at })
+    }
+
+    /// Does `work` under a credential's name, and keeps that credential's secrets out of its error.
+    pub fn on_behalf_of<T>(
+        &mut self,
+        definition: &Definition,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let own_name = std::mem::replace(&mut self.name, definition.name.clone());
+        let outcome = work(self);
+        self.name = own_name;
+        outcome.map_err(|error| self.request.scrub(error))
+    }
+}
+
+/// Fails, and says why, if a credential has less than `min_ttl` left.
+fn require_life(served: &Served, min_ttl: Duration, now: Timestamp) -> Result<()> {
+    if min_ttl.is_zero() || served.lasts(min_ttl, now) {
+        return Ok(());
+    }
+    let left = duration::format(served.expires_at.unwrap_or_default().since(now));
+    let cause = match (&served.credential.dies_with, served.credential.max_ttl) {
+        (Some(token), _) if served.expires_at != served.credential.expires_at => format!(
+            "it ends with `{}`, whose issuer grants no more than the {left} that are left",
+            token.name
+        ),
+        (_, Some(most)) if served.link.is_some() => {
+            format!("the issuer grants {}", duration::format(most))
+        }
+        _ => format!("it has {left} left"),
+    };
+    Err(Error::other(format!("it must last {}, but {cause}", duration::format(min_ttl)))
+        .about(&served.definition.name)
+        .hint("lower the minimum, or raise `ttl` and the issuer's limit"))
+}

@@ -1,0 +1,109 @@
+//! Turns the config's values into text.
+
+use super::context::Context;
+use super::inputs;
+use super::target::PRODUCING;
+use crate::cache::{PERSON_TIMEOUT, WaitReason};
+use crate::{Error, Json, Program, Result, SIZE_LIMIT, Secret, Value, os, text};
+
+impl Context<'_> {
+    /// A value's text, exactly as it is. Use this for a password.
+    pub fn value(&mut self, value: &Value) -> Result<Secret> {
+        let secret = match value {
+            Value::Text(text) => text.clone(),
+            Value::Env { name, .. } => inputs::variable(self.request, name)?,
+            Value::File { path, .. } => inputs::file(self.request, path)?,
+            Value::Command { program, .. } => self.command_value(program)?,
+            Value::Credential { definition, field } => {
+                self.shared_credential(definition)?.field(field)?.clone()
+            }
+            Value::Parameter(name) => return inputs::parameter(self.request, name),
+            Value::Template(_) => {
+                let parts = self.parts(value)?;
+                return Ok(parts.iter().map(Secret::expose).collect::<String>().into());
+            }
+        };
+        self.conceal(&secret);
+        Ok(secret)
+    }
+
+    /// A value's text without outer white space. An input that has nothing else is an error.
+    pub fn token(&mut self, value: &Value) -> Result<Secret> {
+        let token = self.value(value)?.trimmed();
+        if !token.expose().is_empty() {
+            return Ok(token);
+        }
+        let input = match value {
+            Value::Env { name, .. } => format!("the variable {name}"),
+            Value::File { path, .. } => format!("the file {}", path.display()),
+            Value::Command { program, .. } => format!("the output of `{}`", program.label()),
+            _ => return Ok(token),
+        };
+        Err(Error::config(format!("{input} is only white space")).hint("check whatever writes it"))
+    }
+
+    /// The text of each of [`Value::parts`].
+    pub fn parts(&mut self, value: &Value) -> Result<Vec<Secret>> {
+        let (mut texts, mut size) = (Vec::new(), 0);
+        for part in value.parts() {
+            let text = self.value(part)?;
+            size += text.expose().len();
+            // Templates of templates would otherwise multiply without end.
+            if size > SIZE_LIMIT {
+                let error = Error::config("a template comes to more than the limit of 4 MiB");
+                return Err(error.hint("check the fields that it names"));
+            }
+            texts.push(text);
+        }
+        Ok(texts)
+    }
+
+    /// A JSON document from the config, with its values filled in.
+    pub fn json(&mut self, json: &Json) -> Result<serde_json::Value> {
+        Ok(match json {
+            Json::Plain(plain) => plain.clone(),
+            Json::Value(value) => self.value(value)?.expose().into(),
+            Json::Array(elements) => {
+                elements.iter().map(|element| self.json(element)).collect::<Result<_>>()?
+            }
+            Json::Object(members) => {
+                let members = members.iter().map(|(name, own)| Ok((name.clone(), self.json(own)?)));
+                serde_json::Value::Object(members.collect::<Result<_>>()?)
+            }
+        })
+    }
+
+    /// Runs a command and returns its output. `env` has variables to set, or with `None` to remove.
+    pub fn run(&mut self, program: &Program, env: &[(&str, Option<&str>)]) -> Result<Secret> {
+        let (engine, view) = (&self.request.engine, &self.request.view);
+        let mut producing = engine.host.var(PRODUCING).unwrap_or_default();
+        for settings in &self.chain {
+            producing.extend([settings.as_str(), ","]);
+        }
+        let env = [env, &[(PRODUCING, Some(producing.as_str()))]].concat();
+        let interactive = self.has_person();
+        let mut timeout = engine.timeout();
+        if interactive && engine.timeout.is_none() {
+            timeout = PERSON_TIMEOUT;
+            view.set_wait_reason(Some(WaitReason::Command));
+        }
+        view.drop_snapshot();
+        let output = os::run(&os::Run { program, env: &env, interactive, timeout });
+        view.set_wait_reason(None);
+        output
+    }
+
+    /// The output of a `command` value. It runs at most once in a call.
+    fn command_value(&mut self, program: &Program) -> Result<Secret> {
+        let (request, name) = (self.request, format!("{:?}", (&program.name, &program.arguments)));
+        let output = request.inputs.get_or_try(&name, || {
+            let withheld = request.engine.registry.withheld_variables.iter();
+            let env: Vec<_> = withheld.map(|name| (*name, None)).collect();
+            Ok(Some(text::without_line_ending(self.run(program, &env)?.expose()).into()))
+        })?;
+        output.filter(|text| !text.expose().is_empty()).ok_or_else(|| {
+            Error::other(format!("`{}` printed nothing", program.label()))
+                .hint("run it by itself to see why")
+        })
+    }
+}

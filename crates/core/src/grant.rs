@@ -1,0 +1,82 @@
+//! What a source hands to the engine.
+
+use std::time::Duration;
+
+use crate::cache::Link;
+use crate::{Fields, Revocation, Timestamp};
+
+/// A credential as it comes from its issuer. Start from [`Grant::new`] and set what applies.
+#[derive(Debug)]
+pub struct Grant {
+    /// What consumers get. There need not be a `token` among them.
+    pub fields: Fields,
+    pub life: Life,
+    /// What the source needs in order to renew or check it. This is never served.
+    pub renewal_data: Fields,
+    pub upkeep: Upkeep,
+    /// It was made for this request, so its life is the most that the issuer grants.
+    pub is_new: bool,
+    /// Who a login turned out to be. Children that were obtained as somebody else are not served.
+    pub subject: Option<String>,
+    /// The subject as a person would name it.
+    pub display_name: Option<String>,
+    /// When the session behind it ends and a person is needed again, if the issuer says.
+    pub login_by: Option<Timestamp>,
+    /// The parent whose end also ends this credential.
+    pub dies_with: Option<Link>,
+    /// How to revoke it. [`Revoker::revocation`](crate::Revoker::revocation) makes one.
+    pub revocation: Option<Revocation>,
+}
+
+impl Grant {
+    /// A newly made credential that cannot be revoked and depends on no other.
+    pub fn new(fields: Fields, life: Life) -> Self {
+        Self {
+            fields,
+            life,
+            renewal_data: Fields::default(),
+            upkeep: Upkeep::Full,
+            is_new: true,
+            subject: None,
+            display_name: None,
+            login_by: None,
+            dies_with: None,
+            revocation: None,
+        }
+    }
+}
+
+/// How long a credential may be used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Life {
+    /// It expires at this time, by the local clock.
+    Until(Timestamp),
+    /// It states no expiry, and is cached for this long.
+    Kept(Duration),
+    /// The issuer says that it never expires.
+    Forever,
+    /// It states no expiry, and is not stored.
+    Once,
+}
+
+/// How much of its source's `renew` and `check` applies to one credential.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Upkeep {
+    /// All that the source declares.
+    Full,
+    /// The issuer will not renew this one.
+    CheckOnly,
+    /// The issuer must not be asked about this one at all.
+    None,
+}
+
+impl Upkeep {
+    /// The upkeep of a credential, given what its issuer allows.
+    pub fn allowing(check: bool, renewal: bool) -> Self {
+        match (check, renewal) {
+            (true, true) => Self::Full,
+            (true, false) => Self::CheckOnly,
+            (false, _) => Self::None,
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! What the engine needs from the process that it runs in.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::Document;
+use crate::{Clock, Demand, Environment, Timestamp};
+
+/// The process's surroundings. The binaries have a real one, and the simulation a model.
+pub trait Host: Clock + Environment {
+    /// A random number, for jitter and for names.
+    fn random(&self) -> u64;
+
+    /// Writes a line for the user.
+    fn say(&self, message: &str);
+
+    /// Whether a person may be asked to log in.
+    fn has_person(&self) -> bool;
+
+    /// Whether the caller can wait while a person logs in for another process.
+    fn can_wait_for_person(&self) -> bool;
+
+    /// Starts a worker and waits up to `wait` for it to end. A worker is a process that outlives
+    /// this one and calls [`Engine::work`](crate::engine::Engine::work).
+    fn start_worker(&self, job: &Job, wait: Duration) -> io::Result<()>;
+
+    /// Calls `work` on up to `count` threads at once, and returns when all have ended. The
+    /// calling thread is one of them, so the work is done even if no other can start.
+    fn run_on_threads(&self, count: usize, work: &(dyn Fn() + Sync)) {
+        std::thread::scope(|scope| {
+            for _ in 1..count {
+                let _ = std::thread::Builder::new().spawn_scoped(scope, work);
+            }
+            work();
+        });
+    }
+}
+
+/// What a worker is sent to do: refresh or check one credential.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Job {
+    /// The caller's config, so that the worker reads the same text.
+    pub document: Document,
+    /// The credential's name.
+    pub credential: String,
+    /// The folder of the caller's scope.
+    pub(crate) scope: String,
+    pub(crate) parameters: BTreeMap<String, String>,
+    pub(crate) demand: Demand,
+    /// When the caller began. Work that anybody has done since then is not done again.
+    pub(crate) started: Timestamp,
+}

@@ -1,0 +1,79 @@
+//! The sources that exist, and what else is known of particular vendors. `core` has none of its own.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::config::{Key, Table};
+use crate::definition::Behaviour;
+use crate::{Declaration, Environment, Program, Result, Revoker, Source};
+
+/// Everything that `core` is told about vendors.
+pub struct Registry {
+    /// Every value of the `source` setting.
+    pub sources: &'static [&'static dyn SourceKind],
+    /// Whether a variable never decides whose credential a command prints.
+    pub is_ignored_variable: fn(&str) -> bool,
+    /// Variables that a `command` value does not inherit, since they are not in its cache key.
+    pub withheld_variables: &'static [&'static str],
+    /// The files in which a well-known program notes the account in use.
+    pub account_files: fn(&Program, &dyn Environment) -> Vec<PathBuf>,
+    /// JSON pointers to the claims, beyond the standard ones, that change with each JWT.
+    pub changing_claims: &'static [&'static str],
+}
+
+impl Registry {
+    /// A registry that knows these sources and nothing else.
+    pub const fn of(sources: &'static [&'static dyn SourceKind]) -> Self {
+        Self {
+            sources,
+            is_ignored_variable: |_| false,
+            withheld_variables: &[],
+            account_files: |_, _| Vec::new(),
+            changing_claims: &[],
+        }
+    }
+
+    pub(crate) fn revoker(&self, kind: &str) -> Option<&'static Revoker> {
+        let mut revokers = self.sources.iter().flat_map(|source| source.revokers());
+        revokers.find(|revoker| revoker.kind == kind)
+    }
+}
+
+/// A [`Declaration`] of any source's type, so that all fit in one list.
+pub trait SourceKind: Sync {
+    /// See [`Declaration::name`].
+    fn name(&self) -> &'static str;
+    /// See [`Declaration::keys`].
+    fn keys(&self) -> &'static [&'static [Key]];
+    /// See [`Declaration::revokers`].
+    fn revokers(&self) -> &'static [Revoker];
+    /// Reads one credential's settings.
+    fn read(&self, table: &Table) -> Result<Behaviour>;
+}
+
+impl<S: Source> SourceKind for Declaration<S> {
+    fn name(&self) -> &'static str {
+        self.name
+    }
+
+    fn keys(&self) -> &'static [&'static [Key]] {
+        self.keys
+    }
+
+    fn revokers(&self) -> &'static [Revoker] {
+        self.revokers
+    }
+
+    fn read(&self, table: &Table) -> Result<Behaviour> {
+        let source = Arc::new((self.read)(table)?);
+        let mut behaviour = Behaviour { source: source.clone(), renew: None, check: None };
+        if let Some(renew) = self.renew {
+            let source = Arc::clone(&source);
+            behaviour.renew = Some(Box::new(move |cx, own, ttl| renew(&source, cx, own, ttl)));
+        }
+        if let Some(check) = self.check {
+            behaviour.check = Some(Box::new(move |cx, own| check(&source, cx, own)));
+        }
+        Ok(behaviour)
+    }
+}
