@@ -1,5 +1,11 @@
 //! What each release wrote, in `tests/stored`, must open whole. Nothing there is ever edited.
 
+mod file_set;
+mod setup;
+// Its paths go through /proc.
+#[cfg(target_os = "linux")]
+mod sources;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -17,6 +23,28 @@ const CACHES: [(&str, &str); 2] = [("plain", ""), ("sealed", "[cache]\nencrypt.e
 
 fn stored() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored")
+}
+
+/// The folder called `name` of each release that stored one.
+fn stored_folders(name: &str) -> Vec<PathBuf> {
+    let releases = fs::read_dir(stored()).expect("the stored releases").flatten();
+    let folders: Vec<_> =
+        releases.map(|release| release.path().join(name)).filter(|path| path.exists()).collect();
+    assert!(!folders.is_empty(), "no release has stored `{name}`");
+    folders
+}
+
+/// Where this release stores `name`.
+fn new_stored_path(name: &str) -> PathBuf {
+    let path = stored().join(env!("CARGO_PKG_VERSION")).join(name);
+    assert!(!path.exists(), "what is stored is never replaced");
+    path
+}
+
+/// Copies a folder's content, with links as links. The copy is private, since git keeps no modes.
+fn copy_folder(sandbox: &Sandbox, from: &Path, to: &Path) {
+    let copy = sandbox.sh(r#"mkdir -p "$2" && cp -RP "$1/." "$2" && chmod -R go= "$2""#);
+    copy.arg(from).arg(to).run().success();
 }
 
 /// It acts as a proxy, so that the stored address needs no port.
