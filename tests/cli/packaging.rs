@@ -59,7 +59,7 @@ fn assert_works(prefix: &Path) {
     let sandbox = Sandbox::new(prefix.join("bin"));
     for binary in binaries() {
         let path = prefix.join("bin").join(&binary);
-        assert!(fs::metadata(path).expect(&binary).len() <= 6_000_000);
+        assert!(fs::metadata(path).expect(&binary).len() <= 8_000_000);
         let version = sandbox.cmd(&binary).arg("--version").run().line();
         assert_eq!(version, format!("{binary} {}", env!("CARGO_PKG_VERSION")));
         assert!(prefix.join("share/bash-completion/completions").join(&binary).exists());

@@ -3,7 +3,6 @@
 
 mod exec;
 mod hit;
-mod layout;
 mod miss;
 mod scale;
 mod timing;
@@ -16,13 +15,12 @@ use self::timing::Verdicts;
 
 type Part = fn(&Path, &mut Verdicts);
 
-const PARTS: [(&str, Part); 6] = [
+const PARTS: [(&str, Part); 5] = [
     ("hit", hit::run),
     ("miss", miss::run),
     ("exec", exec::run),
     ("scale", scale::run),
     ("watch", watch::run),
-    ("layout", layout::run),
 ];
 
 fn main() -> ExitCode {
