@@ -49,7 +49,7 @@ pub fn python_with(module: &str) -> bool {
 /// As [`available`], for Node and a package that `scripts/test` installs. Returns its folder.
 #[track_caller]
 pub fn npm_package(name: &str) -> Option<PathBuf> {
-    let packages = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/npm/node_modules");
+    let packages = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../target/npm/node_modules");
     let folder = packages.join(name);
     let has = folder.exists() && find("node").is_some();
     (has || report(&[&format!("node with {name}")])).then_some(folder)
