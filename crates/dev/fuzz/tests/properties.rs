@@ -1,5 +1,5 @@
 //! Properties of keys, of expiry arithmetic and of encoders. The formats of `env` are tried
-//! against the real shells, in `tests/cli/formats.rs`.
+//! against the real shells, in `tests/cli/consumers/formats.rs`.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -8,8 +8,8 @@ use freshcred_testkit::lab::{self, Nomad, Vault};
 use freshcred_testkit::{Ca, PATIENCE, eventually};
 use serde_json::json;
 
-use crate::exec::signal;
-use crate::file_support::*;
+use crate::keepalive::exec::signal;
+use crate::keepalive::file_support::*;
 use crate::support::*;
 
 /// A certificate named `cert`, from whatever token is in `~/token`.
@@ -74,7 +74,7 @@ fn the_guides_nomad_task_keeps_its_certificate_renewing_after_its_token_is_revok
     };
     let (pki, sandbox) = (vault.pki_role(), sandbox());
     let workload = sandbox.script("workload", WORKLOAD);
-    let guide = include_str!("../../docs/guides/nomad.md");
+    let guide = include_str!("../../../docs/guides/nomad.md");
     let config = blocks(guide, "toml")[0]
         .replace(
             "\"https://vault.example.com\"",

@@ -7,8 +7,8 @@ use std::fs;
 use freshcred_testkit::{Sandbox, lab, programs};
 use serde_json::json;
 
+use crate::consumers::terraform;
 use crate::support::*;
-use crate::terraform;
 
 fn all_three_work(sandbox: &Sandbox, registry_token: &str) {
     sandbox.cmd("kubectl get namespaces").run().success().silent().stdout_has("kube-system");
@@ -37,7 +37,7 @@ fn the_readme_works_as_written() {
         ("\"web\"", "'default'".to_owned()),
         ("terraform/creds/ci", vault.kv1(json!({ "token": "registry-token" }))),
     ];
-    let readme = include_str!("../../README.md").to_owned();
+    let readme = include_str!("../../../README.md").to_owned();
     let readme = own.iter().fold(readme, |text, (example, own)| text.replace(example, own));
     let commands = blocks(&readme, "sh").into_iter().find(|block| block.contains("setup vault"));
 

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-const GUIDE: &str = include_str!("../../docs/guides/vault-behind-iap.md");
+const GUIDE: &str = include_str!("../../../docs/guides/vault-behind-iap.md");
 const GCP_LOGIN: &str = "/v1/auth/gcp/login";
 
 /// The guide's world. A proxy leads `vault.example.com`, and every other name, to the gate.

@@ -7,7 +7,7 @@ use freshcred_testkit::{Terminal, eventually};
 use serde_json::json;
 
 use super::*;
-use crate::kubectl::V1;
+use crate::consumers::kubectl::V1;
 
 fn with_cluster() -> Option<(Laptop, &'static Cluster)> {
     let (laptop, (_, cluster)) = (Laptop::new(HOUR, "")?, lab::cluster()?);

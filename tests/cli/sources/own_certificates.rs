@@ -6,7 +6,7 @@ use freshcred_testkit::http::{Request, Response, Server};
 use freshcred_testkit::{Sandbox, programs};
 use serde_json::{Value, json};
 
-use crate::file_support::*;
+use crate::keepalive::file_support::*;
 use crate::support::*;
 
 const CONFIG_TEXT: &str = "
@@ -144,7 +144,7 @@ fn a_pair_that_cannot_be_used_gets_a_message_that_says_why() {
 
 #[test]
 fn the_juju_guide_picks_up_a_changed_secret() {
-    let guide = blocks(include_str!("../../docs/guides/juju.md"), "toml")[0];
+    let guide = blocks(include_str!("../../../docs/guides/juju.md"), "toml")[0];
     let sandbox = configured(guide.replace("/etc/web/tls", "~/tls").replace("/etc/web/", "~/"));
     let restart = sandbox.script("systemctl", "");
     // As the hook tool answers for one key.

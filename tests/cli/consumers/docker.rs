@@ -6,7 +6,7 @@ use freshcred_testkit::http::{Response, Server};
 use freshcred_testkit::{Outcome, Sandbox, programs};
 use serde_json::{Value, json};
 
-use crate::git::{LOGIN, counting};
+use crate::consumers::git::{LOGIN, counting};
 
 const HELPER: &str = "docker-credential-freshcred";
 

@@ -4,7 +4,7 @@ use freshcred_testkit::http::Response;
 use freshcred_testkit::rancher::{Rancher, Token};
 use freshcred_testkit::{eventually, unix_now};
 
-use crate::rancher::{with_password, with_token};
+use crate::sources::rancher::{with_password, with_token};
 use crate::support::*;
 
 const LIST: &str = "freshcred rancher sweep prod --idle 30d";

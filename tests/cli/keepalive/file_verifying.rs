@@ -5,10 +5,10 @@ use freshcred_testkit::lab::{self, Consul, Daemon, Port};
 use freshcred_testkit::{Ca, Sandbox, programs};
 use serde_json::json;
 
-use crate::file_support::*;
+use crate::keepalive::file_support::*;
 use crate::support::*;
 
-const GUIDE: &str = include_str!("../../docs/guides/consul-and-nginx.md");
+const GUIDE: &str = include_str!("../../../docs/guides/consul-and-nginx.md");
 
 /// The serial number that a server presents, by another TLS library than freshcred's.
 fn presented(sandbox: &Sandbox, port: u16) -> String {

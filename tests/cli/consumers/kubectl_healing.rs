@@ -7,7 +7,7 @@ use freshcred_testkit::lab::{self, Cluster};
 use freshcred_testkit::{Ca, Sandbox, Script, eventually, poll, programs};
 use serde_json::{Value, json};
 
-use crate::kubectl::{V1, write_kubeconfig};
+use crate::consumers::kubectl::{V1, write_kubeconfig};
 use crate::support::*;
 
 const CONFIG_MAP: &str = r#"{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"healed"}}"#;

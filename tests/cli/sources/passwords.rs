@@ -6,7 +6,7 @@ use freshcred_testkit::rancher::{PASSWORD, Rancher, USERNAME};
 use freshcred_testkit::{Sandbox, Terminal};
 use serde_json::json;
 
-use crate::rancher::{PROD, credential};
+use crate::sources::rancher::{PROD, credential};
 use crate::support::*;
 
 const PROMPT: &str = "password of alice at";
@@ -210,7 +210,7 @@ fn ranchers_password_is_asked_for_only_to_log_in() {
     let sandbox = configured(credential(&rancher) + &format!("username = '{USERNAME}'\n{PROD}"));
     let screen = converse(&sandbox, "freshcred login prod", &[(PROMPT, &enter(PASSWORD))]);
     assert!(screen.contains("prod is valid") && !screen.contains("horse"), "{screen}");
-    assert!(rancher.accepts(&crate::rancher::export(&sandbox)));
+    assert!(rancher.accepts(&crate::sources::rancher::export(&sandbox)));
     sandbox.cmd("freshcred logout prod").run().success().silent();
     assert!(rancher.names().is_empty());
 

@@ -4,7 +4,7 @@ use freshcred_testkit::google::{Google, ROBOT, TARGET, USER};
 use freshcred_testkit::programs;
 use serde_json::json;
 
-use crate::google::subject_token;
+use crate::sources::google::subject_token;
 use crate::support::*;
 
 const CLIENT: &str = r#"

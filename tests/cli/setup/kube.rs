@@ -9,8 +9,8 @@ use freshcred_testkit::rancher::{Rancher, Token};
 use freshcred_testkit::{Ca, Sandbox, programs};
 use serde_json::{Value, json};
 
-use crate::rancher::{API_TOKEN, PROD, with_token};
-use crate::setup::{ALL, read, setup, utf16};
+use crate::setup::wiring::{ALL, read, setup, utf16};
+use crate::sources::rancher::{API_TOKEN, PROD, with_token};
 use crate::support::*;
 
 pub(crate) const PLUGINS: &str = "\

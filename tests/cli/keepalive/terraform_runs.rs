@@ -5,10 +5,10 @@ use std::fs;
 use freshcred_testkit::{Sandbox, Terminal, eventually, lab, programs};
 use serde_json::json;
 
-use crate::exec::{read_when_written, signal};
+use crate::keepalive::exec::{read_when_written, signal};
 use crate::support::*;
 
-const GUIDE: &str = include_str!("../../docs/guides/terraform.md");
+const GUIDE: &str = include_str!("../../../docs/guides/terraform.md");
 
 #[test]
 fn a_saved_plan_is_applied_after_its_token_has_expired_and_holds_no_secret() {

@@ -7,7 +7,7 @@ use crate::support::*;
 
 #[test]
 fn the_first_command_of_the_readme_prints_the_same_token_twice() {
-    let command = blocks(include_str!("../../README.md"), "sh")[0];
+    let command = blocks(include_str!("../../../README.md"), "sh")[0];
     let command = command.strip_prefix("cargo run -q --bin ").unwrap().replace(" -- ", " ");
     let sandbox = sandbox();
     let run = || sandbox.sh(&format!("cd \"$1\" && {command}")).arg(checkout()).run().json();
@@ -77,7 +77,7 @@ fn platform_code_is_only_where_the_architecture_page_says() {
 
 #[test]
 fn every_test_that_the_promises_name_exists() {
-    let page = include_str!("../../docs/promises.md");
+    let page = include_str!("../../../docs/promises.md");
     let named: Vec<_> = page.split('`').filter_map(|span| span.rsplit_once("::")).collect();
     assert!(named.len() > 40);
     for (topic, name) in named {

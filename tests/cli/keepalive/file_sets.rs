@@ -10,7 +10,7 @@ use std::time::Duration;
 use freshcred_testkit::{Ca, lab};
 use serde_json::json;
 
-use crate::file_support::*;
+use crate::keepalive::file_support::*;
 use crate::support::*;
 
 #[test]

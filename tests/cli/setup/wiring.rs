@@ -6,8 +6,8 @@ use std::os::unix::fs::{PermissionsExt as _, symlink};
 use freshcred_testkit::{Outcome, Sandbox, programs};
 use serde_json::json;
 
+use crate::consumers::{aws, docker, git};
 use crate::support::*;
-use crate::{aws, docker, git};
 
 pub(crate) const ALL: &str = "[credential.app]
     source = 'static'

@@ -4,7 +4,7 @@ use freshcred_testkit::http::{Response, Server, Tls};
 use freshcred_testkit::{Ca, Sandbox, programs};
 use serde_json::{Value, json};
 
-use crate::setup::setup;
+use crate::setup::wiring::setup;
 use crate::support::*;
 
 const HEALTHY: &str = "
@@ -211,7 +211,7 @@ fn the_advice_on_a_later_git_helper_works() {
         return;
     }
     let sandbox = wired();
-    let own = crate::setup::read(&sandbox, ".gitconfig");
+    let own = crate::setup::wiring::read(&sandbox, ".gitconfig");
     sandbox.cmd("git config --global credential.helper store").run().success();
     let advice = "move [credential \"https://git.invalid\"] to the end of";
     sandbox.cmd("freshcred doctor").run().stdout_has(advice).stdout_lacks("setup git");

@@ -3,7 +3,7 @@
 use freshcred_testkit::http::Response;
 use freshcred_testkit::rancher::{Rancher, Token};
 
-use crate::rancher::{API_TOKEN, PROD, export, in_every_setup, with_password, with_token};
+use crate::sources::rancher::{API_TOKEN, PROD, export, in_every_setup, with_password, with_token};
 use crate::support::*;
 
 #[test]

@@ -6,7 +6,7 @@ use freshcred_testkit::lab::{self, Vault};
 use freshcred_testkit::{Running, Sandbox, eventually};
 use serde_json::json;
 
-use crate::exec::{VAULT_SET, WAIT, read_when_written, signal};
+use crate::keepalive::exec::{VAULT_SET, WAIT, read_when_written, signal};
 use crate::support::*;
 
 fn private_config(vault: &Vault) -> Sandbox {

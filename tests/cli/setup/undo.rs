@@ -5,8 +5,8 @@ use std::fs;
 use freshcred_testkit::{Sandbox, programs};
 use serde_json::json;
 
-use crate::setup::{ALL, read, setup};
-use crate::setup_kube::{PLUGINS, view};
+use crate::setup::kube::{PLUGINS, view};
+use crate::setup::wiring::{ALL, read, setup};
 use crate::support::*;
 
 const CONFIG_FILE: &str = ".kube/config";

@@ -43,7 +43,7 @@ fn steps(guide: &str) -> Vec<&str> {
 
 #[test]
 fn the_gitlab_job_logs_in_and_leaves_nothing() {
-    const GUIDE: &str = include_str!("../../docs/guides/gitlab.md");
+    const GUIDE: &str = include_str!("../../../docs/guides/gitlab.md");
     let Some(vault) = lab::vault() else { return };
     let signer = Signer::generate();
     let mut sandbox = checkout(GUIDE, vault, &signer.public_key_pem());
@@ -57,7 +57,7 @@ fn the_gitlab_job_logs_in_and_leaves_nothing() {
 
 #[test]
 fn the_github_job_logs_in_and_leaves_nothing() {
-    const GUIDE: &str = include_str!("../../docs/guides/github-actions.md");
+    const GUIDE: &str = include_str!("../../../docs/guides/github-actions.md");
     let Some(vault) = lab::vault() else { return };
     let github = github::GitHub::start();
     let mut sandbox = checkout(GUIDE, vault, &github::KEY.public_key_pem());

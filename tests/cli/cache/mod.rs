@@ -1,0 +1,8 @@
+//! The cache on disk: its states, its encryption, and what it keeps secret.
+
+mod crashes;
+mod encryption;
+mod identity;
+mod keyrings;
+mod secrecy;
+mod storage;

@@ -1,0 +1,5 @@
+//! The command line that all programs share.
+
+mod basics;
+mod completions;
+mod help;

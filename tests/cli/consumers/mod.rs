@@ -1,0 +1,11 @@
+//! Each consumer, with the real program where it runs here.
+
+pub(crate) mod aws;
+pub(crate) mod docker;
+mod env;
+mod formats;
+pub(crate) mod git;
+pub(crate) mod kubectl;
+mod kubectl_healing;
+pub(crate) mod terraform;
+mod vault_helper;

@@ -1,0 +1,7 @@
+//! `setup` and `doctor`.
+
+mod doctor;
+mod first_minute;
+mod kube;
+mod undo;
+mod wiring;

@@ -1,0 +1,18 @@
+//! Each source, against its real issuer or a double.
+
+mod github;
+mod google;
+mod google_client;
+mod iap;
+mod kubernetes;
+mod local;
+mod logins;
+mod network;
+mod oidc;
+mod own_certificates;
+mod passwords;
+mod policies;
+pub(crate) mod rancher;
+mod rancher_faults;
+mod rancher_sweep;
+mod vault_secrets;
