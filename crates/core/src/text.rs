@@ -2,27 +2,21 @@
 
 use std::fmt::Write as _;
 
-/// Decodes a file or a command's output as editors and PowerShell save it: UTF-8 or UTF-16,
-/// with or without a byte order mark.
-pub fn decode(mut bytes: Vec<u8>) -> Result<String, &'static str> {
+use encoding_rs::{Encoding, UTF_8};
+
+/// Decodes a file or a command's output: as UTF-16 if a byte order mark says so, and otherwise as
+/// UTF-8. The mark is dropped, and malformed text is an error.
+pub fn decode(bytes: Vec<u8>) -> Result<String, &'static str> {
     const NOT_TEXT: &str = "it is not UTF-8 or UTF-16 text";
-    let (units, unit): (_, fn(_) -> u16) = match bytes.as_slice() {
-        [0xFF, 0xFE, 0, 0, ..] => return Err(NOT_TEXT), // UTF-32
-        [0xFF, 0xFE, rest @ ..] => (rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => (rest, u16::from_be_bytes),
-        all @ [1..=0x7F, 0, 1..=0x7F, 0, ..] => (all, u16::from_le_bytes),
-        all @ [0, 1..=0x7F, 0, 1..=0x7F, ..] => (all, u16::from_be_bytes),
-        _ => {
-            if bytes.starts_with(b"\xEF\xBB\xBF") {
-                bytes.drain(..3);
-            }
-            return String::from_utf8(bytes).map_err(|_| NOT_TEXT);
-        }
-    };
-    let (pairs, []) = units.as_chunks() else { return Err(NOT_TEXT) };
-    char::decode_utf16(pairs.iter().copied().map(unit))
-        .collect::<Result<_, _>>()
-        .map_err(|_| NOT_TEXT)
+    // The mark of UTF-32 starts with that of UTF-16.
+    if bytes.starts_with(b"\xFF\xFE\0\0") {
+        return Err(NOT_TEXT);
+    }
+    // The result is a copy, and the bytes may be a secret.
+    let bytes = zeroize::Zeroizing::new(bytes);
+    let (encoding, mark) = Encoding::for_bom(&bytes).unwrap_or((UTF_8, 0));
+    let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..]);
+    text.map(String::from).ok_or(NOT_TEXT)
 }
 
 /// Drops one line ending and nothing else, since a password may end in a space.
@@ -96,11 +90,19 @@ mod tests {
         for text in ["pässword ", "\u{FEFF}pässword "] {
             assert_eq!(decode(text.into()).unwrap(), "pässword ");
         }
-        for text in ["word é", "\u{FEFF}word é"] {
-            assert_eq!(decode(wide(text, u16::to_le_bytes)).unwrap(), "word é");
-            assert_eq!(decode(wide(text, u16::to_be_bytes)).unwrap(), "word é");
+        for unit in [u16::to_le_bytes, u16::to_be_bytes] {
+            assert_eq!(decode(wide("\u{FEFF}word é", unit)).unwrap(), "word é");
         }
-        assert!(decode(b"caf\xE9".to_vec()).is_err());
+        for bytes in [&b"caf\xE9"[..], b"\xFF\xFEa", b"\xFF\xFE\0\xD8", b"\xFF\xFE\0\0a\0\0\0"] {
+            assert!(decode(bytes.to_vec()).is_err());
+        }
+    }
+
+    #[test]
+    fn zero_bytes_are_not_taken_for_utf_16() {
+        for text in ["a\0b\0c\0", "\0a\0b\0c"] {
+            assert_eq!(decode(text.into()).unwrap(), text);
+        }
     }
 
     #[test]

@@ -17,7 +17,7 @@ fn encodings(text: &str) -> Vec<Vec<u8>> {
         format!("\u{FEFF}{text}").into(),
         wide(&windows, u16::to_le_bytes),
         wide(&windows, u16::to_be_bytes),
-        wide(text, u16::to_le_bytes),
+        wide(&format!("\u{FEFF}{text}"), u16::to_le_bytes),
     ]
 }
 

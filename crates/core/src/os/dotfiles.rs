@@ -1,11 +1,12 @@
 //! Other programs' settings files: how to replace one, and what differs between systems.
 
 use std::fs;
-use std::io::{self, Write as _};
+use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{absolute_var, create_private_folders, home, private_file, random, symlink};
-use crate::{Error, Result, text};
+use super::files::{write_atomically, write_new};
+use super::{absolute_var, create_private_folders, home, rename, symlink};
+use crate::{Error, Result};
 
 /// Where a path leads, even if nothing is there yet.
 pub fn link_target(path: &Path) -> Result<PathBuf> {
@@ -21,9 +22,9 @@ pub fn link_target(path: &Path) -> Result<PathBuf> {
 
 /// Replaces a file in one rename, keeping its mode and owner. A new one is private.
 pub fn rewrite(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    swap_in(path, |temporary| {
-        let mut file = private_file().create_new(true).open(temporary)?;
-        file.write_all(bytes)?;
+    path.parent().map_or(Ok(()), create_private_folders)?;
+    let create = |temporary: &Path| {
+        let file = write_new(temporary, bytes)?;
         if let Ok(old) = fs::metadata(path) {
             #[cfg(unix)]
             {
@@ -33,11 +34,13 @@ pub fn rewrite(path: &Path, bytes: &[u8]) -> io::Result<()> {
             file.set_permissions(old.permissions())?;
         }
         file.sync_all()
-    })
+    };
+    write_atomically(path, create, rename)
 }
 
 pub fn replace_link(link: &Path, target: &Path) -> io::Result<()> {
-    swap_in(link, |temporary| symlink(target, temporary))
+    link.parent().map_or(Ok(()), create_private_folders)?;
+    write_atomically(link, |temporary| symlink(target, temporary), rename)
 }
 
 /// Terraform's main CLI config, and the folder of its drop-in files and plugins.
@@ -69,13 +72,5 @@ fn resolved(path: &Path) -> PathBuf {
     fs::canonicalize(path).unwrap_or_else(|_| match path.parent().zip(path.file_name()) {
         Some((parent, name)) => resolved(parent).join(name),
         None => path.to_owned(),
-    })
-}
-
-fn swap_in(path: &Path, make: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
-    path.parent().map_or(Ok(()), create_private_folders)?;
-    let temporary = path.with_file_name(format!(".freshcred-{}.tmp", text::hex(&random::<4>())));
-    make(&temporary).and_then(|()| super::rename(&temporary, path)).inspect_err(|_| {
-        let _ = fs::remove_file(&temporary);
     })
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{self, ErrorKind, Read, Write as _};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::{create_private_folders, private_file, read_only};
 use crate::{Error, Kind, Result, SIZE_LIMIT, text};
@@ -52,30 +52,39 @@ pub fn read_limited(reader: impl Read, limit: usize, expected: u64) -> io::Resul
 /// Puts a private file in place with one rename, and returns it open for a caller that wants
 /// to sync it. A writer that is killed leaves a file whose name ends in `.tmp`.
 pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<fs::File> {
-    through_temporary(path, bytes, |temporary| super::rename(temporary, path))
+    write_atomically(path, |temporary| write_new(temporary, bytes), super::rename)
 }
 
 /// Makes a private file, whole, unless another process is first.
 pub fn create_once(path: &Path, bytes: &[u8]) -> io::Result<()> {
     path.parent().map_or(Ok(()), create_private_folders)?;
+    // Unlike a rename, a link fails if the name is taken.
     let link =
-        |temporary: &Path| fs::hard_link(temporary, path).and_then(|()| fs::remove_file(temporary));
-    match through_temporary(path, bytes, link) {
+        |from: &Path, to: &Path| fs::hard_link(from, to).and_then(|()| fs::remove_file(from));
+    match write_atomically(path, |temporary| write_new(temporary, bytes), link) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
         outcome => outcome?.sync_all(),
     }
 }
 
-fn through_temporary(
+/// Has `create` make `PATH.RANDOM.tmp`, and `commit` move that to `path`, so that no reader sees
+/// a part of a file. The temporary file is removed if either step fails.
+pub(super) fn write_atomically<T>(
     path: &Path,
-    bytes: &[u8],
-    commit: impl FnOnce(&Path) -> io::Result<()>,
-) -> io::Result<fs::File> {
-    let mut temporary = PathBuf::from(path);
-    temporary.as_mut_os_string().push(format!(".{}.tmp", text::hex(&super::random::<4>())));
-    let mut file = private_file().create_new(true).open(&temporary)?;
-    file.write_all(bytes).and_then(|()| commit(&temporary)).inspect_err(|_| {
+    create: impl FnOnce(&Path) -> io::Result<T>,
+    commit: impl FnOnce(&Path, &Path) -> io::Result<()>,
+) -> io::Result<T> {
+    let temporary = path.with_added_extension(format!("{}.tmp", text::hex(&super::random::<4>())));
+    let outcome = create(&temporary).and_then(|made| commit(&temporary, path).map(|()| made));
+    if outcome.is_err() {
         let _ = fs::remove_file(&temporary);
-    })?;
+    }
+    outcome
+}
+
+/// Writes a private file that must not exist yet.
+pub(super) fn write_new(path: &Path, bytes: &[u8]) -> io::Result<fs::File> {
+    let mut file = private_file().create_new(true).open(path)?;
+    file.write_all(bytes)?;
     Ok(file)
 }

@@ -1,7 +1,6 @@
 //! The system's keyrings, each holding a secret under a name.
 //!
-//! Secret Service and the macOS keychain are reached through their own programs: a library for
-//! either would be loaded by every call, encrypted or not.
+//! Secret Service is reached through `secret-tool`, since every call would have to load its library.
 
 use std::io::Write as _;
 use std::path::Path;
@@ -13,7 +12,6 @@ use serde::{Deserialize, Serialize};
 use crate::{Error, Result, Secret, text};
 
 const SERVICE: &str = "freshcred";
-const SECURITY: &str = "/usr/bin/security";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -50,54 +48,50 @@ impl Keyring {
 
     pub fn read(self, name: &str, timeout: Duration) -> Result<Option<Secret>> {
         let found = match self {
-            Self::Keychain => {
-                let arguments = ["find-generic-password", "-s", SERVICE, "-a", name, "-w"];
-                tool(SECURITY, &arguments, "", Some(44), timeout)
-            }
+            #[cfg(target_os = "macos")]
+            Self::Keychain => native::read(name, timeout),
             Self::SecretService => {
                 let arguments = ["lookup", "service", SERVICE, "account", name];
-                tool("secret-tool", &arguments, "", Some(1), timeout)
+                secret_tool(&arguments, "", Some(1), timeout)
             }
             #[cfg(target_os = "linux")]
             Self::Kernel => kernel::read(name),
             #[cfg(windows)]
-            Self::CredentialManager => windows::read(name),
+            Self::CredentialManager => native::read(name, timeout),
             _ => Err(Error::config("this system has none")),
         };
         found.map_err(|error| error.context(format_args!("cannot read {}", self.label())))
     }
 
-    /// `name` and `secret` must be plain words, since `security` splits its input as a shell does.
+    /// Stores `secret` under `name`.
     pub fn write(self, name: &str, secret: &Secret, timeout: Duration) -> Result<()> {
         let secret = secret.expose();
         let written = match self {
-            Self::Keychain => {
-                let line = format!("add-generic-password -s {SERVICE} -a {name} -w {secret}\n");
-                tool(SECURITY, &["-i"], Secret::from(line).expose(), None, timeout).map(drop)
-            }
+            #[cfg(target_os = "macos")]
+            Self::Keychain => native::write(name, secret, timeout),
             Self::SecretService => {
                 let label = "--label=freshcred cache key";
                 let arguments = ["store", label, "service", SERVICE, "account", name];
-                tool("secret-tool", &arguments, secret, None, timeout).map(drop)
+                secret_tool(&arguments, secret, None, timeout).map(drop)
             }
             #[cfg(target_os = "linux")]
             Self::Kernel => kernel::write(name, secret),
             #[cfg(windows)]
-            Self::CredentialManager => windows::write(name, secret),
+            Self::CredentialManager => native::write(name, secret, timeout),
             _ => Err(Error::config("this system has none")),
         };
         written.map_err(|error| error.context(format_args!("cannot write to {}", self.label())))
     }
 }
 
-/// Runs a keyring's program with `input` on its stdin. The exit code `absent` gives `None`.
-fn tool(
-    program: &str,
+/// Runs `secret-tool` with `input` on its stdin. The exit code `absent` gives `None`.
+fn secret_tool(
     arguments: &[&str],
     input: &str,
     absent: Option<i32>,
     timeout: Duration,
 ) -> Result<Option<Secret>> {
+    let program = "secret-tool";
     let path = super::find_program(Path::new(program))
         .ok_or_else(|| Error::config(format!("there is no program `{program}`")))?;
     let mut command = Command::new(&path);
@@ -159,27 +153,44 @@ mod kernel {
     }
 }
 
-#[cfg(windows)]
-mod windows {
+/// The keychain of macOS, or the Credential Manager of Windows.
+#[cfg(any(target_os = "macos", windows))]
+mod native {
+    use std::sync::mpsc;
+
+    #[cfg(target_os = "macos")]
+    use apple_native_keyring_store::keychain::Store;
     use keyring_core::api::CredentialStoreApi as _;
-    use keyring_core::{Entry, Error as Failure};
+    #[cfg(windows)]
+    use windows_native_keyring_store::Store;
 
-    use super::{Error, Result, SERVICE, Secret};
+    use super::{Duration, Error, Result, SERVICE, Secret};
 
-    pub(super) fn read(name: &str) -> Result<Option<Secret>> {
-        match entry(name).and_then(|entry| entry.get_password()) {
-            Ok(secret) => Ok(Some(secret.into())),
-            Err(Failure::NoEntry) => Ok(None),
-            Err(error) => Err(Error::config(error.to_string())),
-        }
+    pub(super) fn read(name: &str, timeout: Duration) -> Result<Option<Secret>> {
+        with_entry(name, timeout, |entry| match entry.get_password() {
+            Err(keyring_core::Error::NoEntry) => Ok(None),
+            found => found.map(|secret| Some(secret.into())),
+        })
     }
 
-    pub(super) fn write(name: &str, secret: &str) -> Result<()> {
-        let written = entry(name).and_then(|entry| entry.set_password(secret));
-        written.map_err(|error| Error::config(error.to_string()))
+    pub(super) fn write(name: &str, secret: &str, timeout: Duration) -> Result<()> {
+        let secret = Secret::from(secret);
+        with_entry(name, timeout, move |entry| entry.set_password(secret.expose()))
     }
 
-    fn entry(name: &str) -> Result<Entry, Failure> {
-        windows_native_keyring_store::Store::new()?.build(SERVICE, name, None)
+    /// Runs `work` on another thread, since it may show a dialog that nobody answers.
+    fn with_entry<T: Send + 'static>(
+        name: &str,
+        timeout: Duration,
+        work: impl FnOnce(keyring_core::Entry) -> keyring_core::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let entry = Store::new().and_then(|store| store.build(SERVICE, name, None));
+        let (sender, receiver) = mpsc::channel();
+        std::thread::spawn(move || drop(sender.send(entry.and_then(work))));
+        let outcome = receiver.recv_timeout(timeout).map_err(|_| {
+            Error::unavailable("it did not answer in time")
+                .hint("raise --timeout if it needs longer")
+        })?;
+        outcome.map_err(|error| Error::config(error.to_string()))
     }
 }

@@ -5,7 +5,6 @@ mod prompt;
 mod sharing;
 mod signals;
 
-pub(super) use std::fs::rename;
 use std::fs::{self, DirBuilder, File, Metadata, OpenOptions, Permissions};
 use std::io;
 use std::os::unix::fs::{
@@ -36,15 +35,17 @@ macro_rules! with_unix_sockets {
     ($($code:tt)*) => { $($code)* };
 }
 
+/// Fails if this system lacks the feature, with a hint at what to use instead.
 pub fn require(_: super::Feature) -> crate::Result<()> {
     Ok(())
 }
 
+/// The folder that holds configs for all users.
 pub fn system_config_home() -> Option<PathBuf> {
     Some("/etc".into())
 }
 
-/// Opens without waiting for the other end of a FIFO.
+/// Options that open a file for reading. On Unix they do not wait for the writer of a FIFO.
 pub fn read_only() -> OpenOptions {
     let mut options = OpenOptions::new();
     options.read(true).custom_flags(OFlags::NONBLOCK.bits().cast_signed());
@@ -62,6 +63,7 @@ pub fn private_file() -> OpenOptions {
     options
 }
 
+/// Creates a folder and its missing parents, for this user alone.
 pub fn create_private_folders(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
@@ -93,19 +95,23 @@ pub fn claim_folder(path: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// The path is for Windows, whose metadata says nothing of owners.
+/// Whether this user owns the file. Unix reads the metadata, and Windows the path.
 pub fn is_mine(_: &Path, metadata: &Metadata) -> bool {
     metadata.uid() == user()
 }
 
-/// Nobody else can read or write it.
+/// Whether other users can neither read nor write the file.
 pub fn is_private(_: &Path, metadata: &Metadata) -> bool {
     metadata.mode() & 0o077 == 0
 }
 
-/// Nobody else can write it.
+/// Whether other users cannot write the file.
 pub fn is_unforgeable(_: &Path, metadata: &Metadata) -> bool {
     metadata.mode() & 0o022 == 0
+}
+
+pub(super) fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    fs::rename(from, to)
 }
 
 /// `false` while somebody else holds it.
@@ -126,18 +132,19 @@ pub fn is_linked(file: &File) -> io::Result<bool> {
     Ok(file.metadata()?.nlink() > 0)
 }
 
-/// What tells two versions of a file apart when their size and time of writing are the same.
+/// Metadata that tells two versions of a file apart when size and time of writing are the same.
 pub fn change_marks(metadata: &Metadata) -> [i64; 3] {
     [metadata.ino().cast_signed(), metadata.ctime(), metadata.ctime_nsec()]
 }
 
+/// Returns `path` if it is a file that can be run.
 pub fn executable(path: &Path) -> Option<PathBuf> {
     fs::metadata(path)
         .is_ok_and(|found| found.is_file() && found.mode() & 0o111 != 0)
         .then(|| path.to_owned())
 }
 
-/// Per-user folders for when the cache cannot be used, best first. Not yet created or checked.
+/// Per-user folders to use when the cache cannot be, best first. They are not created or checked.
 pub fn runtime_folders() -> Vec<PathBuf> {
     let name = format!("freshcred-{}", user());
     let temporary = super::absolute_var("TMPDIR").unwrap_or_else(|| "/tmp".into());
@@ -148,7 +155,7 @@ pub fn runtime_folders() -> Vec<PathBuf> {
         .collect()
 }
 
-/// Empty where the system has none.
+/// An id that changes at each start of the system. Empty where the system has none.
 pub fn boot_id() -> String {
     std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned()
 }
@@ -196,7 +203,7 @@ pub fn terminal() -> Option<(File, File)> {
     Some((terminal.try_clone().ok()?, terminal))
 }
 
-/// This very program, even after an upgrade has replaced its file.
+/// A command that runs this program again, even after an upgrade has replaced its file.
 pub fn own_program() -> io::Result<Command> {
     let path = std::env::current_exe()?;
     let running = Path::new("/proc/self/exe");
