@@ -24,7 +24,7 @@ pub fn without_line_ending(text: &str) -> &str {
     text.strip_suffix('\n').map_or(text, |line| line.strip_suffix('\r').unwrap_or(line))
 }
 
-/// One line that can neither steer a terminal nor pass for a CI runner's command.
+/// Makes text safe to print: one line, with no control characters and no CI runner's commands.
 pub fn printable(text: &str) -> String {
     let steers =
         |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
@@ -32,12 +32,13 @@ pub fn printable(text: &str) -> String {
     text.replace(steers, " ").replace("##", "# #").replace("##", "# #")
 }
 
+/// The bytes as lower-case hexadecimal digits.
 pub fn hex(bytes: &[u8]) -> String {
     let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);
     bytes.iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]).collect()
 }
 
-/// Percent-encodes every byte that `keep` turns down.
+/// Percent-encodes every byte for which `keep` returns false.
 pub fn escape(text: &str, keep: impl Fn(u8) -> bool) -> String {
     let mut escaped = String::with_capacity(text.len());
     for byte in text.bytes() {
@@ -62,7 +63,7 @@ pub fn glob(pattern: &str, text: &str) -> bool {
     rest.ends_with(last)
 }
 
-/// A hint for a name that is not among `known`: the nearest, or else the list.
+/// A hint for an unknown name: the most similar of `known`, or else the list of them.
 pub fn suggest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<&str> = known.into_iter().collect();
     let scores = known.iter().map(|candidate| {

@@ -10,6 +10,7 @@ use crate::{Error, Kind, Program, Result, SIZE_LIMIT, Secret, duration, text};
 
 const TICK: Duration = Duration::from_millis(100);
 
+/// A command to run, and how to run it.
 pub struct Run<'a> {
     pub program: &'a Program,
     /// Variables to set, or with `None` to remove.
@@ -26,6 +27,7 @@ pub fn run(run: &Run) -> Result<Secret> {
     })
 }
 
+/// As [`run`], but does not decode the output.
 pub fn run_for_bytes(run: &Run) -> Result<Vec<u8>> {
     let label = run.program.label();
     let mut command = Command::new(run.program.locate()?);

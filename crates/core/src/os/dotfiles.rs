@@ -8,7 +8,7 @@ use super::files::{write_atomically, write_new};
 use super::{absolute_var, create_private_folders, home, rename, symlink};
 use crate::{Error, Result};
 
-/// Where a path leads, even if nothing is there yet.
+/// Follows symbolic links to the final path, which need not exist yet.
 pub fn link_target(path: &Path) -> Result<PathBuf> {
     let mut target = path.to_owned();
     for _ in 0..40 {
@@ -38,6 +38,7 @@ pub fn rewrite(path: &Path, bytes: &[u8]) -> io::Result<()> {
     write_atomically(path, create, rename)
 }
 
+/// Creates or replaces a symbolic link in one rename.
 pub fn replace_link(link: &Path, target: &Path) -> io::Result<()> {
     link.parent().map_or(Ok(()), create_private_folders)?;
     write_atomically(link, |temporary| symlink(target, temporary), rename)

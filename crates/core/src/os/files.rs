@@ -15,6 +15,7 @@ pub fn read_text(path: &Path) -> Result<Option<String>> {
     read_bytes(path)?.map(|bytes| text::decode(bytes).map_err(undecodable)).transpose()
 }
 
+/// A regular file's content, up to the size limit, or `None` if it does not exist.
 pub fn read_bytes(path: &Path) -> Result<Option<Vec<u8>>> {
     let read = || {
         let file = read_only().open(path)?;
@@ -55,7 +56,7 @@ pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<fs::File> {
     write_atomically(path, |temporary| write_new(temporary, bytes), super::rename)
 }
 
-/// Makes a private file, whole, unless another process is first.
+/// Creates a private file atomically. If the file exists already, it is left as it is.
 pub fn create_once(path: &Path, bytes: &[u8]) -> io::Result<()> {
     path.parent().map_or(Ok(()), create_private_folders)?;
     // Unlike a rename, a link fails if the name is taken.

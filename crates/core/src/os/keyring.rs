@@ -13,6 +13,7 @@ use crate::{Error, Result, Secret, text};
 
 const SERVICE: &str = "freshcred";
 
+/// A place in which the system keeps secrets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Keyring {
@@ -23,7 +24,7 @@ pub enum Keyring {
 }
 
 impl Keyring {
-    /// Those worth trying here, best first.
+    /// The keyrings that this machine may have, best first.
     pub fn candidates() -> Vec<Self> {
         let has_secret_service = cfg!(unix)
             && super::var("DBUS_SESSION_BUS_ADDRESS").is_some()
@@ -37,6 +38,7 @@ impl Keyring {
         all.into_iter().filter_map(|(keyring, is_here)| is_here.then_some(keyring)).collect()
     }
 
+    /// Its name in messages.
     pub fn label(self) -> &'static str {
         match self {
             Self::Keychain => "the keychain",
@@ -46,6 +48,7 @@ impl Keyring {
         }
     }
 
+    /// The secret that is stored under `name`, if there is one.
     pub fn read(self, name: &str, timeout: Duration) -> Result<Option<Secret>> {
         let found = match self {
             #[cfg(target_os = "macos")]

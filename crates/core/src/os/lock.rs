@@ -3,15 +3,16 @@
 use std::fs::File;
 use std::io;
 
-/// Held until it is dropped or its process dies.
+/// An exclusive lock on a file, held until it is dropped or its process dies.
 pub struct FileLock(File);
 
 impl FileLock {
-    /// `None` while somebody else holds it.
+    /// Locks `file` without waiting. Returns `None` if somebody else holds the lock.
     pub fn try_on(file: File) -> io::Result<Option<Self>> {
         Ok(super::try_lock(&file)?.then(|| Self(file)))
     }
 
+    /// The locked file.
     pub fn file(&self) -> &File {
         &self.0
     }

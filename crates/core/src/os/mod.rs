@@ -26,21 +26,22 @@ pub use self::lock::FileLock;
 pub use self::platform::*;
 use crate::{Moment, Timestamp};
 
-/// A variable's text. Empty counts as unset, as it does for Vault and in CI.
+/// A variable's text, or `None` if it is unset or empty. CI systems set a missing secret to "".
 pub fn var(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
+/// Every variable of this process.
 pub fn vars() -> impl Iterator<Item = (OsString, OsString)> {
     std::env::vars_os()
 }
 
-/// Only what the environment says: a caller that cleared `HOME` does not want the account's.
+/// The home folder that the environment names. A caller that cleared `HOME` gets none.
 pub fn home() -> Option<PathBuf> {
     absolute_var(if cfg!(windows) { "USERPROFILE" } else { "HOME" })
 }
 
-/// The XDG specification has relative paths ignored; they would follow the current folder.
+/// The path in a variable, if it is absolute. A relative one would follow the current folder.
 pub fn absolute_var(name: &str) -> Option<PathBuf> {
     std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute())
 }
@@ -52,6 +53,7 @@ pub fn config_home() -> Option<PathBuf> {
     absolute_var("XDG_CONFIG_HOME").or_else(usual)
 }
 
+/// `$XDG_CACHE_HOME`, or the system's usual folder for a user's caches.
 pub fn cache_home() -> Option<PathBuf> {
     absolute_var("XDG_CACHE_HOME").or_else(|| {
         home()?;
@@ -60,7 +62,7 @@ pub fn cache_home() -> Option<PathBuf> {
     })
 }
 
-/// For what is worth keeping when the cache is deleted, such as how to undo a `setup`.
+/// The folder for state that must outlast the cache, such as the journal of `setup`.
 pub fn state_folder() -> Option<PathBuf> {
     let usual = || {
         if cfg!(windows) {
@@ -92,7 +94,7 @@ pub fn find_program(name: &Path) -> Option<PathBuf> {
         .find_map(|folder| executable(&folder.join(name)))
 }
 
-/// What some systems lack. [`require`] says what to do there instead.
+/// A feature that some systems lack. [`require`] checks for it.
 #[derive(Clone, Copy, Debug)]
 pub enum Feature {
     FileSets,
@@ -107,7 +109,7 @@ pub struct Access {
     pub group: Option<u32>,
 }
 
-/// A process, told from a later one with the same id by the time of its start.
+/// A process's id and start time. The time tells it from a later process with the same id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Process {
     pub id: u32,
@@ -115,20 +117,24 @@ pub struct Process {
 }
 
 impl Process {
+    /// The running process with this id, if there is one.
     pub fn find(id: u32) -> Option<Self> {
         Some(Self { id, started: start_time(id)? })
     }
 
+    /// Whether this process is still running.
     pub fn is_alive(self) -> bool {
         Self::find(self.id) == Some(self)
     }
 }
 
+/// The time by the wall clock, and the time since the system started.
 pub fn now() -> Moment {
     let wall = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     Moment { wall: Timestamp::default() + wall, boot: boot_millis() }
 }
 
+/// Random bytes that are fit for keys.
 pub fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
     SystemRandom::new().fill(&mut bytes).expect("the kernel always has random bytes");

@@ -15,7 +15,7 @@ pub fn url_opener() -> Option<PathBuf> {
     windows.or_else(|| var("DISPLAY").or(var("WAYLAND_DISPLAY")).and_then(|_| find("xdg-open")))
 }
 
-/// What [`url_opener`] wants before the URL.
+/// The arguments that [`url_opener`] needs before the URL.
 pub const URL_OPENER_ARGUMENTS: &[&str] = &[];
 
 /// Starts a program that may outlive this one: it holds none of the pipes that the caller reads
@@ -28,8 +28,8 @@ pub fn launch(mut command: Command) -> std::io::Result<()> {
     Ok(())
 }
 
-/// Whether the caller is working out a shell completion. kubectl then says `interactive: true`,
-/// so only its arguments tell.
+/// Whether the parent process is computing a shell completion, going by its arguments.
+/// It may claim to be interactive even then.
 pub fn caller_is_completing() -> bool {
     let id = std::os::unix::process::parent_id().to_string();
     let line = std::fs::read(format!("/proc/{id}/cmdline")).or_else(|_| {

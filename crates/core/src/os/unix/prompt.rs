@@ -11,8 +11,8 @@ use crate::Secret;
 
 const LINE_LIMIT: usize = 4096;
 
-/// `None` if the person cancels. Ctrl-C is read as a key, since as a signal it would end the
-/// process with the echo still off.
+/// Shows `prompt` and reads a line without echo. Returns `None` if the person cancels.
+/// Ctrl-C is read as a key, since a signal would end the process with the echo still off.
 pub fn read_hidden(prompt: &str, timeout: Duration) -> io::Result<Option<Secret>> {
     let (keyboard, mut screen) =
         super::terminal().ok_or_else(|| io::Error::other("there is no terminal"))?;

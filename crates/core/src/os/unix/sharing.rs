@@ -8,11 +8,13 @@ use std::path::Path;
 use crate::os::Access;
 
 impl Access {
+    /// Gives `file` this owner, group and mode.
     pub fn apply(self, file: &File) -> io::Result<()> {
         std::os::unix::fs::fchown(file, self.owner, self.group)?;
         file.set_permissions(Permissions::from_mode(self.mode))
     }
 
+    /// Whether a file has this owner, group and mode.
     pub fn describes(self, file: &Metadata) -> bool {
         file.mode() & 0o7777 == self.mode
             && file.uid() == self.owner.unwrap_or_else(super::user)
@@ -20,10 +22,12 @@ impl Access {
     }
 }
 
+/// The id of the user with this name or number.
 pub fn user_id(name: &str) -> Option<u32> {
     uzers::get_user_by_name(name).map(|user| user.uid()).or_else(|| name.parse().ok())
 }
 
+/// The id of the group with this name or number.
 pub fn group_id(name: &str) -> Option<u32> {
     uzers::get_group_by_name(name).map(|group| group.gid()).or_else(|| name.parse().ok())
 }
@@ -42,6 +46,7 @@ pub fn create_open_folders(path: &Path) -> io::Result<()> {
     }
 }
 
+/// Creates `link`, which points at `target`.
 pub fn symlink(target: &Path, link: &Path) -> io::Result<()> {
     std::os::unix::fs::symlink(target, link)
 }
@@ -51,7 +56,7 @@ pub fn sync_folder(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
 }
 
-/// Does nothing unless systemd is listening.
+/// Tells systemd that the service has started. Does nothing unless systemd is listening.
 pub fn tell_systemd_ready() -> io::Result<()> {
     sd_notify::notify(&[sd_notify::NotifyState::Ready])
 }

@@ -16,9 +16,10 @@ use rustix::process::{self, Pid};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::Signals;
 
-/// How long the witness gets to be scheduled, on a machine that may be busy.
+/// How long to wait for the witness to report a signal. The machine may be busy.
 pub const SIGNAL_GRACE: Duration = Duration::from_millis(150);
 
+/// A Unix signal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Signal(i32);
 
@@ -49,15 +50,18 @@ impl Signal {
         ("USR2", SIGUSR2),
     ];
 
+    /// The signal with this name, with or without `SIG`.
     pub fn named(name: &str) -> Option<Self> {
         let name = name.strip_prefix("SIG").unwrap_or(name);
         Self::NAMES.into_iter().find(|(known, _)| *known == name).map(|(_, number)| Self(number))
     }
 
+    /// Whether the signal asks a process to end.
     pub fn means_stop(self) -> bool {
         matches!(self.0, SIGINT | SIGQUIT | SIGTERM)
     }
 
+    /// Sends the signal to one process.
     pub fn send(self, pid: u32) -> io::Result<()> {
         // 0 and negative numbers would mean whole groups.
         let pid =
@@ -102,6 +106,7 @@ impl Witness {
             .map(Self)
     }
 
+    /// Runs as the witness: writes each signal's number to stdout, until stdin closes.
     pub fn serve() -> io::Result<()> {
         let report = |byte: u8| io::stdout().write_all(&[byte]).and_then(|()| io::stdout().flush());
         on_signals(move |signal| drop(report(signal.0 as u8)))?;
@@ -166,7 +171,7 @@ pub fn on_signals(handle: impl Fn(Signal) + Send + 'static) -> io::Result<()> {
     listen(|number| !is_ignored(number), handle)
 }
 
-/// For a service, to which a hang-up means "reload" even under `nohup`.
+/// As [`on_signals`], but always listens for SIGHUP, which tells a service to reload.
 pub fn on_signals_and_hangup(handle: impl Fn(Signal) + Send + 'static) -> io::Result<()> {
     listen(|number| number == SIGHUP || !is_ignored(number), handle)
 }

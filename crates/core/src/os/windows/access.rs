@@ -41,6 +41,7 @@ const WRITING: u32 = FILE_WRITE_DATA
 const ALLOWING_ENTRY: u8 = 0;
 const DENYING_ENTRY: u8 = 1;
 
+/// Creates a folder and its missing parents, for this user alone.
 pub fn create_private_folders(path: &Path) -> io::Result<()> {
     if path.as_os_str().is_empty() || path.is_dir() {
         return Ok(());
@@ -70,16 +71,17 @@ pub fn claim_folder(path: &Path) -> io::Result<()> {
     }
 }
 
+/// Whether this user owns the file. Unix reads the metadata, and Windows the path.
 pub fn is_mine(path: &Path, _: &Metadata) -> bool {
     Security::of(path).is_ok_and(|security| security.is_mine)
 }
 
-/// Nobody else can read or write it.
+/// Whether other users can neither read nor write the file.
 pub fn is_private(path: &Path, _: &Metadata) -> bool {
     Security::of(path).is_ok_and(|security| security.others == 0)
 }
 
-/// Nobody else can write it.
+/// Whether other users cannot write the file.
 pub fn is_unforgeable(path: &Path, _: &Metadata) -> bool {
     Security::of(path).is_ok_and(|security| security.others & WRITING == 0)
 }

@@ -28,7 +28,8 @@ pub fn terminal() -> Option<(File, File)> {
     Some((open("CONIN$")?, open("CONOUT$")?))
 }
 
-/// `None` if the person cancels. Ctrl-C is read as a key, so that the console is always restored.
+/// Shows `prompt` and reads a line without echo. Returns `None` if the person cancels.
+/// Ctrl-C is read as a key, since a signal would end the process with the echo still off.
 pub fn read_hidden(prompt: &str, timeout: Duration) -> io::Result<Option<Secret>> {
     let (keyboard, mut screen) =
         terminal().ok_or_else(|| io::Error::other("there is no console"))?;

@@ -26,6 +26,7 @@ const LOCKED_BYTE: u32 = 1 << 30;
 /// The part of `PATHEXT` that can be started without the shell's help.
 const EXTENSIONS: [&str; 4] = ["com", "exe", "bat", "cmd"];
 
+/// Options that open a file for reading. On Unix they do not wait for the writer of a FIFO.
 pub fn read_only() -> OpenOptions {
     let mut options = OpenOptions::new();
     options.read(true);
@@ -82,12 +83,13 @@ pub fn is_linked(file: &File) -> io::Result<bool> {
     Ok(about.NumberOfLinks > 0 && !about.DeletePending)
 }
 
-/// What tells two versions of a file apart when their size and time of writing are the same.
+/// Metadata that tells two versions of a file apart when size and time of writing are the same.
 pub fn change_marks(metadata: &Metadata) -> [i64; 3] {
     [metadata.creation_time().cast_signed(), metadata.file_attributes().into(), 0]
 }
 
-/// A name with no extension is passed over: beside `az.cmd`, `az` is a script for another shell.
+/// Finds the program at `path`, adding an extension such as `.exe` if it has none.
+/// A file with no extension is skipped: it is a script for another shell.
 pub fn executable(path: &Path) -> Option<PathBuf> {
     let is_complete = path
         .extension()

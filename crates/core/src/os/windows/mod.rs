@@ -36,6 +36,7 @@ macro_rules! with_unix_sockets {
     ($($code:tt)*) => {};
 }
 
+/// Fails if this system lacks the feature, with a hint at what to use instead.
 pub fn require(feature: Feature) -> Result<()> {
     let (what, hint) = match feature {
         Feature::FileSets => (
@@ -47,12 +48,12 @@ pub fn require(feature: Feature) -> Result<()> {
     Err(Error::config(format!("{what} are not supported on Windows")).hint(hint))
 }
 
-/// None: any user can make a folder in `%ProgramData%`, and a config can run commands.
+/// Always `None`: any user can make a folder in `%ProgramData%`, and a config can run commands.
 pub fn system_config_home() -> Option<PathBuf> {
     None
 }
 
-/// Per-user folders for when the cache cannot be used. Not yet created or checked.
+/// Per-user folders to use when the cache cannot be, best first. They are not created or checked.
 pub fn runtime_folders() -> Vec<PathBuf> {
     let name = |user| std::env::temp_dir().join(format!("freshcred-{user}"));
     access::user().map(name).into_iter().collect()

@@ -27,20 +27,21 @@ pub fn caller() -> Option<Process> {
     Process::find(parent_id()?)
 }
 
-/// Whether the caller is working out a shell completion, which only its arguments tell.
+/// Whether the parent process is computing a shell completion, going by its arguments.
+/// It may claim to be interactive even then.
 pub fn caller_is_completing() -> bool {
     let line = parent_id().and_then(command_line).unwrap_or_default();
     line.split_whitespace().any(|word| matches!(word, "__complete" | "__completeNoDesc"))
 }
 
-/// This program, to run with a console of its own and none of the caller's pipes.
+/// A command that runs this program again, with its own console and none of the caller's pipes.
 pub fn own_program() -> io::Result<Command> {
     let mut command = Command::new(std::env::current_exe()?);
     detach(&mut command);
     Ok(command)
 }
 
-/// Nothing is left to do: Windows settles this when [`own_program`] starts.
+/// Does nothing: [`own_program`] has already detached this process from its caller.
 pub fn leave_caller() {}
 
 /// The program that shows a URL, where a browser would appear in front of the person.
@@ -49,7 +50,7 @@ pub fn url_opener() -> Option<PathBuf> {
     system_program("rundll32.exe").filter(|_| var("SSH_CONNECTION").is_none())
 }
 
-/// What [`url_opener`] wants before the URL.
+/// The arguments that [`url_opener`] needs before the URL.
 pub const URL_OPENER_ARGUMENTS: &[&str] = &["url.dll,FileProtocolHandler"];
 
 /// Starts a program that may outlive this one.

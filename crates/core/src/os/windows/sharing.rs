@@ -8,38 +8,43 @@ use std::path::Path;
 use crate::os::Access;
 
 impl Access {
+    /// Always fails: Windows has no modes.
     pub fn apply(self, _: &File) -> io::Result<()> {
         Err(ErrorKind::Unsupported.into())
     }
 
+    /// Always false: Windows has no modes.
     pub fn describes(self, _: &Metadata) -> bool {
         false
     }
 }
 
+/// Always `None`: Windows has no numeric user ids.
 pub fn user_id(_: &str) -> Option<u32> {
     None
 }
 
+/// Always `None`: Windows has no numeric group ids.
 pub fn group_id(_: &str) -> Option<u32> {
     None
 }
 
-/// They inherit their parent's access list.
+/// Creates a folder and its missing parents, which inherit their parent's access list.
 pub fn create_open_folders(path: &Path) -> io::Result<()> {
     std::fs::create_dir_all(path)
 }
 
-/// Needs Developer Mode, or an elevated process.
+/// Creates `link`, which points at `target`. Needs Developer Mode, or an elevated process.
 pub fn symlink(target: &Path, link: &Path) -> io::Result<()> {
     std::os::windows::fs::symlink_file(target, link)
 }
 
-/// NTFS journals the names in a folder by itself.
+/// Does nothing, since NTFS journals the names in a folder by itself.
 pub fn sync_folder(_: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// Tells systemd that the service has started. Does nothing unless systemd is listening.
 pub fn tell_systemd_ready() -> io::Result<()> {
     Ok(())
 }

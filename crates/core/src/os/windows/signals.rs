@@ -11,11 +11,12 @@ use windows_sys::Win32::Foundation::STATUS_CONTROL_C_EXIT;
 use windows_sys::Win32::System::Console::{CTRL_BREAK_EVENT, CTRL_C_EVENT, SetConsoleCtrlHandler};
 use windows_sys::core::BOOL;
 
+/// Zero, since there is no witness to wait for.
 pub const SIGNAL_GRACE: Duration = Duration::ZERO;
 
 static EVENTS: OnceLock<mpsc::Sender<Signal>> = OnceLock::new();
 
-/// By Linux's numbers, so that exit codes are the same and a config can be shared.
+/// A console event, with Linux's number for it, so that exit codes and configs are the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Signal(u8);
 
@@ -28,6 +29,7 @@ pub struct Caught {
     pub at: Instant,
 }
 
+/// Listens for console events. Unlike on Unix, it needs no second process.
 pub struct Witness(());
 
 impl Signal {
@@ -37,6 +39,7 @@ impl Signal {
     pub const TERM: Self = Self(15);
     const QUIT: Self = Self(3);
 
+    /// The signal with this name, with or without `SIG`.
     pub fn named(name: &str) -> Option<Self> {
         Some(match name.strip_prefix("SIG").unwrap_or(name) {
             "HUP" => Self::HUP,
@@ -49,11 +52,12 @@ impl Signal {
         })
     }
 
+    /// Whether the signal asks a process to end.
     pub fn means_stop(self) -> bool {
         matches!(self, Self::INT | Self::QUIT | Self::TERM)
     }
 
-    /// All that one process can do to another is to end it.
+    /// Ends the process if the signal means stop. Any other signal is an error.
     pub fn send(self, pid: u32) -> io::Result<()> {
         if self.means_stop() || self == Self::KILL {
             super::process::terminate(pid)
@@ -78,10 +82,12 @@ impl Caught {
 }
 
 impl Witness {
+    /// Starts nothing, and always succeeds.
     pub fn start(_flag: &str) -> io::Result<Self> {
         Ok(Self(()))
     }
 
+    /// Always fails, since no witness process runs on Windows.
     pub fn serve() -> io::Result<()> {
         Err(ErrorKind::Unsupported.into())
     }
