@@ -50,6 +50,7 @@ pub fn config_home() -> Option<PathBuf> {
     absolute_var("XDG_CONFIG_HOME").or_else(|| System.settings_home())
 }
 
+/// `$XDG_CACHE_HOME`, or the system's usual folder for a user's caches.
 pub fn cache_home() -> Option<PathBuf> {
     absolute_var("XDG_CACHE_HOME").or_else(|| {
         home()?;
@@ -58,7 +59,7 @@ pub fn cache_home() -> Option<PathBuf> {
     })
 }
 
-/// For what is worth keeping when the cache is deleted, such as how to undo a `setup`.
+/// The folder for state that must outlast the cache, such as the journal of `setup`.
 pub fn state_folder() -> Option<PathBuf> {
     let usual = || {
         if cfg!(windows) {
@@ -82,7 +83,7 @@ pub fn find_program(name: &Path) -> Option<PathBuf> {
         .find_map(|folder| executable(&folder.join(name)))
 }
 
-/// What some systems lack. [`require`] says what to do there instead.
+/// A feature that some systems lack. [`require`] checks for it.
 #[derive(Clone, Copy, Debug)]
 pub enum Feature {
     FileSets,
@@ -97,7 +98,7 @@ pub struct Access {
     pub group: Option<u32>,
 }
 
-/// A process, told from a later one with the same id by the time of its start.
+/// A process's id and start time. The time tells it from a later process with the same id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Process {
     pub id: u32,
@@ -105,20 +106,24 @@ pub struct Process {
 }
 
 impl Process {
+    /// The running process with this id, if there is one.
     pub fn find(id: u32) -> Option<Self> {
         Some(Self { id, started: start_time(id)? })
     }
 
+    /// Whether this process is still running.
     pub fn is_alive(self) -> bool {
         Self::find(self.id) == Some(self)
     }
 }
 
+/// The time by the wall clock, and the time since the system started.
 pub fn now() -> Moment {
     let wall = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     Moment { wall: Timestamp::default() + wall, boot: boot_millis() }
 }
 
+/// Random bytes that are fit for keys.
 pub fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
     SystemRandom::new().fill(&mut bytes).expect("the kernel always has random bytes");

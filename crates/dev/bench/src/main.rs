@@ -1,0 +1,39 @@
+//! Times whole release processes side by side. `scripts/bench` builds them and runs this.
+#![expect(clippy::print_stdout, reason = "the report is this program's output")]
+
+mod exec;
+mod hit;
+mod miss;
+mod scale;
+mod timing;
+mod watch;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use self::timing::Verdicts;
+
+type Part = fn(&Path, &mut Verdicts);
+
+const PARTS: [(&str, Part); 5] = [
+    ("hit", hit::run),
+    ("miss", miss::run),
+    ("exec", exec::run),
+    ("scale", scale::run),
+    ("watch", watch::run),
+];
+
+fn main() -> ExitCode {
+    let mut arguments = std::env::args().skip(1);
+    let programs = PathBuf::from(arguments.next().expect("the folder of the release binaries"));
+    let mut verdicts = Verdicts::default();
+    for name in arguments {
+        let Some((_, run)) = PARTS.iter().find(|(own, _)| *own == name) else {
+            println!("the parts are {:?}", PARTS.map(|(name, _)| name));
+            return ExitCode::FAILURE;
+        };
+        println!("\n## {name}\n");
+        run(&programs, &mut verdicts);
+    }
+    u8::from(verdicts.missed > 0).into()
+}
