@@ -46,6 +46,9 @@ pub struct Error {
     /// The HTTP status, if the issuer itself sent the error and not a gateway in front of it.
     #[serde(skip)]
     pub status: Option<u16>,
+    /// The HTTP status of a reply that is not the issuer's own.
+    #[serde(skip)]
+    pub foreign_status: Option<u16>,
 }
 
 impl Error {
@@ -59,6 +62,7 @@ impl Error {
             parent: None,
             retry_after: None,
             status: None,
+            foreign_status: None,
         }
     }
 

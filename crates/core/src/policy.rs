@@ -80,6 +80,15 @@ pub fn backoff(kind: Kind, count: u32, jitter: Jitter) -> Duration {
     (most / 2).mul_f64(1.0 + fraction(jitter))
 }
 
+/// The pause after a password's `count`th refusal: 20 minutes, doubling to a day. Lockouts are
+/// usually counted over 15 minutes. One that has worked before starts at 0, and is tried again soon.
+pub fn refusal_pause(count: u32) -> Duration {
+    match count {
+        0 => Duration::from_secs(30),
+        _ => Duration::from_secs((600 << count.min(10)).min(86_400)),
+    }
+}
+
 /// The latest end of a pause that began while there was a valid credential. It is a little after
 /// that credential's end, at random, since many machines' credentials may end in the same second.
 pub fn pause_limit(issued: Timestamp, expires: Timestamp, jitter: Jitter) -> Timestamp {
@@ -117,6 +126,12 @@ mod tests {
             |kind| (backoff(kind, 1, 0).as_secs(), backoff(kind, u32::MAX, Jitter::MAX).as_secs());
         assert_eq!(range(Kind::Unavailable), (1, 60));
         assert_eq!(range(Kind::Refused), (30, 900));
+    }
+
+    #[test]
+    fn a_refused_password_waits_from_twenty_minutes_to_a_day() {
+        let pauses = [0, 1, 2, 7, 8, u32::MAX].map(|count| refusal_pause(count).as_secs());
+        assert_eq!(pauses, [30, 1200, 2400, 76_800, 86_400, 86_400]);
     }
 
     proptest! {

@@ -37,8 +37,8 @@ impl PasswordLogin {
         let username = username.expose();
         if let Some(password) = &self.password {
             let password = cx.value(password)?;
-            let login = [server, realm, username, password.expose()];
-            return cx.guard_account(&login, |_| send(username, &password));
+            let account = [server, realm, username];
+            return cx.guard_account(&account, &password, |_| send(username, &password));
         }
         // A typed password is not guarded: it is never sent twice, and the guard would store a
         // digest of a typing error, from which the password could be guessed.

@@ -50,13 +50,16 @@ pub(crate) fn remove_scope(view: &Arc<View>, scope: &Scope) {
     remove_empty_folders(view, scope);
 }
 
-/// Removes what a crash has left beside the shared entries and the notes of runs.
+/// Removes the shared entries whose pauses ended a day ago, and what a crash has left.
 pub(crate) fn clean_shared(view: &Arc<View>) {
+    let yesterday = view.now() - Duration::from_secs(86_400);
     for scope in [Scope::shared(), Scope::runs()] {
         for files in view.cache.slots(&scope, None) {
             let Some(lock) = EntryLock::try_take(view, &files.slot) else { continue };
             remove_expired_files(view, &lock, &files, Duration::ZERO);
-            if view.cache.storage().read(&files.slot.entry()).is_none() {
+            let is_pause = scope == Scope::shared() && lock.entry.session_state.is_empty();
+            let is_missing = view.cache.storage().read(&files.slot.entry()).is_none();
+            if is_missing || (is_pause && is_obsolete(&lock.entry, yesterday, view.timeout)) {
                 lock.delete();
             }
         }

@@ -152,6 +152,14 @@ impl CachedCredential {
     }
 }
 
+impl Failure {
+    /// A failure whose pause holds for every caller, whatever its inputs.
+    pub(crate) fn new(error: Error, count: u32, at: Timestamp, pause: Duration) -> Self {
+        let (retry_at, inputs) = (at + pause, Digest::default());
+        Self { error, count, at, retry_at, inputs, pauses_everyone: true }
+    }
+}
+
 impl Record {
     /// A record for something that is not renewed and dies with no parent.
     pub(crate) fn new(id: Digest, name: &str, revocation: Revocation) -> Self {

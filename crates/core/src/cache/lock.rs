@@ -112,13 +112,11 @@ impl EntryLock {
 
     /// Removes the entry and its lock's file.
     pub(crate) fn delete(self) {
-        let slot = &self.entry.slot;
-        self.remove_files(&[slot.callers(), slot.entry(), slot.lock()]);
-    }
-
-    /// Removes the lock's file of a slot that has no entry.
-    pub(crate) fn delete_unused(self) {
-        self.remove_files(&[self.entry.slot.lock()]);
+        if let Reach::Machine = self.reach {
+            let paths =
+                [self.entry.slot.callers(), self.entry.slot.entry(), self.entry.slot.lock()];
+            let _ = paths.iter().try_for_each(|path| self.view.cache.remove(path));
+        }
     }
 
     /// Lists this slot's files as they are now.
@@ -169,12 +167,6 @@ impl EntryLock {
             "this needs a secret that works only once, and the result could not be stored: {error}"
         );
         Err(Error::config(message).hint("make the cache writable, or set FRESHCRED_CACHE_DIR"))
-    }
-
-    fn remove_files(&self, paths: &[String]) {
-        if let Reach::Machine = self.reach {
-            let _ = paths.iter().try_for_each(|path| self.view.cache.remove(path));
-        }
     }
 
     fn note_write(&mut self, saved: io::Result<()>) -> bool {

@@ -6,7 +6,8 @@
 //! | `resolve.rs` | Parents |
 //! | `person.rs` | Asking a person |
 //! | `session.rs` | State that outlives a credential |
-//! | `guards.rs` | Requests that must be rare |
+//! | `account.rs` | Passwords, which can lock an account |
+//! | `guards.rs` | Other requests that must be rare |
 //! | `temporary.rs` | Tokens that are minted but never served |
 
 use std::any::Any;
@@ -34,6 +35,8 @@ pub struct Context<'a> {
     pub(super) lock: Option<&'a mut EntryLock>,
     /// Each use of a credential, in order. A name that is used twice gives the same credential.
     pub(super) used: Vec<Arc<Served>>,
+    /// This is a second attempt, after the issuer rejected a parent.
+    pub(super) has_new_parent: bool,
     pub(super) has_asked_person: bool,
     /// `guard_account` has met a refusal, for which it has its own pause.
     pub(super) has_guarded_failure: bool,
@@ -49,6 +52,7 @@ impl<'a> Context<'a> {
             is_output: true,
             lock: None,
             used: Vec::new(),
+            has_new_parent: false,
             has_asked_person: false,
             has_guarded_failure: false,
         }

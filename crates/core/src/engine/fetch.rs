@@ -218,9 +218,9 @@ fn ask_source<T>(
     mut lock: Option<&mut EntryLock>,
     ask: impl Fn(&mut Context) -> Result<T>,
 ) -> Result<T, FetchError> {
-    let mut is_first_attempt = true;
+    let mut has_new_parent = false;
     loop {
-        let mut cx = Context::for_source(target, lock.as_deref_mut());
+        let mut cx = Context { has_new_parent, ..Context::for_source(target, lock.as_deref_mut()) };
         let error = match ask(&mut cx) {
             Ok(answer) => return Ok(answer),
             Err(error) => target.request.scrub(error).about(target.name()),
@@ -232,7 +232,8 @@ fn ask_source<T>(
                 parent.map_err(|error| FetchError { error, pauses_everyone: false })?;
             parent.entry.mark_dead(&link.id);
             parent.save();
-            if std::mem::take(&mut is_first_attempt) {
+            if !has_new_parent {
+                has_new_parent = true;
                 continue;
             }
         }

@@ -1,51 +1,10 @@
 //! Guards requests that must be rare. Each guard has an entry that all scopes share.
 
-use std::time::Duration;
-
 use super::context::Context;
 use crate::cache::{EntryLock, Failure, Scope};
-use crate::{
-    Digest, Error, Fields, Force, Kind, Result, Secret, Storing, Timestamp, Value, duration, policy,
-};
+use crate::{Digest, Error, Fields, Kind, Result, Secret, Storing, Value, duration, policy};
 
 impl Context<'_> {
-    /// Sends a password or the like, unless the issuer has already refused it: a few more
-    /// attempts would lock the account. `login` is the server, the account and the secret.
-    pub fn guard_account<T>(
-        &mut self,
-        login: &[&str],
-        send: impl FnOnce(&mut Self) -> Result<T>,
-    ) -> Result<T> {
-        let (request, mut lock) = (self.request, self.lock_shared("refused", login)?);
-        let was_refused = lock.entry.failure.is_some();
-        let refusal = match lock.entry.failure.take() {
-            Some(last) if self.demand.force == Force::No || last.at >= request.started => {
-                last.error
-            }
-            _ => match send(self).map_err(|error| request.scrub(error)) {
-                Err(error) if error.kind == Kind::Refused && error.credential.is_none() => {
-                    save_failure(&mut lock, &error, 1, Duration::ZERO, request.now());
-                    error
-                }
-                Err(error) if was_refused => return Err(error),
-                outcome => {
-                    // The file's name is a digest of what may be the right password.
-                    if was_refused {
-                        lock.delete()
-                    } else {
-                        lock.delete_unused()
-                    }
-                    return outcome;
-                }
-            },
-        };
-        self.has_guarded_failure = true;
-        Err(refusal.hint(format!(
-            "it is not sent again, lest the account be locked: correct it, or run `freshcred login {}`",
-            self.name()
-        )))
-    }
-
     /// Makes an attempt whose failure is costly, unless one for the same `purpose` and credential
     /// has failed lately. The pauses are those of a refusal.
     pub fn with_backoff<T>(
@@ -69,7 +28,8 @@ impl Context<'_> {
             Err(Error { kind: Kind::Config | Kind::Absent | Kind::LoginNeeded, .. }) => {}
             Err(error) => {
                 let pause = policy::backoff(Kind::Refused, count, request.jitter());
-                save_failure(&mut lock, error, count, pause, request.now());
+                lock.entry.failure = Some(Failure::new(error.clone(), count, request.now(), pause));
+                lock.save();
             }
             Ok(_) => lock.delete(),
         }
@@ -117,11 +77,4 @@ impl Context<'_> {
     fn lock_shared(&self, folder: &str, subject: &[&str]) -> Result<EntryLock> {
         self.request.lock(&Scope::shared().slot(folder, &Digest::of(subject)), self.name())
     }
-}
-
-fn save_failure(lock: &mut EntryLock, error: &Error, count: u32, pause: Duration, at: Timestamp) {
-    let (error, inputs, retry_at) = (error.clone(), Digest::default(), at + pause);
-    lock.entry.failure =
-        Some(Failure { error, count, at, retry_at, inputs, pauses_everyone: true });
-    lock.save();
 }

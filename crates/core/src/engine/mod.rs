@@ -12,6 +12,7 @@ pub(crate) mod session;
 pub(crate) mod store;
 pub(crate) mod target;
 
+mod account;
 mod context;
 mod failure;
 mod fetch;

@@ -128,7 +128,7 @@ fn check(cx: &mut Context, credential: &CachedCredential) -> Result<Timestamp> {
 impl Source for Login {
     fn obtain(&self, cx: &mut Context) -> Result<Grant> {
         let password = cx.token(&self.0)?;
-        cx.guard_account(&[password.expose()], |cx| {
+        cx.guard_account(&[], &password, |cx| {
             let sent_at = cx.now();
             let (owner, minted) = send(cx.timeout(), |world| {
                 let owner = world.check_password(password.expose())?;

@@ -131,7 +131,8 @@ impl Http {
 
     /// The error for a reply that is not the issuer's own: a gateway's, or a load balancer's.
     pub fn foreign(&self, reply: &Reply) -> Error {
-        let error = Error { status: None, ..reply.error("the reply is not the issuer's own") };
+        let error = reply.error("the reply is not the issuer's own");
+        let error = Error { status: None, foreign_status: error.status, ..error };
         match (&self.gateway_credential, reply.status) {
             (Some(name), 401) => {
                 let hint = format!("a gateway rejects `{name}`: check its audience, and `headers`");

@@ -199,17 +199,17 @@ impl Login {
         if !secret_id.expose().is_empty() {
             body["secret_id"] = secret_id.expose().into();
         }
-        let login =
-            [&self.location()?.to_string(), &self.mount, role_id.expose(), secret_id.expose()];
-        cx.guard_account(&login, |_| self.log_in(client, &body))
+        let account = [&self.location()?.to_string(), &self.mount, role_id.expose()];
+        cx.guard_account(&account, secret_id, |_| self.log_in(client, &body))
     }
 
     /// A wrapping token works once, so what it held is remembered for every later login.
     fn unwrap(&self, cx: &mut Context, client: &Client, wrapping: &Secret) -> Result<Secret> {
-        let kept = cx.once(&["wrapped secret ID", wrapping.expose()], |cx| {
-            cx.session()?.ensure_storable()?;
-            Ok(Fields::default().with("secret_id", self.unwrap_once(client, wrapping)?))
-        })?;
+        let kept =
+            cx.once(&["wrapped secret ID", wrapping.expose()], |cx| {
+                cx.session()?.ensure_storable()?;
+                Ok(Fields::default().with("secret_id", self.unwrap_once(client, wrapping)?))
+            })?;
         Ok(kept.expose("secret_id").into())
     }
 
