@@ -76,8 +76,12 @@ pub fn backoff(kind: Kind, count: u32, jitter: Jitter) -> Duration {
         Kind::LoginNeeded => (10, 60),
         _ => (1, 60),
     };
-    let most = Duration::from_secs((first << count.min(10)).min(cap));
-    (most / 2).mul_f64(1.0 + fraction(jitter))
+    spread(Duration::from_secs((first << count.min(10)).min(cap)) / 2, jitter)
+}
+
+/// A pause of `least` to twice that.
+pub fn spread(least: Duration, jitter: Jitter) -> Duration {
+    least.mul_f64(1.0 + fraction(jitter))
 }
 
 /// The pause after a password's `count`th refusal: 20 minutes, doubling to a day. Lockouts are

@@ -18,9 +18,16 @@ pub(super) struct FetchError {
     pub(super) error: Error,
     /// See [`Failure::pauses_everyone`].
     pub(super) pauses_everyone: bool,
+    /// It is an outage of this credential's own issuer, and a repeat would not trouble a person.
+    pub(super) is_worth_repeating: bool,
 }
 
 impl FetchError {
+    /// A failure that the engine itself has found.
+    pub(super) fn local(error: Error, pauses_everyone: bool) -> Self {
+        Self { error, pauses_everyone, is_worth_repeating: false }
+    }
+
     /// Classifies the error that a source returned in `cx`.
     pub(super) fn new(mut error: Error, cx: &Context) -> Self {
         let is_own = error.credential.as_deref() == Some(cx.name());
@@ -34,15 +41,18 @@ impl FetchError {
             // A parent, and a guarded account, have pauses of their own.
             _ => is_own && !cx.has_guarded_failure,
         };
-        Self { error, pauses_everyone }
+        let is_worth_repeating = error.kind == Kind::Unavailable && is_own && !cx.has_asked_person;
+        Self { error, pauses_everyone, is_worth_repeating }
     }
 }
 
-/// Puts a failure into the entry, with the time of the next attempt.
+/// Puts a failure into the entry, with the time of the next attempt. Other scopes learn of an outage.
 pub(super) fn note_failure(target: &Target, entry: &mut Entry, failed: &FetchError) {
-    let FetchError { error, pauses_everyone } = failed;
+    let FetchError { error, pauses_everyone, .. } = failed;
     let (request, now) = (target.request, target.request.now());
-    let count = match &entry.failure {
+    let is_outage = error.kind == Kind::Unavailable && *pauses_everyone;
+    let shared = if is_outage { target.outage().last() } else { None };
+    let count = match shared.as_ref().or(entry.failure.as_ref()) {
         Some(last)
             if (last.error.kind, last.pauses_everyone) == (error.kind, *pauses_everyone)
                 && now < last.retry_at + COUNT_RESET =>
@@ -72,4 +82,7 @@ pub(super) fn note_failure(target: &Target, entry: &mut Entry, failed: &FetchErr
         inputs: target.identity.inputs.clone(),
         pauses_everyone: *pauses_everyone,
     });
+    if is_outage {
+        target.outage().set(entry.failure.as_ref());
+    }
 }

@@ -11,6 +11,12 @@ use super::target::Target;
 use crate::cache::{CachedCredential, EntryLock, Link};
 use crate::{Error, Grant, Kind, Life, Result, Timestamp, debug, duration, policy};
 
+/// The pauses before the second and third attempts to obtain a credential.
+const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_millis(750)];
+
+/// No attempt is repeated once this much time has passed since the first.
+const RETRY_WINDOW: Duration = Duration::from_secs(3);
+
 /// Whether the cached credential meets the caller's needs after a check or a renewal.
 #[derive(PartialEq, Eq)]
 pub(super) enum Kept {
@@ -31,7 +37,7 @@ pub(super) fn fetch_and_store(
 /// Obtains a credential with no lock, so that callers of a source whose last result could not be
 /// stored run side by side. The lock is taken only if there is something to write.
 pub(super) fn fetch_unlocked(target: &Target) -> Result<Served> {
-    let obtained = obtain(target, None);
+    let obtained = obtain(target, None, true);
     let has_stored_failure = || target.request.view.read(&target.identity.slot).failure.is_some();
     match obtained {
         Ok((grant, ancestors)) if grant.life == Life::Once && !has_stored_failure() => {
@@ -58,11 +64,15 @@ fn fetch(target: &Target, lock: &mut EntryLock, phase: Phase) -> Result<Outcome,
             }
             Ok(_) => {}
             Err(failed) if failed.error.kind == Kind::Rejected => was_rejected = true,
+            // The caller has nothing to use, and a new one may not meet the same fault.
+            Err(failed) if phase == Phase::TooShort && failed.error.status == Some(500) => {}
             Err(failed) => return Err(failed),
         }
     }
 
-    let (grant, ancestors) = obtain(target, Some(lock))?;
+    let is_needed_now = !phase.is_usable() || lock.entry.credential.is_none();
+    let may_repeat = is_needed_now && !target.definition.source.spends(&lock.entry.session_state);
+    let (grant, ancestors) = obtain(target, Some(lock), may_repeat)?;
     let outcome = store::store(target, lock, grant, ancestors);
     let (Outcome::Stored, Some(new)) = (&outcome, &lock.entry.credential) else {
         return Ok(outcome);
@@ -93,7 +103,7 @@ fn finish(
         Outcome::Stored => {
             target.served(&lock.entry, target.validity(&lock.entry)).ok_or_else(|| {
                 let error = Error::other("the issuer gave a credential that has already expired");
-                FetchError { error: error.hint("check both clocks"), pauses_everyone: true }
+                FetchError::local(error.hint("check both clocks"), true)
             })
         }
     });
@@ -102,6 +112,9 @@ fn finish(
         Err(failed) => note_failure(target, &mut lock.entry, failed),
     }
     lock.save();
+    if served.is_ok() {
+        target.outage().set(None);
+    }
     served.map_err(|failed| failed.error)
 }
 
@@ -205,10 +218,30 @@ fn check(
     Ok(())
 }
 
-/// Gets a new credential, with links to the stored ones that went into it.
-fn obtain(target: &Target, lock: Option<&mut EntryLock>) -> Result<(Grant, Vec<Link>), FetchError> {
-    debug!("obtaining `{}`", target.name());
-    ask_source(target, lock, |cx| Ok((target.definition.source.obtain(cx)?, cx.ancestors())))
+/// Gets a new credential, with links to the stored ones that went into it. With `may_repeat`, an
+/// outage that shows quickly gets three attempts.
+fn obtain(
+    target: &Target,
+    mut lock: Option<&mut EntryLock>,
+    may_repeat: bool,
+) -> Result<(Grant, Vec<Link>), FetchError> {
+    let request = target.request;
+    let give_up_at = request.now() + RETRY_WINDOW.min(request.engine.timeout());
+    let mut pauses = RETRY_PAUSES.into_iter();
+    loop {
+        debug!("obtaining `{}`", target.name());
+        let obtained = ask_source(target, lock.as_deref_mut(), |cx| {
+            Ok((target.definition.source.obtain(cx)?, cx.ancestors()))
+        });
+        let (Err(failed), Some(pause)) = (&obtained, pauses.next()) else { return obtained };
+        let pause = policy::spread(pause, request.jitter());
+        let pause = pause.max(failed.error.retry_after.unwrap_or_default());
+        if !may_repeat || !failed.is_worth_repeating || request.now() + pause >= give_up_at {
+            return obtained;
+        }
+        debug!("trying again: {}", failed.error);
+        request.view.sleep(pause);
+    }
 }
 
 /// Calls the source. If the issuer calls a parent invalid, marks that parent dead and calls once
@@ -228,8 +261,7 @@ fn ask_source<T>(
         if let Some(link) = error.parent.as_ref().and_then(|name| cx.stored(name)?.link.as_ref()) {
             debug!("the issuer rejects `{}`: {}", link.name, error.message);
             let parent = target.request.lock(&link.slot, &link.name);
-            let mut parent =
-                parent.map_err(|error| FetchError { error, pauses_everyone: false })?;
+            let mut parent = parent.map_err(|error| FetchError::local(error, false))?;
             parent.entry.mark_dead(&link.id);
             parent.save();
             if !has_new_parent {

@@ -20,6 +20,7 @@ mod guards;
 mod handle;
 mod inputs;
 mod key;
+mod outage;
 mod output;
 mod person;
 mod plan;

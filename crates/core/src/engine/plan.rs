@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::validity::Validity;
-use crate::cache::Entry;
+use crate::cache::{Entry, Failure};
 use crate::policy::{Policy, WAIT_WHILE_VALID};
 use crate::{Demand, Digest, Error, Force, Kind, Timestamp, duration};
 
@@ -45,6 +45,8 @@ pub(super) struct Situation<'a> {
     pub(super) entry: &'a Entry,
     /// `None` if the entry has no valid credential.
     pub(super) validity: Option<Validity>,
+    /// The issuer's last outage, which any scope may have met.
+    pub(super) outage: Option<Failure>,
     pub(super) policy: &'a Policy,
     pub(super) demand: Demand,
     /// A digest of the caller's inputs.
@@ -163,23 +165,24 @@ impl Situation<'_> {
 
     /// The stored failure, if it is too soon for this caller to try again.
     pub(super) fn pause(&self) -> Option<Error> {
-        let failure = self.entry.failure.as_ref().filter(|last| last.inputs == *self.inputs)?;
         let is_needed_now = !self.phase().is_usable();
-        let only_lacked_person =
-            failure.error.kind == Kind::LoginNeeded && !failure.pauses_everyone;
-        let can_do_better = only_lacked_person && is_needed_now && self.has_person;
-        // An attempt that failed while this caller waited counts as its own.
-        if failure.at >= self.started && !can_do_better {
-            return Some(failure.error.clone());
+        let own = self.entry.failure.as_ref().filter(|last| last.inputs == *self.inputs);
+        if let Some(own) = own {
+            let only_lacked_person = own.error.kind == Kind::LoginNeeded && !own.pauses_everyone;
+            let can_do_better = only_lacked_person && is_needed_now && self.has_person;
+            // An attempt that failed while this caller waited counts as its own.
+            if own.at >= self.started && !can_do_better {
+                return Some(own.error.clone());
+            }
         }
-        let left = failure.retry_at.since(self.now);
-        let is_exempt =
-            self.demand.force != Force::No || (is_needed_now && !failure.pauses_everyone);
-        if left.is_zero() || is_exempt {
+        if self.demand.force != Force::No {
             return None;
         }
-        let retry =
-            format!("the next attempt is in {}, or now with --refresh", duration::format(left));
+        let applies =
+            |last: &&Failure| self.now < last.retry_at && (last.pauses_everyone || !is_needed_now);
+        let failure = own.into_iter().chain(&self.outage).find(applies)?;
+        let left = duration::format(failure.retry_at.since(self.now));
+        let retry = format!("the next attempt is in {left}, or now with --refresh");
         let hint = match &failure.error.hint {
             Some(hint) => format!("{hint}; {retry}"),
             None => retry,
@@ -200,7 +203,7 @@ impl Situation<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cache::{CachedCredential, Failure};
+    use crate::cache::CachedCredential;
 
     const NOW: Timestamp = Timestamp(1_000_000);
     const TIMEOUT: Duration = Duration::from_secs(30);
@@ -224,6 +227,8 @@ mod tests {
         Harmless,
         FailedJustNow,
         OtherInputs,
+        /// The failure is that of another scope.
+        Elsewhere,
         Verify,
         MinTtl(u64),
         Forced(Force),
@@ -253,6 +258,7 @@ mod tests {
         let mut situation = Situation {
             entry: &Entry::default(),
             validity: None,
+            outage: None,
             policy: &policy,
             demand: Demand::default(),
             inputs: &inputs,
@@ -291,6 +297,7 @@ mod tests {
                 Harmless => entry.failure.as_mut().unwrap().pauses_everyone = false,
                 FailedJustNow => entry.failure.as_mut().unwrap().at = NOW,
                 OtherInputs => entry.failure.as_mut().unwrap().inputs = Digest::of(&["other"]),
+                Elsewhere => situation.outage = entry.failure.take(),
                 Verify => situation.demand.verify = true,
                 MinTtl(seconds) => situation.demand.min_ttl = Duration::from_secs(seconds),
                 Forced(force) => situation.demand.force = force,
@@ -347,6 +354,7 @@ mod tests {
             (&[RefreshTime, Paused(Kind::Unavailable, 9)], Plan::Serve),
             (&[RefreshTime, Paused(Kind::Unavailable, 9), Harmless], Plan::Serve),
             (&[RefreshTime, Paused(Kind::Unavailable, 0)], EARLY),
+            (&[RefreshTime, Paused(Kind::Unavailable, 9), Elsewhere], Plan::Serve),
             (&[RefreshTime, ClaimedAgo(1)], Plan::Serve),
             (&[RefreshTime, ClaimedAgo(1), Worker], Plan::Wait),
             (&[RefreshTime, ClaimedAgo(2)], EARLY),
@@ -366,6 +374,7 @@ mod tests {
     fn with_nothing_to_serve_the_caller_fetches_unless_it_must_pause() {
         let fails = |kind| Plan::Fail(Error::new(kind, "no"));
         let hint = "the next attempt is in 9s, or now with --refresh";
+        let outage = Paused(Kind::Unavailable, 9);
         let (refusal, login) = (Paused(Kind::Refused, 9), Paused(Kind::LoginNeeded, 9));
         let table: &[(&[Fact], Plan)] = &[
             (&[], Plan::Fetch),
@@ -376,6 +385,9 @@ mod tests {
             (&[Spends, Worker], Plan::Fetch),
             (&[refusal], Plan::Fail(Error::refused("no").hint(hint))),
             (&[Paused(Kind::Refused, 0)], Plan::Fetch),
+            (&[outage, OtherInputs, Elsewhere], Plan::Fail(Error::unavailable("no").hint(hint))),
+            (&[outage, Elsewhere, Forced(Force::Retry)], Plan::Fetch),
+            (&[Paused(Kind::Unavailable, 0), Elsewhere], Plan::Fetch),
             (&[refusal, Harmless], Plan::Fetch),
             (&[refusal, OtherInputs], Plan::Fetch),
             (&[refusal, Forced(Force::Retry)], Plan::Fetch),

@@ -26,7 +26,7 @@ pub(crate) fn lock_entry(target: &Target) -> Result<EntryLock> {
     lock.entry.settings = Some(definition.settings.clone());
     if std::mem::take(&mut lock.entry.is_asking_person) && target.demand.force == Force::No {
         let error = Error::login_needed(&definition.name, "the last login was abandoned");
-        note_failure(target, &mut lock.entry, &FetchError { error, pauses_everyone: true });
+        note_failure(target, &mut lock.entry, &FetchError::local(error, true));
         // A pause that cannot be written would begin anew for every caller.
         if !lock.save() {
             lock.entry.failure = None;

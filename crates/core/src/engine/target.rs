@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::key;
-use super::plan::{Progress, Situation};
+use super::outage::Outage;
+use super::plan::{Phase, Progress, Situation};
 use super::request::{Identity, Request};
 use super::served::Served;
 use super::validity::Validity;
@@ -61,8 +62,9 @@ impl<'r> Target<'r> {
         // A new login spends nothing, and a worker could not ask a person for it.
         let logs_in =
             wants_new_login(request, self.demand) && source.storing() == Storing::Personal;
-        Situation {
+        let mut situation = Situation {
             entry,
+            outage: None,
             validity: self.validity(entry),
             policy: &self.definition.policy,
             demand: self.demand,
@@ -77,7 +79,15 @@ impl<'r> Target<'r> {
             spends: source.spends(&entry.session_state) && !logs_in,
             is_unsaved: request.engine.cache.is_unsaved(&entry.slot.entry()),
             progress,
+        };
+        if situation.phase() != Phase::Fresh {
+            situation.outage = self.outage().last();
         }
+        situation
+    }
+
+    pub(super) fn outage(&self) -> Outage<'r> {
+        Outage::of(self.request, self.definition, &self.identity.key)
     }
 
     /// `None` if the entry has no credential that is valid for this caller.

@@ -1,0 +1,42 @@
+//! Shares an issuer's outage among scopes, so that each new CI job does not ask again at once.
+
+use super::request::Request;
+use crate::cache::{EntryLock, Failure, Scope, Slot};
+use crate::{Definition, Digest};
+
+/// The shared entry for one credential's outages.
+pub(super) struct Outage<'r> {
+    request: &'r Request,
+    slot: Slot,
+}
+
+impl<'r> Outage<'r> {
+    /// Jobs with secrets of their own have different keys, so the issuer's address stands in for
+    /// `key` where it is known.
+    pub(super) fn of(request: &'r Request, definition: &Definition, key: &Digest) -> Self {
+        let mut chain = std::iter::successors(Some(definition), |own| Some(own.parents().next()?));
+        let issuer = chain.find_map(|own| own.source.issuer(request.engine.host.as_ref()));
+        let place = issuer.as_ref().map_or(key.as_str(), |site| &site.address);
+        let name = Digest::of(&[definition.settings.as_str(), place]);
+        Self { request, slot: Scope::shared().slot("outage", &name) }
+    }
+
+    /// The last failure in any scope, unless there has been a success since.
+    pub(super) fn last(&self) -> Option<Failure> {
+        self.request.view.load(&self.slot).failure
+    }
+
+    /// Writes the outcome of an attempt, unless another process is writing its own just now.
+    pub(super) fn set(&self, failure: Option<&Failure>) {
+        if failure.is_none() && self.last().is_none() {
+            return;
+        }
+        let Some(mut lock) = EntryLock::try_take(&self.request.view, &self.slot) else { return };
+        lock.entry.failure = failure.cloned();
+        if failure.is_some() {
+            lock.save();
+        } else {
+            lock.delete();
+        }
+    }
+}
