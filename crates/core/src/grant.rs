@@ -14,6 +14,8 @@ pub struct Grant {
     /// What the source needs in order to renew or check it. This is never served.
     pub renewal_data: Fields,
     pub upkeep: Upkeep,
+    /// It goes to one caller and is never served again, since using it may use it up.
+    pub is_single_use: bool,
     /// It was made for this request, so its life is the most that the issuer grants.
     pub is_new: bool,
     /// Who a login turned out to be. Children that were obtained as somebody else are not served.
@@ -36,6 +38,7 @@ impl Grant {
             life,
             renewal_data: Fields::default(),
             upkeep: Upkeep::Full,
+            is_single_use: false,
             is_new: true,
             subject: None,
             display_name: None,
@@ -44,6 +47,11 @@ impl Grant {
             revocation: None,
         }
     }
+
+    /// Whether the cache has nothing at all to keep of it.
+    pub(crate) fn leaves_no_trace(&self) -> bool {
+        self.life == Life::Once && self.revocation.is_none()
+    }
 }
 
 /// How long a credential may be used.
@@ -51,11 +59,14 @@ impl Grant {
 pub enum Life {
     /// It expires at this time, by the local clock.
     Until(Timestamp),
+    /// The issuer replaces it at this time, and gives the same one until then. So it is used to
+    /// its end, and not refreshed early.
+    UntilRotation(Timestamp),
     /// It states no expiry, and is cached for this long.
     Kept(Duration),
     /// The issuer says that it never expires.
     Forever,
-    /// It states no expiry, and is not stored.
+    /// It states no expiry, and goes to one caller.
     Once,
 }
 

@@ -86,7 +86,7 @@ pub struct CachedCredential {
     pub renewable: bool,
     pub checkable: bool,
     pub revocable: bool,
-    /// Only a person can get another, so it is used to its end and not refreshed early.
+    /// It is used to its end, since an early refresh would need a person, or would not help.
     #[serde(rename = "last")]
     pub is_last: bool,
     /// A digest of the exact inputs that it came from.

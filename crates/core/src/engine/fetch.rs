@@ -9,7 +9,7 @@ use super::served::Served;
 use super::store::{self, Outcome};
 use super::target::Target;
 use crate::cache::{CachedCredential, EntryLock, Link};
-use crate::{Error, Grant, Kind, Life, Result, Timestamp, debug, duration, policy};
+use crate::{Error, Grant, Kind, Result, Timestamp, debug, duration, policy};
 
 /// The pauses before the second and third attempts to obtain a credential.
 const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_millis(750)];
@@ -40,7 +40,7 @@ pub(super) fn fetch_unlocked(target: &Target) -> Result<Served> {
     let obtained = obtain(target, None, true);
     let has_stored_failure = || target.request.view.read(&target.identity.slot).failure.is_some();
     match obtained {
-        Ok((grant, ancestors)) if grant.life == Life::Once && !has_stored_failure() => {
+        Ok((grant, ancestors)) if grant.leaves_no_trace() && !has_stored_failure() => {
             Ok(store::unstored(target, grant, ancestors))
         }
         _ => {

@@ -155,7 +155,8 @@ impl Situation<'_> {
             return Plan::Fail(error);
         }
         if self.entry.is_unstorable {
-            return Plan::FetchUnlocked;
+            // A worker has no way to hand such a result over.
+            return if self.spends { Plan::Fetch } else { Plan::FetchUnlocked };
         }
         if !self.spends || self.is_worker || self.progress.has_sent_worker {
             return Plan::Fetch;
@@ -379,6 +380,7 @@ mod tests {
         let table: &[(&[Fact], Plan)] = &[
             (&[], Plan::Fetch),
             (&[Unstorable], Plan::FetchUnlocked),
+            (&[Unstorable, Spends], Plan::Fetch),
             (&[Spends], Plan::SendWorker(TIMEOUT)),
             (&[Spends, ClaimedAgo(1)], Plan::Wait),
             (&[Spends, SentWorker], Plan::Fetch),

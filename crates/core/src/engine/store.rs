@@ -12,7 +12,7 @@ use crate::{Definition, Error, Force, Grant, Hasher, Life, Result, Storing, Time
 pub(crate) enum Outcome {
     /// It is in the entry.
     Stored,
-    /// It states no expiry and may not be cached, so it goes to this caller alone.
+    /// It may not be cached, so it goes to this caller alone.
     NotStorable(Box<Served>),
 }
 
@@ -44,8 +44,8 @@ pub(crate) fn store(
     ancestors: Vec<Link>,
 ) -> Outcome {
     let (request, definition, now) = (target.request, target.definition, target.request.now());
-    lock.entry.is_unstorable = grant.life == Life::Once;
-    if lock.entry.is_unstorable {
+    lock.entry.is_unstorable = grant.life == Life::Once || grant.is_single_use;
+    if grant.leaves_no_trace() {
         lock.entry.supersede(now);
         return Outcome::NotStorable(Box::new(unstored(target, grant, ancestors)));
     }
@@ -81,6 +81,13 @@ pub(crate) fn store(
     }
     (entry.subject, entry.credential) = (subject, Some(new));
     cleanup::clean_beside(&request.view, lock);
+    if lock.entry.is_unstorable
+        && let Some(served) = target.served(&lock.entry, target.validity(&lock.entry))
+    {
+        // The entry still notes it as alive, for the sake of any lease that is obtained with it.
+        lock.entry.supersede(now);
+        return Outcome::NotStorable(Box::new(served));
+    }
     Outcome::Stored
 }
 
@@ -99,7 +106,7 @@ pub(super) fn to_cached(
     now: Timestamp,
 ) -> CachedCredential {
     let expires_at = match grant.life {
-        Life::Until(expiry) => Some(expiry),
+        Life::Until(expiry) | Life::UntilRotation(expiry) => Some(expiry),
         Life::Kept(span) => Some(now + span),
         Life::Forever | Life::Once => None,
     };
@@ -120,6 +127,7 @@ pub(super) fn to_cached(
         checked_at: now,
         expires_at,
         is_expiry_unstated: matches!(grant.life, Life::Kept(_)),
+        is_last: matches!(grant.life, Life::UntilRotation(_)),
         initial_ttl,
         max_ttl: (grant.is_new && !renewable).then_some(initial_ttl),
         renewable,
