@@ -39,17 +39,16 @@ pub trait Host: Clock + Environment {
     }
 }
 
-/// What a worker is sent to do: refresh or check one credential.
+/// What a worker is sent to do: obtain, refresh or check some credentials.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Job {
     /// The caller's config, so that the worker reads the same text.
     pub document: Document,
-    /// The credential's name.
-    pub credential: String,
+    /// Their names, with what the caller wants of each. A token comes before its leases.
+    pub credentials: Vec<(String, Demand)>,
     /// The folder of the caller's scope.
     pub(crate) scope: String,
     pub(crate) parameters: BTreeMap<String, String>,
-    pub(crate) demand: Demand,
     /// When the caller began. Work that anybody has done since then is not done again.
     pub(crate) started: Timestamp,
 }

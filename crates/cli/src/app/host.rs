@@ -131,8 +131,11 @@ pub(crate) fn work() -> ExitCode {
     let work = || {
         let WorkerInput { settings, job } = serde_json::from_reader(io::stdin().lock()).ok()?;
         let document = Arc::new(job.document.clone());
-        let definition = config::parse(&document).ok()?.credential(&job.credential).ok()?;
-        settings.engine(Interactive::Never).work(&definition, &job).ok()
+        let catalog = config::parse(&document).ok()?;
+        let definitions = job.credentials.iter().map(|(name, _)| catalog.credential(name).ok());
+        let definitions = definitions.collect::<Option<Vec<_>>>()?;
+        settings.engine(Interactive::Never).work(&definitions, &job);
+        Some(())
     };
     work().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

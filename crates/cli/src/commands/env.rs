@@ -46,6 +46,7 @@ impl Env {
             if self.format == Format::GitHub { Some(open_github_env()?) } else { None };
 
         let resolve = |cx: &mut OutputContext| {
+            cx.prepare(set.variables.values());
             set.variables.iter().map(|(name, value)| envset::resolve(cx, name, value)).collect()
         };
         let variables: Vec<_> = app.engine.output(self.serving.verified_demand(), resolve)?;

@@ -11,6 +11,7 @@
 //! | `temporary.rs` | Tokens that are minted but never served |
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,7 +19,7 @@ use super::request::Request;
 use super::served::Served;
 use super::target::Target;
 use crate::cache::{EntryLock, Link};
-use crate::{Clock, Demand, Digest, Environment, Fields, Secret, Timestamp, mutex};
+use crate::{Clock, Demand, Digest, Environment, Fields, Result, Secret, Timestamp, mutex};
 
 /// A source's access to its values, its parents, the clock and the user.
 pub struct Context<'a> {
@@ -33,7 +34,9 @@ pub struct Context<'a> {
     pub(super) is_output: bool,
     /// The lock of the credential's entry, if it is stored.
     pub(super) lock: Option<&'a mut EntryLock>,
-    /// Each use of a credential, in order. A name that is used twice gives the same credential.
+    /// What each name has resolved to. A name that is used twice gives the same result.
+    pub(super) resolved: BTreeMap<String, Result<Arc<Served>>>,
+    /// Each use of a credential, in order.
     pub(super) used: Vec<Arc<Served>>,
     /// This is a second attempt, after the issuer rejected a parent.
     pub(super) has_new_parent: bool,
@@ -51,6 +54,7 @@ impl<'a> Context<'a> {
             demand,
             is_output: true,
             lock: None,
+            resolved: BTreeMap::new(),
             used: Vec::new(),
             has_new_parent: false,
             has_asked_person: false,

@@ -2,7 +2,7 @@
 
 use super::context::Context;
 use crate::cache::{EntryLock, Failure, Scope};
-use crate::{Digest, Error, Fields, Kind, Result, Secret, Storing, Value, duration, policy};
+use crate::{Digest, Error, Fields, Kind, Result, Secret, Storing, Value, duration, mutex, policy};
 
 impl Context<'_> {
     /// Makes an attempt whose failure is costly, unless one for the same `purpose` and credential
@@ -62,6 +62,8 @@ impl Context<'_> {
         }
         // Another process may take it first, so this can need several attempts.
         for _ in 0..8 {
+            self.resolved.remove(&definition.name);
+            mutex::lock(&self.request.unstored).remove(&definition.name);
             self.used.retain(|served| served.definition.name != definition.name);
             let Some(link) = self.credential(definition)?.link else { break };
             let mut parent = self.request.lock(&link.slot, &link.name)?;

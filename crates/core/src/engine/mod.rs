@@ -22,6 +22,7 @@ mod inputs;
 mod key;
 mod outage;
 mod output;
+mod parallel;
 mod person;
 mod plan;
 mod resolve;
@@ -33,6 +34,7 @@ mod temporary;
 mod tests;
 mod validity;
 mod values;
+mod worker;
 
 pub use self::context::Context;
 pub use self::handle::Engine;

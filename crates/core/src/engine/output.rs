@@ -2,19 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::ops::{Deref, DerefMut};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use super::context::Context;
 use super::handle::Engine;
 use super::request::Request;
-use super::serve;
 use super::served::Served;
 use super::target::Target;
+use super::{parallel, serve};
 use crate::cache::Scope;
-use crate::{Definition, Demand, Error, Job, Result, mutex};
-
-/// The most credentials that one output resolves at a time.
-const MOST_THREADS: usize = 16;
+use crate::{Definition, Demand, Error, Job, Result, Value};
 
 /// A [`Context`] in which a consumer builds one reply. Each credential is resolved once in it, so
 /// that its fields belong together.
@@ -51,33 +48,31 @@ impl Engine {
         }
     }
 
-    /// Does a worker's job. The outcome goes into the cache.
-    pub fn work(&self, definition: &Arc<Definition>, job: &Job) -> Result<()> {
+    /// Does a worker's job. `definitions` are those that the job names, in its order. The outcomes
+    /// go into the cache.
+    pub fn work(&self, definitions: &[Arc<Definition>], job: &Job) {
         let (scope, parameters) = (Scope::at(&job.scope), job.parameters.clone());
         let request = Request::of_worker(&Self { scope, parameters, ..self.clone() }, job.started);
-        serve::work(&Target::new(&request, definition, job.demand, &[])?)
+        let tasks: Vec<_> = definitions.iter().zip(&job.credentials).collect();
+        request.side_by_side(&tasks, |(definition, (_, demand))| {
+            let target = Target::new(&request, definition, *demand, &[])?;
+            // A lease waits for the work on its token, which may replace that token.
+            if tasks.len() > 1 {
+                let _ = serve::keep_token_alive(&target);
+            }
+            serve::work(&target)
+        });
     }
 }
 
 impl OutputContext<'_> {
-    /// Resolves independent credentials on several threads, for later calls to use.
-    pub fn resolve_side_by_side(&mut self, definitions: &[Arc<Definition>]) -> Result<()> {
-        let (request, demand) = (self.request, self.demand);
-        let (queue, results) = (Mutex::new(definitions.iter().enumerate()), Mutex::new(Vec::new()));
-        request.engine.host.run_on_threads(definitions.len().min(MOST_THREADS), &|| {
-            loop {
-                let Some((index, definition)) = mutex::lock(&queue).next() else { return };
-                let mut cx = Context::for_output(request, demand);
-                let used = cx.shared_credential(definition).map(|_| cx.used);
-                mutex::lock(&results).push((index, used));
-            }
-        });
-        let mut results = std::mem::take(&mut *mutex::lock(&results));
-        results.sort_by_key(|(index, _)| *index);
-        for (_, used) in results {
-            self.used.extend(used?);
-        }
-        Ok(())
+    /// Obtains, checks and renews the credentials behind `values` side by side. Call it first if
+    /// there may be several: they are otherwise done one by one, as they are used. Errors come
+    /// when a value is used.
+    pub fn prepare<'v>(&mut self, values: impl IntoIterator<Item = &'v Value>) {
+        let used = self.used.len();
+        parallel::prepare(self, values);
+        self.used.truncate(used);
     }
 
     /// Every credential that has been used so far.

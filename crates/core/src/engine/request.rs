@@ -1,13 +1,18 @@
 //! What lasts for one call of the engine.
 
 use std::any::Any;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use super::handle::Engine;
+use super::served::Served;
 use crate::cache::{EntryLock, Slot, View};
 use crate::policy::WAIT_WHILE_VALID;
 use crate::{Digest, Error, Result, Secret, Timestamp, mutex};
+
+/// The most requests that one call has in flight.
+const MOST_THREADS: usize = 16;
 
 /// One call of the engine. It reads each input once, so that a credential is always stored under
 /// the key of the inputs that it really came from. All threads of the call share it.
@@ -16,8 +21,15 @@ pub(crate) struct Request {
     pub(crate) view: Arc<View>,
     /// When the caller began. Work that anybody has done since then is not done again.
     pub(super) started: Timestamp,
-    /// Until when a caller whose credentials are valid waits for workers.
-    pub(super) wait_deadline: Timestamp,
+    /// Until when a caller waits for work on a credential that is valid. `None` once one such wait
+    /// has run out: the issuer hangs, so no more time is spent on it.
+    wait_deadline: Mutex<Option<Timestamp>>,
+    /// The entries that a worker has been sent for already.
+    pub(super) tried_early: Mutex<BTreeSet<Slot>>,
+    /// The credentials that have no entry, by name, so that a command is run only once.
+    pub(super) unstored: Mutex<BTreeMap<String, Arc<Served>>>,
+    /// Several threads are at work, so none may ask a person.
+    is_side_by_side: AtomicBool,
     /// A worker has no person to ask, and nobody kills it.
     pub(super) is_worker: bool,
     /// The content of variables and files, and the output of `command` values.
@@ -52,7 +64,10 @@ impl Request {
             engine: engine.clone(),
             view,
             started,
-            wait_deadline: started + WAIT_WHILE_VALID.min(engine.timeout()),
+            wait_deadline: Some(started + WAIT_WHILE_VALID.min(engine.timeout())).into(),
+            tried_early: Mutex::default(),
+            unstored: Mutex::default(),
+            is_side_by_side: false.into(),
             is_worker: false,
             inputs: Memo(Mutex::default()),
             identities: Memo(Mutex::default()),
@@ -63,7 +78,7 @@ impl Request {
 
     /// The request of a worker whose caller began at `started`.
     pub(super) fn of_worker(engine: &Engine, started: Timestamp) -> Self {
-        let wait_deadline = engine.now() + engine.timeout();
+        let wait_deadline = Some(engine.now() + engine.timeout()).into();
         Self { started, wait_deadline, is_worker: true, ..Self::new(engine) }
     }
 
@@ -76,7 +91,45 @@ impl Request {
     }
 
     pub(super) fn has_person(&self) -> bool {
-        !self.is_worker && self.engine.host.has_person()
+        let is_alone = !self.is_worker && !self.is_side_by_side.load(Ordering::Relaxed);
+        is_alone && self.engine.host.has_person()
+    }
+
+    pub(super) fn wait_deadline(&self) -> Timestamp {
+        mutex::lock(&self.wait_deadline).unwrap_or_default()
+    }
+
+    /// Gives the next credential its own time to be refreshed or checked.
+    pub(super) fn restart_wait(&self) {
+        let next = self.now() + WAIT_WHILE_VALID.min(self.engine.timeout());
+        if let Some(deadline) = mutex::lock(&self.wait_deadline).as_mut() {
+            *deadline = next;
+        }
+    }
+
+    pub(super) fn stop_waiting(&self) {
+        if !self.is_worker {
+            mutex::lock(&self.wait_deadline).take();
+        }
+    }
+
+    /// Calls `work` for each item, on up to [`MOST_THREADS`] threads. The results are in order.
+    pub(crate) fn side_by_side<I: Sync, T: Send>(
+        &self,
+        items: &[I],
+        work: impl Fn(&I) -> T + Sync,
+    ) -> Vec<T> {
+        let (next, results) = (AtomicUsize::new(0), Mutex::new(BTreeMap::new()));
+        self.is_side_by_side.store(true, Ordering::Relaxed);
+        self.engine.host.run_on_threads(items.len().min(MOST_THREADS), &|| {
+            loop {
+                let index = next.fetch_add(1, Ordering::Relaxed);
+                let Some(result) = items.get(index).map(&work) else { return };
+                mutex::lock(&results).insert(index, result);
+            }
+        });
+        self.is_side_by_side.store(false, Ordering::Relaxed);
+        std::mem::take(&mut *mutex::lock(&results)).into_values().collect()
     }
 
     /// A random number for a back-off or a refresh time.
@@ -85,7 +138,10 @@ impl Request {
     }
 
     pub(super) fn conceal(&self, secret: &Secret) {
-        mutex::lock(&self.secrets).push(secret.trimmed());
+        let (secret, mut secrets) = (secret.trimmed(), mutex::lock(&self.secrets));
+        if !secrets.contains(&secret) {
+            secrets.push(secret);
+        }
     }
 
     /// Takes every concealed secret out of an error, and shortens it.

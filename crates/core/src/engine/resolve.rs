@@ -8,7 +8,7 @@ use super::served::Served;
 use super::target::{Target, refuse_reentry};
 use super::{key, serve, store};
 use crate::clock::earliest;
-use crate::{Definition, Demand, Error, Life, Result, Timestamp, duration};
+use crate::{Definition, Demand, Error, Life, Result, Timestamp, duration, mutex};
 
 impl Context<'_> {
     /// A credential, from the cache or else from its source.
@@ -22,6 +22,7 @@ impl Context<'_> {
         let mut served = self.resolve(definition, demand);
         // The result may turn out to outlive its parent. If not, the caller finds it too short.
         if served.is_err() && !demand.min_ttl.is_zero() {
+            self.resolved.remove(&definition.name);
             served = self.resolve(definition, Demand { min_ttl: Duration::ZERO, ..demand });
         }
         served.map(Arc::unwrap_or_clone)
@@ -42,22 +43,42 @@ impl Context<'_> {
             let force = self.demand.without_replacing().force;
             return self.resolve(definition, Demand { force, ..Demand::default() });
         }
+        self.request.restart_wait();
         let served = self.resolve(definition, self.demand)?;
         require_life(&served, self.demand.min_ttl.max(definition.policy.min_ttl), self.now())?;
         Ok(served)
     }
 
+    /// Keeps a result for later uses of that credential.
+    pub(super) fn remember(&mut self, definition: &Definition, outcome: &Result<Arc<Served>>) {
+        self.resolved.insert(definition.name.clone(), outcome.clone());
+    }
+
     fn resolve(&mut self, definition: &Arc<Definition>, demand: Demand) -> Result<Arc<Served>> {
         let name = &definition.name;
-        let served = match self.used.iter().find(|served| served.definition.name == *name) {
-            Some(known) => Arc::clone(known),
-            None if definition.source.storing().is_stored() => {
-                let target = Target::new(self.request, definition, demand, &self.chain)?;
-                Arc::new(serve::serve(&target).map_err(|error| error.about(name))?)
-            }
-            None => Arc::new(self.derive(definition).map_err(|error| error.about(name))?),
-        };
+        if !self.resolved.contains_key(name) {
+            let outcome = if definition.source.storing().is_stored() {
+                self.serve(definition, demand)
+            } else {
+                self.derive(definition).map(Arc::new)
+            };
+            self.remember(definition, &outcome.map_err(|error| error.about(name)));
+        }
+        let served = self.resolved[name].clone()?;
         self.used.push(Arc::clone(&served));
+        Ok(served)
+    }
+
+    fn serve(&self, definition: &Arc<Definition>, demand: Demand) -> Result<Arc<Served>> {
+        let unstored = &self.request.unstored;
+        if let Some(served) = mutex::lock(unstored).get(&definition.name) {
+            return Ok(Arc::clone(served));
+        }
+        let target = Target::new(self.request, definition, demand, &self.chain)?;
+        let served = Arc::new(serve::serve(&target)?);
+        if served.link.is_none() {
+            mutex::lock(unstored).insert(definition.name.clone(), Arc::clone(&served));
+        }
         Ok(served)
     }
 

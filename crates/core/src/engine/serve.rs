@@ -7,13 +7,13 @@ use super::plan::{Phase, Plan, Progress};
 use super::served::Served;
 use super::target::{Target, refuse_reentry};
 use super::validity::Validity;
-use super::{fetch, store};
+use super::{fetch, store, worker};
 use crate::cache::{CachedCredential, Entry, EntryLock, View};
 use crate::clock::earliest;
-use crate::config::Document;
-use crate::{Definition, Job, Result, debug};
+use crate::{Definition, Result, debug, mutex};
 
-const POLL: Duration = Duration::from_millis(10);
+/// How often a caller looks whether a worker is done.
+pub(super) const POLL: Duration = Duration::from_millis(10);
 
 /// The best that can be had of a stored credential. It may fall short of the caller's `min_ttl`.
 pub(super) fn serve(target: &Target) -> Result<Served> {
@@ -33,8 +33,9 @@ pub(super) fn serve(target: &Target) -> Result<Served> {
 /// Each turn reads the entry, plans, and does one step. A step that writes needs the lock, so the
 /// first turn that plans one only takes the lock, and the next reads and plans again under it.
 fn read_or_fetch(target: &Target) -> Result<Served> {
-    let (view, slot, name) = (&target.request.view, &target.identity.slot, target.name());
-    let mut progress = Progress::default();
+    let (request, slot, name) = (target.request, &target.identity.slot, target.name());
+    let (view, has_tried_early) = (&request.view, mutex::lock(&request.tried_early).contains(slot));
+    let mut progress = Progress { has_tried_early, ..Progress::default() };
     let mut lock: Option<EntryLock> = None;
     loop {
         let entry = match &lock {
@@ -45,13 +46,16 @@ fn read_or_fetch(target: &Target) -> Result<Served> {
         let (phase, plan) = (situation.phase(), situation.plan());
         progress.is_lock_busy = false;
         if !phase.is_usable() && !matches!(plan, Plan::Fail(_)) {
-            refuse_reentry(target.request, target.definition)?;
+            refuse_reentry(request, target.definition)?;
             progress.has_tried_early = true;
         }
 
         match (plan, lock.take()) {
             (Plan::Serve, _) => {
                 debug!("`{name}` comes from the cache");
+                if phase != Phase::Fresh && situation.now >= situation.wait_deadline {
+                    request.stop_waiting();
+                }
                 let served = target.served(&entry, situation.validity);
                 return Ok(served.expect("only a valid credential is planned to be served"));
             }
@@ -80,7 +84,9 @@ fn read_or_fetch(target: &Target) -> Result<Served> {
                 outcome => return outcome,
             },
             (Plan::SendWorker(wait), Some(lock)) => {
-                send_worker(target, lock, wait);
+                if worker::claim(request, lock) {
+                    worker::start(&[target], wait);
+                }
                 progress.has_tried_early = true;
                 progress.has_sent_worker = !phase.is_usable();
             }
@@ -88,29 +94,7 @@ fn read_or_fetch(target: &Target) -> Result<Served> {
     }
 }
 
-/// Claims the entry, so that no second worker is sent before this one has the lock, and starts it.
-fn send_worker(target: &Target, mut lock: EntryLock, wait: Duration) {
-    let (request, engine, name) = (target.request, &target.request.engine, target.name());
-    lock.entry.claimed_at = Some(request.now());
-    // A worker hands its result over through the cache, so it is of no use without one.
-    if !lock.save() {
-        return;
-    }
-    drop(lock);
-    let job = Job {
-        document: Document::clone(&target.definition.document),
-        credential: name.to_owned(),
-        scope: engine.scope.path().to_owned(),
-        parameters: engine.parameters.clone(),
-        demand: target.demand,
-        started: request.started,
-    };
-    if let Err(error) = engine.host.start_worker(&job, wait) {
-        engine.host.say(&format!("warning: cannot start a process to refresh `{name}`: {error}"));
-    }
-}
-
-/// What the worker does that [`send_worker`] starts: lock, read, fetch, store.
+/// What a worker does for one claimed entry: lock, read, fetch, store.
 pub(super) fn work(target: &Target) -> Result<()> {
     let mut lock = store::lock_entry(target)?;
     // Another worker has been here, or the credential was forgotten or revoked meanwhile.
@@ -128,20 +112,23 @@ pub(super) fn work(target: &Target) -> Result<()> {
 }
 
 /// If the target is a valid lease, serves the token that it dies with, which renews that in time.
-fn keep_token_alive(target: &Target) -> Result<()> {
-    let (request, view) = (target.request, &target.request.view);
-    let entry = view.read(&target.identity.slot);
-    let Some(lease) = &entry.credential else { return Ok(()) };
-    let Some((token, _)) = token_of(view, target.definition, lease) else { return Ok(()) };
-    if Validity::of(view, lease, &target.definition.policy).is_none() {
-        return Ok(());
-    }
+pub(super) fn keep_token_alive(target: &Target) -> Result<()> {
+    let Some(token) = token_to_keep_alive(target) else { return Ok(()) };
     let demand = target.demand.without_replacing();
-    match Target::new(request, token, demand, &target.chain).and_then(|token| serve(&token)) {
+    match Target::new(target.request, token, demand, &target.chain).and_then(|own| serve(&own)) {
         Err(error) if !demand.min_ttl.is_zero() => Err(error.about(&token.name)),
         // With no minimum the lease is fine as it is, or obtaining another meets the same error.
         _ => Ok(()),
     }
+}
+
+/// The parent that the target dies with, if the target is a valid lease of its current token.
+pub(super) fn token_to_keep_alive<'r>(target: &Target<'r>) -> Option<&'r Arc<Definition>> {
+    let view = &target.request.view;
+    let entry = view.read(&target.identity.slot);
+    let lease = entry.credential.as_ref()?;
+    let (token, _) = token_of(view, target.definition, lease)?;
+    Validity::of(view, lease, &target.definition.policy).map(|_| token)
 }
 
 /// The parent that a lease dies with and its entry, unless that parent has another token by now.

@@ -71,7 +71,7 @@ impl<'r> Target<'r> {
             inputs: &self.identity.inputs,
             now: request.now(),
             started: request.started,
-            wait_deadline: request.wait_deadline,
+            wait_deadline: request.wait_deadline(),
             timeout: request.engine.timeout(),
             is_worker: request.is_worker,
             // It only matters after a failure, and finding out would slow down a hit.

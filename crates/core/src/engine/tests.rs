@@ -97,8 +97,9 @@ fn one_output_resolves_children_side_by_side_and_their_parent_once() {
         let children = define(config(&text), &names);
         let engine = engine(&Arc::new(Machine { has_no_locks, ..Machine::default() }));
         let parents = engine.output(Demand::default(), |output| {
-            output.resolve_side_by_side(&children)?;
-            children.iter().map(|child| output.value(&Value::field(child, "parent"))).collect()
+            let values: Vec<_> = children.iter().map(|one| Value::field(one, "parent")).collect();
+            output.prepare(&values);
+            values.iter().map(|value| output.value(value)).collect()
         });
         assert_eq!(parents, Ok(vec![Secret::from("0"); 4]));
     }

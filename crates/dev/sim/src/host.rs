@@ -97,16 +97,17 @@ impl Host for Machine {
     }
 
     fn start_worker(&self, job: &Job, wait: Duration) -> io::Result<()> {
-        let (definition, job) = (sources::definition(&job.credential), job.clone());
+        let job = job.clone();
+        let names: Vec<_> = job.credentials.iter().map(|(name, _)| name.clone()).collect();
+        let definitions: Vec<_> = names.iter().map(|name| sources::definition(name)).collect();
         let worker = world::with(|world| {
             world.process().effects += 1;
             let caller = Caller { has_person: false, ..world.caller() };
-            let name = definition.name.clone();
-            let worker = world.spawn(Some(caller), move || drop(engine().work(&definition, &job)));
+            let worker = world.spawn(Some(caller), move || engine().work(&definitions, &job));
             if world.history.losing.contains(&world.current) {
                 world.history.losing.insert(worker);
             }
-            world.log(format_args!("sends worker {worker} for {name}"));
+            world.log(format_args!("sends worker {worker} for {names:?}"));
             worker
         });
         world::wait_for(worker, millis(wait));

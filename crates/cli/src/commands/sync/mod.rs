@@ -104,6 +104,7 @@ impl SyncFiles {
     /// In one output, so that sets that share a credential get the same new one.
     fn replace(&self, app: &App, sets: &[FileSet]) -> Result<Vec<Error>> {
         app.engine.output(self.serving.demand(), |cx| {
+            cx.prepare(sets.iter().flat_map(FileSet::values));
             let credentials = sets.iter().flat_map(FileSet::values).flat_map(Value::credentials);
             let mut errors: Vec<_> =
                 credentials.filter_map(|one| cx.credential(one).err()).collect();

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use freshcred_core::config::{Catalog, Item, Key, Shape, Table};
-use freshcred_core::engine::Context;
+use freshcred_core::engine::OutputContext;
 use freshcred_core::os::{self, Access};
 use freshcred_core::{Error, Program, Result, Secret, Value};
 use freshcred_net::handshake::{self, Endpoint};
@@ -154,7 +154,8 @@ impl FileSet {
         matches!(self.on_change, OnChange::Supervised(_))
     }
 
-    fn resolve(&self, cx: &mut Context) -> Result<BTreeMap<FileName, SetFile>> {
+    fn resolve(&self, cx: &mut OutputContext) -> Result<BTreeMap<FileName, SetFile>> {
+        cx.prepare(self.values());
         let file = |(name, (value, ownership)): (&FileName, &(Value, Ownership))| {
             let content = with_pem_ending(cx.value(value)?);
             Ok((name.clone(), SetFile { content, access: ownership.access()? }))

@@ -1,0 +1,182 @@
+//! Gets the credentials of one output ready side by side.
+//!
+//! Those that are valid and due go to one worker, and those that are missing are obtained on
+//! threads of the caller. If all are fresh, nothing is started.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::context::Context;
+use super::plan::{Phase, Plan, Progress};
+use super::request::Request;
+use super::serve::{self, POLL};
+use super::target::Target;
+use super::worker;
+use crate::cache::EntryLock;
+use crate::{Definition, Demand, Kind, Storing, Value, mutex};
+
+/// Does the work that `values` need, and keeps the results in `cx` for later calls.
+pub(super) fn prepare<'v>(cx: &mut Context, values: impl IntoIterator<Item = &'v Value>) {
+    let (request, mut definitions) = (cx.request, Vec::new());
+    let mut named = values.into_iter().flat_map(Value::credentials);
+    collect_stored(&mut named, &mut BTreeSet::new(), &mut definitions);
+    if definitions.len() > 1 {
+        refresh_in_one_worker(request, &targets(request, &definitions, cx.demand));
+        obtain_missing(cx, &definitions);
+    }
+}
+
+/// Finds the stored credentials behind `definitions`, once each. It does not look into a
+/// `first-of`, since that needs only some of its members.
+fn collect_stored<'d>(
+    definitions: &mut dyn Iterator<Item = &'d Arc<Definition>>,
+    seen: &mut BTreeSet<&'d str>,
+    stored: &mut Vec<&'d Arc<Definition>>,
+) {
+    for definition in definitions {
+        if !seen.insert(&definition.name) {
+            continue;
+        }
+        match definition.source.storing() {
+            Storing::Never if definition.policy.min_ttl.is_zero() => {
+                collect_stored(&mut definition.parents(), seen, stored);
+            }
+            Storing::Never | Storing::Choice => {}
+            _ => stored.push(definition),
+        }
+    }
+}
+
+/// The targets of the definitions, after those of the tokens that they die with. One whose key
+/// cannot be computed is left for the output to report.
+fn targets<'r>(
+    request: &'r Request,
+    definitions: &[&'r Arc<Definition>],
+    demand: Demand,
+) -> Vec<Target<'r>> {
+    let target = |definition, demand| Target::new(request, definition, demand, &[]).ok();
+    let own: Vec<Target> = definitions.iter().filter_map(|one| target(one, demand)).collect();
+    let tokens = own
+        .iter()
+        .filter_map(|lease| target(serve::token_to_keep_alive(lease)?, demand.without_replacing()));
+    let mut all: Vec<Target> = tokens.collect();
+    all.extend(own);
+    let mut seen = BTreeSet::new();
+    all.retain(|target| seen.insert(target.identity.slot.clone()));
+    all
+}
+
+/// Sends one worker for all targets that are valid and due, and waits for it.
+fn refresh_in_one_worker(request: &Request, targets: &[Target]) {
+    let is_for_worker = |target: &Target, entry: &_| {
+        let situation = target.situation(entry, Progress::default());
+        situation.phase().is_usable() && matches!(situation.plan(), Plan::SendWorker(_))
+    };
+    let mut due: Vec<&Target> = Vec::new();
+    due.extend(
+        targets.iter().filter(|one| is_for_worker(one, &request.view.read(&one.identity.slot))),
+    );
+    if due.len() < 2 {
+        return;
+    }
+    due.retain(|target| match EntryLock::try_take(&request.view, &target.identity.slot) {
+        Some(lock) if is_for_worker(target, &lock.entry) => worker::claim(request, lock),
+        _ => false,
+    });
+    mutex::lock(&request.tried_early).extend(due.iter().map(|one| one.identity.slot.clone()));
+    if due.is_empty() || !worker::start(&due, Duration::ZERO) {
+        return;
+    }
+
+    let verify = due[0].demand.verify;
+    request.restart_wait();
+    while !due.is_empty() && request.now() < request.wait_deadline() {
+        request.view.sleep(POLL);
+        let count = due.len();
+        due.retain(|target| request.view.read(&target.identity.slot).claimed_at.is_some());
+        // Each credential has its own time: the wait ends only once the issuers stop answering.
+        if verify && due.len() < count {
+            request.restart_wait();
+        }
+    }
+    if !due.is_empty() {
+        request.stop_waiting();
+    }
+    if let (true, [first, ..]) = (verify, &due[..]) {
+        let more =
+            if due.len() > 1 { format!(" and {} more", due.len() - 1) } else { String::new() };
+        request.engine.host.say(&format!(
+            "warning: the issuer did not confirm `{}`{more} in time, so the cache is used as it is",
+            first.name()
+        ));
+    }
+}
+
+/// Obtains on threads those of `definitions` that have nothing to serve. A parent that several of
+/// them need comes first.
+fn obtain_missing(cx: &mut Context, definitions: &[&Arc<Definition>]) {
+    let (request, demand) = (cx.request, cx.demand);
+    let phase = |definition| {
+        let target = Target::new(request, definition, demand, &[]).ok()?;
+        Some(
+            target
+                .situation(&request.view.read(&target.identity.slot), Progress::default())
+                .phase(),
+        )
+    };
+    let mut missing = definitions.to_vec();
+    missing
+        .retain(|definition| matches!(phase(definition), Some(Phase::Missing | Phase::TooShort)));
+    if missing.is_empty() {
+        return;
+    }
+    let parents = shared_parents(&missing);
+    let parent_demand = Demand { force: demand.without_replacing().force, ..Demand::default() };
+    obtain_missing(&mut Context::for_output(request, parent_demand), &parents);
+
+    // Only the calling thread may use the terminal, and any command may want it.
+    let (mut in_turn, together): (Vec<&Arc<Definition>>, Vec<_>) = missing
+        .iter()
+        .partition(|own| missing.len() == 1 || (request.has_person() && runs_command(own)));
+    let outcomes = request.side_by_side(&together, |definition| {
+        Context::for_output(request, demand).shared_credential(definition)
+    });
+    for (definition, outcome) in together.into_iter().zip(outcomes) {
+        match outcome {
+            Err(error) if error.kind == Kind::LoginNeeded => in_turn.push(definition),
+            outcome => cx.remember(definition, &outcome),
+        }
+    }
+    for definition in in_turn {
+        // The output meets the same result when it asks.
+        let _ = cx.shared_credential(definition);
+    }
+}
+
+/// The stored credentials that more than one of `children` is made from.
+fn shared_parents<'d>(children: &[&'d Arc<Definition>]) -> Vec<&'d Arc<Definition>> {
+    let (mut once, mut twice, mut shared) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
+    for child in children {
+        let mut parents = Vec::new();
+        collect_stored(&mut child.parents(), &mut BTreeSet::new(), &mut parents);
+        for parent in parents {
+            if !once.insert(&parent.name) && twice.insert(&parent.name) {
+                shared.push(parent);
+            }
+        }
+    }
+    shared
+}
+
+/// Whether a credential, or one of its ancestors, has a command among its values.
+fn runs_command(definition: &Definition) -> bool {
+    let (mut pending, mut seen) = (vec![definition], BTreeSet::new());
+    while let Some(definition) = pending.pop() {
+        if definition.values.iter().any(|value| matches!(value, Value::Command { .. })) {
+            return true;
+        }
+        pending.extend(definition.parents().filter(|own| seen.insert(&own.name)).map(Arc::as_ref));
+    }
+    false
+}

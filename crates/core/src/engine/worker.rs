@@ -1,0 +1,32 @@
+//! Starts a worker: a process that fetches for a caller, and goes on if that caller ends or is killed.
+
+use std::time::Duration;
+
+use super::request::Request;
+use super::target::Target;
+use crate::Job;
+use crate::cache::EntryLock;
+use crate::config::Document;
+
+/// Marks an entry, so that no second worker is sent for it, and frees its lock. Returns false if
+/// the entry cannot be written: a worker hands its result over through the cache.
+pub(super) fn claim(request: &Request, mut lock: EntryLock) -> bool {
+    lock.entry.claimed_at = Some(request.now());
+    lock.save()
+}
+
+/// Starts one worker for claimed targets, and waits up to `wait` for it. Returns whether it started.
+pub(super) fn start(targets: &[&Target], wait: Duration) -> bool {
+    let (first, engine) = (targets[0], &targets[0].request.engine);
+    let job = Job {
+        document: Document::clone(&first.definition.document),
+        credentials: targets.iter().map(|one| (one.name().to_owned(), one.demand)).collect(),
+        scope: engine.scope.path().to_owned(),
+        parameters: engine.parameters.clone(),
+        started: first.request.started,
+    };
+    let Err(error) = engine.host.start_worker(&job, wait) else { return true };
+    let name = first.name();
+    engine.host.say(&format!("warning: cannot start a process to refresh `{name}`: {error}"));
+    false
+}
