@@ -1,3 +1,6 @@
+use std::collections::BTreeMap;
+use std::io::{self, IsTerminal as _};
+
 use clap::Args;
 use freshcred_core::maintenance::{RevokeReport, StillValid};
 use freshcred_core::{Error, Result, duration, log, maintenance, text};
@@ -52,10 +55,10 @@ impl Revoke {
                 self.names.iter().map(|name| app.cache_name(name)).collect::<Result<Vec<_>>>()?;
             let messages: String =
                 self.names.iter().map(|name| logout_message(app, name)).collect();
-            let reply = report(
-                app,
-                &maintenance::revoke(&app.engine, &names, self.force, &|name| app.definition(name)),
-            );
+            let outcome =
+                maintenance::revoke(&app.engine, &names, self.force, &|name| app.definition(name));
+            list_ended(&outcome);
+            let reply = report(app, &outcome);
             Ok(if reply.code == 0 { messages.into() } else { reply })
         })
     }
@@ -65,7 +68,9 @@ impl Prune {
     pub(crate) fn run(self, common: Common) -> Result<Output> {
         Inputs::open_leniently(common, |app| {
             app.engine.cache.storage().ensure_unlocked()?;
-            Ok(report(app, &maintenance::prune(&app.engine, &|name| app.definition(name))))
+            let outcome = maintenance::prune(&app.engine, &|name| app.definition(name));
+            list_ended(&outcome);
+            Ok(report(app, &outcome))
         })
     }
 }
@@ -83,6 +88,21 @@ fn logout_message(app: &App, name: &str) -> String {
     let who =
         credential.display_name.as_ref().map(|who| format!(" (was {who})")).unwrap_or_default();
     text::printable(&format!("{name} is logged out{who}")) + "\n"
+}
+
+/// Tells a person what was ended. A script gets only the exit code.
+fn list_ended(outcome: &RevokeReport) {
+    if !io::stderr().is_terminal() {
+        return;
+    }
+    let mut counts = BTreeMap::new();
+    for name in &outcome.ended {
+        *counts.entry(name).or_insert(0) += 1;
+    }
+    for (name, count) in counts {
+        let count = if count > 1 { format!(" ({count} credentials)") } else { String::new() };
+        log::say(format_args!("revoked `{name}`{count}"));
+    }
 }
 
 /// Names everything that is still valid. Only what could have been revoked is a failure.
@@ -105,5 +125,8 @@ pub(super) fn report(app: &App, outcome: &RevokeReport) -> Output {
     if outcome.is_unfinished {
         log::say("`freshcred prune` tries again where a revocation failed");
     }
-    Output::exit((!outcome.survivors.is_empty()).into())
+    if let Some(error) = &outcome.unreadable {
+        log::error(error);
+    }
+    Output::exit((!outcome.is_complete()).into())
 }

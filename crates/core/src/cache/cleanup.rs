@@ -16,6 +16,9 @@ const LONG_KEEP: Duration = Duration::from_secs(400 * 86_400);
 /// may have renewed it.
 const RENEWAL_GRACE: Duration = Duration::from_secs(86_400);
 
+/// The shared folder of the results that can be had only once.
+pub(crate) const REMEMBERED: &str = "remembered";
+
 /// Cleans a locked slot and up to eight others of the same name. Each mint does this, so that
 /// nothing piles up where nobody runs `prune`.
 pub(crate) fn clean_beside(view: &Arc<View>, lock: &EntryLock) {
@@ -39,15 +42,47 @@ pub(crate) fn clean_scope(view: &Arc<View>, scope: &Scope) {
     remove_empty_folders(view, scope);
 }
 
-/// Removes all of a scope that will never be used again, except for records that have not expired.
-pub(crate) fn remove_scope(view: &Arc<View>, scope: &Scope) {
+/// Removes what a revoked scope has left: its empty entries and folders, and the shared secrets
+/// that no other scope uses.
+pub(crate) fn finish_scope(view: &Arc<View>, scope: &Scope) {
+    let mut is_in_use = false;
     for files in view.cache.slots(scope, None) {
-        if let Some(lock) = EntryLock::try_take(view, &files.slot) {
-            remove_expired_files(view, &lock, &files, Duration::ZERO);
+        let Some(lock) = EntryLock::try_take(view, &files.slot) else {
+            is_in_use = true;
+            continue;
+        };
+        let entry = &lock.entry;
+        // Other scopes may have children of the default scope's logins, and judge them by its subjects.
+        let has_subject = entry.subject_may_change && *scope == Scope::default();
+        if entry.credential.is_some()
+            || !entry.superseded.is_empty()
+            || !entry.session_state.is_empty()
+        {
+            is_in_use = true;
+        } else if !has_subject {
+            remove_expired_files(view, &lock, &files, RENEWAL_GRACE);
             lock.delete();
         }
     }
     remove_empty_folders(view, scope);
+    if !is_in_use {
+        release_shared_secrets(view, scope);
+    }
+}
+
+fn release_shared_secrets(view: &Arc<View>, scope: &Scope) {
+    for files in view.cache.slots(&Scope::shared(), Some(REMEMBERED)) {
+        if view.read(&files.slot).used_by.contains(scope)
+            && let Ok(mut lock) = EntryLock::take(view, &files.slot, REMEMBERED)
+        {
+            lock.entry.used_by.retain(|user| user != scope);
+            if lock.entry.used_by.is_empty() {
+                lock.delete();
+            } else {
+                lock.save();
+            }
+        }
+    }
 }
 
 /// Removes the shared entries whose pauses ended a day ago, and what a crash has left.

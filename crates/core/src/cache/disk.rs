@@ -75,6 +75,11 @@ impl Storage for Disk {
         names
     }
 
+    fn ensure_listable(&self, folder: &str) -> io::Result<()> {
+        // Anybody can take the name of a runtime folder, and it then holds nothing of this user's.
+        self.0.first().map_or(Ok(()), |first| first.ensure_listable(folder))
+    }
+
     fn try_lock(&self, path: &str) -> io::Result<Option<Box<dyn Lock>>> {
         Ok(self.first(|folder| folder.try_lock(path))?.0)
     }

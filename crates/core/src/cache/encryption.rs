@@ -173,6 +173,10 @@ impl<S: Storage> Storage for Encrypted<S> {
         self.inner.list(folder)
     }
 
+    fn ensure_listable(&self, folder: &str) -> io::Result<()> {
+        self.inner.ensure_listable(folder)
+    }
+
     fn try_lock(&self, path: &str) -> io::Result<Option<Box<dyn Lock>>> {
         self.inner.try_lock(path)
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::slot::Slot;
+use super::slot::{Scope, Slot};
 use crate::policy::{Jitter, Policy};
 use crate::{Digest, Error, Fields, Moment, Revocation, Timestamp};
 
@@ -35,6 +35,9 @@ pub struct Entry {
     /// What the source keeps from one credential to the next, such as a refresh token.
     #[serde(rename = "kept")]
     pub session_state: Fields,
+    /// For a shared secret that is removed with the last scope that uses it: those scopes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub used_by: Vec<Scope>,
     /// The last attempt, if it failed.
     pub failure: Option<Failure>,
     /// When a worker was sent to refresh or check the credential. The worker clears it.

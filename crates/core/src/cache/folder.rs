@@ -97,6 +97,21 @@ impl Storage for Folder {
         entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok()).collect()
     }
 
+    fn ensure_listable(&self, folder: &str) -> io::Result<()> {
+        let path = self.root.join(folder);
+        let cause = match fs::read_dir(&path) {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                return Ok(());
+            }
+            Err(error) => error.to_string(),
+            Ok(_) if self.is_mine() => return Ok(()),
+            Ok(_) => "it is another user's".to_owned(),
+        };
+        Err(io::Error::other(format!("{}: {cause}", path.display())))
+    }
+
     fn try_lock(&self, path: &str) -> io::Result<Option<Box<dyn Lock>>> {
         loop {
             let file = self.creating(path, |path| os::private_file().create(true).open(path))?;

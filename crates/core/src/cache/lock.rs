@@ -157,6 +157,13 @@ impl EntryLock {
         }
     }
 
+    /// Notes that a credential has reached its greatest life, so it is surely dead once it expires.
+    pub(crate) fn mark_record_final(&mut self, id: &Digest) {
+        if let Some(record) = self.view.cache.record(&self.entry.slot, id) {
+            self.save_record(&Record { renewable: false, ..record });
+        }
+    }
+
     /// Fails unless a result could be written: the lock is on a file, and the disk has room.
     pub(crate) fn ensure_storable(&self) -> Result<()> {
         let (storage, probe) = (self.view.cache.storage(), self.entry.slot.file("probe.tmp"));

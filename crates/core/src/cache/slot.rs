@@ -47,8 +47,13 @@ impl Scope {
         Self(format!("exec-{run}"))
     }
 
-    pub(crate) fn is_private(&self) -> bool {
-        self.0.strip_prefix("exec-").and_then(Digest::parse).is_some()
+    pub fn is_private(&self) -> bool {
+        self.run().is_some()
+    }
+
+    /// The slot of the run that this is the private scope of.
+    pub(crate) fn run(&self) -> Option<Slot> {
+        Some(Slot::of_run(&Digest::parse(self.0.strip_prefix("exec-")?)?))
     }
 
     /// Every scope that holds credentials.

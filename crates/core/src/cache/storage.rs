@@ -21,6 +21,11 @@ pub trait Storage: Send + Sync {
     /// The names in a folder.
     fn list(&self, folder: &str) -> Vec<String>;
 
+    /// Fails if a folder may hold files that [`Self::list`] does not show.
+    fn ensure_listable(&self, _folder: &str) -> io::Result<()> {
+        Ok(())
+    }
+
     /// Locks a file without waiting. `None` while somebody else holds it.
     fn try_lock(&self, path: &str) -> io::Result<Option<Box<dyn Lock>>>;
 

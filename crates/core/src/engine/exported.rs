@@ -2,6 +2,7 @@
 //! replacement would not help it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::handle::Engine;
 use super::request::Request;
@@ -9,6 +10,9 @@ use super::served::Served;
 use super::target::Target;
 use super::{fetch, serve};
 use crate::Result;
+use crate::cache::{CachedCredential, EntryLock, wait_for_lock};
+
+const LOCK_WAIT: Duration = Duration::from_millis(500);
 
 /// The token that a lease dies with, if that is still its parent's current one.
 pub fn token_of(engine: &Engine, lease: &Served) -> Option<Served> {
@@ -28,16 +32,24 @@ pub fn token_of(engine: &Engine, lease: &Served) -> Option<Served> {
 pub fn renew(engine: &Engine, served: &mut Served) -> Result<()> {
     let (Some(link), true) = (&served.link, served.credential.renewable) else { return Ok(()) };
     let request = Request::new(engine);
-    let mut lock = request.lock(&link.slot, &link.name)?;
-    let mut credential = match &lock.entry.credential {
-        Some(cached) if cached.id == link.id => cached.clone(),
-        _ => served.credential.clone(),
-    };
-    // Otherwise another process has renewed it already.
-    if credential.expires_at <= served.credential.expires_at {
-        let target = Target::exported(&request, &served.definition, link);
-        fetch::renew(&target, &mut lock, &mut credential).map_err(|failed| failed.error)?;
-        credential.checked_at = request.now();
+    // A renewal can do without the lock, whose holder may be stopped. The cache then learns of the
+    // new expiry at the next renewal.
+    let view = &request.view;
+    let attempt = || Ok(EntryLock::try_take(view, &link.slot).into());
+    let mut lock = wait_for_lock(engine.host.as_ref(), LOCK_WAIT, attempt)?;
+    let cached = lock.as_ref().and_then(|lock| lock.entry.credential.clone());
+    // Another process may have renewed it already.
+    let is_newer = |own: &CachedCredential| own.expires_at > served.credential.expires_at;
+    if let Some(newer) = cached.filter(|own| own.id == link.id && is_newer(own)) {
+        (served.expires_at, served.credential) = (newer.expires_at, newer);
+        return Ok(());
+    }
+
+    let mut credential = served.credential.clone();
+    let target = Target::exported(&request, &served.definition, link);
+    fetch::renew(&target, lock.as_mut(), &mut credential).map_err(|failed| failed.error)?;
+    credential.checked_at = request.now();
+    if let Some(mut lock) = lock {
         lock.set_record_expiry(&link.id, credential.expires_at);
         for old in lock.entry.superseded.iter_mut().filter(|old| old.id == link.id) {
             old.expires_at = credential.expires_at;

@@ -8,8 +8,9 @@ use super::plan::Phase;
 use super::served::Served;
 use super::store::{self, Outcome};
 use super::target::Target;
-use crate::cache::{CachedCredential, EntryLock, Link};
-use crate::{Error, Grant, Kind, Result, Timestamp, debug, duration, policy};
+use crate::cache::{CachedCredential, Entry, EntryLock, Link, RunNote};
+use crate::jwt::Claims;
+use crate::{Error, Fields, Grant, Kind, Result, Timestamp, debug, duration, policy};
 
 /// The pauses before the second and third attempts to obtain a credential.
 const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_millis(750)];
@@ -54,6 +55,13 @@ pub(super) fn fetch_unlocked(target: &Target) -> Result<Served> {
 
 /// Keeps the cached credential if a check or a renewal is enough, and otherwise obtains another.
 fn fetch(target: &Target, lock: &mut EntryLock, phase: Phase) -> Result<Outcome, FetchError> {
+    if phase == Phase::RefreshDue
+        && would_end_a_runs_token(target, &lock.entry)
+        && let Some(credential) = &mut lock.entry.credential
+    {
+        credential.is_last = true;
+        return Ok(Outcome::Stored);
+    }
     let last_error = lock.entry.failure.as_ref().map(|failure| failure.error.kind);
     let mut was_rejected = last_error == Some(Kind::Rejected);
     if phase != Phase::Missing {
@@ -89,6 +97,16 @@ fn fetch(target: &Target, lock: &mut EntryLock, phase: Phase) -> Result<Outcome,
         }
     }
     Ok(outcome)
+}
+
+/// Whether refreshing the session may end a token that a running command has in a variable. Some
+/// issuers end the old token at a refresh. They cannot end a JWT, which is checked without them.
+fn would_end_a_runs_token(target: &Target, entry: &Entry) -> bool {
+    let Some(credential) = &entry.credential else { return false };
+    let is_exported = |run: &RunNote| run.exported.contains(&credential.id);
+    !entry.session_state.is_empty()
+        && Claims::of(credential.fields.expose(Fields::TOKEN)).is_none()
+        && RunNote::live(&target.request.engine.cache).iter().any(is_exported)
 }
 
 /// Writes the entry with the outcome of a fetch, and frees its lock.
@@ -131,7 +149,7 @@ fn check_or_renew(target: &Target, lock: &mut EntryLock, phase: Phase) -> Result
     let is_check = phase == Phase::CheckDue;
     let renews = can_renew && (!is_check || target.demand.verify);
     let answer = if renews {
-        renew(target, lock, &mut credential)
+        renew(target, Some(lock), &mut credential)
     } else if is_check {
         check(target, lock, &mut credential).map(|()| Kept::Sufficient)
     } else {
@@ -167,7 +185,7 @@ fn check_or_renew(target: &Target, lock: &mut EntryLock, phase: Phase) -> Result
 /// Asks the issuer to extend `credential`, and updates its times.
 pub(super) fn renew(
     target: &Target,
-    lock: &mut EntryLock,
+    mut lock: Option<&mut EntryLock>,
     credential: &mut CachedCredential,
 ) -> Result<Kept, FetchError> {
     let Some(renew) = &target.definition.renew else { return Ok(Kept::NeedsReplacing) };
@@ -179,8 +197,10 @@ pub(super) fn renew(
         ttl = ttl.max(min_ttl + min_ttl / 10 + Duration::from_secs(2));
     }
     // The record first, or a lost reply would let it expire before the credential does.
-    lock.extend_record(&credential.id, request.now() + ttl);
-    let expiry = ask_source(target, Some(lock), |cx| renew(cx, credential, ttl))?;
+    if let Some(lock) = &mut lock {
+        lock.extend_record(&credential.id, request.now() + ttl);
+    }
+    let expiry = ask_source(target, lock.as_deref_mut(), |cx| renew(cx, credential, ttl))?;
 
     let life = expiry.since(request.now());
     debug!("renewed `{}` for {}", target.name(), duration::format(life));
@@ -191,6 +211,9 @@ pub(super) fn renew(
     }
     if !policy::is_useful_renewal(life, credential.initial_ttl) {
         credential.renewable = false;
+        if let Some(lock) = lock {
+            lock.mark_record_final(&credential.id);
+        }
         return Ok(Kept::NeedsReplacing);
     }
     credential.issued_at = request.now();

@@ -1,8 +1,18 @@
 //! Guards requests that must be rare. Each guard has an entry that all scopes share.
 
 use super::context::Context;
+use crate::cache::cleanup::REMEMBERED;
 use crate::cache::{EntryLock, Failure, Scope};
 use crate::{Digest, Error, Fields, Kind, Result, Secret, Storing, Value, duration, mutex, policy};
+
+/// How long [`Context::once`] keeps a result.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Retention {
+    /// Until the cache is deleted.
+    Always,
+    /// Until every scope that has used it is revoked as a whole.
+    WhileUsed,
+}
 
 impl Context<'_> {
     /// Makes an attempt whose failure is costly, unless one for the same `purpose` and credential
@@ -40,11 +50,24 @@ impl Context<'_> {
     pub fn once(
         &mut self,
         subject: &[&str],
+        retention: Retention,
         make: impl FnOnce(&mut Self) -> Result<Fields>,
     ) -> Result<Fields> {
-        let mut lock = self.lock_shared("remembered", subject)?;
-        if lock.entry.session_state.is_empty() {
-            lock.entry.session_state = make(self)?;
+        let mut lock = self.lock_shared(REMEMBERED, subject)?;
+        let (entry, scope) = (&mut lock.entry, &self.request.engine.scope);
+        let is_new = entry.session_state.is_empty();
+        if is_new {
+            entry.session_state = make(self)?;
+        }
+        let is_new_user = retention == Retention::WhileUsed && !entry.used_by.contains(scope);
+        if is_new_user {
+            // Release 0.1.0 noted no scopes, and the default one may still need what it stored.
+            if !is_new && entry.used_by.is_empty() && *scope != Scope::default() {
+                entry.used_by.push(Scope::default());
+            }
+            entry.used_by.push(scope.clone());
+        }
+        if is_new || is_new_user {
             lock.save();
         }
         for (_, secret) in lock.entry.session_state.iter() {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::served::Served;
 use crate::cache::{Cache, Scope, View};
 use crate::{Definition, Host, Registry, Timestamp};
 
@@ -19,7 +20,11 @@ pub struct Engine {
     /// What the consumer says of its request. A source reads one as a
     /// [`Value::Parameter`](crate::Value::Parameter), which puts it in the cache key.
     pub parameters: BTreeMap<String, String>,
+    /// Is told of each stored credential as it is served, so that a run can note that it holds it.
+    pub on_serve: Option<OnServe>,
 }
+
+type OnServe = Arc<dyn Fn(&Served) + Send + Sync>;
 
 impl Engine {
     /// The limit on each wait if the user has set none.
@@ -28,7 +33,15 @@ impl Engine {
     /// An engine for the default scope, with the default timeout.
     pub fn new(host: Arc<dyn Host>, cache: Cache, registry: &'static Registry) -> Self {
         let (scope, parameters) = (Scope::default(), BTreeMap::new());
-        Self { host, cache: Arc::new(cache), registry, scope, timeout: None, parameters }
+        Self {
+            host,
+            cache: Arc::new(cache),
+            registry,
+            scope,
+            timeout: None,
+            parameters,
+            on_serve: None,
+        }
     }
 
     /// The engine for the scope that a credential is stored in. A person's is in the default one.

@@ -37,6 +37,7 @@ mod values;
 mod worker;
 
 pub use self::context::Context;
+pub use self::guards::Retention;
 pub use self::handle::Engine;
 pub use self::output::OutputContext;
 pub use self::served::Served;

@@ -20,6 +20,17 @@ pub(super) fn serve(target: &Target) -> Result<Served> {
     let view = &target.request.view;
     keep_token_alive(target)?;
     let mut served = read_or_fetch(target)?;
+    if let Some(on_serve) = &target.request.engine.on_serve {
+        // A `revoke` may have taken it before the run's note was written. It then sees no note,
+        // and this sees no credential.
+        for _ in 0..3 {
+            on_serve(&served);
+            if is_still_cached(target, &served) {
+                break;
+            }
+            served = read_or_fetch(target)?;
+        }
+    }
     // Whoever keeps a lease must come back in time to renew its token too.
     if let Some((definition, entry)) = token_of(view, target.definition, &served.credential)
         && let Some(token) = &entry.credential
@@ -28,6 +39,14 @@ pub(super) fn serve(target: &Target) -> Result<Served> {
         served.refresh_at = earliest(served.refresh_at, validity.refresh_at);
     }
     Ok(served)
+}
+
+fn is_still_cached(target: &Target, served: &Served) -> bool {
+    let (view, Some(link)) = (&target.request.view, &served.link) else { return true };
+    view.drop_snapshot();
+    let entry = view.read(&link.slot);
+    (entry.holds(&link.id) || entry.superseded.iter().any(|old| old.id == link.id))
+        && Validity::of(view, &served.credential, &target.definition.policy).is_some()
 }
 
 /// Each turn reads the entry, plans, and does one step. A step that writes needs the lock, so the

@@ -1,9 +1,14 @@
-//! Work on the cache as a whole: listing, forgetting, revoking and pruning, and the notes of runs.
+//! Work on the cache as a whole: listing, forgetting, revoking and pruning, and runs.
 
+mod ending;
 mod inventory;
+mod marking;
+mod report;
 mod revoke;
 mod runs;
 
+pub use self::ending::Lookup;
 pub use self::inventory::{Report, forget, has_import, import, last_error, reports};
-pub use self::revoke::{Lookup, RevokeReport, StillValid, prune, revoke, revoke_ended_runs};
-pub use self::runs::{Run, RunNote};
+pub use self::report::{RevokeReport, StillValid};
+pub use self::revoke::{prune, revoke, revoke_run};
+pub use self::runs::Run;

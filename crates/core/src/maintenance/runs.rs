@@ -1,36 +1,28 @@
-//! A command that runs with credentials: what it holds, and whether it is still alive.
+//! A command that runs with credentials, which `revoke` must not take from it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 
-use serde::{Deserialize, Serialize};
-
-use crate::cache::{Cache, Lock, Scope, Slot};
+use crate::cache::{Cache, Lock, RunNote, Scope, Slot};
 use crate::engine::{Engine, Served};
-use crate::os::Process;
-use crate::{Digest, Error, Result};
-
-/// What other processes know of a run.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct RunNote {
-    pub scope: Scope,
-    /// The ids of the credentials that it was given, and of their ancestors.
-    pub holds: BTreeSet<Digest>,
-    /// The run lasts as long as this process does, even if freshcred is killed.
-    pub command: Option<Process>,
-    /// A folder of secrets, which is removed when the run ends.
-    pub folder: Option<PathBuf>,
-}
+use crate::{Digest, Error, Result, mutex};
 
 /// A run in progress, which ends when this is dropped.
 pub struct Run {
     pub id: Digest,
-    /// The engine for the run's credentials.
-    pub engine: Engine,
+    engine: Engine,
+    state: Arc<Mutex<State>>,
+    _lock: Option<Box<dyn Lock>>,
+}
+
+struct State {
     note: RunNote,
     /// What each part of the run holds.
-    holders: BTreeMap<String, Vec<Digest>>,
-    _lock: Option<Box<dyn Lock>>,
+    holders: BTreeMap<String, BTreeSet<Digest>>,
+    /// The note is gone, and is not written again.
+    has_ended: bool,
+    cache: Arc<Cache>,
+    slot: Slot,
 }
 
 impl Run {
@@ -45,8 +37,7 @@ impl Run {
                 break lock.ok();
             }
         };
-        let note =
-            RunNote { scope: scope.clone(), holds: BTreeSet::new(), command: None, folder: None };
+        let note = RunNote { scope: scope.clone(), ..RunNote::default() };
         if let Err(error) = engine.cache.save(&slot.entry(), &note, false)
             && is_private
         {
@@ -54,58 +45,79 @@ impl Run {
             return Err(Error::config(message).hint("set FRESHCRED_CACHE_DIR to a writable folder"));
         }
         let engine = Engine { scope, ..engine.clone() };
-        Ok(Self { id, engine, note, holders: BTreeMap::new(), _lock: lock })
+        let state = State {
+            note,
+            holders: BTreeMap::new(),
+            has_ended: false,
+            cache: engine.cache.clone(),
+            slot,
+        };
+        Ok(Self { id, engine, state: Arc::new(state.into()), _lock: lock })
     }
 
-    /// Protects credentials and their ancestors from `revoke`, in place of those that `holder`
-    /// had before.
-    pub fn hold(&mut self, holder: &str, served: &[Served]) {
-        let ids = served.iter().flat_map(Served::links).map(|link| link.id.clone());
-        self.holders.insert(holder.to_owned(), ids.collect());
-        let holds: BTreeSet<Digest> = self.holders.values().flatten().cloned().collect();
-        if holds != self.note.holds {
-            self.update(|note| note.holds = holds);
-        }
+    /// The engine for one part of the run. Whatever it serves is protected from `revoke` from that
+    /// moment on, until [`Self::hold_only`] lets it go.
+    pub fn engine_for(&self, holder: &str) -> Engine {
+        let (state, holder) = (Arc::downgrade(&self.state), holder.to_owned());
+        let on_serve = move |served: &Served| {
+            if let Some(state) = state.upgrade() {
+                mutex::lock(&state).hold(&holder, |ids| ids.extend(ids_of(served)));
+            }
+        };
+        Engine { on_serve: Some(Arc::new(on_serve)), ..self.engine.clone() }
     }
 
-    /// Changes the run's note and writes it. If that fails, the run only loses its protection.
-    pub fn update(&mut self, change: impl FnOnce(&mut RunNote)) {
-        change(&mut self.note);
-        let _ = self.engine.cache.save(&Slot::of_run(&self.id).entry(), &self.note, false);
+    /// Lets go of all that `holder` has been served, except `served` and their ancestors.
+    pub fn hold_only(&self, holder: &str, served: &[Served]) {
+        mutex::lock(&self.state)
+            .hold(holder, |ids| *ids = served.iter().flat_map(ids_of).collect());
+    }
+
+    /// Changes the run's note and writes it.
+    pub fn update(&self, change: impl FnOnce(&mut RunNote)) {
+        let mut state = mutex::lock(&self.state);
+        change(&mut state.note);
+        state.save();
     }
 
     /// The run's note.
-    pub fn note(&self) -> &RunNote {
-        &self.note
+    pub fn note(&self) -> RunNote {
+        mutex::lock(&self.state).note.clone()
+    }
+
+    /// Removes the run's note, so that it holds nothing any more.
+    pub(super) fn release(&self) {
+        let mut state = mutex::lock(&self.state);
+        state.has_ended = true;
+        state.note.remove(&self.engine.cache, &state.slot);
     }
 }
 
 impl Drop for Run {
     fn drop(&mut self) {
-        remove_run(&self.engine.cache, &Slot::of_run(&self.id), Some(&self.note));
+        self.release();
+        let _ = self.engine.cache.remove(&Slot::of_run(&self.id).lock());
     }
 }
 
-/// The notes of the runs whose freshcred or command is alive. What the others left is removed.
-pub(super) fn live_runs(cache: &Cache) -> Vec<RunNote> {
-    let mut live = Vec::new();
-    for files in cache.slots(&Scope::runs(), None) {
-        let lock = cache.storage().try_lock(&files.slot.lock());
-        let note: Option<RunNote> = cache.load(&files.slot.entry());
-        let has_command =
-            || note.as_ref().and_then(|own| own.command).is_some_and(Process::is_alive);
-        if matches!(lock, Ok(Some(_))) && !has_command() {
-            remove_run(cache, &files.slot, note.as_ref());
-        } else {
-            live.extend(note);
+impl State {
+    fn hold(&mut self, holder: &str, change: impl FnOnce(&mut BTreeSet<Digest>)) {
+        change(self.holders.entry(holder.to_owned()).or_default());
+        let holds: BTreeSet<Digest> = self.holders.values().flatten().cloned().collect();
+        if holds != self.note.holds {
+            self.note.holds = holds;
+            self.save();
         }
     }
-    live
+
+    /// If this fails, the run only loses its protection.
+    fn save(&self) {
+        if !self.has_ended {
+            let _ = self.cache.save(&self.slot.entry(), &self.note, false);
+        }
+    }
 }
 
-fn remove_run(cache: &Cache, slot: &Slot, note: Option<&RunNote>) {
-    if let Some(folder) = note.and_then(|note| note.folder.as_ref()) {
-        let _ = std::fs::remove_dir_all(folder);
-    }
-    let _ = cache.remove(&slot.entry()).and_then(|()| cache.remove(&slot.lock()));
+fn ids_of(served: &Served) -> impl Iterator<Item = Digest> {
+    served.links().map(|link| link.id.clone())
 }

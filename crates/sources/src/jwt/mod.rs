@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use freshcred_core::config::{Item, Key, Shape, Table};
-use freshcred_core::engine::Context;
+use freshcred_core::engine::{Context, Retention};
 use freshcred_core::{
     Declaration, Environment, Error, Fields, Grant, Hasher, Json, Kind, Life, Result, Secret,
     Source, SourceKind, Value, os, text,
@@ -67,7 +67,7 @@ impl Jwt {
             return cx.value(&Value::file(path));
         }
         let name = cx.name().to_owned();
-        let kept = cx.once(&["jwt key", &name], |_| {
+        let kept = cx.once(&["jwt key", &name], Retention::Always, |_| {
             Ok(Fields::default().with("key", generate_key()?.serialize_pem()))
         })?;
         Ok(kept.expose("key").into())

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use freshcred_core::cache::CachedCredential;
 use freshcred_core::config::{Item, Key, Shape, Table};
-use freshcred_core::engine::Context;
+use freshcred_core::engine::{Context, Retention};
 use freshcred_core::{
     Declaration, Definition, Environment, Error, Fields, Grant, Hasher, Kind, Result, Route,
     Secret, Site, Source, SourceKind, Storing, Timestamp, Upkeep, Value, debug,
@@ -206,7 +206,7 @@ impl Login {
     /// A wrapping token works once, so what it held is remembered for every later login.
     fn unwrap(&self, cx: &mut Context, client: &Client, wrapping: &Secret) -> Result<Secret> {
         let kept =
-            cx.once(&["wrapped secret ID", wrapping.expose()], |cx| {
+            cx.once(&["wrapped secret ID", wrapping.expose()], Retention::WhileUsed, |cx| {
                 cx.session()?.ensure_storable()?;
                 Ok(Fields::default().with("secret_id", self.unwrap_once(client, wrapping)?))
             })?;

@@ -24,6 +24,8 @@ pub(super) struct AsFiles {
 type Contents = (Environment, Vec<Served>);
 
 impl AsFiles {
+    pub(super) const HOLDER: &str = "as_file";
+
     pub(super) fn new(engine: Engine, values: BTreeMap<String, Value>, run: SharedRun) -> Self {
         let mut alarm = Alarm::watching(values.values());
         alarm.snapshot_files();
@@ -39,13 +41,14 @@ impl AsFiles {
     }
 
     pub(super) fn resolve(&self, cx: &mut OutputContext) -> Result<Contents> {
+        cx.prepare(self.values.values());
         cx.tracking(|cx| {
             self.values.iter().map(|(name, value)| Ok((name.clone(), cx.value(value)?))).collect()
         })
     }
 
     pub(super) fn write(&mut self, (contents, sources): Contents) -> Result<()> {
-        self.run.with(|run| run.hold("as_file", &sources));
+        self.run.with(|run| run.hold_only(Self::HOLDER, &sources));
         for (name, content) in &contents {
             if self.written.get(name) == Some(content) {
                 continue;
@@ -93,9 +96,9 @@ impl Task for AsFiles {
 }
 
 /// Made on first use, and noted before it holds a secret, so that `prune` can remove it.
-fn private_folder(run: &mut Run) -> Result<PathBuf> {
-    if let Some(folder) = &run.note().folder {
-        return Ok(folder.clone());
+fn private_folder(run: &Run) -> Result<PathBuf> {
+    if let Some(folder) = run.note().folder {
+        return Ok(folder);
     }
     let unusable = || {
         Error::other("there is no private folder for `as_file`")

@@ -73,14 +73,13 @@ impl Exec {
         let set = EnvSet::read(&app.catalog, &self.sets)?;
         let file_sets = FileSet::read_all(&app.catalog, &self.files)?;
         let run = Run::begin(&app.engine, self.revoke)?;
-        let engine = run.engine.clone();
+        let engine = Engine { scope: run.note().scope, ..app.engine.clone() };
         let mut command = self.command(&inputs, &set, &engine)?;
 
         let supervisor = Supervisor::new(&mut witness).map_err(no_signals)?;
         let (run, demand) = (SharedRun::new(run), self.serving.verified_demand());
         let provisioner =
-            Provisioner { engine: engine.clone(), set, file_sets, demand, run: run.clone() }
-                .start(supervisor.sender());
+            Provisioner { set, file_sets, demand, run: run.clone() }.start(supervisor.sender());
         let ending = supervisor.run(&mut command, &run);
 
         if self.revoke {
@@ -88,11 +87,10 @@ impl Exec {
             // An interrupted set-up may be waiting for a person, with a lock that it will never free.
             let is_stuck =
                 !provisioner.end(GRACE_PERIOD) && matches!(ending, Ending::Interrupted(_));
-            run.end();
             let timeout = if is_stuck { Some(GRACE_PERIOD) } else { engine.timeout };
-            revoke_run(&App { engine: Engine { timeout, ..engine }, ..app });
+            revoke_run(&App { engine: Engine { timeout, ..engine }, ..app }, run.take());
         }
-        run.end();
+        drop(run.take());
         drop(witness);
         Ok(Output::exit(ending.exit_code()))
     }
@@ -130,9 +128,10 @@ impl Exec {
     }
 }
 
-/// Revokes what every ended run has left, which by now includes this one.
-fn revoke_run(app: &App) {
-    let mut outcome = maintenance::revoke_ended_runs(&app.engine, &|name| app.definition(name));
-    outcome.unrevocable.retain(|credential| !credential.is_parent);
+/// Ends the run, and revokes its scope and those that killed runs have left.
+fn revoke_run(app: &App, run: Option<Run>) {
+    let Some(run) = run else { return };
+    let mut outcome = maintenance::revoke_run(&app.engine, run, &|name| app.definition(name));
+    outcome.omit_unrevocable_parents();
     revoke::report(app, &outcome);
 }

@@ -2,8 +2,10 @@
 
 use std::sync::mpsc::Sender;
 
+use std::collections::BTreeSet;
+
 use freshcred_core::engine::{Engine, Served};
-use freshcred_core::{Demand, Force, Result, Value};
+use freshcred_core::{Demand, Error, Force, Result, Value, log};
 
 use super::as_file::AsFiles;
 use super::exported;
@@ -12,8 +14,10 @@ use super::supervisor::Event;
 use crate::keepalive::fileset::{FileSet, Notify, Supervision, Syncer, Verbosity};
 use crate::keepalive::{EnvSet, Scheduler, SchedulerHandle, envset};
 
+/// Names the command's variables among the parts of a run that hold credentials.
+const VARIABLES: &str = "env";
+
 pub(super) struct Provisioner {
-    pub(super) engine: Engine,
     pub(super) set: EnvSet,
     pub(super) file_sets: Vec<FileSet>,
     pub(super) demand: Demand,
@@ -23,6 +27,7 @@ pub(super) struct Provisioner {
 /// Lets a file set hold credentials for the run, and notify its command.
 struct RunSupervision {
     run: SharedRun,
+    holder: String,
     events: Sender<Event>,
 }
 
@@ -35,9 +40,11 @@ impl Provisioner {
         })
     }
 
-    fn prepare(self, scheduler: &mut Scheduler, events: &Sender<Event>) -> Result<Environment> {
-        let mut files = AsFiles::new(self.engine.clone(), self.set.files, self.run.clone());
-        let (variables, contents) = self.engine.output(self.demand, |cx| {
+    fn prepare(mut self, scheduler: &mut Scheduler, events: &Sender<Event>) -> Result<Environment> {
+        let (engine, files_engine) = (self.engine(VARIABLES)?, self.engine(AsFiles::HOLDER)?);
+        let mut files = AsFiles::new(files_engine, self.set.files.clone(), self.run.clone());
+        let (variables, contents) = engine.output(self.demand, |cx| {
+            cx.prepare(self.set.variables.values().chain(self.set.files.values()));
             let resolve =
                 |(name, value): (&String, _)| cx.tracking(|cx| envset::resolve(cx, name, value));
             let variables = self.set.variables.iter().map(resolve).collect::<Result<Vec<_>>>()?;
@@ -51,18 +58,32 @@ impl Provisioner {
             }
             Ok((variables, files.resolve(cx)?))
         })?;
+        let in_variables: Vec<Served> =
+            variables.iter().flat_map(|(_, sources)| sources).cloned().collect();
+        if engine.scope.is_private() {
+            warn_of_borrowed(in_variables.iter().chain(&contents.1));
+        }
         files.write(contents)?;
-        for set in self.file_sets {
+        for set in std::mem::take(&mut self.file_sets) {
+            let holder = format!("files.{}", set.name);
             let demand = Demand { force: Force::No, ..self.demand };
-            let mut syncer = Syncer::new(set, self.engine.clone(), demand, Verbosity::Quiet);
-            syncer.supervise(RunSupervision { run: self.run.clone(), events: events.clone() })?;
+            let mut syncer = Syncer::new(set, self.engine(&holder)?, demand, Verbosity::Quiet);
+            syncer.supervise(RunSupervision {
+                run: self.run.clone(),
+                holder,
+                events: events.clone(),
+            })?;
             scheduler.add(syncer);
         }
+        self.run.with(|run| {
+            run.hold_only(VARIABLES, &in_variables);
+            let links = in_variables.iter().filter_map(|served| served.link.as_ref());
+            run.update(|note| note.exported = links.map(|link| link.id.clone()).collect());
+        });
         let (mut environment, mut exported) = (files.paths()?, Vec::new());
         for (variable, sources) in variables {
-            self.run.with(|run| run.hold(&format!("env.{}", variable.name), &sources));
             for served in sources {
-                exported::add(&mut exported, &self.engine, &variable.name, served);
+                exported::add(&mut exported, &engine, &variable.name, served);
             }
             environment.insert(variable.name, variable.value);
         }
@@ -72,11 +93,25 @@ impl Provisioner {
         scheduler.add(files);
         Ok(environment)
     }
+
+    fn engine(&self, holder: &str) -> Result<Engine> {
+        self.run.with(|run| run.engine_for(holder)).ok_or_else(|| Error::other("the run has ended"))
+    }
+}
+
+/// A person's own login is in the default scope, so the end of a private one does not touch it.
+fn warn_of_borrowed<'s>(served: impl Iterator<Item = &'s Served>) {
+    let borrowed = served.filter(|one| one.definition.source.storing().is_borrowed());
+    for name in borrowed.map(|one| &one.definition.name).collect::<BTreeSet<_>>() {
+        log::warn(format_args!(
+            "the command gets your own login `{name}`, which --revoke does not end; `freshcred logout {name}` does"
+        ));
+    }
 }
 
 impl Supervision for RunSupervision {
-    fn hold(&self, set: &str, sources: &[Served]) {
-        self.run.with(|run| run.hold(&format!("files.{set}"), sources));
+    fn hold(&self, sources: &[Served]) {
+        self.run.with(|run| run.hold_only(&self.holder, sources));
     }
 
     fn notify(&self, notify: Notify) {

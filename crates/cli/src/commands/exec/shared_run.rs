@@ -18,11 +18,12 @@ impl SharedRun {
     }
 
     /// `None` once the run has ended.
-    pub(super) fn with<T>(&self, action: impl FnOnce(&mut Run) -> T) -> Option<T> {
-        mutex::lock(&self.0).as_mut().map(action)
+    pub(super) fn with<T>(&self, action: impl FnOnce(&Run) -> T) -> Option<T> {
+        mutex::lock(&self.0).as_ref().map(action)
     }
 
-    pub(super) fn end(&self) {
-        mutex::lock(&self.0).take();
+    /// Takes the run from the other threads. It ends when the result is dropped.
+    pub(super) fn take(&self) -> Option<Run> {
+        mutex::lock(&self.0).take()
     }
 }

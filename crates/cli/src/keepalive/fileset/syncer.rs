@@ -44,7 +44,8 @@ pub(crate) enum Verbosity {
 
 /// The `exec` that a set is kept for.
 pub(crate) trait Supervision: Send {
-    fn hold(&self, set: &str, sources: &[Served]);
+    /// Lets go of all credentials of this set but `sources`.
+    fn hold(&self, sources: &[Served]);
     fn notify(&self, notify: Notify);
 }
 
@@ -75,7 +76,7 @@ impl Syncer {
     pub(crate) fn supervise(&mut self, supervision: impl Supervision + 'static) -> Result<()> {
         let is_first = self.folder().generation().is_none();
         self.write_only()?;
-        supervision.hold(&self.set.name, &self.sources);
+        supervision.hold(&self.sources);
         let generation = self.folder().generation();
         self.supervision = Some((Box::new(supervision), generation.clone()));
         self.demand = Demand { min_ttl: self.demand.min_ttl, ..Demand::default() };
@@ -124,7 +125,7 @@ impl Syncer {
             newest.ensure_current(self.engine.now())?;
         }
         if let Some((run, _)) = &self.supervision {
-            run.hold(&self.set.name, &sources);
+            run.hold(&sources);
         }
         let is_new = self.folder().publish(&lock, &files)?;
 

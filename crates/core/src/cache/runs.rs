@@ -1,0 +1,53 @@
+//! The notes that running commands keep in the cache, so that other processes leave their
+//! credentials alone.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::documents::Cache;
+use super::slot::{Scope, Slot};
+use crate::Digest;
+use crate::os::Process;
+
+/// What other processes know of a run.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct RunNote {
+    pub scope: Scope,
+    /// The ids of the credentials that it was given, and of their ancestors.
+    pub holds: BTreeSet<Digest>,
+    /// Those of them that are in the command's variables, and so cannot be replaced.
+    #[serde(default)]
+    pub exported: BTreeSet<Digest>,
+    /// The run lasts as long as this process does, even if freshcred is killed.
+    pub command: Option<Process>,
+    /// A folder of secrets, which is removed when the run ends.
+    pub folder: Option<PathBuf>,
+}
+
+impl RunNote {
+    /// The notes of the runs whose freshcred or command is alive. What the others left is removed.
+    pub(crate) fn live(cache: &Cache) -> Vec<Self> {
+        let mut live = Vec::new();
+        for files in cache.slots(&Scope::runs(), None) {
+            let Some(note) = cache.load::<Self>(&files.slot.entry()) else { continue };
+            let lock = cache.storage().try_lock(&files.slot.lock());
+            if matches!(lock, Ok(Some(_))) && !note.command.is_some_and(Process::is_alive) {
+                note.remove(cache, &files.slot);
+                let _ = cache.remove(&files.slot.lock());
+            } else {
+                live.push(note);
+            }
+        }
+        live
+    }
+
+    /// Removes the note and the run's folder.
+    pub(crate) fn remove(&self, cache: &Cache, slot: &Slot) {
+        if let Some(folder) = &self.folder {
+            let _ = std::fs::remove_dir_all(folder);
+        }
+        let _ = cache.remove(&slot.entry());
+    }
+}

@@ -1,0 +1,122 @@
+//! The second half of a revocation: end marked records at their issuers. No lock is held.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex};
+
+use super::report::{RevokeReport, StillValid};
+use crate::cache::{Record, Slot};
+use crate::engine::Context;
+use crate::engine::request::Request;
+use crate::{Definition, Demand, Error, Kind, Result, Revocation, debug, mutex};
+
+/// Finds a credential in the config, if it is still there.
+pub type Lookup<'a> = &'a dyn Fn(&str) -> Option<Arc<Definition>>;
+
+/// Ends records, for one `revoke` or `prune`.
+pub(super) struct Ending<'a> {
+    pub(super) request: &'a Request,
+    pub(super) lookup: Lookup<'a>,
+    pub(super) hanging: Hanging,
+}
+
+/// The addresses that did not answer. Each further request would cost the whole timeout again.
+type Hanging = Mutex<BTreeMap<String, Error>>;
+
+impl Ending<'_> {
+    /// Ends records and removes them. Those of one generation go side by side, and children come
+    /// first, since ending a parent may take away the right to end them.
+    pub(super) fn end_all(&self, mut records: Vec<(Slot, Record)>, report: &mut RevokeReport) {
+        let (request, hanging, mut outcomes) = (self.request, &self.hanging, Vec::new());
+        records.sort_by_key(|(_, record)| Reverse(record.ancestors.len()));
+        for generation in records.chunk_by(|a, b| a.1.ancestors.len() == b.1.ancestors.len()) {
+            let tasks: Vec<_> = generation
+                .iter()
+                .map(|(_, record)| (record, (self.lookup)(&record.name)))
+                .collect();
+            outcomes.extend(request.side_by_side(&tasks, |(record, definition)| {
+                end(request, hanging, record, definition.as_deref())
+            }));
+        }
+
+        // A lease that could not be revoked has still ended if its token has. So parents go first.
+        let mut ended = BTreeSet::new();
+        for ((slot, record), outcome) in records.into_iter().zip(outcomes).rev() {
+            let has_lost_token =
+                record.dies_with.as_ref().is_some_and(|own| ended.contains(&own.id));
+            let is_valid = record.expires_at.is_none_or(|end| end > request.engine.now());
+            match outcome {
+                Err(error) if !has_lost_token && is_valid => {
+                    report.survivors.push((StillValid::of(&record), error));
+                    report.is_unfinished = true;
+                    continue;
+                }
+                Err(_) if !has_lost_token => {}
+                _ => _ = ended.insert(record.id.clone()),
+            }
+            let _ = request.engine.cache.remove(&slot.record(&record.id));
+            if is_valid && record.revocation.lingers {
+                report.unrevocable.push(StillValid::of(&record));
+            } else if is_valid {
+                report.ended.push(record.name);
+            }
+        }
+    }
+}
+
+/// Ends one credential, unless it has surely expired.
+fn end(
+    request: &Request,
+    hanging: &Hanging,
+    record: &Record,
+    definition: Option<&Definition>,
+) -> Result<()> {
+    let address = &record.revocation.route.address;
+    if !record.renewable && record.expires_at.is_some_and(|end| end <= request.engine.now()) {
+        return Ok(());
+    }
+    if let Some(error) = mutex::lock(hanging).get(address) {
+        return Err(error.clone());
+    }
+    debug!("revoking `{}`", record.name);
+    let started = request.now();
+    let outcome =
+        ask_issuer(request, &record.revocation, definition).map_err(|error| request.scrub(error));
+    if let Err(error @ Error { kind: Kind::Unavailable, .. }) = &outcome
+        && request.now().since(started) >= request.engine.timeout()
+    {
+        mutex::lock(hanging).insert(address.clone(), error.clone());
+    }
+    outcome
+}
+
+/// Revokes by the record alone. If that fails and the config still has the credential, tries again
+/// with its present route, and then with its present login.
+fn ask_issuer(
+    request: &Request,
+    revocation: &Revocation,
+    definition: Option<&Definition>,
+) -> Result<()> {
+    let Revocation { kind, route, details, .. } = revocation;
+    let Some(revoker) = request.engine.registry.revoker(kind) else {
+        let error = Error::other(format!("this release cannot revoke a `{kind}`"));
+        return Err(error.hint("use the release that obtained it"));
+    };
+    let cx = &mut Context::for_output(request, Demand::default());
+    for (_, secret) in details.secrets.iter().chain(route.settings.secrets.iter()) {
+        cx.conceal(secret);
+    }
+    let mut outcome = (revoker.revoke)(cx, revocation);
+    let (Err(_), Some(definition)) = (&outcome, definition) else { return outcome };
+    if let Ok(Some(present)) = definition.source.route(cx)
+        && present.address == route.address
+        && present != *route
+    {
+        outcome = (revoker.revoke)(cx, &Revocation { route: present, ..revocation.clone() });
+    }
+    outcome.or_else(|failure| {
+        cx.on_behalf_of(definition, |cx| {
+            definition.source.revoke_with_login(cx, revocation, failure)
+        })
+    })
+}
