@@ -71,10 +71,11 @@ impl Task for ExportedCredential {
                 self.alarm.set(None);
                 "it cannot be renewed".to_owned()
             }
-            Err(error) if error.kind == Kind::Unavailable && !left.is_zero() => {
+            // Any failure may pass, so it goes on until the credential has ended.
+            Err(error) if error.kind != Kind::Rejected && !left.is_zero() => {
                 self.alarm.retry(self.served.expires_at);
-                // Warn only when the expiry is near.
-                if left > self.served.credential.initial_ttl / 6 && left > Duration::from_secs(2) {
+                let near = (self.served.credential.initial_ttl / 6).max(Duration::from_secs(2));
+                if left > near && error.kind != Kind::Refused {
                     return;
                 }
                 format!("renewal is failing: {}", error.message)
