@@ -75,11 +75,6 @@ impl Cache {
         written
     }
 
-    pub(super) fn keep_in_memory(&self, path: &str, document: &impl Serialize) {
-        let bytes = Zeroizing::new(serde_json::to_vec(document).unwrap_or_default());
-        mutex::lock(&self.unsaved).insert(path.to_owned(), bytes);
-    }
-
     /// Whether only this process has the document's latest version.
     pub(crate) fn is_unsaved(&self, path: &str) -> bool {
         mutex::lock(&self.unsaved).contains_key(path)

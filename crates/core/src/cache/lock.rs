@@ -1,4 +1,4 @@
-//! An entry's lock. Entries and records are written through it, and in no other way.
+//! An entry's lock, through which the entry and its records are written.
 
 use std::io;
 use std::sync::Arc;
@@ -29,8 +29,8 @@ pub(crate) struct EntryLock {
 enum Reach {
     /// Every process.
     Machine,
-    /// Only other threads, since no file could be locked. The entry is then kept in memory and
-    /// its file is left alone: the caller still gets a credential.
+    /// Only other threads, since no file could be locked. Writes go ahead, with a warning: on a
+    /// file system with no locks, two mints at once are better than one for every call.
     Process(io::Error),
 }
 
@@ -92,10 +92,6 @@ impl EntryLock {
     pub(crate) fn save(&mut self) -> bool {
         let (view, entry) = (&self.view, &mut self.entry);
         (entry.written, entry.boot_id) = (view.moment(), view.host.boot_id());
-        if let Reach::Process(_) = self.reach {
-            view.cache.keep_in_memory(&entry.slot.entry(), entry);
-            return false;
-        }
         // A lost entry is only a miss, but a lost session cannot be had again.
         let saved = view.cache.save(&entry.slot.entry(), entry, !entry.session_state.is_empty());
         self.note_write(saved)

@@ -105,12 +105,11 @@ fn one_output_resolves_children_side_by_side_and_their_parent_once() {
 }
 
 #[test]
-fn an_entry_is_not_written_to_disk_without_its_lock() {
+fn an_entry_is_stored_where_no_file_can_be_locked() {
     let machine = Arc::new(Machine { has_no_locks: true, ..Machine::default() });
-    let (engine, one) =
-        (engine(&machine), &define(config("credential.a.source = 'model'"), &["a"]));
-    assert_eq!([field(&engine, &one[0], "number"), field(&engine, &one[0], "number")], ["0", "0"]);
-    assert!(mutex::lock(&machine.files).is_empty());
+    let login = define(config("credential.a.source = 'model'"), &["a"]).remove(0);
+    let numbers = [(); 2].map(|()| field(&engine(&machine), &login, "number"));
+    assert_eq!(numbers, ["0", "0"]);
 }
 
 #[test]
