@@ -33,20 +33,20 @@ pub enum Feedback {
 /// Presents a credential to the consumer's own server. An error means that there is no clear answer.
 pub type Probe<'a> = &'a dyn Fn(&mut Context, &Served) -> Result<Feedback>;
 
-/// Notes that `caller` gets this credential and is told to come back at `told`. Returns whether it
+/// Notes that `caller` gets this credential and is told to come back at `return_at`. Returns whether it
 /// already had it, and came back too early. It is one read and one write, with no lock and no sync.
 pub fn is_early_repeat(
     engine: &Engine,
     caller: Process,
     served: &Served,
-    told: Option<Timestamp>,
+    return_at: Option<Timestamp>,
 ) -> bool {
     let (Some(link), Some(_)) = (&served.link, served.definition.policy.check_every) else {
         return false;
     };
     let (id, started) = (caller.id.to_le_bytes(), caller.started.to_le_bytes());
     let who = [&id[..], &started, link.id.as_str().as_bytes()].concat();
-    let row = [&who[..], &told.map_or(i64::MAX, |time| time.0).to_le_bytes()].concat();
+    let row = [&who[..], &return_at.map_or(i64::MAX, |time| time.0).to_le_bytes()].concat();
     let offset = u64::from(caller.id % CALLER_ROWS) * row.len() as u64;
     let last = engine.cache.storage().exchange(&link.slot.callers(), offset, &row);
     let last = last.unwrap_or_default();
@@ -97,8 +97,8 @@ pub fn report(
         let entry = request.view.read(&files.slot);
         let (Some(credential), Some(link)) = (&entry.credential, entry.link()) else { continue };
         let own = credential.fields.expose(field).trim();
-        let is_news = feedback == Feedback::Rejected || entry.rejections > 0;
-        if is_news && !own.is_empty() && presented.expose().contains(own) {
+        let changes_entry = feedback == Feedback::Rejected || entry.rejections > 0;
+        if changes_entry && !own.is_empty() && presented.expose().contains(own) {
             record_feedback(&request, &link, feedback);
         }
     }
@@ -107,13 +107,13 @@ pub fn report(
 fn probe_and_replace(engine: &Engine, request: &Request, served: &Served, probe: Probe) {
     let ask = |served: &Served| {
         let answer = probe(&mut Context::for_output(request, Demand::default()), served);
-        answer.inspect_err(|error| debug!("the cluster gives no verdict: {error}")).ok()
+        answer.inspect_err(|error| debug!("the consumer's server gives no verdict: {error}")).ok()
     };
     let (Some(link), Some(feedback)) = (&served.link, ask(served)) else { return };
     if !record_feedback(request, link, feedback) {
         return;
     }
-    debug!("the cluster rejects `{}`", link.name);
+    debug!("the consumer's server rejects `{}`", link.name);
     match engine.get(&served.definition, Demand::default()) {
         Ok(new) => {
             if let (Some(Feedback::Accepted), Some(link)) = (ask(&new), &new.link) {

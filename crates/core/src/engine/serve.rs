@@ -46,6 +46,7 @@ fn read_or_fetch(target: &Target) -> Result<Served> {
         progress.is_lock_busy = false;
         if !phase.is_usable() && !matches!(plan, Plan::Fail(_)) {
             refuse_reentry(target.request, target.definition)?;
+            // What this call obtains is not refreshed by it too.
             progress.has_tried_early = true;
         }
 

@@ -34,8 +34,9 @@ impl Context<'_> {
 
     fn temporary_record(&self, token: Revocation, expiry: Timestamp) -> Record {
         let mut id = Hasher::default();
-        for (_, secret) in token.details.secrets.iter() {
-            id.add(secret.expose());
+        let secrets = token.details.secrets.iter().map(|(_, secret)| secret.expose());
+        for detail in secrets.chain(token.details.public.values().map(String::as_str)) {
+            id.add(detail);
         }
         let record = Record::new(id.finish(), self.name(), token);
         Record { expires_at: Some(expiry), ancestors: self.ancestors(), ..record }
