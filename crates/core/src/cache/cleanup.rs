@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::de::IgnoredAny;
+
 use super::entry::{Entry, Record};
 use super::lock::EntryLock;
 use super::slot::{Files, Scope};
@@ -93,8 +95,11 @@ pub(crate) fn clean_shared(view: &Arc<View>) {
             let Some(lock) = EntryLock::try_take(view, &files.slot) else { continue };
             remove_expired_files(view, &lock, &files, Duration::ZERO);
             let is_pause = scope == Scope::shared() && lock.entry.session_state.is_empty();
-            let is_missing = view.cache.storage().read(&files.slot.entry()).is_none();
-            if is_missing || (is_pause && is_obsolete(&lock.entry, yesterday, view.timeout)) {
+            let is_missing_or_damaged =
+                view.cache.load::<IgnoredAny>(&files.slot.entry()).is_none();
+            if is_missing_or_damaged
+                || (is_pause && is_obsolete(&lock.entry, yesterday, view.timeout))
+            {
                 lock.delete();
             }
         }
