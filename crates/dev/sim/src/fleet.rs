@@ -36,7 +36,7 @@ pub(crate) fn load(hosts: u64, life: Time, outage_at: Time) -> Load {
     // Hosts share nothing but the issuer, so each can have a world of its own.
     for host in 0..hosts {
         let issuer = Issuer {
-            terms: Terms { login: life, child: life, most: 24 },
+            terms: Terms { login: life, child: life, most: 24, latency: 60, hides_refusals: false },
             outage: Outage { during: during.clone(), ..Outage::default() },
             ..Issuer::default()
         };

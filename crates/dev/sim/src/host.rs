@@ -96,6 +96,10 @@ impl Host for Machine {
         true
     }
 
+    fn run_on_threads(&self, count: usize, work: &(dyn Fn() + Sync)) {
+        world::run_on_threads(count, work);
+    }
+
     fn start_worker(&self, job: &Job, wait: Duration) -> io::Result<()> {
         let job = job.clone();
         let names: Vec<_> = job.credentials.iter().map(|(name, _)| name.clone()).collect();
@@ -104,7 +108,8 @@ impl Host for Machine {
             world.process().effects += 1;
             let caller = Caller { has_person: false, ..world.caller() };
             let worker = world.spawn(Some(caller), move || engine().work(&definitions, &job));
-            if world.history.losing.contains(&world.current) {
+            let leader = world.process().leader;
+            if world.history.losing.contains(&leader) {
                 world.history.losing.insert(worker);
             }
             world.log(format_args!("sends worker {worker} for {names:?}"));

@@ -10,6 +10,8 @@ use crate::world::{self, SECOND, Time, World};
 /// The user whose password is wrong.
 pub(crate) const STRANGER: &str = "mallory";
 
+const RETRY_AFTER: Duration = Duration::from_secs(120);
+
 #[derive(Default)]
 pub(crate) struct Issuer {
     pub(crate) terms: Terms,
@@ -26,13 +28,30 @@ pub(crate) struct Terms {
     pub(crate) child: Time,
     /// Renewal ends at this many times the first life.
     pub(crate) most: i64,
+    /// The longest that a request or a reply is on its way.
+    pub(crate) latency: Time,
+    /// A gateway puts a page of its own on the issuer's refusals.
+    pub(crate) hides_refusals: bool,
 }
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Outage {
     pub(crate) during: std::ops::Range<Time>,
-    pub(crate) hangs: bool,
-    pub(crate) retry_after: Option<Duration>,
+    pub(crate) fault: Fault,
+}
+
+/// What an outage looks like to a caller.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Fault {
+    #[default]
+    Sealed,
+    /// The issuer asks for a pause of [`RETRY_AFTER`].
+    Overloaded,
+    Hanging,
+    /// A gateway answers in the issuer's place, with this status.
+    Page(u16),
+    /// All works, except that right passwords are refused, as after a restore.
+    RefusingPasswords,
 }
 
 /// What a caller asks for: a credential's name, in a scope, as a user.
@@ -70,7 +89,8 @@ pub(crate) fn send<T>(
     timeout: Duration,
     handle: impl FnOnce(&mut World) -> Result<T>,
 ) -> Result<T> {
-    let latency = || world::sleep(world::with(|world| world.rng.i64(1..60)));
+    let latency =
+        || world::sleep(world::with(|world| world.rng.i64(1..world.issuer.terms.latency)));
     let hang = || {
         world::with(|world| world.history.trouble.extend_to(world.now + millis(timeout)));
         world::sleep(millis(timeout));
@@ -80,20 +100,22 @@ pub(crate) fn send<T>(
     let outage = world::with(|world| {
         world.process().effects += 1;
         world.issuer.arrivals.push(world.now);
-        let outage = Some(world.issuer.outage.clone());
-        outage.filter(|outage| outage.during.contains(&world.now)).inspect(|_| {
-            world.log(format_args!("meets the outage"));
-        })
+        world.fault().inspect(|fault| world.log(format_args!("meets {fault:?}")))
     });
     match outage {
-        Some(Outage { hangs: true, .. }) => return hang(),
-        Some(Outage { retry_after, .. }) => {
-            return Err(Error { retry_after, ..Error::unavailable("it is sealed") });
+        Some(Fault::Hanging) => return hang(),
+        Some(Fault::Sealed) => return Err(Error::unavailable("it is sealed")),
+        Some(Fault::Overloaded) => {
+            return Err(Error {
+                retry_after: Some(RETRY_AFTER),
+                ..Error::unavailable("it is busy")
+            });
         }
-        None => {}
+        Some(Fault::Page(status)) => return Err(page(status)),
+        Some(Fault::RefusingPasswords) | None => {}
     }
     let (reply, is_lost) = world::with(|world| {
-        world.process().has_sent = true;
+        world.leader().has_sent = true;
         let (reply, is_lost) = (handle(world), world.chance(world.odds.lost_reply));
         if is_lost {
             world.log(format_args!("the reply is lost"));
@@ -106,6 +128,14 @@ pub(crate) fn send<T>(
     }
     latency();
     reply
+}
+
+/// The error for a gateway's page, as the HTTP client makes it.
+fn page(status: u16) -> Error {
+    Error {
+        foreign_status: Some(status),
+        ..Error::unavailable("the reply is not the issuer's own")
+    }
 }
 
 impl Issuer {
@@ -121,6 +151,11 @@ impl Issuer {
 }
 
 impl World {
+    fn fault(&self) -> Option<Fault> {
+        let Outage { during, fault } = &self.issuer.outage;
+        during.contains(&self.now).then_some(*fault)
+    }
+
     pub(crate) fn is_alive(&self, id: Id) -> bool {
         self.now < self.issuer.expiry(id) && self.issuer.revocation(id).is_none()
     }
@@ -136,10 +171,13 @@ impl World {
 
     pub(crate) fn check_password(&mut self, password: &str) -> Result<&'static str> {
         let user = self.caller().user;
-        if user != STRANGER {
+        if user != STRANGER && self.fault() != Some(Fault::RefusingPasswords) {
             return Ok(user);
         }
         self.refusing();
+        if self.issuer.terms.hides_refusals {
+            return Err(page(400));
+        }
         Err(Error::refused(format!("{password} is wrong")))
     }
 

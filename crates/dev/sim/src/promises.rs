@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use freshcred_core::engine::Served;
 use freshcred_core::maintenance::RevokeReport;
-use freshcred_core::{Force, Kind, Result, Timestamp};
+use freshcred_core::{Error, Force, Kind, Result, Timestamp};
 
 use crate::host::millis;
 use crate::issuer::{Id, Need, STRANGER};
@@ -16,6 +16,9 @@ use crate::world::{MINUTE, Pid, SECOND, Time, World};
 
 /// The longest back-off, and then some.
 pub(crate) const RECOVERY: Time = 17 * MINUTE;
+
+/// For how long a refused password is not sent again, at the least.
+const LOCKOUT_WINDOW: Time = 20 * MINUTE;
 
 /// How much sooner than the truth the engine may count a credential as spent.
 const CAUTION: Time = 2500;
@@ -39,7 +42,12 @@ pub(crate) struct History {
     handed_out: Vec<(Id, Time)>,
     /// Each need's newest secret, and the time before which no other is needed.
     newest: BTreeMap<Need, (Id, Time)>,
-    refused_at: Option<Time>,
+    /// When each user's password was refused.
+    refusals: Vec<(&'static str, Time)>,
+    /// How many logins in a row may have counted as refused, for each user.
+    failed_logins: BTreeMap<&'static str, u32>,
+    /// What each live run has been given, and when that run began.
+    held: Vec<(Pid, Id, Time)>,
     /// Who last logged in at the browser, and when they were first served as such.
     person: Option<(&'static str, Option<Time>)>,
     pub(crate) calls: u64,
@@ -52,6 +60,10 @@ pub(crate) struct Mark(Option<Time>);
 impl Mark {
     pub(crate) fn extend_to(&mut self, time: Time) {
         self.0 = self.0.max(Some(time));
+    }
+
+    pub(crate) fn last(self) -> Time {
+        self.0.unwrap_or_default()
     }
 
     fn is_before(self, time: Time) -> bool {
@@ -67,6 +79,7 @@ impl History {
     }
 
     pub(crate) fn ended(&mut self, pid: Pid, now: Time) {
+        self.held.retain(|(run, ..)| *run != pid);
         if self.unlocked.remove(&pid) {
             self.failed_write.extend_to(now);
         }
@@ -78,6 +91,10 @@ impl History {
     /// A request takes a moment to reach the issuer, whose times these are.
     fn is_intact_since(&self, time: Time) -> bool {
         self.losing.is_empty() && self.loss.is_before(time - SECOND)
+    }
+
+    fn has_written_all_since(&self, time: Time) -> bool {
+        self.unlocked.is_empty() && self.failed_write.is_before(time)
     }
 
     fn is_calm_since(&self, time: Time) -> bool {
@@ -120,10 +137,26 @@ impl World {
 
     pub(crate) fn refusing(&mut self) {
         self.log(format_args!("the password is refused"));
-        let last = self.history.refused_at.replace(self.now);
-        let is_known = last.is_some_and(|last| self.history.is_intact_since(last));
-        let is_allowed = !is_known || self.caller().demand.force != Force::No;
+        let (caller, history) = (self.caller(), &self.history);
+        let is_recent = |at: Time| self.now < at + LOCKOUT_WINDOW && history.is_intact_since(at);
+        let recent =
+            history.refusals.iter().filter(|(user, at)| *user == caller.user && is_recent(*at));
+        // One that has worked may be on its way from each scope, and then gets an early retry.
+        let most = if caller.user == STRANGER { 0 } else { 2 };
+        let is_allowed = recent.count() <= most || caller.demand.force != Force::No;
         self.require(is_allowed, format_args!("promise 4: a refused password is sent again"));
+        if caller.demand.force == Force::No || caller.user == STRANGER {
+            self.history.refusals.push((caller.user, self.now));
+        }
+    }
+
+    /// freshcred asks the issuer to end `id`.
+    pub(crate) fn revoking(&mut self, id: Id) {
+        let is_taken = self.history.held.iter().any(|&(_, held, began)| {
+            let ends_too = held == id || self.issuer.issued[held.0].dies_with == Some(id);
+            ends_too && self.is_alive(held) && self.history.has_written_all_since(began)
+        });
+        self.require(!is_taken, format_args!("promise 7: revoke takes a run's credential"));
     }
 
     pub(crate) fn spending(&mut self, grant: Id) {
@@ -166,6 +199,26 @@ impl World {
         self.require(!message.contains("secret-"), format_args!("promise 11: said {message}"));
     }
 
+    /// Any 4xx to a login starts a pause, which doubles up to a day, and until whose end calls fail.
+    pub(crate) fn login_failed(&mut self, error: &Error) {
+        let user = self.caller().user;
+        if user != STRANGER && (error.kind == Kind::Refused || error.foreign_status >= Some(400)) {
+            let count = self.history.failed_logins.entry(user).or_default();
+            let pause = (LOCKOUT_WINDOW << (*count).min(7)).min(24 * 60 * MINUTE);
+            *count += 1;
+            self.history.trouble.extend_to(self.now + pause);
+        }
+    }
+
+    /// The running process is a run that began at `began`, and keeps `served` until it ends.
+    pub(crate) fn holding(&mut self, began: Time, served: &Served) {
+        self.history.held.push((self.current, sources::id(&served.credential.fields), began));
+    }
+
+    pub(crate) fn letting_go(&mut self) {
+        self.history.held.retain(|(run, ..)| *run != self.current);
+    }
+
     pub(crate) fn answered(&mut self, name: &'static str, started: Time, answer: &Result<Served>) {
         self.history.calls += 1;
         let (need, caller) = (self.need(name), self.caller());
@@ -179,17 +232,32 @@ impl World {
         }
         match answer {
             Ok(served) => self.serving(need, started, served),
-            Err(error) => {
-                self.said(&format!("{error} ({:?})", error.hint));
-                let is_excused = !self.history.is_calm_since(started - RECOVERY)
-                    || (caller.user == STRANGER && need.2 == STRANGER)
-                    || (error.kind == Kind::LoginNeeded && !caller.has_person)
-                    || error.message.starts_with("it must last")
-                    // A person may be slow, and others queue behind them.
-                    || (need.2.is_empty() && error.message.starts_with("waited"));
-                self.require(is_excused, format_args!("recovery: {name} fails with no fault"));
-            }
+            Err(error) => self.failing(need, started, error),
         }
+    }
+
+    /// An output of all of [`sources::WIDE`], which fails if one of them does.
+    pub(crate) fn answered_wide(&mut self, started: Time, answers: Result<Vec<Served>>) {
+        self.history.calls += 1;
+        match answers {
+            Ok(all) => {
+                for (name, served) in sources::WIDE.into_iter().zip(all) {
+                    self.serving(self.need(name), started, &served);
+                }
+            }
+            Err(error) => self.failing(self.need(sources::WIDE[0]), started, &error),
+        }
+    }
+
+    fn failing(&mut self, need: Need, started: Time, error: &Error) {
+        self.said(&format!("{error} ({:?})", error.hint));
+        let is_excused = !self.history.is_calm_since(started - RECOVERY)
+            || need.2 == STRANGER
+            || (error.kind == Kind::LoginNeeded && !self.caller().has_person)
+            || error.message.starts_with("it must last")
+            // A person may be slow, and others queue behind them.
+            || (need.2.is_empty() && error.message.starts_with("waited"));
+        self.require(is_excused, format_args!("recovery: {} fails with no fault", need.0));
     }
 
     fn has_lasting(&self, need: Need, started: Time) -> bool {

@@ -1,11 +1,10 @@
 //! What one seed does: a storm of calls and faults, and then the proof of recovery.
 
-use std::time::Duration;
-
-use freshcred_core::{Demand, Force, maintenance};
+use freshcred_core::maintenance::{self, Run};
+use freshcred_core::{Demand, Force, Value};
 
 use crate::host::{Caller, duration, engine};
-use crate::issuer::{Id, Issuer, Outage, STRANGER, Terms};
+use crate::issuer::{Fault, Id, Issuer, Outage, STRANGER, Terms};
 use crate::promises::RECOVERY;
 use crate::sources;
 use crate::world::{self, MINUTE, Odds, Pid, SECOND, Time, World};
@@ -37,6 +36,8 @@ struct Cast {
     names: Vec<&'static str>,
     scopes: Vec<&'static str>,
     users: Vec<&'static str>,
+    has_runs: bool,
+    has_wide_outputs: bool,
 }
 
 pub(crate) fn run(seed: u64, is_traced: bool) -> World {
@@ -44,7 +45,8 @@ pub(crate) fn run(seed: u64, is_traced: bool) -> World {
     world.trace = is_traced.then(Vec::new);
     let lives = [40 * SECOND, 10 * MINUTE, 60 * MINUTE];
     let (login, child) = (world.pick(&lives), world.pick(&lives));
-    world.issuer.terms = Terms { login, child, most: world.pick(&[1, 2, 24]) };
+    let (most, latency) = (world.pick(&[1, 2, 24]), world.pick(&[60, 60, 150]));
+    world.issuer.terms = Terms { login, child, most, latency, hides_refusals: world.rng.bool() };
     world.clock.skew = world.rng.i64(-600..600) * MINUTE;
     let mut odds = |most: u32| if world.chance(300) { world.rng.u32(1..=most) } else { 0 };
     world.odds =
@@ -53,6 +55,8 @@ pub(crate) fn run(seed: u64, is_traced: bool) -> World {
         names: world.some_of(&sources::names(), 500),
         scopes: world.some_of(&SCOPES, 500),
         users: world.some_of(&[USERS[0], USERS[1], STRANGER], 400),
+        has_runs: world.chance(300),
+        has_wide_outputs: world.chance(100),
     };
     let upsets = if world.chance(100) { Vec::new() } else { world.some_of(&UPSETS, 250) };
     let (terms, odds) = (world.issuer.terms, world.odds);
@@ -88,6 +92,7 @@ fn aftermath(cast: &Cast) {
     while let Some(pid) = world::with(|world| world.live().pop()) {
         finish(pid);
     }
+    world::sleep(world::with(|world| (world.history.trouble.last() - world.now).max(0)));
     let alice = |scope| Caller { user: USERS[0], scope, has_person: true, ..Caller::default() };
     for _ in 0..2 {
         world::sleep(RECOVERY + MINUTE);
@@ -100,11 +105,15 @@ fn aftermath(cast: &Cast) {
     for scope in SCOPES {
         finish(world::with(|world| revoke_scope(world, alice(scope))));
     }
+    world::with(|world| {
+        let mut left = world.store.paths();
+        left.retain(|path| path.starts_with(&format!("{}/", SCOPES[1])));
+        world.require(left.is_empty(), format_args!("promise 7: a revoked scope leaves {left:?}"));
+    });
     world::sleep(500 * 24 * 60 * MINUTE);
     finish(world::with(|world| start_prune(world, alice(SCOPES[0]))));
     world::with(|world| {
-        let mut left = world.store.paths();
-        left.retain(|path| !path.starts_with("@shared/refused/"));
+        let left = world.store.paths();
         world.require(left.is_empty(), format_args!("promise 7: prune leaves {left:?}"));
     });
 }
@@ -127,8 +136,52 @@ fn call(world: &mut World, cast: &Cast) {
         _ => {}
     }
     for _ in 0..world.pick(&[1, 1, 1, 2, 4]) {
-        get(world, name, caller);
+        if cast.has_runs && world.chance(300) {
+            start_run(world, name, caller);
+        } else if cast.has_wide_outputs && world.chance(300) {
+            get_wide(world, caller);
+        } else {
+            get(world, name, caller);
+        }
     }
+}
+
+/// As `exec`: gets a credential, and holds it for a while.
+fn start_run(world: &mut World, name: &'static str, caller: Caller) {
+    let length = world.pick(&[SECOND, MINUTE, 30 * MINUTE]);
+    world.spawn(Some(caller), move || {
+        let began = world::with(|world| {
+            world.log(format_args!("runs with {name}: {caller:?}"));
+            world.now
+        });
+        let run = Run::begin(&engine(), false).expect("only a private run needs the cache");
+        let answer = run.engine_for("env").get(&sources::definition(name), caller.demand);
+        world::with(|world| {
+            world.answered(name, began, &answer);
+            if let Ok(served) = &answer {
+                world.holding(began, served);
+            }
+        });
+        world::sleep(length);
+        world::with(World::letting_go);
+    });
+}
+
+/// As `env`: gets several credentials in one output.
+fn get_wide(world: &mut World, caller: Caller) {
+    world.spawn(Some(caller), move || {
+        let started = world::with(|world| {
+            world.log(format_args!("gets a wide output: {caller:?}"));
+            world.now
+        });
+        let definitions = sources::WIDE.map(sources::definition);
+        let values = definitions.each_ref().map(|one| Value::field(one, "token"));
+        let answers = engine().output(caller.demand, |output| {
+            output.prepare(&values);
+            definitions.iter().map(|one| output.credential(one)).collect::<Result<Vec<_>, _>>()
+        });
+        world::with(|world| world.answered_wide(started, answers));
+    });
 }
 
 fn get(world: &mut World, name: &'static str, caller: Caller) -> Pid {
@@ -161,10 +214,12 @@ fn hit(world: &mut World, name: &'static str, caller: Caller) -> Pid {
 
 fn outage(world: &mut World, _: &Cast) {
     let end = world.now + world.pick(&[SECOND, MINUTE, 10 * MINUTE]);
-    let retry_after = world.chance(200).then_some(Duration::from_secs(120));
-    world.issuer.outage = Outage { during: world.now..end, hangs: world.rng.bool(), retry_after };
+    let page = Fault::Page(world.pick(&[200, 302, 403, 404]));
+    let faults = [Fault::Sealed, Fault::Overloaded, Fault::Hanging, page, Fault::RefusingPasswords];
+    let fault = world.pick(&faults);
+    world.issuer.outage = Outage { during: world.now..end, fault };
     world.history.trouble.extend_to(end);
-    world.log(format_args!("the issuer is down until {end}"));
+    world.log(format_args!("the issuer is {fault:?} until {end}"));
 }
 
 fn full_disk(world: &mut World, _: &Cast) {
@@ -224,8 +279,8 @@ fn revoke_at_issuer(world: &mut World, _: &Cast) {
 
 /// An administrator revokes it, if it is of a kind that can be.
 fn pull(world: &mut World, id: Id) {
-    if world.is_alive(id) && matches!(world.issuer.issued[id.0].need.0, "login" | "lease" | "grant")
-    {
+    let name = world.issuer.issued[id.0].need.0;
+    if world.is_alive(id) && (matches!(name, "login" | "grant") || name.starts_with("lease")) {
         world.revoke(id);
         world.history.loss.extend_to(world.now);
     }

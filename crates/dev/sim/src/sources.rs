@@ -20,10 +20,15 @@ const CONFIG: &str = r#"
 [credential]
 login = { source = "login", password = { env = "PASSWORD" } }
 lease = { source = "lease", parent = "login" }
+lease-b = { source = "lease", parent = "login" }
+lease-c = { source = "lease", parent = "login" }
 cert = { source = "cert", parent = "login" }
 session = { source = "session" }
 badge = { source = "badge", parent = "session" }
 "#;
+
+/// The credentials of a wide output.
+pub(crate) const WIDE: [&str; 4] = ["lease", "lease-b", "lease-c", "cert"];
 
 const KEYS: &[&[Key]] =
     &[&[Key::new("password", Shape::Value, ""), Key::new("parent", Shape::Text, "")]];
@@ -54,6 +59,7 @@ const REVOKER: Revoker = Revoker {
     kind: "model",
     revoke: |cx, revocation| {
         send(cx.timeout(), |world| {
+            world.revoking(id(&revocation.details.secrets));
             world.revoke(id(&revocation.details.secrets));
             Ok(())
         })
@@ -87,7 +93,7 @@ pub(crate) fn definition(name: &str) -> Arc<Definition> {
             let document = Arc::new(Document::new("config.toml".into(), CONFIG.to_owned()));
             let catalog = Catalog::parse(&document, &REGISTRY, &Machine).expect("valid TOML");
             let define = |name| (name, catalog.credential(name).expect("a valid credential"));
-            names().into_iter().map(define).collect()
+            names().into_iter().chain(WIDE).map(define).collect()
         };
     }
     ALL.with(|all| Arc::clone(&all[name]))
@@ -133,7 +139,8 @@ impl Source for Login {
             let (owner, minted) = send(cx.timeout(), |world| {
                 let owner = world.check_password(password.expose())?;
                 Ok((owner, world.mint("login", owner, None)))
-            })?;
+            })
+            .inspect_err(|error| world::with(|world| world.login_failed(error)))?;
             Ok(Grant { subject: Some(owner.to_owned()), ..revocable(granted(sent_at, minted)) })
         })
     }
@@ -151,10 +158,11 @@ impl Source for Child {
         cx.conceal(parent.token()?);
         let (token, is_lease, sent_at) =
             (id(&parent.credential.fields), self.name == "lease", cx.now());
+        let name = WIDE.into_iter().find(|name| *name == cx.name()).unwrap_or(self.name);
         let minted = send(cx.timeout(), |world| {
             let blame = |error| Error { parent: Some(self.parent.name.clone()), ..error };
             let owner = world.recognise(token).map_err(blame)?.owner;
-            Ok(world.mint(self.name, owner, is_lease.then_some(token)))
+            Ok(world.mint(name, owner, is_lease.then_some(token)))
         })?;
         let grant = granted(sent_at, minted);
         Ok(if is_lease { Grant { dies_with: parent.link, ..revocable(grant) } } else { grant })

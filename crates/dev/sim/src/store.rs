@@ -56,8 +56,9 @@ impl World {
             return Ok(());
         }
         self.log(format_args!("cannot write {path}"));
-        self.process().has_sent = true;
-        self.history.failed_to_write(self.current, self.now);
+        self.leader().has_sent = true;
+        let leader = self.process().leader;
+        self.history.failed_to_write(leader, self.now);
         Err(io::ErrorKind::StorageFull.into())
     }
 

@@ -1,9 +1,10 @@
 //! One machine and one issuer, in which time and chance are numbers.
 //!
-//! Processes are coroutines. Each gives way at every file operation, request and sleep, so any of
+//! Processes and their threads are coroutines. Each gives way at every file operation, request and sleep, so any of
 //! those is a point at which another can come between, or at which it can be killed.
 
 use std::cell::{Cell, RefCell};
+use std::cmp::Reverse;
 use std::fmt::Arguments;
 use std::ptr;
 
@@ -65,6 +66,10 @@ pub(crate) struct Process {
     pub(crate) stalled: Time,
     /// The lock that it is queueing for.
     pub(crate) awaits: Option<String>,
+    /// The process that this is a thread of, or else its own id.
+    pub(crate) leader: Pid,
+    /// How many of its threads have yet to end. It does not run until they have.
+    threads: usize,
     wake: Time,
     /// The end of this one wakes it early.
     child: Option<Pid>,
@@ -98,9 +103,12 @@ pub(crate) fn run(world: World, script: impl FnOnce() + 'static) -> World {
             with(|world| world.end(*pid));
             // One that was killed only frees its memory: see `is_dying`.
             process.force_unwind();
+            with(|world| world.join(*pid));
             STACKS.with_borrow_mut(|stacks| stacks.push(running.swap_remove(index).1.into_stack()));
         }
     }
+    // Threads first, since they borrow from their process's stack.
+    running.sort_by_key(|(pid, _)| Reverse(*pid));
     drop(running);
     WORLD.take()
 }
@@ -137,11 +145,26 @@ pub(crate) fn step() {
             return Time::from(world.chance(200));
         }
         let span = world.rng.i64(50..5 * SECOND);
-        world.process().stalled += span;
+        world.leader().stalled += span;
         world.history.trouble.extend_to(world.now + span);
         world.log(format_args!("stalls for {span} ms"));
         span
     }));
+}
+
+/// Runs `work` on `count` threads of the running process, and waits for them.
+pub(crate) fn run_on_threads(count: usize, work: &dyn Fn()) {
+    // SAFETY: a process is neither resumed nor unwound before all of its threads are gone.
+    #[expect(unsafe_code)]
+    let work: &'static dyn Fn() = unsafe { std::mem::transmute(work) };
+    with(|world| {
+        for _ in 0..count {
+            let thread = world.spawn(Some(world.caller()), work);
+            world.processes[thread].leader = world.current;
+        }
+        world.process().threads = count;
+    });
+    sleep(0);
 }
 
 pub(crate) fn wait_for(child: Pid, limit: Time) {
@@ -159,7 +182,7 @@ impl World {
 
     pub(crate) fn spawn(&mut self, caller: Option<Caller>, body: impl FnOnce() + 'static) -> Pid {
         let pid = self.processes.len();
-        self.processes.push(Process { caller, wake: self.now, ..Process::default() });
+        self.processes.push(Process { caller, leader: pid, wake: self.now, ..Process::default() });
         self.unstarted.push((pid, Box::new(body)));
         pid
     }
@@ -168,13 +191,21 @@ impl World {
         &mut self.processes[self.current]
     }
 
+    /// The running process, or the one whose thread is running.
+    pub(crate) fn leader(&mut self) -> &mut Process {
+        let leader = self.process().leader;
+        &mut self.processes[leader]
+    }
+
     pub(crate) fn caller(&self) -> Caller {
         self.processes[self.current].caller.expect("the script calls no engine")
     }
 
     /// Every process but the script.
     pub(crate) fn live(&self) -> Vec<Pid> {
-        (1..self.processes.len()).filter(|pid| !self.processes[*pid].has_ended).collect()
+        let is_live =
+            |pid: &Pid| !self.processes[*pid].has_ended && self.processes[*pid].leader == *pid;
+        (1..self.processes.len()).filter(is_live).collect()
     }
 
     pub(crate) fn chance(&mut self, in_thousand: u32) -> bool {
@@ -182,12 +213,17 @@ impl World {
     }
 
     pub(crate) fn kill(&mut self, pid: Pid) {
+        let pid = self.processes[pid].leader;
         self.log(format_args!("process {pid} is killed"));
         self.history.trouble.extend_to(self.now);
         if self.processes[pid].has_sent {
             self.history.loss.extend_to(self.now);
         }
-        self.end(pid);
+        for thread in pid..self.processes.len() {
+            if self.processes[thread].leader == pid {
+                self.end(thread);
+            }
+        }
     }
 
     pub(crate) fn log(&mut self, event: Arguments<'_>) {
@@ -207,9 +243,10 @@ impl World {
     fn schedule(&mut self, pids: impl Iterator<Item = Pid>, step: u32) -> Option<usize> {
         self.require(step < STEP_LIMIT, format_args!("promise 12: a call never ends"));
         let turn = |(index, pid): (usize, Pid)| {
-            (self.processes[pid].wake.max(self.now), self.rng.u8(..), index, pid)
+            let Process { wake, threads, .. } = self.processes[pid];
+            (threads == 0).then(|| (wake.max(self.now), self.rng.u8(..), index, pid))
         };
-        let (now, _, index, pid) = pids.enumerate().map(turn).min()?;
+        let (now, _, index, pid) = pids.enumerate().filter_map(turn).min()?;
         (self.now, self.current) = (now, pid);
         let Process { caller, has_ended, awaits, .. } = self.process();
         // Waiters take so many steps that none would ever live to get a lock.
@@ -218,6 +255,13 @@ impl World {
             self.kill(pid);
         }
         self.breach.is_none().then_some(index)
+    }
+
+    fn join(&mut self, pid: Pid) {
+        let leader = self.processes[pid].leader;
+        if leader != pid {
+            self.processes[leader].threads -= 1;
+        }
     }
 
     fn end(&mut self, pid: Pid) {
