@@ -23,8 +23,8 @@ impl Engine {
         self.output(demand, |output| output.credential(definition))
     }
 
-    /// Builds one reply from any number of credentials. If one has expired while a later one was
-    /// obtained, `build` is called again.
+    /// Builds one reply from any number of credentials. If one has expired, or fallen below the
+    /// caller's minimum, while a later one was obtained, `build` is called again.
     pub fn output<T>(
         &self,
         demand: Demand,
@@ -33,13 +33,15 @@ impl Engine {
         let (request, mut attempts) = (Request::new(self), 1);
         loop {
             let mut output = OutputContext(Context::for_output(&request, demand));
-            let built = build(&mut output)?;
-            let has_expired =
-                |one: &&Served| one.expires_at.is_some_and(|end| end <= request.now());
-            let Some(expired) = output.served().find(has_expired) else { return Ok(built) };
+            let (began, built, now) = (request.now(), build(&mut output)?, request.now());
+            let has_run_out = |one: &&Served| {
+                one.expires_at.is_some_and(|end| end <= now)
+                    || (one.lasts(demand.min_ttl, began) && !one.lasts(demand.min_ttl, now))
+            };
+            let Some(expired) = output.served().find(has_run_out) else { return Ok(built) };
             if attempts == 3 {
                 return Err(Error::unavailable(
-                    "it expired before the other credentials were ready",
+                    "it ran out before the other credentials were ready",
                 )
                 .about(&expired.definition.name)
                 .hint("ask its issuer for a longer life"));
