@@ -11,6 +11,7 @@ mod sources;
 mod store;
 mod world;
 
+use std::ops::Range;
 use std::process::ExitCode;
 use std::{panic, thread};
 
@@ -20,23 +21,27 @@ fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let number = |word: &str| word.replace(['_', ','], "").parse().ok();
     let has_held = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        [] => Some(search(3000)),
+        [] => Some(search(0..3000)),
         ["--fleet"] => Some(show_fleet()),
         ["--seed", seed] => number(seed).map(replay),
-        [count] => number(count).map(search),
+        [count] => number(count).map(|count| search(0..count)),
+        [count, "--from", first] => {
+            number(count).zip(number(first)).map(|(count, first)| search(first..first + count))
+        }
         _ => None,
     };
     if has_held.is_none() {
-        println!("usage: scripts/simulate [COUNT | --seed N | --fleet]");
+        println!("usage: scripts/simulate [COUNT [--from SEED] | --seed N | --fleet]");
     }
     u8::from(has_held != Some(true)).into()
 }
 
-fn search(count: u64) -> bool {
+fn search(seeds: Range<u64>) -> bool {
+    let count = seeds.end - seeds.start;
     let threads = thread::available_parallelism().map_or(1, usize::from);
     let share = |first: usize| {
         let (mut calls, mut breaches) = (0, Vec::new());
-        for seed in (first as u64..count).step_by(threads) {
+        for seed in seeds.clone().skip(first).step_by(threads) {
             match panic::catch_unwind(|| scenario::run(seed, false)) {
                 Ok(world) => {
                     calls += world.history.calls;
@@ -86,7 +91,7 @@ mod tests {
 
     #[test]
     fn the_first_seeds_break_no_promise() {
-        assert!(search(100));
+        assert!(search(0..100));
     }
 
     #[test]
