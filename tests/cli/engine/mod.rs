@@ -2,6 +2,9 @@
 
 mod concurrency;
 mod healing;
+mod leftovers;
 mod lifetimes;
 mod outages;
+mod refusals;
 mod revocation;
+mod side_by_side;

@@ -54,6 +54,7 @@ fn callers_back_off_together_for_as_long_as_the_server_asks() {
     for outcome in at_once(10, || sandbox.cmd("freshcred get vault")) {
         outcome.code(UNAVAILABLE);
     }
+    sandbox.cmd("freshcred get vault --scope new-job").run().code(UNAVAILABLE);
     assert_eq!(server.requests().len(), sent);
 }
 

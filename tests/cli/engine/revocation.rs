@@ -101,10 +101,7 @@ fn a_killed_run_is_revoked_only_once_its_command_has_ended() {
             sandbox.cmd(cleaner).run().success().status.success() && !vault.accepts(&token)
         });
     }
-    assert_eq!(
-        [sandbox.files("record"), sandbox.files("entry"), sandbox.files("lock")].concat(),
-        [] as [std::path::PathBuf; 0]
-    );
+    assert_eq!(files_of_scopes(&sandbox), "");
 }
 
 #[test]

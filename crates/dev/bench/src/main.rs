@@ -7,6 +7,7 @@ mod miss;
 mod scale;
 mod timing;
 mod watch;
+mod wide;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -15,10 +16,11 @@ use self::timing::Verdicts;
 
 type Part = fn(&Path, &mut Verdicts);
 
-const PARTS: [(&str, Part); 5] = [
+const PARTS: [(&str, Part); 6] = [
     ("hit", hit::run),
     ("miss", miss::run),
     ("exec", exec::run),
+    ("wide", wide::run),
     ("scale", scale::run),
     ("watch", watch::run),
 ];

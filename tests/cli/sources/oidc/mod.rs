@@ -6,6 +6,7 @@ mod machines;
 mod people;
 mod quirks;
 mod refresh;
+mod runs;
 mod vault;
 
 use freshcred_testkit::lab::{self, Provider};

@@ -32,6 +32,8 @@ impl Vault {
             (json!({ "capabilities": ["read"] }), json!({ "capabilities": ["update"] }));
         let policy = json!({ "path": {
             "kv-*": read,
+            "mq-*": read,
+            "sys/leases/revoke/mq-*": update,
             "pki_int/issue/*": update,
             "pki_int/sign/*": update,
             "kubernetes/creds/*": update,

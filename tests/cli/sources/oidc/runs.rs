@@ -1,0 +1,45 @@
+//! A person's login in a running command's variables.
+
+use freshcred_testkit::eventually;
+
+use super::*;
+use crate::keepalive::exec::{WAIT, read_when_written};
+
+const SET: &str = "[env.run]\nTOKEN = { credential = 'sso' }\n";
+
+#[test]
+fn a_run_that_is_given_a_persons_token_says_that_it_will_live_on() {
+    let Some(laptop) = Laptop::new(HOUR, SET) else { return };
+    laptop.log_in("alice");
+    let outcome = alone(&laptop.sandbox, "exec run --revoke -- true").run();
+    outcome.success().stderr_has("your own login `sso`, which --revoke does not end");
+    alone(&laptop.sandbox, "exec run -- true").run().success().silent();
+}
+
+/// Some providers, GitLab for one, end the old access token at a refresh.
+#[test]
+fn an_opaque_token_that_a_run_holds_is_not_refreshed_early() {
+    let Some(laptop) = Laptop::new(HOUR, "") else { return };
+    let Laptop { sandbox, .. } = &laptop;
+    laptop.configure(&format!("use = 'access-token'\n{SET}"));
+    laptop.log_in("alice");
+    let script = format!("echo $TOKEN >token; {WAIT}");
+    let run = alone(sandbox, "exec run -- sh -c").arg(script).spawn();
+    let token = read_when_written(sandbox, "token");
+
+    // An issue time long ago makes the refresh due, and leaves the whole hour to the test.
+    let path = &sandbox.files("entry")[..];
+    let path = path.iter().find(|path| path.to_string_lossy().contains("/sso/")).unwrap();
+    let read =
+        || serde_json::from_slice::<serde_json::Value>(&std::fs::read(path).unwrap()).unwrap();
+    let mut entry = read();
+    entry["held"]["issued_at"] = (entry["held"]["issued_at"].as_i64().unwrap() - 36_000_000).into();
+    std::fs::write(path, entry.to_string()).unwrap();
+    assert_eq!(sandbox.status("sso")["state"], "due");
+
+    assert_eq!(sandbox.get("sso"), token);
+    eventually("the worker has finished", || read()["claimed_at"].is_null());
+    assert_eq!((sandbox.get("sso"), laptop.refreshes()), (token, 0));
+    sandbox.write("go", "");
+    run.wait();
+}
