@@ -41,7 +41,10 @@ impl FetchError {
             // A parent, and a guarded account, have pauses of their own.
             _ => is_own && !cx.has_guarded_failure,
         };
-        let is_worth_repeating = error.kind == Kind::Unavailable && is_own && !cx.has_asked_person;
+        // A gateway's 4xx would only come again, and it may hide the issuer's refusal of a password.
+        let is_turned_away = matches!(error.foreign_status, Some(400..=428 | 430..500));
+        let is_worth_repeating =
+            error.kind == Kind::Unavailable && is_own && !cx.has_asked_person && !is_turned_away;
         Self { error, pauses_everyone, is_worth_repeating }
     }
 }
