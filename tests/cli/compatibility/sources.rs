@@ -38,7 +38,16 @@ const EXEC_INFO: &str = r#"{"kind":"ExecCredential","apiVersion":"client.authent
 
 /// A proxy that answers for every issuer, so that the stored addresses need no port.
 fn issuers() -> Server {
-    Server::http(|request: &Request| Response::json(200, reply(request)))
+    Server::http(|request: &Request| match request.route() {
+        ("DELETE", url) if url.contains("/secrets/") => {
+            Response::json(200, json!({ "kind": "Status", "status": "Success" }))
+        }
+        ("DELETE", _) => Response::empty(204),
+        (_, url) if url.starts_with("http://vault.test/") && url.contains("/revoke") => {
+            Response::empty(204)
+        }
+        _ => Response::json(200, reply(request)),
+    })
 }
 
 fn reply(request: &Request) -> Value {

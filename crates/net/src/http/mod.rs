@@ -6,6 +6,7 @@ mod reply;
 mod route;
 pub(crate) mod tls;
 pub mod transport;
+mod verdict;
 
 use std::collections::BTreeMap;
 use std::error::Error as _;
@@ -14,7 +15,7 @@ use std::time::Duration;
 
 use freshcred_core::engine::Context;
 use freshcred_core::{
-    Clock, Digest, Error, Kind, Result, Route, Secret, Transport, debug, duration, mutex, os,
+    Clock, Digest, Error, Result, Route, Secret, Transport, debug, duration, mutex, os,
 };
 use reqwest::blocking::Client;
 use url::Url;
@@ -25,6 +26,7 @@ pub use self::call::{Call, Outgoing};
 pub use self::reply::Reply;
 use self::route::Settings;
 pub use self::transport::KEYS;
+pub use self::verdict::{Failure, Verdict};
 
 /// Clients by their settings, so that a chain to one server uses one connection.
 #[derive(Default)]
@@ -84,7 +86,7 @@ impl Http {
     }
 
     /// Sends a request, follows safe redirects, and returns the reply whatever its status.
-    pub fn send(&self, call: &Call) -> Result<Reply> {
+    pub(crate) fn send(&self, call: &Call) -> Result<Reply> {
         let mut reply = self.exchange(call, &call.url)?;
         let mut url = call.url.clone();
         for hop in 0.. {
@@ -92,7 +94,8 @@ impl Http {
                 break;
             };
             let target = url.join(location).map_err(|_| {
-                Error::other(format!("{} sent a redirect to nowhere", reply.origin))
+                Error::unavailable(format!("{} sent a redirect to nowhere", reply.origin))
+                    .hint(reply::CHECK_THE_ROUTE)
             })?;
             let keeps_request = matches!(reply.status, 307 | 308) || call.body.is_none();
             if hop < 3 && keeps_request && target.origin() == url.origin() {
@@ -116,7 +119,7 @@ impl Http {
                     reply.origin,
                     address::origin(&target)
                 );
-                return Err(Error::other(message)
+                return Err(Error::unavailable(message)
                     .hint("use the final address; if that is a login page, set `headers`"));
             }
             url = target;
@@ -127,22 +130,6 @@ impl Http {
     /// As [`Self::send`], but follows no redirect.
     pub(crate) fn send_once(&self, call: &Call) -> Result<Reply> {
         self.exchange(call, &call.url)
-    }
-
-    /// The error for a reply that is not the issuer's own: a gateway's, or a load balancer's.
-    pub fn foreign(&self, reply: &Reply) -> Error {
-        let error = reply.error("the reply is not the issuer's own");
-        let error = Error { status: None, foreign_status: error.status, ..error };
-        match (&self.gateway_credential, reply.status) {
-            (Some(name), 401) => {
-                let hint = format!("a gateway rejects `{name}`: check its audience, and `headers`");
-                Error { parent: Some(name.clone()), ..error.kind(Kind::Rejected).hint(hint) }
-            }
-            _ if error.kind == Kind::Unavailable => error,
-            _ => error
-                .kind(Kind::Other)
-                .hint("check the address, and what a gateway in front of it wants in `headers`"),
-        }
     }
 
     fn exchange(&self, call: &Call, url: &Url) -> Result<Reply> {
@@ -185,7 +172,8 @@ impl Http {
                 _ => Error::unavailable(format!(
                     "the reply of {origin} broke off, or took over {}",
                     duration::format(self.timeout)
-                )),
+                ))
+                .hint(reply::CHECK_THE_ROUTE),
             })?;
         Ok(Ok(Reply::new(origin, status, headers, body, sent_at)))
     }

@@ -2,19 +2,24 @@
 
 use std::time::Duration;
 
-use freshcred_core::{Error, Kind, Result, Secret, Timestamp, text};
+use freshcred_core::{Error, Result, Secret, Timestamp, text};
 use reqwest::header::HeaderMap;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::json;
 
-/// A complete HTTP reply, of any status.
+/// The next step after a reply that may not be the issuer's own.
+pub(super) const CHECK_THE_ROUTE: &str =
+    "check the address, and what a gateway in front of it wants in `headers`";
+
+/// A complete HTTP reply.
 pub struct Reply {
     pub status: u16,
     /// The server that sent it, for messages.
     pub origin: String,
-    /// When the request was sent. Lifetimes count from here, so they are never overstated.
+    /// When the request was sent, less the `Age` of a reply that a cache has kept. Lifetimes count
+    /// from here, so they are never overstated.
     pub sent_at: Timestamp,
     /// The body, or `Null` if it is not JSON. Only for free-form data: see [`Self::parse`].
     pub json: Value,
@@ -34,12 +39,19 @@ impl Reply {
         let body = Secret::from(text::decode(body).unwrap_or_default());
         let (json, text) = serde_json::from_str(body.expose())
             .map_or((Value::Null, body), |json| (json, Secret::default()));
+        let age = headers.get("age").and_then(|age| age.to_str().ok()?.trim().parse::<u32>().ok());
+        let sent_at = sent_at - Duration::from_secs(age.unwrap_or(0).into());
         Self { status, origin, sent_at, json, text, headers }
     }
 
-    /// True if the status is 2xx.
-    pub fn is_success(&self) -> bool {
-        (200..300).contains(&self.status)
+    /// True if the body is a JSON object with one of these members.
+    pub fn has_any(&self, members: &[&str]) -> bool {
+        members.iter().any(|name| self.json.get(name).is_some())
+    }
+
+    /// True if there is no body.
+    pub fn is_empty(&self) -> bool {
+        self.json.is_null() && self.text.expose().trim().is_empty()
     }
 
     /// A header's value, if it is present and is text.
@@ -52,10 +64,10 @@ impl Reply {
         json::parse(&self.json).map_err(|field| self.missing(&field))
     }
 
-    /// The error for a field that the reply should have.
+    /// The error for a field that the reply should have. Without it the reply is no verdict.
     pub fn missing(&self, field: &str) -> Error {
-        Error::other(format!("the reply of {} has no `{field}`", self.origin))
-            .hint("check that the address is the issuer's")
+        Error::unavailable(format!("the reply of {} has no `{field}`", self.origin))
+            .hint(CHECK_THE_ROUTE)
     }
 
     /// Converts a time from the issuer's clock to the local one, so that skew makes no credential
@@ -70,26 +82,14 @@ impl Reply {
     }
 
     /// True if the status says that a later attempt may work.
-    pub fn is_outage(&self) -> bool {
+    pub fn has_outage_status(&self) -> bool {
         matches!(self.status, 408 | 412 | 425 | 429 | 500..)
     }
 
-    /// The error for the issuer's own reply: an outage or a refusal, by its status.
-    pub fn error(&self, detail: &str) -> Error {
-        let kind = if self.is_outage() { Kind::Unavailable } else { Kind::Refused };
-        let error = Error::new(kind, format!("{} answered {}: {detail}", self.origin, self.status));
-        Error { status: Some(self.status), retry_after: self.retry_after(), ..error }
-    }
-
-    /// As [`Self::error`], with `hint` as the next step after a refusal.
-    pub fn error_with_hint(&self, detail: &str, hint: &str) -> Error {
-        self.error(detail).hint(if self.is_outage() { "try again later" } else { hint })
-    }
-
-    /// The error for a successful status with no answer in the body, as a maintenance page has.
-    pub fn not_an_answer(&self) -> Error {
-        Error::unavailable(format!("{} sent a page in place of an answer", self.origin))
-            .hint("try again later")
+    /// An outage that quotes the status, and has the pause that the server asks for.
+    pub(super) fn error(&self, detail: &str) -> Error {
+        let message = format!("{} answered {}: {detail}", self.origin, self.status);
+        Error { retry_after: self.retry_after(), ..Error::unavailable(message) }
     }
 
     fn retry_after(&self) -> Option<Duration> {

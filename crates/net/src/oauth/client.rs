@@ -4,8 +4,8 @@ use freshcred_core::engine::Context;
 use freshcred_core::{Error, Fields, Result, Secret, Value};
 use url::{Url, form_urlencoded};
 
-use super::failure::{Failure, accept};
-use crate::http::{Call, Http, Reply};
+use super::failure::{Failure, accept, ask, has_token};
+use crate::http::{Call, Failure as _, Http, Reply, Verdict};
 
 const JWT_BEARER: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
 
@@ -57,6 +57,8 @@ pub enum Refreshed {
     Ended(String),
     /// The refresh token may be alive, but only a new login gives tokens, for this reason.
     NeedsLogin(String),
+    /// The provider gives this error both for a session that has ended and for a fault of its own.
+    MayHaveEnded(String),
 }
 
 impl Registration {
@@ -74,7 +76,7 @@ impl Registration {
 impl Client {
     /// Requests a token with the grant in `form`, such as `client_credentials`.
     pub fn request_token(&self, cx: &mut Context, form: &Form) -> Result<Reply> {
-        self.accept(self.send(cx, form)?)
+        accept(self.send(cx, form)?, self.hint)
     }
 
     /// Uses a refresh token. An error is an outage or a fault in the client's settings, after
@@ -82,31 +84,33 @@ impl Client {
     pub fn refresh(&self, cx: &mut Context, token: &str) -> Result<Refreshed> {
         cx.conceal(&token.into());
         cx.session()?.ensure_storable()?;
-        let reply = self.send(cx, &[("grant_type", "refresh_token"), ("refresh_token", token)])?;
-        Ok(match Failure::refusal(&reply) {
+        Ok(match self.send(cx, &[("grant_type", "refresh_token"), ("refresh_token", token)])? {
+            Verdict::No(failure, Error { status: Some(500), .. }) => {
+                Refreshed::MayHaveEnded(failure.message())
+            }
             // The second is GitHub's.
-            Some(failure) if matches!(&*failure.code, "invalid_grant" | "bad_refresh_token") => {
-                Refreshed::Ended(failure.describe())
+            Verdict::No(failure, _)
+                if matches!(&*failure.code, "invalid_grant" | "bad_refresh_token") =>
+            {
+                Refreshed::Ended(failure.message())
             }
-            Some(failure) if NEEDS_LOGIN.contains(&&*failure.code) => {
-                Refreshed::NeedsLogin(failure.describe())
+            Verdict::No(failure, _) if NEEDS_LOGIN.contains(&&*failure.code) => {
+                Refreshed::NeedsLogin(failure.message())
             }
-            _ => Refreshed::Tokens(self.accept(reply)?),
+            verdict => Refreshed::Tokens(accept(verdict, self.hint)?),
         })
     }
 
-    pub(super) fn send(&self, cx: &mut Context, form: &Form) -> Result<Reply> {
+    pub(super) fn send(&self, cx: &mut Context, form: &Form) -> Result<Verdict<Failure>> {
         let form = overlaid(form, &self.parameters);
-        self.registration.resolve(cx)?.post(&self.http, self.token_endpoint.clone(), &form)
-    }
-
-    pub(super) fn accept(&self, reply: Reply) -> Result<Reply> {
-        accept(&self.http, reply, self.hint)
+        let call = self.registration.resolve(cx)?.post(self.token_endpoint.clone(), &form);
+        ask(&self.http, &call, has_token)
     }
 }
 
 impl ClientAuth {
-    /// Revokes a token (RFC 7009), and succeeds if it is dead already. `hint` is as for [`accept`].
+    /// Revokes a token (RFC 7009), and succeeds if it is dead already. `hint` gives the next step
+    /// for an error code.
     pub fn revoke(
         &self,
         http: &Http,
@@ -115,29 +119,26 @@ impl ClientAuth {
         token_type: &str,
         hint: fn(&str) -> &'static str,
     ) -> Result<()> {
-        let reply =
-            self.post(http, endpoint, &[("token", token), ("token_type_hint", token_type)])?;
-        match Failure::refusal(&reply).map(|failure| failure.code).as_deref() {
+        let call = self.post(endpoint, &[("token", token), ("token_type_hint", token_type)]);
+        // The standard gives a success no body. Google and GitLab send an empty object.
+        let is_blank = |reply: &Reply| reply.is_empty() || reply.json == serde_json::json!({});
+        match ask(http, &call, is_blank)? {
             // Google's answer for a dead token.
-            Some("invalid_token") => Ok(()),
-            Some("unsupported_token_type") => {
-                Err(Error::refused(format!("{} cannot revoke this kind of token", reply.origin))
-                    .hint("wait for it to expire"))
-            }
-            _ if reply.is_success() && reply.text.expose().trim_start().starts_with('<') => {
-                Err(reply.not_an_answer())
-            }
-            _ => accept(http, reply, hint).map(drop),
+            Verdict::No(failure, _) if failure.code == "invalid_token" => Ok(()),
+            Verdict::No(failure, error) if failure.code == "unsupported_token_type" => Err(error
+                .context("it cannot revoke this kind of token")
+                .hint("wait for it to expire")),
+            verdict => accept(verdict, hint).map(drop),
         }
     }
 
-    /// Posts a form, and authenticates in exactly one way: providers refuse two.
-    pub(super) fn post(&self, http: &Http, url: Url, form: &Form) -> Result<Reply> {
+    /// A request that posts a form, and authenticates in exactly one way: providers refuse two.
+    pub(super) fn post(&self, url: Url, form: &Form) -> Call {
         let mut form = form.to_vec();
         if let Some(assertion) = self.assertion.as_ref().map(Secret::expose) {
             form.extend([("client_assertion_type", JWT_BEARER), ("client_assertion", assertion)]);
         }
-        let call = match self.secret.as_ref().map(Secret::expose) {
+        match self.secret.as_ref().map(Secret::expose) {
             // RFC 6749, 2.3.1.
             Some(secret) if !self.posts_secret => {
                 let encode = |text: &str| {
@@ -150,14 +151,7 @@ impl ClientAuth {
                 form.extend([("client_id", &*self.id), ("client_secret", secret.unwrap_or(""))]);
                 Call::form(url, &form)
             }
-        };
-        let mut reply = http.send(&call)?;
-        // Some providers answer with a form, under any content type.
-        if reply.json.is_null() {
-            let fields = form_urlencoded::parse(reply.text.expose().trim().as_bytes());
-            reply.json = fields.into_owned().collect();
         }
-        Ok(reply)
     }
 }
 

@@ -9,10 +9,10 @@ use serde::Deserialize;
 use url::Url;
 
 use super::client::{Client, Form};
-use super::failure::{Failure, is_outage};
+use super::failure::{accept, ask};
 use crate::browser;
 use crate::callback::{denied, timed_out};
-use crate::http::{self, Reply};
+use crate::http::{self, Failure as _, Reply, Verdict};
 use crate::json::Seconds;
 
 const GRANT: &str = "urn:ietf:params:oauth:grant-type:device_code";
@@ -42,8 +42,9 @@ impl Client {
         parameters: &Form,
     ) -> Result<Reply> {
         let form = [&[("client_id", self.registration.id.as_str())], parameters].concat();
+        let call = self.registration.resolve(cx)?.post(endpoint, &form);
         let reply =
-            self.accept(self.registration.resolve(cx)?.post(&self.http, endpoint, &form)?)?;
+            accept(ask(&self.http, &call, |reply| reply.has_any(&["device_code"]))?, self.hint)?;
         let started: Authorization = reply.parse()?;
         cx.conceal(&started.device_code);
         let page = started.verification_uri_complete.or(started.verification_url);
@@ -68,27 +69,25 @@ impl Client {
         let started = cx.now();
         while let Some(left) = limit.checked_sub(cx.now().since(started)) {
             cx.sleep(pause.min(left));
-            let reply =
-                match self.send(cx, &[("grant_type", GRANT), ("device_code", code.expose())]) {
-                    Err(error) if error.kind == Kind::Unavailable => {
-                        pause *= 2;
+            let verdict = self.send(cx, &[("grant_type", GRANT), ("device_code", code.expose())]);
+            // The status is no guide: Google sends 428 and 403, and GitHub 200.
+            if let Ok(Verdict::No(failure, _)) = &verdict {
+                match &*failure.code {
+                    "authorization_pending" => continue,
+                    "slow_down" => {
+                        pause = failure.interval.map_or(STEP, |asked| asked.0).max(pause + STEP);
                         continue;
                     }
-                    reply => reply?,
-                };
-            // The status is no guide: Google sends 428 and 403, and GitHub 200.
-            let failure = reply.parse::<Failure>().ok();
-            match failure.as_ref().map(|failure| (&*failure.code, failure)) {
-                Some(("authorization_pending", _)) => {}
-                Some(("slow_down", failure)) => {
-                    pause = failure.interval.map_or(STEP, |asked| asked.0).max(pause + STEP);
+                    "access_denied" | "authorization_declined" => {
+                        return Err(denied(cx, &failure.message()));
+                    }
+                    "expired_token" => break,
+                    _ => {}
                 }
-                Some(("access_denied" | "authorization_declined", failure)) => {
-                    return Err(denied(cx, &failure.describe()));
-                }
-                Some(("expired_token", _)) => break,
-                _ if is_outage(&reply) => pause *= 2,
-                _ => return self.accept(reply),
+            }
+            match verdict.and_then(|verdict| accept(verdict, self.hint)) {
+                Err(error) if error.kind == Kind::Unavailable => pause *= 2,
+                outcome => return outcome,
             }
         }
         Err(timed_out(cx, cx.now().since(started)))

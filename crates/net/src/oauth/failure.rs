@@ -3,8 +3,11 @@
 use freshcred_core::{Kind, Result};
 use serde::Deserialize;
 
-use crate::http::{Http, Reply};
+use crate::http::{self, Call, Http, Reply, Verdict};
 use crate::json::Seconds;
+
+/// The codes for a fault in the provider, whatever the status. The last is Google's.
+const TEMPORARY: [&str; 3] = ["temporarily_unavailable", "server_error", "internal_failure"];
 
 /// An error as the provider states it.
 #[derive(Deserialize)]
@@ -17,35 +20,65 @@ pub(super) struct Failure {
     pub(super) interval: Option<Seconds>,
 }
 
-impl Failure {
-    /// The error in a reply, unless it only says to try again later.
-    pub(super) fn refusal(reply: &Reply) -> Option<Self> {
-        if is_outage(reply) { None } else { reply.parse().ok() }
+impl http::Failure for Failure {
+    const MAY_HAVE_SUCCESS_STATUS: bool = true;
+
+    fn read(reply: &Reply) -> Option<Self> {
+        reply.parse().ok()
     }
 
-    pub(super) fn describe(&self) -> String {
+    fn message(&self) -> String {
         match &self.error_description {
             Some(description) => format!("{}: {description}", self.code),
             None => self.code.clone(),
         }
     }
-}
 
-/// Returns an OAuth endpoint's reply if it is a success, or else its error. The body decides, since
-/// some providers send errors with status 200. `hint` gives the next step for an error code.
-pub fn accept<'h>(http: &Http, reply: Reply, hint: impl FnOnce(&str) -> &'h str) -> Result<Reply> {
-    let Ok(failure) = reply.parse::<Failure>() else {
-        return if reply.is_success() { Ok(reply) } else { Err(http.foreign(&reply)) };
-    };
-    let error = reply.error(&failure.describe());
-    if is_outage(&reply) {
-        return Err(error.kind(Kind::Unavailable).hint("try again later"));
+    fn outage_hint(&self, reply: &Reply) -> Option<&'static str> {
+        let is_outage = match (&*self.code, reply.status) {
+            ("authorization_pending" | "slow_down", _) => false,
+            // Dex's answer to a refresh token whose upstream session has ended.
+            ("invalid_request", 500) => false,
+            (code, _) => TEMPORARY.contains(&code) || reply.has_outage_status(),
+        };
+        is_outage.then_some("try again later")
     }
-    Err(error.hint(hint(&failure.code)))
 }
 
-pub(super) fn is_outage(reply: &Reply) -> bool {
-    let is_temporary =
-        |failure: Failure| matches!(&*failure.code, "temporarily_unavailable" | "server_error");
-    reply.is_outage() || reply.parse().is_ok_and(is_temporary)
+/// Sends a request to a token endpoint, and returns its reply if that has a token. `hint` gives the
+/// next step for an error code.
+pub fn request_token<'h>(
+    http: &Http,
+    call: &Call,
+    hint: impl FnOnce(&str) -> &'h str,
+) -> Result<Reply> {
+    accept(ask(http, call, has_token)?, hint)
+}
+
+pub(super) fn has_token(reply: &Reply) -> bool {
+    reply.has_any(&["access_token", "id_token", "refresh_token"])
+}
+
+/// As [`Http::ask`], but also reads a form, which some providers send under any content type.
+pub(super) fn ask(
+    http: &Http,
+    call: &Call,
+    is_answer: fn(&Reply) -> bool,
+) -> Result<Verdict<Failure>> {
+    let mut reply = http.send(call)?;
+    if reply.json.is_null() && !reply.is_empty() {
+        let fields = url::form_urlencoded::parse(reply.text.expose().trim().as_bytes());
+        reply.json = fields.into_owned().collect();
+    }
+    http.judge(reply, is_answer)
+}
+
+pub(super) fn accept<'h>(
+    verdict: Verdict<Failure>,
+    hint: impl FnOnce(&str) -> &'h str,
+) -> Result<Reply> {
+    verdict.or_explain(|failure, error| match error.status {
+        Some(429 | 500..) => error.kind(Kind::Unavailable).hint("try again later"),
+        _ => error.hint(hint(&failure.code)),
+    })
 }

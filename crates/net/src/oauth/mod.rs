@@ -10,7 +10,7 @@ mod failure;
 mod token;
 
 pub use self::client::{Client, ClientAuth, Form, Refreshed, Registration, overlaid};
-pub use self::failure::accept;
+pub use self::failure::request_token;
 pub use self::token::Token;
 
 /// The `grant_type` of a token exchange (RFC 8693).

@@ -36,7 +36,7 @@ impl Token {
     pub fn jwt(reply: &Reply, jwt: &str) -> Result<Self> {
         let expiry = Claims::of(jwt).and_then(|claims| local_expiry(reply, &claims));
         let expiry = expiry.ok_or_else(|| {
-            Error::other(format!("the reply of {} holds no JWT with an expiry", reply.origin))
+            Error::unavailable(format!("the reply of {} holds no JWT with an expiry", reply.origin))
                 .hint("check that the address is the issuer's")
         })?;
         Ok(Self { secret: jwt.trim().into(), life: Life::Until(expiry) })

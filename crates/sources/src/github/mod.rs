@@ -42,6 +42,20 @@ struct Failure {
     message: String,
 }
 
+impl http::Failure for Failure {
+    fn read(reply: &Reply) -> Option<Self> {
+        // GitHub's own denial may have no body.
+        if reply.is_empty() && matches!(reply.status, 401 | 403) {
+            return Some(Self { message: "no token".to_owned() });
+        }
+        reply.parse().ok()
+    }
+
+    fn message(&self) -> String {
+        self.message.clone()
+    }
+}
+
 impl Actions {
     fn read(table: &Table) -> Result<Self> {
         Ok(Self {
@@ -49,20 +63,6 @@ impl Actions {
             request_url: table.implied(Value::env(REQUEST_URL)),
             request_token: table.implied(Value::env(REQUEST_TOKEN)),
             transport: http::transport::read(table)?,
-        })
-    }
-
-    fn accept(&self, http: &Http, reply: Reply) -> Result<Reply> {
-        if reply.is_success() {
-            return Ok(reply);
-        }
-        let hint =
-            "the request token works only while its job runs: check `audience`, or rerun the job";
-        Err(match reply.parse() {
-            Ok(Failure { message }) => reply.error_with_hint(&message, hint),
-            // GitHub's own denial may have no body, so a gateway is suspected only if one is set up.
-            Err(_) if self.transport.headers.is_empty() => reply.error_with_hint("no token", hint),
-            Err(_) => http.foreign(&reply),
         })
     }
 }
@@ -87,8 +87,11 @@ impl Source for Actions {
             url.query_pairs_mut().append_pair("audience", audience);
         }
         let http = Http::open(cx, &self.transport)?;
-        let reply = http.send(&Call::get(url).bearer(&cx.token(&self.request_token)?))?;
-        let reply = self.accept(&http, reply)?;
+        let call = Call::get(url).bearer(&cx.token(&self.request_token)?);
+        let hint =
+            "the request token works only while its job runs: check `audience`, or rerun the job";
+        let verdict = http.ask::<Failure>(&call, |reply| reply.has_any(&["value"]))?;
+        let reply = verdict.or_explain(|_, error| error.hint(hint))?;
         Ok(Token::jwt(&reply, reply.parse::<Issued>()?.value.expose())?.grant())
     }
 

@@ -48,7 +48,7 @@ impl Connection<'_, '_> {
         call: &Call,
         hint: impl FnOnce(&str) -> &'h str,
     ) -> Result<Reply> {
-        oauth::accept(&self.http, self.http.send(call)?, hint)
+        oauth::request_token(&self.http, call, hint)
     }
 
     /// Where a key or a user gets tokens, given what their file says.

@@ -1,11 +1,12 @@
 //! Workload identity federation: another issuer's token, exchanged for Google's (RFC 8693).
 
+use std::convert::Infallible;
 use std::path::PathBuf;
 
 use freshcred_core::config::Item;
 use freshcred_core::jwt::Claims;
 use freshcred_core::{Error, Fields, Hasher, Result, Secret, Transport, Value, os};
-use freshcred_net::http::{self, Call, Http};
+use freshcred_net::http::{self, Call, Http, Reply};
 use freshcred_net::oauth::{self, Token};
 use freshcred_protocols::kube::CHANGING_CLAIMS;
 use serde_json::json;
@@ -112,15 +113,15 @@ impl Subject {
                 }
                 // This server is not Google, for which the config's headers are meant.
                 let transport = Transport { headers: Vec::new(), ..google.transport.clone() };
-                let reply = Http::open(google.cx, &transport)?.send(&call)?;
-                if !reply.is_success() {
-                    let hint = "check `credential_source` in the credentials file";
-                    return Err(reply.error_with_hint("no subject token", hint));
-                }
-                let token = field
-                    .as_ref()
-                    .map_or(Some(reply.text.expose()), |field| reply.json[field].as_str());
-                require(token, &format!("the reply of {}", reply.origin))
+                let field = field.as_deref();
+                let reply = Http::open(google.cx, &transport)?
+                    .ask::<Infallible>(&call, |reply| !token_in_reply(reply, field).is_empty())
+                    .and_then(|verdict| verdict.or_explain(|_, error| error))
+                    .map_err(|error| {
+                        let hint = "check `credential_source` in the credentials file";
+                        error.context("no subject token").hint(hint)
+                    })?;
+                Ok(token_in_reply(&reply, field).into())
             }
         }
     }
@@ -148,6 +149,15 @@ impl SubjectFile {
         let json: serde_json::Value = serde_json::from_str(content).unwrap_or_default();
         require(json[field].as_str(), &self.path.display().to_string())
     }
+}
+
+/// Empty if the reply has no token, as a gateway's page has none.
+fn token_in_reply<'r>(reply: &'r Reply, field: Option<&str>) -> &'r str {
+    let token = match field {
+        Some(field) => reply.json[field].as_str().unwrap_or_default().trim(),
+        None => reply.text.expose().trim(),
+    };
+    if token.starts_with('<') { "" } else { token }
 }
 
 fn require(token: Option<&str>, place: &str) -> Result<Secret> {

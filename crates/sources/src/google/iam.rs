@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use freshcred_core::config::Item;
-use freshcred_core::{Error, Life, Result, Secret, Timestamp};
-use freshcred_net::http::{Address, Call, Http, Reply, segment};
+use freshcred_core::{Life, Result, Secret, Timestamp};
+use freshcred_net::http::{self, Address, Call, Reply, segment};
 use freshcred_net::oauth::Token;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -58,6 +58,16 @@ struct Status {
     message: String,
 }
 
+impl http::Failure for Failure {
+    fn read(reply: &Reply) -> Option<Self> {
+        reply.parse().ok()
+    }
+
+    fn message(&self) -> String {
+        self.error.message.clone()
+    }
+}
+
 impl Target {
     pub(super) fn new(email: String) -> Self {
         Self { email, base: IAM.into(), delegates: Vec::new(), scopes: Vec::new(), lifetime: None }
@@ -92,10 +102,7 @@ impl Target {
         }
         let reply = self.call(caller, google, "generateAccessToken", body)?;
         let AccessToken { access_token, expire_time } = reply.parse()?;
-        let expiry = Timestamp::parse(&expire_time).ok_or_else(|| {
-            Error::other(format!("the `expireTime` from {} is not a time", reply.origin))
-                .hint("check that the address is the issuer's")
-        })?;
+        let expiry = Timestamp::parse(&expire_time).ok_or_else(|| reply.missing("expireTime"))?;
         Ok(Token { secret: access_token, life: Life::Until(reply.local(expiry)) })
     }
 
@@ -139,22 +146,15 @@ impl Target {
         if let Some(project) = &caller.quota_project {
             call = call.header("x-goog-user-project", project.as_str());
         }
-        self.accept(&google.http, google.http.send(&call)?)
-    }
-
-    fn accept(&self, http: &Http, reply: Reply) -> Result<Reply> {
-        if reply.is_success() {
-            return Ok(reply);
-        }
-        let Failure { error } = reply.parse().map_err(|_| http.foreign(&reply))?;
-        let hint = match reply.status {
-            403 => {
-                "grant the caller roles/iam.serviceAccountTokenCreator on that account, and enable the IAM Credentials API"
-            }
-            _ => "check `impersonate`, `scopes` and `ttl`",
-        };
-        Err(reply
-            .error_with_hint(&error.message, hint)
-            .context(format!("cannot act as {}", self.email)))
+        let has_token = |reply: &Reply| reply.has_any(&["accessToken", "token", "signedJwt"]);
+        google.http.ask::<Failure>(&call, has_token)?.or_explain(|_, error| {
+            let hint = match error.status {
+                Some(403) => {
+                    "grant the caller roles/iam.serviceAccountTokenCreator on that account, and enable the IAM Credentials API"
+                }
+                _ => "check `impersonate`, `scopes` and `ttl`",
+            };
+            error.hint(hint).context(format!("cannot act as {}", self.email))
+        })
     }
 }

@@ -1,8 +1,8 @@
 //! The metadata server of Compute Engine, GKE and Cloud Run.
 
 use freshcred_core::engine::Context;
-use freshcred_core::{Error, Kind, Result, Transport};
-use freshcred_net::http::{Address, Call, Http, Reply};
+use freshcred_core::{Error, Result, Transport};
+use freshcred_net::http::{self, Address, Call, Http, Reply};
 use freshcred_net::oauth::Token;
 
 const HOST: &str = "metadata.google.internal";
@@ -56,25 +56,31 @@ impl Metadata {
         let direct =
             Transport { proxy: Some(String::new()), allow_http: true, ..Transport::default() };
         let call = Call::get(url).header("metadata-flavor", "Google");
-        let reply = Http::open(cx, &direct)?.send(&call).map_err(|error| {
+        let verdict = Http::open(cx, &direct)?.ask::<Failure>(&call, is_googles).map_err(|error| {
             error.context("there is no credentials file").hint(
                 "outside Google Cloud, run `gcloud auth application-default login` or set `credentials_file`",
             )
         })?;
-        accept(reply)
+        let hint = "attach a service account to this machine or workload, and check `scopes`";
+        verdict.or_explain(|_, error| error.hint(hint))
     }
 }
 
-fn accept(reply: Reply) -> Result<Reply> {
-    if !reply.is_success() {
-        let hint = "attach a service account to this machine or workload, and check `scopes`";
-        return Err(reply.error_with_hint("the metadata server gave nothing", hint));
+/// The server's errors have no fixed body, so only its header marks them.
+struct Failure;
+
+impl http::Failure for Failure {
+    fn read(reply: &Reply) -> Option<Self> {
+        is_googles(reply).then_some(Self)
     }
-    if reply.header("metadata-flavor") != Some("Google") {
-        let error = reply.error("it is not Google's metadata server").kind(Kind::Other);
-        return Err(error.hint("check GCE_METADATA_HOST, or set `credentials_file`"));
+
+    fn message(&self) -> String {
+        "the metadata server gave nothing".to_owned()
     }
-    Ok(reply)
+}
+
+fn is_googles(reply: &Reply) -> bool {
+    reply.header("metadata-flavor") == Some("Google")
 }
 
 /// Not tested through a program, where a mistake would send a request to the real host.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use freshcred_core::engine::Context;
 use freshcred_core::{Details, Result, Revocation, Revoker, Route, Timestamp, duration, log};
-use freshcred_net::http::{Call, Http, segment};
+use freshcred_net::http::{Call, Http, Reply, segment};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -51,7 +51,8 @@ impl BoundSecret {
             "annotations": { KEEP_FOR: format!("{}s", (ttl + MARGIN).as_secs()) },
         });
         let secret = json!({ "apiVersion": "v1", "kind": "Secret", "metadata": metadata, "immutable": true });
-        let reply = client.call(&Call::post(client.url("secrets"), &secret), "create secrets")?;
+        let call = Call::post(client.url("secrets"), &secret);
+        let reply = client.call(&call, "create secrets", |reply| reply.has_any(&["metadata"]))?;
         Ok(reply.parse::<Object>()?.metadata)
     }
 
@@ -92,7 +93,8 @@ impl BoundSecret {
 fn clear_expired(client: &Client, now: Timestamp) -> Result<()> {
     let mut url = client.url("secrets");
     url.query_pairs_mut().append_pair("labelSelector", &format!("{LABEL}=true"));
-    let reply = client.call(&Call::list(url).header("accept", METADATA_ONLY), "list secrets")?;
+    let call = Call::list(url).header("accept", METADATA_ONLY);
+    let reply = client.call(&call, "list secrets", |reply| reply.has_any(&["items"]))?;
     let secrets = reply.parse::<List>()?.items.into_iter().flatten().map(|secret| secret.metadata);
     let expired = secrets.filter(|secret| secret.keep_until().is_some_and(|end| end <= now));
     expired.take(MOST_CLEARED).try_for_each(|secret| delete(client, &secret.name))
@@ -100,7 +102,9 @@ fn clear_expired(client: &Client, now: Timestamp) -> Result<()> {
 
 fn delete(client: &Client, name: &str) -> Result<()> {
     let call = Call::delete(client.url(&format!("secrets/{}", segment(name))));
-    match client.call(&call, "delete secrets") {
+    let is_deleted =
+        |reply: &Reply| matches!(reply.json["kind"].as_str(), Some("Status" | "Secret"));
+    match client.call(&call, "delete secrets", is_deleted) {
         Err(error) if error.status != Some(404) => Err(error),
         _ => Ok(()),
     }

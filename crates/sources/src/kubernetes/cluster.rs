@@ -4,7 +4,7 @@ use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use freshcred_core::engine::Context;
 use freshcred_core::engine::healing::Feedback;
-use freshcred_core::{Fields, Result, Transport, Value};
+use freshcred_core::{Error, Fields, Result, Transport, Value};
 use freshcred_net::http::{Address, Call, Http};
 
 /// Presents a credential to a cluster. `cluster` is `spec.cluster` of an exec plugin's request. Only a 401 is a no: a 403 comes from
@@ -33,10 +33,11 @@ pub fn probe(
     if let Some(token) = credential.get(Fields::TOKEN) {
         call = call.bearer(&token.trimmed());
     }
-    let reply = Http::open(cx, &transport)?.send(&call)?;
-    match reply.status {
+    match Http::open(cx, &transport)?.status_of(&call)? {
         401 => Ok(Feedback::Rejected),
         200 | 403 => Ok(Feedback::Accepted),
-        _ => Err(reply.error("neither yes nor no")),
+        status => {
+            Err(Error::unavailable(format!("it answered {status}, which is neither yes nor no")))
+        }
     }
 }

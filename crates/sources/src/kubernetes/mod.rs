@@ -11,15 +11,15 @@ use freshcred_core::cache::CachedCredential;
 use freshcred_core::config::{Item, Key, Shape, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::{
-    Declaration, Environment, Error, Fields, Grant, Life, Result, Route, Secret, Site, Source,
+    Declaration, Environment, Fields, Grant, Kind, Life, Result, Route, Secret, Site, Source,
     SourceKind, Timestamp, Transport, Upkeep, Value,
 };
-use freshcred_net::http::{self, Address, Call, Http, Reply, segment};
+use freshcred_net::http::{self, Address, Call, Http, Reply, Verdict, segment};
 use serde::Deserialize;
 use serde_json::json;
 
 use self::bound_secret::BoundSecret;
-use self::client::Client;
+use self::client::{Client, Status};
 
 const DEFAULT_TTL: Duration = Duration::from_secs(3600);
 const SHORTEST_TTL: Duration = Duration::from_secs(600);
@@ -118,32 +118,40 @@ impl Kubernetes {
         });
         let body = json!({ "apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": spec });
         let url = client.url(&format!("serviceaccounts/{}/token", segment(&self.account)));
-        let reply = client.call(&Call::post(url, &body), "create serviceaccounts/token")?;
+        let has_token = |reply: &Reply| reply.json["status"]["token"].is_string();
+        let reply =
+            client.call(&Call::post(url, &body), "create serviceaccounts/token", has_token)?;
         let TokenRequest { status } = reply.parse()?;
         // The cluster may grant less than was asked for.
-        let expiry = Timestamp::parse(&status.expiration_timestamp).ok_or_else(|| {
-            Error::other(format!("the expiry in the reply of {} is not a time", reply.origin))
-                .hint("check that `server` is an API server")
-        })?;
+        let expiry = Timestamp::parse(&status.expiration_timestamp)
+            .ok_or_else(|| reply.missing("status/expirationTimestamp"))?;
         let fields = Fields::token(status.token).with("server", self.server.as_str());
         Ok(Grant::new(fields, Life::Until(reply.local(expiry))))
     }
 
     /// Asks the cluster who a token is, which needs no rights.
-    fn review(&self, cx: &mut Context, fields: &Fields) -> Result<Reply> {
+    fn review(&self, cx: &mut Context, fields: &Fields) -> Result<Verdict<Status>> {
         let token = Secret::from(fields.expose(Fields::TOKEN));
         cx.conceal(&token);
         // A client certificate would answer in the token's place.
         let transport = Transport { client_cert: None, client_key: None, ..self.transport.clone() };
         let url = self.server.join("/apis/authentication.k8s.io/v1/selfsubjectreviews");
         let body = json!({ "apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview" });
-        Http::open_at(cx, &transport, &self.server)?.send(&Call::post(url, &body).bearer(&token))
+        let call = Call::post(url, &body).bearer(&token);
+        Http::open_at(cx, &transport, &self.server)?
+            .ask(&call, |reply| reply.json["kind"] == "SelfSubjectReview")
     }
 
     fn check(&self, cx: &mut Context, credential: &CachedCredential) -> Result<Option<Timestamp>> {
-        let reply = self.review(cx, &credential.fields)?;
-        client::accept_review(&reply, cx.now().since(credential.obtained_at) > REPLICA_LAG)
-            .map(|()| None)
+        let trusts_401 = cx.now().since(credential.obtained_at) > REPLICA_LAG;
+        self.review(cx, &credential.fields)?.or_explain(|_, error| match error.status {
+            Some(401) if trusts_401 => error
+                .kind(Kind::Rejected)
+                .context("the token is no longer accepted")
+                .hint("check that the service account exists"),
+            _ => error.hint("if the token fails, run `freshcred forget`"),
+        })?;
+        Ok(None)
     }
 }
 
@@ -164,11 +172,10 @@ impl Source for Kubernetes {
             self.request(&client, None)?
         };
         // A token for others always gets 401 here, and only the cluster knows its own audiences.
-        if !self.audiences.is_empty() {
-            let review = self.review(cx, &grant.fields);
-            if review.and_then(|reply| client::accept_review(&reply, false)).is_err() {
-                grant.upkeep = Upkeep::None;
-            }
+        if !self.audiences.is_empty()
+            && let Ok(Verdict::No(..)) = self.review(cx, &grant.fields)
+        {
+            grant.upkeep = Upkeep::None;
         }
         Ok(grant)
     }

@@ -6,7 +6,7 @@ use freshcred_core::{Details, Fields, Result, Revocation, Revoker, Route, Secret
 use freshcred_net::http::{self, Address, Http};
 use freshcred_net::oauth::{self, ClientAuth, Registration};
 
-use super::provider::Provider;
+use super::provider::{Provider, discovery_document};
 
 pub(super) const REVOKER: Revoker = Revoker { kind: "oauth-token", revoke };
 
@@ -15,6 +15,9 @@ pub(super) const AUTH_METHODS: &[&str] = &["basic", "post"];
 // These count as part of a record's route, so that a revocation can fall back on the present ones.
 const SECRET: &str = "client_secret_token";
 const ASSERTION: &str = "client_assertion_token";
+
+/// In a record: the provider has a discovery document.
+const DISCOVERED: &str = "discovered";
 
 pub(super) struct ClientSettings {
     registration: Registration,
@@ -82,6 +85,7 @@ impl<'a> Client<'a> {
             .with_public("client_auth", if registration.posts_secret { "post" } else { "basic" })
             .with_public("endpoint", self.provider.endpoint("revocation").ok()?.as_str())
             .with_public("token_type", token_type)
+            .with_public(DISCOVERED, self.provider.is_discovered.then_some("true"))
             .with_secret(Fields::TOKEN, Secret::from(token));
         let mut route = http.route(self.address);
         // An assertion is left out: it would have expired by the time that it is needed.
@@ -115,11 +119,11 @@ fn revoke(cx: &mut Context, Revocation { route, details, .. }: &Revocation) -> R
         posts_secret: details.public("client_auth")? != "basic",
     };
     let url = http::endpoint("the revocation endpoint", details.public("endpoint")?)?;
-    client.revoke(
-        &Http::restore(cx, route)?.0,
-        url,
-        token.expose(),
-        details.public("token_type")?,
-        hint,
-    )
+    let (http, issuer) = Http::restore(cx, route)?;
+    client.revoke(&http, url, token.expose(), details.public("token_type")?, hint)?;
+    // A success has no fields, so a gateway could have sent it. This shows who is answering.
+    if details.public.contains_key(DISCOVERED) {
+        discovery_document(&http, &issuer)?;
+    }
+    Ok(())
 }

@@ -1,11 +1,12 @@
 //! Where a provider's endpoints are, and whether a token is its own.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 
 use freshcred_core::config::{Item, Key, Shape, Table};
 use freshcred_core::jwt::Claims;
 use freshcred_core::{Error, Result};
-use freshcred_net::http::{self, Address, Call, Http};
+use freshcred_net::http::{self, Address, Call, Http, Reply};
 use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
@@ -33,6 +34,9 @@ pub(super) struct Issuer {
 #[derive(Default, Deserialize)]
 pub(super) struct Provider {
     issuer: String,
+    /// False if the config names the endpoints in place of a document.
+    #[serde(skip)]
+    pub(super) is_discovered: bool,
     /// By their names in [`ENDPOINTS`].
     #[serde(skip)]
     endpoints: BTreeMap<String, String>,
@@ -66,15 +70,8 @@ impl Issuer {
     }
 
     fn fetch(&self, http: &Http) -> Result<Provider> {
-        let reply = http.send(&Call::get(self.address.join(DISCOVERY)))?;
-        if reply.status == 404 {
-            return Err(Error::other(format!("{} has no discovery document", self.address))
-                .hint("check `issuer`, or set `endpoints`"));
-        }
-        if !reply.is_success() {
-            return Err(http.foreign(&reply));
-        }
-        let mut provider: Provider = reply.parse()?;
+        let reply = discovery_document(http, &self.address)?;
+        let mut provider = Provider { is_discovered: true, ..reply.parse()? };
         if !provider.is_named(self.address.as_str()) {
             return Err(Error::other(format!("{} calls itself {}", self.address, provider.issuer))
                 .hint("set `issuer` to that, if it is the provider that you mean"));
@@ -139,6 +136,16 @@ impl Provider {
             Some((what, _)) => Err(wrong(what)),
             None => Ok(claims),
         }
+    }
+}
+
+pub(super) fn discovery_document(http: &Http, issuer: &Address) -> Result<Reply> {
+    let call = Call::get(issuer.join(DISCOVERY));
+    match http.ask::<Infallible>(&call, |reply| reply.has_any(&["issuer"])) {
+        Err(error) if error.foreign_status == Some(404) => Err(error
+            .context(format!("{issuer} has no discovery document"))
+            .hint("check `issuer` and `headers`, or set `endpoints`")),
+        verdict => verdict?.or_explain(|_, error| error),
     }
 }
 

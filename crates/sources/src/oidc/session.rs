@@ -40,7 +40,7 @@ impl Oidc {
         Ok(with_identity(grant, &save(cx, client, session, &tokens, reply.sent_at)?))
     }
 
-    /// Fails with `LoginNeeded` only if the session can give no more tokens.
+    /// Fails with `LoginNeeded` only if the provider turns the session down.
     pub(super) fn refresh(&self, cx: &mut Context) -> Result<Grant> {
         let (session, client) = (cx.session()?.state(), self.connect(cx)?);
         let reply = match client.oauth.refresh(cx, session.expose(REFRESH_TOKEN))? {
@@ -50,6 +50,11 @@ impl Oidc {
                 let cause = format!("the session has ended ({reason})");
                 return Err(Error::login_needed(cx.name(), cause));
             }
+            // The refresh token is kept, so that it is tried again before anybody is asked.
+            Refreshed::MayHaveEnded(reason) => {
+                let cause = format!("the session may have ended ({reason})");
+                return Err(Error::login_needed(cx.name(), cause));
+            }
             Refreshed::NeedsLogin(reason) => {
                 return give_up(cx, &format!("the session cannot be refreshed ({reason})"));
             }
@@ -57,7 +62,7 @@ impl Oidc {
         let tokens: Tokens = reply.parse()?;
         let session = save(cx, &client, session, &tokens, reply.sent_at)?;
         if tokens.access_token.is_none() && tokens.id_token.is_none() {
-            return Err(reply.not_an_answer());
+            return Err(reply.missing("access_token"));
         }
 
         let claims = verified_claims(&client, &tokens, None)?;

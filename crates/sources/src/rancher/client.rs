@@ -1,7 +1,7 @@
 //! Requests to Rancher, and what its errors mean.
 
-use freshcred_core::{Error, Result, Route, Secret, text};
-use freshcred_net::http::{Address, Call, Http, Reply};
+use freshcred_core::{Error, Result, Route, Secret};
+use freshcred_net::http::{self, Address, Call, Http, Reply, Verdict};
 use freshcred_net::json;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -24,10 +24,23 @@ pub(super) struct Client {
 
 /// The body of an error: v3 sets `type`, and ext.cattle.io sets `kind`.
 #[derive(Deserialize)]
-struct Failure {
+pub(super) struct Failure {
     r#type: Option<String>,
     kind: Option<String>,
     message: Option<String>,
+}
+
+impl http::Failure for Failure {
+    fn read(reply: &Reply) -> Option<Self> {
+        let failure: Self = reply.parse().ok()?;
+        let is_own =
+            failure.r#type.as_deref() == Some("error") || failure.kind.as_deref() == Some("Status");
+        is_own.then_some(failure)
+    }
+
+    fn message(&self) -> String {
+        self.message.as_deref().unwrap_or("it gave no reason").to_owned()
+    }
 }
 
 /// Where a list goes on: v3 sets `pagination.next`, and ext.cattle.io sets `metadata.continue`.
@@ -53,53 +66,56 @@ impl Client {
         self.address.join(path)
     }
 
-    /// Returns the reply whatever its status.
-    pub(super) fn send(&self, call: Call) -> Result<Reply> {
-        self.http.send(&call.bearer(&self.bearer))
+    /// Sends the token with `call`, if there is one yet. `is_answer` is as for [`Http::ask`].
+    pub(super) fn ask(
+        &self,
+        mut call: Call,
+        is_answer: impl FnOnce(&Reply) -> bool,
+    ) -> Result<Verdict<Failure>> {
+        if !self.bearer.expose().is_empty() {
+            call = call.bearer(&self.bearer);
+        }
+        match self.http.ask(&call, is_answer).map_err(|error| self.scrub(error))? {
+            Verdict::No(failure, error) => {
+                let hint = match error.status {
+                    Some(401) => UNAUTHORIZED,
+                    Some(403) => "check the user's rights in Rancher",
+                    _ => "check the credential's settings",
+                };
+                Ok(Verdict::No(failure, self.scrub(error).hint(hint)))
+            }
+            yes => Ok(yes),
+        }
     }
 
-    pub(super) fn call(&self, call: Call) -> Result<Reply> {
-        self.accept(self.send(call)?)
+    /// Returns a reply that has one of `members`.
+    pub(super) fn call(&self, call: Call, members: &[&str]) -> Result<Reply> {
+        self.ask(call, |reply| reply.has_any(members))?.or_explain(|_, error| error)
     }
 
-    /// Returns a reply if it is a success, or else its error. The error has a `status` only if
-    /// Rancher itself sent it: a proxy's 401 or 404 says nothing about a token.
-    pub(super) fn accept(&self, reply: Reply) -> Result<Reply> {
-        if reply.is_success() {
-            return Ok(reply);
-        }
-        let Failure { r#type, kind, message } = reply.parse()?;
-        if r#type.as_deref() != Some("error") && kind.as_deref() != Some("Status") {
-            return Err(self.http.foreign(&reply));
-        }
-        let mut message = text::printable(message.as_deref().unwrap_or("it gave no reason"));
-        // The engine removes secrets from errors, but a sweep runs outside it.
-        if let Some((_, secret)) =
-            self.bearer.expose().split_once(':').filter(|(_, secret)| !secret.is_empty())
+    /// The engine removes secrets from errors, but a sweep runs outside it.
+    fn scrub(&self, mut error: Error) -> Error {
+        if let Some((_, secret)) = self.bearer.expose().split_once(':')
+            && !secret.is_empty()
         {
-            message = message.replace(secret, "[secret]");
+            error.message = error.message.replace(secret, "[secret]");
         }
-        Err(reply.error(&message).hint(match reply.status {
-            401 => UNAUTHORIZED,
-            403 => "check the user's rights in Rancher",
-            400..=422 => "check the credential's settings",
-            _ => "try again later, or see Rancher's log",
-        }))
+        error
     }
 
     /// The members of a v3 collection, from its first page on.
     pub(super) fn collection<T: DeserializeOwned>(
         &self,
         mut url: Url,
-        first: Reply,
+        mut reply: Reply,
     ) -> Result<Vec<T>> {
-        let (mut members, mut reply) = (Vec::new(), self.accept(first)?);
+        let mut members = Vec::new();
         for _ in 0..MOST_PAGES {
             members.extend(take_list(&mut reply, "data")?);
             let Some(next) = reply.parse::<Page>()?.pagination.next else { return Ok(members) };
             // Only its query is used: behind a proxy, the link may name another host.
             url.set_query(next.split_once('?').map(|(_, query)| query));
-            reply = self.call(Call::list(url.clone()))?;
+            reply = self.call(Call::list(url.clone()), &["data"])?;
         }
         Err(endless(&reply))
     }
@@ -114,12 +130,19 @@ pub(super) fn is_unauthorized<T>(outcome: &Result<T>) -> bool {
     outcome.as_ref().is_err_and(|error| error.status == Some(401))
 }
 
+/// The status of a refusal, whether Rancher sent it or something in front of it. A path that this
+/// version of Rancher lacks gets a plain page, as a gateway's is.
+pub(super) fn any_status(error: &Error) -> Option<u16> {
+    error.status.or(error.foreign_status)
+}
+
 /// Takes the list `field` out of a reply. A member that cannot be read is left out.
 pub(super) fn take_list<T: DeserializeOwned>(reply: &mut Reply, field: &str) -> Result<Vec<T>> {
     match reply.json.get_mut(field).map(Value::take) {
         Some(Value::Array(members)) => Ok(members.iter().flat_map(json::parse).collect()),
         Some(Value::Null) => Ok(Vec::new()),
-        _ => Err(Error::other(format!("the reply of {} is not a list", reply.origin))
+        _ => Err(reply
+            .missing(field)
             .hint("check that the address is Rancher's, with no /v3 at its end")),
     }
 }

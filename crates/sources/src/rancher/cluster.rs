@@ -18,9 +18,10 @@ struct Cluster {
 
 /// `wanted` is an id or a display name. An id wins: no other cluster can be given it.
 pub(super) fn resolve(client: &Client, wanted: &str) -> Result<String> {
-    let reply = client.send(Call::get(client.url(&format!("{CLUSTERS}/{}", segment(wanted)))))?;
-    if !matches!(reply.status, 403 | 404) {
-        return Ok(client.accept(reply)?.parse::<Cluster>()?.id);
+    let call = Call::get(client.url(&format!("{CLUSTERS}/{}", segment(wanted))));
+    match client.call(call, &["id"]) {
+        Err(error) if matches!(error.status, Some(403 | 404)) => {}
+        reply => return Ok(reply?.parse::<Cluster>()?.id),
     }
     let mut named = list(client, Some(wanted))?;
     named.retain(|cluster| cluster.name == wanted);
@@ -56,7 +57,7 @@ fn list(client: &Client, name: Option<&str>) -> Result<Vec<Cluster>> {
     if let Some(name) = name {
         url.query_pairs_mut().append_pair("name", name);
     }
-    client.collection(url.clone(), client.send(Call::list(url))?)
+    client.collection(url.clone(), client.call(Call::list(url), &["data"])?)
 }
 
 fn show(clusters: &[Cluster]) -> String {

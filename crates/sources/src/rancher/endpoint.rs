@@ -37,8 +37,8 @@ impl AuthorizedEndpoint {
         let deadline = cx.now() + cx.timeout() / 2;
         let call = Call::get(self.address.join("/api")).bearer(token);
         let cause = loop {
-            match http.send(&call) {
-                Ok(reply) if reply.status != 401 => return,
+            match http.status_of(&call) {
+                Ok(status) if status != 401 => return,
                 Ok(_) if cx.now() < deadline => cx.sleep(Duration::from_millis(250)),
                 Ok(_) => {
                     break "it still answers 401; see the log of the cluster's agent".to_owned();

@@ -6,7 +6,7 @@ use freshcred_core::{Error, Result, Timestamp, debug, log};
 use freshcred_net::http::{Call, Reply};
 use serde_json::Value;
 
-use super::client::{Client, MOST_PAGES, Page, endless, take_list};
+use super::client::{Client, MOST_PAGES, Page, any_status, endless, take_list};
 use super::throttle::Throttle;
 use super::token::{self, EXT, EXT_PREFIX, V3};
 use super::wire::Token;
@@ -35,32 +35,42 @@ struct Listed {
 pub(super) fn find(client: &Client, idle: Duration) -> Result<Vec<IdleToken>> {
     let (throttle, is_ext) = (Throttle::new(client), token::is_ext(&client.bearer));
     // Each API may be missing, or closed to tokens of the other. The caller's own must answer.
-    let is_closed = |reply: &Reply| matches!(reply.status, 401 | 403 | 404);
-    let fetch = |url: &url::Url| {
-        throttle.retry(|| match client.send(Call::list(url.clone()))? {
-            reply if is_closed(&reply) => Ok(reply),
-            reply => client.accept(reply),
+    let is_closed = |error: &Error| matches!(any_status(error), Some(401 | 403 | 404));
+    // The inner error is that of a closed API, which is not tried again.
+    let fetch = |url: &url::Url, list: &str| {
+        throttle.retry(|| match client.call(Call::list(url.clone()), &[list]) {
+            Err(error) if is_closed(&error) => Ok(Err(error)),
+            reply => reply.map(Ok),
         })
     };
-
-    let reply = fetch(&client.url(V3))?;
     // Rancher's clock, so that a wrong one here makes nothing look idle.
-    let now = reply.header("date").and_then(Timestamp::parse).unwrap_or(reply.sent_at);
-    let mut listed = Vec::new();
-    if is_ext && is_closed(&reply) {
-        log::warn("this Rancher shows no v3 tokens to an ext/ token: to sweep those, use a v3 one");
-    } else {
-        listed.extend(client.collection(client.url(V3), reply)?.into_iter().map(Listed::v3));
+    let time_of =
+        |reply: &Reply| reply.header("date").and_then(Timestamp::parse).unwrap_or(reply.sent_at);
+
+    let (mut listed, mut now) = (Vec::new(), None);
+    match fetch(&client.url(V3), "data")? {
+        Err(_) if is_ext => {
+            log::warn(
+                "this Rancher shows no v3 tokens to an ext/ token: to sweep those, use a v3 one",
+            );
+        }
+        reply => {
+            let reply = reply?;
+            now = Some(time_of(&reply));
+            listed.extend(client.collection(client.url(V3), reply)?.into_iter().map(Listed::v3));
+        }
     }
 
     let mut url = client.url(EXT);
     for page in 1.. {
-        let reply = fetch(&url)?;
-        if !is_ext && page == 1 && is_closed(&reply) {
-            debug!("this Rancher shows no ext/ tokens");
-            break;
-        }
-        let mut reply = client.accept(reply)?;
+        let mut reply = match fetch(&url, "items")? {
+            Err(_) if !is_ext && page == 1 => {
+                debug!("this Rancher shows no ext/ tokens");
+                break;
+            }
+            reply => reply?,
+        };
+        now.get_or_insert(time_of(&reply));
         listed.extend(take_list(&mut reply, "items")?.into_iter().map(Listed::ext));
         let Some(next) = reply.parse::<Page>()?.metadata.next else { break };
         if page == MOST_PAGES {
@@ -68,7 +78,7 @@ pub(super) fn find(client: &Client, idle: Duration) -> Result<Vec<IdleToken>> {
         }
         url.query_pairs_mut().clear().append_pair("continue", &next);
     }
-    select(&listed, token::name(&client.bearer), now, idle)
+    select(&listed, token::name(&client.bearer), now.unwrap_or_default(), idle)
 }
 
 fn select(

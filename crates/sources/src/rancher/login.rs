@@ -2,12 +2,12 @@
 
 use freshcred_core::config::Table;
 use freshcred_core::engine::Context;
-use freshcred_core::{Error, Result, Secret, log};
-use freshcred_net::http::Call;
+use freshcred_core::{Result, Secret, log};
+use freshcred_net::http::{Call, Reply};
 use freshcred_net::password::PasswordLogin;
 use serde_json::json;
 
-use super::client::Client;
+use super::client::{Client, any_status};
 use super::token;
 
 pub(super) const PROVIDERS: &[&str] = &["local", "openldap", "activedirectory", "freeipa"];
@@ -63,20 +63,20 @@ impl Password {
             "responseType": "json", "description": "freshcred: login",
         });
         let before_2_13 = format!("/v3-public/{kind}s/{}?action=login", self.provider);
-        for (login, logout) in
-            [("/v1-public/login", "/v1/logout"), (&before_2_13, "/v3/tokens?action=logout")]
-        {
-            let reply = server.http.send(&Call::post(server.url(login), &body))?;
-            if reply.status != 404 {
-                let reply = server.accept(reply).map_err(|error| error.context("cannot log in"))?;
-                return Ok((server.with(token::bearer(&reply)?), logout));
+        let send = |path: &str| server.call(Call::post(server.url(path), &body), token::MEMBERS);
+        let (reply, logout) = match send("/v1-public/login") {
+            Err(error) if any_status(&error) == Some(404) => {
+                (send(&before_2_13), "/v3/tokens?action=logout")
             }
-        }
-        Err(Error::other(format!(
-            "{} has no login for the provider `{}`",
-            server.address, self.provider
-        ))
-        .hint("check `address` and `provider`"))
+            reply => (reply, "/v1/logout"),
+        };
+        let reply = reply.map_err(|error| match any_status(&error) {
+            Some(404) => error
+                .context(format!("there is no login for the provider `{}`", self.provider))
+                .hint("check `address`, `provider` and `headers`"),
+            _ => error.context("cannot log in"),
+        })?;
+        Ok((server.with(token::bearer(&reply)?), logout))
     }
 }
 
@@ -85,5 +85,6 @@ fn log_out(session: &Client, path: &str) -> Result<()> {
     if token::is_ext(&session.bearer) {
         return token::delete(session, token::name(&session.bearer)).map(drop);
     }
-    session.call(Call::post(session.url(path), &json!({}))).map(drop)
+    let verdict = session.ask(Call::post(session.url(path), &json!({})), Reply::is_empty)?;
+    verdict.or_explain(|_, error| error).map(drop)
 }

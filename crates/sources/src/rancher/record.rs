@@ -1,7 +1,7 @@
 //! What is kept to end a token, and how it is ended.
 
 use freshcred_core::engine::Context;
-use freshcred_core::{Details, Error, Fields, Result, Revocation, Revoker, Secret};
+use freshcred_core::{Details, Error, Fields, Kind, Result, Revocation, Revoker, Secret};
 use freshcred_net::http::{Call, Http, segment};
 
 use super::client::{Client, is_unauthorized};
@@ -75,6 +75,8 @@ fn is_refused(served: &Client, cluster: Option<&String>) -> Result<bool> {
         Some(id) => format!("/v3/clusters/{}", segment(id)),
         None => token::path(token::name(&served.bearer)),
     };
-    let reply = served.send(Call::get(served.url(&path)))?;
-    Ok(is_unauthorized(&served.accept(reply)))
+    match served.call(Call::get(served.url(&path)), &["id", "name", "metadata"]) {
+        Err(error) if error.kind == Kind::Unavailable => Err(error),
+        outcome => Ok(is_unauthorized(&outcome)),
+    }
 }

@@ -3,16 +3,19 @@
 use std::time::Duration;
 
 use freshcred_core::{Error, Kind, Result, Secret, Timestamp, log};
-use freshcred_net::http::{Call, Reply, segment};
+use freshcred_net::http::{Call, Failure as _, Reply, Verdict, segment};
 use serde_json::json;
 
-use super::client::Client;
+use super::client::{Client, Failure, is_unauthorized};
 use super::wire::Token;
 
 pub(super) const V3: &str = "/v3/tokens";
 pub(super) const EXT: &str = "/apis/ext.cattle.io/v1/tokens";
 /// Starts the name of a token of the newer API.
 pub(super) const EXT_PREFIX: &str = "ext/";
+
+/// A reply that holds a new token has one of these: the first in v3, the second in ext.cattle.io.
+pub(super) const MEMBERS: &[&str] = &["token", "status"];
 
 pub(super) struct Minted {
     pub(super) bearer: Secret,
@@ -70,7 +73,7 @@ pub(super) fn create(
     cluster: Option<&str>,
     ttl: Duration,
 ) -> Result<Minted> {
-    let reply = client.call(request(client, purpose, cluster, ttl))?;
+    let reply = client.call(request(client, purpose, cluster, ttl), MEMBERS)?;
     let bearer = bearer(&reply)?;
     // `expiresAt` is still empty, and the TTL may have been cut down without a word.
     let Token { ttl, spec, .. } = reply.parse()?;
@@ -86,7 +89,11 @@ pub(super) fn create(
 
 /// `None` if Rancher has no token of this name.
 pub(super) fn look_up(client: &Client, name: &str) -> Result<Option<Token>> {
-    unless_gone(client.call(Call::get(client.url(&path(name)))))?
+    let is_that_token = |reply: &Reply| match name.strip_prefix(EXT_PREFIX) {
+        Some(name) => reply.json["metadata"]["name"] == name,
+        None => reply.json["name"] == name,
+    };
+    unless_gone(client.ask(Call::get(client.url(&path(name))), is_that_token)?)?
         .map(|reply| reply.parse())
         .transpose()
 }
@@ -110,7 +117,21 @@ pub(super) fn check(client: &Client, name: &str) -> Result<()> {
 
 /// Deletes a token, and returns whether Rancher knew it.
 pub(super) fn delete(client: &Client, name: &str) -> Result<bool> {
-    Ok(unless_gone(client.call(Call::delete(client.url(&path(name)))))?.is_some())
+    let is_answer = |reply: &Reply| {
+        reply.is_empty() || matches!(reply.json["kind"].as_str(), Some("Status" | "Token"))
+    };
+    let verdict = client.ask(Call::delete(client.url(&path(name))), is_answer)?;
+    let Some(reply) = unless_gone(verdict)? else { return Ok(false) };
+    // Anybody could have sent a 200 with no body, so only a lookup shows that the token is gone.
+    if reply.is_empty() && reply.status != 204 {
+        let found = look_up(client, name);
+        let has_deleted_itself = name == self::name(&client.bearer) && is_unauthorized(&found);
+        if !has_deleted_itself && found?.is_some() {
+            let error = Error::unavailable(format!("{} still has the token", reply.origin));
+            return Err(error.hint("try again later"));
+        }
+    }
+    Ok(true)
 }
 
 /// Deletes a token where a failure must not hide the main outcome. Returns whether it is gone.
@@ -122,9 +143,14 @@ pub(super) fn discard(client: &Client, bearer: &Secret) -> bool {
     delete(client, name).inspect_err(warn).is_ok()
 }
 
-fn unless_gone(outcome: Result<Reply>) -> Result<Option<Reply>> {
-    match outcome {
-        Err(error) if error.status == Some(404) => Ok(None),
-        outcome => outcome.map(Some),
+/// Rancher also answers 404 while its own API server is away. Only the message tells the two apart.
+fn unless_gone(verdict: Verdict<Failure>) -> Result<Option<Reply>> {
+    match verdict {
+        Verdict::Yes(reply) => Ok(Some(reply)),
+        Verdict::No(_, error) if error.status != Some(404) => Err(error),
+        Verdict::No(failure, _) if failure.message().ends_with("not found") => Ok(None),
+        Verdict::No(_, error) => {
+            Err(Error::unavailable(error.message).hint("try again later, or see Rancher's log"))
+        }
     }
 }

@@ -4,11 +4,37 @@ use std::time::Duration;
 
 use freshcred_core::engine::Context;
 use freshcred_core::{Details, Error, Fields, Kind, Result, Revocation, Revoker, Route, Secret};
-use freshcred_net::http::{Address, Call, Http, Reply};
+use freshcred_net::http::{self, Address, Call, Http, Reply};
 use serde::Deserialize;
 use serde_json::Value;
 
 pub(super) const LEASE_ID: &str = "lease_id";
+
+/// Answers any live token, whatever its policies, and spends none of its uses.
+const MOUNTS: &str = "sys/internal/ui/mounts";
+
+/// What Vault says of a dead token, from 1.17 on.
+const INVALID_TOKEN: &str = "invalid token";
+
+/// Vault answers 500 with these when a role or a user has changed, and will never renew the token.
+const NEVER_RENEWED: [&str; 4] = [
+    "not renewing",
+    "cannot renew",
+    "does not exist during renewal",
+    "during renew: could not find role",
+];
+
+/// Vault answers 400 with these when an LDAP directory fails. They say nothing about the password.
+const DIRECTORY_IS_DOWN: [&str; 6] = [
+    "error connecting to host",
+    "failed to connect to LDAP server",
+    "invalid connection returned from LDAP dial",
+    "LDAP Result Code 51 ",
+    "LDAP Result Code 52 ",
+    "LDAP Result Code 200 ",
+];
+
+pub(super) type Verdict = http::Verdict<Failure>;
 
 pub(super) struct Client {
     pub(super) http: Http,
@@ -34,9 +60,45 @@ pub(super) struct Renewal {
     pub(super) lease_duration: u64,
 }
 
-#[derive(Default, Deserialize)]
-struct Failure {
-    errors: Vec<String>,
+/// Vault's messages on one line, without the bullets of its multi-error lists.
+pub(super) struct Failure(String);
+
+impl Failure {
+    fn has_any(&self, signs: &[&str]) -> bool {
+        signs.iter().any(|sign| self.0.contains(sign))
+    }
+}
+
+impl http::Failure for Failure {
+    fn read(reply: &Reply) -> Option<Self> {
+        // The list may be empty. A deleted KV version has none, but the rest of a reply.
+        let errors = match reply.json["errors"].as_array() {
+            Some(errors) => errors.iter().map(Value::as_str).collect::<Option<Vec<_>>>()?,
+            None if reply.has_any(&["request_id"]) => Vec::new(),
+            None => return None,
+        };
+        let lines = errors
+            .into_iter()
+            .flat_map(str::lines)
+            .map(|line| line.trim_start_matches(['\t', ' ', '*']))
+            .filter(|line| !line.is_empty() && !line.ends_with("occurred:"));
+        Some(Self(lines.collect::<Vec<_>>().join("; ")))
+    }
+
+    fn message(&self) -> String {
+        if self.0.is_empty() { "nothing is there".to_owned() } else { self.0.clone() }
+    }
+
+    fn outage_hint(&self, reply: &Reply) -> Option<&'static str> {
+        match reply.status {
+            400 if self.has_any(&DIRECTORY_IS_DOWN) => {
+                Some("check that Vault can reach the directory")
+            }
+            500 if self.has_any(&NEVER_RENEWED) => None,
+            503 => Some("unseal Vault, or wait until it is back"),
+            _ => reply.has_outage_status().then_some("try again later, or see Vault's log"),
+        }
+    }
 }
 
 impl Client {
@@ -47,7 +109,7 @@ impl Client {
         token: Option<&Secret>,
         body: Option<&Value>,
     ) -> Result<Reply> {
-        self.accept(path, self.send(path, token, body)?)
+        self.accept(path, token, self.send(path, token, body)?)
     }
 
     /// As [`Self::call`], for a caller that looks at the status first.
@@ -56,7 +118,7 @@ impl Client {
         path: &str,
         token: Option<&Secret>,
         body: Option<&Value>,
-    ) -> Result<Reply> {
+    ) -> Result<Verdict> {
         let url = self.address.join(&format!("/v1/{path}"));
         let call = match body {
             Some(body) => Call::post(url, body),
@@ -70,42 +132,64 @@ impl Client {
         if let Some(namespace) = &self.namespace {
             call = call.header("x-vault-namespace", namespace.as_str());
         }
-        // 412: a performance standby has not yet heard of a token that was just made.
-        for pause in [50, 200, 750] {
-            match self.http.send(&call)? {
-                reply if reply.status == 412 => self.http.clock.sleep(Duration::from_millis(pause)),
-                reply => return Ok(reply),
+        let is_answer = |reply: &Reply| {
+            reply.status == 204 || reply.has_any(&["request_id", "auth", "data", "lease_id"])
+        };
+        let mut pauses = [50, 200, 750].into_iter();
+        loop {
+            match (self.http.ask(&call, is_answer), pauses.next()) {
+                // A performance standby has not yet heard of a token that was just made.
+                (Err(Error { status: Some(412), .. }), Some(pause)) => {
+                    self.http.clock.sleep(Duration::from_millis(pause));
+                }
+                (Err(error), _) if error.status.is_some() => return Err(with_path(path, error)),
+                (verdict, _) => return verdict,
             }
         }
-        self.http.send(&call)
     }
 
-    /// Returns a reply if it is a success, or else the error that it stands for.
-    pub(super) fn accept(&self, path: &str, reply: Reply) -> Result<Reply> {
-        if reply.is_success() {
-            return Ok(reply);
-        }
-        // Vault's own errors have one of these members, though it may be empty.
-        if reply.json.get("errors").is_none() && reply.json.get("request_id").is_none() {
-            return Err(self.http.foreign(&reply));
-        }
-        let message = errors(&reply);
-        let error = reply.error(&format!(
-            "{} ({path})",
-            if message.is_empty() { "nothing is there" } else { &message }
-        ));
-        Err(match reply.status {
-            // Only this text tells a dead token from a policy's denial.
-            403 if message.contains("invalid token") => {
+    /// Returns the reply to a yes, or else the error that the no stands for. `token` is the one
+    /// that was sent.
+    pub(super) fn accept(
+        &self,
+        path: &str,
+        token: Option<&Secret>,
+        verdict: Verdict,
+    ) -> Result<Reply> {
+        let (failure, error) = match verdict {
+            Verdict::Yes(reply) => return Ok(reply),
+            Verdict::No(failure, error) => (failure, with_path(path, error)),
+        };
+        let is_dead = || match token {
+            _ if failure.has_any(&[INVALID_TOKEN]) => Ok(true),
+            Some(token) if !path.starts_with(MOUNTS) => self.is_dead(token),
+            _ => Ok(false),
+        };
+        Err(match error.status.unwrap_or_default() {
+            403 if is_dead()? => {
                 error.kind(Kind::Rejected).hint("the token has expired or was revoked")
             }
             403 => error.hint("check the path, and that a policy allows it"),
             404 => error.hint("check the path"),
             405 => error.hint("this path wants a POST: set `data = {}`"),
-            503 => error.hint("unseal Vault, or wait until it is back"),
             400 => error.hint("check the credential's settings against the role in Vault"),
-            _ => error.hint("try again later, or see Vault's log"),
+            _ => error.hint("see Vault's log"),
         })
+    }
+
+    /// Tells a dead token from a policy's denial, for which OpenBao and Vault before 1.17 give the
+    /// same plain 403.
+    fn is_dead(&self, token: &Secret) -> Result<bool> {
+        match self.send(MOUNTS, Some(token), None) {
+            Ok(verdict) if verdict.status() == 403 => {}
+            // A gateway may keep this path closed, and then the denial stands.
+            Ok(_) | Err(Error { foreign_status: Some(403 | 404), .. }) => return Ok(false),
+            Err(error) => return Err(error),
+        }
+        // A live token is denied there too if it is bound to another address. So the plain 403
+        // counts only on a server that says no more than that of a token which does not exist.
+        let verdict = self.send("auth/token/lookup-self", Some(&"no-such-token".into()), None)?;
+        Ok(verdict.status() == 403 && !errors(&verdict).contains(INVALID_TOKEN))
     }
 
     pub(super) fn route(&self) -> Route {
@@ -134,15 +218,18 @@ impl Client {
     }
 }
 
-/// Vault's messages on one line, without the bullets of its multi-error lists.
-pub(super) fn errors(reply: &Reply) -> String {
-    let Failure { errors } = reply.parse().unwrap_or_default();
-    let lines = errors
-        .iter()
-        .flat_map(|error| error.lines())
-        .map(|line| line.trim_start_matches(['\t', ' ', '*']))
-        .filter(|line| !line.is_empty() && !line.ends_with("occurred:"));
-    lines.collect::<Vec<_>>().join("; ")
+/// Vault's messages, if it said no.
+pub(super) fn errors(verdict: &Verdict) -> &str {
+    match verdict {
+        Verdict::Yes(_) => "",
+        Verdict::No(failure, _) => &failure.0,
+    }
+}
+
+/// Adds the path to the message. Its query is left out, since that may hold a secret.
+fn with_path(path: &str, error: Error) -> Error {
+    let path = path.split_once('?').map_or(path, |(path, _)| path);
+    Error { message: format!("{} ({path})", error.message), ..error }
 }
 
 /// Marks a rejected token as the parent's, which the engine then replaces.
@@ -158,6 +245,9 @@ pub(super) fn attribute_to_parent(parent: &str, error: Error) -> Error {
 pub(super) fn revoked(outcome: Result<Reply>) -> Result<()> {
     match outcome {
         Err(error) if error.kind != Kind::Rejected || error.parent.is_some() => Err(error),
+        Ok(reply) if reply.status != 204 && !reply.has_any(&["request_id"]) => {
+            Err(reply.missing("request_id"))
+        }
         _ => Ok(()),
     }
 }

@@ -14,7 +14,7 @@ use freshcred_net::json::Seconds;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::client::{self, Client, LEASE_ID, Renewal, seconds};
+use super::client::{self, Client, LEASE_ID, Renewal, Verdict, seconds};
 use super::login::{Login, login_named_by};
 use super::server::Server;
 
@@ -91,13 +91,13 @@ impl ParentLogin {
     ) -> Result<Reply> {
         body[LEASE_ID] = credential.renewal_data.expose(LEASE_ID).into();
         let (client, path) = (self.server.connect(cx)?, format!("sys/leases/{action}"));
-        let reply = client.send(&path, credential.renewal_data.get(Fields::TOKEN), Some(&body))?;
-        accept(&client, &path, reply)
+        let token = credential.renewal_data.get(Fields::TOKEN);
+        accept(&client, &path, token, client.send(&path, token, Some(&body))?)
     }
 }
 
 impl ParentClient {
-    pub(super) fn send(&self, path: &str, body: Option<&Value>) -> Result<Reply> {
+    pub(super) fn send(&self, path: &str, body: Option<&Value>) -> Result<Verdict> {
         self.client.send(path, Some(self.login.token()?), body)
     }
 
@@ -105,9 +105,9 @@ impl ParentClient {
         self.accept(path, self.send(path, None)?)
     }
 
-    pub(super) fn accept(&self, path: &str, reply: Reply) -> Result<Reply> {
+    pub(super) fn accept(&self, path: &str, verdict: Verdict) -> Result<Reply> {
         self.client
-            .accept(path, reply)
+            .accept(path, Some(self.login.token()?), verdict)
             .map_err(|error| client::attribute_to_parent(&self.login.definition.name, error))
     }
 
@@ -143,24 +143,25 @@ impl ParentClient {
 fn revoke(cx: &mut Context, record: &Revocation) -> Result<()> {
     const PATH: &str = "sys/leases/revoke";
     let ((client, token), id) = (Client::restore(cx, record)?, record.details.public(LEASE_ID)?);
-    let mut reply =
+    let mut verdict =
         client.send(&format!("{PATH}/{}", segments(id)), Some(token), Some(&json!({})))?;
-    if reply.status == 403 {
-        reply = client.send(PATH, Some(token), Some(&json!({ LEASE_ID: id })))?;
+    if verdict.status() == 403 {
+        verdict = client.send(PATH, Some(token), Some(&json!({ LEASE_ID: id })))?;
     }
-    let (is_denied, role) = (reply.status == 403, id.rsplit_once('/').map_or(id, |(role, _)| role));
+    let (is_denied, role) =
+        (verdict.status() == 403, id.rsplit_once('/').map_or(id, |(role, _)| role));
     let advice =
         format!("allow `update` on {PATH}/{role}/*, or revoke its login, which ends it too");
-    client::revoked(accept(&client, PATH, reply))
+    client::revoked(accept(&client, PATH, Some(token), verdict))
         .map_err(|error| if is_denied { error.hint(advice) } else { error })
 }
 
 /// As [`Client::accept`], but a lease that Vault no longer knows is [`Kind::Rejected`].
-fn accept(client: &Client, path: &str, reply: Reply) -> Result<Reply> {
+fn accept(client: &Client, path: &str, token: Option<&Secret>, verdict: Verdict) -> Result<Reply> {
     let signs = ["invalid lease", "lease not found", "lease expired"];
     let is_gone =
-        reply.status == 400 && signs.iter().any(|sign| client::errors(&reply).contains(sign));
+        verdict.status() == 400 && signs.iter().any(|sign| client::errors(&verdict).contains(sign));
     client
-        .accept(path, reply)
+        .accept(path, token, verdict)
         .map_err(|error| if is_gone { error.kind(Kind::Rejected) } else { error })
 }

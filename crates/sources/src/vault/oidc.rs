@@ -49,10 +49,7 @@ impl OidcMethod {
                     [("state", &*state), ("code", code.expose()), ("client_nonce", &nonce)];
                 let query =
                     form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
-                // Errors quote the path, so they are not given the query.
-                let path = format!("{mount}/oidc/callback");
-                let reply = client.send(&format!("{path}?{query}"), None, None)?;
-                client.accept(&path, reply)
+                client.call(&format!("{mount}/oidc/callback?{query}"), None, None)
             })
         })
     }

@@ -9,7 +9,7 @@ use freshcred_net::password::PasswordLogin;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::client::{Auth, Client, errors};
+use super::client::{Auth, Client};
 
 #[derive(Deserialize)]
 struct Pending {
@@ -43,13 +43,7 @@ pub(super) fn log_in(
 ) -> Result<Reply> {
     account.log_in(cx, server, mount, |username, password| {
         let path = format!("{mount}/login/{}", segment(username));
-        let reply = client.send(&path, None, Some(&json!({ "password": password.expose() })))?;
-        // A directory that is down is a 400 too, and says nothing about the password.
-        let is_outage = errors(&reply).contains("error connecting to host");
-        client.accept(&path, reply).map_err(|error| match is_outage {
-            true => error.kind(Kind::Unavailable).hint("check that Vault can reach the directory"),
-            false => error,
-        })
+        client.call(&path, None, Some(&json!({ "password": password.expose() })))
     })
 }
 

@@ -109,7 +109,7 @@ impl VaultSecret {
         let body = self.data.as_ref().map(|data| cx.json(data)).transpose()?;
         let reply = vault.send(&self.path, body.as_ref())?;
         if body.is_none()
-            && matches!(reply.status, 403 | 404)
+            && matches!(reply.status(), 403 | 404)
             && vault.login.credential.checkable
             && let Some(path) = self.kv2_path(vault)
         {

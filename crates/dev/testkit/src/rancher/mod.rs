@@ -6,6 +6,7 @@ mod token;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+pub use self::routes::not_found;
 pub use self::token::Token;
 use crate::http::{Request, Response, Server};
 

@@ -122,9 +122,13 @@ fn one_token(state: &mut State, caller: &Token, method: &str, name: &str) -> Res
         state.tokens.get(name).filter(|token| token.is_ext() || token.user == caller.user);
     match (method, visible) {
         (_, None) if name.starts_with("ext/") => {
-            Response::json(404, json!({ "kind": "Status", "code": 404, "reason": "NotFound" }))
+            let message = format!("tokens.ext.cattle.io {:?} not found", &name["ext/".len()..]);
+            Response::json(
+                404,
+                json!({ "kind": "Status", "code": 404, "reason": "NotFound", "message": message }),
+            )
         }
-        (_, None) => error(404, "NotFound"),
+        (_, None) => not_found(&format!("tokens.management.cattle.io {name:?} not found")),
         ("GET", Some(token)) => Response::json(200, token.show()),
         ("DELETE", Some(token))
             if token.kind == "session" && !token.is_ext() && name == caller.name =>
@@ -162,6 +166,14 @@ fn error(status: u16, code: &str) -> Response {
     Response::json(
         status,
         json!({ "type": "error", "status": status, "code": code, "message": code }),
+    )
+}
+
+/// Rancher's own 404 about a token. Only `message` says whether the token is gone.
+pub fn not_found(message: &str) -> Response {
+    Response::json(
+        404,
+        json!({ "type": "error", "status": 404, "code": "NotFound", "message": message }),
     )
 }
 
