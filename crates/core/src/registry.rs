@@ -45,6 +45,10 @@ pub trait SourceKind: Sync {
     fn name(&self) -> &'static str;
     /// See [`Declaration::keys`].
     fn keys(&self) -> &'static [&'static [Key]];
+    /// Whether it has a [`Declaration::renew`].
+    fn can_renew(&self) -> bool;
+    /// Whether it has a [`Declaration::check`].
+    fn can_check(&self) -> bool;
     /// See [`Declaration::revokers`].
     fn revokers(&self) -> &'static [Revoker];
     /// Reads one credential's settings.
@@ -58,6 +62,14 @@ impl<S: Source> SourceKind for Declaration<S> {
 
     fn keys(&self) -> &'static [&'static [Key]] {
         self.keys
+    }
+
+    fn can_renew(&self) -> bool {
+        self.renew.is_some()
+    }
+
+    fn can_check(&self) -> bool {
+        self.check.is_some()
     }
 
     fn revokers(&self) -> &'static [Revoker] {
