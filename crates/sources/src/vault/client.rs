@@ -24,7 +24,7 @@ const NEVER_RENEWED: [&str; 4] = [
     "during renew: could not find role",
 ];
 
-/// Vault answers 400 with these when an LDAP directory fails. They say nothing about the password.
+/// Vault answers 400 or 500 with these when an LDAP directory fails. They say nothing about the password.
 const DIRECTORY_IS_DOWN: [&str; 6] = [
     "error connecting to host",
     "failed to connect to LDAP server",
@@ -91,7 +91,7 @@ impl http::Failure for Failure {
 
     fn outage_hint(&self, reply: &Reply) -> Option<&'static str> {
         match reply.status {
-            400 if self.has_any(&DIRECTORY_IS_DOWN) => {
+            400 | 500 if self.has_any(&DIRECTORY_IS_DOWN) => {
                 Some("check that Vault can reach the directory")
             }
             500 if self.has_any(&NEVER_RENEWED) => None,
