@@ -73,7 +73,7 @@ fn reply(request: &Request) -> Value {
         "rancher.test/v3/clusters/local" => json!({ "id": "local" }),
         "rancher.test/v3/tokens" => json!({ "token": "token-made:secret", "ttl": CENTURY * 1000 }),
         "cluster.test/api/v1/namespaces/default/secrets" => {
-            json!({ "metadata": { "name": "freshcred-1", "uid": "1" } })
+            json!({ "metadata": { "name": "freshcred-1", "uid": "1" }, "items": [] })
         }
         "cluster.test/api/v1/namespaces/default/serviceaccounts/deploy/token" => {
             json!({ "status": { "token": "account-token", "expirationTimestamp": rfc3339(end) } })

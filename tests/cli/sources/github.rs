@@ -83,7 +83,7 @@ fn bad_variables_and_bad_replies_are_explained() {
         .stderr_lacks("ended-job");
     with("URL", "nonsense").code(CONFIG).stderr_has("not an http or https URL");
     let odd = Server::http(|_| Response::json(200, json!({ "value": "not-a-jwt" })));
-    with("URL", odd.url()).code(1).stderr_has("holds no JWT").stderr_lacks("not-a-jwt");
+    with("URL", odd.url()).code(UNAVAILABLE).stderr_has("holds no JWT").stderr_lacks("not-a-jwt");
     let down = Server::http(|_| Response::empty(503));
     with("URL", down.url()).code(UNAVAILABLE);
 }

@@ -206,7 +206,7 @@ fn the_metadata_server_gives_every_kind_and_never_through_a_proxy() {
 
     let other = Server::http(|_| Response::json(200, json!({ "access_token": "t" })));
     sandbox.set_env("GCE_METADATA_HOST", format!("127.0.0.1:{}", other.port()));
-    sandbox.cmd("freshcred get access").run().code(1).stderr_has("not Google's metadata server");
+    sandbox.cmd("freshcred get access").run().code(UNAVAILABLE).stderr_has("not the issuer's own");
 }
 
 #[test]

@@ -189,7 +189,7 @@ fn a_bad_gcp_login_is_explained() {
         (("vault/deploy", "vault/other"), REFUSED, "must end in"),
         (("\"signed-jwt\"", "'signed-jwt'\nttl = '1h'"), REFUSED, "within 900 seconds"),
         (("role = \"deploy\"", ""), CONFIG, "`role` is missing"),
-        (("headers.", "# "), 1, "`headers`"),
+        (("headers.", "# "), UNAVAILABLE, "`headers`"),
     ] {
         site.vary(&[change]);
         site.sandbox.cmd("freshcred get vault").run().code(code).stderr_has(said);

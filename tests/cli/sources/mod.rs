@@ -1,5 +1,6 @@
 //! Each source, against its real issuer or a double.
 
+mod foreign_replies;
 mod github;
 mod google;
 mod google_client;
@@ -10,9 +11,11 @@ mod logins;
 mod network;
 mod oidc;
 mod own_certificates;
+mod passing_faults;
 mod passwords;
 mod policies;
 pub(crate) mod rancher;
 mod rancher_faults;
 mod rancher_sweep;
 mod vault_secrets;
+mod vault_verdicts;

@@ -1,7 +1,7 @@
 //! Checks and revocation when Rancher's one 401 could mean anything, against a double.
 
 use freshcred_testkit::http::Response;
-use freshcred_testkit::rancher::{Rancher, Token};
+use freshcred_testkit::rancher::{Rancher, Token, not_found};
 
 use crate::sources::rancher::{API_TOKEN, PROD, export, in_every_setup, with_password, with_token};
 use crate::support::*;
@@ -86,4 +86,29 @@ fn a_token_that_got_no_keeper_and_could_not_be_deleted_is_left_to_prune() {
     rancher.state().fault = None;
     sandbox.cmd("freshcred prune").run().success().silent();
     assert!(rancher.names().is_empty() && sandbox.files("record").is_empty());
+}
+
+#[test]
+fn a_404_while_ranchers_api_server_is_away_drops_nothing_and_revokes_nothing() {
+    let rancher = Rancher::start();
+    let sandbox = configured(with_token(&rancher, Token::named(API_TOKEN)) + PROD);
+    let token = export(&sandbox);
+    rancher.state().fault = Some(Box::new(|request| {
+        request.path().starts_with("/v3/tokens/").then(|| not_found("connection refused"))
+    }));
+    assert_eq!(export(&sandbox), token);
+    sandbox.cmd("freshcred revoke prod").run().code(1).stderr_has("connection refused");
+    rancher.state().fault = None;
+    sandbox.cmd("freshcred prune").run().success();
+    assert!(!rancher.accepts(&token));
+}
+
+#[test]
+fn a_deletion_that_gets_a_bare_200_is_confirmed_by_a_lookup() {
+    in_every_setup(|rancher, sandbox| {
+        let token = sandbox.get("prod");
+        rancher.state().deletes_with_200 = true;
+        sandbox.cmd("freshcred revoke prod").run().success();
+        assert!(!rancher.accepts(&token) && sandbox.files("record").is_empty());
+    });
 }

@@ -1,7 +1,7 @@
 //! `freshcred rancher sweep`, against a double.
 
 use freshcred_testkit::http::Response;
-use freshcred_testkit::rancher::{Rancher, Token};
+use freshcred_testkit::rancher::{Rancher, Token, not_found};
 use freshcred_testkit::{eventually, unix_now};
 
 use crate::sources::rancher::{with_password, with_token};
@@ -157,4 +157,18 @@ fn it_needs_an_idle_time_and_a_rancher_credential() {
     let sandbox = configured("[credential.prod]\nsource = 'static'\ntoken = 'x'");
     sandbox.cmd(LIST).run().code(USAGE).stderr_has("is a static credential");
     sandbox.cmd("freshcred rancher sweep prod --idle 0s").run().code(USAGE).stderr_has("zero");
+}
+
+#[test]
+fn a_404_while_ranchers_api_server_is_away_does_not_count_as_a_deletion() {
+    let rancher = pile_of(1);
+    let mut faults = vec!["GET", "DELETE"];
+    rancher.state().fault = Some(Box::new(move |request| {
+        let is_next =
+            request.path() == "/v3/tokens/idle-0" && faults.first() == Some(&&*request.method);
+        is_next.then(|| not_found(&format!("{}: connection refused", faults.remove(0))))
+    }));
+    let sandbox = configured(with_token(&rancher, Token::named("caller")));
+    sandbox.cmd(DELETE).run().success().stderr_has("1 of 1");
+    assert_eq!((rancher.names(), deletions(&rancher)), (vec!["caller".to_owned()], 2));
 }

@@ -25,7 +25,9 @@ fn a_secret_is_sent_in_the_way_that_the_client_is_registered_for() {
         assert!(sandbox.status("sso")["next_login"].is_null());
 
         sandbox.cmd("freshcred revoke sso").run().success().silent().stdout_is("");
-        assert_eq!(provider.relay.requests().pop().unwrap().form("token"), Some(token));
+        let revoked: Vec<_> =
+            provider.relay.requests().iter().filter_map(|sent| sent.form("token")).collect();
+        assert_eq!(revoked, [token]);
     }
 }
 

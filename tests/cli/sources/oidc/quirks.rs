@@ -283,3 +283,26 @@ fn a_maintenance_page_with_status_200_does_not_end_the_session() {
     double.run("get sso --refresh", [double.tokens(json!({}), json!({}))]).success();
     assert_eq!(double.last_request().form("refresh_token").unwrap(), "refresh-1");
 }
+
+#[test]
+fn dexs_500_asks_for_a_login_once_the_token_is_spent_and_keeps_the_refresh_token() {
+    let double = Double::new(DEVICE);
+    double.log_in(json!({}));
+    let token = double.sandbox.get("sso");
+    double.run("get sso --refresh", [error(500, "invalid_request")]).code(REFUSED).stderr_has(HINT);
+    assert_eq!(double.sandbox.get("sso"), token);
+
+    // Dex gives the same error while its storage is away.
+    double.run("get sso --refresh", [double.tokens(json!({}), json!({}))]).success();
+    assert_eq!(double.last_request().form("refresh_token").unwrap(), "refresh-1");
+
+    // A worker tries first, and then the caller, which can ask the person.
+    let replies = [
+        error(500, "invalid_request"),
+        error(500, "invalid_request"),
+        double.tokens(json!({}), json!({})),
+    ];
+    double.replies.lock().unwrap().extend(replies);
+    attended(&double.sandbox, "get sso --refresh").run().success();
+    assert_eq!(double.server.count("/device"), 2);
+}

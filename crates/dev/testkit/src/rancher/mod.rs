@@ -42,6 +42,8 @@ pub struct State {
     pub has_ext_sessions: bool,
     /// Every authenticated request gets the usual 401, as when a lookup fails inside Rancher.
     pub is_faulty: bool,
+    /// A deletion gets 200 and no body, as from a handler that writes nothing.
+    pub deletes_with_200: bool,
     /// How many more requests the endpoint turns away before a good token has reached it.
     pub sync_lag: usize,
     pub fault: Option<Fault>,

@@ -137,7 +137,7 @@ fn one_token(state: &mut State, caller: &Token, method: &str, name: &str) -> Res
         }
         ("DELETE", Some(_)) => {
             state.tokens.remove(name);
-            Response::empty(204)
+            Response::empty(if state.deletes_with_200 { 200 } else { 204 })
         }
         _ => error(405, "MethodNotAllowed"),
     }
