@@ -43,8 +43,11 @@ impl FetchError {
         };
         // A gateway's 4xx would only come again, and it may hide the issuer's refusal of a password.
         let is_turned_away = matches!(error.foreign_status, Some(400..=428 | 430..500));
-        let is_worth_repeating =
-            error.kind == Kind::Unavailable && is_own && !cx.has_asked_person && !is_turned_away;
+        let is_worth_repeating = error.kind == Kind::Unavailable
+            && is_own
+            && !cx.has_asked_person
+            && !cx.has_leftover
+            && !is_turned_away;
         Self { error, pauses_everyone, is_worth_repeating }
     }
 }

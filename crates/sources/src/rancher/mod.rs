@@ -128,7 +128,7 @@ impl Rancher {
         )
     }
 
-    fn mint(&self, cx: &Context, parent: &Client) -> Result<Grant> {
+    fn mint(&self, cx: &mut Context, parent: &Client) -> Result<Grant> {
         let cluster =
             self.cluster.as_ref().map(|wanted| cluster::resolve(parent, wanted)).transpose()?;
         let cluster = cluster.as_deref();
