@@ -3,7 +3,7 @@
 use freshcred_testkit::lab::{self, AuthMount, Vault};
 use freshcred_testkit::ldap::Directory;
 use freshcred_testkit::rancher::{PASSWORD, Rancher, USERNAME};
-use freshcred_testkit::{Sandbox, Terminal};
+use freshcred_testkit::{Sandbox, Terminal, eventually};
 use serde_json::json;
 
 use crate::sources::rancher::{PROD, credential};
@@ -116,6 +116,10 @@ fn a_directory_that_is_down_is_an_outage_and_not_a_refused_password() {
     let sandbox = configured(users.with_password(PASSWORD));
     sandbox.cmd("freshcred get vault").run().code(UNAVAILABLE).stderr_has("reach the directory");
     users.use_directory(&directory.url);
+    // All scopes share the outage's pause, which is short.
+    eventually("the pause ends", || {
+        sandbox.cmd("freshcred get vault").run().status.code() != Some(UNAVAILABLE)
+    });
     assert!(users.auth.vault.accepts(&sandbox.get("vault --scope another")));
 }
 
