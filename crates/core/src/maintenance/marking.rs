@@ -128,9 +128,7 @@ impl Marking<'_> {
             lock.entry.credential = None;
             lock.entry.superseded.retain(|old| self.spared.contains(&old.id));
             forget_entry(lock, self.request.now())?;
-            if held < ids.len() {
-                self.spare_what_runs_hold();
-            }
+            self.spare_what_runs_hold();
             if ids.iter().filter(|id| self.spared.contains(id)).count() == held {
                 return Ok(());
             }
