@@ -128,7 +128,7 @@ fn whatever_takes_an_entrys_place_is_a_miss() {
     let sandbox = configured(fake_login(server.url()));
     sandbox.get("vault");
     sandbox.write("deep", nested_json());
-    let entry = sandbox.files("entry").remove(0);
+    let entry = sandbox.files("entry").pop().expect("the scope's comes after the shared ones");
     let makings = [
         "mkfifo -m 600 \"$1\"",
         "ln -s /dev/zero \"$1\"",

@@ -122,7 +122,7 @@ fn a_run_borrows_the_session_and_keeps_it_from_a_logout() {
     };
     let run = |args: &str| alone(&laptop.sandbox, args).run();
     laptop.log_in("alice");
-    run("exec job --revoke -- true").success().silent();
+    run("exec job --revoke -- true").success().stderr_has("which --revoke does not end");
     run("exec job -- freshcred logout sso").code(1).stdout_is("").stderr_has("--force");
     assert_eq!(laptop.provider.relay.count("/token/revocation"), 0);
     run("get sso --refresh").success();

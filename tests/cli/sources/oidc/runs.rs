@@ -7,15 +7,6 @@ use crate::keepalive::exec::{WAIT, read_when_written};
 
 const SET: &str = "[env.run]\nTOKEN = { credential = 'sso' }\n";
 
-#[test]
-fn a_run_that_is_given_a_persons_token_says_that_it_will_live_on() {
-    let Some(laptop) = Laptop::new(HOUR, SET) else { return };
-    laptop.log_in("alice");
-    let outcome = alone(&laptop.sandbox, "exec run --revoke -- true").run();
-    outcome.success().stderr_has("your own login `sso`, which --revoke does not end");
-    alone(&laptop.sandbox, "exec run -- true").run().success().silent();
-}
-
 /// Some providers, GitLab for one, end the old access token at a refresh.
 #[test]
 fn an_opaque_token_that_a_run_holds_is_not_refreshed_early() {
