@@ -31,6 +31,11 @@ test_tools=(
 )
 # In a folder of its own, since it needs older Python libraries than the rest.
 aws_tool=aws:awscli=2.36.47
+# In a folder of its own too, and after the others on PATH, since they bring their own openssl.
+server_tools=(
+  postgres:postgresql=18.6
+  sshd:openssh=10.5p1
+)
 # PACKAGE@VERSION, from npm: a real OpenID provider, and the checkers of all JavaScript.
 # shellcheck disable=SC2034 # for scripts/test
 test_packages=(oidc-provider@8.8.1)
@@ -65,7 +70,7 @@ has() {
 # Prints the programs that the tests need and PATH lacks, on one line.
 missing_test_tools() {
   local tool names=()
-  for tool in "${test_tools[@]}" "$aws_tool"; do
+  for tool in "${test_tools[@]}" "$aws_tool" "${server_tools[@]}"; do
     has "${tool%%:*}" >/dev/null 2>&1 || names+=("${tool%%:*}")
   done
   echo "${names[*]-}"
@@ -73,7 +78,8 @@ missing_test_tools() {
 
 # Puts the pinned versions first on PATH, after installing any that are not there yet.
 use_pinned_tools() {
-  use_tools_in "$tools_dir-aws" "$aws_tool" &&
+  use_tools_in "$tools_dir-servers" "${server_tools[@]}" &&
+    use_tools_in "$tools_dir-aws" "$aws_tool" &&
     use_tools_in "$tools_dir" "${test_tools[@]}" "${other_tools[@]}"
 }
 

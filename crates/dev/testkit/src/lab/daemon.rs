@@ -1,12 +1,13 @@
 //! A server process that cannot outlive the tests.
 
 use std::fs::{self, File};
+use std::os::unix::fs::chown;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use rustix::process::{Pid, Signal, geteuid, kill_process, kill_process_group};
 use tempfile::TempDir;
 
 use crate::{PATIENCE, STAY_LOCAL, SYSTEM_PATH, programs};
@@ -14,6 +15,9 @@ use crate::{PATIENCE, STAY_LOCAL, SYSTEM_PATH, programs};
 /// Statics are never dropped and a killed process drops nothing, but its pipes always close.
 /// (A parent-death signal would fire when the starting *thread* ends, and only on Linux.)
 const WATCHDOG: &str = r#"read -r _; kill -s KILL -- "-$1"; sleep 1; rm -rf "$2""#;
+
+/// `daemon` on most systems. sshd does not let `nobody` in, since systemd calls that account locked.
+const SYSTEM_USER: u32 = 1;
 
 pub struct Daemon {
     name: &'static str,
@@ -25,13 +29,45 @@ pub struct Daemon {
 impl Daemon {
     /// Runs `name` in a new folder that holds `files`.
     pub fn start(name: &'static str, files: &[(&str, &str)], args: &[&str]) -> Self {
+        let mut command =
+            Command::new(programs::find(name).expect("a program that was checked for"));
+        Self::spawn(name, files, command.args(args), None)
+    }
+
+    /// Runs a shell script that prepares a server and then becomes it. `programs` are its
+    /// arguments. Under root it runs as another user: PostgreSQL refuses root, and sshd would
+    /// need an account and a folder of its own.
+    pub(super) fn start_unprivileged(
+        name: &'static str,
+        files: &[(&str, &str)],
+        script: &str,
+        programs: &[&str],
+    ) -> Self {
+        let find = |name: &&str| programs::find(name).expect("a program that was checked for");
+        let mut command = Command::new("/bin/sh");
+        command.args(["-ec", script, name]).args(programs.iter().map(find));
+        Self::spawn(name, files, &mut command, geteuid().is_root().then_some(SYSTEM_USER))
+    }
+
+    fn spawn(
+        name: &'static str,
+        files: &[(&str, &str)],
+        command: &mut Command,
+        user: Option<u32>,
+    ) -> Self {
         let dir = TempDir::with_prefix(format!("fc-{name}-")).expect("a temporary folder");
         for (file, content) in files {
             fs::write(dir.path().join(file), content).expect("a server's file");
         }
+        if let Some(user) = user {
+            chown(dir.path(), Some(user), Some(user)).expect("a folder for the server's user");
+            for (file, _) in files {
+                chown(dir.path().join(file), Some(user), Some(user)).expect("a server's file");
+            }
+            command.uid(user).gid(user);
+        }
         let log = File::create(dir.path().join("log")).expect("a log file");
-        let server = Command::new(programs::find(name).expect("a program that was checked for"))
-            .args(args)
+        let server = command
             .current_dir(&dir)
             .env_clear()
             .envs(STAY_LOCAL)

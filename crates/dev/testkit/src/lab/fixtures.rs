@@ -32,8 +32,10 @@ impl Vault {
             (json!({ "capabilities": ["read"] }), json!({ "capabilities": ["update"] }));
         let policy = json!({ "path": {
             "kv-*": read,
+            "engine-*": { "capabilities": ["read", "update"] },
             "pki_int/issue/*": update,
             "pki_int/sign/*": update,
+            "sys/leases/revoke/engine-*": update,
             "kubernetes/creds/*": update,
             "sys/leases/revoke/kubernetes/creds/*": update,
         } });
@@ -108,6 +110,13 @@ impl Vault {
             self.send("POST", &path, &root, body.clone()).status == 200
         });
         path
+    }
+
+    /// Mounts a new secrets engine, and returns its path.
+    pub fn enable_engine(&self, kind: &str) -> String {
+        let mount = unique("engine");
+        self.write(&format!("sys/mounts/{mount}"), json!({ "type": kind }));
+        mount
     }
 
     fn mount_kv(&self, version: &str) -> String {

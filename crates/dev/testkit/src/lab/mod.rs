@@ -1,4 +1,5 @@
-//! Real servers on loopback: Vault, kube-apiserver on etcd, Consul, Nomad and an OpenID provider.
+//! Real servers on loopback: Vault, kube-apiserver on etcd, Consul, Nomad, PostgreSQL, sshd and
+//! an OpenID provider.
 //!
 //! Starting them takes seconds, so all tests of a process share one of each. A test makes its own
 //! mounts and roles, and so can count its own requests in the audit log. One that seals or stops
@@ -13,6 +14,8 @@ mod fixtures;
 mod nomad;
 mod oidc;
 mod port;
+mod postgres;
+mod sshd;
 mod vault;
 
 use std::sync::OnceLock;
@@ -27,6 +30,8 @@ pub use fixtures::{AppRole, AuthMount, PkiRole};
 pub use nomad::Nomad;
 pub use oidc::Provider;
 pub use port::Port;
+pub use postgres::Postgres;
+pub use sshd::Sshd;
 pub use vault::Vault;
 
 use crate::programs;
@@ -68,6 +73,18 @@ pub fn provider(ttl: u64) -> Option<Provider> {
     static NODE: OnceLock<oidc::Node> = OnceLock::new();
     let package = programs::npm_package("oidc-provider")?;
     Some(Provider::new(NODE.get_or_init(|| oidc::Node::start(&package)), ttl))
+}
+
+/// A PostgreSQL for one test, stopped on drop.
+#[track_caller]
+pub fn postgres() -> Option<Postgres> {
+    programs::available(&["initdb", "postgres", "psql"]).then(Postgres::start)
+}
+
+/// An sshd for one test, which accepts certificates that this public key has signed.
+#[track_caller]
+pub fn sshd(ca_public_key: &str) -> Option<Sshd> {
+    programs::available(&["ssh", "ssh-keygen", "sshd"]).then(|| Sshd::start(ca_public_key))
 }
 
 /// A name that no other test in this process has.
