@@ -16,6 +16,9 @@ pub(crate) struct NextLogin {
     at: Option<String>,
     #[serde(rename = "in")]
     seconds: Option<u64>,
+    /// The token is renewed when it is used, which puts the login off.
+    #[serde(skip)]
+    is_renewable: bool,
 }
 
 impl NextLogin {
@@ -30,7 +33,9 @@ impl NextLogin {
         }
         let end = report.map_or(Some(now), |report| end_of_login(definition, report, now));
         let future = end.filter(|end| *end > now);
+        let credential = report.and_then(|report| report.entry.credential.as_ref());
         Some(Self {
+            is_renewable: credential.is_some_and(|credential| credential.renewable),
             needed: end.is_some() && future.is_none(),
             at: future.map(|end| end.to_string()),
             seconds: future.map(|end| end.since(now).as_secs()),
@@ -39,7 +44,10 @@ impl NextLogin {
 
     pub(crate) fn in_words(&self) -> String {
         match self.seconds {
-            Some(seconds) => format!("in {}", duration::format(Duration::from_secs(seconds))),
+            Some(seconds) => {
+                let condition = if self.is_renewable { " if it is not used" } else { "" };
+                format!("in {}{condition}", duration::format(Duration::from_secs(seconds)))
+            }
             None if self.needed => "now".to_owned(),
             None => "when the issuer ends the session".to_owned(),
         }
@@ -64,13 +72,12 @@ pub(crate) fn is_running_out(Report { entry, is_valid, .. }: &Report) -> bool {
     })
 }
 
-/// When a person must log in again. `None` if only the issuer knows.
+/// When a person must log in again, unless a refresh comes first. `None` if only the issuer knows.
 fn end_of_login(definition: &Definition, report: &Report, now: Timestamp) -> Option<Timestamp> {
     let credential = report.entry.credential.as_ref();
     let token_end = if report.is_valid { report.expires_at } else { Some(now) };
     if definition.source.spends(&report.entry.session_state) {
         return Some(credential?.login_by?.max(token_end?));
     }
-    let is_renewable = report.is_valid && credential.is_some_and(|credential| credential.renewable);
-    if is_renewable { None } else { token_end }
+    token_end
 }
