@@ -4,6 +4,7 @@
 
 pub mod browser;
 pub mod callback;
+pub mod expiry;
 pub mod handshake;
 pub mod http;
 pub mod json;

@@ -15,4 +15,6 @@ mod policies;
 pub(crate) mod rancher;
 mod rancher_faults;
 mod rancher_sweep;
+mod vault_engines;
 mod vault_secrets;
+mod vault_tokens;

@@ -15,6 +15,7 @@ use x509_cert::der::{Decode as _, Encode as _};
 use x509_cert::ext::pkix::BasicConstraints;
 
 pub use self::survey::leaves;
+use crate::expiry;
 
 const BEGIN: &str = "-----BEGIN ";
 const CERTIFICATE: &str = "CERTIFICATE";
@@ -223,10 +224,12 @@ pub fn normalise(fields: &mut Fields) -> Result<Option<Certificate>> {
     Ok(Some(pair.leaf().clone()))
 }
 
-/// The earliest expiry that a credential itself states: in `leaf`, or in its token if that is a JWT.
+/// The earliest expiry that a credential itself states: in `leaf`, in its token if that is a JWT,
+/// or in an SSH certificate.
 pub fn stated_expiry(fields: &Fields, leaf: Option<&Certificate>) -> Option<Timestamp> {
     let token = Claims::of(fields.expose(Fields::TOKEN)).and_then(|claims| claims.expires_at());
-    leaf.map(|leaf| leaf.expires_at).into_iter().chain(token).min()
+    let ssh = fields.iter().filter_map(|(_, value)| expiry::of_ssh_certificate(value.expose()));
+    leaf.map(|leaf| leaf.expires_at).into_iter().chain(token).chain(ssh).min()
 }
 
 /// Parses every certificate in the text. Fails if there is none.

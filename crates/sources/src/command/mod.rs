@@ -64,7 +64,7 @@ impl Command {
         table.implied(Value::Command { program: program.clone(), rotates: false });
         Ok(Self {
             program,
-            cache_for: table.optional("cache_for", Item::duration)?.filter(|span| !span.is_zero()),
+            cache_for: table.optional("cache_for", Item::duration)?,
             pointers: Pointers {
                 fields: fields.collect::<Result<_>>()?,
                 expiry: table.optional("expiry", pointer)?,
@@ -98,10 +98,15 @@ impl Source for Command {
             ))
             .hint("check it, and this machine's clock"));
         }
-        let life = expiry.map(Life::Until).or(self.cache_for.map(Life::Kept)).unwrap_or(Life::Once);
+        let is_single_use = self.cache_for == Some(Duration::ZERO);
+        let life = match (expiry, self.cache_for) {
+            (Some(expiry), _) => Life::Until(expiry),
+            (None, Some(span)) if !is_single_use => Life::Kept(span),
+            (None, _) => Life::Once,
+        };
         let subject = Claims::of(fields.expose(Fields::TOKEN))
             .and_then(|claims| claims.text("sub").map(str::to_owned));
         // Many plugins have a cache of their own.
-        Ok(Grant { subject, is_new: false, ..Grant::new(fields, life) })
+        Ok(Grant { subject, is_single_use, is_new: false, ..Grant::new(fields, life) })
     }
 }

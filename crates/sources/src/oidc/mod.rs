@@ -175,10 +175,13 @@ impl Oidc {
             return Ok(Token::jwt(reply, token.expose())?.grant());
         }
         let mut token = Token::access(reply)?;
-        if let Life::Kept(usual) = token.life {
-            let stated = Token::jwt(reply, token.secret.expose()).map(|jwt| jwt.life);
-            token.life = stated.unwrap_or(Life::Kept(self.cache_for.unwrap_or(usual)));
-        }
+        let in_claims = Token::jwt(reply, token.secret.expose()).ok().map(|jwt| jwt.life);
+        token.life = match (token.life, in_claims) {
+            (Life::Until(end), Some(Life::Until(claimed))) => Life::Until(end.min(claimed)),
+            (_, Some(claimed)) => claimed,
+            (Life::Kept(usual), None) => Life::Kept(self.cache_for.unwrap_or(usual)),
+            (stated, None) => stated,
+        };
         // Whoever accepts a JWT does not ask the provider, so revoking one would end nothing.
         let revocation = match Claims::of(token.secret.expose()) {
             Some(_) => None,

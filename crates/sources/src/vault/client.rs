@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use freshcred_core::engine::Context;
 use freshcred_core::{Details, Error, Fields, Kind, Result, Revocation, Revoker, Route, Secret};
+use freshcred_net::callback::random_token;
 use freshcred_net::http::{Address, Call, Http, Reply};
 use serde::Deserialize;
 use serde_json::Value;
@@ -64,6 +65,8 @@ impl Client {
         };
         // Vault Agent can require this header, as a guard against forged requests.
         let mut call = call.following_standby().header("x-vault-request", "true");
+        // A caching Vault Proxy answers a request that it has seen before with its first reply.
+        call = call.header("x-freshcred-nonce", random_token());
         if let Some(token) = token {
             call = call.header("x-vault-token", token.clone());
         }

@@ -6,6 +6,7 @@ pub(crate) mod secret;
 
 mod client;
 mod lease;
+mod life;
 mod oidc;
 mod password;
 mod server;

@@ -8,6 +8,7 @@ use freshcred_core::{
     Declaration, Error, Fields, Grant, Kind, Life, Result, Route, Secret, Source, SourceKind,
     Timestamp, Upkeep,
 };
+use freshcred_net::expiry;
 use freshcred_net::http::{self, Reply, segment, segments};
 use freshcred_net::pem::Pair;
 use freshcred_net::signing::generate_key;
@@ -161,6 +162,9 @@ fn assemble(reply: &Reply, local_key: Option<Secret>) -> Result<(Fields, Timesta
     }
     let chain = format!("{}\n{}", issued.certificate, issuers.join("\n"));
     let pair = Pair::parse(&chain, Some(key.expose()))?;
+    // Vault can be told to issue a certificate that outlasts its CA, but nobody accepts it then.
+    let end = pair.leaf().expires_at;
+    let end = expiry::of(&issuers[0]).map_or(end, |issuer_end| issuer_end.min(end));
     // The root, or where Vault does not have it, the highest CA that it has.
-    Ok((pair.fields(issuers.last().map(String::as_str))?, reply.local(pair.leaf().expires_at)))
+    Ok((pair.fields(issuers.last().map(String::as_str))?, reply.local(end)))
 }

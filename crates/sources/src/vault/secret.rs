@@ -5,23 +5,26 @@ use std::time::Duration;
 use freshcred_core::cache::CachedCredential;
 use freshcred_core::config::{Item, Key, Shape, Table};
 use freshcred_core::engine::Context;
-use freshcred_core::jwt::Claims;
 use freshcred_core::{
-    Declaration, Error, Fields, Grant, Json, Life, Result, Route, Secret, Source, SourceKind,
+    Declaration, Error, Fields, Grant, Json, Kind, Result, Route, Secret, Source, SourceKind,
     Timestamp, Upkeep,
 };
+use freshcred_net::expiry;
 use freshcred_net::http::{self, Reply, segments};
-use freshcred_net::json::Seconds;
 use serde::Deserialize;
 
 use super::client::{Data, LEASE_ID};
 use super::lease::{self, ParentClient, ParentLogin};
+use super::life::Stated;
 use super::token::{self, NewToken};
 
 /// The fields to serve as the token, best first. They come from: most engines; the Kubernetes
 /// engine; Nomad and AppRole; OAuth; databases.
 const TOKEN_FIELDS: [&str; 5] =
     ["token", "service_account_token", "secret_id", "access_token", "password"];
+
+/// In `renewal_data`, marks the secret of a static role.
+const STATIC_ROLE: &str = "static_role";
 
 pub(crate) const KIND: &dyn SourceKind = &Declaration {
     name: "vault-secret",
@@ -33,7 +36,7 @@ pub(crate) const KIND: &dyn SourceKind = &Declaration {
             Key::new(
                 "cache_for",
                 Shape::Duration,
-                "How long to keep data that has no lease. Default: 5m.",
+                "How long to keep data that states no end. 0s keeps nothing. Default: 5m.",
             ),
         ],
         lease::KEYS,
@@ -53,21 +56,9 @@ struct VaultSecret {
     cache_for: Duration,
 }
 
-/// The parts of a reply that decide how long it is kept. Its fields are free-form.
 #[derive(Deserialize)]
 struct Response {
     auth: Option<NewToken>,
-    data: Option<Lifetime>,
-}
-
-/// Identity tokens (`client_id`) and GCP access tokens (`expires_at_seconds`) state a life, but
-/// have no lease.
-#[derive(Default, Deserialize)]
-struct Lifetime {
-    client_id: Option<String>,
-    ttl: Option<Seconds>,
-    expires_at_seconds: Option<Seconds>,
-    token_ttl: Option<Seconds>,
 }
 
 #[derive(Deserialize)]
@@ -169,10 +160,70 @@ impl VaultSecret {
     }
 
     fn check(&self, cx: &mut Context, credential: &CachedCredential) -> Result<Option<Timestamp>> {
+        if credential.renewal_data.get(STATIC_ROLE).is_some() {
+            return self.check_static_role(cx, credential);
+        }
         match child_token(credential) {
             Some(child) => token::check(&self.parent.server.connect(cx)?, child),
             None => self.parent.check(cx, credential),
         }
+    }
+
+    /// Reads the role again, since an operator may rotate it before its time.
+    fn check_static_role(
+        &self,
+        cx: &mut Context,
+        credential: &CachedCredential,
+    ) -> Result<Option<Timestamp>> {
+        let vault = self.parent.connect(cx)?;
+        let reply = self.fetch(cx, &vault)?;
+        let fields = self.fields(&reply)?;
+        let Some(rotation) = Stated::read(&reply, &fields, false, cx.now()).rotation else {
+            return Ok(None);
+        };
+        let has_changed =
+            |(name, value)| name != "ttl" && credential.fields.get(name) != Some(value);
+        if fields.iter().any(has_changed) {
+            return Err(Error::new(Kind::Rejected, format!("Vault has rotated {}", self.path)));
+        }
+        Ok(Some(rotation))
+    }
+
+    /// The credential in a reply that is not a Vault token.
+    fn grant(&self, vault: &ParentClient, reply: &Reply, now: Timestamp) -> Result<Grant> {
+        let mut fields = self.fields(reply)?;
+        let stated = Stated::read(reply, &fields, self.data.is_some(), now);
+        let token_end = expiry::of_token(fields.expose(Fields::TOKEN)).map(|end| reply.local(end));
+        let limit = token_end.into_iter().chain(stated.content_end).min();
+        if let Some(mut grant) = vault.leased(reply, &fields, limit) {
+            if let Some(revocation) = &mut grant.revocation {
+                revocation.lingers |= stated.outlives_lease;
+            }
+            return Ok(Grant { is_single_use: stated.has_use_limit, ..grant });
+        }
+        if let Some(end) = token_end.filter(|end| *end <= now) {
+            self.remove_expired_token(&mut fields, end)?;
+        }
+
+        let mut grant = Grant::new(fields, stated.life(self.cache_for, now));
+        grant.is_single_use = stated.has_use_limit || stated.is_rotation_due(now);
+        grant.upkeep = Upkeep::None;
+        if stated.rotation.is_some() {
+            grant.is_new = false;
+            grant.upkeep = Upkeep::allowing(vault.login.credential.checkable, false);
+            grant.renewal_data.set(STATIC_ROLE, "true");
+        }
+        Ok(grant)
+    }
+
+    /// Fails unless there are other fields, which are still of use.
+    fn remove_expired_token(&self, fields: &mut Fields, end: Timestamp) -> Result<()> {
+        let token = fields.remove(Fields::TOKEN).unwrap_or_default();
+        if fields.iter().any(|(_, other)| *other != token) {
+            return Ok(());
+        }
+        Err(Error::other(format!("the credential at {} expired at {end}", self.path))
+            .hint("replace it in Vault"))
     }
 }
 
@@ -180,46 +231,15 @@ impl Source for VaultSecret {
     fn obtain(&self, cx: &mut Context) -> Result<Grant> {
         let vault = self.parent.connect(cx)?;
         let reply = self.fetch(cx, &vault)?;
-        let Response { auth, data } = reply.parse()?;
-        if let Some(new) = auth {
-            let dies_with = if new.orphan == Some(true) { None } else { vault.login.link.clone() };
-            return Ok(Grant { dies_with, ..new.grant(&vault.client, reply.sent_at) });
-        }
-        let mut fields = self.fields(&reply)?;
-        let jwt_expiry = Claims::of(fields.expose(Fields::TOKEN))
-            .and_then(|claims| claims.expires_at())
-            .map(|end| reply.local(end));
-        if let Some(grant) = vault.leased(&reply, &fields, jwt_expiry) {
-            return Ok(grant);
-        }
-        let jwt_expiry = match jwt_expiry.filter(|end| *end <= cx.now()) {
-            None => jwt_expiry,
-            // The other fields are still of use.
-            Some(end) => match fields.remove(Fields::TOKEN) {
-                Some(token) if fields.iter().any(|(_, other)| *other != token) => None,
-                _ => {
-                    return Err(Error::other(format!("the JWT at {} expired at {end}", self.path))
-                        .hint("replace it in Vault"));
-                }
+        let mut grant = match reply.parse::<Response>()?.auth {
+            Some(new) => Grant {
+                dies_with: if new.orphan == Some(true) { None } else { vault.login.link.clone() },
+                ..new.grant(&vault.client, reply.sent_at)
             },
+            None => self.grant(&vault, &reply, cx.now())?,
         };
-        let minted = match data.unwrap_or_default() {
-            Lifetime { client_id: Some(_), ttl: Some(ttl), .. } if jwt_expiry.is_some() => {
-                Some(reply.sent_at + ttl.0)
-            }
-            Lifetime { expires_at_seconds: Some(_), token_ttl: Some(ttl), .. } => {
-                Some(reply.sent_at + ttl.0)
-            }
-            // Anything else may be changed in Vault at any time.
-            _ => None,
-        };
-        let soon = jwt_expiry.filter(|end| minted.is_some() || *end < cx.now() + self.cache_for);
-        let life = match minted.into_iter().chain(soon).min() {
-            Some(end) => Life::Until(end),
-            None if self.cache_for.is_zero() => Life::Once,
-            None => Life::Kept(self.cache_for),
-        };
-        Ok(Grant { upkeep: Upkeep::None, ..Grant::new(fields, life) })
+        grant.is_single_use |= self.cache_for.is_zero();
+        Ok(grant)
     }
 
     fn route(&self, cx: &mut Context) -> Result<Option<Route>> {
