@@ -51,9 +51,12 @@ fn a_limited_use_token_is_never_spent_on_a_check() {
     let role = vault.approle(json!({ "token_num_uses": 3 }));
     let sandbox = configured(approle(&role) + "check_every = '0s'\n" + JOB);
     let token = sandbox.get("vault");
-    assert_eq!(sandbox.get("vault"), token);
-    sandbox.cmd("freshcred-env job").run().success().stdout_has(&token);
-    assert_eq!(vault.lookup(&token).unwrap()["num_uses"], 3);
+    let exported = sandbox.cmd("freshcred-env job --format json").run().json();
+    let exported = text(&exported["VAULT_TOKEN"]);
+    assert_ne!(exported, token);
+    for token in [&token, exported] {
+        assert_eq!(vault.lookup(token).unwrap()["num_uses"], 3);
+    }
 }
 
 #[test]
