@@ -3,5 +3,6 @@
 mod concurrency;
 mod healing;
 mod lifetimes;
+mod lost_tokens;
 mod outages;
 mod revocation;

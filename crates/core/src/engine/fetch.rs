@@ -18,6 +18,9 @@ const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_
 /// No attempt is repeated once this much time has passed since the first.
 const RETRY_WINDOW: Duration = Duration::from_secs(3);
 
+/// How often a lease is obtained if its token ends each time. One `revoke` can take two tokens.
+const LEASE_ATTEMPTS: u32 = 4;
+
 /// Whether the cached credential meets the caller's needs after a check or a renewal.
 #[derive(PartialEq, Eq)]
 pub(super) enum Kept {
@@ -115,16 +118,8 @@ fn finish(
     mut lock: EntryLock,
     outcome: Result<Outcome, FetchError>,
 ) -> Result<Served> {
+    let served = outcome.and_then(|outcome| ensure_valid(target, &mut lock, outcome));
     (lock.entry.claimed_at, lock.entry.is_asking_person) = (None, false);
-    let served = outcome.and_then(|outcome| match outcome {
-        Outcome::NotStorable(served) => Ok(*served),
-        Outcome::Stored => {
-            target.served(&lock.entry, target.validity(&lock.entry)).ok_or_else(|| {
-                let error = Error::other("the issuer gave a credential that has already expired");
-                FetchError::local(error.hint("check both clocks"), true)
-            })
-        }
-    });
     match &served {
         Ok(_) => lock.entry.failure = None,
         Err(failed) => note_failure(target, &mut lock.entry, failed),
@@ -134,6 +129,35 @@ fn finish(
         target.outage().set(None);
     }
     served.map_err(|failed| failed.error)
+}
+
+/// The credential that a fetch gave. If it is a lease whose token has expired or been revoked
+/// meanwhile, obtains another, which takes a new token.
+fn ensure_valid(
+    target: &Target,
+    lock: &mut EntryLock,
+    mut outcome: Outcome,
+) -> Result<Served, FetchError> {
+    let mut attempts = 1;
+    loop {
+        if let Outcome::NotStorable(served) = outcome {
+            return Ok(*served);
+        }
+        if let Some(served) = target.served(&lock.entry, target.validity(&lock.entry)) {
+            return Ok(served);
+        }
+        let now = target.request.now();
+        let has_lost_token = lock.entry.credential.as_ref().is_some_and(|lease| {
+            lease.dies_with.is_some() && lease.expires_at.is_none_or(|end| end > now)
+        });
+        if !has_lost_token || attempts == LEASE_ATTEMPTS {
+            let error = Error::other("the issuer gave a credential that has already expired");
+            return Err(FetchError::local(error.hint("check both clocks"), true));
+        }
+        debug!("the token of `{}` has ended meanwhile", target.name());
+        attempts += 1;
+        outcome = fetch(target, lock, Phase::Missing)?;
+    }
 }
 
 /// Renews the entry's credential if that is possible and wanted, or else checks it if a check is due.
