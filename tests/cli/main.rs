@@ -14,5 +14,6 @@ mod input;
 mod keepalive;
 mod release;
 mod setup;
+mod soak;
 mod sources;
 mod support;
