@@ -4,6 +4,7 @@ mod concurrency;
 mod healing;
 mod leftovers;
 mod lifetimes;
+mod lost_tokens;
 mod outages;
 mod refusals;
 mod revocation;

@@ -18,7 +18,7 @@ pub struct Leases {
 
 impl Vault {
     pub fn leases(&self) -> Leases {
-        let (mount, users) = (unique("mq"), Arc::<Mutex<BTreeSet<String>>>::default());
+        let (mount, users) = (unique("engine"), Arc::<Mutex<BTreeSet<String>>>::default());
         let known = Arc::clone(&users);
         let broker = Server::http(move |request| {
             let ((method, path), mut known) = (request.route(), known.lock().expect("no panic"));
