@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Document;
-use crate::{Clock, Demand, Environment, Timestamp};
+use crate::{Clock, Demand, Environment, Timestamp, os};
 
 /// The process's surroundings. The binaries have a real one, and the simulation a model.
 pub trait Host: Clock + Environment {
@@ -27,15 +27,9 @@ pub trait Host: Clock + Environment {
     /// this one and calls [`Engine::work`](crate::engine::Engine::work).
     fn start_worker(&self, job: &Job, wait: Duration) -> io::Result<()>;
 
-    /// Calls `work` on up to `count` threads at once, and returns when all have ended. The
-    /// calling thread is one of them, so the work is done even if no other can start.
+    /// See [`os::run_on_threads`].
     fn run_on_threads(&self, count: usize, work: &(dyn Fn() + Sync)) {
-        std::thread::scope(|scope| {
-            for _ in 1..count {
-                let _ = std::thread::Builder::new().spawn_scoped(scope, work);
-            }
-            work();
-        });
+        os::run_on_threads(count, work);
     }
 }
 

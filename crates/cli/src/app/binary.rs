@@ -36,14 +36,19 @@ pub trait Binary: Parser {
     }
 }
 
-/// Runs a binary, or the worker or witness that its first argument asks for.
+/// Runs a binary, or the worker, witness or guard that its first argument asks for.
 pub fn main<B: Binary>() -> ExitCode {
     log::set_program(B::NAME);
     report_panics(B::on_failure);
+    os::survive_file_size_limit();
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
     match arguments.first().and_then(|first| first.to_str()) {
         Some(host::WORKER_FLAG) => return host::work(),
         Some(WITNESS_FLAG) => return u8::from(os::Witness::serve().is_err()).into(),
+        Some(os::GUARD_FLAG) => {
+            os::ProcessGroup::guard();
+            return ExitCode::SUCCESS;
+        }
         _ => {}
     }
     let words: Option<Vec<&str>> =
@@ -80,6 +85,14 @@ impl Output {
 impl<T: Into<Secret>> From<T> for Output {
     fn from(stdout: T) -> Self {
         Self { stdout: stdout.into(), code: 0 }
+    }
+}
+
+/// If this is a container's first process, runs the command in a child and returns its outcome.
+pub(crate) fn run_as_init() -> Result<Option<Output>> {
+    match os::run_as_init() {
+        Ok(code) => Ok(code.map(Output::exit)),
+        Err(error) => Err(Error::other(format!("cannot run as process 1: {error}"))),
     }
 }
 

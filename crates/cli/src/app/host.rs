@@ -4,9 +4,9 @@ use std::ffi::OsString;
 use std::io::{self, Write as _};
 use std::path::PathBuf;
 use std::process::{ExitCode, Stdio};
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use freshcred_core::cache::{Cache, Disk, Encrypted, Scope};
 use freshcred_core::engine::Engine;
@@ -20,6 +20,9 @@ use super::options::Interactive;
 
 /// As the only argument, makes any of the binaries a worker.
 pub(crate) const WORKER_FLAG: &str = "--refresh-worker";
+
+/// How often a caller looks whether its worker has ended.
+const WORKER_POLL: Duration = Duration::from_millis(2);
 
 /// All that is needed to build the same engine again in a worker.
 #[derive(Clone, Serialize, Deserialize)]
@@ -117,10 +120,16 @@ impl Host for ThisProcess {
             .stderr(Stdio::null())
             .spawn()?;
         let sent = worker.stdin.take().expect("stdin is piped").write_all(&input);
-        // The thread also reaps a worker that outlasts the wait.
-        let (ended, end) = mpsc::channel();
-        thread::spawn(move || ended.send(worker.wait()));
-        let _ = end.recv_timeout(wait);
+        // Polling needs no thread, which a process at its limits could not start.
+        let deadline = Instant::now() + wait;
+        while matches!(worker.try_wait(), Ok(None)) {
+            if Instant::now() >= deadline {
+                // Without the thread, the worker is reaped when this process ends.
+                let _ = os::start_thread(move || drop(worker.wait()));
+                break;
+            }
+            thread::sleep(WORKER_POLL);
+        }
         sent
     }
 }

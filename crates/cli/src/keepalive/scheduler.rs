@@ -2,8 +2,9 @@
 //! that hangs holds up nothing else. Between tasks there is one sleeping thread.
 
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::thread;
 use std::time::{Duration, Instant};
+
+use freshcred_core::{Error, Result, os};
 
 use crate::keepalive::alarm::{Alarm, TICK};
 
@@ -39,18 +40,19 @@ impl Scheduler {
     /// Calls `add_tasks` on a new thread, and runs the tasks there if it returns true.
     pub(crate) fn start(
         add_tasks: impl FnOnce(&mut Self) -> bool + Send + 'static,
-    ) -> SchedulerHandle {
+    ) -> Result<SchedulerHandle> {
         let ((sender, messages), (running, ended)) = (mpsc::channel(), mpsc::channel());
         let handle = SchedulerHandle { sender: sender.clone(), ended };
-        thread::spawn(move || {
+        os::start_thread(move || {
             let mut scheduler =
                 Self { idle: Vec::new(), busy: 0, last_start: Instant::now(), sender, messages };
             if add_tasks(&mut scheduler) {
                 scheduler.run();
             }
             drop(running);
-        });
-        handle
+        })
+        .map_err(|error| Error::other(error.to_string()))?;
+        Ok(handle)
     }
 
     pub(crate) fn add(&mut self, task: impl Task + 'static) {
@@ -86,14 +88,25 @@ impl Scheduler {
         }
     }
 
-    fn spawn(&mut self, mut task: Box<dyn Task>) {
+    /// Runs a task on a new thread, or on this one if the system allows no more.
+    fn spawn(&mut self, task: Box<dyn Task>) {
         (self.busy, self.last_start) = (self.busy + 1, Instant::now());
-        let sender = self.sender.clone();
-        thread::spawn(move || {
-            task.work();
-            sender.send(Message::Done(task)).is_ok()
+        let ((handover, tasks), sender) = (mpsc::channel(), self.sender.clone());
+        let started = os::start_thread(move || {
+            if let Ok(task) = tasks.recv() {
+                run_task(task, &sender);
+            }
         });
+        match started {
+            Ok(()) => drop(handover.send(task)),
+            Err(_) => run_task(task, &self.sender),
+        }
     }
+}
+
+fn run_task(mut task: Box<dyn Task>, scheduler: &Sender<Message>) {
+    task.work();
+    let _ = scheduler.send(Message::Done(task));
 }
 
 impl SchedulerHandle {

@@ -33,20 +33,24 @@ pub fn run_for_bytes(run: &Run) -> Result<Vec<u8>> {
     let mut command = Command::new(run.program.locate()?);
     command.args(&run.program.arguments).stdout(Stdio::piped());
     command.stdin(if run.interactive { Stdio::inherit() } else { Stdio::null() });
-    run.program.folder.iter().for_each(|folder| _ = command.current_dir(folder));
+    if let Some(folder) = &run.program.folder {
+        command.current_dir(folder);
+    }
     for (name, value) in run.env {
         match value {
             Some(value) => command.env(name, value),
             None => command.env_remove(name),
         };
     }
-    if super::terminal().is_none() {
-        super::isolate(&mut command);
-    }
+    // On a terminal it stays in the caller's group, so that it can prompt and gets Ctrl-C.
+    let group = super::terminal().is_none().then(|| super::ProcessGroup::around(&mut command));
     let mut child = command
         .spawn()
         .map_err(|error| Error::io("run", &run.program.name, &error).kind(Kind::Config))?;
     let (status, output) = collect(&mut child, run.timeout).map_err(|error| {
+        if let Some(group) = &group {
+            group.kill();
+        }
         super::kill_tree(&mut child);
         let _ = child.wait();
         Error { message: format!("`{label}` {}", error.message), ..error }
@@ -60,7 +64,8 @@ pub fn run_for_bytes(run: &Run) -> Result<Vec<u8>> {
 
 pub(super) fn collect(child: &mut Child, timeout: Duration) -> Result<(ExitStatus, Vec<u8>)> {
     let deadline = Instant::now() + timeout;
-    let chunks = read_in_background(child.stdout.take().expect("stdout is piped"));
+    let chunks = read_in_background(child.stdout.take().expect("stdout is piped"))
+        .map_err(|error| Error::other(format!("was stopped: {error}")))?;
     let (mut output, mut ended) = (Vec::new(), None);
     while Instant::now() < deadline {
         match chunks.recv_timeout(TICK) {
@@ -87,15 +92,15 @@ pub(super) fn collect(child: &mut Child, timeout: Duration) -> Result<(ExitStatu
         .hint("raise --timeout if it needs longer"))
 }
 
-fn read_in_background(mut stdout: ChildStdout) -> Receiver<Vec<u8>> {
+fn read_in_background(mut stdout: ChildStdout) -> std::io::Result<Receiver<Vec<u8>>> {
     let (sender, receiver) = mpsc::sync_channel(1);
-    thread::spawn(move || {
+    super::start_thread(move || {
         let mut buffer = vec![0; 64 << 10];
         while let Ok(count @ 1..) = stdout.read(&mut buffer) {
             if sender.send(buffer[..count].to_vec()).is_err() {
                 break;
             }
         }
-    });
-    receiver
+    })?;
+    Ok(receiver)
 }

@@ -189,7 +189,8 @@ mod native {
     ) -> Result<T> {
         let entry = Store::new().and_then(|store| store.build(SERVICE, name, None));
         let (sender, receiver) = mpsc::channel();
-        std::thread::spawn(move || drop(sender.send(entry.and_then(work))));
+        crate::os::start_thread(move || drop(sender.send(entry.and_then(work))))
+            .map_err(|error| Error::other(error.to_string()))?;
         let outcome = receiver.recv_timeout(timeout).map_err(|_| {
             Error::unavailable("it did not answer in time")
                 .hint("raise --timeout if it needs longer")

@@ -26,6 +26,9 @@ pub use self::lock::FileLock;
 pub use self::platform::*;
 use crate::{Clock, Environment, Moment, Timestamp};
 
+/// As the only argument, makes any of the binaries call [`ProcessGroup::guard`].
+pub const GUARD_FLAG: &str = "--command-guard";
+
 pub(crate) const HOME_VARIABLE: &str = if cfg!(windows) { "USERPROFILE" } else { "HOME" };
 pub(crate) const SETTINGS_VARIABLE: Option<&str> =
     if cfg!(windows) { Some("APPDATA") } else { None };
@@ -115,6 +118,25 @@ impl Process {
     pub fn is_alive(self) -> bool {
         Self::find(self.id) == Some(self)
     }
+}
+
+/// Starts a thread. Unlike `std::thread::spawn`, it does not panic if the system allows no more.
+pub fn start_thread(work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+    match std::thread::Builder::new().spawn(work) {
+        Ok(_) => Ok(()),
+        Err(error) => Err(std::io::Error::other(format!("cannot start a thread: {error}"))),
+    }
+}
+
+/// Calls `work` on up to `count` threads at once, and returns when all have ended. The calling
+/// thread is one of them, so the work is done even if no other can start.
+pub fn run_on_threads(count: usize, work: &(dyn Fn() + Sync)) {
+    std::thread::scope(|scope| {
+        for _ in 1..count {
+            let _ = std::thread::Builder::new().spawn_scoped(scope, work);
+        }
+        work();
+    });
 }
 
 /// The time by the wall clock, and the time since the system started.

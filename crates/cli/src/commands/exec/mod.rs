@@ -21,7 +21,7 @@ use self::provisioner::Provisioner;
 use self::shared_run::SharedRun;
 use self::supervisor::{Ending, Supervisor};
 use super::revoke;
-use crate::app::binary::WITNESS_FLAG;
+use crate::app::binary::{self, WITNESS_FLAG};
 use crate::app::{App, Common, Inputs, Output, Serving, from_user};
 use crate::keepalive::EnvSet;
 use crate::keepalive::fileset::FileSet;
@@ -66,6 +66,9 @@ impl Exec {
         if !self.files.is_empty() {
             os::require(os::Feature::FileSets)?;
         }
+        if let Some(output) = binary::run_as_init()? {
+            return Ok(output);
+        }
         let no_signals = |error| Error::other(format!("cannot watch for signals: {error}"));
         let mut witness = Witness::start(WITNESS_FLAG).map_err(no_signals)?;
         let inputs = Inputs::load(common)?;
@@ -79,7 +82,7 @@ impl Exec {
         let supervisor = Supervisor::new(&mut witness).map_err(no_signals)?;
         let (run, demand) = (SharedRun::new(run), self.serving.verified_demand());
         let provisioner =
-            Provisioner { set, file_sets, demand, run: run.clone() }.start(supervisor.sender());
+            Provisioner { set, file_sets, demand, run: run.clone() }.start(supervisor.sender())?;
         let ending = supervisor.run(&mut command, &run);
 
         if self.revoke {

@@ -1,8 +1,7 @@
 //! Obtains what the command is given, and then keeps it alive.
 
-use std::sync::mpsc::Sender;
-
 use std::collections::BTreeSet;
+use std::sync::mpsc::Sender;
 
 use freshcred_core::engine::{Engine, Served};
 use freshcred_core::{Demand, Error, Force, Result, Value, log};
@@ -32,7 +31,7 @@ struct RunSupervision {
 }
 
 impl Provisioner {
-    pub(super) fn start(self, events: Sender<Event>) -> SchedulerHandle {
+    pub(super) fn start(self, events: Sender<Event>) -> Result<SchedulerHandle> {
         Scheduler::start(move |scheduler| {
             let prepared = self.prepare(scheduler, &events);
             let is_ready = prepared.is_ok();

@@ -1,7 +1,7 @@
 //! Starts the command, passes signals on, and waits for it.
 
 use std::io::{self, ErrorKind};
-use std::process::{Command, ExitStatus};
+use std::process::{Child, Command, ExitStatus};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, OnceLock};
 use std::thread;
@@ -35,7 +35,7 @@ pub(super) enum Ending {
 pub(super) struct Supervisor {
     sender: Sender<Event>,
     events: Receiver<Event>,
-    /// The first signal, known at once, whereas its event waits for the witness.
+    /// The first fatal signal, known at once, whereas its event waits for the witness.
     interruption: Arc<OnceLock<Signal>>,
 }
 
@@ -67,11 +67,13 @@ impl Supervisor {
     /// Lets a signal end the process during revocation, which can take long in an outage.
     pub(super) fn exit_on_next_signal(self) {
         let now = Instant::now();
-        thread::spawn(move || {
+        // Without the thread, the revocation runs to its end.
+        let _ = os::start_thread(move || {
             // An impatient second Ctrl-C must not stop a revocation that is going well.
             thread::sleep(Duration::from_secs(1));
             for event in self.events {
                 if let Event::Caught(caught) = event
+                    && caught.signal.is_fatal()
                     && caught.at > now + os::SIGNAL_GRACE
                 {
                     log::warn("revocation was interrupted; `freshcred prune` finishes it");
@@ -82,11 +84,16 @@ impl Supervisor {
     }
 
     fn prepare(&self, command: &mut Command) -> Result<(), Ending> {
-        let event = self.next();
-        if let Some(signal) = self.interruption.get() {
-            return Err(Ending::Interrupted(*signal));
-        }
-        let Event::Prepared(prepared) = event else { unreachable!("nothing else comes first") };
+        let prepared = loop {
+            let event = self.next();
+            if let Some(signal) = self.interruption.get() {
+                return Err(Ending::Interrupted(*signal));
+            }
+            // Any other event is a signal such as WINCH, with no command yet to get it.
+            if let Event::Prepared(prepared) = event {
+                break prepared;
+            }
+        };
         let environment = prepared.map_err(|error| failed(&error, FAILED))?;
         command.envs(environment.iter().map(|(name, value)| (name, value.expose())));
         Ok(())
@@ -136,14 +143,22 @@ impl Supervisor {
     }
 
     fn start(&self, command: &mut Command, run: &SharedRun) -> Result<u32, Ending> {
-        let mut child = command.spawn().map_err(|error| {
+        // The thread comes first, so that no command runs with nobody to wait for it.
+        let ((started, children), sender) = (mpsc::channel::<Child>(), self.sender());
+        os::start_thread(move || {
+            if let Ok(mut child) = children.recv() {
+                let _ = sender.send(Event::Ended(child.wait()));
+            }
+        })
+        .map_err(|error| failed(&Error::other(error.to_string()), FAILED))?;
+        let child = command.spawn().map_err(|error| {
             let code = if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN };
             let error = Error::io("run", command.get_program().as_ref(), &error);
             failed(&error.hint("check the command after `--`"), code)
         })?;
-        let (pid, sender) = (child.id(), self.sender());
+        let pid = child.id();
         run.with(|run| run.update(|note| note.command = Process::find(pid)));
-        thread::spawn(move || sender.send(Event::Ended(child.wait())).is_ok());
+        let _ = started.send(child);
         Ok(pid)
     }
 

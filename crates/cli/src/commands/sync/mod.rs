@@ -2,14 +2,13 @@
 
 mod watch;
 
-use std::sync::{Mutex, PoisonError};
-use std::thread;
+use std::sync::Mutex;
 
 use clap::Args;
 use freshcred_core::config::Catalog;
-use freshcred_core::{Demand, Error, Force, Result, Value, debug, log, os};
+use freshcred_core::{Demand, Error, Force, Result, Value, debug, log, mutex, os};
 
-use crate::app::{App, Common, Inputs, Output, Serving};
+use crate::app::{App, Common, Inputs, Output, Serving, binary};
 use crate::keepalive::fileset::{FileSet, Syncer, Verbosity};
 
 /// Enough that a few hanging issuers or servers hold up no other set.
@@ -40,20 +39,23 @@ impl SyncFiles {
     pub(crate) fn run(self, common: Common) -> Result<Output> {
         os::require(os::Feature::FileSets)?;
         if self.watch {
+            if let Some(output) = binary::run_as_init()? {
+                return Ok(output);
+            }
             return watch::run(self, &common).map(|()| Output::default());
         }
         let (mut syncers, mut errors) = self.load(common, Verbosity::Quiet)?;
         let (count, queue) = (syncers.len(), Mutex::new(syncers.iter_mut().enumerate()));
-        let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
-        let sync = |(index, syncer): (usize, &mut Syncer)| {
-            Some((index, if self.write_only { syncer.write_only() } else { syncer.sync() }.err()?))
-        };
-        let mut failures: Vec<_> = thread::scope(|scope| {
-            let work = || std::iter::from_fn(next).filter_map(sync).collect::<Vec<_>>();
-            let threads: Vec<_> = (0..count.min(AT_ONCE)).map(|_| scope.spawn(work)).collect();
-            let results = threads.into_iter().map(|one| one.join());
-            results.flat_map(|failures| failures.expect("a panic ends the process")).collect()
+        let (next, failures) = (|| mutex::lock(&queue).next(), Mutex::new(Vec::new()));
+        os::run_on_threads(count.min(AT_ONCE), &|| {
+            while let Some((index, syncer)) = next() {
+                let outcome = if self.write_only { syncer.write_only() } else { syncer.sync() };
+                if let Err(error) = outcome {
+                    mutex::lock(&failures).push((index, error));
+                }
+            }
         });
+        let mut failures = std::mem::take(&mut *mutex::lock(&failures));
         failures.sort_by_key(|(index, _)| *index);
         errors.extend(failures.into_iter().map(|(_, error)| error));
         errors.iter().for_each(log::error);

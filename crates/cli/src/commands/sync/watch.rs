@@ -1,7 +1,6 @@
 //! `sync --watch`: a scheduler keeps the sets current, and the main thread waits for signals.
 
 use std::sync::mpsc;
-use std::thread;
 use std::time::Duration;
 
 use freshcred_core::os::{self, Signal};
@@ -43,17 +42,18 @@ fn start(sync: &SyncFiles, common: &Common) -> Result<SchedulerHandle> {
     let (starting, all_tried) = mpsc::channel();
     let count = syncers.len();
     // Before any hook: it may reload a service that systemd holds back until this is ready.
-    thread::spawn(move || {
+    os::start_thread(move || {
         let _ = all_tried.recv();
         log::say(format_args!("watching {count} file set{}", if count == 1 { "" } else { "s" }));
         if let Err(error) = os::tell_systemd_ready() {
             log::warn(format_args!("cannot reach systemd: {error}"));
         }
-    });
-    Ok(Scheduler::start(move |scheduler| {
+    })
+    .map_err(|error| Error::other(error.to_string()))?;
+    Scheduler::start(move |scheduler| {
         syncers
             .into_iter()
             .for_each(|syncer| scheduler.add(syncer.signalling_start(starting.clone())));
         true
-    }))
+    })
 }

@@ -1,8 +1,11 @@
 //! `verify`: a reload that returned success proves nothing, so each server is asked what it presents.
 
+use std::collections::BTreeMap;
+use std::sync::Mutex;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use freshcred_core::{mutex, os};
 use freshcred_net::handshake::Handshake;
 use freshcred_net::pem::Certificate;
 
@@ -23,11 +26,16 @@ pub(super) fn stale(
     give_up: impl Fn() -> bool + Sync,
 ) -> Vec<Stale> {
     let (deadline, current, give_up) = (Instant::now() + timeout, &current, &give_up);
-    thread::scope(|scope| {
-        let start = |one| scope.spawn(move || wait_for(one, current, deadline, give_up));
-        let waits: Vec<_> = handshakes.iter().map(start).collect();
-        waits.into_iter().filter_map(|one| one.join().expect("a panic ends the process")).collect()
-    })
+    let (queue, found) = (Mutex::new(handshakes.iter().enumerate()), Mutex::new(BTreeMap::new()));
+    let next = || mutex::lock(&queue).next();
+    os::run_on_threads(handshakes.len(), &|| {
+        while let Some((index, handshake)) = next() {
+            if let Some(stale) = wait_for(handshake, current, deadline, give_up) {
+                mutex::lock(&found).insert(index, stale);
+            }
+        }
+    });
+    std::mem::take(&mut *mutex::lock(&found)).into_values().collect()
 }
 
 fn wait_for(

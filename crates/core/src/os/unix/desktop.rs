@@ -1,5 +1,6 @@
 //! The person's browser and shell.
 
+use std::os::unix::process::CommandExt as _;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -21,10 +22,11 @@ pub const URL_OPENER_ARGUMENTS: &[&str] = &[];
 /// Starts a program that may outlive this one: it holds none of the pipes that the caller reads
 /// to their end, and Ctrl-C does not reach it.
 pub fn launch(mut command: Command) -> std::io::Result<()> {
-    super::isolate(&mut command);
+    command.process_group(0);
     let mut child =
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
-    std::thread::spawn(move || child.wait());
+    // Without the thread, it is reaped when this process ends.
+    let _ = crate::os::start_thread(move || drop(child.wait()));
     Ok(())
 }
 

@@ -1,6 +1,8 @@
 //! Linux, macOS and the BSDs.
 
 mod desktop;
+mod group;
+mod init;
 mod prompt;
 mod sharing;
 mod signals;
@@ -20,12 +22,15 @@ use rustix::process::Pid;
 use rustix::time::ClockId;
 
 pub use self::desktop::{URL_OPENER_ARGUMENTS, caller_is_completing, launch, url_opener};
+pub use self::group::ProcessGroup;
+pub use self::init::run_as_init;
 pub use self::prompt::read_hidden;
 pub use self::sharing::{
     create_open_folders, group_id, symlink, sync_folder, tell_systemd_ready, user_id,
 };
 pub use self::signals::{
-    Caught, SIGNAL_GRACE, Signal, Witness, exit_code, on_signals, on_signals_and_hangup,
+    Caught, SIGNAL_GRACE, Signal, Witness, exit_code, on_signals_and_hangup,
+    survive_file_size_limit,
 };
 use crate::Digest;
 
@@ -231,12 +236,7 @@ pub fn leave_caller() {
     }
 }
 
-/// Gives a child a process group, so that [`kill_tree`] reaches what it starts. It can then no
-/// longer read the terminal.
-pub(super) fn isolate(command: &mut Command) {
-    command.process_group(0);
-}
-
+/// Kills a child, and its process group if it leads one.
 pub(super) fn kill_tree(child: &mut Child) {
     let _ =
         rustix::process::kill_process_group(Pid::from_child(child), rustix::process::Signal::KILL);

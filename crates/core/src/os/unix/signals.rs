@@ -12,16 +12,44 @@ use std::sync::{Arc, OnceLock, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rustix::process::{self, Pid};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::Signals;
+
+use crate::os::start_thread;
 
 /// How long to wait for the witness to report a signal. The machine may be busy.
 pub const SIGNAL_GRACE: Duration = Duration::from_millis(150);
 
+/// Signals that end a process that does not handle them, besides those of [`Signal::NAMES`].
+const FATAL: &[i32] = &[
+    libc::SIGABRT,
+    libc::SIGALRM,
+    libc::SIGPROF,
+    libc::SIGVTALRM,
+    libc::SIGXCPU,
+    #[cfg(target_os = "linux")]
+    libc::SIGIO,
+    #[cfg(target_os = "linux")]
+    libc::SIGPWR,
+];
+
+/// Signals that do nothing to a running process that does not handle them.
+const HARMLESS: &[i32] = &[
+    libc::SIGCONT,
+    libc::SIGURG,
+    libc::SIGWINCH,
+    #[cfg(not(target_os = "linux"))]
+    libc::SIGINFO,
+    #[cfg(not(target_os = "linux"))]
+    libc::SIGIO,
+];
+
+/// Signals with which a terminal suspends a job. Servers give them meanings of their own.
+const JOB_CONTROL: &[i32] = &[libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
+
 /// A Unix signal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Signal(i32);
+pub struct Signal(pub(super) i32);
 
 /// A signal that reached this process.
 #[derive(Clone, Copy, Debug)]
@@ -61,15 +89,24 @@ impl Signal {
         matches!(self.0, SIGINT | SIGQUIT | SIGTERM)
     }
 
+    /// Whether the signal ends a process that does not handle it.
+    pub fn is_fatal(self) -> bool {
+        !HARMLESS.contains(&self.0) && !JOB_CONTROL.contains(&self.0)
+    }
+
     /// Sends the signal to one process.
+    #[expect(unsafe_code)]
     pub fn send(self, pid: u32) -> io::Result<()> {
         // 0 and negative numbers would mean whole groups.
-        let pid =
-            i32::try_from(pid).ok().and_then(Pid::from_raw).ok_or(io::ErrorKind::InvalidInput)?;
-        Ok(process::kill_process(
-            pid,
-            process::Signal::from_named_raw(self.0).ok_or(io::ErrorKind::InvalidInput)?,
-        )?)
+        let Ok(pid @ 1..) = i32::try_from(pid) else {
+            return Err(io::ErrorKind::InvalidInput.into());
+        };
+        // SAFETY: the call takes and returns plain numbers. rustix has no real-time signals.
+        if unsafe { libc::kill(pid, self.0) } == 0 {
+            Ok(())
+        } else {
+            Err(io::Error::last_os_error())
+        }
     }
 
     /// The code to exit with after it. SIGINT is raised again instead, since a shell stops its
@@ -109,13 +146,13 @@ impl Witness {
     /// Runs as the witness: writes each signal's number to stdout, until stdin closes.
     pub fn serve() -> io::Result<()> {
         let report = |byte: u8| io::stdout().write_all(&[byte]).and_then(|()| io::stdout().flush());
-        on_signals(move |signal| drop(report(signal.0 as u8)))?;
+        listen(passed_on(), move |signal| drop(report(signal.0 as u8)))?;
         report(0)?;
         io::stdin().read(&mut [0]).map(drop)
     }
 
-    /// From now on signals no longer end this process, but go to `handle`. The first
-    /// is also put in the returned place, without waiting for the witness.
+    /// From now on signals no longer end this process, but go to `handle`. The first fatal
+    /// one is also put in the returned place, without waiting for the witness.
     pub fn catch(
         &mut self,
         handle: impl Fn(Caught) + Send + 'static,
@@ -126,18 +163,20 @@ impl Witness {
         let witnessed = own.clone();
         let first = Arc::new(OnceLock::new());
         let noted = Arc::clone(&first);
-        on_signals(move |signal| {
-            let _ = noted.set(signal);
+        listen(passed_on(), move |signal| {
+            if signal.is_fatal() {
+                let _ = noted.set(signal);
+            }
             let _ = own.send((signal, false, Instant::now()));
         })?;
-        thread::spawn(move || {
+        start_thread(move || {
             let mut byte = [0];
             while reports.read_exact(&mut byte).is_ok()
                 && witnessed.send((Signal(byte[0].into()), true, Instant::now())).is_ok()
             {
             }
-        });
-        thread::spawn(move || {
+        })?;
+        start_thread(move || {
             // `timeout` signals its child and then the group: within the grace, that is one signal.
             while let Ok(first) = events.recv() {
                 thread::sleep(SIGNAL_GRACE.saturating_sub(first.2.elapsed()));
@@ -153,7 +192,7 @@ impl Witness {
                     batch.retain(|event| event.0 != signal);
                 }
             }
-        });
+        })?;
         Ok(first)
     }
 }
@@ -165,22 +204,42 @@ impl Drop for Witness {
     }
 }
 
-/// Calls `handle` on another thread. A signal that the caller ignores, as `nohup` does, stays
-/// ignored, so that children inherit that.
-pub fn on_signals(handle: impl Fn(Signal) + Send + 'static) -> io::Result<()> {
-    listen(|number| !is_ignored(number), handle)
+/// The signals that a command gets through freshcred: all that can be caught, except those about
+/// freshcred's own faults, writes and children. A signal that the caller ignores, as `nohup` does,
+/// stays ignored, so that children inherit that.
+pub(super) fn passed_on() -> Vec<i32> {
+    let mut numbers = [&Signal::NAMES.map(|(_, number)| number), FATAL, HARMLESS].concat();
+    #[cfg(target_os = "linux")]
+    numbers.extend(libc::SIGRTMIN()..=libc::SIGRTMAX());
+    // A shell waits for freshcred itself to be suspended.
+    if super::terminal().is_none() {
+        numbers.extend(JOB_CONTROL);
+    }
+    numbers.retain(|number| !is_ignored(*number));
+    numbers
 }
 
-/// As [`on_signals`], but always listens for SIGHUP, which tells a service to reload.
+/// Calls `handle` on another thread, for each signal that has a [name](Signal::named). One that the
+/// caller ignores stays ignored, except for SIGHUP, which tells a service to reload.
 pub fn on_signals_and_hangup(handle: impl Fn(Signal) + Send + 'static) -> io::Result<()> {
-    listen(|number| number == SIGHUP || !is_ignored(number), handle)
+    let numbers = Signal::NAMES.into_iter().map(|(_, number)| number);
+    listen(numbers.filter(|number| *number == SIGHUP || !is_ignored(*number)).collect(), handle)
 }
 
-fn listen(is_wanted: fn(i32) -> bool, handle: impl Fn(Signal) + Send + 'static) -> io::Result<()> {
-    let numbers = Signal::NAMES.into_iter().map(|(_, number)| number);
-    let mut signals = Signals::new(numbers.filter(|number| is_wanted(*number)))?;
-    thread::spawn(move || signals.forever().for_each(|number| handle(Signal(number))));
-    Ok(())
+fn listen(numbers: Vec<i32>, handle: impl Fn(Signal) + Send + 'static) -> io::Result<()> {
+    let mut signals = Signals::new(numbers)?;
+    start_thread(move || signals.forever().for_each(|number| handle(Signal(number))))
+}
+
+/// Makes a write past `ulimit -f` fail with an error, where SIGXFSZ would end the process.
+#[expect(unsafe_code)]
+pub fn survive_file_size_limit() {
+    extern "C" fn do_nothing(_: i32) {}
+    // A handler, since children would inherit an ignored signal.
+    if !is_ignored(libc::SIGXFSZ) {
+        // SAFETY: a handler that does nothing is safe to run at any moment.
+        unsafe { libc::signal(libc::SIGXFSZ, do_nothing as *const () as libc::sighandler_t) };
+    }
 }
 
 /// The code that stands for a child's end.

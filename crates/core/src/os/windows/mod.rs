@@ -19,14 +19,17 @@ pub use self::console::{read_hidden, terminal};
 pub use self::files::{change_marks, executable, is_linked, private_file, read_only};
 pub(super) use self::files::{rename, try_lock, unlock};
 pub use self::process::{
-    URL_OPENER_ARGUMENTS, caller, caller_is_completing, launch, leave_caller, own_program,
-    url_opener,
+    ProcessGroup, URL_OPENER_ARGUMENTS, caller, caller_is_completing, launch, leave_caller,
+    own_program, run_as_init, url_opener,
 };
-pub(super) use self::process::{isolate, kill_tree, start_time};
+pub(super) use self::process::{kill_tree, start_time};
 pub use self::sharing::{
     create_open_folders, group_id, symlink, sync_folder, tell_systemd_ready, user_id,
 };
-pub use self::signals::{Caught, SIGNAL_GRACE, Signal, Witness, exit_code, on_signals_and_hangup};
+pub use self::signals::{
+    Caught, SIGNAL_GRACE, Signal, Witness, exit_code, on_signals_and_hangup,
+    survive_file_size_limit,
+};
 use super::Feature;
 use crate::{Error, Result};
 

@@ -59,9 +59,26 @@ pub fn launch(mut command: Command) -> io::Result<()> {
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(drop)
 }
 
-/// Keeps Ctrl-C from a child.
-pub(in crate::os) fn isolate(command: &mut Command) {
-    command.creation_flags(CREATE_NEW_PROCESS_GROUP);
+/// A process group for a command. Unlike on Unix, it has no guard that ends it with this process.
+pub struct ProcessGroup(());
+
+impl ProcessGroup {
+    /// Keeps Ctrl-C from `command`.
+    pub(in crate::os) fn around(command: &mut Command) -> Self {
+        command.creation_flags(CREATE_NEW_PROCESS_GROUP);
+        Self(())
+    }
+
+    /// Does nothing: [`kill_tree`] finds what the command has started.
+    pub(in crate::os) fn kill(&self) {}
+
+    /// Does nothing, since no guard runs on Windows.
+    pub fn guard() {}
+}
+
+/// Always `None`, since no program is process 1 on Windows.
+pub fn run_as_init() -> io::Result<Option<u8>> {
+    Ok(None)
 }
 
 pub(in crate::os) fn kill_tree(child: &mut Child) {

@@ -57,6 +57,11 @@ impl Signal {
         matches!(self, Self::INT | Self::QUIT | Self::TERM)
     }
 
+    /// Whether the event ends a process that does not handle it. All do.
+    pub fn is_fatal(self) -> bool {
+        true
+    }
+
     /// Ends the process if the signal means stop. Any other signal is an error.
     pub fn send(self, pid: u32) -> io::Result<()> {
         if self.means_stop() || self == Self::KILL {
@@ -117,10 +122,13 @@ impl Drop for Witness {
 pub fn on_signals_and_hangup(handle: impl Fn(Signal) + Send + 'static) -> io::Result<()> {
     let (sender, events) = mpsc::channel();
     EVENTS.set(sender).map_err(|_| ErrorKind::AlreadyExists)?;
-    thread::spawn(move || events.into_iter().for_each(handle));
+    crate::os::start_thread(move || events.into_iter().for_each(handle))?;
     // SAFETY: the handler is a function, and so is valid for ever.
     super::checked(unsafe { SetConsoleCtrlHandler(Some(on_event), 1) })
 }
+
+/// Does nothing, since Windows has no limit on the size of a process's files.
+pub fn survive_file_size_limit() {}
 
 /// The code that stands for a child's end. It has 32 bits here, and 256 must not become a success.
 pub fn exit_code(status: ExitStatus) -> u8 {

@@ -1,0 +1,40 @@
+//! The duties of a container's first process, which inherits every orphan and must reap it.
+//!
+//! Waiting for any child would take the exit statuses of freshcred's own commands from the threads
+//! that wait for them. So process 1 does nothing else, and a second freshcred does the work.
+
+use std::io;
+use std::os::unix::process::ExitStatusExt as _;
+use std::process::ExitStatus;
+
+use rustix::process::{self, Pid, WaitOptions};
+use signal_hook::iterator::Signals;
+
+use super::signals::{Signal, exit_code, passed_on};
+
+/// If this is process 1, runs the same command line in a child and returns its exit code.
+/// Meanwhile it reaps orphans, and passes signals on to that child.
+pub fn run_as_init() -> io::Result<Option<u8>> {
+    if std::process::id() != 1 {
+        return Ok(None);
+    }
+    let mut signals = Signals::new(passed_on().into_iter().chain([libc::SIGCHLD]))?;
+    let child = super::own_program()?.args(std::env::args_os().skip(1)).spawn()?;
+    loop {
+        for number in signals.wait() {
+            if number != libc::SIGCHLD {
+                let _ = Signal(number).send(child.id());
+            }
+        }
+        while let Ok(Some((pid, status))) = process::wait(WaitOptions::NOHANG) {
+            if pid == Pid::from_child(&child) {
+                let status = ExitStatus::from_raw(status.as_raw());
+                // Process 1 cannot die of a signal that it raises itself.
+                return Ok(Some(match status.signal() {
+                    Some(number) => 128 + number as u8,
+                    None => exit_code(status),
+                }));
+            }
+        }
+    }
+}
