@@ -116,7 +116,7 @@ impl JournalRecord {
 fn lock_journal(folder: &Path) -> Result<FileLock> {
     let attempt = || {
         os::claim_folder(folder)?;
-        FileLock::try_on(os::private_file().create(true).open(folder.join("setup.lock"))?)
+        FileLock::try_on(os::open_private(&folder.join("setup.lock"))?)
     };
     let unusable = |error| {
         Error::io("keep a record in", folder, &error)

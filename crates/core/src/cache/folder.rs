@@ -28,8 +28,10 @@ impl Folder {
         let path = self.root.join(path);
         let mut outcome = action(&path);
         for _ in 0..5 {
-            if !outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
-                break;
+            match outcome.as_ref().map_err(io::Error::kind) {
+                Err(ErrorKind::NotFound) => {}
+                Err(ErrorKind::PermissionDenied) => os::repair_folders(&path),
+                _ => break,
             }
             outcome = path
                 .parent()
@@ -65,7 +67,7 @@ impl Storage for Folder {
     }
 
     fn exchange(&self, path: &str, offset: u64, bytes: &[u8]) -> io::Result<Vec<u8>> {
-        let mut file = self.creating(path, |path| os::private_file().create(true).open(path))?;
+        let mut file = self.creating(path, os::open_private)?;
         let mut old = vec![0; bytes.len()];
         let length = file.seek(SeekFrom::Start(offset)).and_then(|_| file.read(&mut old))?;
         old.truncate(length);
@@ -99,7 +101,14 @@ impl Storage for Folder {
 
     fn ensure_listable(&self, folder: &str) -> io::Result<()> {
         let path = self.root.join(folder);
-        let cause = match fs::read_dir(&path) {
+        let listing = fs::read_dir(&path).or_else(|error| {
+            if error.kind() != ErrorKind::PermissionDenied {
+                return Err(error);
+            }
+            os::repair_folders(&path);
+            fs::read_dir(&path)
+        });
+        let cause = match listing {
             Err(error)
                 if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
             {
@@ -114,7 +123,7 @@ impl Storage for Folder {
 
     fn try_lock(&self, path: &str) -> io::Result<Option<Box<dyn Lock>>> {
         loop {
-            let file = self.creating(path, |path| os::private_file().create(true).open(path))?;
+            let file = self.creating(path, os::open_private)?;
             match FileLock::try_on(file)? {
                 // Only a holder removes a lock's file. A lock on a removed file excludes nobody.
                 Some(lock) if !os::is_linked(lock.file())? => {}

@@ -83,9 +83,17 @@ pub(super) fn write_atomically<T>(
     outcome
 }
 
+/// Opens a private file for reading and writing, and creates it if it does not exist.
+pub fn open_private(path: &Path) -> io::Result<fs::File> {
+    let file = private_file().create(true).open(path)?;
+    super::undo_umask(&file)?;
+    Ok(file)
+}
+
 /// Writes a private file that must not exist yet.
 pub(super) fn write_new(path: &Path, bytes: &[u8]) -> io::Result<fs::File> {
     let mut file = private_file().create_new(true).open(path)?;
+    super::undo_umask(&file)?;
     file.write_all(bytes)?;
     Ok(file)
 }

@@ -20,7 +20,7 @@ use ring::rand::{SecureRandom as _, SystemRandom};
 
 pub use self::child::{Run, run, run_for_bytes};
 pub use self::dotfiles::{HAS_POSIX_QUOTING, link_target, replace_link, rewrite, settings_path};
-pub use self::files::{create_once, read_bytes, read_limited, read_text, replace};
+pub use self::files::{create_once, open_private, read_bytes, read_limited, read_text, replace};
 pub use self::keyring::Keyring;
 pub use self::lock::FileLock;
 pub use self::platform::*;

@@ -104,7 +104,7 @@ impl SetState {
         let open = || -> std::io::Result<File> {
             self.0.parent().map_or(Ok(()), os::create_open_folders)?;
             os::create_private_folders(&self.0)?;
-            os::private_file().create(true).open(&path)
+            os::open_private(&path)
         };
         open().and_then(FileLock::try_on).map_err(failed("lock", &path))
     }

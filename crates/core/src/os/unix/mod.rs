@@ -68,9 +68,41 @@ pub fn private_file() -> OpenOptions {
     options
 }
 
-/// Creates a folder and its missing parents, for this user alone.
+/// Gives a new private file the mode 0600, if the umask has taken some of that away.
+pub(super) fn undo_umask(file: &File) -> io::Result<()> {
+    if file.metadata()?.mode() & 0o600 == 0o600 {
+        return Ok(());
+    }
+    file.set_permissions(Permissions::from_mode(0o600))
+}
+
+/// Creates a folder and its missing parents, for this user alone, whatever the umask.
 pub fn create_private_folders(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
+    if path.as_os_str().is_empty() || path.is_dir() {
+        return Ok(());
+    }
+    path.parent().map_or(Ok(()), create_private_folders)?;
+    match DirBuilder::new().mode(0o700).create(path) {
+        Ok(()) if fs::metadata(path)?.mode() & 0o700 == 0o700 => Ok(()),
+        Ok(()) => fs::set_permissions(path, Permissions::from_mode(0o700)),
+        Err(_) if path.is_dir() => Ok(()),
+        Err(error) => Err(error),
+    }
+}
+
+/// Repairs this user's folders of mode 0600 on the way to `path`. Nobody can enter one: it is what
+/// `umask 177` leaves of 0700. Any other mode may be deliberate, and stays.
+pub fn repair_folders(path: &Path) {
+    let folders: Vec<_> = path.ancestors().collect();
+    for folder in folders.into_iter().rev() {
+        if let Ok(found) = fs::symlink_metadata(folder)
+            && found.is_dir()
+            && is_mine(folder, &found)
+            && found.mode() & 0o777 == 0o600
+        {
+            let _ = fs::set_permissions(folder, Permissions::from_mode(0o700));
+        }
+    }
 }
 
 /// Makes `path` a folder that only this user can enter, or says why it cannot be one.
@@ -79,6 +111,7 @@ pub fn claim_folder(path: &Path) -> io::Result<()> {
     let metadata = match fs::symlink_metadata(path) {
         Ok(metadata) => metadata,
         Err(_) => {
+            repair_folders(path);
             // Under sudo, a folder of root's in somebody's home would lock its owner out.
             let nearest = path.ancestors().find_map(|folder| fs::metadata(folder).ok());
             if user() == 0 && nearest.is_some_and(|folder| folder.uid() != 0) {
@@ -94,7 +127,7 @@ pub fn claim_folder(path: &Path) -> io::Result<()> {
     if !is_mine(path, &metadata) {
         return Err(foreign());
     }
-    if !is_private(path, &metadata) {
+    if !is_private(path, &metadata) || metadata.mode() & 0o777 == 0o600 {
         fs::set_permissions(path, Permissions::from_mode(0o700))?;
     }
     Ok(())

@@ -62,6 +62,14 @@ pub fn runtime_folders() -> Vec<PathBuf> {
     access::user().map(name).into_iter().collect()
 }
 
+/// Does nothing, since Windows has no umask.
+pub(super) fn undo_umask(_: &std::fs::File) -> io::Result<()> {
+    Ok(())
+}
+
+/// Does nothing, since Windows has no umask.
+pub fn repair_folders(_: &std::path::Path) {}
+
 /// Counts sleep too.
 pub(super) fn boot_millis() -> i64 {
     // SAFETY: the call takes nothing and returns a number.
