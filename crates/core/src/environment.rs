@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use crate::os::{HOME_VARIABLE, SETTINGS_VARIABLE};
+use crate::{Error, Result};
 
 /// The variables of a process.
 pub trait Environment: Send + Sync {
@@ -14,13 +15,29 @@ pub trait Environment: Send + Sync {
     fn vars(&self) -> Vec<(OsString, OsString)>;
 
     /// A variable's text. An empty variable counts as unset, since CI systems set unset ones so.
-    fn var(&self, name: &str) -> Option<String> {
-        self.var_os(name)?.into_string().ok().filter(|value| !value.is_empty())
+    /// One that is not UTF-8 is an error: taking it for unset could choose another identity.
+    fn var(&self, name: &str) -> Result<Option<String>> {
+        match self.var_os(name).map(OsString::into_string) {
+            Some(Ok(text)) if !text.is_empty() => Ok(Some(text)),
+            Some(Err(_)) => Err(Error::config(format!("the variable {name} is not UTF-8 text"))
+                .hint("convert it to UTF-8, or unset it")),
+            _ => Ok(None),
+        }
+    }
+
+    /// Whether a variable is set and not empty, whatever it holds.
+    fn is_set(&self, name: &str) -> bool {
+        self.path(name).is_some()
+    }
+
+    /// A variable that holds a path, which need not be UTF-8. An empty one counts as unset.
+    fn path(&self, name: &str) -> Option<PathBuf> {
+        self.var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from)
     }
 
     /// A variable that holds an absolute path. A relative one would follow the current folder.
     fn absolute_path(&self, name: &str) -> Option<PathBuf> {
-        self.var_os(name).map(PathBuf::from).filter(|path| path.is_absolute())
+        self.path(name).filter(|path| path.is_absolute())
     }
 
     /// The home folder, by the variables alone: a caller that cleared `HOME` wants none.

@@ -28,7 +28,7 @@ pub(crate) fn open(env: &dyn Environment, invitation: &str, url: &Url) {
 
 /// `BROWSER` is a list like `PATH`, of which the first that exists is used.
 fn command(env: &dyn Environment, url: &str) -> Option<Command> {
-    let Some(choices) = env.var("BROWSER") else {
+    let Some(choices) = env.path("BROWSER") else {
         return Some(with_url(&os::url_opener()?, os::URL_OPENER_ARGUMENTS, url));
     };
     std::env::split_paths(&choices).find_map(|choice| {

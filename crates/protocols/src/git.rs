@@ -1,6 +1,6 @@
 //! git's credential helpers: `key=value` lines both ways.
 
-use freshcred_core::{Error, Result, Secret, Timestamp};
+use freshcred_core::{Error, Result, Secret, Timestamp, text};
 
 /// Stops git from asking other helpers, or a person.
 pub const QUIT: &str = "quit=1\n";
@@ -23,6 +23,13 @@ pub enum Credential {
 }
 
 impl GitRequest {
+    /// git passes on a server's headers and a URL's path in whatever encoding they have, so bytes
+    /// that are not UTF-8 are no error. In a host, a user name or a password they match nothing.
+    pub fn from_bytes(bytes: &[u8]) -> Self {
+        let text = text::decode(bytes.to_vec());
+        Self::parse(&text.unwrap_or_else(|_| String::from_utf8_lossy(bytes).into_owned()))
+    }
+
     pub fn parse(text: &str) -> Self {
         let mut request = Self::default();
         let lines = text.lines().take_while(|line| !line.is_empty());

@@ -27,8 +27,8 @@ pub(crate) fn is_ignored_variable(name: &str) -> bool {
 /// The files in which a program notes the account in use. Its token cache is left out, since that
 /// changes with every run.
 pub(crate) fn account_files(program: &Program, env: &dyn Environment) -> Vec<PathBuf> {
-    let path = |variable: &str, default: &str| match env.var(variable) {
-        Some(path) => path.into(),
+    let path = |variable: &str, default: &str| match env.path(variable) {
+        Some(path) => path,
         None => env.home().unwrap_or_default().join(default),
     };
     match program.name.file_stem().and_then(|stem| stem.to_str()).unwrap_or_default() {
@@ -38,8 +38,10 @@ pub(crate) fn account_files(program: &Program, env: &dyn Environment) -> Vec<Pat
         ],
         "gcloud" | "gke-gcloud-auth-plugin" => {
             let folder = gcloud_folder(env);
+            // gcloud itself refuses a name that is not text.
             let active = env
                 .var("CLOUDSDK_ACTIVE_CONFIG_NAME")
+                .unwrap_or_default()
                 .or_else(|| os::read_text(&folder.join("active_config")).ok().flatten());
             let active = active.as_deref().unwrap_or("default").trim();
             vec![

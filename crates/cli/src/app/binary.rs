@@ -121,18 +121,24 @@ fn report_panics(on_failure: fn(u8) -> Output) {
         std::process::exit(finish(&on_failure(1)).into());
     }));
     // Lets the tests see the hook at work. Release builds do not have it.
-    debug_assert!(os::var("FRESHCRED_TEST_PANIC").is_none());
+    debug_assert!(!os::is_set("FRESHCRED_TEST_PANIC"));
 }
 
 /// Reads the request that a consumer sends its helper.
 pub(crate) fn read_stdin() -> Result<Secret> {
+    text::decode(read_stdin_bytes()?).map(Secret::from).map_err(unreadable_stdin)
+}
+
+/// As [`read_stdin`], but does not decode the request.
+pub(crate) fn read_stdin_bytes() -> Result<Vec<u8>> {
     let stdin = std::io::stdin().lock();
     if stdin.is_terminal() {
         return Err(Error::usage("this reads its request from stdin, which is a terminal")
             .hint("it is meant to be run by its tool"));
     }
-    let unreadable =
-        |cause: &dyn std::fmt::Display| Error::other(format!("cannot read stdin: {cause}"));
-    let bytes = os::read_limited(stdin, SIZE_LIMIT, 0).map_err(|error| unreadable(&error))?;
-    text::decode(bytes).map(Secret::from).map_err(|cause| unreadable(&cause))
+    os::read_limited(stdin, SIZE_LIMIT, 0).map_err(unreadable_stdin)
+}
+
+fn unreadable_stdin(cause: impl std::fmt::Display) -> Error {
+    Error::other(format!("cannot read stdin: {cause}"))
 }

@@ -31,7 +31,7 @@ pub(super) fn unlock(item: &Item, folder: Option<&Path>, timeout: Duration) -> R
             Ok(KeySource::Keyring(format!("cache-{}", Digest::of(&[&*label]))))
         }
         Ok(Value::Env { name, .. }) => {
-            given(os::var(&name), format!("the variable {name} is not set"))
+            os::var(&name).and_then(|key| given(key, format!("the variable {name} is not set")))
         }
         Ok(Value::File { path, .. }) => os::read_text(&path)
             .and_then(|key| given(key, format!("the file {} does not exist", path.display()))),
@@ -56,11 +56,11 @@ fn given(key: Option<String>, if_absent: String) -> Result<KeySource> {
 }
 
 fn run(program: &Program, timeout: Duration) -> Result<Secret> {
-    if os::var(UNLOCKING).is_some() {
+    if os::is_set(UNLOCKING) {
         return Err(Error::config("its command calls back into freshcred")
             .hint("get the key in a way that needs no cached credential"));
     }
-    let env = [(UNLOCKING, Some("1")), ("KUBERNETES_EXEC_INFO", None)];
+    let env = [(UNLOCKING, Some("1".as_ref())), ("KUBERNETES_EXEC_INFO", None)];
     os::run(&os::Run { program, env: &env, interactive: false, timeout })
 }
 

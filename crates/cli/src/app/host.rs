@@ -27,6 +27,7 @@ const WORKER_POLL: Duration = Duration::from_millis(2);
 /// All that is needed to build the same engine again in a worker.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct EngineSettings {
+    #[serde(with = "os::stored_path::optional")]
     pub(super) cache_dir: Option<PathBuf>,
     pub(super) scope: Scope,
     pub(super) timeout: Option<Duration>,
@@ -91,14 +92,15 @@ impl Host for ThisProcess {
 
     fn has_person(&self) -> bool {
         let kubectl_forbids = || {
-            ExecInfo::parse(os::var(EXEC_INFO).as_deref())
+            os::var(EXEC_INFO)
+                .and_then(|info| ExecInfo::parse(info.as_deref()))
                 .is_ok_and(|info| info.interactive == Some(false))
         };
         match self.interactive {
             Interactive::Always => true,
             Interactive::Never => false,
             Interactive::Auto => {
-                os::var("CI").is_none()
+                !os::is_set("CI")
                     && !kubectl_forbids()
                     && os::terminal().is_some()
                     && !os::caller_is_completing()

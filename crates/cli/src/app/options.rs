@@ -60,14 +60,13 @@ pub(crate) enum Interactive {
 impl Common {
     /// Fills in from the environment what no flag has set.
     pub(crate) fn completed(self) -> Result<Self> {
-        let is_logging = os::var("FRESHCRED_LOG").is_some_and(|level| {
+        let is_logging = os::var("FRESHCRED_LOG")?.is_some_and(|level| {
             !matches!(level.as_str(), "0" | "off" | "false" | "warn" | "error")
         });
-        let path = |name| std::env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from);
         Ok(Self {
-            config: self.config.or_else(|| path("FRESHCRED_CONFIG")),
-            cache_dir: self.cache_dir.or_else(|| path("FRESHCRED_CACHE_DIR")),
-            scope: self.scope.or_else(|| os::var("FRESHCRED_SCOPE")),
+            config: self.config.or_else(|| os::path_var("FRESHCRED_CONFIG")),
+            cache_dir: self.cache_dir.or_else(|| os::path_var("FRESHCRED_CACHE_DIR")),
+            scope: or_variable(self.scope, "FRESHCRED_SCOPE", |name| Ok(name.to_owned()))?,
             timeout: or_variable(self.timeout, "FRESHCRED_TIMEOUT", timeout)?,
             verbose: self.verbose.max(is_logging.into()),
         })
@@ -102,7 +101,7 @@ fn or_variable<T>(
     if flag.is_some() {
         return Ok(flag);
     }
-    let Some(text) = os::var(name) else { return Ok(None) };
+    let Some(text) = os::var(name)? else { return Ok(None) };
     parse(&text).map(Some).map_err(|cause| Error::usage(format!("{name} is {cause}")))
 }
 

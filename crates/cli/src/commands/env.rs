@@ -65,12 +65,12 @@ fn open_github_env() -> Result<File> {
         Error::config("GITHUB_ENV is not set")
             .hint("use --format github only in a step of GitHub Actions")
     };
-    let path = os::var("GITHUB_ENV").ok_or_else(unset)?;
+    let path = os::path_var("GITHUB_ENV").ok_or_else(unset)?;
     os::private_file()
         .append(true)
         .create(true)
         .open(&path)
-        .map_err(|error| Error::io("open", path.as_ref(), &error))
+        .map_err(|error| Error::io("open", &path, &error))
 }
 
 /// The line that makes the caller's `eval` fail. The arguments may be what is wrong, so the

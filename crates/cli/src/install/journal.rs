@@ -40,6 +40,7 @@ pub(crate) fn no_undo_data() -> Value {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct JournalRecord {
     pub(crate) subject: SetupSubject,
+    #[serde(with = "os::stored_path")]
     pub(crate) file: PathBuf,
     pub(crate) format: FileFormat,
     pub(crate) edits: Vec<Edit>,

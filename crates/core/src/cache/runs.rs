@@ -23,6 +23,7 @@ pub struct RunNote {
     /// The run lasts as long as this process does, even if freshcred is killed.
     pub command: Option<Process>,
     /// A folder of secrets, which is removed when the run ends.
+    #[serde(default, with = "crate::os::stored_path::optional")]
     pub folder: Option<PathBuf>,
 }
 

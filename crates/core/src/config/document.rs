@@ -1,5 +1,6 @@
 //! A config's text, and the errors and paths that refer to it.
 
+use std::ffi::OsString;
 use std::fmt::Display;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -14,6 +15,7 @@ use crate::{Environment, Error, Kind, Result};
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Document {
     /// Absolute. Relative paths in the text start at its folder.
+    #[serde(with = "crate::os::stored_path")]
     pub path: PathBuf,
     pub text: String,
     /// In place of text: one credential's name and settings.
@@ -67,16 +69,17 @@ impl Document {
 
     /// Expands `~` and `${env:NAME}`, and starts a relative path at the config's folder.
     pub(super) fn resolve(&self, path: &str, env: &dyn Environment) -> Result<PathBuf> {
-        let (mut expanded, mut rest) = (String::new(), path);
+        let (mut expanded, mut rest) = (OsString::new(), path);
         while let Some((before, after)) = rest.split_once("${env:") {
             let (name, after) = after
                 .split_once('}')
                 .ok_or_else(|| Error::config("`${env:` has no closing `}`"))?;
             let unset = || Error::new(Kind::Absent, format!("the variable {name} is not set"));
-            expanded.extend([before, &env.var(name).ok_or_else(unset)?]);
+            expanded.push(before);
+            expanded.push(env.path(name).ok_or_else(unset)?);
             rest = after;
         }
-        expanded.push_str(rest);
+        expanded.push(rest);
         let no_home = || Error::config("`~` needs HOME, which is not set");
         match Path::new(&expanded).strip_prefix("~") {
             Ok(below) => Ok(env.home().ok_or_else(no_home)?.join(below)),

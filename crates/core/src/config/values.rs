@@ -218,5 +218,5 @@ impl Item<'_> {
 
 fn unset_variable(path: &str, env: &dyn Environment) -> String {
     let mut names = path.split("${env:").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
-    names.find(|name| env.var(name).is_none()).unwrap_or_default().to_owned()
+    names.find(|name| !env.is_set(name)).unwrap_or_default().to_owned()
 }

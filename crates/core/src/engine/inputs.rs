@@ -8,7 +8,7 @@ use crate::{Error, Kind, Result, Secret, os, text};
 
 /// The content of a variable.
 pub(super) fn variable(request: &Request, name: &str) -> Result<Secret> {
-    let read = || Ok(request.engine.host.var(name));
+    let read = || request.engine.host.var(name);
     read_once(request, format!("the variable {name} is not set"), read)
 }
 

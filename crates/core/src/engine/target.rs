@@ -115,7 +115,7 @@ pub(super) fn wants_new_login(request: &Request, demand: Demand) -> bool {
 
 /// Fails if this process was started by the credential's own command, which is waiting for it.
 pub(super) fn refuse_reentry(request: &Request, definition: &Definition) -> Result<()> {
-    let waiting = request.engine.host.var(PRODUCING).unwrap_or_default();
+    let waiting = request.engine.host.var(PRODUCING)?.unwrap_or_default();
     if !waiting.contains(definition.settings.as_str()) {
         return Ok(());
     }

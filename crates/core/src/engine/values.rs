@@ -1,5 +1,7 @@
 //! Turns the config's values into text.
 
+use std::ffi::OsStr;
+
 use super::context::Context;
 use super::inputs;
 use super::target::PRODUCING;
@@ -76,11 +78,12 @@ impl Context<'_> {
     /// Runs a command and returns its output. `env` has variables to set, or with `None` to remove.
     pub fn run(&mut self, program: &Program, env: &[(&str, Option<&str>)]) -> Result<Secret> {
         let (engine, view) = (&self.request.engine, &self.request.view);
-        let mut producing = engine.host.var(PRODUCING).unwrap_or_default();
+        let mut producing = engine.host.var(PRODUCING)?.unwrap_or_default();
         for settings in &self.chain {
             producing.extend([settings.as_str(), ","]);
         }
         let env = [env, &[(PRODUCING, Some(producing.as_str()))]].concat();
+        let env: Vec<_> = env.iter().map(|(name, text)| (*name, text.map(OsStr::new))).collect();
         let interactive = self.has_person();
         let mut timeout = engine.timeout();
         if interactive && engine.timeout.is_none() {

@@ -1,5 +1,6 @@
 //! Runs a command for its output, within limits of time and size.
 
+use std::ffi::OsStr;
 use std::io::Read as _;
 use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
@@ -14,7 +15,7 @@ const TICK: Duration = Duration::from_millis(100);
 pub struct Run<'a> {
     pub program: &'a Program,
     /// Variables to set, or with `None` to remove.
-    pub env: &'a [(&'a str, Option<&'a str>)],
+    pub env: &'a [(&'a str, Option<&'a OsStr>)],
     /// Whether it may read stdin, to ask a person.
     pub interactive: bool,
     pub timeout: Duration,

@@ -27,7 +27,7 @@ impl Keyring {
     /// The keyrings that this machine may have, best first.
     pub fn candidates() -> Vec<Self> {
         let has_secret_service = cfg!(unix)
-            && super::var("DBUS_SESSION_BUS_ADDRESS").is_some()
+            && super::is_set("DBUS_SESSION_BUS_ADDRESS")
             && super::find_program(Path::new("secret-tool")).is_some();
         let all = [
             (Self::Keychain, cfg!(target_os = "macos")),

@@ -7,6 +7,7 @@ mod dotfiles;
 mod files;
 mod keyring;
 mod lock;
+pub mod stored_path;
 
 #[cfg_attr(unix, path = "unix/mod.rs")]
 #[cfg_attr(windows, path = "windows/mod.rs")]
@@ -24,7 +25,7 @@ pub use self::files::{create_once, open_private, read_bytes, read_limited, read_
 pub use self::keyring::Keyring;
 pub use self::lock::FileLock;
 pub use self::platform::*;
-use crate::{Clock, Environment, Moment, Timestamp};
+use crate::{Clock, Environment, Moment, Result, Timestamp};
 
 /// As the only argument, makes any of the binaries call [`ProcessGroup::guard`].
 pub const GUARD_FLAG: &str = "--command-guard";
@@ -34,8 +35,18 @@ pub(crate) const SETTINGS_VARIABLE: Option<&str> =
     if cfg!(windows) { Some("APPDATA") } else { None };
 
 /// [`Environment::var`] of this process.
-pub fn var(name: &str) -> Option<String> {
+pub fn var(name: &str) -> Result<Option<String>> {
     System.var(name)
+}
+
+/// [`Environment::is_set`] of this process.
+pub fn is_set(name: &str) -> bool {
+    System.is_set(name)
+}
+
+/// [`Environment::path`] of this process.
+pub fn path_var(name: &str) -> Option<PathBuf> {
+    System.path(name)
 }
 
 /// [`Environment::home`] of this process.

@@ -75,7 +75,7 @@ impl Command {
 
 impl Source for Command {
     fn identify(&self, key: &mut Hasher, env: &dyn Environment) -> Result<()> {
-        key.add(ExecInfo::parse(env.var(EXEC_INFO).as_deref())?.cluster_identity());
+        key.add(ExecInfo::parse(env.var(EXEC_INFO)?.as_deref())?.cluster_identity());
         Ok(())
     }
 
@@ -83,7 +83,7 @@ impl Source for Command {
         // A worker has no terminal, whatever kubectl told its caller.
         let info = cx
             .env()
-            .var(EXEC_INFO)
+            .var(EXEC_INFO)?
             .map(|info| if cx.has_person() { info } else { ExecInfo::without_person(&info) });
         let started = cx.now();
         let printed = cx.run(&self.program, &[(EXEC_INFO, info.as_deref())])?;

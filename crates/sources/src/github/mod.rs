@@ -72,7 +72,7 @@ impl Source for Actions {
     /// documented, so nothing says that two jobs differ in them.
     fn identify(&self, key: &mut Hasher, env: &dyn Environment) -> Result<()> {
         for name in [REQUEST_URL, REQUEST_TOKEN] {
-            key.add(env.var(name).ok_or_else(|| {
+            key.add(env.var(name)?.ok_or_else(|| {
                 Error::new(Kind::Absent, format!("the variable {name} is not set")).hint(
                     "run this in a GitHub Actions job that has `permissions: id-token: write`",
                 )
@@ -93,7 +93,7 @@ impl Source for Actions {
     }
 
     fn issuer(&self, env: &dyn Environment) -> Option<Site> {
-        let url = http::endpoint(REQUEST_URL, &env.var(REQUEST_URL)?).ok()?;
+        let url = http::endpoint(REQUEST_URL, &env.var(REQUEST_URL).ok()??).ok()?;
         let address = http::Address::parse(&url.origin().ascii_serialization()).ok()?;
         Some(address.site("/", &self.transport))
     }

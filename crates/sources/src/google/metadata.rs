@@ -14,10 +14,10 @@ pub(super) struct Metadata {
 }
 
 impl Metadata {
-    pub(super) fn find(var: impl Fn(&str) -> Option<String>) -> Result<Option<Self>> {
+    pub(super) fn find(var: impl Fn(&str) -> Result<Option<String>>) -> Result<Option<Self>> {
         let is_ruled_out =
-            var("NO_GCE_CHECK").is_some_and(|flag| flag.eq_ignore_ascii_case("true"));
-        let named = var("GCE_METADATA_HOST").or_else(|| var("GCE_METADATA_ROOT"));
+            var("NO_GCE_CHECK")?.is_some_and(|flag| flag.eq_ignore_ascii_case("true"));
+        let named = var("GCE_METADATA_HOST")?.or(var("GCE_METADATA_ROOT")?);
         let Some(host) = named.or_else(|| (!is_ruled_out).then(|| HOST.into())) else {
             return Ok(None);
         };
@@ -84,7 +84,7 @@ mod tests {
 
     fn address(vars: &[(&str, &str)]) -> Result<Option<String>> {
         let var = |name: &str| {
-            vars.iter().find(|(own, _)| *own == name).map(|(_, value)| (*value).into())
+            Ok(vars.iter().find(|(own, _)| *own == name).map(|(_, value)| (*value).into()))
         };
         Ok(Metadata::find(var)?.map(|found| found.address.to_string()))
     }

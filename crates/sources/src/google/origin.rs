@@ -81,17 +81,17 @@ impl Origin {
 /// The folder of gcloud's settings.
 pub(crate) fn gcloud_folder(env: &dyn Environment) -> PathBuf {
     let usual = || env.settings_home().unwrap_or_default().join("gcloud");
-    env.var("CLOUDSDK_CONFIG").map_or_else(usual, PathBuf::from)
+    env.path("CLOUDSDK_CONFIG").unwrap_or_else(usual)
 }
 
 /// As in Google's libraries, a variable that names a missing file does not fall through.
 fn default_file(env: &dyn Environment) -> Option<PathBuf> {
-    if let Some(path) = env.var("GOOGLE_APPLICATION_CREDENTIALS") {
-        return Some(path.into());
+    if let Some(path) = env.path("GOOGLE_APPLICATION_CREDENTIALS") {
+        return Some(path);
     }
     let path = gcloud_folder(env).join(ADC_FILE);
     // With no home the folder is relative, and the current folder must not choose an identity.
-    let is_known = path.is_absolute() || env.var("CLOUDSDK_CONFIG").is_some();
+    let is_known = path.is_absolute() || env.is_set("CLOUDSDK_CONFIG");
     (is_known && path.exists()).then_some(path)
 }
 

@@ -32,9 +32,9 @@ impl Location {
             Error::new(Kind::Absent, "the variable VAULT_ADDR is not set")
                 .hint("export VAULT_ADDR=https://…")
         };
-        let address = variable("ADDR").or_else(|| variable("AGENT_ADDR")).ok_or_else(unset)?;
+        let address = variable("ADDR")?.or(variable("AGENT_ADDR")?).ok_or_else(unset)?;
         let address = Address::parse(&address).map_err(|error| error.context("VAULT_ADDR"))?;
-        Ok(Self { address, namespace: variable("NAMESPACE").as_deref().and_then(namespace) })
+        Ok(Self { address, namespace: variable("NAMESPACE")?.as_deref().and_then(namespace) })
     }
 }
 
@@ -51,24 +51,25 @@ impl Server {
     pub(super) fn read(table: &Table) -> Result<Self> {
         let variable = |name| variable(table.env(), name);
         // Trust roots and proxies cannot change who you are, so they apply to any server.
-        let ca_pem = variable("CACERT_BYTES");
-        let ca_folder = if ca_pem.is_none() { variable("CAPATH") } else { None };
-        let ca_file = variable("CACERT").or(ca_folder).map(Into::into);
-        let proxy = variable("PROXY_ADDR").or_else(|| variable("HTTP_PROXY"));
+        let ca_pem = variable("CACERT_BYTES")?;
+        let path = |name| table.env().path(&variable_name(table.env(), name));
+        let ca_folder = if ca_pem.is_none() { path("CAPATH") } else { None };
+        let ca_file = path("CACERT").or(ca_folder);
+        let proxy = variable("PROXY_ADDR")?.or(variable("HTTP_PROXY")?);
         let mut transport = Transport { ca_file, ca_pem, proxy, ..Transport::default() };
 
         let (mut location, agent) = match table.optional("address", Address::read)? {
             Some(address) => (Ok(Location { address, namespace: None }), None),
             None => {
                 if !table.has("client_cert") {
-                    let file = |name| variable(name).map(|path| table.implied(Value::file(path)));
+                    let file = |name| path(name).map(|path| table.implied(Value::file(path)));
                     transport.client_cert = file("CLIENT_CERT");
                     transport.client_key = file("CLIENT_KEY");
                 }
-                transport.server_name = variable("TLS_SERVER_NAME");
-                transport.skip_verify = variable("SKIP_VERIFY")
+                transport.server_name = variable("TLS_SERVER_NAME")?;
+                transport.skip_verify = variable("SKIP_VERIFY")?
                     .is_some_and(|flag| matches!(flag.to_lowercase().as_str(), "1" | "t" | "true"));
-                let agent = variable("AGENT_ADDR").map(|agent| {
+                let agent = variable("AGENT_ADDR")?.map(|agent| {
                     Address::parse(&agent).map_err(|error| error.context("VAULT_AGENT_ADDR"))
                 });
                 (Location::from_env(table.env()), agent.transpose()?)
@@ -103,11 +104,14 @@ impl Server {
 
 /// `VAULT_<name>`, or its `BAO_` twin. OpenBao sets both addresses to the one in use before it
 /// calls a helper, so where they differ the caller is Vault, and the twins are not for it.
-fn variable(env: &dyn Environment, name: &str) -> Option<String> {
-    let bao = env.var("BAO_ADDR");
-    let is_bao = env.var("VAULT_ADDR").is_none_or(|vault| bao == Some(vault));
-    let for_bao = if is_bao { env.var(&format!("BAO_{name}")) } else { None };
-    for_bao.or_else(|| env.var(&format!("VAULT_{name}")))
+fn variable_name(env: &dyn Environment, name: &str) -> String {
+    let is_bao = !env.is_set("VAULT_ADDR") || env.var_os("VAULT_ADDR") == env.var_os("BAO_ADDR");
+    let twin = format!("BAO_{name}");
+    if is_bao && env.is_set(&twin) { twin } else { format!("VAULT_{name}") }
+}
+
+fn variable(env: &dyn Environment, name: &str) -> Result<Option<String>> {
+    env.var(&variable_name(env, name))
 }
 
 fn namespace(name: &str) -> Option<String> {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use freshcred_core::engine::{Engine, OutputContext, Served};
 use freshcred_core::maintenance::Run;
-use freshcred_core::{Demand, Error, Result, Timestamp, Value, log, os, text};
+use freshcred_core::{Demand, Error, Result, Secret, Timestamp, Value, log, os, text};
 
 use super::shared_run::{Environment, SharedRun};
 use crate::keepalive::{Alarm, Task, earliest_expiry};
@@ -14,14 +14,14 @@ pub(super) struct AsFiles {
     engine: Engine,
     values: BTreeMap<String, Value>,
     run: SharedRun,
-    written: Environment,
+    written: BTreeMap<String, Secret>,
     expires_at: Option<Timestamp>,
     alarm: Alarm,
     is_failing: bool,
 }
 
 /// Each file's content, and the credentials that went into them.
-type Contents = (Environment, Vec<Served>);
+type Contents = (BTreeMap<String, Secret>, Vec<Served>);
 
 impl AsFiles {
     pub(super) const HOLDER: &str = "as_file";
@@ -33,7 +33,7 @@ impl AsFiles {
             engine,
             values,
             run,
-            written: Environment::new(),
+            written: BTreeMap::new(),
             expires_at: None,
             alarm,
             is_failing: false,
@@ -63,8 +63,7 @@ impl AsFiles {
     }
 
     pub(super) fn paths(&self) -> Result<Environment> {
-        let path = |name| Ok(self.path_of(name)?.to_string_lossy().as_ref().into());
-        self.values.keys().map(|name| Ok((name.clone(), path(name)?))).collect()
+        self.values.keys().map(|name| Ok((name.clone(), self.path_of(name)?.into()))).collect()
     }
 
     fn path_of(&self, variable: &str) -> Result<PathBuf> {

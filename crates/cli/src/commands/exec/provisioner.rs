@@ -84,7 +84,7 @@ impl Provisioner {
             for served in sources {
                 exported::add(&mut exported, &engine, &variable.name, served);
             }
-            environment.insert(variable.name, variable.value);
+            environment.insert(variable.name, variable.value.expose().into());
         }
         for credential in exported {
             scheduler.add(credential);

@@ -1,12 +1,13 @@
 //! What the threads of `exec` share.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::sync::{Arc, Mutex};
 
 use freshcred_core::maintenance::Run;
-use freshcred_core::{Secret, mutex};
+use freshcred_core::mutex;
 
-pub(super) type Environment = BTreeMap<String, Secret>;
+pub(super) type Environment = BTreeMap<String, OsString>;
 
 /// The run, for every thread that works for it, until it ends.
 #[derive(Clone)]

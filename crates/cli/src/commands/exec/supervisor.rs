@@ -95,7 +95,7 @@ impl Supervisor {
             }
         };
         let environment = prepared.map_err(|error| failed(&error, FAILED))?;
-        command.envs(environment.iter().map(|(name, value)| (name, value.expose())));
+        command.envs(environment);
         Ok(())
     }
 

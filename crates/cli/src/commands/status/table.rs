@@ -15,8 +15,8 @@ pub(super) fn render(rows: &[Row]) -> String {
         return "There are no credentials in the config or the cache.\n".to_owned();
     }
     let has_colour = std::io::stdout().is_terminal()
-        && os::var("NO_COLOR").is_none()
-        && os::var("TERM").is_none_or(|term| term != "dumb");
+        && !os::is_set("NO_COLOR")
+        && !matches!(os::var("TERM"), Ok(Some(term)) if term == "dumb");
     let lines: Vec<[String; 6]> =
         [HEADINGS.map(str::to_owned)].into_iter().chain(rows.iter().map(cells)).collect();
     let widths: [usize; 6] = std::array::from_fn(|column| {

@@ -27,7 +27,7 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
             let message = format!("{label} also has keys, which an SDK may use instead");
             findings.warning("own-keys", message, "remove them");
         }
-        if os::var("AWS_ACCESS_KEY_ID").is_some() {
+        if os::is_set("AWS_ACCESS_KEY_ID") {
             let message = "AWS_ACCESS_KEY_ID is set, and wins over AWS_PROFILE";
             findings.warning("keys-in-env", message, "unset it and AWS_SECRET_ACCESS_KEY");
         }

@@ -6,7 +6,7 @@ use freshcred_core::engine::healing::Feedback;
 use freshcred_core::{Error, Result, log};
 use freshcred_protocols::git::{self, Credential, GitRequest};
 
-use crate::app::binary::read_stdin;
+use crate::app::binary::read_stdin_bytes;
 use crate::app::{App, Binary, HelperOptions, Inputs, Output, Serving};
 use crate::consumers::host_login::HostLogin;
 
@@ -34,7 +34,7 @@ impl Binary for GitHelper {
             // The protocol has a helper ignore verbs that it does not know.
             _ => return Ok(Output::default()),
         };
-        let request = GitRequest::parse(read_stdin()?.expose());
+        let request = GitRequest::from_bytes(&read_stdin_bytes()?);
         let inputs = Inputs::load(self.options.common)?;
         let app = inputs.open(self.options.serving.interactive()?)?;
         let login = super::login_for(&app.catalog, &request.host)?;

@@ -80,7 +80,7 @@ fn is_host(scope: &str, url: &str) -> bool {
 /// The file that `git config --global` writes.
 pub(super) fn global_file() -> Result<Dotfile> {
     let usual = path_from_variable("GIT_CONFIG_GLOBAL", ".gitconfig")?;
-    let is_chosen = usual.exists() || os::var("GIT_CONFIG_GLOBAL").is_some();
+    let is_chosen = usual.exists() || os::is_set("GIT_CONFIG_GLOBAL");
     match os::config_home().map(|home| home.join("git/config")) {
         Some(other) if !is_chosen && other.exists() => Dotfile::open(&other, FileFormat::Git),
         _ => Dotfile::open(&usual, FileFormat::Git),

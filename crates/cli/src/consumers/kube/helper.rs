@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::Parser;
 use freshcred_core::config::Setting;
 use freshcred_core::engine::{Context, OutputContext, Served, healing};
-use freshcred_core::{Definition, Result, duration, os};
+use freshcred_core::{Definition, Error, Result, duration, os};
 use freshcred_protocols::kube::{EXEC_INFO, ExecInfo};
 use freshcred_sources::kubernetes::cluster;
 
@@ -49,7 +49,7 @@ impl Binary for KubeHelper {
     }
 
     fn run(self) -> Result<Output> {
-        let info = ExecInfo::parse(os::var(EXEC_INFO).as_deref())?;
+        let info = ExecInfo::parse(os::var(EXEC_INFO)?.as_deref())?;
         let inputs = Inputs::load(self.options.common.clone())?;
         let app = inputs.open(self.options.serving.interactive()?)?;
         let definition = match &self.name {
@@ -83,7 +83,12 @@ impl Binary for KubeHelper {
 
 impl KubeHelper {
     fn wrapped(&self) -> Result<Arc<Definition>> {
-        let absolute = |path: &Path| Ok(from_user(path)?.to_string_lossy().into_owned());
+        let absolute = |path: &Path| {
+            from_user(path)?.into_os_string().into_string().map_err(|whole| {
+                Error::usage(format!("the path {} is not UTF-8", whole.display()))
+                    .hint("define the plugin in the config, with `source = \"command\"`")
+            })
+        };
         let mut command = self.command.clone();
         if command[0].contains(std::path::is_separator) {
             command[0] = absolute(command[0].as_ref())?;

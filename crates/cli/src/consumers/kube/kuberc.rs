@@ -8,7 +8,7 @@ use freshcred_dotfile::{Dotfile, FileFormat};
 use crate::install::{Findings, paths};
 
 pub(super) fn check(commands: &[PathBuf], findings: &mut Findings) -> Result<()> {
-    if os::var("KUBERC").as_deref() == Some("off") {
+    if os::path_var("KUBERC").as_deref() == Some(Path::new("off")) {
         return Ok(());
     }
     let file =

@@ -26,9 +26,9 @@ impl CliConfig {
     pub(super) fn open() -> Result<Self> {
         let main = os::settings_path(".terraformrc", "terraform.rc").ok_or_else(paths::no_home)?;
         let folder = os::settings_path(".terraform.d", "terraform.d").ok_or_else(paths::no_home)?;
-        let named = os::var("TF_CLI_CONFIG_FILE").or_else(|| os::var("TERRAFORM_CONFIG"));
+        let named = os::path_var("TF_CLI_CONFIG_FILE").or_else(|| os::path_var("TERRAFORM_CONFIG"));
         let paths = match &named {
-            Some(path) => vec![from_user(Path::new(path))?],
+            Some(path) => vec![from_user(path)?],
             None => {
                 let drop_ins = drop_ins(&folder);
                 let own = os::home().map(|home| home.join(".tofurc"));

@@ -28,7 +28,7 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
     }
 
     for (name, is_read) in [("VAULT_TOKEN", true), ("BAO_TOKEN", wired[1])] {
-        if is_read && os::var(name).is_some() {
+        if is_read && os::is_set(name) {
             let message = format!("{name} is set, and hides the helper even after it has expired");
             findings.problem("hidden", message, format!("unset {name}"));
         }

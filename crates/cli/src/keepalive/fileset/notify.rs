@@ -85,11 +85,11 @@ impl FileSet {
     }
 
     pub(super) fn run(&self, hook: &Program, stale: &[&str], timeout: Duration) -> Result<String> {
-        let (dir, stale) = (self.dir.to_string_lossy(), stale.join(" "));
+        let stale = stale.join(" ");
         let env = [
-            ("FRESHCRED_SET", Some(self.name.as_str())),
-            ("FRESHCRED_DIR", Some(&dir)),
-            ("FRESHCRED_STALE", Some(&stale)),
+            ("FRESHCRED_SET", Some(self.name.as_ref())),
+            ("FRESHCRED_DIR", Some(self.dir.as_os_str())),
+            ("FRESHCRED_STALE", Some(stale.as_ref())),
         ];
         os::run_for_bytes(&os::Run { program: hook, env: &env, interactive: false, timeout })?;
         Ok(format!("ran `{}`", hook.label()))

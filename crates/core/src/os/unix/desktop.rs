@@ -4,16 +4,20 @@ use std::os::unix::process::CommandExt as _;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use crate::os::{find_program, var};
+use crate::os::{find_program, is_set};
 
 /// The program that shows a URL, where a browser would appear in front of the person.
 pub fn url_opener() -> Option<PathBuf> {
     let find = |name: &str| find_program(Path::new(name));
     if cfg!(target_os = "macos") {
-        return find("open").filter(|_| var("SSH_CONNECTION").is_none());
+        return if is_set("SSH_CONNECTION") { None } else { find("open") };
     }
-    let windows = var("WSL_DISTRO_NAME").and_then(|_| find("wslview"));
-    windows.or_else(|| var("DISPLAY").or(var("WAYLAND_DISPLAY")).and_then(|_| find("xdg-open")))
+    if is_set("WSL_DISTRO_NAME")
+        && let Some(opener) = find("wslview")
+    {
+        return Some(opener);
+    }
+    if is_set("DISPLAY") || is_set("WAYLAND_DISPLAY") { find("xdg-open") } else { None }
 }
 
 /// The arguments that [`url_opener`] needs before the URL.

@@ -20,7 +20,7 @@ use windows_sys::Win32::System::Threading::{
 };
 
 use super::checked;
-use crate::os::{Process, absolute_var, var};
+use crate::os::{Process, absolute_var, is_set};
 
 /// The process that started this one.
 pub fn caller() -> Option<Process> {
@@ -47,7 +47,7 @@ pub fn leave_caller() {}
 /// The program that shows a URL, where a browser would appear in front of the person.
 pub fn url_opener() -> Option<PathBuf> {
     // explorer.exe would drop the query, and `start` would hand it to the shell.
-    system_program("rundll32.exe").filter(|_| var("SSH_CONNECTION").is_none())
+    system_program("rundll32.exe").filter(|_| !is_set("SSH_CONNECTION"))
 }
 
 /// The arguments that [`url_opener`] needs before the URL.
