@@ -87,6 +87,7 @@ impl Host for ThisProcess {
     }
 
     fn say(&self, message: &str) {
+        log::skip_wait_notice();
         log::say(message);
     }
 

@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::{Error, Kind, Program, Result, SIZE_LIMIT, Secret, duration, text};
+use crate::{Error, Kind, Program, Result, SIZE_LIMIT, Secret, duration, log, text};
 
 const TICK: Duration = Duration::from_millis(100);
 
@@ -45,6 +45,7 @@ pub fn run_for_bytes(run: &Run) -> Result<Vec<u8>> {
     }
     // On a terminal it stays in the caller's group, so that it can prompt and gets Ctrl-C.
     let group = super::terminal().is_none().then(|| super::ProcessGroup::around(&mut command));
+    let _prompt = run.interactive.then(log::Prompt::begin);
     let mut child = command
         .spawn()
         .map_err(|error| Error::io("run", &run.program.name, &error).kind(Kind::Config))?;
@@ -90,7 +91,7 @@ pub(super) fn collect(child: &mut Child, timeout: Duration) -> Result<(ExitStatu
         }
     }
     Err(Error::unavailable(format!("did not finish within {}", duration::format(timeout)))
-        .hint("raise --timeout if it needs longer"))
+        .hint("raise --timeout or FRESHCRED_TIMEOUT if it needs longer"))
 }
 
 fn read_in_background(mut stdout: ChildStdout) -> std::io::Result<Receiver<Vec<u8>>> {

@@ -15,7 +15,7 @@ use clap::Args;
 use freshcred_core::engine::Engine;
 use freshcred_core::maintenance::{self, Run};
 use freshcred_core::os::{self, Witness};
-use freshcred_core::{Error, Result, text};
+use freshcred_core::{Error, Result, log, text};
 
 use self::provisioner::Provisioner;
 use self::shared_run::SharedRun;
@@ -69,6 +69,7 @@ impl Exec {
         if let Some(output) = binary::run_as_init()? {
             return Ok(output);
         }
+        log::never_block();
         let no_signals = |error| Error::other(format!("cannot watch for signals: {error}"));
         let mut witness = Witness::start(WITNESS_FLAG).map_err(no_signals)?;
         let inputs = Inputs::load(common)?;

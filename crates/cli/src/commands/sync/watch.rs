@@ -15,6 +15,8 @@ use crate::keepalive::{Scheduler, SchedulerHandle};
 const GRACE_PERIOD: Duration = Duration::from_secs(2);
 
 pub(super) fn run(mut sync: SyncFiles, common: &Common) -> Result<()> {
+    log::show_times();
+    log::never_block();
     let (sender, signals) = mpsc::channel();
     os::on_signals_and_hangup(move |signal| _ = sender.send(signal))
         .map_err(|error| Error::other(format!("cannot watch for signals: {error}")))?;

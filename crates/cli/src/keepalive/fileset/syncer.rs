@@ -6,7 +6,7 @@ use std::fs;
 use std::sync::mpsc::Sender;
 
 use freshcred_core::engine::{Engine, Served};
-use freshcred_core::{Demand, Error, Kind, Result, debug, log, maintenance};
+use freshcred_core::{Demand, Error, Kind, Result, Timestamp, debug, log, maintenance};
 use freshcred_net::pem::{self, Certificate};
 
 use super::folder::SetFolder;
@@ -32,6 +32,10 @@ pub(crate) struct Syncer {
     /// What was wrong after the last sync, so that each thing is logged once.
     last_error: Option<String>,
     is_watching: bool,
+    /// When the files on disk expire.
+    expires_at: Option<Timestamp>,
+    /// The expiry that was last logged.
+    logged_expiry: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -65,6 +69,8 @@ impl Syncer {
             starting: None,
             last_error: None,
             is_watching: false,
+            expires_at: None,
+            logged_expiry: None,
         }
     }
 
@@ -238,6 +244,7 @@ impl Syncer {
             health.on_change_failed = error.is_some().then_some(on_change_failed);
             health.error.clone_from(&error);
         }
+        self.expires_at = health.expires_at;
         let noted = self.state.save_health(&health);
         let last_error = error.as_ref().map(ToString::to_string);
         if std::mem::replace(&mut self.last_error, last_error) != self.last_error {
@@ -259,6 +266,21 @@ impl Syncer {
             self.alarm.retry(earliest_expiry(&self.sources));
         }
         self.alarm.set_within(self.set.poll_every);
+        let now = self.engine.now();
+        if let Some(end) = self.expires_at.filter(|end| *end > now) {
+            self.alarm.set_within(end.since(now));
+        }
+    }
+
+    /// Logs, once, that the files on disk have expired.
+    fn log_expiry(&mut self) {
+        if let Some(end) = self.expires_at
+            && end <= self.engine.now()
+            && self.logged_expiry.replace(end) != Some(end)
+        {
+            let (name, dir) = (&self.set.name, self.set.dir.display());
+            log::warn(format_args!("file set `{name}`: what is in {dir} expired at {end}"));
+        }
     }
 
     fn about(&self, error: Error) -> Error {
@@ -289,7 +311,10 @@ impl Task for Syncer {
     fn work(&mut self) {
         self.is_watching = true;
         let known = self.last_error.clone();
+        // Before the sync too, since an issuer that hangs makes that slow.
+        self.log_expiry();
         let outcome = self.sync();
+        self.log_expiry();
         if let Err(error) = &outcome
             && self.last_error != known
         {
