@@ -3,7 +3,7 @@
 use super::context::Context;
 use super::target;
 use crate::cache::{PERSON_TIMEOUT, WaitReason};
-use crate::{Error, Result, Secret, os, text};
+use crate::{Error, Result, Secret, log, os, text};
 
 impl Context<'_> {
     /// Whether a person is there to be asked.
@@ -38,6 +38,7 @@ impl Context<'_> {
     pub fn ask_secret(&mut self, what: &str) -> Result<Secret> {
         self.ask_person(|cx| {
             let prompt = text::printable(&format!("freshcred: {what}: "));
+            let _prompt = log::Prompt::begin();
             let cause = match os::read_hidden(&prompt, PERSON_TIMEOUT) {
                 // An empty password would only count against the account.
                 Ok(Some(typed)) if !typed.expose().is_empty() => {

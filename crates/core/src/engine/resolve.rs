@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::context::Context;
+use super::request::Request;
 use super::served::Served;
 use super::target::{Target, refuse_reentry};
 use super::{key, serve, store};
 use crate::clock::earliest;
-use crate::{Definition, Demand, Error, Life, Result, Timestamp, duration, mutex};
+use crate::{Definition, Demand, Error, Life, Result, Storing, duration, mutex};
 
 impl Context<'_> {
     /// A credential, from the cache or else from its source.
@@ -45,7 +46,7 @@ impl Context<'_> {
         }
         self.request.restart_wait();
         let served = self.resolve(definition, self.demand)?;
-        require_life(&served, self.demand.min_ttl.max(definition.policy.min_ttl), self.now())?;
+        require_life(self.request, &served, self.demand.min_ttl.max(definition.policy.min_ttl))?;
         Ok(served)
     }
 
@@ -133,7 +134,8 @@ impl Context<'_> {
 }
 
 /// Fails, and says why, if a credential has less than `min_ttl` left.
-fn require_life(served: &Served, min_ttl: Duration, now: Timestamp) -> Result<()> {
+fn require_life(request: &Request, served: &Served, min_ttl: Duration) -> Result<()> {
+    let now = request.now();
     if min_ttl.is_zero() || served.lasts(min_ttl, now) {
         return Ok(());
     }
@@ -150,5 +152,24 @@ fn require_life(served: &Served, min_ttl: Duration, now: Timestamp) -> Result<()
     };
     Err(Error::other(format!("it must last {}, but {cause}", duration::format(min_ttl)))
         .about(&served.definition.name)
-        .hint("lower the minimum, or raise `ttl` and the issuer's limit"))
+        .hint(format!("lower the minimum, or {}", way_to_last_longer(request, served))))
+}
+
+/// What the user can change so that a credential lasts longer.
+fn way_to_last_longer(request: &Request, served: &Served) -> String {
+    let Served { definition, credential, .. } = served;
+    if let Some(token) = &credential.dies_with
+        && served.expires_at != credential.expires_at
+    {
+        return format!("have the issuer of `{}` grant a longer life", token.name);
+    }
+    let kinds = request.engine.registry.sources.iter();
+    let mut keys = kinds.filter(|kind| kind.name() == definition.kind).flat_map(|kind| kind.keys());
+    let has_ttl = keys.any(|group| group.iter().any(|key| key.name == "ttl"));
+    match definition.source.storing() {
+        _ if has_ttl => "raise `ttl`, and the issuer's limit if there is one",
+        Storing::Minted | Storing::Personal => "have its issuer grant a longer life",
+        _ => "supply one that lasts longer",
+    }
+    .to_owned()
 }

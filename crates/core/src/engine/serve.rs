@@ -10,7 +10,7 @@ use super::validity::Validity;
 use super::{fetch, store, worker};
 use crate::cache::{CachedCredential, Entry, EntryLock, View};
 use crate::clock::earliest;
-use crate::{Definition, Result, debug, mutex};
+use crate::{Definition, Result, debug, log, mutex};
 
 /// How often a caller looks whether a worker is done.
 pub(super) const POLL: Duration = Duration::from_millis(10);
@@ -56,6 +56,7 @@ fn read_or_fetch(target: &Target) -> Result<Served> {
     let (view, has_tried_early) = (&request.view, mutex::lock(&request.tried_early).contains(slot));
     let mut progress = Progress { has_tried_early, ..Progress::default() };
     let mut lock: Option<EntryLock> = None;
+    let mut wait = None;
     loop {
         let entry = match &lock {
             Some(lock) => Arc::new(lock.entry.clone()),
@@ -67,6 +68,7 @@ fn read_or_fetch(target: &Target) -> Result<Served> {
         if !phase.is_usable() && !matches!(plan, Plan::Fail(_)) {
             refuse_reentry(request, target.definition)?;
             progress.has_tried_early = true;
+            wait.get_or_insert_with(|| log::Wait::begin(|| describe_wait(target)));
         }
 
         match (plan, lock.take()) {
@@ -110,6 +112,14 @@ fn read_or_fetch(target: &Target) -> Result<Served> {
                 progress.has_sent_worker = !phase.is_usable();
             }
         }
+    }
+}
+
+/// The credential's name, and its issuer's address if it has one of its own.
+fn describe_wait(target: &Target) -> String {
+    match target.definition.source.issuer(target.request.engine.host.as_ref()) {
+        Some(site) => format!("`{}` from {}", target.name(), site.address),
+        None => format!("`{}`", target.name()),
     }
 }
 
