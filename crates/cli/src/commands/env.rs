@@ -9,7 +9,7 @@ use freshcred_protocols::env::{Format, github_masks};
 
 use crate::app::binary::write_stdout;
 use crate::app::{Common, Inputs, Output, Serving};
-use crate::keepalive::{EnvSet, envset};
+use crate::keepalive::{EnvSet, TotalSize, envset};
 
 /// Print sets of environment variables
 #[derive(Args)]
@@ -47,7 +47,11 @@ impl Env {
 
         let resolve = |cx: &mut OutputContext| {
             cx.prepare(set.variables.values());
-            set.variables.iter().map(|(name, value)| envset::resolve(cx, name, value)).collect()
+            let mut total = TotalSize::default();
+            set.variables
+                .iter()
+                .map(|(name, value)| envset::resolve(cx, name, value, &mut total))
+                .collect()
         };
         let variables: Vec<_> = app.engine.output(self.serving.verified_demand(), resolve)?;
         let text = self.format.render(&variables)?;

@@ -8,6 +8,7 @@ use freshcred_core::{Error, Result, Secret, Value};
 use freshcred_protocols::env::{Format, Variable};
 use freshcred_protocols::terraform;
 
+use super::total_size::TotalSize;
 use crate::app::config::{host_of, named_or_value};
 
 const AS_FILE: &[Key] =
@@ -89,7 +90,13 @@ impl EnvSet {
     }
 }
 
-pub(crate) fn resolve(cx: &mut Context, name: &str, value: &Value) -> Result<Variable> {
+/// Resolves one variable. One that no process could be given fails here, before the next is read.
+pub(crate) fn resolve(
+    cx: &mut Context,
+    name: &str,
+    value: &Value,
+    total: &mut TotalSize,
+) -> Result<Variable> {
     let texts = cx.parts(value)?;
     let whole: String = texts.iter().map(Secret::expose).collect();
     let parts = value.parts().iter().zip(texts);
@@ -99,5 +106,7 @@ pub(crate) fn resolve(cx: &mut Context, name: &str, value: &Value) -> Result<Var
         let cause = format!("{name} is empty, and Terraform would send it all the same");
         return Err(Error::config(cause).hint("check its source"));
     }
-    Ok(Variable { name: name.to_owned(), value: whole.into(), secrets })
+    let variable = Variable { name: name.to_owned(), value: total.add(whole.into())?, secrets };
+    variable.check()?;
+    Ok(variable)
 }

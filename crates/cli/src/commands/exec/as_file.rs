@@ -8,7 +8,7 @@ use freshcred_core::maintenance::Run;
 use freshcred_core::{Demand, Error, Result, Secret, Timestamp, Value, log, os, text};
 
 use super::shared_run::{Environment, SharedRun};
-use crate::keepalive::{Alarm, Task, earliest_expiry};
+use crate::keepalive::{Alarm, Task, TotalSize, earliest_expiry};
 
 pub(super) struct AsFiles {
     engine: Engine,
@@ -43,7 +43,11 @@ impl AsFiles {
     pub(super) fn resolve(&self, cx: &mut OutputContext) -> Result<Contents> {
         cx.prepare(self.values.values());
         cx.tracking(|cx| {
-            self.values.iter().map(|(name, value)| Ok((name.clone(), cx.value(value)?))).collect()
+            let mut total = TotalSize::default();
+            self.values
+                .iter()
+                .map(|(name, value)| Ok((name.clone(), total.add(cx.value(value)?)?)))
+                .collect()
         })
     }
 

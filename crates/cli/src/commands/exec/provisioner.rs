@@ -11,7 +11,7 @@ use super::exported;
 use super::shared_run::{Environment, SharedRun};
 use super::supervisor::Event;
 use crate::keepalive::fileset::{FileSet, Notify, Supervision, Syncer, Verbosity};
-use crate::keepalive::{EnvSet, Scheduler, SchedulerHandle, envset};
+use crate::keepalive::{EnvSet, Scheduler, SchedulerHandle, TotalSize, envset};
 
 /// Names the command's variables among the parts of a run that hold credentials.
 const VARIABLES: &str = "env";
@@ -44,10 +44,11 @@ impl Provisioner {
         let mut files = AsFiles::new(files_engine, self.set.files.clone(), self.run.clone());
         let (variables, contents) = engine.output(self.demand, |cx| {
             cx.prepare(self.set.variables.values().chain(self.set.files.values()));
-            let resolve =
-                |(name, value): (&String, _)| cx.tracking(|cx| envset::resolve(cx, name, value));
+            let mut total = TotalSize::default();
+            let resolve = |(name, value): (&String, _)| {
+                cx.tracking(|cx| envset::resolve(cx, name, value, &mut total))
+            };
             let variables = self.set.variables.iter().map(resolve).collect::<Result<Vec<_>>>()?;
-            variables.iter().try_for_each(|(variable, _)| variable.check())?;
             // Here too, so that --refresh gives variables and files the same new credential.
             if self.demand.force == Force::Replace {
                 let values = self.file_sets.iter().flat_map(FileSet::values);

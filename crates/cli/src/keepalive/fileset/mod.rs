@@ -23,6 +23,7 @@ use self::notify::OnChange;
 pub(crate) use self::state::{Health, SetState};
 pub(crate) use self::syncer::{Supervision, Syncer, Verbosity};
 use crate::keepalive::alarm::Alarm;
+use crate::keepalive::total_size::TotalSize;
 
 const KEYS: &[Key] = &[
     Key::required("dir", Shape::Text, "The folder."),
@@ -156,8 +157,9 @@ impl FileSet {
 
     fn resolve(&self, cx: &mut OutputContext) -> Result<BTreeMap<FileName, SetFile>> {
         cx.prepare(self.values());
+        let mut total = TotalSize::default();
         let file = |(name, (value, ownership)): (&FileName, &(Value, Ownership))| {
-            let content = with_pem_ending(cx.value(value)?);
+            let content = with_pem_ending(total.add(cx.value(value)?)?);
             Ok((name.clone(), SetFile { content, access: ownership.access()? }))
         };
         self.content.iter().map(file).collect()
