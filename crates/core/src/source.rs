@@ -76,6 +76,12 @@ pub trait Source: Any + Send + Sync {
         Ok(())
     }
 
+    /// Whether [`Source::identify`] would now create a file, such as a key. A command that only
+    /// reports must then leave this credential's inputs alone.
+    fn would_create_input(&self) -> bool {
+        false
+    }
+
     /// Whether the next `obtain` uses up something that works only once, given the state of its
     /// [session](Context::session). A worker then does it, so that a killed caller loses nothing.
     fn spends(&self, _session_state: &Fields) -> bool {

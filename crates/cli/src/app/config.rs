@@ -50,6 +50,22 @@ pub(super) fn find_config(named: Option<&Path>) -> Result<Document> {
     Ok(Document::new(paths.into_iter().next().unwrap_or_default(), String::new()))
 }
 
+/// Whether a config was named, and is known not to exist.
+pub(super) fn is_missing(named: Option<&Path>) -> bool {
+    let path = named.and_then(|path| from_user(path).ok());
+    path.is_some_and(|path| matches!(path.try_exists(), Ok(false)))
+}
+
+/// Whether a config that does not load may have been meant to set `[cache] dir`. The mistake may
+/// be in those very lines, so anything like that section's name counts.
+pub(super) fn mentions_cache(document: &Document) -> bool {
+    document.text.lines().any(|line| {
+        let start = line.trim_start_matches(|c: char| c.is_whitespace() || "[\"'".contains(c));
+        let word = start.split(|c: char| !c.is_alphanumeric() && c != '_').next();
+        word.is_some_and(|word| word != "cache_for" && word.to_lowercase().starts_with("cach"))
+    })
+}
+
 /// Makes a path from a flag or a variable absolute. It expands `~`, since a kubeconfig does not.
 pub(crate) fn from_user(path: &Path) -> Result<PathBuf> {
     match (path.strip_prefix("~"), os::home()) {

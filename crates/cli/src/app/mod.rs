@@ -6,13 +6,14 @@ mod encryption;
 mod host;
 mod options;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use freshcred_core::cache::Scope;
 use freshcred_core::config::{Catalog, Document, Item, Shape};
 use freshcred_core::engine::Engine;
-use freshcred_core::{Definition, Fields, Result, debug, log, os};
+use freshcred_core::{Definition, Demand, Error, Fields, Result, debug, log, os};
 
 pub(crate) use self::binary::{Binary, Output};
 pub(crate) use self::config::from_user;
@@ -30,6 +31,8 @@ pub(crate) struct App<'d> {
     pub(crate) catalog: Catalog<'d>,
     pub(crate) engine: Engine,
     pub(crate) cache_dir: Option<PathBuf>,
+    /// Set if a broken config may name another folder than `cache_dir`.
+    pub(crate) cache_doubt: Option<Error>,
 }
 
 impl Inputs {
@@ -57,7 +60,19 @@ impl Inputs {
             Err(error) if may_encrypt() => Err(error),
             Err(error) => {
                 log::warn(format_args!("going on without the config: {error}"));
-                work(&Self { options, document: Arc::default() }.open(Interactive::Never)?)
+                let may_name_cache = match &loaded {
+                    Ok(inputs) => config::mentions_cache(&inputs.document),
+                    Err(_) => !config::is_missing(options.config.as_deref()),
+                };
+                let is_in_doubt = may_name_cache && options.cache_dir.is_none();
+                let cache_doubt = is_in_doubt.then(|| {
+                    Error::config(
+                        "the config may name another cache folder, which was not looked at",
+                    )
+                    .hint("correct the config, or name the folder with --cache-dir")
+                });
+                let empty = Self { options, document: Arc::default() };
+                work(&App { cache_doubt, ..empty.open(Interactive::Never)? })
             }
         }
     }
@@ -94,7 +109,7 @@ impl Inputs {
         let engine = EngineSettings { cache_dir: cache_dir.clone(), scope, timeout, key }
             .engine(interactive);
         drop(root);
-        Ok(App { catalog, engine, cache_dir })
+        Ok(App { catalog, engine, cache_dir, cache_doubt: None })
     }
 }
 
@@ -110,6 +125,19 @@ impl App<'_> {
     /// A credential, if the config has it and it can be read.
     pub(crate) fn definition(&self, name: &str) -> Option<Arc<Definition>> {
         if self.catalog.has(name) { self.catalog.credential(name).ok() } else { None }
+    }
+
+    /// Fails if a credential or a parent of it lacks an input. This changes nothing, so a chain
+    /// whose first use will create an input counts as complete.
+    pub(crate) fn ensure_present(&self, definition: &Definition) -> Result<()> {
+        let (mut pending, mut seen) = (vec![definition], BTreeSet::new());
+        while let Some(one) = pending.pop() {
+            if one.source.would_create_input() {
+                return Ok(());
+            }
+            pending.extend(one.parents().filter(|own| seen.insert(&own.name)).map(Arc::as_ref));
+        }
+        self.engine.output(Demand::default(), |cx| cx.ensure_present(definition))
     }
 
     /// The name that a credential's entries are under. It need not be in the config any more.

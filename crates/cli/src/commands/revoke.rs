@@ -3,10 +3,11 @@ use std::io::{self, IsTerminal as _};
 
 use clap::Args;
 use freshcred_core::maintenance::{RevokeReport, StillValid};
-use freshcred_core::{Error, Result, duration, log, maintenance, text};
+use freshcred_core::{Error, Result, Storing, Timestamp, duration, log, maintenance, text};
 
 use crate::app::{App, Common, Inputs, Output};
 use crate::commands::next_login;
+use crate::consumers::vault::logout::{self, CliLogin};
 
 /// Revoke credentials at their issuers, children first, and forget them
 #[derive(Args)]
@@ -51,12 +52,29 @@ impl Revoke {
         }
         Inputs::open_leniently(common, |app| {
             app.engine.cache.storage().ensure_unlocked()?;
-            let names =
-                self.names.iter().map(|name| app.cache_name(name)).collect::<Result<Vec<_>>>()?;
-            let messages: String =
+            let cli_logins = logout::covered_by(app, &self.names);
+            let mut names = Vec::new();
+            for name in &self.names {
+                match app.cache_name(name) {
+                    Ok(cache_name) => names.push(cache_name),
+                    Err(_) if logout::is_cli_name(app, name) && !cli_logins.is_empty() => {}
+                    Err(unknown) => return Err(unknown),
+                }
+            }
+            if !self.all {
+                names.extend(cli_logins.iter().map(|login| login.name.clone()));
+            }
+            let mut messages: String =
                 self.names.iter().map(|name| logout_message(app, name)).collect();
-            let outcome =
+            let mut outcome =
                 maintenance::revoke(&app.engine, &names, self.force, &|name| app.definition(name));
+            for login in &cli_logins {
+                if !maintenance::has_import(&app.engine, &login.name) {
+                    outcome.unrevocable.retain(|credential| credential.name != login.name);
+                    warn_of_cli_token(app, login);
+                    messages += &format!("the Vault CLI is logged out of {}\n", login.name);
+                }
+            }
             list_ended(&outcome);
             let reply = report(app, &outcome);
             Ok(if reply.code == 0 { messages.into() } else { reply })
@@ -107,15 +125,18 @@ fn list_ended(outcome: &RevokeReport) {
 
 /// Names everything that is still valid. Only what could have been revoked is a failure.
 pub(super) fn report(app: &App, outcome: &RevokeReport) -> Output {
-    let life = |credential: &StillValid| match credential.expires_at {
-        Some(expiry) => {
-            format!("until {expiry} ({})", duration::format(expiry.since(app.engine.now())))
-        }
-        None => "with no known end".to_owned(),
-    };
+    let life = |credential: &StillValid| time_left(app, credential.expires_at);
     for credential in &outcome.unrevocable {
         let (name, life) = (&credential.name, life(credential));
-        log::warn(format_args!("`{name}` cannot be revoked by freshcred, and stays valid {life}"));
+        if app.definition(name).is_some_and(|own| own.source.storing() == Storing::Personal) {
+            log::warn(format_args!(
+                "`{name}` is forgotten here, but its issuer cannot end a token that it has already given out: any copy stays valid {life}"
+            ));
+        } else {
+            log::warn(format_args!(
+                "`{name}` cannot be revoked by freshcred, and stays valid {life}"
+            ));
+        }
     }
     for (survivor, Error { message, hint, .. }) in &outcome.survivors {
         let (name, life) = (&survivor.name, life(survivor));
@@ -128,5 +149,32 @@ pub(super) fn report(app: &App, outcome: &RevokeReport) -> Output {
     if let Some(error) = &outcome.unreadable {
         log::error(error);
     }
+    if let Some(error) = &app.cache_doubt {
+        log::error(error);
+        return Output::exit(error.exit_code());
+    }
     Output::exit((!outcome.is_complete()).into())
+}
+
+/// Says how to revoke a token from `vault login`. freshcred does not, since it did not mint it.
+fn warn_of_cli_token(app: &App, login: &CliLogin) {
+    let way = match login.accessor.as_str() {
+        "" => "Vault cannot revoke a batch token".to_owned(),
+        accessor => format!(
+            "to end it, run `vault token revoke -accessor {accessor}` with a login that may do so"
+        ),
+    };
+    let life = time_left(app, login.expires_at);
+    log::warn(format_args!(
+        "the token from `vault login` is forgotten, but stays valid {life}; {way}"
+    ));
+}
+
+fn time_left(app: &App, expires_at: Option<Timestamp>) -> String {
+    match expires_at {
+        Some(expiry) => {
+            format!("until {expiry} ({})", duration::format(expiry.since(app.engine.now())))
+        }
+        None => "with no known end".to_owned(),
+    }
 }

@@ -51,15 +51,15 @@ impl HostLogin {
             );
         }
     }
+}
 
-    pub(super) fn forget(&self, app: &App) -> Result<()> {
-        origins(&self.secret).iter().try_for_each(|(definition, _)| {
-            maintenance::forget(
-                &app.engine.for_credential(definition),
-                Some(&definition.cache_name()),
-            )
-        })
+/// Stops serving the cached credentials that a value is made of.
+pub(super) fn forget(app: &App, value: &Value) -> Result<()> {
+    for (definition, _) in origins(value) {
+        let engine = app.engine.for_credential(&definition);
+        maintenance::forget(&engine, Some(&definition.cache_name()))?;
     }
+    Ok(())
 }
 
 /// The cached fields that a value is made of, following credentials that only pass on another.

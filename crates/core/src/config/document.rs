@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::syntax;
 use crate::{Environment, Error, Kind, Result};
 
 /// A config, and where it came from.
@@ -53,8 +54,9 @@ impl Document {
         }
         // Only the message is used, since the error's own rendering quotes the line.
         DeTable::parse(&self.text).map(Spanned::into_inner).map_err(|error| {
-            self.error(&error.span().unwrap_or_default(), error.message())
-                .hint("the config must be valid TOML")
+            let span = error.span().unwrap_or_default();
+            let (cause, hint) = syntax::explain(&self.text, span.start, error.message());
+            self.error(&span, cause).hint(hint)
         })
     }
 

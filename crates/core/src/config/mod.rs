@@ -3,6 +3,7 @@
 mod catalog;
 mod document;
 mod schema;
+mod syntax;
 mod table;
 mod values;
 

@@ -31,9 +31,13 @@ pub fn read_bytes(path: &Path) -> Result<Option<Vec<u8>>> {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
             Ok(None)
         }
-        Err(error) => Err(Error::io("read", path, &error)
-            .kind(Kind::Config)
-            .hint("check the path, and the file's owner and mode")),
+        Err(error) => {
+            let hint = match error.kind() {
+                ErrorKind::PermissionDenied => "check the path, and the file's owner and mode",
+                _ => "check that the path names the right file",
+            };
+            Err(Error::io("read", path, &error).kind(Kind::Config).hint(hint))
+        }
     }
 }
 

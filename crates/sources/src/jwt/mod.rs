@@ -77,12 +77,13 @@ impl Jwt {
 impl Source for Jwt {
     /// The key file counts as an input, so it must exist before the inputs are read.
     fn identify(&self, _key: &mut Hasher, _: &dyn Environment) -> Result<()> {
-        let Some(path) = self.key_file.as_ref().filter(|path| self.generates_key && !path.exists())
-        else {
-            return Ok(());
-        };
+        let (Some(path), true) = (&self.key_file, self.would_create_input()) else { return Ok(()) };
         let created = os::create_once(path, generate_key()?.serialize_pem().as_bytes());
         created.map_err(|error| Error::io("create", path, &error).kind(Kind::Config))
+    }
+
+    fn would_create_input(&self) -> bool {
+        self.generates_key && self.key_file.as_ref().is_some_and(|path| !path.exists())
     }
 
     fn obtain(&self, cx: &mut Context) -> Result<Grant> {

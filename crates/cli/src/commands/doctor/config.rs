@@ -4,7 +4,7 @@ use std::path::Path;
 use std::{fs, io};
 
 use freshcred_core::cache::FORMAT;
-use freshcred_core::{Demand, Result, Storing, maintenance, os, text};
+use freshcred_core::{Result, Storing, maintenance, os, text};
 
 use crate::app::App;
 use crate::commands::sections::check_config;
@@ -33,8 +33,7 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
     let choices = definitions.iter().filter(|own| own.source.storing() == Storing::Choice);
     let optional: Vec<_> = choices.flat_map(|own| own.parents()).map(|own| &own.name).collect();
     for definition in definitions.iter().filter(|own| !optional.contains(&&own.name)) {
-        if let Err(error) = app.engine.output(Demand::default(), |cx| cx.ensure_present(definition))
-        {
+        if let Err(error) = app.ensure_present(definition) {
             findings.error(Level::Warning, "input", &error.about(&definition.name));
         }
     }

@@ -96,14 +96,16 @@ impl Status {
     pub(crate) fn run(self, common: Common) -> Result<Output> {
         let inputs = Inputs::load(common)?;
         let app = inputs.open(Interactive::Never)?;
-        check_config(&app)?;
+        app.engine.cache.storage().ensure_unlocked()?;
+        // A mistake in one place must not blind the monitoring of everything else.
+        let mistake = check_config(&app).err();
         let (is_named, mut set_names) = (!self.names.is_empty(), app.catalog.names("files"));
         set_names.retain(|set| !is_named || self.names.iter().any(|name| name == set));
         let mut names = self.names.clone();
         names.retain(|name| app.catalog.has(name) || !set_names.contains(&name.as_str()));
         let mut rows = if is_named && names.is_empty() { Vec::new() } else { rows(&app, &names)? };
         let count = rows.len();
-        rows.extend(sets::rows(&app, &set_names)?);
+        rows.extend(sets::rows(&app, &set_names));
 
         let text = match if self.json { StatusFormat::Json } else { self.format } {
             StatusFormat::Text => table::render(&rows),
@@ -115,7 +117,12 @@ impl Status {
         let problems =
             self.check.map(|margin| monitor::check(&rows, margin, is_named)).unwrap_or_default();
         problems.iter().for_each(log::say);
-        Ok(Output { code: (!problems.is_empty()).into(), ..text.into() })
+        let mut code = u8::from(!problems.is_empty());
+        if let Some(error) = mistake {
+            log::error(&error);
+            code = error.exit_code();
+        }
+        Ok(Output { code, ..text.into() })
     }
 }
 
@@ -156,6 +163,12 @@ fn rows(app: &App, names: &[String]) -> Result<Vec<Row>> {
                     ..Row::default()
                 },
             });
+        }
+        if app.catalog.has(name)
+            && let Err(error) = app.catalog.credential(name)
+        {
+            let failing = |row| Row { state: State::Failing, ..row }.failing(Some(&error));
+            found = found.into_iter().map(failing).collect();
         }
         let parents = sorted_names(definition.iter().flat_map(|found| found.parents()));
         rows.extend(found.into_iter().map(|row| Row {

@@ -1,6 +1,6 @@
 //! File sets, as their last sync left them.
 
-use freshcred_core::{Result, Value};
+use freshcred_core::Value;
 
 use super::{Row, State};
 use crate::app::App;
@@ -8,8 +8,19 @@ use crate::keepalive::fileset::{FileSet, Health, SetState};
 
 pub(super) const SOURCE: &str = "files";
 
-pub(super) fn rows(app: &App, names: &[&str]) -> Result<Vec<Row>> {
-    Ok(FileSet::read_all(&app.catalog, names)?.iter().map(|set| row(app, set)).collect())
+pub(super) fn rows(app: &App, names: &[&str]) -> Vec<Row> {
+    let mut rows = Vec::new();
+    for name in names {
+        match FileSet::read_all(&app.catalog, &[*name]) {
+            Ok(sets) => rows.extend(sets.iter().map(|set| row(app, set))),
+            Err(error) => {
+                let (name, source) = ((*name).to_owned(), SOURCE.to_owned());
+                let row = Row { name, source, state: State::Failing, ..Row::default() };
+                rows.push(row.failing(Some(&error)));
+            }
+        }
+    }
+    rows
 }
 
 fn row(app: &App, set: &FileSet) -> Row {

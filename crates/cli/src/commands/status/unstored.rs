@@ -27,7 +27,7 @@ pub(super) fn row(app: &App, definition: &Arc<Definition>) -> Result<Row> {
 /// Stands for the first member whose inputs are present.
 fn chosen(app: &App, definition: &Definition, row: Row) -> Result<Row> {
     for member in definition.parents() {
-        let presence = || app.engine.output(Demand::default(), |cx| cx.ensure_present(member));
+        let presence = || app.ensure_present(member);
         if member.source.storing().is_stored() && presence().is_err_and(|e| e.kind == Kind::Absent)
         {
             continue;

@@ -6,7 +6,7 @@ use freshcred_protocols::docker::{self, Stored};
 
 use crate::app::binary::read_stdin;
 use crate::app::{App, Binary, HelperOptions, Inputs, Output};
-use crate::consumers::host_login::HostLogin;
+use crate::consumers::host_login::{self, HostLogin};
 use crate::consumers::last_error::ErrorRecorder;
 
 /// Serve [helpers.docker] to docker
@@ -80,7 +80,7 @@ impl DockerHelper {
             }
             DockerVerb::Erase => {
                 if let Some(login) = super::login_for(&app.catalog, request.expose())? {
-                    login.forget(&app)?;
+                    host_login::forget(&app, &login.secret)?;
                 }
                 Ok(Output::default())
             }

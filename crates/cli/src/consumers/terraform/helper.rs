@@ -1,14 +1,14 @@
 //! `terraform-credentials-freshcred`: the credentials helper of Terraform and OpenTofu.
 
 use clap::{Parser, ValueEnum};
-use freshcred_core::{Error, Result, maintenance};
+use freshcred_core::{Error, Result};
 use freshcred_protocols::terraform;
 
 use crate::app::binary::read_stdin;
 use crate::app::config::named_or_value;
 use crate::app::{Binary, HelperOptions, Inputs, Output};
 use crate::consumers::last_error::ErrorRecorder;
-use crate::consumers::section;
+use crate::consumers::{host_login, section};
 
 /// Serve [helpers.terraform] to Terraform and OpenTofu
 #[derive(Parser)]
@@ -70,8 +70,8 @@ impl TerraformHelper {
                     .hint("add the host to [helpers.terraform], or log in without this helper"))
             }
             TerraformVerb::Forget => {
-                for definition in value.iter().flat_map(|value| value.credentials()) {
-                    maintenance::forget(&app.engine, Some(&definition.cache_name()))?;
+                if let Some(value) = &value {
+                    host_login::forget(&app, value)?;
                 }
                 Ok(Output::default())
             }

@@ -86,12 +86,13 @@ fn check_file(file: &Dotfile, is_bao: bool, findings: &mut Findings) -> bool {
 }
 
 fn check_location(app: &App, location: &Location, findings: &mut Findings) -> Result<()> {
-    if let Some(login) = super::login_for(&app.catalog, location)? {
-        findings.ok(format!("{location} gets the token of `{}`", login.name));
-        return Ok(());
-    }
+    let login = super::login_for(&app.catalog, location)?;
     if maintenance::has_import(&app.engine, &location.to_string()) {
         findings.ok(format!("{location} gets the token from `vault login`"));
+        return Ok(());
+    }
+    if let Some(login) = login {
+        findings.ok(format!("{location} gets the token of `{}`", login.name));
         return Ok(());
     }
     let fits = |name: &&str| {

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use clap::{Parser, ValueEnum};
 use freshcred_core::config::Setting;
-use freshcred_core::{Definition, Demand, Error, Kind, Result, debug, maintenance, os};
+use freshcred_core::engine::Served;
+use freshcred_core::{Definition, Demand, Error, Kind, Result, debug, log, maintenance, os};
 use freshcred_protocols::header_safe;
 use freshcred_sources::vault::{Location, Login};
 
@@ -42,6 +43,10 @@ impl Binary for VaultHelper {
     }
 
     fn run(self) -> Result<Output> {
+        // The CLI hides stderr. It sets COMP_LINE while it completes a word, which must stay quiet.
+        if matches!(self.verb, VaultVerb::Get) && !os::is_set("COMP_LINE") {
+            log::copy_to_terminal();
+        }
         let run = || {
             let location = Location::from_env(&os::System)?;
             Inputs::open_leniently(self.options.common, |app| match self.verb {
@@ -54,11 +59,12 @@ impl Binary for VaultHelper {
             (VaultVerb::Get | VaultVerb::Erase, Err(error))
                 if error.kind == Kind::Absent && error.credential.is_none() =>
             {
+                log::say_on_terminal(&error);
                 Ok(Output::default())
             }
             // A failure here would also block `vault login`, `vault status` and `vault operator unseal`.
             (VaultVerb::Get, Err(error)) => {
-                freshcred_core::log::error(&error);
+                log::error(&error);
                 Ok(Output::default())
             }
             (VaultVerb::Store, Err(error)) if error.kind == Kind::Absent => Err(error
@@ -70,17 +76,27 @@ impl Binary for VaultHelper {
 }
 
 fn get(app: &App, location: &Location, demand: Demand) -> Result<Output> {
-    let mut served = None;
+    let mut cause = format!("there is no token for {location}");
     if maintenance::has_import(&app.engine, &location.to_string()) {
-        served = app.engine.get(&stored()?, demand).inspect_err(|error| debug!("{error}")).ok();
+        match app.engine.get(&stored()?, demand) {
+            Ok(served) => return reply(&served),
+            Err(error) => {
+                debug!("{error}");
+                cause = format!("the token from `vault login` cannot be used: {}", error.message);
+            }
+        }
+    } else if super::stored_login(app, location).is_some() {
+        cause = "the token from `vault login` has expired".to_owned();
     }
-    if served.is_none()
-        && let Some(login) = super::login_for(&app.catalog, location)?
-    {
-        served = Some(app.engine.get(&login, demand)?);
+    if let Some(login) = super::login_for(&app.catalog, location)? {
+        return reply(&app.engine.get(&login, demand)?);
     }
-    let Some(served) = served else { return Ok(Output::default()) };
-    // With no newline: Vault does not trim.
+    log::say_on_terminal(cause);
+    Ok(Output::default())
+}
+
+/// With no newline: Vault does not trim.
+fn reply(served: &Served) -> Result<Output> {
     Ok(header_safe(served.token()?.expose())?.into())
 }
 

@@ -2,13 +2,16 @@
 
 mod doctor;
 pub mod helper;
+pub(crate) mod logout;
 
 use std::path::Path;
 use std::sync::Arc;
 
 use clap::{Args, Command, CommandFactory as _};
+use freshcred_core::cache::{CachedCredential, Scope};
 use freshcred_core::config::{Catalog, Item, Key, Shape};
-use freshcred_core::{Definition, Error, Result, os};
+use freshcred_core::engine::Engine;
+use freshcred_core::{Definition, Error, Result, maintenance, os};
 use freshcred_dotfile::{Dotfile, FileFormat, KeyPath};
 use freshcred_sources::vault::{Location, Login, login_named_by};
 
@@ -94,6 +97,13 @@ fn login_for(catalog: &Catalog, location: &Location) -> Result<Option<Arc<Defini
         }
     }
     Ok(None)
+}
+
+/// What `vault login` has stored for a server, even if it has expired.
+fn stored_login(app: &App, location: &Location) -> Option<CachedCredential> {
+    let engine = Engine { scope: Scope::default(), ..app.engine.clone() };
+    let name = location.to_string();
+    maintenance::reports(&engine, Some(&name), |_| Default::default()).pop()?.entry.credential
 }
 
 fn logs_in_at(definition: &Definition, location: &Location) -> bool {

@@ -1,0 +1,59 @@
+//! Finds the tokens from `vault login` that a logout covers. The helper prefers such a token to the
+//! config's login, so the CLI would stay logged in if only that login were revoked.
+
+use freshcred_core::cache::Scope;
+use freshcred_core::{Storing, Timestamp, maintenance, os};
+use freshcred_sources::vault::{Location, Login};
+
+use super::Vault;
+use crate::app::App;
+use crate::consumers::consumer::Consumer as _;
+
+/// A valid token that `vault login` has stored.
+pub(crate) struct CliLogin {
+    /// The name that it is cached under: its server's address and namespace.
+    pub(crate) name: String,
+    pub(crate) expires_at: Option<Timestamp>,
+    /// Empty for a batch token, which cannot be revoked.
+    pub(crate) accessor: String,
+}
+
+/// Whether `name` stands only for the Vault CLI's login: it is `vault`, and no credential.
+pub(crate) fn is_cli_name(app: &App, name: &str) -> bool {
+    name == Vault::NAME && !app.catalog.has(name)
+}
+
+/// The stored tokens that revoking `names`, or with none the whole scope, must log out.
+pub(crate) fn covered_by(app: &App, names: &[String]) -> Vec<CliLogin> {
+    if app.engine.scope != Scope::default() {
+        return Vec::new();
+    }
+    let servers: Vec<String> = names.iter().filter_map(|name| server_of(app, name)).collect();
+    let mut logins = Vec::new();
+    for report in maintenance::reports(&app.engine, None, |_| Default::default()) {
+        let entry = report.entry;
+        // Only a stored token has an address for its name.
+        let is_stored = entry.source == "vault-login" && entry.name.contains("://");
+        if let Some(token) = entry.credential
+            && report.is_valid
+            && is_stored
+            && (names.is_empty() || servers.contains(&entry.name))
+        {
+            let accessor = token.fields.expose("accessor").to_owned();
+            logins.push(CliLogin { name: entry.name, expires_at: report.expires_at, accessor });
+        }
+    }
+    logins
+}
+
+/// The server for which `name` is the CLI's login, if it is one.
+fn server_of(app: &App, name: &str) -> Option<String> {
+    if is_cli_name(app, name) {
+        return Location::from_env(&os::System).ok().map(|location| location.to_string());
+    }
+    let definition = app.definition(name)?;
+    let location = definition.source_as::<Login>()?.location().ok()?;
+    let is_served = matches!(definition.source.storing(), Storing::Imported(_))
+        || super::login_for(&app.catalog, location).ok()??.name == name;
+    is_served.then(|| location.to_string())
+}
