@@ -32,6 +32,7 @@ pub(super) struct NewToken {
 /// The `data` of a token's lookup.
 #[derive(Deserialize)]
 struct Lookup {
+    accessor: Option<String>,
     ttl: i64,
     expire_time: Option<String>,
     num_uses: Option<i64>,
@@ -77,6 +78,7 @@ pub(super) fn describe(client: &Client, token: &Secret) -> Result<Grant> {
         upkeep: Upkeep::allowing(is_unlimited, found.renewable == Some(true)),
         subject: found.entity_id.or(unknown.subject.clone()),
         display_name: found.display_name,
+        fields: Fields::token(token.clone()).with("accessor", found.accessor.unwrap_or_default()),
         ..unknown
     })
 }
