@@ -159,7 +159,7 @@ pub(super) fn report(app: &App, outcome: &RevokeReport) -> Output {
 /// Says how to revoke a token from `vault login`. freshcred does not, since it did not mint it.
 fn warn_of_cli_token(app: &App, login: &CliLogin) {
     let way = match login.accessor.as_str() {
-        "" => "Vault cannot revoke a batch token".to_owned(),
+        "" => "to end it, unless it is a batch token, run `vault token revoke TOKEN` with a copy of it".to_owned(),
         accessor => format!(
             "to end it, run `vault token revoke -accessor {accessor}` with a login that may do so"
         ),

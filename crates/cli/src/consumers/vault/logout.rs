@@ -14,7 +14,7 @@ pub(crate) struct CliLogin {
     /// The name that it is cached under: its server's address and namespace.
     pub(crate) name: String,
     pub(crate) expires_at: Option<Timestamp>,
-    /// Empty for a batch token, which cannot be revoked.
+    /// Empty for a batch token, and if Vault did not say.
     pub(crate) accessor: String,
 }
 
@@ -32,11 +32,9 @@ pub(crate) fn covered_by(app: &App, names: &[String]) -> Vec<CliLogin> {
     let mut logins = Vec::new();
     for report in maintenance::reports(&app.engine, None, |_| Default::default()) {
         let entry = report.entry;
-        // Only a stored token has an address for its name.
-        let is_stored = entry.source == "vault-login" && entry.name.contains("://");
         if let Some(token) = entry.credential
             && report.is_valid
-            && is_stored
+            && maintenance::has_import(&app.engine, &entry.name)
             && (names.is_empty() || servers.contains(&entry.name))
         {
             let accessor = token.fields.expose("accessor").to_owned();
