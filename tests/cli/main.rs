@@ -16,3 +16,4 @@ mod release;
 mod setup;
 mod sources;
 mod support;
+mod system;

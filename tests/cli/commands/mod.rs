@@ -3,3 +3,5 @@
 mod basics;
 mod completions;
 mod help;
+mod logout;
+mod messages;

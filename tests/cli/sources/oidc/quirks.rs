@@ -212,7 +212,8 @@ fn the_end_of_a_session_is_shown_unless_it_is_zero() {
     let next = json!({ "needed": false, "at": null, "in": null });
     assert_eq!(double.sandbox.status("sso")["next_login"], next);
     // It has no revocation endpoint.
-    double.run("logout sso", []).success().stderr_has("stays valid with no known end");
+    let logout = double.run("logout sso", []);
+    logout.success().stderr_has("is forgotten here").stderr_has("stays valid with no known end");
 }
 
 #[test]
