@@ -9,7 +9,7 @@ use freshcred_testkit::http::Server;
 use crate::support::*;
 
 fn mode(path: &Path) -> u32 {
-    fs::metadata(path).unwrap().permissions().mode() & 0o777
+    fs::metadata(path).expect("a file").permissions().mode() & 0o777
 }
 
 #[test]
