@@ -17,3 +17,4 @@ mod setup;
 mod soak;
 mod sources;
 mod support;
+mod system;

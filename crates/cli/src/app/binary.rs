@@ -36,14 +36,19 @@ pub trait Binary: Parser {
     }
 }
 
-/// Runs a binary, or the worker or witness that its first argument asks for.
+/// Runs a binary, or the worker, witness or guard that its first argument asks for.
 pub fn main<B: Binary>() -> ExitCode {
     log::set_program(B::NAME);
     report_panics(B::on_failure);
+    os::survive_file_size_limit();
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
     match arguments.first().and_then(|first| first.to_str()) {
         Some(host::WORKER_FLAG) => return host::work(),
         Some(WITNESS_FLAG) => return u8::from(os::Witness::serve().is_err()).into(),
+        Some(os::GUARD_FLAG) => {
+            os::ProcessGroup::guard();
+            return ExitCode::SUCCESS;
+        }
         _ => {}
     }
     let words: Option<Vec<&str>> =
@@ -83,6 +88,14 @@ impl<T: Into<Secret>> From<T> for Output {
     }
 }
 
+/// If this is a container's first process, runs the command in a child and returns its outcome.
+pub(crate) fn run_as_init() -> Result<Option<Output>> {
+    match os::run_as_init() {
+        Ok(code) => Ok(code.map(Output::exit)),
+        Err(error) => Err(Error::other(format!("cannot run as process 1: {error}"))),
+    }
+}
+
 pub(crate) fn write_stdout(text: &Secret) -> Result<()> {
     let mut stdout = std::io::stdout().lock();
     let written = stdout.write_all(text.expose().as_bytes()).and_then(|()| stdout.flush());
@@ -108,18 +121,24 @@ fn report_panics(on_failure: fn(u8) -> Output) {
         std::process::exit(finish(&on_failure(1)).into());
     }));
     // Lets the tests see the hook at work. Release builds do not have it.
-    debug_assert!(os::var("FRESHCRED_TEST_PANIC").is_none());
+    debug_assert!(!os::is_set("FRESHCRED_TEST_PANIC"));
 }
 
 /// Reads the request that a consumer sends its helper.
 pub(crate) fn read_stdin() -> Result<Secret> {
+    text::decode(read_stdin_bytes()?).map(Secret::from).map_err(unreadable_stdin)
+}
+
+/// As [`read_stdin`], but does not decode the request.
+pub(crate) fn read_stdin_bytes() -> Result<Vec<u8>> {
     let stdin = std::io::stdin().lock();
     if stdin.is_terminal() {
         return Err(Error::usage("this reads its request from stdin, which is a terminal")
             .hint("it is meant to be run by its tool"));
     }
-    let unreadable =
-        |cause: &dyn std::fmt::Display| Error::other(format!("cannot read stdin: {cause}"));
-    let bytes = os::read_limited(stdin, SIZE_LIMIT, 0).map_err(|error| unreadable(&error))?;
-    text::decode(bytes).map(Secret::from).map_err(|cause| unreadable(&cause))
+    os::read_limited(stdin, SIZE_LIMIT, 0).map_err(unreadable_stdin)
+}
+
+fn unreadable_stdin(cause: impl std::fmt::Display) -> Error {
+    Error::other(format!("cannot read stdin: {cause}"))
 }

@@ -9,7 +9,7 @@ use freshcred_protocols::env::{Format, github_masks};
 
 use crate::app::binary::write_stdout;
 use crate::app::{Common, Inputs, Output, Serving};
-use crate::keepalive::{EnvSet, envset};
+use crate::keepalive::{EnvSet, TotalSize, envset};
 
 /// Print sets of environment variables
 #[derive(Args)]
@@ -47,7 +47,11 @@ impl Env {
 
         let resolve = |cx: &mut OutputContext| {
             cx.prepare(set.variables.values());
-            set.variables.iter().map(|(name, value)| envset::resolve(cx, name, value)).collect()
+            let mut total = TotalSize::default();
+            set.variables
+                .iter()
+                .map(|(name, value)| envset::resolve(cx, name, value, &mut total))
+                .collect()
         };
         let variables: Vec<_> = app.engine.output(self.serving.verified_demand(), resolve)?;
         let text = self.format.render(&variables)?;
@@ -65,12 +69,12 @@ fn open_github_env() -> Result<File> {
         Error::config("GITHUB_ENV is not set")
             .hint("use --format github only in a step of GitHub Actions")
     };
-    let path = os::var("GITHUB_ENV").ok_or_else(unset)?;
+    let path = os::path_var("GITHUB_ENV").ok_or_else(unset)?;
     os::private_file()
         .append(true)
         .create(true)
         .open(&path)
-        .map_err(|error| Error::io("open", path.as_ref(), &error))
+        .map_err(|error| Error::io("open", &path, &error))
 }
 
 /// The line that makes the caller's `eval` fail. The arguments may be what is wrong, so the

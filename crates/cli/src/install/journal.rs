@@ -40,6 +40,7 @@ pub(crate) fn no_undo_data() -> Value {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct JournalRecord {
     pub(crate) subject: SetupSubject,
+    #[serde(with = "os::stored_path")]
     pub(crate) file: PathBuf,
     pub(crate) format: FileFormat,
     pub(crate) edits: Vec<Edit>,
@@ -116,7 +117,7 @@ impl JournalRecord {
 fn lock_journal(folder: &Path) -> Result<FileLock> {
     let attempt = || {
         os::claim_folder(folder)?;
-        FileLock::try_on(os::private_file().create(true).open(folder.join("setup.lock"))?)
+        FileLock::try_on(os::open_private(&folder.join("setup.lock"))?)
     };
     let unusable = |error| {
         Error::io("keep a record in", folder, &error)

@@ -1,5 +1,6 @@
 //! A config's text, and the errors and paths that refer to it.
 
+use std::ffi::OsString;
 use std::fmt::Display;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -8,12 +9,14 @@ use serde::{Deserialize, Serialize};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::syntax;
 use crate::{Environment, Error, Kind, Result};
 
 /// A config, and where it came from.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Document {
     /// Absolute. Relative paths in the text start at its folder.
+    #[serde(with = "crate::os::stored_path")]
     pub path: PathBuf,
     pub text: String,
     /// In place of text: one credential's name and settings.
@@ -51,8 +54,9 @@ impl Document {
         }
         // Only the message is used, since the error's own rendering quotes the line.
         DeTable::parse(&self.text).map(Spanned::into_inner).map_err(|error| {
-            self.error(&error.span().unwrap_or_default(), error.message())
-                .hint("the config must be valid TOML")
+            let span = error.span().unwrap_or_default();
+            let (cause, hint) = syntax::explain(&self.text, span.start, error.message());
+            self.error(&span, cause).hint(hint)
         })
     }
 
@@ -67,16 +71,17 @@ impl Document {
 
     /// Expands `~` and `${env:NAME}`, and starts a relative path at the config's folder.
     pub(super) fn resolve(&self, path: &str, env: &dyn Environment) -> Result<PathBuf> {
-        let (mut expanded, mut rest) = (String::new(), path);
+        let (mut expanded, mut rest) = (OsString::new(), path);
         while let Some((before, after)) = rest.split_once("${env:") {
             let (name, after) = after
                 .split_once('}')
                 .ok_or_else(|| Error::config("`${env:` has no closing `}`"))?;
             let unset = || Error::new(Kind::Absent, format!("the variable {name} is not set"));
-            expanded.extend([before, &env.var(name).ok_or_else(unset)?]);
+            expanded.push(before);
+            expanded.push(env.path(name).ok_or_else(unset)?);
             rest = after;
         }
-        expanded.push_str(rest);
+        expanded.push(rest);
         let no_home = || Error::config("`~` needs HOME, which is not set");
         match Path::new(&expanded).strip_prefix("~") {
             Ok(below) => Ok(env.home().ok_or_else(no_home)?.join(below)),

@@ -31,9 +31,13 @@ pub fn read_bytes(path: &Path) -> Result<Option<Vec<u8>>> {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
             Ok(None)
         }
-        Err(error) => Err(Error::io("read", path, &error)
-            .kind(Kind::Config)
-            .hint("check the path, and the file's owner and mode")),
+        Err(error) => {
+            let hint = match error.kind() {
+                ErrorKind::PermissionDenied => "check the path, and the file's owner and mode",
+                _ => "check that the path names the right file",
+            };
+            Err(Error::io("read", path, &error).kind(Kind::Config).hint(hint))
+        }
     }
 }
 
@@ -83,9 +87,17 @@ pub(super) fn write_atomically<T>(
     outcome
 }
 
+/// Opens a private file for reading and writing, and creates it if it does not exist.
+pub fn open_private(path: &Path) -> io::Result<fs::File> {
+    let file = private_file().create(true).open(path)?;
+    super::undo_umask(&file)?;
+    Ok(file)
+}
+
 /// Writes a private file that must not exist yet.
 pub(super) fn write_new(path: &Path, bytes: &[u8]) -> io::Result<fs::File> {
     let mut file = private_file().create_new(true).open(path)?;
+    super::undo_umask(&file)?;
     file.write_all(bytes)?;
     Ok(file)
 }

@@ -27,7 +27,7 @@ impl Keyring {
     /// The keyrings that this machine may have, best first.
     pub fn candidates() -> Vec<Self> {
         let has_secret_service = cfg!(unix)
-            && super::var("DBUS_SESSION_BUS_ADDRESS").is_some()
+            && super::is_set("DBUS_SESSION_BUS_ADDRESS")
             && super::find_program(Path::new("secret-tool")).is_some();
         let all = [
             (Self::Keychain, cfg!(target_os = "macos")),
@@ -189,7 +189,8 @@ mod native {
     ) -> Result<T> {
         let entry = Store::new().and_then(|store| store.build(SERVICE, name, None));
         let (sender, receiver) = mpsc::channel();
-        std::thread::spawn(move || drop(sender.send(entry.and_then(work))));
+        crate::os::start_thread(move || drop(sender.send(entry.and_then(work))))
+            .map_err(|error| Error::other(error.to_string()))?;
         let outcome = receiver.recv_timeout(timeout).map_err(|_| {
             Error::unavailable("it did not answer in time")
                 .hint("raise --timeout if it needs longer")

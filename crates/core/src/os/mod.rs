@@ -7,6 +7,7 @@ mod dotfiles;
 mod files;
 mod keyring;
 mod lock;
+pub mod stored_path;
 
 #[cfg_attr(unix, path = "unix/mod.rs")]
 #[cfg_attr(windows, path = "windows/mod.rs")]
@@ -20,19 +21,32 @@ use ring::rand::{SecureRandom as _, SystemRandom};
 
 pub use self::child::{Run, run, run_for_bytes};
 pub use self::dotfiles::{HAS_POSIX_QUOTING, link_target, replace_link, rewrite, settings_path};
-pub use self::files::{create_once, read_bytes, read_limited, read_text, replace};
+pub use self::files::{create_once, open_private, read_bytes, read_limited, read_text, replace};
 pub use self::keyring::Keyring;
 pub use self::lock::FileLock;
 pub use self::platform::*;
-use crate::{Clock, Environment, Moment, Timestamp};
+use crate::{Clock, Environment, Moment, Result, Timestamp};
+
+/// As the only argument, makes any of the binaries call [`ProcessGroup::guard`].
+pub const GUARD_FLAG: &str = "--command-guard";
 
 pub(crate) const HOME_VARIABLE: &str = if cfg!(windows) { "USERPROFILE" } else { "HOME" };
 pub(crate) const SETTINGS_VARIABLE: Option<&str> =
     if cfg!(windows) { Some("APPDATA") } else { None };
 
 /// [`Environment::var`] of this process.
-pub fn var(name: &str) -> Option<String> {
+pub fn var(name: &str) -> Result<Option<String>> {
     System.var(name)
+}
+
+/// [`Environment::is_set`] of this process.
+pub fn is_set(name: &str) -> bool {
+    System.is_set(name)
+}
+
+/// [`Environment::path`] of this process.
+pub fn path_var(name: &str) -> Option<PathBuf> {
+    System.path(name)
 }
 
 /// [`Environment::home`] of this process.
@@ -115,6 +129,25 @@ impl Process {
     pub fn is_alive(self) -> bool {
         Self::find(self.id) == Some(self)
     }
+}
+
+/// Starts a thread. Unlike `std::thread::spawn`, it does not panic if the system allows no more.
+pub fn start_thread(work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+    match std::thread::Builder::new().spawn(work) {
+        Ok(_) => Ok(()),
+        Err(error) => Err(std::io::Error::other(format!("cannot start a thread: {error}"))),
+    }
+}
+
+/// Calls `work` on up to `count` threads at once, and returns when all have ended. The calling
+/// thread is one of them, so the work is done even if no other can start.
+pub fn run_on_threads(count: usize, work: &(dyn Fn() + Sync)) {
+    std::thread::scope(|scope| {
+        for _ in 1..count {
+            let _ = std::thread::Builder::new().spawn_scoped(scope, work);
+        }
+        work();
+    });
 }
 
 /// The time by the wall clock, and the time since the system started.

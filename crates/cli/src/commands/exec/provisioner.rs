@@ -1,8 +1,7 @@
 //! Obtains what the command is given, and then keeps it alive.
 
-use std::sync::mpsc::Sender;
-
 use std::collections::BTreeSet;
+use std::sync::mpsc::Sender;
 
 use freshcred_core::engine::{Engine, Served};
 use freshcred_core::{Demand, Error, Force, Result, Value, log};
@@ -12,7 +11,7 @@ use super::exported;
 use super::shared_run::{Environment, SharedRun};
 use super::supervisor::Event;
 use crate::keepalive::fileset::{FileSet, Notify, Supervision, Syncer, Verbosity};
-use crate::keepalive::{EnvSet, Scheduler, SchedulerHandle, envset};
+use crate::keepalive::{EnvSet, Scheduler, SchedulerHandle, TotalSize, envset};
 
 /// Names the command's variables among the parts of a run that hold credentials.
 const VARIABLES: &str = "env";
@@ -32,7 +31,7 @@ struct RunSupervision {
 }
 
 impl Provisioner {
-    pub(super) fn start(self, events: Sender<Event>) -> SchedulerHandle {
+    pub(super) fn start(self, events: Sender<Event>) -> Result<SchedulerHandle> {
         Scheduler::start(move |scheduler| {
             let prepared = self.prepare(scheduler, &events);
             let is_ready = prepared.is_ok();
@@ -45,10 +44,11 @@ impl Provisioner {
         let mut files = AsFiles::new(files_engine, self.set.files.clone(), self.run.clone());
         let (variables, contents) = engine.output(self.demand, |cx| {
             cx.prepare(self.set.variables.values().chain(self.set.files.values()));
-            let resolve =
-                |(name, value): (&String, _)| cx.tracking(|cx| envset::resolve(cx, name, value));
+            let mut total = TotalSize::default();
+            let resolve = |(name, value): (&String, _)| {
+                cx.tracking(|cx| envset::resolve(cx, name, value, &mut total))
+            };
             let variables = self.set.variables.iter().map(resolve).collect::<Result<Vec<_>>>()?;
-            variables.iter().try_for_each(|(variable, _)| variable.check())?;
             // Here too, so that --refresh gives variables and files the same new credential.
             if self.demand.force == Force::Replace {
                 let values = self.file_sets.iter().flat_map(FileSet::values);
@@ -85,7 +85,7 @@ impl Provisioner {
             for served in sources {
                 exported::add(&mut exported, &engine, &variable.name, served);
             }
-            environment.insert(variable.name, variable.value);
+            environment.insert(variable.name, variable.value.expose().into());
         }
         for credential in exported {
             scheduler.add(credential);

@@ -1,7 +1,6 @@
 //! `sync --watch`: a scheduler keeps the sets current, and the main thread waits for signals.
 
 use std::sync::mpsc;
-use std::thread;
 use std::time::Duration;
 
 use freshcred_core::os::{self, Signal};
@@ -16,6 +15,8 @@ use crate::keepalive::{Scheduler, SchedulerHandle};
 const GRACE_PERIOD: Duration = Duration::from_secs(2);
 
 pub(super) fn run(mut sync: SyncFiles, common: &Common) -> Result<()> {
+    log::show_times();
+    log::never_block();
     let (sender, signals) = mpsc::channel();
     os::on_signals_and_hangup(move |signal| _ = sender.send(signal))
         .map_err(|error| Error::other(format!("cannot watch for signals: {error}")))?;
@@ -43,17 +44,18 @@ fn start(sync: &SyncFiles, common: &Common) -> Result<SchedulerHandle> {
     let (starting, all_tried) = mpsc::channel();
     let count = syncers.len();
     // Before any hook: it may reload a service that systemd holds back until this is ready.
-    thread::spawn(move || {
+    os::start_thread(move || {
         let _ = all_tried.recv();
         log::say(format_args!("watching {count} file set{}", if count == 1 { "" } else { "s" }));
         if let Err(error) = os::tell_systemd_ready() {
             log::warn(format_args!("cannot reach systemd: {error}"));
         }
-    });
-    Ok(Scheduler::start(move |scheduler| {
+    })
+    .map_err(|error| Error::other(error.to_string()))?;
+    Scheduler::start(move |scheduler| {
         syncers
             .into_iter()
             .for_each(|syncer| scheduler.add(syncer.signalling_start(starting.clone())));
         true
-    }))
+    })
 }

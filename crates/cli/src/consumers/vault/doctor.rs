@@ -28,7 +28,7 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
     }
 
     for (name, is_read) in [("VAULT_TOKEN", true), ("BAO_TOKEN", wired[1])] {
-        if is_read && os::var(name).is_some() {
+        if is_read && os::is_set(name) {
             let message = format!("{name} is set, and hides the helper even after it has expired");
             findings.problem("hidden", message, format!("unset {name}"));
         }
@@ -86,12 +86,13 @@ fn check_file(file: &Dotfile, is_bao: bool, findings: &mut Findings) -> bool {
 }
 
 fn check_location(app: &App, location: &Location, findings: &mut Findings) -> Result<()> {
-    if let Some(login) = super::login_for(&app.catalog, location)? {
-        findings.ok(format!("{location} gets the token of `{}`", login.name));
-        return Ok(());
-    }
+    let login = super::login_for(&app.catalog, location)?;
     if maintenance::has_import(&app.engine, &location.to_string()) {
         findings.ok(format!("{location} gets the token from `vault login`"));
+        return Ok(());
+    }
+    if let Some(login) = login {
+        findings.ok(format!("{location} gets the token of `{}`", login.name));
         return Ok(());
     }
     let fits = |name: &&str| {

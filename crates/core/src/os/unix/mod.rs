@@ -1,6 +1,8 @@
 //! Linux, macOS and the BSDs.
 
 mod desktop;
+mod group;
+mod init;
 mod prompt;
 mod sharing;
 mod signals;
@@ -20,12 +22,15 @@ use rustix::process::Pid;
 use rustix::time::ClockId;
 
 pub use self::desktop::{URL_OPENER_ARGUMENTS, caller_is_completing, launch, url_opener};
+pub use self::group::ProcessGroup;
+pub use self::init::run_as_init;
 pub use self::prompt::read_hidden;
 pub use self::sharing::{
     create_open_folders, group_id, symlink, sync_folder, tell_systemd_ready, user_id,
 };
 pub use self::signals::{
-    Caught, SIGNAL_GRACE, Signal, Witness, exit_code, on_signals, on_signals_and_hangup,
+    Caught, SIGNAL_GRACE, Signal, Witness, exit_code, on_signals_and_hangup,
+    survive_file_size_limit,
 };
 use crate::Digest;
 
@@ -63,9 +68,41 @@ pub fn private_file() -> OpenOptions {
     options
 }
 
-/// Creates a folder and its missing parents, for this user alone.
+/// Gives a new private file the mode 0600, if the umask has taken some of that away.
+pub(super) fn undo_umask(file: &File) -> io::Result<()> {
+    if file.metadata()?.mode() & 0o600 == 0o600 {
+        return Ok(());
+    }
+    file.set_permissions(Permissions::from_mode(0o600))
+}
+
+/// Creates a folder and its missing parents, for this user alone, whatever the umask.
 pub fn create_private_folders(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
+    if path.as_os_str().is_empty() || path.is_dir() {
+        return Ok(());
+    }
+    path.parent().map_or(Ok(()), create_private_folders)?;
+    match DirBuilder::new().mode(0o700).create(path) {
+        Ok(()) if fs::metadata(path)?.mode() & 0o700 == 0o700 => Ok(()),
+        Ok(()) => fs::set_permissions(path, Permissions::from_mode(0o700)),
+        Err(_) if path.is_dir() => Ok(()),
+        Err(error) => Err(error),
+    }
+}
+
+/// Repairs this user's folders of mode 0600 on the way to `path`. Nobody can enter one: it is what
+/// `umask 177` leaves of 0700. Any other mode may be deliberate, and stays.
+pub fn repair_folders(path: &Path) {
+    let folders: Vec<_> = path.ancestors().collect();
+    for folder in folders.into_iter().rev() {
+        if let Ok(found) = fs::symlink_metadata(folder)
+            && found.is_dir()
+            && is_mine(folder, &found)
+            && found.mode() & 0o777 == 0o600
+        {
+            let _ = fs::set_permissions(folder, Permissions::from_mode(0o700));
+        }
+    }
 }
 
 /// Makes `path` a folder that only this user can enter, or says why it cannot be one.
@@ -74,6 +111,7 @@ pub fn claim_folder(path: &Path) -> io::Result<()> {
     let metadata = match fs::symlink_metadata(path) {
         Ok(metadata) => metadata,
         Err(_) => {
+            repair_folders(path);
             // Under sudo, a folder of root's in somebody's home would lock its owner out.
             let nearest = path.ancestors().find_map(|folder| fs::metadata(folder).ok());
             if user() == 0 && nearest.is_some_and(|folder| folder.uid() != 0) {
@@ -89,7 +127,7 @@ pub fn claim_folder(path: &Path) -> io::Result<()> {
     if !is_mine(path, &metadata) {
         return Err(foreign());
     }
-    if !is_private(path, &metadata) {
+    if !is_private(path, &metadata) || metadata.mode() & 0o777 == 0o600 {
         fs::set_permissions(path, Permissions::from_mode(0o700))?;
     }
     Ok(())
@@ -231,12 +269,7 @@ pub fn leave_caller() {
     }
 }
 
-/// Gives a child a process group, so that [`kill_tree`] reaches what it starts. It can then no
-/// longer read the terminal.
-pub(super) fn isolate(command: &mut Command) {
-    command.process_group(0);
-}
-
+/// Kills a child, and its process group if it leads one.
 pub(super) fn kill_tree(child: &mut Child) {
     let _ =
         rustix::process::kill_process_group(Pid::from_child(child), rustix::process::Signal::KILL);
