@@ -63,7 +63,7 @@ pub enum Life {
     /// its end, and not refreshed early.
     UntilRotation(Timestamp),
     /// It states no expiry, and is cached for this long.
-    Kept(Duration),
+    CachedFor(Duration),
     /// The issuer says that it never expires.
     Forever,
     /// It states no expiry, and goes to one caller.

@@ -124,7 +124,7 @@ impl Storing {
     }
 
     /// Whether it is a person's own login, which is in the default scope whatever the caller's is.
-    pub fn is_borrowed(&self) -> bool {
+    pub fn is_in_default_scope(&self) -> bool {
         matches!(self, Self::Personal | Self::Imported(_))
     }
 }

@@ -61,7 +61,7 @@ fn run(program: &Program, timeout: Duration) -> Result<Secret> {
             .hint("get the key in a way that needs no cached credential"));
     }
     let env = [(UNLOCKING, Some("1".as_ref())), ("KUBERNETES_EXEC_INFO", None)];
-    os::run(&os::Run { program, env: &env, interactive: false, timeout })
+    os::run(&os::Invocation { program, env: &env, interactive: false, timeout })
 }
 
 fn checked(key: Secret) -> Result<KeySource> {

@@ -91,7 +91,7 @@ pub struct CachedCredential {
     pub revocable: bool,
     /// It is used to its end, since an early refresh would need a person, or would not help.
     #[serde(rename = "last")]
-    pub is_last: bool,
+    pub is_used_to_its_end: bool,
     /// A digest of the exact inputs that it came from.
     pub inputs: Digest,
     /// Every stored credential that went into it, directly or not.

@@ -71,7 +71,7 @@ pub(super) fn note_failure(target: &Target, entry: &mut Entry, failed: &FetchErr
     let mut retry_at = now + policy::backoff(kind, count, request.jitter());
     if let Some(credential) = &mut entry.credential {
         if error.kind == Kind::LoginNeeded && request.is_worker {
-            credential.is_last = true;
+            credential.is_used_to_its_end = true;
         }
         if let Some(end) = credential.expires_at
             && now < policy::usable_until(credential.issued_at, end)

@@ -23,7 +23,7 @@ const LEASE_ATTEMPTS: u32 = 4;
 
 /// Whether the cached credential meets the caller's needs after a check or a renewal.
 #[derive(PartialEq, Eq)]
-pub(super) enum Kept {
+pub(super) enum RenewOutcome {
     Sufficient,
     NeedsReplacing,
 }
@@ -62,7 +62,7 @@ fn fetch(target: &Target, lock: &mut EntryLock, phase: Phase) -> Result<Outcome,
         && would_end_a_runs_token(target, &lock.entry)
         && let Some(credential) = &mut lock.entry.credential
     {
-        credential.is_last = true;
+        credential.is_used_to_its_end = true;
         return Ok(Outcome::Stored);
     }
     let last_error = lock.entry.failure.as_ref().map(|failure| failure.error.kind);
@@ -70,7 +70,7 @@ fn fetch(target: &Target, lock: &mut EntryLock, phase: Phase) -> Result<Outcome,
     if phase != Phase::Missing {
         match check_or_renew(target, lock, phase) {
             // It, or its token, may have run out while the issuer was asked.
-            Ok(Kept::Sufficient) if target.validity(&lock.entry).is_some() => {
+            Ok(RenewOutcome::Sufficient) if target.validity(&lock.entry).is_some() => {
                 return Ok(Outcome::Stored);
             }
             Ok(_) => {}
@@ -161,9 +161,13 @@ fn ensure_valid(
 }
 
 /// Renews the entry's credential if that is possible and wanted, or else checks it if a check is due.
-fn check_or_renew(target: &Target, lock: &mut EntryLock, phase: Phase) -> Result<Kept, FetchError> {
+fn check_or_renew(
+    target: &Target,
+    lock: &mut EntryLock,
+    phase: Phase,
+) -> Result<RenewOutcome, FetchError> {
     let Some(mut credential) = lock.entry.credential.clone() else {
-        return Ok(Kept::NeedsReplacing);
+        return Ok(RenewOutcome::NeedsReplacing);
     };
     let (name, old_expiry) = (target.name(), credential.expires_at);
     // Renewing a lease gains nothing once its token is no longer renewed.
@@ -175,9 +179,9 @@ fn check_or_renew(target: &Target, lock: &mut EntryLock, phase: Phase) -> Result
     let answer = if renews {
         renew(target, Some(lock), &mut credential)
     } else if is_check {
-        check(target, lock, &mut credential).map(|()| Kept::Sufficient)
+        check(target, lock, &mut credential).map(|()| RenewOutcome::Sufficient)
     } else {
-        return Ok(Kept::NeedsReplacing);
+        return Ok(RenewOutcome::NeedsReplacing);
     };
 
     let kept = match answer {
@@ -194,7 +198,7 @@ fn check_or_renew(target: &Target, lock: &mut EntryLock, phase: Phase) -> Result
             if renews {
                 credential.renewable = false;
             }
-            if is_check { Kept::Sufficient } else { Kept::NeedsReplacing }
+            if is_check { RenewOutcome::Sufficient } else { RenewOutcome::NeedsReplacing }
         }
         Err(failed) => return Err(failed),
     };
@@ -211,8 +215,8 @@ pub(super) fn renew(
     target: &Target,
     mut lock: Option<&mut EntryLock>,
     credential: &mut CachedCredential,
-) -> Result<Kept, FetchError> {
-    let Some(renew) = &target.definition.renew else { return Ok(Kept::NeedsReplacing) };
+) -> Result<RenewOutcome, FetchError> {
+    let Some(renew) = &target.definition.renew else { return Ok(RenewOutcome::NeedsReplacing) };
     let (request, min_ttl) = (target.request, target.demand.min_ttl);
     // Never less than it has left: a renewal can shorten a life that somebody was promised.
     let left = credential.expires_at.unwrap_or_default().since(request.now());
@@ -238,11 +242,15 @@ pub(super) fn renew(
         if let Some(lock) = lock {
             lock.mark_record_final(&credential.id);
         }
-        return Ok(Kept::NeedsReplacing);
+        return Ok(RenewOutcome::NeedsReplacing);
     }
     credential.issued_at = request.now();
     let could_another_last = credential.max_ttl.is_none_or(|most| most > min_ttl);
-    Ok(if life <= min_ttl && could_another_last { Kept::NeedsReplacing } else { Kept::Sufficient })
+    Ok(if life <= min_ttl && could_another_last {
+        RenewOutcome::NeedsReplacing
+    } else {
+        RenewOutcome::Sufficient
+    })
 }
 
 /// Asks the issuer whether `credential` still works, and takes over a changed expiry.
@@ -259,7 +267,8 @@ fn check(
     let is_same = |old: Timestamp| new.since(old).max(old.since(new)) <= Duration::from_secs(2);
     if !credential.expires_at.is_some_and(is_same) {
         let now = target.request.now();
-        (credential.issued_at, credential.expires_at, credential.is_last) = (now, expiry, false);
+        (credential.issued_at, credential.expires_at, credential.is_used_to_its_end) =
+            (now, expiry, false);
         credential.initial_ttl = credential.initial_ttl.max(new.since(now));
     }
     Ok(())

@@ -47,9 +47,9 @@ impl Engine {
     /// The engine for the scope that a credential is stored in. A person's is in the default one.
     #[must_use]
     pub fn for_credential(&self, definition: &Definition) -> Self {
-        let is_borrowed = definition.source.storing().is_borrowed();
+        let is_in_default_scope = definition.source.storing().is_in_default_scope();
         Self {
-            scope: if is_borrowed { Scope::default() } else { self.scope.clone() },
+            scope: if is_in_default_scope { Scope::default() } else { self.scope.clone() },
             ..self.clone()
         }
     }

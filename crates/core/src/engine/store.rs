@@ -76,7 +76,7 @@ pub(crate) fn store(
         entry.credential = None;
     }
     entry.supersede(now);
-    if storing.is_borrowed() || (entry.subject.is_some() && entry.subject != subject) {
+    if storing.is_in_default_scope() || (entry.subject.is_some() && entry.subject != subject) {
         entry.subject_may_change = true;
     }
     (entry.subject, entry.credential) = (subject, Some(new));
@@ -107,7 +107,7 @@ pub(super) fn to_cached(
 ) -> CachedCredential {
     let expires_at = match grant.life {
         Life::Until(expiry) | Life::UntilRotation(expiry) => Some(expiry),
-        Life::Kept(span) => Some(now + span),
+        Life::CachedFor(span) => Some(now + span),
         Life::Forever | Life::Once => None,
     };
     let initial_ttl = expires_at.unwrap_or(now).since(now);
@@ -126,8 +126,8 @@ pub(super) fn to_cached(
         issued_at: now,
         checked_at: now,
         expires_at,
-        is_expiry_unstated: matches!(grant.life, Life::Kept(_)),
-        is_last: matches!(grant.life, Life::UntilRotation(_)),
+        is_expiry_unstated: matches!(grant.life, Life::CachedFor(_)),
+        is_used_to_its_end: matches!(grant.life, Life::UntilRotation(_)),
         initial_ttl,
         max_ttl: (grant.is_new && !renewable).then_some(initial_ttl),
         renewable,

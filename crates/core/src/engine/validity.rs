@@ -39,7 +39,7 @@ impl Validity {
             return None;
         }
         if let Some(end) = validity.own_end
-            && !credential.is_last
+            && !credential.is_used_to_its_end
             && !credential.is_expiry_unstated
         {
             validity.refresh_at =

@@ -91,7 +91,7 @@ impl Context<'_> {
             view.set_wait_reason(Some(WaitReason::Command));
         }
         view.drop_snapshot();
-        let output = os::run(&os::Run { program, env: &env, interactive, timeout });
+        let output = os::run(&os::Invocation { program, env: &env, interactive, timeout });
         view.set_wait_reason(None);
         output
     }

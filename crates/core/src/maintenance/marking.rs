@@ -76,7 +76,11 @@ impl Marking<'_> {
             if let Some(own) = credential.filter(|own| own.expires_at.is_none_or(|end| end > now)) {
                 self.report.parents.extend(own.ancestors.iter().map(|link| link.id.clone()));
                 if !own.revocable && !own.is_expiry_unstated && self.seen.insert(own.id.clone()) {
-                    self.leave(StillValid::new(&lock.entry.name, &own.id, own.expires_at));
+                    self.report_not_revoked(StillValid::new(
+                        &lock.entry.name,
+                        &own.id,
+                        own.expires_at,
+                    ));
                 }
             }
         }
@@ -93,7 +97,9 @@ impl Marking<'_> {
                 continue;
             }
             match record {
-                Some(record) if self.spared.contains(&id) => self.leave(StillValid::of(&record)),
+                Some(record) if self.spared.contains(&id) => {
+                    self.report_not_revoked(StillValid::of(&record))
+                }
                 Some(record) => {
                     let record = Record { is_marked_for_revocation: true, ..record };
                     lock.save_record(&record);
@@ -143,7 +149,7 @@ impl Marking<'_> {
     }
 
     /// Reports a credential that is not ended, either for a run's sake or since it cannot be.
-    fn leave(&mut self, credential: StillValid) {
+    fn report_not_revoked(&mut self, credential: StillValid) {
         if self.spared.contains(&credential.id) {
             let cause = Error::other("a running `freshcred exec` holds it")
                 .hint("run this again once that has ended, or use --force");

@@ -12,7 +12,7 @@ use crate::{Error, Kind, Program, Result, SIZE_LIMIT, Secret, duration, log, tex
 const TICK: Duration = Duration::from_millis(100);
 
 /// A command to run, and how to run it.
-pub struct Run<'a> {
+pub struct Invocation<'a> {
     pub program: &'a Program,
     /// Variables to set, or with `None` to remove.
     pub env: &'a [(&'a str, Option<&'a OsStr>)],
@@ -22,14 +22,14 @@ pub struct Run<'a> {
 }
 
 /// Returns stdout. Stderr is passed on, since plugins show their prompts and errors there.
-pub fn run(run: &Run) -> Result<Secret> {
+pub fn run(run: &Invocation) -> Result<Secret> {
     text::decode(run_for_bytes(run)?).map(Secret::from).map_err(|cause| {
         Error::other(format!("cannot read the output of `{}`: {cause}", run.program.label()))
     })
 }
 
 /// As [`run`], but does not decode the output.
-pub fn run_for_bytes(run: &Run) -> Result<Vec<u8>> {
+pub fn run_for_bytes(run: &Invocation) -> Result<Vec<u8>> {
     let label = run.program.label();
     let mut command = Command::new(run.program.locate()?);
     command.args(&run.program.arguments).stdout(Stdio::piped());

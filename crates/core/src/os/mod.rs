@@ -19,7 +19,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use ring::rand::{SecureRandom as _, SystemRandom};
 
-pub use self::child::{Run, run, run_for_bytes};
+pub use self::child::{Invocation, run, run_for_bytes};
 pub use self::dotfiles::{HAS_POSIX_QUOTING, link_target, replace_link, rewrite, settings_path};
 pub use self::files::{create_once, open_private, read_bytes, read_limited, read_text, replace};
 pub use self::keyring::Keyring;

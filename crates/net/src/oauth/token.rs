@@ -29,7 +29,7 @@ impl Token {
     pub fn access(reply: &Reply) -> Result<Self> {
         let AccessToken { access_token, expires_in } = reply.parse()?;
         let life = expires_in.map(|life| Life::Until(reply.sent_at + life.0));
-        Ok(Self { secret: access_token, life: life.unwrap_or(Life::Kept(UNSTATED_LIFE)) })
+        Ok(Self { secret: access_token, life: life.unwrap_or(Life::CachedFor(UNSTATED_LIFE)) })
     }
 
     /// Takes a JWT that came in `reply`, and reads its life from its claims.

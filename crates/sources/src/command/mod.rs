@@ -101,7 +101,7 @@ impl Source for Command {
         let is_single_use = self.cache_for == Some(Duration::ZERO);
         let life = match (expiry, self.cache_for) {
             (Some(expiry), _) => Life::Until(expiry),
-            (None, Some(span)) if !is_single_use => Life::Kept(span),
+            (None, Some(span)) if !is_single_use => Life::CachedFor(span),
             (None, _) => Life::Once,
         };
         let subject = Claims::of(fields.expose(Fields::TOKEN))

@@ -54,8 +54,11 @@ impl Source for FirstOf {
         for member in &self.members {
             let error = match attempt(cx, member) {
                 Ok(served) => {
-                    let life =
-                        if outage.is_some() { Life::Kept(FALLBACK_LIFE) } else { Life::Forever };
+                    let life = if outage.is_some() {
+                        Life::CachedFor(FALLBACK_LIFE)
+                    } else {
+                        Life::Forever
+                    };
                     return Ok(Grant::new(served.credential.fields, life));
                 }
                 Err(error) => error,

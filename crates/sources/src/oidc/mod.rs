@@ -179,7 +179,7 @@ impl Oidc {
         token.life = match (token.life, in_claims) {
             (Life::Until(end), Some(Life::Until(claimed))) => Life::Until(end.min(claimed)),
             (_, Some(claimed)) => claimed,
-            (Life::Kept(usual), None) => Life::Kept(self.cache_for.unwrap_or(usual)),
+            (Life::CachedFor(usual), None) => Life::CachedFor(self.cache_for.unwrap_or(usual)),
             (stated, None) => stated,
         };
         // Whoever accepts a JWT does not ask the provider, so revoking one would end nothing.

@@ -112,7 +112,7 @@ impl Stated {
         match self.content_end {
             Some(end) if end < now + span => Life::Until(end),
             _ if span.is_zero() || self.has_use_limit => Life::Once,
-            _ => Life::Kept(span),
+            _ => Life::CachedFor(span),
         }
     }
 }

@@ -101,7 +101,7 @@ impl Provisioner {
 
 /// A person's own login is in the default scope, so the end of a private one does not touch it.
 fn warn_of_borrowed<'s>(served: impl Iterator<Item = &'s Served>) {
-    let borrowed = served.filter(|one| one.definition.source.storing().is_borrowed());
+    let borrowed = served.filter(|one| one.definition.source.storing().is_in_default_scope());
     for name in borrowed.map(|one| &one.definition.name).collect::<BTreeSet<_>>() {
         log::warn(format_args!(
             "the command gets your own login `{name}`, which --revoke does not end; `freshcred logout {name}` does"

@@ -27,7 +27,7 @@ impl HelperSettings {
         let arguments = arguments.map(|word| (*word).to_owned()).collect();
         let program =
             Program { name: "git".into(), arguments, folder: None, vary: Default::default() };
-        let run = os::Run { program: &program, env: &[], interactive: false, timeout };
+        let run = os::Invocation { program: &program, env: &[], interactive: false, timeout };
         let listing = os::run_for_bytes(&run)?;
         let listing = String::from_utf8_lossy(&listing);
         let fields: Vec<_> = listing.split('\0').collect();

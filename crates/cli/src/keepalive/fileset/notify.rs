@@ -91,7 +91,12 @@ impl FileSet {
             ("FRESHCRED_DIR", Some(self.dir.as_os_str())),
             ("FRESHCRED_STALE", Some(stale.as_ref())),
         ];
-        os::run_for_bytes(&os::Run { program: hook, env: &env, interactive: false, timeout })?;
+        os::run_for_bytes(&os::Invocation {
+            program: hook,
+            env: &env,
+            interactive: false,
+            timeout,
+        })?;
         Ok(format!("ran `{}`", hook.label()))
     }
 }
