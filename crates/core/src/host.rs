@@ -27,6 +27,12 @@ pub trait Host: Clock + Environment {
     /// this one and calls [`Engine::work`](crate::engine::Engine::work).
     fn start_worker(&self, job: &Job, wait: Duration) -> io::Result<()>;
 
+    /// Notes that the caller waits for `subject` until the result is dropped, so that a person can
+    /// be told if that takes long.
+    fn begin_wait(&self, _subject: &dyn Fn() -> String) -> Option<crate::log::Wait> {
+        None
+    }
+
     /// See [`os::run_on_threads`].
     fn run_on_threads(&self, count: usize, work: &(dyn Fn() + Sync)) {
         os::run_on_threads(count, work);

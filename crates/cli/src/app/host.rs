@@ -113,6 +113,10 @@ impl Host for ThisProcess {
         !os::caller_is_completing()
     }
 
+    fn begin_wait(&self, subject: &dyn Fn() -> String) -> Option<log::Wait> {
+        log::Wait::begin(subject)
+    }
+
     fn start_worker(&self, job: &Job, wait: Duration) -> io::Result<()> {
         let input = WorkerInput { settings: self.settings.clone(), job: job.clone() };
         let input = serde_json::to_vec(&input)?;

@@ -10,7 +10,7 @@ use super::validity::Validity;
 use super::{fetch, store, worker};
 use crate::cache::{CachedCredential, Entry, EntryLock, View};
 use crate::clock::earliest;
-use crate::{Definition, Result, debug, log, mutex};
+use crate::{Definition, Result, debug, mutex};
 
 /// How often a caller looks whether a worker is done.
 pub(super) const POLL: Duration = Duration::from_millis(10);
@@ -69,7 +69,7 @@ fn read_or_fetch(target: &Target) -> Result<Served> {
             refuse_reentry(request, target.definition)?;
             // What this call obtains is not refreshed by it too.
             progress.has_tried_early = true;
-            wait.get_or_insert_with(|| log::Wait::begin(|| describe_wait(target)));
+            wait.get_or_insert_with(|| request.engine.host.begin_wait(&|| describe_wait(target)));
         }
 
         match (plan, lock.take()) {

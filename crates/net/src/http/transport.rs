@@ -66,7 +66,7 @@ fn read_roots(path: &Path) -> Result<String> {
     let Ok(folder) = std::fs::read_dir(path) else {
         return os::read_text(path)?.ok_or_else(|| {
             Error::config(format!("the CA file {} does not exist", path.display()))
-                .hint("check `ca_file`, or VAULT_CACERT")
+                .hint("check `ca_file`, or the variable that sets it")
         });
     };
     let texts = folder.flatten().filter_map(|entry| os::read_text(&entry.path()).ok()?);

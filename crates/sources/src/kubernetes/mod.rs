@@ -149,7 +149,7 @@ impl Kubernetes {
                 .kind(Kind::Rejected)
                 .context("the token is no longer accepted")
                 .hint("check that the service account exists"),
-            _ => error.hint("if the token fails, run `freshcred forget`"),
+            _ => error.hint("if the token fails, get another with --refresh"),
         })?;
         Ok(None)
     }

@@ -3,12 +3,11 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock};
-use std::thread;
 use std::time::Duration;
 
 use freshcred_core::engine::{Context, TemporaryToken};
 use freshcred_core::mutex::lock;
-use freshcred_core::{Error, Kind, Result, log, text};
+use freshcred_core::{Error, Kind, Result, log, os, text};
 
 use super::client::Client;
 use super::idle::{self, IdleToken};
@@ -86,11 +85,7 @@ impl Sweep {
                 }
             }
         };
-        thread::scope(|scope| {
-            for _ in 0..PARALLEL {
-                scope.spawn(work);
-            }
-        });
+        os::run_on_threads(PARALLEL, &work);
         let swept = std::mem::take(&mut *lock(&swept));
         let Some(error) = failure.into_inner() else { return Ok(swept) };
         Err(error
