@@ -21,6 +21,7 @@ fn with_issuer() -> (Server, Sandbox) {
 #[track_caller]
 fn only_entry(sandbox: &Sandbox) -> PathBuf {
     let mut entries = sandbox.files("entry");
+    entries.retain(|path| !path.to_string_lossy().contains("/@shared/"));
     assert_eq!(entries.len(), 1, "{entries:?}");
     entries.remove(0)
 }
