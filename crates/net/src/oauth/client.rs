@@ -110,19 +110,24 @@ impl Client {
 
 impl ClientAuth {
     /// Revokes a token (RFC 7009), and succeeds if it is dead already. `hint` gives the next step
-    /// for an error code.
+    /// for an error code. The standard says to ignore a success's body, so anything but a page
+    /// counts if `is_confirmed_later`; otherwise the body must be blank.
     pub fn revoke(
         &self,
         http: &Http,
         endpoint: Url,
         token: &str,
         token_type: &str,
+        is_confirmed_later: bool,
         hint: fn(&str) -> &'static str,
     ) -> Result<()> {
         let call = self.post(endpoint, &[("token", token), ("token_type_hint", token_type)]);
-        // The standard gives a success no body. Google and GitLab send an empty object.
-        let is_blank = |reply: &Reply| reply.is_empty() || reply.json == serde_json::json!({});
-        match ask(http, &call, is_blank)? {
+        let is_answer = |reply: &Reply| {
+            // Google and GitLab send an empty object.
+            let is_blank = reply.is_empty() || reply.json == serde_json::json!({});
+            is_blank || (is_confirmed_later && !reply.text.expose().trim_start().starts_with('<'))
+        };
+        match ask(http, &call, is_answer)? {
             // Google's answer for a dead token.
             Verdict::No(failure, _) if failure.code == "invalid_token" => Ok(()),
             Verdict::No(failure, error) if failure.code == "unsupported_token_type" => Err(error

@@ -63,7 +63,7 @@ pub(super) fn has_token(reply: &Reply) -> bool {
 pub(super) fn ask(
     http: &Http,
     call: &Call,
-    is_answer: fn(&Reply) -> bool,
+    is_answer: impl FnOnce(&Reply) -> bool,
 ) -> Result<Verdict<Failure>> {
     let mut reply = http.send(call)?;
     if reply.json.is_null() && !reply.is_empty() {

@@ -120,9 +120,17 @@ fn revoke(cx: &mut Context, Revocation { route, details, .. }: &Revocation) -> R
     };
     let url = http::endpoint("the revocation endpoint", details.public("endpoint")?)?;
     let (http, issuer) = Http::restore(cx, route)?;
-    client.revoke(&http, url, token.expose(), details.public("token_type")?, hint)?;
+    let has_discovery = details.public.contains_key(DISCOVERED);
+    client.revoke(
+        &http,
+        url,
+        token.expose(),
+        details.public("token_type")?,
+        has_discovery,
+        hint,
+    )?;
     // A success has no fields, so a gateway could have sent it. This shows who is answering.
-    if details.public.contains_key(DISCOVERED) {
+    if has_discovery {
         discovery_document(&http, &issuer)?;
     }
     Ok(())

@@ -104,3 +104,15 @@ fn an_outage_never_leads_to_a_login() {
     assert_eq!(subject(&attended(sandbox, "get sso --refresh").run().line()), "alice");
     assert_eq!(browser.tabs(), 1);
 }
+
+#[test]
+fn a_revocation_counts_whatever_body_the_provider_gives_it() {
+    let Some(laptop) = Laptop::new(HOUR, "") else { return };
+    laptop.log_in("alice");
+    laptop.provider.meddle(|request, ask| {
+        let reply = ask();
+        if request.path() == "/token/revocation" { Response::text(200, "OK") } else { reply }
+    });
+    alone(&laptop.sandbox, "logout sso").run().success();
+    assert!(laptop.sandbox.files("record").is_empty());
+}
