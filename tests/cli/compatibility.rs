@@ -52,6 +52,9 @@ fn issuer() -> Server {
     let count = AtomicUsize::new(1);
     Server::http(move |request: &Request| {
         let next = || count.fetch_add(1, Ordering::SeqCst);
+        if request.path().contains("/revoke") {
+            return Response::empty(204);
+        }
         let reply = match request.path().rsplit('/').next() {
             Some("login") if request.json()["secret_id"] == "wrong" => {
                 return Response::json(400, json!({ "errors": ["invalid role or secret ID"] }));

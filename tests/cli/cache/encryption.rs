@@ -161,7 +161,7 @@ fn a_changed_entry_is_a_miss() {
     let server = Server::http(fake_vault(600));
     let sandbox = encrypted(&fake_login(server.url()));
     sandbox.get("vault");
-    let entry = &sandbox.files("entry")[0];
+    let entry = &sandbox.files("entry").pop().expect("the scope's comes after the shared ones");
     let mut bytes = fs::read(entry).unwrap();
     bytes[100] ^= 1;
     fs::write(entry, bytes).unwrap();

@@ -65,8 +65,7 @@ fn the_cache_is_private_whatever_the_umask() {
     sandbox.sh("umask 0; freshcred get vault").run().success();
     for kind in ["entry", "lock", "record"] {
         let files = sandbox.files(kind);
-        assert_eq!(files.len(), 1, "{kind}: {files:?}");
-        assert_eq!(mode(&files[0]), 0o600, "{kind}");
+        assert!(!files.is_empty() && files.iter().all(|file| mode(file) == 0o600), "{files:?}");
     }
     let entry = only_entry(&sandbox);
     assert!(entry.starts_with(sandbox.path(CACHE).join("v1/default/vault")));

@@ -176,7 +176,8 @@ fn first_of_passes_over_an_outage_only_when_told_to_and_returns_afterwards() {
     let (calls, vault) = (std::sync::atomic::AtomicUsize::new(0), fake_vault(600));
     let issuer = Server::http(move |request: &Request| {
         match calls.fetch_add(1, std::sync::atomic::Ordering::SeqCst) {
-            0 | 1 => Response::json(503, json!({ "errors": ["Vault is sealed"] })),
+            // Each of the two calls tries three times.
+            0..6 => Response::json(503, json!({ "errors": ["Vault is sealed"] })),
             _ => vault(request),
         }
     });
