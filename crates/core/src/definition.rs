@@ -17,6 +17,7 @@ pub struct Definition {
     /// The `source` setting.
     pub kind: &'static str,
     pub source: Arc<dyn Source>,
+    pub(crate) has_revokers: bool,
     pub(crate) renew: Option<Box<Renew>>,
     pub(crate) check: Option<Box<Check>>,
     pub policy: Policy,

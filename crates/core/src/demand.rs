@@ -16,6 +16,8 @@ pub struct Demand {
     pub force: Force,
     /// With [`Force::Replace`]: start a new login, in place of continuing a person's session.
     pub new_login: bool,
+    /// It serves to obtain or keep another, and goes to no consumer.
+    pub is_for_parent: bool,
 }
 
 /// How far a caller overrides what the cache holds.
@@ -31,7 +33,7 @@ pub enum Force {
 
 impl Demand {
     /// The same demand for a parent, which is not replaced just because its child is.
-    pub(crate) fn without_replacing(self) -> Self {
-        Self { force: self.force.min(Force::Retry), ..self }
+    pub(crate) fn for_parent(self) -> Self {
+        Self { force: self.force.min(Force::Retry), is_for_parent: true, ..self }
     }
 }

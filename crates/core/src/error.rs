@@ -47,8 +47,11 @@ pub struct Error {
     #[serde(skip)]
     pub status: Option<u16>,
     /// The HTTP status of a reply that is not the issuer's own.
-    #[serde(skip)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub foreign_status: Option<u16>,
+    /// There was no connection, so nothing was sent.
+    #[serde(skip)]
+    pub is_unsent: bool,
 }
 
 impl Error {
@@ -63,7 +66,19 @@ impl Error {
             retry_after: None,
             status: None,
             foreign_status: None,
+            is_unsent: false,
         }
+    }
+
+    /// Whether a gateway has sent this caller away, or hidden the issuer's refusal. Nothing may be
+    /// wrong for other callers.
+    pub fn is_turned_away(&self) -> bool {
+        matches!(self.foreign_status, Some(300..=428 | 430..500))
+    }
+
+    /// Whether the issuer has surely not acted on the request.
+    pub(crate) fn had_no_effect(&self) -> bool {
+        self.is_unsent || matches!(self.status.or(self.foreign_status), Some(429 | 503))
     }
 
     /// An error of [`Kind::Usage`].

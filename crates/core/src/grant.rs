@@ -16,6 +16,9 @@ pub struct Grant {
     pub upkeep: Upkeep,
     /// It goes to one caller and is never served again, since using it may use it up.
     pub is_single_use: bool,
+    /// It works a limited number of times. Its children share it until the issuer rejects it, and
+    /// each consumer gets one of its own.
+    pub is_for_children_only: bool,
     /// It was made for this request, so its life is the most that the issuer grants.
     pub is_new: bool,
     /// Who a login turned out to be. Children that were obtained as somebody else are not served.
@@ -39,6 +42,7 @@ impl Grant {
             renewal_data: Fields::default(),
             upkeep: Upkeep::Full,
             is_single_use: false,
+            is_for_children_only: false,
             is_new: true,
             subject: None,
             display_name: None,

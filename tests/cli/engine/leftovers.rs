@@ -1,6 +1,8 @@
 //! `revoke` takes nothing from a run, sends no needless request, and leaves nothing behind.
 
 use std::fs;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use freshcred_testkit::http::{Request, Response, Server};
 use freshcred_testkit::{Terminal, eventually, lab};
@@ -90,6 +92,50 @@ fn a_finished_scope_leaves_no_file_and_no_unwrapped_secret_id() {
     sandbox.cmd("freshcred revoke --all --scope b").run().silent().success();
     assert!(!has_secret_id());
     assert_eq!(files_of_scopes(&sandbox), "");
+}
+
+#[test]
+fn an_unwrapped_secret_id_stays_for_later_runs_while_its_file_is_unchanged() {
+    let Some(vault) = lab::vault() else { return };
+    let role = vault.approle(json!({}));
+    let own = "wrapped_secret_id = { file = '~/wrapped' }\n";
+    let sandbox = configured(approle_without_secret(&role) + own + VAULT_SET);
+    sandbox.write("wrapped", role.wrapped_secret_id());
+    for command in ["exec run --revoke -- true", "prune", "exec run --revoke -- true"] {
+        sandbox.cmd(&format!("freshcred {command}")).run().success();
+    }
+    sandbox.write("wrapped", "another");
+    sandbox.cmd("freshcred prune").run().success();
+    sandbox.sh("grep -r secret_id .cache").run().code(1);
+}
+
+#[test]
+fn a_token_that_its_holder_may_have_renewed_keeps_its_record_through_an_outage() {
+    let Some(vault) = lab::vault() else { return };
+    let is_down = Arc::new(AtomicBool::new(false));
+    let shows_page = Arc::clone(&is_down);
+    let gateway = Server::http(move |request| {
+        if shows_page.load(Ordering::SeqCst) {
+            Response::text(403, "<html>")
+        } else {
+            vault.relay(request)
+        }
+    });
+    let role = vault.approle(json!({}));
+    let sandbox = configured(approle(&role).replace(&vault.address, gateway.url()));
+    let token = sandbox.get("vault");
+    let path = &sandbox.files("record")[0];
+    let mut record: serde_json::Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
+    record["expires_at"] = ((freshcred_testkit::unix_now() - 60) * 1000).into();
+    fs::write(path, record.to_string()).unwrap();
+
+    is_down.store(true, Ordering::SeqCst);
+    for command in ["freshcred revoke --all", "freshcred prune"] {
+        sandbox.cmd(command).run().code(1).stderr_has("with no known end");
+    }
+    is_down.store(false, Ordering::SeqCst);
+    sandbox.cmd("freshcred prune").run().success();
+    assert!(!vault.accepts(&token));
 }
 
 #[test]

@@ -106,3 +106,64 @@ fn a_valid_token_is_served_when_the_issuer_hangs_and_nothing_can_be_written() {
     let outcome = sandbox.sh("trap '' XFSZ; ulimit -f 0; freshcred env all --timeout 80s").run();
     outcome.success().stdout_has("token-1").within_secs(40);
 }
+
+/// A Vault behind a gateway that wants the header in `GATE`.
+fn gated() -> (Server, String) {
+    let vault = fake_vault(600);
+    let server = Server::http(move |request: &Request| match request.header("x-gate") {
+        Some("right") => vault(request),
+        _ => Response::text(403, "<html>"),
+    });
+    let config = format!(
+        "[credential.vault]
+         source = 'vault-login'
+         address = '{}'
+         method = 'jwt'
+         mount = 'approle'
+         role = 'role'
+         jwt = 'a.b.c'
+         headers = {{ X-Gate = {{ env = 'GATE', rotates = true }} }}\n",
+        server.url()
+    );
+    (server, config)
+}
+
+#[test]
+fn a_job_that_a_gateway_turns_away_pauses_no_other() {
+    let (_server, config) = gated();
+    let sandbox = configured(config);
+    sandbox.cmd("freshcred get vault --scope a").env("GATE", "wrong").run().code(UNAVAILABLE);
+    for scope in ["b", "a"] {
+        sandbox.cmd("freshcred get vault --scope").arg(scope).env("GATE", "right").run().success();
+    }
+}
+
+#[test]
+fn first_of_does_not_change_identity_because_a_gateway_turns_it_away() {
+    let (_server, config) = gated();
+    let others = "[credential.spare]\nsource = 'static'\ntoken = 'spare'
+        [credential.any]\nsource = 'first-of'\ncredentials = ['vault', 'spare']\non_unavailable = 'next'";
+    let sandbox = configured(config + others);
+    // The second call meets the stored failure.
+    for _ in 0..2 {
+        sandbox.cmd("freshcred get any").env("GATE", "wrong").run().code(UNAVAILABLE);
+    }
+}
+
+#[test]
+fn env_says_so_when_the_issuer_has_not_confirmed_a_credential() {
+    let (_server, config) = gated();
+    let sandbox = configured(config + "[env.set]\nTOKEN = { credential = 'vault' }");
+    let env = |gate| sandbox.cmd("freshcred env set").env("GATE", gate).run();
+    env("right").silent().success();
+    env("wrong").success().stdout_has("token-1").stderr_has("has not confirmed `vault`");
+}
+
+#[test]
+fn a_mint_that_may_have_happened_is_not_repeated() {
+    for (status, attempts) in [(502, 1), (503, 3)] {
+        let server = Server::http(move |_| Response::text(status, "<html>"));
+        configured(fake_login(server.url())).cmd("freshcred get vault").run().code(UNAVAILABLE);
+        assert_eq!(server.count(FAKE_LOGIN), attempts, "after {status}");
+    }
+}

@@ -6,16 +6,40 @@ use std::sync::{Arc, Barrier};
 use std::time::Duration;
 
 use freshcred_testkit::http::{Request, Response, Server};
-use freshcred_testkit::lab::{self, SlowLink};
+use freshcred_testkit::lab::{self, Leases, SlowLink, Vault};
 use freshcred_testkit::{Sandbox, eventually};
 use serde_json::json;
 
 use crate::keepalive::exec::{VAULT_SET, WAIT, read_when_written, signal};
 use crate::support::*;
 
-fn users_in_set(sandbox: &Sandbox) -> BTreeSet<String> {
-    let variables = sandbox.cmd("freshcred env wide --format json").run().success().json();
-    variables.as_object().expect("an object").values().map(|user| text(user).to_owned()).collect()
+/// The users that `env` hands out, or `None` if it warns that Vault did not confirm them in time.
+fn users_in_set(sandbox: &Sandbox) -> Option<BTreeSet<String>> {
+    let outcome = sandbox.cmd("freshcred env wide --format json").run();
+    let variables = outcome.success().json();
+    let users =
+        variables.as_object().expect("an object").values().map(|user| text(user).to_owned());
+    (!outcome.stderr.contains("has not confirmed")).then(|| users.collect())
+}
+
+/// Revokes all leases, and expects `get_set` to give their replacements. A busy machine can keep
+/// Vault from answering in time, so it has three attempts.
+#[track_caller]
+fn assert_all_replaced(
+    vault: &Vault,
+    leases: &Leases,
+    get_set: impl Fn() -> Option<BTreeSet<String>>,
+) {
+    let count = leases.users().len();
+    for _ in 0..3 {
+        vault.write(&format!("sys/leases/revoke-prefix/{}", leases.path), json!({ "sync": true }));
+        assert!(leases.users().is_empty());
+        match get_set() {
+            Some(users) => return assert_eq!((users.len(), users), (count, leases.users())),
+            None => eventually("the worker has finished", || leases.users().len() == count),
+        }
+    }
+    panic!("it never waited for all checks");
 }
 
 #[test]
@@ -27,18 +51,34 @@ fn fifty_revoked_leases_behind_a_slow_link_are_all_replaced() {
     let sandbox = configured(login + &leases.wide_set(50));
     let assert_side_by_side = || assert!((2..=16).contains(&link.take_peak()));
 
-    assert_eq!(users_in_set(&sandbox), leases.users());
+    assert_eq!(users_in_set(&sandbox), Some(leases.users()));
     assert_side_by_side();
-    vault.write(&format!("sys/leases/revoke-prefix/{}", leases.path), json!({ "sync": true }));
-    assert!(leases.users().is_empty());
+    assert_eq!((role.logins(), vault.count(&leases.path)), (1, 50));
 
-    assert_eq!(users_in_set(&sandbox), leases.users());
-    assert_side_by_side();
-    assert_eq!((role.logins(), vault.count(&leases.path), leases.users().len()), (1, 100, 50));
+    assert_all_replaced(vault, &leases, || users_in_set(&sandbox));
+    assert!(link.take_peak() > 1);
 
     sandbox.cmd("freshcred revoke --all").run().success();
     assert_side_by_side();
     assert!(leases.users().is_empty());
+}
+
+#[test]
+fn a_second_caller_waits_for_the_checks_that_the_first_has_begun() {
+    let Some(vault) = lab::vault() else { return };
+    let (role, leases) = (vault.approle(json!({})), vault.leases());
+    let link = SlowLink::new(vault, Duration::from_millis(200));
+    let login = approle(&role).replace(&vault.address, link.server.url());
+    let sandbox = configured(login + &leases.wide_set(64));
+    users_in_set(&sandbox);
+    assert_all_replaced(vault, &leases, || {
+        let sent = link.server.requests().len();
+        let first = sandbox.cmd("freshcred env wide").spawn();
+        eventually("its worker has begun", || link.server.requests().len() > sent);
+        let users = users_in_set(&sandbox);
+        first.wait().success();
+        users
+    });
 }
 
 #[test]

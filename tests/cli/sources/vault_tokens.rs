@@ -27,6 +27,22 @@ fn a_token_with_a_use_limit_is_never_served_twice() {
 }
 
 #[test]
+fn the_children_of_a_token_with_a_use_limit_share_it_until_it_is_spent() {
+    let Some(vault) = lab::vault() else { return };
+    let role = vault.approle(json!({ "token_num_uses": 10 }));
+    let path = vault.kv1(json!({ "token": "from-kv" }));
+    let (mut config, mut set) = (approle(&role), "[env.all]\n".to_owned());
+    for n in 0..24 {
+        config += &secret(&path).replace("credential.secret", &format!("credential.s{n}"));
+        set += &format!("S{n} = {{ credential = 's{n}' }}\n");
+    }
+    let sandbox = configured(config + &set);
+    sandbox.cmd("freshcred env all").run().success().stdout_has("from-kv");
+    assert_eq!(role.logins(), 3);
+    assert_eq!(vault.lookup(&sandbox.get("vault")).unwrap()["num_uses"], 10);
+}
+
+#[test]
 fn behind_a_caching_proxy_each_login_is_its_own() {
     let Some(vault) = lab::vault() else { return };
     let port = Port::claim();

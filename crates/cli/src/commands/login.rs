@@ -27,7 +27,12 @@ impl LoginCommand {
             Interactive::Auto => Interactive::Always,
             chosen => chosen,
         })?;
-        let demand = Demand { force: Force::Replace, new_login: true, ..self.serving.demand() };
+        let demand = Demand {
+            force: Force::Replace,
+            new_login: true,
+            is_for_parent: true,
+            ..self.serving.demand()
+        };
         let served = app.engine.get(&app.catalog.credential(&self.name)?, demand)?;
         let who = served
             .credential

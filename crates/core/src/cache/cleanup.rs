@@ -1,5 +1,6 @@
 //! Removes what has expired, and what a crash has left.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,14 +10,14 @@ use super::entry::{Entry, Record};
 use super::lock::EntryLock;
 use super::slot::{Files, Scope};
 use super::view::View;
-use crate::Timestamp;
+use crate::{Digest, Timestamp, os};
 
 /// How long an unused entry stays if it has a session, or if children may depend on its subject.
 const LONG_KEEP: Duration = Duration::from_secs(400 * 86_400);
 
 /// How long a record outlasts its known expiry, unless it is pruned. Whoever has the credential
 /// may have renewed it.
-const RENEWAL_GRACE: Duration = Duration::from_secs(86_400);
+pub(crate) const RENEWAL_GRACE: Duration = Duration::from_secs(86_400);
 
 /// The shared folder of the results that can be had only once.
 pub(crate) const REMEMBERED: &str = "remembered";
@@ -74,17 +75,36 @@ pub(crate) fn finish_scope(view: &Arc<View>, scope: &Scope) {
 
 fn release_shared_secrets(view: &Arc<View>, scope: &Scope) {
     for files in view.cache.slots(&Scope::shared(), Some(REMEMBERED)) {
-        if view.read(&files.slot).used_by.contains(scope)
+        let entry = view.read(&files.slot);
+        if (entry.used_by.contains(scope) || is_released(&entry))
             && let Ok(mut lock) = EntryLock::take(view, &files.slot, REMEMBERED)
         {
             lock.entry.used_by.retain(|user| user != scope);
-            if lock.entry.used_by.is_empty() {
+            if lock.entry.used_by.is_empty() && !has_unchanged_input(&lock.entry) {
                 lock.delete();
             } else {
                 lock.save();
             }
         }
     }
+}
+
+/// Whether the file that a shared secret came from still holds the same, so a later run will need it.
+fn has_unchanged_input(entry: &Entry) -> bool {
+    entry
+        .input_file
+        .as_ref()
+        .is_some_and(|(path, digest)| digest_of_file(path).as_ref() == Some(digest))
+}
+
+/// Whether a shared secret was only kept for a file, which has changed or gone since.
+fn is_released(entry: &Entry) -> bool {
+    entry.used_by.is_empty() && entry.input_file.is_some() && !has_unchanged_input(entry)
+}
+
+/// `None` if the file cannot be read.
+pub(crate) fn digest_of_file(path: &Path) -> Option<Digest> {
+    Some(Digest::of(&[os::read_text(path).ok()??.trim()]))
 }
 
 /// Removes the shared entries whose pauses ended a day ago, and what a crash has left.
@@ -98,6 +118,7 @@ pub(crate) fn clean_shared(view: &Arc<View>) {
             let is_missing_or_damaged =
                 view.cache.load::<IgnoredAny>(&files.slot.entry()).is_none();
             if is_missing_or_damaged
+                || is_released(&lock.entry)
                 || (is_pause && is_obsolete(&lock.entry, yesterday, view.timeout))
             {
                 lock.delete();
@@ -139,7 +160,11 @@ fn remove_expired_files(view: &View, _: &EntryLock, files: &Files, grace: Durati
         let _ = view.cache.remove(path);
     }
     let has_expired = |record: Record| {
-        let grace = if record.renewable { grace } else { Duration::ZERO };
+        let grace = match (record.renewable, record.is_marked_for_revocation) {
+            (false, _) => Duration::ZERO,
+            (true, true) => RENEWAL_GRACE,
+            (true, false) => grace,
+        };
         // The wall clock as it is, since a record's times are not moved when that is set back.
         record.expires_at.is_some_and(|end| end + grace <= view.host.now().wall)
     };

@@ -1,6 +1,7 @@
 //! The documents in the cache. Later releases must read them, so a field is only ever added, and
 //! one that is renamed here keeps its name on disk.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -38,6 +39,9 @@ pub struct Entry {
     /// For a shared secret that is removed with the last scope that uses it: those scopes.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub used_by: Vec<Scope>,
+    /// It also stays while this file, which it came from, has this digest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input_file: Option<(PathBuf, Digest)>,
     /// The last attempt, if it failed.
     pub failure: Option<Failure>,
     /// When a worker was sent to refresh or check the credential. The worker clears it.
@@ -89,6 +93,9 @@ pub struct CachedCredential {
     pub renewable: bool,
     pub checkable: bool,
     pub revocable: bool,
+    /// See [`Grant::is_for_children_only`](crate::Grant::is_for_children_only).
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_for_children_only: bool,
     /// It is used to its end, since an early refresh would need a person, or would not help.
     #[serde(rename = "last")]
     pub is_used_to_its_end: bool,

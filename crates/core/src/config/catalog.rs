@@ -154,6 +154,7 @@ impl<'d> Catalog<'d> {
             source,
             renew,
             check,
+            has_revokers: !kind.revokers().is_empty(),
             policy,
             settings,
             values,

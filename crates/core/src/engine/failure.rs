@@ -41,13 +41,11 @@ impl FetchError {
             // A parent, and a guarded account, have pauses of their own.
             _ => is_own && !cx.has_guarded_failure,
         };
-        // A gateway's 4xx would only come again, and it may hide the issuer's refusal of a password.
-        let is_turned_away = matches!(error.foreign_status, Some(400..=428 | 430..500));
         let is_worth_repeating = error.kind == Kind::Unavailable
             && is_own
             && !cx.has_asked_person
             && !cx.has_leftover
-            && !is_turned_away;
+            && !error.is_turned_away();
         Self { error, pauses_everyone, is_worth_repeating }
     }
 }
@@ -56,7 +54,7 @@ impl FetchError {
 pub(super) fn note_failure(target: &Target, entry: &mut Entry, failed: &FetchError) {
     let FetchError { error, pauses_everyone, .. } = failed;
     let (request, now) = (target.request, target.request.now());
-    let is_outage = error.kind == Kind::Unavailable && *pauses_everyone;
+    let is_outage = error.kind == Kind::Unavailable && *pauses_everyone && !error.is_turned_away();
     let shared = if is_outage { target.outage().last() } else { None };
     let count = match shared.as_ref().or(entry.failure.as_ref()) {
         Some(last)

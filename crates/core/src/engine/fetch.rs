@@ -292,7 +292,13 @@ fn obtain(
         let (Err(failed), Some(pause)) = (&obtained, pauses.next()) else { return obtained };
         let pause = policy::spread(pause, request.jitter());
         let pause = pause.max(failed.error.retry_after.unwrap_or_default());
-        if !may_repeat || !failed.is_worth_repeating || request.now() + pause >= give_up_at {
+        // What was minted for a lost reply has no record, so it could never be revoked.
+        let may_pile_up = target.definition.has_revokers && !failed.error.had_no_effect();
+        if !may_repeat
+            || may_pile_up
+            || !failed.is_worth_repeating
+            || request.now() + pause >= give_up_at
+        {
             return obtained;
         }
         debug!("trying again: {}", failed.error);

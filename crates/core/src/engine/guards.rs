@@ -1,17 +1,18 @@
 //! Guards requests that must be rare. Each guard has an entry that all scopes share.
 
 use super::context::Context;
-use crate::cache::cleanup::REMEMBERED;
+use crate::cache::cleanup::{self, REMEMBERED};
 use crate::cache::{EntryLock, Failure, Scope};
 use crate::{Digest, Error, Fields, Kind, Result, Secret, Storing, Value, duration, mutex, policy};
 
 /// How long [`Context::once`] keeps a result.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Retention {
+#[derive(Clone, Copy)]
+pub enum Retention<'v> {
     /// Until the cache is deleted.
     Always,
-    /// Until every scope that has used it is revoked as a whole.
-    WhileUsed,
+    /// Until every scope that has used it is revoked as a whole. If the input that it was made from
+    /// is a file, then also for as long as that is unchanged.
+    WhileUsed(&'v Value),
 }
 
 impl Context<'_> {
@@ -59,10 +60,15 @@ impl Context<'_> {
         if is_new {
             entry.session_state = make(self)?;
         }
-        let is_new_user = retention == Retention::WhileUsed && !entry.used_by.contains(scope);
+        if let (true, Retention::WhileUsed(Value::File { path, .. })) = (is_new, retention) {
+            entry.input_file = cleanup::digest_of_file(path).map(|digest| (path.clone(), digest));
+        }
+        let is_new_user =
+            matches!(retention, Retention::WhileUsed(_)) && !entry.used_by.contains(scope);
         if is_new_user {
             // Release 0.1.0 noted no scopes, and the default one may still need what it stored.
-            if !is_new && entry.used_by.is_empty() && *scope != Scope::default() {
+            let is_old = !is_new && entry.used_by.is_empty() && entry.input_file.is_none();
+            if is_old && *scope != Scope::default() {
                 entry.used_by.push(Scope::default());
             }
             entry.used_by.push(scope.clone());

@@ -38,7 +38,10 @@ impl Engine {
                 one.expires_at.is_some_and(|end| end <= now)
                     || (one.lasts(demand.min_ttl, began) && !one.lasts(demand.min_ttl, now))
             };
-            let Some(expired) = output.served().find(has_run_out) else { return Ok(built) };
+            let Some(expired) = output.served().find(has_run_out) else {
+                output.warn_of_unconfirmed();
+                return Ok(built);
+            };
             if attempts == 3 {
                 return Err(Error::unavailable(
                     "it ran out before the other credentials were ready",
@@ -75,6 +78,25 @@ impl OutputContext<'_> {
         let used = self.used.len();
         parallel::prepare(self, values);
         self.used.truncate(used);
+    }
+
+    /// Says so if the caller wanted the issuers' confirmation, and did not get all of it.
+    fn warn_of_unconfirmed(&self) {
+        if !self.demand.verify {
+            return;
+        }
+        let is_unconfirmed = |one: &&Served| {
+            one.credential.check_at(&one.definition.policy).is_some()
+                && one.credential.checked_at < self.request.started
+        };
+        let unconfirmed = self.served().filter(is_unconfirmed).map(|one| &one.definition.name);
+        let names: BTreeSet<_> = unconfirmed.collect();
+        let Some(first) = names.first() else { return };
+        let more =
+            if names.len() > 1 { format!(" and {} more", names.len() - 1) } else { String::new() };
+        self.request.engine.host.say(&format!(
+            "warning: the issuer has not confirmed `{first}`{more}, so the cache is used as it is; `freshcred status` has any error"
+        ));
     }
 
     /// Every credential that has been used so far.

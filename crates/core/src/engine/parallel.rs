@@ -13,7 +13,7 @@ use super::request::Request;
 use super::serve::{self, POLL};
 use super::target::Target;
 use super::worker;
-use crate::cache::EntryLock;
+use crate::cache::{Entry, EntryLock};
 use crate::{Definition, Demand, Kind, Storing, Value, mutex};
 
 /// Does the work that `values` need, and keeps the results in `cx` for later calls.
@@ -59,7 +59,7 @@ fn targets<'r>(
     let own: Vec<Target> = definitions.iter().filter_map(|one| target(one, demand)).collect();
     let tokens = own
         .iter()
-        .filter_map(|lease| target(serve::token_to_keep_alive(lease)?, demand.without_replacing()));
+        .filter_map(|lease| target(serve::token_to_keep_alive(lease)?, demand.for_parent()));
     let mut all: Vec<Target> = tokens.collect();
     all.extend(own);
     let mut seen = BTreeSet::new();
@@ -67,49 +67,47 @@ fn targets<'r>(
     all
 }
 
-/// Sends one worker for all targets that are valid and due, and waits for it.
+/// Sends one worker for all targets that are valid and due, and waits for it. A caller that must
+/// verify them also waits for those that another caller's worker has.
 fn refresh_in_one_worker(request: &Request, targets: &[Target]) {
-    let is_for_worker = |target: &Target, entry: &_| {
-        let situation = target.situation(entry, Progress::default());
-        situation.phase().is_usable() && matches!(situation.plan(), Plan::SendWorker(_))
+    let entry = |target: &Target| request.view.read(&target.identity.slot);
+    let is_due = |target: &&Target| {
+        let phase = target.situation(&entry(target), Progress::default()).phase();
+        matches!(phase, Phase::CheckDue | Phase::RefreshDue)
     };
-    let mut due: Vec<&Target> = Vec::new();
-    due.extend(
-        targets.iter().filter(|one| is_for_worker(one, &request.view.read(&one.identity.slot))),
-    );
+    let due: Vec<&Target> = targets.iter().filter(is_due).collect();
     if due.len() < 2 {
         return;
     }
-    due.retain(|target| match EntryLock::try_take(&request.view, &target.identity.slot) {
+    let is_for_worker = |target: &Target, entry: &Entry| {
+        let situation = target.situation(entry, Progress::default());
+        situation.phase().is_usable() && matches!(situation.plan(), Plan::SendWorker(_))
+    };
+    let mut own = due.clone();
+    own.retain(|target| is_for_worker(target, &entry(target)));
+    own.retain(|target| match EntryLock::try_take(&request.view, &target.identity.slot) {
         Some(lock) if is_for_worker(target, &lock.entry) => worker::claim(request, lock),
         _ => false,
     });
-    mutex::lock(&request.tried_early).extend(due.iter().map(|one| one.identity.slot.clone()));
-    if due.is_empty() || !worker::start(&due, Duration::ZERO) {
+    mutex::lock(&request.tried_early).extend(own.iter().map(|one| one.identity.slot.clone()));
+    if !own.is_empty() && !worker::start(&own, Duration::ZERO) {
         return;
     }
 
     let verify = due[0].demand.verify;
+    let mut awaited = if verify { due } else { own };
     request.restart_wait();
-    while !due.is_empty() && request.now() < request.wait_deadline() {
+    while !awaited.is_empty() {
+        if request.now() >= request.wait_deadline() {
+            return request.stop_waiting();
+        }
         request.view.sleep(POLL);
-        let count = due.len();
-        due.retain(|target| request.view.read(&target.identity.slot).claimed_at.is_some());
+        let count = awaited.len();
+        awaited.retain(|target| entry(target).claimed_at.is_some());
         // Each credential has its own time: the wait ends only once the issuers stop answering.
-        if verify && due.len() < count {
+        if verify && awaited.len() < count {
             request.restart_wait();
         }
-    }
-    if !due.is_empty() {
-        request.stop_waiting();
-    }
-    if let (true, [first, ..]) = (verify, &due[..]) {
-        let more =
-            if due.len() > 1 { format!(" and {} more", due.len() - 1) } else { String::new() };
-        request.engine.host.say(&format!(
-            "warning: the issuer did not confirm `{}`{more} in time, so the cache is used as it is",
-            first.name()
-        ));
     }
 }
 
@@ -132,13 +130,19 @@ fn obtain_missing(cx: &mut Context, definitions: &[&Arc<Definition>]) {
         return;
     }
     let parents = shared_parents(&missing);
-    let parent_demand = Demand { force: demand.without_replacing().force, ..Demand::default() };
+    let parent_demand = Demand { force: demand.force, ..Demand::default() }.for_parent();
     obtain_missing(&mut Context::for_output(request, parent_demand), &parents);
 
+    // Threads would use up a parent's limited uses under each other.
+    let has_limited_parent = parents.iter().any(|parent| {
+        let Ok(target) = Target::new(request, parent, parent_demand, &[]) else { return false };
+        let entry = request.view.read(&target.identity.slot);
+        entry.credential.as_ref().is_some_and(|own| own.is_for_children_only)
+    });
+    let all_in_turn = missing.len() == 1 || has_limited_parent;
     // Only the calling thread may use the terminal, and any command may want it.
-    let (mut in_turn, together): (Vec<&Arc<Definition>>, Vec<_>) = missing
-        .iter()
-        .partition(|own| missing.len() == 1 || (request.has_person() && runs_command(own)));
+    let (mut in_turn, together): (Vec<&Arc<Definition>>, Vec<_>) =
+        missing.iter().partition(|own| all_in_turn || (request.has_person() && runs_command(own)));
     let outcomes = request.side_by_side(&together, |definition| {
         Context::for_output(request, demand).shared_credential(definition)
     });

@@ -103,6 +103,9 @@ impl Situation<'_> {
         if demand.force == Force::Replace && credential.obtained_at < started {
             return Phase::Missing;
         }
+        if credential.is_for_children_only && !demand.is_for_parent {
+            return Phase::Missing;
+        }
         let is_short = validity.own_end.is_some_and(|end| end < now + demand.min_ttl);
         let could_last = credential.max_ttl.is_none_or(|most| most > demand.min_ttl);
         if is_short && could_last && !credential.is_expiry_unstated {

@@ -19,7 +19,7 @@ impl Context<'_> {
 
     /// A parent that the result may die with. It lasts as long as the result must, if it can.
     pub fn lasting_credential(&mut self, definition: &Arc<Definition>) -> Result<Served> {
-        let demand = Demand { verify: false, recheck: false, ..self.demand.without_replacing() };
+        let demand = Demand { verify: false, recheck: false, ..self.demand.for_parent() };
         let mut served = self.resolve(definition, demand);
         // The result may turn out to outlive its parent. If not, the caller finds it too short.
         if served.is_err() && !demand.min_ttl.is_zero() {
@@ -41,8 +41,8 @@ impl Context<'_> {
         definition: &Arc<Definition>,
     ) -> Result<Arc<Served>> {
         if !self.is_output {
-            let force = self.demand.without_replacing().force;
-            return self.resolve(definition, Demand { force, ..Demand::default() });
+            let demand = Demand { force: self.demand.force, ..Demand::default() };
+            return self.resolve(definition, demand.for_parent());
         }
         self.request.restart_wait();
         let served = self.resolve(definition, self.demand)?;

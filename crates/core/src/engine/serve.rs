@@ -144,7 +144,7 @@ pub(super) fn work(target: &Target) -> Result<()> {
 /// If the target is a valid lease, serves the token that it dies with, which renews that in time.
 pub(super) fn keep_token_alive(target: &Target) -> Result<()> {
     let Some(token) = token_to_keep_alive(target) else { return Ok(()) };
-    let demand = target.demand.without_replacing();
+    let demand = target.demand.for_parent();
     match Target::new(target.request, token, demand, &target.chain).and_then(|own| serve(&own)) {
         Err(error) if !demand.min_ttl.is_zero() => Err(error.about(&token.name)),
         // With no minimum the lease is fine as it is, or obtaining another meets the same error.

@@ -44,7 +44,9 @@ pub(crate) fn store(
     ancestors: Vec<Link>,
 ) -> Outcome {
     let (request, definition, now) = (target.request, target.definition, target.request.now());
-    lock.entry.is_unstorable = grant.life == Life::Once || grant.is_single_use;
+    lock.entry.is_unstorable = grant.life == Life::Once
+        || grant.is_single_use
+        || (grant.is_for_children_only && !target.demand.is_for_parent);
     if grant.leaves_no_trace() {
         lock.entry.supersede(now);
         return Outcome::NotStorable(Box::new(unstored(target, grant, ancestors)));
@@ -132,6 +134,7 @@ pub(super) fn to_cached(
         max_ttl: (grant.is_new && !renewable).then_some(initial_ttl),
         renewable,
         checkable: definition.check.is_some() && grant.upkeep != Upkeep::None,
+        is_for_children_only: grant.is_for_children_only,
         revocable: grant.revocation.is_some(),
         ancestors,
         dies_with: grant.dies_with,

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use super::report::{RevokeReport, StillValid};
+use crate::cache::cleanup::RENEWAL_GRACE;
 use crate::cache::{Record, Slot};
 use crate::engine::Context;
 use crate::engine::request::Request;
@@ -39,20 +40,33 @@ impl Ending<'_> {
             }));
         }
 
-        // A lease that could not be revoked has still ended if its token has. So parents go first.
+        // A lease that could not be revoked has still ended if its token has, so the outcomes are
+        // read in the reverse order.
         let mut ended = BTreeSet::new();
         for ((slot, record), outcome) in records.into_iter().zip(outcomes).rev() {
             let has_lost_token =
                 record.dies_with.as_ref().is_some_and(|own| ended.contains(&own.id));
             let is_valid = record.expires_at.is_none_or(|end| end > request.engine.now());
+            // Its holder may have renewed it past the expiry that is known here.
+            let may_be_renewed = record.renewable
+                && record.expires_at.is_some_and(|end| end + RENEWAL_GRACE > request.engine.now());
             match outcome {
+                Err(error @ Error { kind: Kind::Unavailable, .. })
+                    if !has_lost_token && !is_valid && may_be_renewed =>
+                {
+                    report.survivors.push((StillValid::new(&record.name, &record.id, None), error));
+                    report.is_unfinished = true;
+                    continue;
+                }
                 Err(error) if !has_lost_token && is_valid => {
                     report.survivors.push((StillValid::of(&record), error));
                     report.is_unfinished = true;
                     continue;
                 }
                 Err(_) if !has_lost_token => {}
-                _ => _ = ended.insert(record.id.clone()),
+                _ => {
+                    ended.insert(record.id.clone());
+                }
             }
             let _ = request.engine.cache.remove(&slot.record(&record.id));
             if is_valid && record.revocation.lingers {

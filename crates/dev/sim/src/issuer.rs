@@ -104,7 +104,9 @@ pub(crate) fn send<T>(
     });
     match outage {
         Some(Fault::Hanging) => return hang(),
-        Some(Fault::Sealed) => return Err(Error::unavailable("it is sealed")),
+        Some(Fault::Sealed) => {
+            return Err(Error { status: Some(503), ..Error::unavailable("it is sealed") });
+        }
         Some(Fault::Overloaded) => {
             return Err(Error {
                 retry_after: Some(RETRY_AFTER),

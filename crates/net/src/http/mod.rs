@@ -158,7 +158,10 @@ impl Http {
         let response = match request.timeout(self.timeout).send() {
             Ok(response) => response,
             Err(error) if error.is_connect() => {
-                return Ok(Err(self.failure(&origin, &error.without_url())));
+                return Ok(Err(Error {
+                    is_unsent: true,
+                    ..self.failure(&origin, &error.without_url())
+                }));
             }
             Err(error) => return Err(self.failure(&origin, &error.without_url())),
         };

@@ -66,7 +66,9 @@ impl Source for FirstOf {
             debug!("`{}` cannot be had: {error}", member.name);
             match error.kind {
                 Kind::Absent => absences.push(format!("`{}`: {}", member.name, error.message)),
-                Kind::Unavailable if self.passes_outages => outage = outage.or(Some(error)),
+                Kind::Unavailable if self.passes_outages && !error.is_turned_away() => {
+                    outage = outage.or(Some(error))
+                }
                 _ => return Err(error),
             }
         }

@@ -204,17 +204,21 @@ impl Login {
     }
 
     /// A wrapping token works once, so what it held is remembered for every later login.
-    fn unwrap(&self, cx: &mut Context, client: &Client, wrapping: &Secret) -> Result<Secret> {
-        let kept =
-            cx.once(&["wrapped secret ID", wrapping.expose()], Retention::WhileUsed, |cx| {
+    fn unwrap(&self, cx: &mut Context, client: &Client, input: &Value) -> Result<Secret> {
+        let wrapping = &cx.token(input)?;
+        let kept = cx.once(
+            &["wrapped secret ID", wrapping.expose()],
+            Retention::WhileUsed(input),
+            |cx| {
                 cx.session()?.ensure_storable()?;
                 Ok(Fields::default().with("secret_id", self.unwrap_once(client, wrapping)?))
-            })?;
+            },
+        )?;
         Ok(kept.expose("secret_id").into())
     }
 
     fn unwrap_once(&self, client: &Client, wrapping: &Secret) -> Result<Secret> {
-        let hint = "the wrapping token has expired, or somebody else has unwrapped it: get another";
+        let hint = "the wrapping token has expired, or was unwrapped before, by a finished run or by somebody else: get another";
         let call = |path, token, body| {
             client.call(path, token, Some(&body)).map_err(|error| match error.kind {
                 Kind::Refused => error.hint(hint),
@@ -265,9 +269,11 @@ impl Source for Login {
         let reply = match &self.method {
             Method::AppRole { role_id, secret_id, is_wrapped } => {
                 let role_id = cx.token(role_id)?;
-                let given = secret_id.as_ref().map(|value| cx.token(value)).transpose()?;
-                let given = given.unwrap_or_default();
-                let secret_id = if *is_wrapped { self.unwrap(cx, &client, &given)? } else { given };
+                let secret_id = match secret_id {
+                    Some(input) if *is_wrapped => self.unwrap(cx, &client, input)?,
+                    Some(input) => cx.token(input)?,
+                    None => Secret::default(),
+                };
                 self.approle(cx, &client, &role_id, &secret_id)?
             }
             Method::Jwt { role, jwt } => {

@@ -53,7 +53,7 @@ impl NewToken {
         let names = ["username", "role_name", "role", "cert_name"];
         Grant {
             upkeep: Upkeep::allowing(!self.is_limited(), self.renewable == Some(true)),
-            is_single_use: self.is_limited(),
+            is_for_children_only: self.is_limited(),
             subject: self.entity_id,
             display_name: names.into_iter().find_map(|name| self.metadata.get(name)).cloned(),
             // A batch token has no accessor, and cannot be revoked.
