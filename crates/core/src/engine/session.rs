@@ -18,15 +18,17 @@ pub struct Session<'a> {
     request: &'a Request,
     lock: &'a mut EntryLock,
     ancestors: Vec<Link>,
+    has_asked_person: bool,
 }
 
 impl Context<'_> {
     /// The session of the credential that is being obtained, renewed or checked. Fails for one
     /// that is not stored, since that has no entry to keep anything in.
     pub fn session(&mut self) -> Result<Session<'_>> {
-        let (request, ancestors) = (self.request, self.ancestors());
+        let (request, ancestors, has_asked_person) =
+            (self.request, self.ancestors(), self.has_asked_person);
         match &mut self.lock {
-            Some(lock) => Ok(Session { request, lock, ancestors }),
+            Some(lock) => Ok(Session { request, lock, ancestors, has_asked_person }),
             None => Err(Error::other("it is not stored, so it can keep no session")),
         }
     }
@@ -45,6 +47,11 @@ impl Session<'_> {
 
     /// Replaces the state. Any record of the session stays.
     pub fn save(&mut self, state: Fields) {
+        // Somebody else may have logged in. The old credential goes in the same write, so that the
+        // entry never has one person's credential and another's session.
+        if self.has_asked_person {
+            self.lock.entry.supersede(self.request.now());
+        }
         self.lock.entry.session_state = state;
         self.lock.save();
     }

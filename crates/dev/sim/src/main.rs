@@ -94,6 +94,14 @@ mod tests {
         assert!(search(0..100));
     }
 
+    /// Seeds that once found a fault which is too rare for the first few thousand to meet.
+    #[test]
+    fn the_seeds_that_found_rare_faults_break_no_promise() {
+        for seed in [6141, 49_846, 63_294, 153_651] {
+            assert_eq!(scenario::run(seed, false).breach, None, "seed {seed}");
+        }
+    }
+
     #[test]
     fn a_fleet_does_not_move_in_step() {
         let (_, life, outage_at) = fleet::CASES[2];
