@@ -4,6 +4,7 @@
 use std::fmt::Display;
 use std::fs;
 use std::sync::mpsc::Sender;
+use std::time::Duration;
 
 use freshcred_core::engine::{Engine, Served};
 use freshcred_core::{Demand, Error, Kind, Result, Timestamp, debug, log, maintenance};
@@ -14,6 +15,10 @@ use super::notify::{Notify, OnChange};
 use super::{FileSet, Health, SetState, verify};
 use crate::keepalive::alarm::{Alarm, earliest_expiry};
 use crate::keepalive::scheduler::Task;
+
+/// The cache answers a retry for as long as a refusal's pause lasts, so frequent ones
+/// cost the issuer nothing.
+const RETRY_AFTER_REFUSAL: Duration = Duration::from_secs(5);
 
 /// Keeps one file set current.
 pub(crate) struct Syncer {
@@ -322,6 +327,9 @@ impl Task for Syncer {
             log::warn(format_args!("{error}{hint}"));
         }
         self.schedule(outcome.is_ok());
+        if outcome.is_err_and(|error| error.kind == Kind::Refused) {
+            self.alarm.set_within(RETRY_AFTER_REFUSAL);
+        }
     }
 }
 
