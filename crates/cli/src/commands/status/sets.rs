@@ -1,5 +1,7 @@
 //! File sets, as their last sync left them.
 
+use std::collections::BTreeSet;
+
 use freshcred_core::Value;
 
 use super::{Row, State};
@@ -9,10 +11,10 @@ use crate::keepalive::fileset::{FileSet, Health, SetState};
 pub(super) const SOURCE: &str = "files";
 
 pub(super) fn rows(app: &App, names: &[&str]) -> Vec<Row> {
-    let mut rows = Vec::new();
-    for name in names {
-        match FileSet::read_all(&app.catalog, &[*name]) {
-            Ok(sets) => rows.extend(sets.iter().map(|set| row(app, set))),
+    let (mut rows, mut seen) = (Vec::new(), BTreeSet::new());
+    for name in names.iter().filter(|name| seen.insert(*name)) {
+        match FileSet::read(&app.catalog, name) {
+            Ok(set) => rows.push(row(app, &set)),
             Err(error) => {
                 let (name, source) = ((*name).to_owned(), SOURCE.to_owned());
                 let row = Row { name, source, state: State::Failing, ..Row::default() };

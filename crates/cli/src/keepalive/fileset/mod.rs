@@ -100,7 +100,8 @@ impl FileSet {
         Ok(sets)
     }
 
-    fn read(catalog: &Catalog, name: &str) -> Result<Self> {
+    /// Reads one set, without comparing its folder with the others'.
+    pub(crate) fn read(catalog: &Catalog, name: &str) -> Result<Self> {
         let table = catalog.named("files", name, "file set")?;
         table.allow(&[KEYS, ACCESS_KEYS])?;
         let usual = Ownership { mode: 0o600, owner: None, group: None }.overridden_by(&table)?;
