@@ -34,7 +34,7 @@ pub(crate) struct History {
     failed_write: Mark,
     /// Processes that may be going on without a lock.
     unlocked: BTreeSet<Pid>,
-    /// Records that could not be written.
+    /// Records that could not be written, or may fall short.
     pub(crate) unwritten: String,
     /// Each with when it was last handed out, and the expiry that came with it.
     served: BTreeMap<Need, (Id, Time, Timestamp)>,
@@ -133,6 +133,11 @@ impl World {
             || !self.is_plain()
             || !self.history.is_intact_since(since);
         self.require(is_needed, format_args!("promise 3: an early renewal of {need:?}"));
+        // The machine slept while the request was on its way, so the record falls short until the
+        // reply is written down, which a kill can prevent.
+        if self.leader().stalled > MINUTE {
+            self.history.unwritten += &id.secret();
+        }
     }
 
     pub(crate) fn refusing(&mut self) {
