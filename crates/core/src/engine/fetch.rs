@@ -8,7 +8,7 @@ use super::plan::Phase;
 use super::served::Served;
 use super::store::{self, Outcome};
 use super::target::Target;
-use crate::cache::{CachedCredential, Entry, EntryLock, Link, RunNote};
+use crate::cache::{CachedCredential, Entry, EntryLock, Failure, Link, RunNote};
 use crate::jwt::Claims;
 use crate::{Error, Fields, Grant, Kind, Result, Timestamp, debug, duration, policy};
 
@@ -17,6 +17,9 @@ const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_
 
 /// No attempt is repeated once this much time has passed since the first.
 const RETRY_WINDOW: Duration = Duration::from_secs(3);
+
+/// For how long after a pause has ended a failure counts as part of the same outage.
+const KNOWN_OUTAGE: Duration = Duration::from_secs(60);
 
 /// How often a lease is obtained if its token ends each time. One `revoke` can take two tokens.
 const LEASE_ATTEMPTS: u32 = 4;
@@ -82,7 +85,12 @@ fn fetch(target: &Target, lock: &mut EntryLock, phase: Phase) -> Result<Outcome,
     }
 
     let is_needed_now = !phase.is_usable() || lock.entry.credential.is_none();
-    let may_repeat = is_needed_now && !target.definition.source.spends(&lock.entry.session_state);
+    // In an outage that is known already, repeats would only triple the load on the issuer.
+    let is_recent = |last: &Failure| target.request.now() < last.retry_at + KNOWN_OUTAGE;
+    let is_backing_off = lock.entry.failure.as_ref().is_some_and(is_recent);
+    let may_repeat = is_needed_now
+        && !is_backing_off
+        && !target.definition.source.spends(&lock.entry.session_state);
     let (grant, ancestors) = obtain(target, Some(lock), may_repeat)?;
     let outcome = store::store(target, lock, grant, ancestors);
     let (Outcome::Stored, Some(new)) = (&outcome, &lock.entry.credential) else {
