@@ -33,7 +33,9 @@ impl Engine {
         let (request, mut attempts) = (Request::new(self), 1);
         loop {
             let mut output = OutputContext(Context::for_output(&request, demand));
-            let (began, built, now) = (request.now(), build(&mut output)?, request.now());
+            let began = request.now();
+            let built = build(&mut output)?;
+            let now = request.now();
             let has_run_out = |one: &&Served| {
                 one.expires_at.is_some_and(|end| end <= now)
                     || (one.lasts(demand.min_ttl, began) && !one.lasts(demand.min_ttl, now))

@@ -51,19 +51,16 @@ impl Ending<'_> {
             let may_be_renewed = record.renewable
                 && record.expires_at.is_some_and(|end| end + RENEWAL_GRACE > request.engine.now());
             match outcome {
-                Err(error @ Error { kind: Kind::Unavailable, .. })
-                    if !has_lost_token && !is_valid && may_be_renewed =>
-                {
-                    report.survivors.push((StillValid::new(&record.name, &record.id, None), error));
-                    report.is_unfinished = true;
-                    continue;
+                Err(error) if !has_lost_token => {
+                    if is_valid || (may_be_renewed && error.kind == Kind::Unavailable) {
+                        let expires_at = if is_valid { record.expires_at } else { None };
+                        report
+                            .survivors
+                            .push((StillValid::new(&record.name, &record.id, expires_at), error));
+                        report.is_unfinished = true;
+                        continue;
+                    }
                 }
-                Err(error) if !has_lost_token && is_valid => {
-                    report.survivors.push((StillValid::of(&record), error));
-                    report.is_unfinished = true;
-                    continue;
-                }
-                Err(_) if !has_lost_token => {}
                 _ => {
                     ended.insert(record.id.clone());
                 }
