@@ -11,7 +11,6 @@ mod github;
 mod google;
 mod jwt;
 mod oidc;
-mod plugins;
 mod r#static;
 
 use freshcred_core::Registry;
@@ -33,8 +32,8 @@ pub static REGISTRY: Registry = Registry {
         oidc::KIND,
         github::KIND,
     ],
-    is_ignored_variable: plugins::is_ignored_variable,
+    is_ignored_variable: command::plugins::is_ignored_variable,
     withheld_variables: &[kube::EXEC_INFO],
-    account_files: plugins::account_files,
+    account_files: command::plugins::account_files,
     changing_claims: kube::CHANGING_CLAIMS,
 };

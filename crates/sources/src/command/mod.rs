@@ -1,6 +1,7 @@
 //! `source = "command"`: whatever another program prints.
 
 pub mod output;
+pub(crate) mod plugins;
 
 use std::time::Duration;
 
