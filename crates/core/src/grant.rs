@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::cache::Link;
-use crate::{Fields, Revocation, Timestamp};
+use crate::{Fields, Revocation, SessionFile, Timestamp};
 
 /// A credential as it comes from its issuer. Start from [`Grant::new`] and set what applies.
 #[derive(Debug)]
@@ -27,6 +27,10 @@ pub struct Grant {
     pub display_name: Option<String>,
     /// When the session behind it ends and a person is needed again, if the issuer says.
     pub login_by: Option<Timestamp>,
+    /// It is not served from the cache after this time, though it may work for longer.
+    pub kept_until: Option<Timestamp>,
+    /// It is not served from the cache once one of these has changed.
+    pub session_files: Vec<SessionFile>,
     /// The parent whose end also ends this credential.
     pub dies_with: Option<Link>,
     /// How to revoke it. [`Revoker::revocation`](crate::Revoker::revocation) makes one.
@@ -47,6 +51,8 @@ impl Grant {
             subject: None,
             display_name: None,
             login_by: None,
+            kept_until: None,
+            session_files: Vec::new(),
             dies_with: None,
             revocation: None,
         }

@@ -20,6 +20,12 @@ pub trait Host: Clock + Environment {
     /// Whether a person may be asked to log in.
     fn has_person(&self) -> bool;
 
+    /// Whether a person may be there for another program to ask in its own way, such as through
+    /// a browser, even if this one must not prompt.
+    fn may_have_person(&self) -> bool {
+        self.has_person()
+    }
+
     /// Whether the caller can wait while a person logs in for another process.
     fn can_wait_for_person(&self) -> bool;
 

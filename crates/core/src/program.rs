@@ -1,5 +1,6 @@
 //! A command from the config, and what decides whose credential it prints.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use crate::{Environment, Error, Hasher, Kind, Registry, Result, os, text};
@@ -23,6 +24,33 @@ pub struct Vary {
     pub files: Vec<PathBuf>,
 }
 
+/// What is known of a program from its source.
+#[derive(Default)]
+pub struct ProgramFacts {
+    /// The files in which it notes the account in use, and which it does not write when it is run.
+    pub account_files: Vec<PathBuf>,
+    /// The only variables that decide whose credential it prints, as lists of patterns with spaces
+    /// between them. `None` if any may.
+    pub variables: Option<[&'static str; 2]>,
+}
+
+/// Which variables go into a command's cache key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum KeyRules {
+    Present,
+    /// Also those that release 0.1.0 counted, to find an entry that it stored.
+    FirstRelease,
+}
+
+/// All that decides whose credential a program prints.
+pub(crate) struct ProgramIdentity<'p> {
+    path: PathBuf,
+    arguments: &'p [String],
+    folder: PathBuf,
+    variables: Vec<(OsString, OsString)>,
+    files: Vec<(PathBuf, Vec<u8>)>,
+}
+
 impl Program {
     /// The file name alone, for messages. Arguments may hold secrets, so no message shows them.
     pub fn label(&self) -> String {
@@ -37,50 +65,90 @@ impl Program {
         })
     }
 
-    /// Adds to a cache key the program, its arguments and folder, and the variables and files that
-    /// may decide whose credential it prints.
-    pub(crate) fn identify(
+    /// Whether it is an exec plugin behind `freshcred-kube --`, and not a command of a config.
+    pub fn is_wrapped_plugin(&self) -> bool {
+        self.folder.is_none()
+    }
+
+    /// Reads all that may decide whose credential it prints.
+    pub(crate) fn identity(
         &self,
-        key: &mut Hasher,
         env: &dyn Environment,
         registry: &Registry,
-    ) -> Result<()> {
-        key.add(self.locate()?.as_os_str().as_encoded_bytes());
-        for argument in &self.arguments {
-            key.add(argument);
-        }
-        key.add(self.folder_that_counts().unwrap_or_default().as_os_str().as_encoded_bytes());
-
+        rules: KeyRules,
+    ) -> Result<ProgramIdentity<'_>> {
+        let path = self.locate()?;
+        let facts = (registry.program_facts)(self, &path, env);
+        let is_own = |name: &str| match facts.variables {
+            Some(patterns) if rules == KeyRules::Present => {
+                patterns.iter().flat_map(|list| list.split(' ')).any(|own| text::glob(own, name))
+            }
+            _ => !(registry.is_ignored_variable)(name, rules),
+        };
         let mut variables = env.vars();
         variables.retain(|(name, _)| {
             let name = name.to_string_lossy();
             match &self.vary.env {
                 Some(patterns) => patterns.iter().any(|pattern| text::glob(pattern, &name)),
-                None => !(registry.is_ignored_variable)(&name),
+                None => is_own(&name),
             }
         });
         variables.sort();
-        for (name, value) in variables {
-            key.add(name.as_encoded_bytes());
-            key.add(value.as_encoded_bytes());
-        }
+
+        let mut files = Vec::new();
         for path in &self.vary.files {
-            key.add(os::read_bytes(path)?.unwrap_or_default());
+            files.push((path.clone(), os::read_bytes(path)?.unwrap_or_default()));
         }
         // The program itself reports an account file that cannot be read.
-        for path in (registry.account_files)(self, env) {
-            key.add(os::read_bytes(&path).ok().flatten().unwrap_or_default());
+        for path in facts.account_files {
+            let content = os::read_bytes(&path).ok().flatten().unwrap_or_default();
+            files.push((path, content));
         }
-        Ok(())
+        let folder = self.folder_that_counts().unwrap_or_default();
+        Ok(ProgramIdentity { path, arguments: &self.arguments, folder, variables, files })
     }
 
     /// The caller's folder counts only if an argument names a file in it.
     fn folder_that_counts(&self) -> Option<PathBuf> {
-        let names_a_file =
-            |word: &String| Path::new(word).is_relative() && Path::new(word).is_file();
-        if self.folder.is_none() && self.arguments.iter().any(names_a_file) {
+        let is_file = |word: &str| Path::new(word).is_relative() && Path::new(word).is_file();
+        let names_a_file = |word: &String| {
+            is_file(word) || word.split_once('=').is_some_and(|(_, value)| is_file(value))
+        };
+        if self.is_wrapped_plugin() && self.arguments.iter().any(names_a_file) {
             return std::env::current_dir().ok();
         }
         self.folder.clone()
+    }
+}
+
+impl ProgramIdentity<'_> {
+    pub(crate) fn add_to(&self, key: &mut Hasher) {
+        key.add(self.path.as_os_str().as_encoded_bytes());
+        for argument in self.arguments {
+            key.add(argument);
+        }
+        key.add(self.folder.as_os_str().as_encoded_bytes());
+        for (name, value) in &self.variables {
+            key.add(name.as_encoded_bytes());
+            key.add(value.as_encoded_bytes());
+        }
+        for (_, content) in &self.files {
+            key.add(content);
+        }
+    }
+
+    /// The parts that can differ between two calls with the same settings, each with a name to show.
+    pub(crate) fn named_parts(&self) -> Vec<(String, &[u8])> {
+        let mut parts = vec![
+            ("PATH".to_owned(), self.path.as_os_str().as_encoded_bytes()),
+            ("the current folder".to_owned(), self.folder.as_os_str().as_encoded_bytes()),
+        ];
+        for (name, value) in &self.variables {
+            parts.push((name.display().to_string(), value.as_encoded_bytes()));
+        }
+        for (path, content) in &self.files {
+            parts.push((path.display().to_string(), content));
+        }
+        parts
     }
 }

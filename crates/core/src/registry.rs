@@ -1,22 +1,22 @@
 //! The sources that exist, and what else is known of particular vendors. `core` has none of its own.
 
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::Arc;
 
 use crate::config::{Key, Table};
 use crate::definition::Behaviour;
-use crate::{Declaration, Environment, Program, Result, Revoker, Source};
+use crate::{Declaration, Environment, KeyRules, Program, ProgramFacts, Result, Revoker, Source};
 
 /// Everything that `core` is told about vendors.
 pub struct Registry {
     /// Every value of the `source` setting.
     pub sources: &'static [&'static dyn SourceKind],
     /// Whether a variable never decides whose credential a command prints.
-    pub is_ignored_variable: fn(&str) -> bool,
+    pub is_ignored_variable: fn(&str, KeyRules) -> bool,
     /// Variables that a `command` value does not inherit, since they are not in its cache key.
     pub withheld_variables: &'static [&'static str],
-    /// The files in which a well-known program notes the account in use.
-    pub account_files: fn(&Program, &dyn Environment) -> Vec<PathBuf>,
+    /// What is known of a program, given the file that it was found as.
+    pub program_facts: fn(&Program, &Path, &dyn Environment) -> ProgramFacts,
     /// JSON pointers to the claims, beyond the standard ones, that change with each JWT.
     pub changing_claims: &'static [&'static str],
 }
@@ -26,9 +26,9 @@ impl Registry {
     pub const fn of(sources: &'static [&'static dyn SourceKind]) -> Self {
         Self {
             sources,
-            is_ignored_variable: |_| false,
+            is_ignored_variable: |_, _| false,
             withheld_variables: &[],
-            account_files: |_, _| Vec::new(),
+            program_facts: |_, _, _| ProgramFacts::default(),
             changing_claims: &[],
         }
     }

@@ -7,7 +7,8 @@ use crate::cache::CachedCredential;
 use crate::config::{Key, Table};
 use crate::engine::Context;
 use crate::{
-    Details, Environment, Error, Fields, Grant, Hasher, Result, Revocation, Route, Site, Timestamp,
+    Details, Digest, Environment, Error, Fields, Grant, Hasher, Result, Revocation, Route, Site,
+    Timestamp,
 };
 
 /// Declares one value of the `source` setting, and what its credentials can do.
@@ -74,6 +75,12 @@ pub trait Source: Any + Send + Sync {
     /// and their values are always in the key.
     fn identify(&self, _key: &mut Hasher, _env: &dyn Environment) -> Result<()> {
         Ok(())
+    }
+
+    /// A digest of whatever else may make an attempt fail now and succeed later. After a failure,
+    /// a caller that has no credential is paused only while this stays the same.
+    fn circumstances(&self, _env: &dyn Environment) -> Option<Digest> {
+        None
     }
 
     /// Whether [`Source::identify`] would now create a file, such as a key. A command that only

@@ -293,6 +293,11 @@ pub fn to_yaml(document: &Value) -> String {
     yaml_edit::block(document, 0) + "\n"
 }
 
+/// The value of a YAML text's first document. `None` if it is not YAML.
+pub fn from_yaml(text: &str) -> Option<Value> {
+    yaml::parse(text).ok().map(|root| root.value)
+}
+
 fn read(target: &Path, format: FileFormat) -> Result<Option<Vec<u8>>> {
     match format {
         FileFormat::Link => {

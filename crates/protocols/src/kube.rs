@@ -8,7 +8,12 @@ pub const EXEC_INFO: &str = "KUBERNETES_EXEC_INFO";
 /// JSON pointers to the claims that change with each of a pod's projected tokens, beyond the usual.
 pub const CHANGING_CLAIMS: &[&str] = &["/kubernetes.io/warnafter"];
 
-const GROUP: &str = "client.authentication.k8s.io/";
+/// What every ExecCredential's `apiVersion` begins with.
+pub const GROUP: &str = "client.authentication.k8s.io/";
+
+/// Notes of a wrapped plugin's own reply: its version, and its expiry if it was not stored.
+pub const PLUGIN_VERSION: &str = "api_version";
+pub const PLUGIN_EXPIRY: &str = "expiry";
 
 /// What the client says about the call.
 pub struct ExecInfo {
@@ -41,6 +46,11 @@ impl ExecInfo {
         }
         let cluster = info.pointer_mut("/spec/cluster").map(Value::take).unwrap_or_default();
         Ok(Self { api_version, interactive: info["spec"]["interactive"].as_bool(), cluster })
+    }
+
+    /// Has the reply use `version`, for a client that has not said which one it wants.
+    pub fn assume_version(&mut self, version: &str) {
+        version.clone_into(&mut self.api_version);
     }
 
     /// The same request, for a plugin that must not prompt.

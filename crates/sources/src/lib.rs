@@ -32,8 +32,8 @@ pub static REGISTRY: Registry = Registry {
         oidc::KIND,
         github::KIND,
     ],
-    is_ignored_variable: command::plugins::is_ignored_variable,
+    is_ignored_variable: command::variables::is_ignored,
     withheld_variables: &[kube::EXEC_INFO],
-    account_files: command::plugins::account_files,
+    program_facts: command::plugins::facts,
     changing_claims: kube::CHANGING_CLAIMS,
 };

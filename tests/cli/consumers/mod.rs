@@ -9,3 +9,5 @@ pub(crate) mod kubectl;
 mod kubectl_healing;
 pub(crate) mod terraform;
 mod vault_helper;
+mod wrapped_replies;
+mod wrapped_sessions;

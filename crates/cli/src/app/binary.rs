@@ -28,6 +28,11 @@ pub trait Binary: Parser {
         None
     }
 
+    /// As [`Self::parse_without_flags`], for a binary that also has a usual call with flags.
+    fn parse_with_usual_flags(_words: &[&str]) -> Option<Self> {
+        None
+    }
+
     fn run(self) -> Result<Output>;
 
     /// What to print and return when the program fails with `code`.
@@ -51,9 +56,14 @@ pub fn main<B: Binary>() -> ExitCode {
         }
         _ => {}
     }
-    let words: Option<Vec<&str>> =
-        arguments.iter().map(|word| word.to_str().filter(|word| !word.starts_with('-'))).collect();
-    let parsed = words.as_deref().and_then(B::parse_without_flags).map_or_else(B::try_parse, Ok);
+    let usual = match arguments.iter().map(|word| word.to_str()).collect::<Option<Vec<_>>>() {
+        Some(words) if words.iter().any(|word| word.starts_with('-')) => {
+            B::parse_with_usual_flags(&words)
+        }
+        Some(words) => B::parse_without_flags(&words),
+        None => None,
+    };
+    let parsed = usual.map_or_else(B::try_parse, Ok);
     let output = match parsed.map(B::run) {
         Ok(Ok(output)) => output,
         Ok(Err(error)) => {

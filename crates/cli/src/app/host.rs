@@ -109,6 +109,15 @@ impl Host for ThisProcess {
         }
     }
 
+    fn may_have_person(&self) -> bool {
+        let has_screen = || os::terminal().is_some() || os::url_opener().is_some();
+        match self.interactive {
+            Interactive::Always => true,
+            Interactive::Never => false,
+            Interactive::Auto => !os::is_set("CI") && has_screen(),
+        }
+    }
+
     fn can_wait_for_person(&self) -> bool {
         !os::caller_is_completing()
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::slot::{Scope, Slot};
 use crate::policy::{Jitter, Policy};
-use crate::{Digest, Error, Fields, Moment, Revocation, Timestamp};
+use crate::{Digest, Error, Fields, Moment, Revocation, SessionFile, Timestamp};
 
 /// Everything that the cache knows about one identity.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -42,6 +42,9 @@ pub struct Entry {
     /// It also stays while this file, which it came from, has this digest.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input_file: Option<(PathBuf, Digest)>,
+    /// The names of the variables and files that a command's key counts. See `engine/explain.rs`.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub fingerprints: String,
     /// The last attempt, if it failed.
     pub failure: Option<Failure>,
     /// When a worker was sent to refresh or check the credential. The worker clears it.
@@ -99,6 +102,12 @@ pub struct CachedCredential {
     /// It is used to its end, since an early refresh would need a person, or would not help.
     #[serde(rename = "last")]
     pub is_used_to_its_end: bool,
+    /// See [`Grant::kept_until`](crate::Grant::kept_until).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kept_until: Option<Timestamp>,
+    /// See [`Grant::session_files`](crate::Grant::session_files).
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub session_files: Vec<SessionFile>,
     /// A digest of the exact inputs that it came from.
     pub inputs: Digest,
     /// Every stored credential that went into it, directly or not.
@@ -133,6 +142,9 @@ pub struct Failure {
     pub retry_at: Timestamp,
     /// A digest of the inputs that failed. Other inputs are tried at once.
     pub inputs: Digest,
+    /// See [`Source::circumstances`](crate::Source::circumstances).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub circumstances: Option<Digest>,
     /// The pause also holds for a caller that has no credential. It does not if trying again
     /// costs the issuer nothing: the cause was local, or has a pause of its own.
     #[serde(rename = "binding")]
@@ -166,7 +178,7 @@ impl Failure {
     /// A failure whose pause holds for every caller, whatever its inputs.
     pub(crate) fn new(error: Error, count: u32, at: Timestamp, pause: Duration) -> Self {
         let (retry_at, inputs) = (at + pause, Digest::default());
-        Self { error, count, at, retry_at, inputs, pauses_everyone: true }
+        Self { error, count, at, retry_at, inputs, circumstances: None, pauses_everyone: true }
     }
 }
 
@@ -238,6 +250,7 @@ impl Entry {
             move_event(&mut own.checked_at);
             move_event(&mut own.probed_at);
             move_end(&mut own.expires_at);
+            move_end(&mut own.kept_until);
         }
         if let Some(failure) = &mut self.failure {
             move_event(&mut failure.at);

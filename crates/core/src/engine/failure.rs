@@ -84,6 +84,7 @@ pub(super) fn note_failure(target: &Target, entry: &mut Entry, failed: &FetchErr
         at: now,
         retry_at: retry_at.max(now + error.retry_after.unwrap_or_default().min(LONGEST_PAUSE)),
         inputs: target.identity.inputs.clone(),
+        circumstances: target.circumstances(),
         pauses_everyone: *pauses_everyone,
     });
     if is_outage {

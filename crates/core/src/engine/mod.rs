@@ -14,6 +14,7 @@ pub(crate) mod target;
 
 mod account;
 mod context;
+mod explain;
 mod failure;
 mod fetch;
 mod guards;

@@ -51,6 +51,8 @@ pub(super) struct Situation<'a> {
     pub(super) demand: Demand,
     /// A digest of the caller's inputs.
     pub(super) inputs: &'a Digest,
+    /// See [`Source::circumstances`](crate::Source::circumstances).
+    pub(super) circumstances: Option<Digest>,
     pub(super) now: Timestamp,
     /// When the caller began. Work that anybody has done since then is not done again.
     pub(super) started: Timestamp,
@@ -182,8 +184,10 @@ impl Situation<'_> {
         if self.demand.force != Force::No {
             return None;
         }
-        let applies =
-            |last: &&Failure| self.now < last.retry_at && (last.pauses_everyone || !is_needed_now);
+        let applies = |last: &&Failure| {
+            let would_fail_again = last.pauses_everyone && last.circumstances == self.circumstances;
+            self.now < last.retry_at && (would_fail_again || !is_needed_now)
+        };
         let failure = own.into_iter().chain(&self.outage).find(applies)?;
         let left = duration::format(failure.retry_at.since(self.now));
         let retry = format!("the next attempt is in {left}, or now with --refresh");
@@ -263,6 +267,7 @@ mod tests {
             entry: &Entry::default(),
             validity: None,
             outage: None,
+            circumstances: None,
             policy: &policy,
             demand: Demand::default(),
             inputs: &inputs,
@@ -295,6 +300,7 @@ mod tests {
                         at: before,
                         retry_at: Timestamp(NOW.0 + seconds * 1000),
                         inputs: inputs.clone(),
+                        circumstances: None,
                         pauses_everyone: true,
                     });
                 }

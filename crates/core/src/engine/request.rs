@@ -34,8 +34,8 @@ pub(crate) struct Request {
     pub(super) is_worker: bool,
     /// The content of variables and files, and the output of `command` values.
     pub(super) inputs: Memo<Option<Secret>>,
-    /// By the credential's name.
-    pub(super) identities: Memo<Arc<Identity>>,
+    /// For each of the [`KeyRules`](crate::KeyRules), by the credential's name.
+    pub(super) identities: [Memo<Arc<Identity>>; 2],
     /// Every secret that a source was given, to be kept out of its errors.
     secrets: Mutex<Vec<Secret>>,
     pub(super) shared: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
@@ -51,6 +51,8 @@ pub(super) struct Identity {
     pub(super) inputs: Digest,
     /// The error for a missing input that the key does without, but that obtaining would need.
     pub(super) absent: Option<Error>,
+    /// A command's variables are in the key.
+    pub(super) has_command: bool,
 }
 
 /// Results by name. Each is computed once, even if several threads want it at the same time.
@@ -70,7 +72,7 @@ impl Request {
             is_side_by_side: false.into(),
             is_worker: false,
             inputs: Memo(Mutex::default()),
-            identities: Memo(Mutex::default()),
+            identities: [Memo(Mutex::default()), Memo(Mutex::default())],
             secrets: Mutex::default(),
             shared: Mutex::default(),
         }
@@ -91,8 +93,15 @@ impl Request {
     }
 
     pub(super) fn has_person(&self) -> bool {
-        let is_alone = !self.is_worker && !self.is_side_by_side.load(Ordering::Relaxed);
-        is_alone && self.engine.host.has_person()
+        self.is_alone() && self.engine.host.has_person()
+    }
+
+    pub(super) fn may_have_person(&self) -> bool {
+        self.is_alone() && self.engine.host.may_have_person()
+    }
+
+    fn is_alone(&self) -> bool {
+        !self.is_worker && !self.is_side_by_side.load(Ordering::Relaxed)
     }
 
     pub(super) fn wait_deadline(&self) -> Timestamp {

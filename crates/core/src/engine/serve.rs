@@ -7,7 +7,7 @@ use super::plan::{Phase, Plan, Progress};
 use super::served::Served;
 use super::target::{Target, refuse_reentry};
 use super::validity::Validity;
-use super::{fetch, store, worker};
+use super::{explain, fetch, store, worker};
 use crate::cache::{CachedCredential, Entry, EntryLock, View};
 use crate::clock::earliest;
 use crate::{Definition, Result, debug, mutex};
@@ -67,6 +67,9 @@ fn read_or_fetch(target: &Target) -> Result<Served> {
         progress.is_lock_busy = false;
         if !phase.is_usable() && !matches!(plan, Plan::Fail(_)) {
             refuse_reentry(request, target.definition)?;
+            if !progress.has_tried_early {
+                explain::miss(target, &entry);
+            }
             // What this call obtains is not refreshed by it too.
             progress.has_tried_early = true;
             wait.get_or_insert_with(|| request.engine.host.begin_wait(&|| describe_wait(target)));

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::explain;
 use super::failure::{FetchError, note_failure};
 use super::served::Served;
 use super::target::Target;
@@ -82,6 +83,7 @@ pub(crate) fn store(
         entry.subject_may_change = true;
     }
     (entry.subject, entry.credential) = (subject, Some(new));
+    entry.fingerprints = explain::fingerprints(target);
     cleanup::clean_beside(&request.view, lock);
     if lock.entry.is_unstorable
         && let Some(served) = target.served(&lock.entry, target.validity(&lock.entry))
@@ -136,6 +138,8 @@ pub(super) fn to_cached(
         checkable: definition.check.is_some() && grant.upkeep != Upkeep::None,
         is_for_children_only: grant.is_for_children_only,
         revocable: grant.revocation.is_some(),
+        kept_until: grant.kept_until,
+        session_files: grant.session_files,
         ancestors,
         dies_with: grant.dies_with,
         ..CachedCredential::default()

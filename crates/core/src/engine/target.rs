@@ -65,6 +65,7 @@ impl<'r> Target<'r> {
         let mut situation = Situation {
             entry,
             outage: None,
+            circumstances: None,
             validity: self.validity(entry),
             policy: &self.definition.policy,
             demand: self.demand,
@@ -82,8 +83,15 @@ impl<'r> Target<'r> {
         };
         if situation.phase() != Phase::Fresh {
             situation.outage = self.outage().last();
+            if entry.failure.is_some() || situation.outage.is_some() {
+                situation.circumstances = self.circumstances();
+            }
         }
         situation
+    }
+
+    pub(super) fn circumstances(&self) -> Option<Digest> {
+        self.definition.source.circumstances(self.request.engine.host.as_ref())
     }
 
     pub(super) fn outage(&self) -> Outage<'r> {

@@ -1,9 +1,9 @@
 //! Works out whether a cached credential may be served, and until when.
 
-use crate::Timestamp;
 use crate::cache::{CachedCredential, Entry, Link, View};
 use crate::clock::earliest;
 use crate::policy::{self, Policy};
+use crate::{SessionFile, Timestamp};
 
 /// A valid credential's times, with the token that it dies with taken into account.
 #[derive(Clone, Copy, Debug, Default)]
@@ -18,14 +18,21 @@ pub(crate) struct Validity {
 }
 
 impl Validity {
-    /// Reads the credential's ancestors. `None` if it has expired, its token is dead, or it was
-    /// obtained as somebody who is no longer logged in.
+    /// Reads the credential's ancestors. `None` if it has expired, its token is dead, it has been
+    /// kept for long enough, or it was obtained as somebody who may no longer be logged in.
     pub(crate) fn of(view: &View, credential: &CachedCredential, policy: &Policy) -> Option<Self> {
         let is_somebody_else = |link: &Link| {
             let Some(then) = &link.subject else { return false };
             view.read(&link.slot).subject.as_ref().is_some_and(|now| now != then)
         };
         if credential.fields.is_empty() || credential.ancestors.iter().any(is_somebody_else) {
+            return None;
+        }
+        // One that was obtained during this call is as new as the caller could have it.
+        if credential.obtained_at < view.origin.wall
+            && (credential.kept_until.is_some_and(|end| end <= view.now())
+                || credential.session_files.iter().any(SessionFile::has_changed))
+        {
             return None;
         }
         let own = credential.expires_at;
@@ -45,6 +52,7 @@ impl Validity {
             validity.refresh_at =
                 Some(policy.refresh_at(credential.issued_at, end, credential.jitter));
         }
+        validity.refresh_at = earliest(validity.refresh_at, credential.kept_until);
         Some(validity)
     }
 

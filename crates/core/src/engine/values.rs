@@ -1,12 +1,16 @@
 //! Turns the config's values into text.
 
 use std::ffi::OsStr;
+use std::time::Duration;
 
 use super::context::Context;
 use super::inputs;
 use super::target::PRODUCING;
 use crate::cache::{PERSON_TIMEOUT, WaitReason};
 use crate::{Error, Json, Program, Result, SIZE_LIMIT, Secret, Value, os, text};
+
+/// How long a shell completion waits for a command.
+const COMPLETION_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl Context<'_> {
     /// A value's text, exactly as it is. Use this for a password.
@@ -86,7 +90,11 @@ impl Context<'_> {
         let env: Vec<_> = env.iter().map(|(name, text)| (*name, text.map(OsStr::new))).collect();
         let interactive = self.has_person();
         let mut timeout = engine.timeout();
-        if interactive && engine.timeout.is_none() {
+        if !engine.host.can_wait_for_person() {
+            // With no terminal, a command that prompts fails at once.
+            os::leave_terminal();
+            timeout = timeout.min(COMPLETION_TIMEOUT);
+        } else if engine.timeout.is_none() && self.request.may_have_person() {
             timeout = PERSON_TIMEOUT;
             view.set_wait_reason(Some(WaitReason::Command));
         }

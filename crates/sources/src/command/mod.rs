@@ -1,7 +1,11 @@
 //! `source = "command"`: whatever another program prints.
 
 pub mod output;
-pub(crate) mod plugins;
+pub mod plugins;
+
+pub(crate) mod variables;
+
+mod exec_credential;
 
 use std::time::Duration;
 
@@ -9,12 +13,20 @@ use freshcred_core::config::{Item, Key, Shape, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::jwt::Claims;
 use freshcred_core::{
-    Declaration, Environment, Error, Fields, Grant, Hasher, Kind, Life, Program, Result, Source,
-    SourceKind, Value,
+    Declaration, Digest, Environment, Error, Fields, Grant, Hasher, Kind, Life, Program, Result,
+    SessionFile, Source, SourceKind, Timestamp, Value, os,
 };
 use freshcred_protocols::kube::{EXEC_INFO, ExecInfo};
 
 use self::output::Pointers;
+use self::plugins::Plugin;
+
+/// How long an answer is kept if a logout of its plugin could not be seen.
+pub const UNSEEN_SESSION_MAX_AGE: Duration = Duration::from_secs(15 * 60);
+
+/// How long an answer is kept if the session files changed while the plugin ran. Usually that was its
+/// own login, but somebody may have switched accounts after it had read them.
+const CHANGED_SESSION_MAX_AGE: Duration = Duration::from_secs(60);
 
 pub(crate) const KIND: &dyn SourceKind = &Declaration {
     name: "command",
@@ -24,6 +36,11 @@ pub(crate) const KIND: &dyn SourceKind = &Declaration {
             "cache_for",
             Shape::Duration,
             "How long to keep output that states no expiry. Default: not at all.",
+        ),
+        Key::new(
+            "max_age",
+            Shape::Duration,
+            "The longest time to keep any output, whatever its expiry.",
         ),
         Key::new(
             "vary_env",
@@ -47,6 +64,7 @@ pub(crate) const KIND: &dyn SourceKind = &Declaration {
 struct Command {
     program: Program,
     cache_for: Option<Duration>,
+    max_age: Option<Duration>,
     pointers: Pointers,
 }
 
@@ -66,6 +84,7 @@ impl Command {
         Ok(Self {
             program,
             cache_for: table.optional("cache_for", Item::duration)?,
+            max_age: table.optional("max_age", Item::duration)?,
             pointers: Pointers {
                 fields: fields.collect::<Result<_>>()?,
                 expiry: table.optional("expiry", pointer)?,
@@ -80,34 +99,78 @@ impl Source for Command {
         Ok(())
     }
 
+    /// A login with the plugin's own command may end a failure. And a wrapped plugin gets a new
+    /// attempt from each new kubectl, as the bare one would, since not every login can be seen.
+    fn circumstances(&self, env: &dyn Environment) -> Option<Digest> {
+        let mut parts: Vec<_> =
+            self.session(env).iter().map(|file| file.digest.to_string()).collect();
+        if self.program.is_wrapped_plugin() || os::caller_is_completing() {
+            parts.push(format!("{:?}", os::caller()));
+        }
+        (!parts.is_empty()).then(|| Digest::of(&[&parts.concat()]))
+    }
+
     fn obtain(&self, cx: &mut Context) -> Result<Grant> {
         // A worker has no terminal, whatever kubectl told its caller.
         let info = cx
             .env()
             .var(EXEC_INFO)?
             .map(|info| if cx.has_person() { info } else { ExecInfo::without_person(&info) });
-        let started = cx.now();
+        let (started, session_before) = (cx.now(), self.session(cx.env()));
         let printed = cx.run(&self.program, &[(EXEC_INFO, info.as_deref())])?;
+        let session_files = self.session(cx.env());
+        let grant = self.read_output(printed.expose(), started, cx.now())?;
+
+        let mut max_age = self.max_age;
+        if self.plugin(cx.env()).uses_keyring {
+            max_age = max_age.or(Some(UNSEEN_SESSION_MAX_AGE));
+        }
+        if session_files != session_before {
+            max_age = Some(max_age.unwrap_or(Duration::MAX).min(CHANGED_SESSION_MAX_AGE));
+        }
+        let subject = Claims::of(grant.fields.expose(Fields::TOKEN))
+            .and_then(|claims| claims.text("sub").map(str::to_owned));
+        Ok(Grant {
+            subject,
+            is_single_use: [self.cache_for, self.max_age].contains(&Some(Duration::ZERO)),
+            // Many plugins have a cache of their own.
+            is_new: false,
+            kept_until: max_age.map(|age| cx.now() + age),
+            session_files,
+            ..grant
+        })
+    }
+}
+
+impl Command {
+    fn plugin(&self, env: &dyn Environment) -> Plugin {
+        Plugin::of(&self.program.name, &self.program.arguments, env).unwrap_or_default()
+    }
+
+    fn session(&self, env: &dyn Environment) -> Vec<SessionFile> {
+        self.plugin(env).session(self.program.folder.as_deref())
+    }
+
+    fn read_output(&self, printed: &str, started: Timestamp, now: Timestamp) -> Result<Grant> {
         let label = self.program.label();
-        let (fields, expiry) =
-            output::read(printed.expose(), &self.pointers, started).map_err(|error| {
-                error.kind(Kind::Other).context(format!("cannot use the output of `{label}`"))
-            })?;
-        if let Some(expiry) = expiry.filter(|expiry| *expiry <= cx.now()) {
-            return Err(Error::other(format!(
+        let unusable = |error: Error| {
+            error.kind(Kind::Other).context(format!("cannot use the output of `{label}`"))
+        };
+        let unstated = match self.cache_for {
+            None | Some(Duration::ZERO) => Life::Once,
+            Some(span) => Life::CachedFor(span),
+        };
+        if self.program.is_wrapped_plugin()
+            && let Some(reply) = exec_credential::parse(printed)
+        {
+            return exec_credential::grant(&reply, unstated, now).map_err(unusable);
+        }
+        match output::read(printed, &self.pointers, started).map_err(unusable)? {
+            (_, Some(expiry)) if expiry <= now => Err(Error::other(format!(
                 "`{label}` printed a credential that expired at {expiry}"
             ))
-            .hint("check it, and this machine's clock"));
+            .hint("check it, and this machine's clock")),
+            (fields, expiry) => Ok(Grant::new(fields, expiry.map_or(unstated, Life::Until))),
         }
-        let is_single_use = self.cache_for == Some(Duration::ZERO);
-        let life = match (expiry, self.cache_for) {
-            (Some(expiry), _) => Life::Until(expiry),
-            (None, Some(span)) if !is_single_use => Life::CachedFor(span),
-            (None, _) => Life::Once,
-        };
-        let subject = Claims::of(fields.expose(Fields::TOKEN))
-            .and_then(|claims| claims.text("sub").map(str::to_owned));
-        // Many plugins have a cache of their own.
-        Ok(Grant { subject, is_single_use, is_new: false, ..Grant::new(fields, life) })
     }
 }

@@ -101,6 +101,9 @@ fn from_json(
             }
         }
     }
+    if fields.is_empty() && json["kind"] == "ExecCredential" {
+        return Err(super::exec_credential::empty());
+    }
     if fields.is_empty() {
         return Err(Error::other("it is JSON with no credential of a known kind")
             .hint("set `fields = { token = \"/path/to/it\" }`"));

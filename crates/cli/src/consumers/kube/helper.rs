@@ -7,8 +7,8 @@ use std::time::Duration;
 use clap::Parser;
 use freshcred_core::config::Setting;
 use freshcred_core::engine::{Context, OutputContext, Served, healing};
-use freshcred_core::{Definition, Error, Result, duration, os};
-use freshcred_protocols::kube::{EXEC_INFO, ExecInfo};
+use freshcred_core::{Definition, Error, Result, Timestamp, duration, os};
+use freshcred_protocols::kube::{EXEC_INFO, ExecInfo, PLUGIN_EXPIRY, PLUGIN_VERSION};
 use freshcred_sources::kubernetes::cluster;
 
 use crate::app::config::inline_definition;
@@ -22,7 +22,7 @@ Examples, as `args` in a kubeconfig:
   [--, aws, eks, get-token, --cluster-name, prod]")]
 pub struct KubeHelper {
     /// A credential of the config
-    #[arg(required_unless_present = "command", conflicts_with_all = ["command", "vary_env", "vary_file", "cache_for"])]
+    #[arg(required_unless_present = "command", conflicts_with_all = ["command", "vary_env", "vary_file", "cache_for", "max_age"])]
     pub(super) name: Option<String>,
     /// Count only these variables as the plugin's identity; * is a wildcard
     #[arg(long, value_name = "GLOB")]
@@ -33,6 +33,9 @@ pub struct KubeHelper {
     /// How long to keep an answer that states no expiry [default: not at all]
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     cache_for: Option<Duration>,
+    /// The longest time to keep any answer, whatever its expiry
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
+    pub(super) max_age: Option<Duration>,
     /// Another exec plugin and its arguments
     #[arg(last = true)]
     pub(super) command: Vec<String>,
@@ -48,8 +51,19 @@ impl Binary for KubeHelper {
         Some(Self { name: Some((*name).to_owned()), ..Self::default() })
     }
 
+    /// The two forms that `setup kube --wrap` writes.
+    fn parse_with_usual_flags(words: &[&str]) -> Option<Self> {
+        let (max_age, command) = match words {
+            ["--", command @ ..] => (None, command),
+            ["--max-age", age, "--", command @ ..] => (Some(duration::parse(age).ok()?), command),
+            _ => return None,
+        };
+        let command: Vec<_> = command.iter().map(|word| (*word).to_owned()).collect();
+        (!command.is_empty()).then(|| Self { max_age, command, ..Self::default() })
+    }
+
     fn run(self) -> Result<Output> {
-        let info = ExecInfo::parse(os::var(EXEC_INFO)?.as_deref())?;
+        let mut info = ExecInfo::parse(os::var(EXEC_INFO)?.as_deref())?;
         let inputs = Inputs::load(self.options.common.clone())?;
         let app = inputs.open(self.options.serving.interactive()?)?;
         let definition = match &self.name {
@@ -76,7 +90,15 @@ impl Binary for KubeHelper {
             }
         }
         let (served, _) = answer;
-        let reply = info.reply(&served.credential.fields, served.return_at(app.engine.now()));
+        let mut return_at = served.return_at(app.engine.now());
+        if self.name.is_none() {
+            let notes = &served.credential.renewal_data;
+            return_at = return_at.or_else(|| Timestamp::parse(notes.expose(PLUGIN_EXPIRY)));
+            if let (false, Some(version)) = (os::is_set(EXEC_INFO), notes.get(PLUGIN_VERSION)) {
+                info.assume_version(version.expose());
+            }
+        }
+        let reply = info.reply(&served.credential.fields, return_at);
         Ok(reply.map_err(|error| error.about(&definition.name))?.into())
     }
 }
@@ -102,8 +124,10 @@ impl KubeHelper {
         if !self.vary_env.is_empty() {
             settings.push(("vary_env", Setting::List(self.vary_env.clone())));
         }
-        if let Some(span) = self.cache_for {
-            settings.push(("cache_for", Setting::Text(format!("{}ms", span.as_millis()))));
+        for (key, span) in [("cache_for", self.cache_for), ("max_age", self.max_age)] {
+            if let Some(span) = span {
+                settings.push((key, Setting::Text(format!("{}ms", span.as_millis()))));
+            }
         }
         let name = Path::new(&command[0]).file_name().unwrap_or_default();
         inline_definition(&name.to_string_lossy(), settings)

@@ -1,11 +1,15 @@
 //! `setup kube --wrap`: the cache in front of the exec plugins that are there.
 
-use freshcred_core::{Error, Result, os, text};
+use std::path::Path;
+
+use freshcred_core::{Error, Result, duration, os, text};
 use freshcred_dotfile::{Dotfile, Edit, KeyPath};
-use serde_json::Value;
+use freshcred_sources::command::UNSEEN_SESSION_MAX_AGE;
+use freshcred_sources::command::plugins::Plugin;
+use serde_json::{Value, json};
 
 use super::kubeconfig::{self, Kubeconfigs, PLUGIN, V1, V1BETA1};
-use crate::install::{SetupContext, paths};
+use crate::install::{SetupContext, arguments, paths};
 
 /// What the journal has for `--wrap`, in place of a credential's name.
 pub(super) const SUBJECT: &str = "--wrap";
@@ -30,7 +34,8 @@ pub(super) fn change(
                 if os::find_program(&kubeconfig::command_path(file, command)).is_none() {
                     changes.push((place.key("command"), paths::program(PLUGIN)?.into()));
                 }
-                changes.push((place.key("args"), setup.updated_args(&exec["args"])));
+                let args = setup.updated_args(&exec["args"]);
+                changes.push((place.key("args"), limit_age(setup, user, args)));
             }
             if kubeconfig::is_ours(exec) {
                 continue;
@@ -45,10 +50,12 @@ pub(super) fn change(
             let command = paths::path_text(&kubeconfig::command_path(file, command))?;
             let front =
                 setup.flags.iter().cloned().chain(["--".to_owned(), command]).map(Value::from);
-            let args = front.chain(exec["args"].as_array().into_iter().flatten().cloned());
+            let args =
+                front.chain(exec["args"].as_array().into_iter().flatten().cloned()).collect();
+            let args = limit_age(setup, user, args);
             changes.extend([
                 (place.key("command"), paths::program(PLUGIN)?.into()),
-                (place.key("args"), args.collect()),
+                (place.key("args"), args),
                 // For one entry for each cluster, and to ask the cluster about a rejected token.
                 (place.key("provideClusterInfo"), true.into()),
             ]);
@@ -63,6 +70,36 @@ pub(super) fn change(
         setup.notes.push("the kubeconfig has no exec plugin".to_owned());
     }
     Ok(())
+}
+
+/// Adds `--max-age` to a wrapped entry's `args` if a logout of its plugin could not be seen, and
+/// says why.
+fn limit_age(setup: &mut SetupContext, user: &str, args: Value) -> Value {
+    let Some(call) = kubeconfig::call(&json!({ "args": args })) else { return args };
+    let (Some((name, rest)), None) = (call.command.split_first(), call.max_age) else {
+        return args;
+    };
+    let name = Path::new(name);
+    let program = name.file_name().unwrap_or_default().display();
+    let age = duration::format(UNSEEN_SESSION_MAX_AGE);
+    match Plugin::of(name, rest, &os::System) {
+        Some(plugin) if plugin.uses_keyring => {
+            setup.notes.push(format!(
+                "`{user}`: `{program}` keeps its login in a keyring, so a logout can take {age} to show"
+            ));
+            args
+        }
+        Some(_) => args,
+        None => {
+            setup.notes.push(format!(
+                "`{user}` gets --max-age {age}: freshcred does not know where `{program}` keeps its \
+                 login, so a logout or another login can take that long to show"
+            ));
+            let mut words = arguments::of(&args).unwrap_or_default();
+            arguments::update(&mut words, &["--max-age".to_owned(), age]);
+            words.into()
+        }
+    }
 }
 
 /// Unwraps a user by what follows `--`, whatever flags have been added on either side.

@@ -250,10 +250,15 @@ pub fn own_program() -> io::Result<Command> {
     Ok(command)
 }
 
+/// Leaves the caller's session, so that neither this process nor a child can open its terminal.
+pub fn leave_terminal() {
+    let _ = rustix::process::setsid();
+}
+
 /// Leaves the caller's session, so that its Ctrl-C or hang-up does not reach this process, and lets
 /// go of its files, since it may be waiting for one to close. Must come before any file is opened.
 pub fn leave_caller() {
-    let _ = rustix::process::setsid();
+    leave_terminal();
     let names = fs::read_dir("/dev/fd").into_iter().flatten().flatten();
     let open: Vec<i32> =
         names.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();

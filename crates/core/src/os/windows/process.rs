@@ -44,6 +44,9 @@ pub fn own_program() -> io::Result<Command> {
 /// Does nothing: [`own_program`] has already detached this process from its caller.
 pub fn leave_caller() {}
 
+/// Does nothing, so a command that prompts during a completion waits for its time limit.
+pub fn leave_terminal() {}
+
 /// The program that shows a URL, where a browser would appear in front of the person.
 pub fn url_opener() -> Option<PathBuf> {
     // explorer.exe would drop the query, and `start` would hand it to the shell.

@@ -1,0 +1,67 @@
+//! The files in which another program keeps its own login.
+//!
+//! They cannot be part of a cache key, since the program writes them while it logs in. So a
+//! credential notes what they held just after it was obtained, and is served until that changes.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Digest, Hasher, os};
+
+/// A file, or a group of files, and what it held when it was read.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SessionFile {
+    /// A part that is exactly `*` stands for every name in that folder.
+    #[serde(with = "os::stored_path")]
+    pub pattern: PathBuf,
+    /// The file is rewritten too often for its content to count, so only its removal does.
+    ignores_content: bool,
+    pub digest: Digest,
+}
+
+impl SessionFile {
+    /// Reads the files that match `pattern`.
+    pub fn content(pattern: PathBuf) -> Self {
+        Self { digest: digest(&pattern, false), pattern, ignores_content: false }
+    }
+
+    /// Notes only which files match `pattern`.
+    pub fn presence(pattern: PathBuf) -> Self {
+        Self { digest: digest(&pattern, true), pattern, ignores_content: true }
+    }
+
+    /// Reads the files again, and compares.
+    pub fn has_changed(&self) -> bool {
+        digest(&self.pattern, self.ignores_content) != self.digest
+    }
+}
+
+/// A file that cannot be read counts as missing. The program itself then reports the cause.
+fn digest(pattern: &Path, ignores_content: bool) -> Digest {
+    let mut hasher = Hasher::default();
+    for path in expand(pattern) {
+        if let Ok(Some(content)) = os::read_bytes(&path) {
+            hasher.add(path.as_os_str().as_encoded_bytes());
+            hasher.add(if ignores_content { &[][..] } else { &content });
+        }
+    }
+    hasher.finish()
+}
+
+/// The paths that `pattern` stands for, in order. Lock files come and go, and are left out.
+fn expand(pattern: &Path) -> Vec<PathBuf> {
+    let mut paths = vec![PathBuf::new()];
+    for part in pattern {
+        paths = if part == "*" {
+            let entries = paths.iter().flat_map(fs::read_dir).flatten().flatten();
+            entries.map(|entry| entry.path()).collect()
+        } else {
+            paths.iter().map(|path| path.join(part)).collect()
+        };
+    }
+    paths.retain(|path| path.extension().is_none_or(|ending| ending != "lock"));
+    paths.sort();
+    paths
+}

@@ -1,0 +1,177 @@
+//! A wrapped plugin's logout, or its login as somebody else, shows at the next call.
+
+use std::fs;
+
+use freshcred_testkit::{Cmd, Sandbox, Script, eventually, programs, unix_now};
+use serde_json::json;
+
+use super::kubectl::V1;
+use crate::support::*;
+
+/// A plugin whose token is what `token` expands to in a shell, and which fails if that fails.
+fn plugin(sandbox: &Sandbox, name: &str, token: &str) -> Script {
+    let status = json!({ "token": "$token", "expirationTimestamp": rfc3339(unix_now() + 43_200) });
+    let reply = json!({ "apiVersion": V1, "kind": "ExecCredential", "status": status });
+    sandbox.script(name, &format!("token={token} || exit 1\ncat <<END\n{reply}\nEND"))
+}
+
+#[track_caller]
+fn token(command: Cmd) -> String {
+    text(&command.run().json()["status"]["token"]).to_owned()
+}
+
+/// A plugin's call, a variable to set, and a file that its logout removes.
+const SESSIONS: &[(&str, &str, &str)] = &[
+    ("aws eks get-token", "", ".aws/sso/cache/0a.json"),
+    ("aws-iam-authenticator token", "AWS_WEB_IDENTITY_TOKEN_FILE=jwt", "jwt"),
+    ("aws-vault exec prod", "", ".awsvault/keys/prod"),
+    ("gke-gcloud-auth-plugin", "", ".config/gcloud/legacy_credentials/me/adc.json"),
+    ("gcloud config config-helper", "", ".config/gcloud/configurations/config_default"),
+    ("az account get-access-token", "", ".azure/azureProfile.json"),
+    ("kubelogin get-token --server-id x", "", ".kube/cache/kubelogin/auth.json"),
+    ("kubelogin get-token --oidc-issuer-url=x", "", ".kube/cache/oidc-login/0a"),
+    ("kubelogin --oidc-issuer-url x --token-cache-dir=~/own", "", "own/0a"),
+    ("kubectl oidc-login get-token", "KUBECACHEDIR=cache", "cache/oidc-login/0a"),
+    ("kubectl-oidc_login get-token", "", ".kube/cache/oidc-login/0a"),
+    ("tsh kube credentials", "", ".tsh/current-profile"),
+    ("tsh kube credentials", "TELEPORT_HOME=teleport", "teleport/keys/proxy/me.crt"),
+    ("doctl kubernetes", "", ".config/doctl/config.yaml"),
+    ("doctl kubernetes --config do.yaml", "", "do.yaml"),
+    ("oci ce cluster", "", ".oci/config"),
+    ("oci ce cluster", "", ".oci/sessions/DEFAULT/token"),
+    ("rancher token", "", ".rancher/cli2.json"),
+    ("pinniped login oidc", "", ".config/pinniped/sessions.yaml"),
+];
+
+#[test]
+fn each_known_plugins_logout_and_login_show_at_once() {
+    for (call, variable, file) in SESSIONS {
+        let sandbox = sandbox();
+        let plugin = plugin(&sandbox, call.split(' ').next().unwrap(), &format!("$(cat {file})"));
+        let wrapped = || sandbox.sh(&format!("set -f; {variable} exec freshcred-kube -- {call}"));
+        let session = sandbox.write(file, "alice");
+        assert_eq!([token(wrapped()), token(wrapped())], ["alice"; 2]);
+        assert_eq!(plugin.runs(), 1, "{call}");
+        fs::remove_file(session).unwrap();
+        wrapped().run().code(1);
+        sandbox.write(file, "carol");
+        assert_eq!(token(wrapped()), "carol", "{call}");
+    }
+}
+
+#[test]
+fn a_login_that_the_plugin_does_itself_is_cached_briefly_and_not_served_after_a_logout() {
+    let sandbox = sandbox();
+    let session = sandbox.write(".rancher/cli2.json", "");
+    let log_in = "$(test -s .rancher/cli2.json || echo user-$RUN >.rancher/cli2.json; cat .rancher/cli2.json)";
+    plugin(&sandbox, "rancher", log_in);
+    let wrapped = || sandbox.cmd("freshcred-kube -- rancher token");
+    assert_about(
+        timestamp(&wrapped().run().json()["status"]["expirationTimestamp"]),
+        unix_now() + 60,
+    );
+    assert_eq!(token(wrapped()), "user-1");
+    fs::write(session, "").unwrap();
+    assert_eq!(token(wrapped()), "user-2");
+}
+
+#[test]
+fn a_plugins_own_cache_counts_only_when_it_is_removed() {
+    let sandbox = sandbox();
+    let cache = sandbox.write(".kube/gke_gcloud_auth_plugin_cache", "one context");
+    plugin(&sandbox, "gke-gcloud-auth-plugin", "run-$RUN");
+    let wrapped = || token(sandbox.cmd("freshcred-kube -- gke-gcloud-auth-plugin"));
+    assert_eq!(wrapped(), "run-1");
+    fs::write(&cache, "another context").unwrap();
+    assert_eq!(wrapped(), "run-1");
+    fs::remove_file(cache).unwrap();
+    assert_eq!(wrapped(), "run-2");
+}
+
+#[test]
+fn max_age_ends_the_keeping_and_not_the_credential() {
+    let sandbox =
+        configured("[credential.c]\nsource = 'command'\ncommand = ['plugin']\nmax_age = '2s'");
+    plugin(&sandbox, "plugin", "run-$RUN");
+    assert_eq!(sandbox.get("c --min-ttl 1h"), "run-1");
+    eventually("it is run again", || sandbox.get("c") == "run-2");
+
+    let told = |line| timestamp(&sandbox.cmd(line).run().json()["status"]["expirationTimestamp"]);
+    assert_about(told("freshcred-kube --max-age 5m -- plugin"), unix_now() + 300);
+    plugin(&sandbox, "aws-vault", "t");
+    assert_about(told("freshcred-kube -- aws-vault exec prod"), unix_now() + 900);
+}
+
+#[test]
+fn setup_limits_the_age_where_it_cannot_see_a_logout_and_says_why() {
+    let sandbox = sandbox();
+    let user = |name: &str| json!({ "name": name, "user": { "exec": { "apiVersion": V1, "command": name, "args": ["x"] } } });
+    let original = json!({ "users": (["vendor", "tsh", "aws-vault"].map(user)) }).to_string();
+    let path = sandbox.write(".kube/config", &original);
+    let setup = sandbox.cmd("freshcred setup kube --wrap").run();
+    let said = format!("{}{}", setup.success().stdout, setup.stderr);
+    assert!(said.contains("does not know where `vendor` keeps its login"), "{said}");
+    assert!(said.contains("`aws-vault` keeps its login in a keyring"), "{said}");
+    let written = fs::read_to_string(&path).unwrap();
+    let config: serde_json::Value = serde_json::from_str(&written).unwrap();
+    let args = |index: usize| &config["users"][index]["user"]["exec"]["args"];
+    assert_eq!(args(0), &json!(["--max-age", "15m", "--", "vendor", "x"]));
+    assert_eq!(args(1), &json!(["--", "tsh", "x"]));
+
+    let tuned = written.replace("15m", "8h");
+    fs::write(&path, &tuned).unwrap();
+    sandbox.cmd("freshcred setup kube --wrap").run().success();
+    assert_eq!(fs::read_to_string(&path).unwrap(), tuned);
+}
+
+#[test]
+fn verbose_names_what_caused_a_miss_and_never_its_value() {
+    let sandbox = sandbox();
+    plugin(&sandbox, "aws", "run-$RUN");
+    let wrapped = |profile| {
+        let outcome = sandbox.cmd("freshcred-kube -v -- aws").env("AWS_PROFILE", profile).run();
+        outcome.success().stderr_lacks("marker");
+        outcome
+    };
+    wrapped("marker-1");
+    wrapped("marker-2").stderr_has("cached only for another value of AWS_PROFILE\n");
+    sandbox.write(".aws/sso/cache/0a.json", "marker");
+    wrapped("marker-2").stderr_has(".aws/sso/cache/* has changed");
+    sandbox.write(".aws/config", "marker");
+    wrapped("marker-2").stderr_has(".aws/config\n").stderr_lacks("AWS_PROFILE");
+}
+
+#[test]
+fn variables_of_other_tools_cause_no_miss_and_similar_names_do() {
+    let sandbox = sandbox();
+    let plugin = plugin(&sandbox, "plugin", "t");
+    let call = |name, value| token(sandbox.cmd("freshcred-kube -- plugin").env(name, value));
+    for name in
+        ["SSH_AUTH_SOCK", "JENKINS_SERVER_COOKIE", "MAKEFLAGS", "npm_lifecycle_event", "NVIM"]
+    {
+        call(name, "1");
+    }
+    assert_eq!(plugin.runs(), 1);
+    call("PROMPTLAYER_API_KEY", "alice");
+    call("PROMPTLAYER_API_KEY", "carol");
+    assert_eq!(plugin.runs(), 3);
+}
+
+#[test]
+fn a_compiled_known_plugin_counts_its_own_variables_and_a_script_counts_all() {
+    if !programs::available(&["printenv"]) {
+        return;
+    }
+    let sandbox = sandbox();
+    let call = |name: &str, value| {
+        let line = "freshcred-kube --cache-for 1h -- ./tsh SEEN";
+        token(sandbox.cmd(line).env("SEEN", value).env(name, value))
+    };
+    sandbox.sh("cp \"$1\" tsh").arg(sandbox.program("printenv")).run().success();
+    assert_eq!(
+        [call("OTHER", "1"), call("OTHER", "2"), call("TELEPORT_USER", "3")],
+        ["1", "1", "3"]
+    );
+    sandbox.sh("rm tsh; printf '#!/bin/sh\\necho $SEEN' >tsh; chmod +x tsh").run().success();
+    assert_eq!([call("OTHER", "4"), call("OTHER", "5")], ["4", "5"]);
+}
