@@ -48,7 +48,34 @@ pub(crate) fn run(programs: &Path, verdicts: &mut Verdicts) {
         note("  encrypted, against the plain hit", encrypted / hit, "x");
         verdicts.at_most("  peak memory", peak_memory(&plain.cmd(line).into_inner()), 5.0, " MiB");
     }
+    wrapped(&plain, verdicts);
     assert_eq!(role.logins(), logins, "these were to be hits");
+}
+
+/// A wrapped `aws` with 40 profiles and three Identity Center logins, in a shell's usual environment.
+fn wrapped(sandbox: &Sandbox, verdicts: &mut Verdicts) {
+    let reply = json!({
+        "apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential",
+        "status": { "token": "t".repeat(1200), "expirationTimestamp": "2099-01-01T00:00:00Z" },
+    });
+    let plugin = sandbox.script("aws", &format!("echo '{reply}'"));
+    let profile =
+        |number| format!("[profile p{number}]\nsso_session = corp\nsso_role_name = Admin\n");
+    sandbox.write(".aws/config", (0..40).map(profile).collect::<String>());
+    for number in 0..6 {
+        sandbox.write(format!(".aws/sso/cache/{number:040}.json"), "s".repeat(3000));
+    }
+    let in_shell = |line| {
+        (0..60).fold(sandbox.cmd(line), |cmd, number| {
+            cmd.env(&format!("VAR_{number}"), "v".repeat(40))
+        })
+    };
+    let line = "freshcred-kube -- aws eks get-token --cluster-name prod";
+    in_shell(line).run().success();
+    let [plain, wrapped] = medians(ROUNDS, [in_shell(LINES[0]), in_shell(line)]);
+    note("a wrapped plugin, with six session files", wrapped, " ms");
+    verdicts.at_most("  against the plain hit", wrapped / plain, 1.25, "x");
+    assert_eq!(plugin.runs(), 1, "these were to be hits");
 }
 
 /// A home in which each of [`LINES`] is a hit.
