@@ -1,10 +1,12 @@
 //! Requests to a provider as a registered client.
 
+use std::cell::Cell;
+
 use freshcred_core::engine::Context;
 use freshcred_core::{Error, Fields, Result, Secret, Value};
 use url::{Url, form_urlencoded};
 
-use super::failure::{Failure, accept, ask, has_token};
+use super::failure::{Failure, accept, ask, has_token, is_client_refused};
 use crate::http::{Call, Failure as _, Http, Reply, Verdict};
 
 const JWT_BEARER: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
@@ -42,6 +44,10 @@ pub type ClientAuth = Registration<Secret>;
 pub struct Client {
     pub http: Http,
     pub registration: Registration,
+    /// Nobody has said how the provider wants the secret, so after a refusal the other way is tried.
+    pub tries_both_ways: bool,
+    /// The token endpoint has turned out to want the secret the other way than `registration` has it.
+    pub has_switched: Cell<bool>,
     pub token_endpoint: Url,
     /// Added to every request for a token, as by [`overlaid`].
     pub parameters: Fields,
@@ -88,6 +94,10 @@ impl Client {
             Verdict::No(failure, Error { status: Some(500), .. }) => {
                 Refreshed::MayHaveEnded(failure.message())
             }
+            // Either the client may not refresh, and then a login works, or its secret is wrong.
+            Verdict::No(failure, _) if failure.code == "unauthorized_client" => {
+                Refreshed::MayHaveEnded(failure.message())
+            }
             // The second is GitHub's.
             Verdict::No(failure, _)
                 if matches!(&*failure.code, "invalid_grant" | "bad_refresh_token") =>
@@ -101,10 +111,42 @@ impl Client {
         })
     }
 
+    /// Whether the secret goes to the token endpoint in the body, and not by HTTP Basic.
+    pub fn posts_secret(&self) -> bool {
+        self.registration.posts_secret != self.has_switched.get()
+    }
+
     pub(super) fn send(&self, cx: &mut Context, form: &Form) -> Result<Verdict<Failure>> {
-        let form = overlaid(form, &self.parameters);
-        let call = self.registration.resolve(cx)?.post(self.token_endpoint.clone(), &form);
-        ask(&self.http, &call, has_token)
+        let (form, mut posts) = (overlaid(form, &self.parameters), self.posts_secret());
+        let verdict = self.authenticated(cx, &self.token_endpoint, &form, &mut posts, has_token);
+        self.has_switched.set(posts != self.registration.posts_secret);
+        verdict
+    }
+
+    /// Posts a form as this client. `posts_secret` is the way to try first, and is changed if only
+    /// the other one works.
+    pub(super) fn authenticated(
+        &self,
+        cx: &mut Context,
+        url: &Url,
+        form: &Form,
+        posts_secret: &mut bool,
+        is_answer: fn(&Reply) -> bool,
+    ) -> Result<Verdict<Failure>> {
+        let auth = self.registration.resolve(cx)?;
+        let attempt = |posts_secret| {
+            let call = ClientAuth { posts_secret, ..auth.clone() }.post(url.clone(), form);
+            ask(&self.http, &call, is_answer)
+        };
+        let first = attempt(*posts_secret);
+        if self.tries_both_ways && auth.secret.is_some() && is_client_refused(&first) {
+            let second = attempt(!*posts_secret);
+            if !is_client_refused(&second) {
+                *posts_secret = !*posts_secret;
+                return second;
+            }
+        }
+        first
     }
 }
 

@@ -1,13 +1,11 @@
 //! The browser flow: an authorization code, with PKCE (RFC 7636).
 
-use base64::Engine as _;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use freshcred_core::engine::Context;
 use freshcred_core::{Error, Result};
-use ring::digest::{SHA256, digest};
 use url::Url;
 
 use super::client::{Client, Form};
+use super::pkce::Pkce;
 use crate::callback::{Redirect, random_token};
 use crate::http::Reply;
 
@@ -24,16 +22,17 @@ impl Client {
         is_issuer: impl FnOnce(&str) -> bool,
         finish: impl FnOnce(&mut Context, &Reply) -> Result<T>,
     ) -> Result<T> {
-        let (callback, state, verifier) = (redirect.listen()?, random_token(), random_token());
+        let (callback, state, pkce) = (redirect.listen()?, random_token(), Pkce::new());
         let query = [
             ("response_type", "code"),
             ("client_id", &self.registration.id),
             ("redirect_uri", &callback.url),
             ("state", &state),
-            ("code_challenge", &URL_SAFE_NO_PAD.encode(digest(&SHA256, verifier.as_bytes()))),
-            ("code_challenge_method", "S256"),
         ];
-        page.query_pairs_mut().extend_pairs(query).extend_pairs(parameters);
+        page.query_pairs_mut()
+            .extend_pairs(query)
+            .extend_pairs(pkce.challenge())
+            .extend_pairs(parameters);
         callback.log_in(cx, &page, &state, |cx, code, issuer| {
             if let Some(other) = issuer.filter(|issuer| !is_issuer(issuer)) {
                 let message = format!("the login was answered by another issuer, {other}");
@@ -43,7 +42,7 @@ impl Client {
                 ("grant_type", "authorization_code"),
                 ("code", code.expose()),
                 ("redirect_uri", &callback.url),
-                ("code_verifier", &verifier),
+                pkce.verifier(),
             ];
             let reply = self.request_token(cx, &form)?;
             finish(cx, &reply)

@@ -9,7 +9,8 @@ use serde::Deserialize;
 use url::Url;
 
 use super::client::{Client, Form};
-use super::failure::{accept, ask};
+use super::failure::accept;
+use super::pkce::Pkce;
 use crate::browser;
 use crate::callback::{denied, timed_out};
 use crate::http::{self, Failure as _, Reply, Verdict};
@@ -41,10 +42,24 @@ impl Client {
         endpoint: Url,
         parameters: &Form,
     ) -> Result<Reply> {
-        let form = [&[("client_id", self.registration.id.as_str())], parameters].concat();
-        let call = self.registration.resolve(cx)?.post(endpoint, &form);
-        let reply =
-            accept(ask(&self.http, &call, |reply| reply.has_any(&["device_code"]))?, self.hint)?;
+        let mut start = |more: &Form| {
+            let form = [&[("client_id", self.registration.id.as_str())], parameters, more].concat();
+            // Dex looks for the secret only in the body, and misses it once the person has logged in.
+            let mut posts = self.posts_secret() || self.tries_both_ways;
+            let is_answer = |reply: &Reply| reply.has_any(&["device_code"]);
+            self.authenticated(cx, &endpoint, &form, &mut posts, is_answer)
+        };
+        let (pkce, mut poll_form) = (Pkce::new(), vec![("grant_type", GRANT)]);
+        let mut verdict = start(&[])?;
+        // The standard has no PKCE in this flow, so only a provider that may be asking for it gets
+        // it. Keycloak does, for a client that requires it.
+        if let Verdict::No(failure, _) = &verdict
+            && failure.code == "invalid_request"
+        {
+            verdict = start(&pkce.challenge())?;
+            poll_form.push(pkce.verifier());
+        }
+        let reply = accept(verdict, self.hint)?;
         let started: Authorization = reply.parse()?;
         cx.conceal(&started.device_code);
         let page = started.verification_uri_complete.or(started.verification_url);
@@ -56,20 +71,21 @@ impl Client {
             &http::endpoint("the provider's login page", &page)?,
         );
         let limit = started.expires_in.map_or(PERSON_TIMEOUT, |life| life.0.min(PERSON_TIMEOUT));
-        self.poll(cx, &started.device_code, started.interval.map_or(STEP, |pause| pause.0), limit)
+        poll_form.push(("device_code", started.device_code.expose()));
+        self.poll(cx, &poll_form, started.interval.map_or(STEP, |pause| pause.0), limit)
     }
 
     fn poll(
         &self,
         cx: &mut Context,
-        code: &Secret,
+        form: &Form,
         mut pause: Duration,
         limit: Duration,
     ) -> Result<Reply> {
         let started = cx.now();
         while let Some(left) = limit.checked_sub(cx.now().since(started)) {
             cx.sleep(pause.min(left));
-            let verdict = self.send(cx, &[("grant_type", GRANT), ("device_code", code.expose())]);
+            let verdict = self.send(cx, form);
             // The status is no guide: Google sends 428 and 403, and GitHub 200.
             if let Ok(Verdict::No(failure, _)) = &verdict {
                 match &*failure.code {

@@ -1,6 +1,6 @@
 //! The errors of OAuth endpoints (RFC 6749, section 5.2).
 
-use freshcred_core::{Kind, Result};
+use freshcred_core::{Error, Kind, Result};
 use serde::Deserialize;
 
 use crate::http::{self, Call, Http, Reply, Verdict};
@@ -53,6 +53,24 @@ pub fn request_token<'h>(
     hint: impl FnOnce(&str) -> &'h str,
 ) -> Result<Reply> {
     accept(ask(http, call, has_token)?, hint)
+}
+
+/// Whether a login failed because the client or the person may not have one of its scopes. The
+/// second code is Keycloak's, for `offline_access`.
+pub fn is_scope_refused(error: &Error) -> bool {
+    ["invalid_scope", "not_allowed: Offline"].iter().any(|code| error.message.contains(code))
+}
+
+/// Whether the provider may have turned a request down for the way in which the secret was sent.
+pub(super) fn is_client_refused(outcome: &Result<Verdict<Failure>>) -> bool {
+    match outcome {
+        Ok(Verdict::Yes(_)) => false,
+        Ok(Verdict::No(failure, error)) => {
+            matches!(&*failure.code, "invalid_client" | "unauthorized_client" | "invalid_request")
+                && error.status != Some(500)
+        }
+        Err(error) => error.foreign_status == Some(401) && error.parent.is_none(),
+    }
 }
 
 pub(super) fn has_token(reply: &Reply) -> bool {

@@ -7,10 +7,11 @@ mod client;
 mod code;
 mod device;
 mod failure;
+mod pkce;
 mod token;
 
 pub use self::client::{Client, ClientAuth, Form, Refreshed, Registration, overlaid};
-pub use self::failure::request_token;
+pub use self::failure::{is_scope_refused, request_token};
 pub use self::token::Token;
 
 /// The `grant_type` of a token exchange (RFC 8693).

@@ -21,7 +21,7 @@ const DISCOVERED: &str = "discovered";
 
 pub(super) struct ClientSettings {
     registration: Registration,
-    /// `None` leaves the choice to the provider's discovery document.
+    /// With `None`, the provider's discovery document decides which is tried first.
     auth_method: Option<&'static str>,
 }
 
@@ -68,7 +68,15 @@ impl<'a> Client<'a> {
             settings.auth_method.map_or(provider.needs_posted_secret(), |method| method == "post");
         let registration = Registration { posts_secret, ..settings.registration.clone() };
         let token_endpoint = provider.endpoint("token")?;
-        let oauth = oauth::Client { http, registration, token_endpoint, parameters, hint };
+        let oauth = oauth::Client {
+            http,
+            registration,
+            tries_both_ways: settings.auth_method.is_none(),
+            has_switched: false.into(),
+            token_endpoint,
+            parameters,
+            hint,
+        };
         Ok(Self { oauth, provider, address })
     }
 
@@ -82,7 +90,7 @@ impl<'a> Client<'a> {
         let oauth::Client { http, registration, .. } = &self.oauth;
         let details = Details::default()
             .with_public("client_id", &*registration.id)
-            .with_public("client_auth", if registration.posts_secret { "post" } else { "basic" })
+            .with_public("client_auth", if self.oauth.posts_secret() { "post" } else { "basic" })
             .with_public("endpoint", self.provider.endpoint("revocation").ok()?.as_str())
             .with_public("token_type", token_type)
             .with_public(DISCOVERED, self.provider.is_discovered.then_some("true"))

@@ -1,6 +1,7 @@
 //! `source = "oidc"`: a token from an OpenID Connect or OAuth provider.
 
 mod client;
+mod login;
 mod provider;
 mod session;
 mod settings;
@@ -13,8 +14,7 @@ use freshcred_core::{
     Declaration, Environment, Error, Fields, Grant, Kind, Life, Result, Route, Secret, Site,
     Source, SourceKind, Storing, Transport, Value,
 };
-use freshcred_net::browser;
-use freshcred_net::callback::{self, Redirect, random_token};
+use freshcred_net::callback::{self, Redirect};
 use freshcred_net::http::{self, Http, Reply};
 use freshcred_net::json::Seconds;
 use freshcred_net::oauth::{Form, TOKEN_EXCHANGE, Token, overlaid};
@@ -48,7 +48,7 @@ struct Oidc {
 }
 
 enum Flow {
-    /// The browser, or the device flow where none can open.
+    /// The browser, or first the device flow where none can open.
     Either(Redirect),
     Browser(Redirect),
     Device,
@@ -84,41 +84,6 @@ impl Oidc {
         let parameters = resolve(cx, &self.token_parameters)?;
         let provider = self.issuer.discover(&http)?;
         Client::new(&self.client, http, &self.issuer.address, provider, parameters)
-    }
-
-    fn log_in(&self, cx: &mut Context) -> Result<Grant> {
-        let client = self.connect(cx)?;
-        let Client { oauth, provider, .. } = &client;
-        let (scope, parameters) = (self.scope(provider), resolve(cx, &self.parameters)?);
-        let prefers_device = || {
-            !browser::is_available(cx.env()) && provider.endpoint("device_authorization").is_ok()
-        };
-        let redirect = match &self.flow {
-            Flow::Browser(redirect) => redirect,
-            Flow::Either(redirect) if !prefers_device() => redirect,
-            _ => {
-                let form = overlaid(&[("scope", &scope)], &parameters);
-                let reply = oauth.log_in_by_device(
-                    cx,
-                    provider.endpoint("device_authorization")?,
-                    &form,
-                )?;
-                return self.begin(cx, &client, &reply, None);
-            }
-        };
-        let nonce = random_token();
-        let is_offline = scope.split(' ').any(|scope| scope == "offline_access");
-        // Without the first, a provider that follows the standard silently gives no refresh token.
-        // The second is Google's way to ask for one.
-        let offline = if is_offline { ("prompt", "consent") } else { ("access_type", "offline") };
-        oauth.log_in_by_browser(
-            cx,
-            provider.endpoint("authorization")?,
-            redirect,
-            &overlaid(&[("scope", &scope), ("nonce", &nonce), offline], &parameters),
-            |issuer| provider.is_named(issuer),
-            |cx, reply| self.begin(cx, &client, reply, Some(&nonce)),
-        )
     }
 
     /// A flow that is one request, with nobody to ask.

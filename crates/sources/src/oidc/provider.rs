@@ -8,6 +8,7 @@ use freshcred_core::jwt::Claims;
 use freshcred_core::{Error, Result};
 use freshcred_net::http::{self, Address, Call, Http, Reply};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 use url::Url;
 
@@ -22,6 +23,10 @@ pub(super) const DISCOVERY: &str = "/.well-known/openid-configuration";
 
 /// Stands for the tenant in the issuer of Entra ID's multi-tenant endpoints.
 const TENANT: &str = "{tenantid}";
+
+/// The domains of Entra ID's login pages.
+const MICROSOFT: [&str; 4] =
+    [".microsoftonline.com", ".microsoftonline.us", ".b2clogin.com", ".ciamlogin.com"];
 
 /// What the config says of the provider.
 pub(super) struct Issuer {
@@ -40,6 +45,10 @@ pub(super) struct Provider {
     /// By their names in [`ENDPOINTS`].
     #[serde(skip)]
     endpoints: BTreeMap<String, String>,
+    /// Stated by Entra ID.
+    cloud_instance_name: Option<IgnoredAny>,
+    /// Stated by AD FS, and by Entra ID's first version.
+    microsoft_multi_refresh_token: Option<IgnoredAny>,
     #[serde(default)]
     scopes_supported: Vec<String>,
     #[serde(default)]
@@ -98,6 +107,16 @@ impl Provider {
         http::endpoint(&format!("the provider's {name} endpoint"), text)
     }
 
+    /// Whether `offline_access` needs `prompt=consent`, as the standard has it. Microsoft's providers
+    /// need none, and with it turn away everybody who may not give consent.
+    pub(super) fn wants_consent_prompt(&self) -> bool {
+        let page = self.endpoint("authorization").ok();
+        let host = page.as_ref().and_then(Url::host_str).unwrap_or_default();
+        self.cloud_instance_name.is_none()
+            && self.microsoft_multi_refresh_token.is_none()
+            && !MICROSOFT.iter().any(|domain| host.ends_with(domain))
+    }
+
     pub(super) fn has_scope(&self, scope: &str) -> bool {
         self.scopes_supported.iter().any(|own| own == scope)
     }
@@ -149,9 +168,14 @@ pub(super) fn discovery_document(http: &Http, issuer: &Address) -> Result<Reply>
     }
 }
 
-/// Whether `stated` means `issuer`. Auth0's ends in a slash, which people leave out.
+/// Whether `stated` means `issuer`. Both are put in one spelling first: Auth0's ends in a slash,
+/// and PingOne's has the default port.
 fn is_same_issuer(stated: &str, issuer: &str) -> bool {
-    let [stated, issuer] = [stated, issuer].map(|text| text.trim_end_matches('/').split('/'));
+    let [stated, issuer] = [stated, issuer].map(|text| match Address::parse(text) {
+        Ok(address) => address.as_str().replace("%7Btenantid%7D", TENANT),
+        Err(_) => text.trim_end_matches('/').to_owned(),
+    });
+    let [stated, issuer] = [&stated, &issuer].map(|text| text.split('/'));
     stated.clone().count() == issuer.clone().count()
         && stated.zip(issuer).all(|(own, given)| own == given || own == TENANT)
 }

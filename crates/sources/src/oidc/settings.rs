@@ -38,7 +38,11 @@ pub(super) const KEYS: &[Key] = &[
     Key::new("client_secret", Shape::Value, "The client's secret."),
     Key::new("client_auth", Shape::OneOf(AUTH_METHODS), "How to send the secret."),
     Key::new("client_assertion", Shape::Value, "A JWT to send in place of a secret."),
-    Key::new("flow", Shape::OneOf(FLOWS), "Default: browser, or device where none can open."),
+    Key::new(
+        "flow",
+        Shape::OneOf(FLOWS),
+        "Default: browser, or device if none can open and no redirect is set.",
+    ),
     Key::new("use", Shape::OneOf(USES), "The token to serve. Default for a person: id-token."),
     Key::new("scopes", Shape::Texts, "The scopes to ask for."),
     Key::new("audience", Shape::Text, "The audience to ask for."),
@@ -56,6 +60,9 @@ pub(super) const KEYS: &[Key] = &[
 impl Oidc {
     pub(super) fn read(table: &Table) -> Result<Self> {
         let flow = match table.optional("flow", |item| item.one_of(FLOWS))? {
+            None if table.has("redirect_url") || table.has("redirect_port") => {
+                Flow::Browser(Redirect::read(table, REDIRECT)?)
+            }
             None => Flow::Either(Redirect::read(table, REDIRECT)?),
             Some("browser") => Flow::Browser(Redirect::read(table, REDIRECT)?),
             Some("device") => Flow::Device,

@@ -39,7 +39,10 @@ fn a_wrong_secret_is_a_refusal() {
         let outcome = sandbox.cmd("freshcred get sso").run();
         outcome.code(REFUSED).stderr_has("invalid_client").stderr_lacks("not-the-one");
     }
-    assert_eq!(provider.grants("client_credentials").len(), 1);
+    // The first call sends it once each way, and the second not at all.
+    let sent = provider.grants("client_credentials");
+    let is_posted: Vec<_> = sent.iter().map(|one| one.form("client_secret").is_some()).collect();
+    assert_eq!(is_posted, [false, true]);
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod callback;
 mod kubectl;
 mod machines;
 mod people;
+mod providers;
 mod quirks;
 mod refresh;
 mod runs;
