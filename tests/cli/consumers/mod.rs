@@ -8,4 +8,6 @@ pub(crate) mod git;
 pub(crate) mod kubectl;
 mod kubectl_healing;
 pub(crate) mod terraform;
+mod vault_differential;
+mod vault_drop_in;
 mod vault_helper;

@@ -98,7 +98,7 @@ fn a_token_that_the_server_rejects_does_not_replace_a_good_one() {
 }
 
 #[test]
-fn a_token_is_given_only_for_its_own_address_and_namespace() {
+fn a_token_is_given_only_for_its_own_address() {
     let Some(vault) = lab::vault() else { return };
     let (role, sandbox) = (vault.approle(json!({})), with_helper(vault));
     sandbox.config(approle(&role) + HELPERS);
@@ -106,6 +106,6 @@ fn a_token_is_given_only_for_its_own_address_and_namespace() {
     let token = sandbox.get("vault");
     get().env("VAULT_ADDR", format!("{}/", vault.address)).run().success().stdout_is(&token);
     get().env("VAULT_ADDR", format!("{}/other", vault.address)).run().success().stdout_is("");
-    get().env("VAULT_NAMESPACE", "other").run().success().stdout_is("");
+    get().env("VAULT_NAMESPACE", "child").run().success().stdout_is(&token);
     get().env_remove("VAULT_ADDR").run().success().stdout_is("");
 }

@@ -80,7 +80,7 @@ vault unquoted-path problem: ln -s "$(dirname "$(command -v freshcred)")" 'a b';
 vault hidden problem: export VAULT_TOKEN=hunter2
 vault hidden problem: freshcred setup vault --openbao; export BAO_TOKEN=hunter2
 vault no-address warning: unset VAULT_ADDR
-vault no-token warning: export VAULT_NAMESPACE=other
+vault no-token warning: export VAULT_ADDR=https://other.invalid
 vault old-token warning: add .vault-token hunter2
 terraform not-wired problem: export TF_CLI_CONFIG_FILE=~/other.tfrc
 terraform invalid problem: add .terraformrc 'token = hunter2'

@@ -18,6 +18,7 @@ pub(crate) mod rancher;
 mod rancher_faults;
 mod rancher_sweep;
 mod vault_engines;
+mod vault_parameters;
 mod vault_secrets;
 mod vault_tokens;
 mod vault_verdicts;

@@ -17,9 +17,9 @@ use serde_json::json;
 
 use super::client::{Auth, Client, Data, attribute_to_parent};
 use super::oidc::{self, OidcMethod};
-use super::password;
 use super::server::{Location, Server};
 use super::token::{self, NewToken};
+use super::{cli, password};
 
 const METHODS: &[&str] =
     &["approle", "jwt", "kubernetes", "cert", "gcp", "userpass", "ldap", "oidc", "token", "stored"];
@@ -72,6 +72,8 @@ pub struct Login {
     /// `auth/MOUNT`, escaped.
     mount: String,
     totp: Option<Value>,
+    /// The address is from the variables, and may stand for a Unix socket.
+    may_hide_socket: bool,
 }
 
 enum Method {
@@ -153,6 +155,7 @@ impl Login {
         });
         Ok(Self {
             server,
+            may_hide_socket: !table.has("address") && cli::may_hide_socket(table.env()),
             method,
             totp: if has_mount { table.optional("totp", Item::value)? } else { None },
             mount: format!("auth/{}", mount.strip_prefix("auth/").unwrap_or(&mount)),
@@ -165,14 +168,53 @@ impl Login {
 
     /// Describes a token that `vault login` hands to the helper. Fails only if it is surely invalid.
     pub fn describe(&self, cx: &mut Context, token: &Secret) -> Result<Grant> {
-        cx.conceal(token);
-        match self.server.connect(cx).and_then(|client| token::describe(&client, token)) {
+        match self.look_up(cx, token) {
             Err(error) if error.kind != Kind::Rejected || error.parent.is_some() => {
                 debug!("keeping the token with no known expiry: {error}");
                 Ok(token::unknown(token))
             }
             described => described,
         }
+    }
+
+    /// As [`Self::describe`], but fails if the server cannot be asked.
+    pub fn look_up(&self, cx: &mut Context, token: &Secret) -> Result<Grant> {
+        cx.conceal(token);
+        if self.unreachable().is_some() {
+            return Ok(Grant { upkeep: Upkeep::None, ..token::unknown(token) });
+        }
+        token::describe(&self.connect_for_upkeep(cx)?, token)
+    }
+
+    /// Why nothing may be sent to the address, if it is not surely the server's.
+    fn unreachable(&self) -> Option<Error> {
+        if self.may_hide_socket {
+            let cause = "OpenBao names any Unix socket http://localhost, so nothing is sent there";
+            let hint = "set `address`; for a server on port 80, write http://localhost:80";
+            return Some(Error::config(cause).hint(hint));
+        }
+        let is_unknown = self.location().is_ok_and(Location::is_unknown);
+        is_unknown.then(|| Error::config("the server is not known").hint("export VAULT_ADDR"))
+    }
+
+    fn connect(&self, cx: &mut Context) -> Result<Client> {
+        match self.unreachable() {
+            Some(error) => Err(error),
+            None => self.server.connect(cx),
+        }
+    }
+
+    /// A connection for checking and renewing the token. The CLI sends a token that it stored for
+    /// an `http` address without TLS anyway, so that needs no `allow_http`.
+    fn connect_for_upkeep(&self, cx: &mut Context) -> Result<Client> {
+        let address = self.server.agent().unwrap_or(&self.location()?.address);
+        let is_plain = address.as_str().starts_with("http://");
+        if !(matches!(self.method, Method::Stored) && is_plain) || self.unreachable().is_some() {
+            return self.connect(cx);
+        }
+        let mut server = self.server.clone();
+        server.transport.allow_http = true;
+        server.connect(cx)
     }
 
     fn log_in(&self, client: &Client, body: &serde_json::Value) -> Result<Reply> {
@@ -191,7 +233,7 @@ impl Login {
         role_id: &Secret,
         secret_id: &Secret,
     ) -> Result<Reply> {
-        if secret_id.expose().starts_with("hvs.") {
+        if token::is_service_token(secret_id.expose()) {
             let error = Error::config("the secret ID is a Vault token, so it is not sent");
             return Err(error.hint("if it is a response-wrapping token, set `wrapped_secret_id` in place of `secret_id`"));
         }
@@ -244,7 +286,7 @@ impl Login {
     ) -> Result<(Secret, Client)> {
         let token = credential.fields.expose(Fields::TOKEN).into();
         cx.conceal(&token);
-        Ok((token, self.server.connect(cx)?))
+        Ok((token, self.connect_for_upkeep(cx)?))
     }
 
     fn renew(
@@ -254,6 +296,14 @@ impl Login {
         ask: Duration,
     ) -> Result<Timestamp> {
         let (token, client) = self.token_and_client(cx, credential)?;
+        // A renewal would cut short the life that `vault token renew -increment` has given it.
+        if matches!(self.method, Method::Stored) {
+            match token::check(&client, &token) {
+                Ok(Some(expiry)) if expiry > cx.now() + ask => return Ok(expiry),
+                Err(error) if error.kind != Kind::Refused => return Err(error),
+                _ => {}
+            }
+        }
         token::renew(&client, &token, ask)
     }
 
@@ -265,7 +315,7 @@ impl Login {
 
 impl Source for Login {
     fn obtain(&self, cx: &mut Context) -> Result<Grant> {
-        let client = self.server.connect(cx)?;
+        let client = self.connect(cx)?;
         let reply = match &self.method {
             Method::AppRole { role_id, secret_id, is_wrapped } => {
                 let role_id = cx.token(role_id)?;
@@ -300,7 +350,7 @@ impl Source for Login {
     }
 
     fn route(&self, cx: &mut Context) -> Result<Option<Route>> {
-        Ok(self.server.connect(cx)?.route().into())
+        Ok(self.connect(cx)?.route().into())
     }
 
     fn identify(&self, key: &mut Hasher, _: &dyn Environment) -> Result<()> {

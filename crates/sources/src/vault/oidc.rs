@@ -6,6 +6,7 @@ use freshcred_core::{Error, Result};
 use freshcred_net::callback::{Redirect, random_token};
 use freshcred_net::http::{self, Reply};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::json;
 use url::form_urlencoded;
 
@@ -23,6 +24,8 @@ pub(super) struct OidcMethod {
 #[derive(Deserialize)]
 struct LoginPage {
     auth_url: String,
+    /// Given by a role of OpenBao whose login ends at the server, which the CLI then polls.
+    poll_interval: Option<IgnoredAny>,
 }
 
 impl OidcMethod {
@@ -42,7 +45,14 @@ impl OidcMethod {
                 Error::config(format!("{} gave no login page for {}", reply.origin, callback.url))
                     .hint("check `role`, and that its allowed_redirect_uris has that URL")
             })?;
+            if page.data.poll_interval.is_some() {
+                return Err(unsupported("a `callback_mode` other than client"));
+            }
             let page = http::endpoint("Vault's login page", &page.data.auth_url)?;
+            if page.query_pairs().any(|(name, mode)| name == "response_mode" && mode == "form_post")
+            {
+                return Err(unsupported("the response mode form_post"));
+            }
             let state = page.query_pairs().find(|(name, _)| name == "state").unwrap_or_default().1;
             callback.log_in(cx, &page, &state, |_, code, _| {
                 let fields =
@@ -53,6 +63,11 @@ impl OidcMethod {
             })
         })
     }
+}
+
+fn unsupported(what: &str) -> Error {
+    Error::config(format!("this login uses {what}, which freshcred does not support"))
+        .hint("set `method = \"stored\"`, and log in with `vault login -method=oidc`")
 }
 
 /// Looks the token up to learn who the person is, since the login's reply names only the role.

@@ -12,6 +12,8 @@ use freshcred_core::{
 use freshcred_net::expiry;
 use freshcred_net::http::{self, Reply, segments};
 use serde::Deserialize;
+use serde_json::Value;
+use url::form_urlencoded;
 
 use super::client::{Data, LEASE_ID};
 use super::lease::{self, ParentClient, ParentLogin};
@@ -32,6 +34,7 @@ pub(crate) const KIND: &dyn SourceKind = &Declaration {
         &[
             Key::required("path", Shape::Text, "The path below /v1/."),
             Key::new("data", Shape::Any, "Parameters to send, which makes the request a POST."),
+            Key::new("query", Shape::Any, "Parameters for the URL, such as a KV v2 `version`."),
             Key::new("token_field", Shape::Text, "The field to serve as the token."),
             Key::new(
                 "cache_for",
@@ -52,6 +55,7 @@ struct VaultSecret {
     parent: ParentLogin,
     path: String,
     data: Option<Json>,
+    query: Option<Json>,
     token_field: Option<String>,
     cache_for: Duration,
 }
@@ -89,6 +93,7 @@ impl VaultSecret {
             parent: ParentLogin::read(table)?,
             path,
             data: table.optional("data", Item::object)?,
+            query: table.optional("query", Item::object)?,
             token_field: table.optional("token_field", Item::text)?,
             cache_for: table
                 .optional("cache_for", Item::duration)?
@@ -98,13 +103,17 @@ impl VaultSecret {
 
     fn fetch(&self, cx: &mut Context, vault: &ParentClient) -> Result<Reply> {
         let body = self.data.as_ref().map(|data| cx.json(data)).transpose()?;
-        let reply = vault.send(&self.path, body.as_ref())?;
+        let query = match &self.query {
+            Some(query) => query_string(&cx.json(query)?),
+            None => String::new(),
+        };
+        let reply = vault.send(&format!("{}{query}", self.path), body.as_ref())?;
         if body.is_none()
             && matches!(reply.status(), 403 | 404)
             && vault.login.credential.checkable
             && let Some(path) = self.kv2_path(vault)
         {
-            return vault.get(&path);
+            return vault.get(&format!("{path}{query}"));
         }
         vault.accept(&self.path, reply)
     }
@@ -123,12 +132,12 @@ impl VaultSecret {
 
     fn fields(&self, reply: &Reply) -> Result<Fields> {
         let data = &reply.json["data"];
-        let data = if data["metadata"]["version"].is_number() { &data["data"] } else { data };
+        let data = if is_kv2(&reply.json) { &data["data"] } else { data };
         let mut fields = Fields::default();
         for (name, value) in
             data.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
         {
-            fields.set(name, value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+            fields.set(name, as_text(value));
         }
         if fields.is_empty() {
             return Err(Error::refused(format!("Vault has no data at {}", self.path))
@@ -245,6 +254,30 @@ impl Source for VaultSecret {
     fn route(&self, cx: &mut Context) -> Result<Option<Route>> {
         Ok(self.parent.server.connect(cx)?.route().into())
     }
+}
+
+/// Whether a reply is that of KV version 2. What version 1 or a cubbyhole stores may look the same,
+/// but the first states a `lease_duration`, and the second its `mount_type`.
+fn is_kv2(reply: &Value) -> bool {
+    reply["data"]["metadata"]["version"].is_number()
+        && reply["data"].get("data").is_some()
+        && reply["lease_duration"].as_u64().unwrap_or(0) == 0
+        && reply["mount_type"] != "cubbyhole"
+}
+
+/// `?name=value&…`. A list repeats its name.
+fn query_string(parameters: &Value) -> String {
+    let mut query = form_urlencoded::Serializer::new(String::new());
+    for (name, given) in parameters.as_object().into_iter().flatten() {
+        for value in given.as_array().map_or(std::slice::from_ref(given), Vec::as_slice) {
+            query.append_pair(name, &as_text(value));
+        }
+    }
+    format!("?{}", query.finish())
+}
+
+fn as_text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 /// The credential's token, if the credential is a Vault token and not a lease.

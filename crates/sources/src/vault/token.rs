@@ -66,6 +66,13 @@ impl NewToken {
     }
 }
 
+/// Whether text has the form of a service token, which a wrapping token is too. Those of OpenBao
+/// and older Vaults are `s.`, 24 letters and digits, and perhaps a namespace's ID.
+pub(super) fn is_service_token(text: &str) -> bool {
+    let id = text.strip_prefix("s.").and_then(|rest| rest.split('.').next()).unwrap_or_default();
+    text.starts_with("hvs.") || (id.len() == 24 && id.bytes().all(|c| c.is_ascii_alphanumeric()))
+}
+
 /// Asks about a token that freshcred did not mint.
 pub(super) fn describe(client: &Client, token: &Secret) -> Result<Grant> {
     let (found, expiry) = match look_up(client, token) {

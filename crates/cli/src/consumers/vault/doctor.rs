@@ -13,10 +13,16 @@ use crate::install::Findings;
 pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
     let has_logins = !super::login_items(&app.catalog)?.is_empty();
     let (vault, bao) = (super::settings_file(false)?, super::settings_file(true)?);
-    let wired = [check_file(&vault, false, findings), check_file(&bao, true, findings)];
+    let has_bao = os::find_program(Path::new("bao")).is_some();
+    let wired = if vault.path == bao.path {
+        let is_wired = check_file(&vault, has_bao, findings);
+        [is_wired, is_wired && has_bao]
+    } else {
+        [check_file(&vault, false, findings), check_file(&bao, true, findings)]
+    };
     let force =
         |file: &Dotfile| if file.value()["token_helper"].is_null() { "" } else { " --force" };
-    if !wired[1] && os::find_program(Path::new("bao")).is_some() {
+    if !wired[1] && has_bao {
         let message =
             format!("OpenBao reads {}, which does not name {PROGRAM}", bao.path.display());
         findings.not_wired(false, message, &format!(" --openbao{}", force(&bao)));
@@ -36,7 +42,7 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
     match Location::from_env(&os::System) {
         Err(error) if error.kind == Kind::Absent => findings.warning(
             "no-address",
-            "VAULT_ADDR is not set, so the helper gives no token",
+            "VAULT_ADDR is not set, so the helper keeps one token for all servers, and cannot renew it",
             "export VAULT_ADDR; a helper cannot see `-address`",
         ),
         Err(error) => return Err(error),
@@ -75,9 +81,8 @@ fn check_file(file: &Dotfile, is_bao: bool, findings: &mut Findings) -> bool {
     } else if os::find_program(Path::new(helper)).is_none() {
         let message = format!("the token_helper in {path} is not there, or has arguments");
         findings.problem("no-program", message, fix);
-    } else if is_bao && super::needs_quoting(helper) {
-        let message = format!("OpenBao passes {helper} to a shell unquoted");
-        let fix = "move freshcred to a path with no spaces or signs";
+    } else if super::program::is_misread(helper, is_bao) {
+        let message = format!("the CLI misreads the spaces or signs in {helper}");
         findings.problem("unquoted-path", message, fix);
     } else {
         findings.ok(format!("{path} names {helper}"));
@@ -86,14 +91,16 @@ fn check_file(file: &Dotfile, is_bao: bool, findings: &mut Findings) -> bool {
 }
 
 fn check_location(app: &App, location: &Location, findings: &mut Findings) -> Result<()> {
-    let login = super::login_for(&app.catalog, location)?;
-    if maintenance::has_import(&app.engine, &location.to_string()) {
-        findings.ok(format!("{location} gets the token from `vault login`"));
-        return Ok(());
-    }
-    if let Some(login) = login {
-        findings.ok(format!("{location} gets the token of `{}`", login.name));
-        return Ok(());
+    for candidate in location.token_locations() {
+        let login = super::login_for(&app.catalog, &candidate)?;
+        if maintenance::has_import(&app.engine, &candidate.to_string()) {
+            findings.ok(format!("{location} gets the token from `vault login`"));
+            return Ok(());
+        }
+        if let Some(login) = login {
+            findings.ok(format!("{location} gets the token of `{}`", login.name));
+            return Ok(());
+        }
     }
     let fits = |name: &&str| {
         app.catalog.credential(name).is_ok_and(|own| super::logs_in_at(&own, location))

@@ -1,16 +1,13 @@
 //! `freshcred-vault`: the token helper of Vault and OpenBao.
 
-use std::sync::Arc;
-
 use clap::{Parser, ValueEnum};
-use freshcred_core::config::Setting;
 use freshcred_core::engine::Served;
-use freshcred_core::{Definition, Demand, Error, Kind, Result, debug, log, maintenance, os};
+use freshcred_core::{Demand, Error, Kind, Result, debug, log, os};
 use freshcred_protocols::header_safe;
-use freshcred_sources::vault::{Location, Login};
+use freshcred_sources::vault::Location;
 
+use super::{program, stored};
 use crate::app::binary::read_stdin;
-use crate::app::config::inline_definition;
 use crate::app::{App, Binary, HelperOptions, Inputs, Output};
 
 /// Vault's token helper: one token for each VAULT_ADDR and VAULT_NAMESPACE
@@ -48,11 +45,11 @@ impl Binary for VaultHelper {
             log::copy_to_terminal();
         }
         let run = || {
-            let location = Location::from_env(&os::System)?;
+            let location = Location::of_cli(&os::System)?;
             Inputs::open_leniently(self.options.common, |app| match self.verb {
                 VaultVerb::Get => get(app, &location, self.options.serving.demand()),
-                VaultVerb::Store => store(app),
-                VaultVerb::Erase => erase(app),
+                VaultVerb::Store => store(app, location.clone()),
+                VaultVerb::Erase => stored::erase(app, &location).map(|()| Output::default()),
             })
         };
         match (self.verb, run()) {
@@ -67,31 +64,34 @@ impl Binary for VaultHelper {
                 log::error(&error);
                 Ok(Output::default())
             }
-            (VaultVerb::Store, Err(error)) if error.kind == Kind::Absent => Err(error
-                .context("cannot tell which server the token is for")
-                .hint("export VAULT_ADDR; a helper cannot see `-address`")),
             (_, outcome) => outcome,
         }
     }
 }
 
 fn get(app: &App, location: &Location, demand: Demand) -> Result<Output> {
-    let mut cause = format!("there is no token for {location}");
-    if maintenance::has_import(&app.engine, &location.to_string()) {
-        match app.engine.get(&stored()?, demand) {
-            Ok(served) => return reply(&served),
+    let mut failure = None;
+    for candidate in location.token_locations() {
+        match stored::get(app, &candidate, demand) {
+            Ok(Some(served)) => return reply(&served),
+            Ok(None) => {}
             Err(error) => {
                 debug!("{error}");
-                cause = format!("the token from `vault login` cannot be used: {}", error.message);
+                failure.get_or_insert(error);
             }
         }
-    } else if super::stored_login(app, location).is_some() {
-        cause = "the token from `vault login` has expired".to_owned();
+        if let Some(login) = super::login_for(&app.catalog, &candidate)? {
+            return reply(&app.engine.get(&login, demand)?);
+        }
     }
-    if let Some(login) = super::login_for(&app.catalog, location)? {
-        return reply(&app.engine.get(&login, demand)?);
-    }
-    log::say_on_terminal(cause);
+    log::say_on_terminal(match failure {
+        Some(error) if error.kind == Kind::LoginNeeded => {
+            "the token from `vault login` has expired or was revoked".to_owned()
+        }
+        Some(error) => format!("the token from `vault login` cannot be used: {}", error.message),
+        None if location.is_unknown() => "there is no token, and VAULT_ADDR names no server".into(),
+        None => format!("there is no token for {location}"),
+    });
     Ok(Output::default())
 }
 
@@ -100,31 +100,19 @@ fn reply(served: &Served) -> Result<Output> {
     Ok(header_safe(served.token()?.expose())?.into())
 }
 
-fn store(app: &App) -> Result<Output> {
+fn store(app: &App, location: Location) -> Result<Output> {
     let token = read_stdin()?.trimmed();
     if header_safe(token.expose())?.is_empty() {
         return Err(
             Error::usage("there is no token on stdin").hint("use `erase` to forget the stored one")
         );
     }
-    let stored = stored()?;
-    let login = stored.source_as::<Login>().expect("it was written as one");
-    maintenance::import(&app.engine, &stored, |cx| login.describe(cx, &token))
-        .map_err(|error| error.context("the token is not stored"))?;
+    let location = if program::caller_is_dev_server() { Location::unknown() } else { location };
+    stored::store(app, &location, &token).map_err(|error| match error.kind {
+        Kind::Rejected => error
+            .context("the token is not stored")
+            .hint("if it is for another server, export VAULT_ADDR; a helper cannot see `-address`"),
+        _ => error.context("the token is not stored"),
+    })?;
     Ok(Output::default())
-}
-
-fn erase(app: &App) -> Result<Output> {
-    let stored = stored()?;
-    maintenance::forget(&app.engine.for_credential(&stored), Some(&stored.cache_name()))?;
-    Ok(Output::default())
-}
-
-/// What `vault login` saved for the server in the environment.
-fn stored() -> Result<Arc<Definition>> {
-    let text = |text: &str| Setting::Text(text.to_owned());
-    inline_definition(
-        "vault login",
-        vec![("source", text("vault-login")), ("method", text("stored"))],
-    )
 }

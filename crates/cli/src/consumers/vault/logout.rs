@@ -28,7 +28,8 @@ pub(crate) fn covered_by(app: &App, names: &[String]) -> Vec<CliLogin> {
     if app.engine.scope != Scope::default() {
         return Vec::new();
     }
-    let servers: Vec<String> = names.iter().filter_map(|name| server_of(app, name)).collect();
+    let servers: Vec<String> =
+        names.iter().flat_map(|name| locations_of(app, name)).map(|one| one.to_string()).collect();
     let mut logins = Vec::new();
     for report in maintenance::reports(&app.engine, None, |_| Default::default()) {
         let entry = report.entry;
@@ -44,14 +45,19 @@ pub(crate) fn covered_by(app: &App, names: &[String]) -> Vec<CliLogin> {
     logins
 }
 
-/// The server for which `name` is the CLI's login, if it is one.
-fn server_of(app: &App, name: &str) -> Option<String> {
+/// The locations whose stored tokens the CLI would use in place of `name`.
+fn locations_of(app: &App, name: &str) -> Vec<Location> {
     if is_cli_name(app, name) {
-        return Location::from_env(&os::System).ok().map(|location| location.to_string());
+        return Location::of_cli(&os::System).map(|own| own.token_locations()).unwrap_or_default();
     }
+    server_of(app, name).into_iter().collect()
+}
+
+/// The server for which the credential `name` is the CLI's login, if it is one.
+fn server_of(app: &App, name: &str) -> Option<Location> {
     let definition = app.definition(name)?;
     let location = definition.source_as::<Login>()?.location().ok()?;
     let is_served = matches!(definition.source.storing(), Storing::Imported(_))
         || super::login_for(&app.catalog, location).ok()??.name == name;
-    is_served.then(|| location.to_string())
+    is_served.then(|| location.clone())
 }

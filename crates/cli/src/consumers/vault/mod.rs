@@ -3,15 +3,15 @@
 mod doctor;
 pub mod helper;
 pub(crate) mod logout;
+mod program;
+mod stored;
 
 use std::path::Path;
 use std::sync::Arc;
 
 use clap::{Args, Command, CommandFactory as _};
-use freshcred_core::cache::{CachedCredential, Scope};
 use freshcred_core::config::{Catalog, Item, Key, Shape};
-use freshcred_core::engine::Engine;
-use freshcred_core::{Definition, Error, Result, maintenance, os};
+use freshcred_core::{Definition, Error, Result, os};
 use freshcred_dotfile::{Dotfile, FileFormat, KeyPath};
 use freshcred_sources::vault::{Location, Login, login_named_by};
 
@@ -53,14 +53,8 @@ impl Consumer for Vault {
     }
 
     fn setup(&self, setup: &mut SetupContext) -> Result<Vec<Dotfile>> {
-        let (mut file, helper) = (settings_file(self.openbao)?, paths::program(PROGRAM)?);
-        // Vault doubles each backslash, `${` opens a part of its own in HCL, and OpenBao passes
-        // the path to a shell as it is.
-        let has_backslash = helper.contains('\\') && !std::path::is_separator('\\');
-        if has_backslash || helper.contains("${") || (self.openbao && needs_quoting(&helper)) {
-            return Err(Error::config(format!("it would misread the path {helper}"))
-                .hint("install freshcred in a folder with no spaces or signs in its path"));
-        }
+        let mut file = settings_file(self.openbao)?;
+        let (helper, link) = program::helper_path(self.openbao)?;
         setup.note_no_arguments("Vault");
         let place = KeyPath::of(&["token_helper"]);
         match file.get(&place).as_str().unwrap_or_default() {
@@ -68,13 +62,20 @@ impl Consumer for Vault {
             old if !paths::is_program(old, PROGRAM) => {
                 setup.require_force(&file, "there is another token_helper")?;
             }
-            old if Path::new(old).is_absolute() && os::find_program(Path::new(old)).is_some() => {
+            old if Path::new(old).is_absolute()
+                && os::find_program(Path::new(old)).is_some()
+                && !program::is_misread(old, self.openbao) =>
+            {
                 return Ok(Vec::new());
             }
             _ => {}
         }
         file.set(&place, helper)?;
-        Ok(vec![file])
+        setup.notes.push(
+            "each VAULT_ADDR gets a token of its own, and ~/.vault-token is no longer read or written"
+                .into(),
+        );
+        Ok(link.into_iter().chain([file]).collect())
     }
 }
 
@@ -99,28 +100,19 @@ fn login_for(catalog: &Catalog, location: &Location) -> Result<Option<Arc<Defini
     Ok(None)
 }
 
-/// What `vault login` has stored for a server, even if it has expired.
-fn stored_login(app: &App, location: &Location) -> Option<CachedCredential> {
-    let engine = Engine { scope: Scope::default(), ..app.engine.clone() };
-    let name = location.to_string();
-    maintenance::reports(&engine, Some(&name), |_| Default::default()).pop()?.entry.credential
-}
-
 fn logs_in_at(definition: &Definition, location: &Location) -> bool {
     definition.source_as::<Login>().is_some_and(|login| login.location().ok() == Some(location))
 }
 
 fn settings_file(is_bao: bool) -> Result<Dotfile> {
-    let (variable, usual) =
-        if is_bao { ("BAO_CONFIG_PATH", ".bao") } else { ("VAULT_CONFIG_PATH", ".vault") };
+    // OpenBao reads Vault's variable unless its own is set, even to nothing.
+    let has_own = is_bao && std::env::var_os("BAO_CONFIG_PATH").is_some();
+    let variable = if has_own { "BAO_CONFIG_PATH" } else { "VAULT_CONFIG_PATH" };
+    let usual = if is_bao { ".bao" } else { ".vault" };
     let path = path_from_variable(variable, usual)?;
     if path.is_dir() {
         return Err(Error::config(format!("{} is a folder, where a file is read", path.display()))
             .hint(format!("move it away, or export {variable} with a file's path")));
     }
     Dotfile::open(&path, FileFormat::Hcl)
-}
-
-fn needs_quoting(path: &str) -> bool {
-    path.contains(|c: char| c.is_whitespace() || "'\"`$&;|<>()*?[]#".contains(c))
 }
