@@ -8,6 +8,8 @@ pub(crate) mod git;
 pub(crate) mod kubectl;
 mod kubectl_healing;
 pub(crate) mod terraform;
+mod vault_differential;
+mod vault_drop_in;
 mod vault_helper;
 mod wrapped_replies;
 mod wrapped_sessions;
