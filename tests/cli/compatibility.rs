@@ -5,6 +5,7 @@ mod setup;
 // Its paths go through /proc.
 #[cfg(target_os = "linux")]
 mod sources;
+mod variables;
 
 use std::fs;
 use std::path::{Path, PathBuf};
