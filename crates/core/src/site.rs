@@ -22,7 +22,7 @@ pub struct Transport {
     pub ca_pem: Option<String>,
     pub client_cert: Option<Value>,
     pub client_key: Option<Value>,
-    /// The name to expect in the server's certificate, in place of the URL's host.
+    /// The name to send as SNI and to expect in the server's certificate, in place of the URL's host.
     pub server_name: Option<String>,
     /// `None` uses the system's proxy, and empty text uses none.
     pub proxy: Option<String>,

@@ -12,6 +12,7 @@ use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, Server
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, ClientConnection, DigitallySignedStruct, SignatureScheme};
 
+use crate::crypto;
 use crate::http::tls;
 use crate::pem::Certificate;
 
@@ -146,7 +147,9 @@ impl Handshake<'_> {
             } else if connection.read_tls(&mut socket)? == 0 {
                 return Err(Error::other("it closed the connection"));
             }
-            connection.process_new_packets().map_err(Error::other)?;
+            connection
+                .process_new_packets()
+                .map_err(|error| Error::other(tls::explain::explain(&error).0))?;
         };
         // A server that goes on to refuse this client has shown its certificate all the same.
         match (finish(), recorder.0.get()) {
@@ -192,10 +195,7 @@ impl ServerCertVerifier for Recorder {
         Ok(HandshakeSignatureValid::assertion())
     }
 
-    /// With P-521, which ring cannot check, since nothing is checked.
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        let mut schemes = tls::provider().signature_verification_algorithms.supported_schemes();
-        schemes.push(SignatureScheme::ECDSA_NISTP521_SHA512);
-        schemes
+        crypto::provider().signature_verification_algorithms.supported_schemes()
     }
 }

@@ -4,6 +4,7 @@
 
 pub mod browser;
 pub mod callback;
+mod crypto;
 pub mod expiry;
 pub mod handshake;
 pub mod http;

@@ -8,25 +8,30 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use freshcred_core::config::{Item, Table};
 use freshcred_core::{Error, Result, Secret, Timestamp};
 use rustls::SignatureScheme;
-use rustls::crypto::ring::sign::any_supported_type;
 use rustls::sign::SigningKey;
 use serde_json::{Value, json};
+use x509_cert::der::Decode as _;
+use x509_cert::der::asn1::UintRef;
 
+use crate::crypto;
 use crate::pem::{self, PrivateKey};
 
-const ALGORITHMS: [(&str, SignatureScheme); 3] = [
-    ("RS256", SignatureScheme::RSA_PKCS1_SHA256),
-    ("ES256", SignatureScheme::ECDSA_NISTP256_SHA256),
-    ("EdDSA", SignatureScheme::ED25519),
+/// Each algorithm's names in a JWT and in TLS, and for ECDSA the bytes in each of its two integers.
+const ALGORITHMS: [(&str, SignatureScheme, Option<usize>); 5] = [
+    ("RS256", SignatureScheme::RSA_PKCS1_SHA256, None),
+    ("ES256", SignatureScheme::ECDSA_NISTP256_SHA256, Some(32)),
+    ("ES384", SignatureScheme::ECDSA_NISTP384_SHA384, Some(48)),
+    ("ES512", SignatureScheme::ECDSA_NISTP521_SHA512, Some(66)),
+    ("EdDSA", SignatureScheme::ED25519, None),
 ];
 
-/// An RSA, P-256 or Ed25519 key that signs JWTs.
+/// An RSA, ECDSA or Ed25519 key that signs JWTs.
 pub struct JwtSigner(Arc<dyn SigningKey>);
 
 impl JwtSigner {
     /// Reads a private key in PEM form.
     pub fn parse(pem: &str) -> Result<Self> {
-        any_supported_type(&PrivateKey::parse(pem)?.der()).map(Self).map_err(|_| unsupported())
+        PrivateKey::parse(pem)?.signing_key().map(Self).ok_or_else(unsupported)
     }
 
     /// The public key in PEM form.
@@ -36,18 +41,18 @@ impl JwtSigner {
 
     /// Returns the signed JWT. `key_id` becomes its `kid` header.
     pub fn sign(&self, claims: &Value, key_id: Option<&str>) -> Result<Secret> {
-        let usable = |(name, scheme)| Some((name, self.0.choose_scheme(&[scheme])?));
-        let (algorithm, signer) =
+        let usable = |(name, scheme, width)| Some((name, self.0.choose_scheme(&[scheme])?, width));
+        let (algorithm, signer, width) =
             ALGORITHMS.into_iter().find_map(usable).ok_or_else(unsupported)?;
         let mut header = json!({ "alg": algorithm, "typ": "JWT" });
         if let Some(key_id) = key_id {
             header["kid"] = key_id.into();
         }
         let body = [&header, claims].map(|part| URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
-        let signature = signer
-            .sign(body.as_bytes())
-            .ok()
-            .and_then(|raw| if algorithm == "ES256" { fixed_width(&raw) } else { Some(raw) });
+        let signature = signer.sign(body.as_bytes()).ok().and_then(|raw| match width {
+            Some(width) => fixed_width(&raw, width),
+            None => Some(raw),
+        });
         Ok(format!("{body}.{}", URL_SAFE_NO_PAD.encode(signature.ok_or_else(unsupported)?)).into())
     }
 }
@@ -78,21 +83,18 @@ pub fn generate_key() -> Result<rcgen::KeyPair> {
         .map_err(|error| Error::other(format!("cannot make a key: {error}")))
 }
 
-/// TLS wants an ECDSA signature as two DER integers, a JWT as twice 32 bytes (RFC 7518, 3.4).
-fn fixed_width(der: &[u8]) -> Option<Vec<u8>> {
-    let (mut rest, mut fixed) = (der.get(2..)?, Vec::new());
-    while let [2, length, tail @ ..] = rest {
-        let (integer, tail) = tail.split_at_checked(usize::from(*length))?;
-        let padded = [&[0; 32], integer].concat();
-        fixed.extend(padded.last_chunk::<32>()?);
-        rest = tail;
+/// TLS wants an ECDSA signature as two DER integers, a JWT as twice `width` bytes (RFC 7518, 3.4).
+fn fixed_width(der: &[u8], width: usize) -> Option<Vec<u8>> {
+    let mut fixed = Vec::new();
+    for integer in Vec::<UintRef>::from_der(der).ok()? {
+        fixed.extend(vec![0; width.checked_sub(integer.as_bytes().len())?]);
+        fixed.extend(integer.as_bytes());
     }
     Some(fixed)
 }
 
 fn unsupported() -> Error {
-    Error::config("this key cannot sign a JWT")
-        .hint("use RSA of 2048 to 4096 bits, P-256 or Ed25519")
+    Error::config("this key cannot sign a JWT").hint(crypto::USE_A_SUPPORTED_KEY)
 }
 
 #[cfg(test)]

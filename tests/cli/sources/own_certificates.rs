@@ -57,6 +57,7 @@ fn every_kind_of_key_is_matched_to_its_certificate() {
         "ecparam -name secp384r1 -genkey -noout",
         "ecparam -name secp521r1 -genkey -noout",
         "genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256",
+        "genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-521",
         "genpkey -algorithm ed25519",
     ];
     for kind in kinds {
@@ -74,6 +75,50 @@ fn every_kind_of_key_is_matched_to_its_certificate() {
             .run()
             .code(CONFIG)
             .stderr_has("does not match");
+    }
+}
+
+#[test]
+fn a_version_1_certificate_for_a_p521_key_is_served_and_written() {
+    let Some(sandbox) = authority() else { return };
+    let key = openssl(&sandbox, "genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-521");
+    sandbox.write("own.key", &key);
+    let issuer = "-CA middle.crt -CAkey middle.key";
+    let certificate = openssl(
+        &sandbox,
+        &format!("req -config /dev/null -x509v1 -key own.key -subj /CN=leaf {issuer}"),
+    );
+    sandbox.write("own.crt", &certificate);
+    assert!(openssl(&sandbox, "x509 -in own.crt -noout -text").contains("Version: 1"));
+    sandbox.write("both.pem", certificate.clone() + &key);
+    for name in ["own", "one", "printed"] {
+        assert_eq!(fields(&sandbox, name)["certificate"], certificate, "{name}");
+    }
+    sandbox.config(OWN.to_owned() + &pair_set("own"));
+    sandbox.cmd("freshcred sync").run().success();
+    assert_eq!(shown(&sandbox), certificate);
+}
+
+#[test]
+fn vault_accepts_a_jwt_signed_on_each_curve() {
+    let (Some(sandbox), Some(vault)) = (authority(), freshcred_testkit::lab::vault()) else {
+        return;
+    };
+    for (bits, algorithm) in [(256, "ES256"), (384, "ES384"), (521, "ES512")] {
+        let curve = format!("-pkeyopt ec_paramgen_curve:P-{bits}");
+        sandbox.write("jwt.key", openssl(&sandbox, &format!("genpkey -algorithm EC {curve}")));
+        sandbox.config(
+            "[credential.own]\nsource = 'jwt'\nkey_file = '~/jwt.key'\nclaims = { sub = 'me', aud = 'v' }",
+        );
+        let mount = format!("auth/jwt-p{bits}");
+        let key = openssl(&sandbox, "pkey -in jwt.key -pubout");
+        vault.write(&format!("sys/{mount}"), json!({ "type": "jwt" }));
+        let config = json!({ "jwt_validation_pubkeys": [key], "jwt_supported_algs": [algorithm] });
+        vault.write(&format!("{mount}/config"), config);
+        let role = json!({ "role_type": "jwt", "user_claim": "sub", "bound_audiences": ["v"] });
+        vault.write(&format!("{mount}/role/r"), role);
+        let login = json!({ "role": "r", "jwt": sandbox.get("own") });
+        assert!(vault.write(&format!("{mount}/login"), login)["auth"]["client_token"].is_string());
     }
 }
 
@@ -119,9 +164,10 @@ fn a_pair_that_cannot_be_used_gets_a_message_that_says_why() {
     let expired = leaf(&sandbox, "-not_before 20200101000000Z -not_after 20200202000000Z");
     let encrypt =
         |how| openssl(&sandbox, &format!("rsa -in own.key -aes128 -passout pass:secret {how}"));
+    openssl(&sandbox, "ecparam -name secp256k1 -genkey -out rare.key");
     for (content, cause) in [
         (expired + &key, "expired at 2020-02-02"),
-        (certificate.clone() + &openssl(&sandbox, "ec -in root.key -no_public"), "public part"),
+        (certificate.clone() + &openssl(&sandbox, "ec -in rare.key -no_public"), "public part"),
         (certificate.clone(), "there is no private key"),
         (key.clone(), "there is no certificate"),
         (certificate.clone() + &encrypt(""), "the private key is encrypted"),

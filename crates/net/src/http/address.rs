@@ -4,6 +4,7 @@ use std::fmt;
 
 use freshcred_core::config::Item;
 use freshcred_core::{Error, Result, Site, Transport, os, text};
+use percent_encoding::percent_decode_str;
 use url::{Host, Url};
 
 /// Stands in for the host of a request that goes over a Unix socket.
@@ -104,6 +105,13 @@ pub fn segments(text: &str) -> String {
 
 pub(super) fn origin(url: &Url) -> String {
     url.origin().ascii_serialization()
+}
+
+/// The user name and password in a URL, without their escapes.
+pub(super) fn login(url: &Url) -> Option<(String, String)> {
+    let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let has_login = !url.username().is_empty() || url.password().is_some();
+    has_login.then(|| (decode(url.username()), decode(url.password().unwrap_or_default())))
 }
 
 pub(crate) fn is_loopback(url: &Url) -> bool {

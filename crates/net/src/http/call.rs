@@ -3,8 +3,8 @@
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use freshcred_core::{Error, Fields, Result, SIZE_LIMIT, Secret};
-use reqwest::Method;
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use hyper::Method;
+use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
 use url::{Url, form_urlencoded};
 
@@ -101,7 +101,8 @@ impl Call {
         self.authorization(format!("Basic {pair}").into())
     }
 
-    /// Allows one 307 to another `https` origin, with which a standby server names its leader.
+    /// Allows one 307 to another origin, with which a standby server names its leader. It may not
+    /// lead from `https` to `http`.
     #[must_use]
     pub fn following_standby(self) -> Self {
         Self { allows_other_origin: true, ..self }

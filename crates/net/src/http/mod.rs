@@ -2,6 +2,11 @@
 
 mod address;
 mod call;
+mod client;
+mod dial;
+mod fault;
+mod no_proxy;
+mod proxy;
 mod reply;
 mod route;
 pub(crate) mod tls;
@@ -9,7 +14,6 @@ pub mod transport;
 mod verdict;
 
 use std::collections::BTreeMap;
-use std::error::Error as _;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -17,25 +21,29 @@ use freshcred_core::engine::Context;
 use freshcred_core::{
     Clock, Digest, Error, Result, Route, Secret, Transport, debug, duration, mutex, os,
 };
-use reqwest::blocking::Client;
 use url::Url;
 
 pub(crate) use self::address::is_loopback;
 pub use self::address::{Address, endpoint, segment, segments};
 pub use self::call::{Call, Outgoing};
+use self::client::Client;
+use self::dial::Dialer;
+use self::fault::Fault;
 pub use self::reply::Reply;
 use self::route::Settings;
 pub use self::transport::KEYS;
 pub use self::verdict::{Failure, Verdict};
 
-/// Clients by their settings, so that a chain to one server uses one connection.
+/// Clients by their origin and settings, so that a chain to one server uses one connection.
 #[derive(Default)]
-struct Pool(Mutex<BTreeMap<Digest, Client>>);
+struct Pool(Mutex<BTreeMap<Digest, Arc<Client>>>);
 
 /// Sends requests with one transport's settings. Cheap to clone.
 #[derive(Clone)]
 pub struct Http {
     settings: Settings,
+    /// An error only for a request whose route they decide.
+    proxy_variables: Result<proxy::Variables>,
     pool: Arc<Pool>,
     /// The clock that dates the requests.
     pub clock: Arc<dyn Clock>,
@@ -69,7 +77,8 @@ impl Http {
 
     fn new(cx: &Context, settings: Settings) -> Self {
         let (pool, clock, timeout) = (cx.shared(), cx.clock(), cx.timeout());
-        Self { settings, pool, clock, timeout, gateway_credential: None }
+        let proxy_variables = proxy::Variables::read(cx.env());
+        Self { settings, proxy_variables, pool, clock, timeout, gateway_credential: None }
     }
 
     /// Sends a bearer token with every request. It is part of the route, so a revocation whose
@@ -103,7 +112,7 @@ impl Http {
             } else if hop == 0
                 && call.allows_other_origin
                 && reply.status == 307
-                && target.scheme() == "https"
+                && (target.scheme() == "https" || target.scheme() == url.scheme())
             {
                 reply = match self.exchange_unless_down(call, &target)? {
                     Ok(reply) => reply,
@@ -147,91 +156,58 @@ impl Http {
                 Error::config(format!("{origin} does not use TLS, so no credential is sent to it"));
             return Err(error.hint("use https, or set `allow_http = true`"));
         }
-        let mut request = self
-            .client(url)?
-            .request(call.method.clone(), url.clone())
-            .headers(call.headers_for(url, self.settings.headers())?);
-        if let Some(body) = &call.body {
-            request = request.body(body.expose().to_owned());
-        }
+        let client = self.client(url)?;
+        let request = client.request(call, url, call.headers_for(url, self.settings.headers())?)?;
         let sent_at = self.clock.now().wall;
-        let response = match request.timeout(self.timeout).send() {
+        let (head, body) = match client.send(request, self.timeout) {
             Ok(response) => response,
-            Err(error) if error.is_connect() => {
-                return Ok(Err(Error {
-                    is_unsent: true,
-                    ..self.failure(&origin, &error.without_url())
-                }));
+            Err(fault) => {
+                let error = fault.explain(&origin, client.dialer.proxy.as_ref(), self.timeout);
+                return match fault {
+                    Fault::Proxy(_) | Fault::Connect(_) => {
+                        Ok(Err(Error { is_unsent: true, ..error }))
+                    }
+                    Fault::Exchange(_) | Fault::Timeout => Err(error),
+                };
             }
-            Err(error) => return Err(self.failure(&origin, &error.without_url())),
         };
-        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let (status, headers) = (head.status.as_u16(), head.headers);
         debug!("{} {origin}{} -> {status}", call.method, url.path());
-        let body =
-            os::read_limited(response, call.limit, 0).map_err(|error| match error.kind() {
-                std::io::ErrorKind::FileTooLarge => {
-                    Error::other(format!("cannot read the reply of {origin}: {error}"))
-                }
-                _ => Error::unavailable(format!(
-                    "the reply of {origin} broke off, or took over {}",
-                    duration::format(self.timeout)
-                ))
-                .hint(reply::CHECK_THE_ROUTE),
-            })?;
+        let body = os::read_limited(body, call.limit, 0).map_err(|error| match error.kind() {
+            std::io::ErrorKind::FileTooLarge => {
+                Error::other(format!("cannot read the reply of {origin}: {error}"))
+            }
+            _ => Error::unavailable(format!(
+                "the reply of {origin} broke off, or took over {}",
+                duration::format(self.timeout)
+            ))
+            .hint(reply::CHECK_THE_ROUTE),
+        })?;
         Ok(Ok(Reply::new(origin, status, headers, body, sent_at)))
     }
 
-    fn client(&self, url: &Url) -> Result<Client> {
-        let (socket, is_local) = (self.settings.socket_for(url), address::is_loopback(url));
-        let key = self.settings.digest(&[
-            url.scheme(),
-            socket.unwrap_or_default(),
-            if is_local { "local" } else { "" },
-        ]);
+    fn client(&self, url: &Url) -> Result<Arc<Client>> {
+        let key = self.settings.digest(&[&address::origin(url)]);
         let mut pool = mutex::lock(&self.pool.0);
         if let Some(client) = pool.get(&key) {
-            return Ok(client.clone());
+            return Ok(Arc::clone(client));
         }
-        let mut builder = Client::builder()
-            .user_agent(concat!("freshcred/", env!("CARGO_PKG_VERSION")))
-            .redirect(reqwest::redirect::Policy::none())
-            .tls_backend_preconfigured(tls::client_config(&self.settings)?);
-        builder = match self.settings.get(Settings::PROXY) {
-            Some("") => builder.no_proxy(),
-            Some(proxy) => builder.proxy(
-                reqwest::Proxy::all(proxy)
-                    .map_err(|_| Error::config("the proxy is not a valid URL"))?,
-            ),
-            None if is_local => builder.no_proxy(),
-            None => builder,
+        let socket = self.settings.socket_for(url).map(str::to_owned);
+        let proxy = match self.settings.get(Settings::PROXY) {
+            _ if socket.is_some() => None,
+            Some("") => None,
+            Some(proxy) => Some(proxy::Proxy::configured(proxy)?),
+            None if address::is_loopback(url) => None,
+            None => self.proxy_variables.clone()?.proxy_for(url),
         };
-        freshcred_core::with_unix_sockets! {
-            if let Some(socket) = socket {
-                builder = builder.unix_socket(std::path::Path::new(socket));
-            }
-        }
-        let client = builder.build().map_err(|error| {
-            Error::config(format!("cannot set up HTTP: {}", root_cause(&error)))
-        })?;
-        pool.insert(key, client.clone());
+        let client = Arc::new(Client::start(Dialer {
+            server: url.clone(),
+            socket,
+            proxy,
+            tls: Arc::new(tls::client_config(&self.settings)?),
+            server_name: tls::server_name(&self.settings)?,
+        })?);
+        pool.insert(key, Arc::clone(&client));
         Ok(client)
     }
-
-    fn failure(&self, origin: &str, error: &reqwest::Error) -> Error {
-        if error.is_timeout() {
-            let message =
-                format!("{origin} did not answer within {}", duration::format(self.timeout));
-            return Error::unavailable(message)
-                .hint("check the server and the network, or raise --timeout");
-        }
-        let cause = root_cause(error);
-        let hint = tls::hint(error).unwrap_or("check the address, the server and the network");
-        Error::unavailable(format!("cannot reach {origin}: {cause}")).hint(hint)
-    }
-}
-
-fn root_cause(error: &reqwest::Error) -> String {
-    std::iter::successors(error.source(), |cause| (*cause).source())
-        .last()
-        .map_or_else(|| error.to_string(), ToString::to_string)
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use freshcred_core::{Error, Result, Secret, Timestamp, text};
-use reqwest::header::HeaderMap;
+use hyper::header::HeaderMap;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 

@@ -4,7 +4,9 @@ use std::path::Path;
 
 use freshcred_core::config::{Item, Key, Shape, Table};
 use freshcred_core::{Error, Result, Transport, os};
-use reqwest::header::HeaderName;
+use hyper::header::HeaderName;
+
+use crate::pem;
 
 /// The settings of every source that uses HTTP.
 pub const KEYS: &[Key] = &[
@@ -19,7 +21,11 @@ pub const KEYS: &[Key] = &[
         "A client certificate and its intermediates: a path or a value.",
     ),
     Key::new("client_key", Shape::Value, "The client certificate's key: a path or a value."),
-    Key::new("tls_server_name", Shape::Text, "The name to expect in the server's certificate."),
+    Key::new(
+        "tls_server_name",
+        Shape::Text,
+        "The name to send as SNI, and to expect in the certificate.",
+    ),
     Key::new("proxy", Shape::Text, "An HTTP or SOCKS proxy for every request, or \"\" for none."),
     Key::new(
         "allow_http",
@@ -63,12 +69,32 @@ pub fn roots(transport: &Transport) -> Result<Option<String>> {
 }
 
 fn read_roots(path: &Path) -> Result<String> {
-    let Ok(folder) = std::fs::read_dir(path) else {
-        return os::read_text(path)?.ok_or_else(|| {
-            Error::config(format!("the CA file {} does not exist", path.display()))
-                .hint("check `ca_file`, or the variable that sets it")
-        });
-    };
-    let texts = folder.flatten().filter_map(|entry| os::read_text(&entry.path()).ok()?);
-    Ok(texts.collect::<Vec<_>>().join("\n"))
+    let missing =
+        |message| Error::config(message).hint("check `ca_file`, or the variable that sets it");
+    if !path.is_dir() {
+        return os::read_text(path)?
+            .ok_or_else(|| missing(format!("the CA file {} does not exist", path.display())));
+    }
+    let texts = certificate_files(path);
+    if texts.is_empty() {
+        return Err(missing(format!("the CA folder {} has no certificate", path.display())));
+    }
+    Ok(texts.join("\n"))
+}
+
+/// The text of each file with a certificate, at any depth. Links to folders are not followed.
+fn certificate_files(folder: &Path) -> Vec<String> {
+    let mut texts = Vec::new();
+    for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+        let path = entry.path();
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            texts.extend(certificate_files(&path));
+        } else if path.is_file()
+            && let Ok(Some(text)) = os::read_text(&path)
+            && pem::has_certificate(&text)
+        {
+            texts.push(text);
+        }
+    }
+    texts
 }

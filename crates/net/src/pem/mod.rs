@@ -2,20 +2,21 @@
 
 mod survey;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use freshcred_core::jwt::Claims;
 use freshcred_core::{Error, Fields, Result, Secret, Timestamp, text};
-use rustls::crypto::ring::sign::any_supported_type;
 use rustls::pki_types::PrivateKeyDer;
+use rustls::sign::SigningKey;
 use x509_cert::certificate::{CertificateInner, Raw};
 use x509_cert::der::{Decode as _, Encode as _};
 use x509_cert::ext::pkix::BasicConstraints;
 
 pub use self::survey::leaves;
-use crate::expiry;
+use crate::{crypto, expiry};
 
 const BEGIN: &str = "-----BEGIN ";
 const CERTIFICATE: &str = "CERTIFICATE";
@@ -32,7 +33,7 @@ pub struct Certificate {
     subject: Vec<u8>,
     issuer: Vec<u8>,
     /// The whole SubjectPublicKeyInfo.
-    public_key: Vec<u8>,
+    pub(crate) public_key: Vec<u8>,
 }
 
 pub(crate) struct PrivateKey {
@@ -125,8 +126,9 @@ impl PrivateKey {
         Ok(Self { label, der })
     }
 
-    pub(crate) fn der(&self) -> PrivateKeyDer<'static> {
-        self.der.clone_key()
+    /// `None` if the key is of a kind or size that cannot sign here.
+    pub(crate) fn signing_key(&self) -> Option<Arc<dyn SigningKey>> {
+        crypto::signing_key(&self.der)
     }
 
     fn pem(&self) -> Secret {
@@ -135,13 +137,15 @@ impl PrivateKey {
 
     /// A test for whether a certificate is this key's.
     fn matcher(&self) -> impl Fn(&Certificate) -> bool {
-        let public_key =
-            any_supported_type(&self.der).ok().and_then(|key| Some(key.public_key()?.to_vec()));
+        let public_key = self.signing_key().and_then(|key| Some(key.public_key()?.to_vec()));
         move |certificate| match &public_key {
-            Some(public_key) => *public_key == certificate.public_key,
-            // ring reads neither P-521 nor every size of RSA, but such keys hold their public
-            // part: the point, or the modulus, which ends just before the exponent's five bytes.
-            None => certificate.public_key.rchunks(40).next().is_some_and(|end| {
+            // A certificate that has the point in its compressed form is shorter.
+            Some(public_key) if public_key.len() == certificate.public_key.len() => {
+                *public_key == certificate.public_key
+            }
+            // Other keys hold their public part: the point, or the modulus, which ends just
+            // before the exponent's five bytes.
+            _ => certificate.public_key.rchunks(40).next().is_some_and(|end| {
                 let part = &end[..end.len().saturating_sub(5)];
                 self.der.secret_der().windows(part.len().max(1)).any(|window| window == part)
             }),
@@ -163,7 +167,7 @@ impl Pair {
             .max_by_key(|certificate| certificate.expires_at);
         let mismatch = || {
             // Only an EC key without its public point is this short and yet unreadable.
-            if key.der.secret_der().len() < 110 && any_supported_type(&key.der).is_err() {
+            if key.der.secret_der().len() < 110 && key.signing_key().is_none() {
                 return Error::config(
                     "the private key lacks its public part, so it cannot be matched",
                 )
@@ -242,6 +246,15 @@ pub fn certificates(text: &str) -> Result<Vec<Certificate>> {
     } else {
         Ok(found)
     }
+}
+
+/// Parses a bundle of CA certificates. As in Go, a damaged one is passed over if another is whole.
+pub(crate) fn roots(text: &str) -> Result<Vec<Certificate>> {
+    certificates(text).or_else(|error| {
+        let each = text.split(BEGIN).flat_map(|block| certificates(&format!("{BEGIN}{block}")));
+        let whole: Vec<_> = each.flatten().collect();
+        if whole.is_empty() { Err(error) } else { Ok(whole) }
+    })
 }
 
 /// Whether the text, or what it holds in base64, has a certificate.

@@ -15,7 +15,7 @@ use serde_json::json;
 pub(crate) const KIND: &dyn SourceKind = &Declaration {
     name: "jwt",
     keys: &[&[
-        Key::new("key_file", Shape::Text, "An RSA, P-256 or Ed25519 private key in PEM form."),
+        Key::new("key_file", Shape::Text, "An RSA, ECDSA or Ed25519 private key in PEM form."),
         Key::new(
             "generate_key",
             Shape::Flag,

@@ -1,5 +1,6 @@
 //! Which Vault is meant, by the config and the usual variables.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use freshcred_core::config::{Item, Table};
@@ -67,6 +68,7 @@ impl Server {
                     transport.client_key = file("CLIENT_KEY");
                 }
                 transport.server_name = variable("TLS_SERVER_NAME")?;
+                transport.headers = headers(table.env())?;
                 transport.skip_verify = variable("SKIP_VERIFY")?
                     .is_some_and(|flag| matches!(flag.to_lowercase().as_str(), "1" | "t" | "true"));
                 let agent = variable("AGENT_ADDR")?.map(|agent| {
@@ -112,6 +114,26 @@ fn variable_name(env: &dyn Environment, name: &str) -> String {
 
 fn variable(env: &dyn Environment, name: &str) -> Result<Option<String>> {
     env.var(&variable_name(env, name))
+}
+
+/// The headers that the Vault CLI adds to every request, usually for a gateway.
+fn headers(env: &dyn Environment) -> Result<Vec<(String, Value)>> {
+    let Some(json) = variable(env, "HEADERS")? else { return Ok(Vec::new()) };
+    let bad = |cause| {
+        Error::config(format!("the variable {} {cause}", variable_name(env, "HEADERS")))
+            .hint(r#"write it as {"X-Gateway": "value"}"#)
+    };
+    let given: BTreeMap<String, String> =
+        serde_json::from_str(&json).map_err(|_| bad("is not a JSON object of strings"))?;
+    let mut headers = Vec::new();
+    for (name, value) in given {
+        let name = name.to_ascii_lowercase();
+        if name.starts_with("x-vault-") {
+            return Err(bad("may not set a header that begins with X-Vault-"));
+        }
+        headers.push((name, Value::Text(value.into())));
+    }
+    Ok(headers)
 }
 
 fn namespace(name: &str) -> Option<String> {

@@ -1,34 +1,32 @@
 //! TLS settings: which servers to trust, and which client certificate to present.
 
+pub(crate) mod explain;
+
 use std::sync::{Arc, OnceLock};
 
 use freshcred_core::{Error, Result, Timestamp};
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::crypto::{self, WebPkiSupportedAlgorithms};
+use rustls::pki_types::{CertificateDer, ServerName, SubjectPublicKeyInfoDer, UnixTime};
 use rustls::server::ParsedCertificate;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{
-    AlertDescription, CertificateError, ClientConfig, DigitallySignedStruct, InvalidMessage,
-    RootCertStore, SignatureScheme,
+    CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
 };
 
 use super::route::Settings;
+use crate::crypto::provider;
 use crate::pem::{self, Certificate, Pair};
 
 pub(super) fn client_config(settings: &Settings) -> Result<ClientConfig> {
     let roots = settings
         .get(Settings::ROOTS)
-        .map(pem::certificates)
+        .map(pem::roots)
         .transpose()
         .map_err(|error| error.context("the CA file"))?;
-    let name = settings
-        .get(Settings::SERVER_NAME)
-        .map(|name| ServerName::try_from(name.to_owned()))
-        .transpose();
     let verifier = Verifier {
         roots: roots.unwrap_or_default(),
-        name: name.map_err(|_| Error::config("`tls_server_name` is not a host name"))?,
         accepts_any: settings.get(Settings::SKIP_VERIFY).is_some(),
         algorithms: provider().signature_verification_algorithms,
         chains: OnceLock::new(),
@@ -40,12 +38,13 @@ pub(super) fn client_config(settings: &Settings) -> Result<ClientConfig> {
     )
 }
 
-#[expect(
-    deprecated,
-    reason = "ring has no post-quantum key exchange; Cargo.toml says why it is used"
-)]
-pub(crate) fn provider() -> Arc<CryptoProvider> {
-    Arc::new(crypto::ring::default_provider())
+/// The name to send as SNI and to expect in the certificate, in place of the URL's host.
+pub(super) fn server_name(settings: &Settings) -> Result<Option<ServerName<'static>>> {
+    let name = settings.get(Settings::SERVER_NAME).map(|name| name.to_owned().try_into());
+    name.transpose().map_err(|_| {
+        Error::config("`tls_server_name` is not a host name")
+            .hint("write it with no scheme or port")
+    })
 }
 
 /// A TLS config with this verifier, and with a client certificate if one is given.
@@ -64,64 +63,20 @@ pub(crate) fn config_with(
     };
     let pair =
         Pair::parse(certificate, key).map_err(|error| error.context("the client certificate"))?;
+    let key = pair.key.signing_key().ok_or_else(|| {
+        Error::config("the client certificate's key is of a kind or size that cannot be used")
+            .hint(crate::crypto::USE_A_SUPPORTED_KEY)
+    })?;
     let chain = pair.chain.into_iter().map(|certificate| certificate.der.into()).collect();
-    builder
-        .with_client_auth_cert(chain, pair.key.der())
-        .map_err(|error| Error::config(format!("cannot use the client certificate: {error}")))
-}
-
-/// The next step after a request that failed in its TLS handshake.
-pub(super) fn hint(error: &reqwest::Error) -> Option<&'static str> {
-    Some(match tls_cause(error)? {
-        rustls::Error::InvalidCertificate(fault) => return certificate_hint(fault),
-        rustls::Error::AlertReceived(AlertDescription::CertificateRequired) => {
-            "the server wants a client certificate: set `client_cert` and `client_key`"
-        }
-        rustls::Error::InvalidMessage(InvalidMessage::InvalidContentType) => {
-            "the server does not speak TLS on this port"
-        }
-        // The platform's verifier has no type for this error.
-        rustls::Error::General(text) if text.starts_with("No CA certificates") => {
-            "this system has no trusted roots: set `ca_file`"
-        }
-        _ => return None,
-    })
-}
-
-fn certificate_hint(fault: &CertificateError) -> Option<&'static str> {
-    Some(match fault {
-        CertificateError::UnknownIssuer => {
-            "set `ca_file` to the CA that signed the server's certificate"
-        }
-        CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. } => {
-            "use a name that the certificate has, or set `tls_server_name`"
-        }
-        CertificateError::Other(other) => match other.0.downcast_ref()? {
-            webpki::Error::CaUsedAsEndEntity => {
-                "the server presents a CA certificate as its own: set `ca_file` to that very certificate"
-            }
-            webpki::Error::UnsupportedCertVersion => {
-                "the server's certificate is X.509 v1: issue it again, with a subject alternative name"
-            }
-            _ => return None,
-        },
-        _ => return None,
-    })
-}
-
-fn tls_cause<'a>(error: &'a (dyn std::error::Error + 'static)) -> Option<&'a rustls::Error> {
-    // The `source` of an I/O error skips the error that it wraps.
-    match error.downcast_ref::<std::io::Error>() {
-        Some(io) => tls_cause(io.get_ref()?),
-        None => error.downcast_ref().or_else(|| tls_cause(error.source()?)),
-    }
+    // `Pair` has matched the key. The same check in rustls cannot read a version 1 certificate.
+    let identity = SingleCertAndKey::from(CertifiedKey::new(chain, key));
+    Ok(builder.with_client_cert_resolver(Arc::new(identity)))
 }
 
 #[derive(Debug)]
 struct Verifier {
     /// If empty, the system's roots are used.
     roots: Vec<Certificate>,
-    name: Option<ServerName<'static>>,
     accepts_any: bool,
     algorithms: WebPkiSupportedAlgorithms,
     /// Built at the first handshake: the system's roots are slow to load, and may not exist.
@@ -129,6 +84,15 @@ struct Verifier {
 }
 
 impl Verifier {
+    /// The key of a certificate that rustls cannot read, such as one of version 1. Only where
+    /// certificates are not checked may such a one sign the handshake.
+    fn bare_key(&self, signer: &CertificateDer<'_>) -> Option<SubjectPublicKeyInfoDer<'static>> {
+        if !self.accepts_any || ParsedCertificate::try_from(signer).is_ok() {
+            return None;
+        }
+        Some(Certificate::from_der(signer.to_vec()).ok()?.public_key.into())
+    }
+
     fn build(&self) -> Result<Arc<dyn ServerCertVerifier>, rustls::Error> {
         let provider = provider();
         if self.roots.is_empty() {
@@ -156,7 +120,6 @@ impl ServerCertVerifier for Verifier {
         if self.accepts_any {
             return Ok(ServerCertVerified::assertion());
         }
-        let name = self.name.as_ref().unwrap_or(name);
         // Go accepts a self-signed CA certificate as a server's own, and `openssl req -x509` makes such.
         let is_current = |root: &Certificate| {
             root.expires_at > Timestamp::from_seconds(now.as_secs().cast_signed())
@@ -175,7 +138,18 @@ impl ServerCertVerifier for Verifier {
         signer: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls12_signature(message, signer, signature, &self.algorithms)
+        let Some(key) = self.bare_key(signer) else {
+            return crypto::verify_tls12_signature(message, signer, signature, &self.algorithms);
+        };
+        let key = webpki::RawPublicKeyEntity::try_from(&key)
+            .map_err(|_| CertificateError::BadEncoding)?;
+        let schemes = self.algorithms.mapping.iter().filter(|(name, _)| *name == signature.scheme);
+        for algorithm in schemes.flat_map(|(_, algorithms)| *algorithms) {
+            if key.verify_signature(*algorithm, message, signature.signature()).is_ok() {
+                return Ok(HandshakeSignatureValid::assertion());
+            }
+        }
+        Err(CertificateError::BadSignature.into())
     }
 
     fn verify_tls13_signature(
@@ -184,7 +158,13 @@ impl ServerCertVerifier for Verifier {
         signer: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls13_signature(message, signer, signature, &self.algorithms)
+        let algorithms = &self.algorithms;
+        match self.bare_key(signer) {
+            Some(key) => {
+                crypto::verify_tls13_signature_with_raw_key(message, &key, signature, algorithms)
+            }
+            None => crypto::verify_tls13_signature(message, signer, signature, algorithms),
+        }
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
