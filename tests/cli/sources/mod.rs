@@ -6,6 +6,7 @@ mod google;
 mod google_client;
 mod iap;
 mod kubernetes;
+mod like_go;
 mod local;
 mod logins;
 mod network;

@@ -1,6 +1,6 @@
 //! Reaching Vault by unusual routes, and sending secrets nowhere else.
 
-use freshcred_testkit::http::{Proxy, Response, Server, Tls};
+use freshcred_testkit::http::{Proxy, Request, Response, Server, Tls};
 use freshcred_testkit::{Ca, Sandbox};
 
 use crate::support::*;
@@ -37,12 +37,55 @@ fn a_client_certificate_is_presented() {
 }
 
 #[test]
-fn tls_server_name_is_checked_in_place_of_the_host() {
+fn tls_server_name_is_sent_and_checked_in_place_of_the_host() {
     let ca = Ca::generate();
     let server = Server::https(Tls::presenting(&ca.issue(&["vault.invalid"])), fake_vault(600));
     assert_fails(&trusting(&ca, server.url(), ""));
     let sandbox = trusting(&ca, server.url(), "tls_server_name = 'vault.invalid'");
     assert_eq!(sandbox.get("vault"), "token-1");
+    let login = &server.requests()[0];
+    assert_eq!(login.server_name.as_deref(), Some("vault.invalid"));
+    assert_eq!(login.header("host"), server.url().strip_prefix("https://"));
+}
+
+#[test]
+fn a_server_that_refuses_the_client_after_the_handshake_is_quoted() {
+    let ca = Ca::generate();
+    let server = Server::https(Tls::mutual(&ca), fake_vault(600));
+    let outcome = trusting(&ca, server.url(), "").cmd("freshcred get vault").run();
+    outcome.code(UNAVAILABLE).stderr_has("the server wants a client certificate");
+}
+
+#[test]
+fn an_error_names_the_proxy_and_its_variable_but_not_its_password() {
+    let proxy = Server::http(|_| Response::empty(407));
+    let mut sandbox = configured(fake_login("https://vault.invalid"));
+    sandbox.set_env("https_proxy", proxy.url().replace("://", "://me:hunter2@"));
+    let outcome = sandbox.cmd("freshcred get vault").run();
+    outcome
+        .code(UNAVAILABLE)
+        .stderr_has(&format!("through the proxy {} (from https_proxy)", proxy.url()))
+        .stderr_has("407 Proxy Authentication Required")
+        .stderr_has("NO_PROXY")
+        .stderr_lacks("hunter2");
+}
+
+#[test]
+fn a_proxy_may_itself_use_tls() {
+    let ca = Ca::generate();
+    let proxy = Server::https(Tls::new(&ca), |_| Response::empty(403));
+    let sandbox = trusting(&ca, "https://vault.invalid", &format!("proxy = '{}'", proxy.url()));
+    sandbox.cmd("freshcred get vault").run().stderr_has("at the proxy: it answered 403");
+    assert_eq!(proxy.requests()[0].route(), ("CONNECT", "vault.invalid:443"));
+}
+
+#[test]
+fn a_connection_that_the_server_has_closed_is_not_used_again() {
+    let vault = fake_vault(600);
+    let server =
+        Server::http(move |request: &Request| vault(request).header("Connection", "close"));
+    assert_eq!(configured(fake_login(server.url()) + &secret("kv/app")).get("secret"), "from-kv");
+    assert_eq!((server.requests().len(), server.connections()), (2, 2));
 }
 
 #[test]
@@ -146,4 +189,30 @@ fn a_chain_to_one_server_uses_one_connection() {
     let server = Server::http(fake_vault(600));
     assert_eq!(configured(fake_login(server.url()) + &secret("kv/app")).get("secret"), "from-kv");
     assert_eq!((server.requests().len(), server.connections()), (2, 1));
+}
+
+#[test]
+fn a_clusters_tls_server_name_is_sent_through_its_proxy() {
+    let (sandbox, ca) = (sandbox(), Ca::generate());
+    let cluster =
+        Server::https(Tls::presenting(&ca.issue(&["kube.invalid"])), |_| Response::empty(200));
+    let proxy = Proxy::to(&cluster);
+    let about = serde_json::json!({
+        "server": "https://gateway.invalid",
+        "tls-server-name": "kube.invalid",
+        "proxy-url": proxy.url(),
+        "certificate-authority": sandbox.write("ca.pem", ca.pem()),
+    });
+    let info = serde_json::json!({
+        "apiVersion": "client.authentication.k8s.io/v1", "spec": { "cluster": about },
+    });
+    sandbox.script("plugin", "echo token");
+    // Two quick calls for a token that is not new make freshcred ask the cluster.
+    let calls = "for _ in 1 2; do freshcred-kube --cache-for 1h -- plugin; done";
+    let call = || sandbox.sh(calls).env("KUBERNETES_EXEC_INFO", info.to_string()).run();
+    call().success();
+    age(&sandbox);
+    call().success();
+    assert_eq!(proxy.requests()[0].target, "gateway.invalid:443");
+    assert_eq!(cluster.requests()[0].server_name.as_deref(), Some("kube.invalid"));
 }

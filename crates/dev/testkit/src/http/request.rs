@@ -13,6 +13,8 @@ pub struct Request {
     pub body: Vec<u8>,
     /// The client's leaf certificate in DER, under [`Tls::mutual`](super::Tls::mutual).
     pub client_certificate: Option<Vec<u8>>,
+    /// The name that the client sent as SNI.
+    pub server_name: Option<String>,
 }
 
 impl Request {
@@ -66,6 +68,7 @@ impl Request {
             headers: headers.collect(),
             body: Vec::new(),
             client_certificate: None,
+            server_name: None,
         };
         assert!(request.header("transfer-encoding").is_none(), "chunked bodies are not supported");
         request.body = vec![0; request.header("content-length").unwrap_or("0").parse().ok()?];

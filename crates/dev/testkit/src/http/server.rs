@@ -24,7 +24,7 @@ pub struct Server {
 impl Server {
     pub fn http(handler: impl Handler) -> Self {
         let (service, log) = Service::new(handler);
-        let (listener, port) = Listener::tcp(move |socket| service.serve(socket, None));
+        let (listener, port) = Listener::tcp(move |socket| service.serve(socket, None, None));
         Self { listener, url: format!("http://127.0.0.1:{port}"), port: Some(port), log }
     }
 
@@ -34,14 +34,15 @@ impl Server {
             let Some(stream) = tls.accept(socket) else { return };
             let leaf = stream.conn.peer_certificates().and_then(<[_]>::first);
             let leaf = leaf.map(|der| der.to_vec());
-            service.serve(stream, leaf);
+            let name = stream.conn.server_name().map(str::to_owned);
+            service.serve(stream, leaf, name);
         });
         Self { listener, url: format!("https://127.0.0.1:{port}"), port: Some(port), log }
     }
 
     pub fn unix(path: &Path, handler: impl Handler) -> Self {
         let (service, log) = Service::new(handler);
-        let listener = Listener::unix(path, move |socket| service.serve(socket, None));
+        let listener = Listener::unix(path, move |socket| service.serve(socket, None, None));
         Self { listener, url: format!("unix://{}", path.display()), port: None, log }
     }
 
@@ -81,10 +82,19 @@ impl<H: Handler> Service<H> {
         (Self { handler, log: Arc::clone(&log) }, log)
     }
 
-    fn serve(&self, stream: impl Read + Write, client_certificate: Option<Vec<u8>>) {
+    fn serve(
+        &self,
+        stream: impl Read + Write,
+        client_certificate: Option<Vec<u8>>,
+        server_name: Option<String>,
+    ) {
         let mut stream = BufReader::new(stream);
         while let Some(request) = Request::read(&mut stream) {
-            let request = Request { client_certificate: client_certificate.clone(), ..request };
+            let request = Request {
+                client_certificate: client_certificate.clone(),
+                server_name: server_name.clone(),
+                ..request
+            };
             self.log.lock().expect("no panic under the lock").push(request.clone());
             let reusable = (self.handler)(&request).send(stream.get_mut()).unwrap_or(false);
             if !reusable || request.header("connection") == Some("close") {
