@@ -44,7 +44,7 @@ pub use host::{Host, Job};
 pub use program::{Program, Vary};
 pub use registry::{Registry, SourceKind};
 pub use revocation::{Details, Revocation, Route};
-pub use secret::{Fields, Secret};
+pub use secret::{Fields, Secret, SecretBytes};
 pub use site::{Site, Transport};
 pub use source::{Declaration, Revoker, Source, Storing};
 pub use value::{Json, Value};

@@ -41,6 +41,29 @@ impl fmt::Debug for Secret {
     }
 }
 
+/// Secret content that need not be text, such as a keystore. It is wiped when it is dropped.
+#[derive(Clone, PartialEq, Eq)]
+pub struct SecretBytes(Zeroizing<Vec<u8>>);
+
+impl SecretBytes {
+    /// The bytes themselves.
+    pub fn expose(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl From<Vec<u8>> for SecretBytes {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self(Zeroizing::new(bytes))
+    }
+}
+
+impl From<Secret> for SecretBytes {
+    fn from(text: Secret) -> Self {
+        text.expose().as_bytes().to_vec().into()
+    }
+}
+
 /// Named secrets. The one type through which a secret is serialised.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Fields(BTreeMap<String, Secret>);

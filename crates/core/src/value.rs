@@ -29,6 +29,8 @@ pub enum Value {
     Parameter(&'static str),
     /// Text and credentials' fields, joined.
     Template(Vec<Value>),
+    /// What another value's text decodes to. A [`Definition`] lists only that other value.
+    Base64(Box<Value>),
 }
 
 impl Value {
@@ -49,10 +51,18 @@ impl Value {
 
     /// The credentials that it takes fields from.
     pub fn credentials(&self) -> impl Iterator<Item = &Arc<Definition>> {
-        self.parts().iter().filter_map(|part| match part {
+        self.undecoded().parts().iter().filter_map(|part| match part {
             Self::Credential { definition, .. } => Some(definition),
             _ => None,
         })
+    }
+
+    /// The same value without `base64 = true`.
+    pub fn undecoded(&self) -> &Self {
+        match self {
+            Self::Base64(encoded) => encoded,
+            other => other,
+        }
     }
 
     /// A template's pieces, or the value itself.

@@ -1,6 +1,7 @@
 //! `exec` and `sync`, which keep credentials and files current.
 
 pub(crate) mod exec;
+mod file_bytes;
 mod file_sets;
 pub(crate) mod file_support;
 mod file_verifying;

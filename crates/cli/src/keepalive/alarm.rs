@@ -34,6 +34,7 @@ impl Alarm {
                 Value::File { path, .. } => drop(paths.insert(path.clone())),
                 Value::Command { program, .. } => paths.extend(program.vary.files.iter().cloned()),
                 Value::Template(parts) => pending.extend(parts),
+                Value::Base64(encoded) => pending.push(encoded),
                 Value::Credential { definition, .. } if seen.insert(&definition.name) => {
                     paths.extend(definition.paths.iter().cloned());
                     pending.extend(&definition.values);

@@ -106,7 +106,8 @@ pub(crate) fn resolve(
         let cause = format!("{name} is empty, and Terraform would send it all the same");
         return Err(Error::config(cause).hint("check its source"));
     }
-    let variable = Variable { name: name.to_owned(), value: total.add(whole.into())?, secrets };
+    total.add(whole.as_bytes())?;
+    let variable = Variable { name: name.to_owned(), value: whole.into(), secrets };
     variable.check()?;
     Ok(variable)
 }

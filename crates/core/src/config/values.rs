@@ -19,6 +19,7 @@ pub const VALUE_KEYS: &[Key] = &[
     Key::new("credential", Shape::Text, "The credential to take a field from."),
     Key::new("field", Shape::Text, "The credential's field. Default: token."),
     Key::new("template", Shape::Text, "Text with ${name.field} filled in."),
+    Key::new("base64", Shape::Flag, "Decode the text as base64."),
     Key::new("rotates", Shape::Flag, "New content is the same identity."),
     Key::new(
         "vary_env",
@@ -160,8 +161,10 @@ impl Table<'_> {
             }
             _ => item.template()?,
         };
+        let is_base64 = self.flag("base64")?;
         self.finish()?;
-        Ok(item.counted(value))
+        let value = item.counted(value);
+        Ok(if is_base64 { Value::Base64(Box::new(value)) } else { value })
     }
 
     /// Reads `command`, `vary_env` and `vary_files`.

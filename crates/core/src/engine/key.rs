@@ -71,6 +71,7 @@ impl KeyBuilder<'_> {
             Value::File { path, rotates } => {
                 self.add_input(inputs::file(request, path), *rotates)?
             }
+            Value::Base64(encoded) => self.add(encoded)?,
             Value::Parameter(name) => {
                 self.key.add(inputs::parameter(request, name).unwrap_or_default().expose());
             }

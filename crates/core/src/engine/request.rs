@@ -9,7 +9,7 @@ use super::handle::Engine;
 use super::served::Served;
 use crate::cache::{EntryLock, Slot, View};
 use crate::policy::WAIT_WHILE_VALID;
-use crate::{Digest, Error, Result, Secret, Timestamp, mutex};
+use crate::{Digest, Error, Result, Secret, SecretBytes, Timestamp, mutex};
 
 /// The most requests that one call has in flight.
 const MOST_THREADS: usize = 16;
@@ -33,7 +33,7 @@ pub(crate) struct Request {
     /// A worker has no person to ask, and nobody kills it.
     pub(super) is_worker: bool,
     /// The content of variables and files, and the output of `command` values.
-    pub(super) inputs: Memo<Option<Secret>>,
+    pub(super) inputs: Memo<Option<SecretBytes>>,
     /// By the credential's name.
     pub(super) identities: Memo<Arc<Identity>>,
     /// Every secret that a source was given, to be kept out of its errors.

@@ -1,12 +1,15 @@
-//! Turns the config's values into text.
+//! Turns the config's values into text, or into the bytes of a file.
 
 use std::ffi::OsStr;
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
 
 use super::context::Context;
 use super::inputs;
 use super::target::PRODUCING;
 use crate::cache::{PERSON_TIMEOUT, WaitReason};
-use crate::{Error, Json, Program, Result, SIZE_LIMIT, Secret, Value, os, text};
+use crate::{Error, Json, Program, Result, SIZE_LIMIT, Secret, SecretBytes, Value, os, text};
 
 impl Context<'_> {
     /// A value's text, exactly as it is. Use this for a password.
@@ -15,7 +18,18 @@ impl Context<'_> {
             Value::Text(text) => text.clone(),
             Value::Env { name, .. } => inputs::variable(self.request, name)?,
             Value::File { path, .. } => inputs::file(self.request, path)?,
-            Value::Command { program, .. } => self.command_value(program)?,
+            Value::Command { program, .. } => {
+                let output = self.command_output(program)?;
+                inputs::as_text(output.expose()).map_err(|cause| unreadable(program, cause))?
+            }
+            Value::Base64(_) => match str::from_utf8(self.bytes(value)?.expose()) {
+                Ok(decoded) => decoded.into(),
+                Err(_) => {
+                    let error =
+                        Error::config("a value with `base64 = true` does not decode to text");
+                    return Err(error.hint("binary content can go only to a file set or `as_file`"));
+                }
+            },
             Value::Credential { definition, field } => {
                 self.shared_credential(definition)?.field(field)?.clone()
             }
@@ -29,16 +43,29 @@ impl Context<'_> {
         Ok(secret)
     }
 
+    /// A value as the content of a file. Every byte of a variable, a file or a command's output is
+    /// kept, and it need not be text.
+    pub fn bytes(&mut self, value: &Value) -> Result<SecretBytes> {
+        match value {
+            Value::Env { name, .. } => inputs::variable_bytes(self.request, name),
+            Value::File { path, .. } => inputs::file_bytes(self.request, path),
+            Value::Command { program, .. } => self.command_output(program),
+            Value::Base64(encoded) => decode_base64(&self.value(encoded)?).ok_or_else(|| {
+                Error::config(format!("{} is not base64", describe(encoded)))
+                    .hint("check whatever writes it, or remove `base64 = true`")
+            }),
+            _ => self.value(value).map(SecretBytes::from),
+        }
+    }
+
     /// A value's text without outer white space. An input that has nothing else is an error.
     pub fn token(&mut self, value: &Value) -> Result<Secret> {
         let token = self.value(value)?.trimmed();
         if !token.expose().is_empty() {
             return Ok(token);
         }
-        let input = match value {
-            Value::Env { name, .. } => format!("the variable {name}"),
-            Value::File { path, .. } => format!("the file {}", path.display()),
-            Value::Command { program, .. } => format!("the output of `{}`", program.label()),
+        let input = match value.undecoded() {
+            Value::Env { .. } | Value::File { .. } | Value::Command { .. } => describe(value),
             _ => return Ok(token),
         };
         Err(Error::config(format!("{input} is only white space")).hint("check whatever writes it"))
@@ -77,6 +104,15 @@ impl Context<'_> {
 
     /// Runs a command and returns its output. `env` has variables to set, or with `None` to remove.
     pub fn run(&mut self, program: &Program, env: &[(&str, Option<&str>)]) -> Result<Secret> {
+        let output = text::decode(self.run_for_bytes(program, env)?);
+        output.map(Secret::from).map_err(|cause| unreadable(program, cause))
+    }
+
+    fn run_for_bytes(
+        &mut self,
+        program: &Program,
+        env: &[(&str, Option<&str>)],
+    ) -> Result<Vec<u8>> {
         let (engine, view) = (&self.request.engine, &self.request.view);
         let mut producing = engine.host.var(PRODUCING)?.unwrap_or_default();
         for settings in &self.chain {
@@ -91,22 +127,52 @@ impl Context<'_> {
             view.set_wait_reason(Some(WaitReason::Command));
         }
         view.drop_snapshot();
-        let output = os::run(&os::Invocation { program, env: &env, interactive, timeout });
+        let output =
+            os::run_for_bytes(&os::Invocation { program, env: &env, interactive, timeout });
         view.set_wait_reason(None);
         output
     }
 
     /// The output of a `command` value. It runs at most once in a call.
-    fn command_value(&mut self, program: &Program) -> Result<Secret> {
+    fn command_output(&mut self, program: &Program) -> Result<SecretBytes> {
         let (request, name) = (self.request, format!("{:?}", (&program.name, &program.arguments)));
         let output = request.inputs.get_or_try(&name, || {
             let withheld = request.engine.registry.withheld_variables.iter();
             let env: Vec<_> = withheld.map(|name| (*name, None)).collect();
-            Ok(Some(text::without_line_ending(self.run(program, &env)?.expose()).into()))
+            Ok(Some(self.run_for_bytes(program, &env)?.into()))
         })?;
-        output.filter(|text| !text.expose().is_empty()).ok_or_else(|| {
+        output.filter(|bytes| !inputs::is_blank(bytes.expose())).ok_or_else(|| {
             Error::other(format!("`{}` printed nothing", program.label()))
                 .hint("run it by itself to see why")
         })
     }
+}
+
+/// Names a value in a message.
+fn describe(value: &Value) -> String {
+    match value.undecoded() {
+        Value::Env { name, .. } => format!("the variable {name}"),
+        Value::File { path, .. } => format!("the file {}", path.display()),
+        Value::Command { program, .. } => format!("the output of `{}`", program.label()),
+        Value::Credential { definition, field } => {
+            format!("the field `{field}` of `{}`", definition.name)
+        }
+        _ => "a value's text".to_owned(),
+    }
+}
+
+fn unreadable(program: &Program, cause: &str) -> Error {
+    Error::other(format!("cannot read the output of `{}`: {cause}", program.label()))
+}
+
+/// Takes either alphabet, on any number of lines, with or without padding.
+fn decode_base64(encoded: &Secret) -> Option<SecretBytes> {
+    let standard = |digit| match digit {
+        '-' => '+',
+        '_' => '/',
+        other => other,
+    };
+    let digits = encoded.expose().split_whitespace().flat_map(str::chars).map(standard);
+    let digits = Secret::from(digits.collect::<String>());
+    STANDARD_NO_PAD.decode(digits.expose().trim_end_matches('=')).ok().map(SecretBytes::from)
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use freshcred_core::engine::{Engine, OutputContext, Served};
 use freshcred_core::maintenance::Run;
-use freshcred_core::{Demand, Error, Result, Secret, Timestamp, Value, log, os, text};
+use freshcred_core::{Demand, Error, Result, SecretBytes, Timestamp, Value, log, os, text};
 
 use super::shared_run::{Environment, SharedRun};
 use crate::keepalive::{Alarm, Task, TotalSize, earliest_expiry};
@@ -14,14 +14,14 @@ pub(super) struct AsFiles {
     engine: Engine,
     values: BTreeMap<String, Value>,
     run: SharedRun,
-    written: BTreeMap<String, Secret>,
+    written: BTreeMap<String, SecretBytes>,
     expires_at: Option<Timestamp>,
     alarm: Alarm,
     is_failing: bool,
 }
 
 /// Each file's content, and the credentials that went into them.
-type Contents = (BTreeMap<String, Secret>, Vec<Served>);
+type Contents = (BTreeMap<String, SecretBytes>, Vec<Served>);
 
 impl AsFiles {
     pub(super) const HOLDER: &str = "as_file";
@@ -43,11 +43,13 @@ impl AsFiles {
     pub(super) fn resolve(&self, cx: &mut OutputContext) -> Result<Contents> {
         cx.prepare(self.values.values());
         cx.tracking(|cx| {
-            let mut total = TotalSize::default();
-            self.values
-                .iter()
-                .map(|(name, value)| Ok((name.clone(), total.add(cx.value(value)?)?)))
-                .collect()
+            let (mut contents, mut total) = (BTreeMap::new(), TotalSize::default());
+            for (name, value) in &self.values {
+                let content = cx.bytes(value)?;
+                total.add(content.expose())?;
+                contents.insert(name.clone(), content);
+            }
+            Ok(contents)
         })
     }
 
@@ -58,7 +60,7 @@ impl AsFiles {
                 continue;
             }
             let path = self.path_of(name)?;
-            os::replace(&path, content.expose().as_bytes())
+            os::replace(&path, content.expose())
                 .map_err(|error| Error::io("write", &path, &error))?;
         }
         self.alarm.set_for(&sources);

@@ -14,7 +14,7 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use freshcred_core::os::{self, Access};
-use freshcred_core::{Error, Result, Secret, text};
+use freshcred_core::{Error, Result, Secret, SecretBytes, text};
 
 use super::failed;
 use super::state::WriteLock;
@@ -31,11 +31,18 @@ const READERS_GRACE: Duration = Duration::from_millis(20);
 pub(super) struct FileName(String);
 
 pub(super) struct SetFile {
-    pub(super) content: Secret,
+    pub(super) content: SecretBytes,
     pub(super) access: Access,
 }
 
 pub(super) struct SetFolder<'a>(pub(super) &'a Path);
+
+impl SetFile {
+    /// The content, unless it is binary.
+    pub(super) fn text(&self) -> Option<Secret> {
+        text::decode(self.content.expose().to_vec()).ok().map(Secret::from)
+    }
+}
 
 impl FileName {
     pub(super) fn parse(text: &str) -> Option<Self> {
@@ -99,7 +106,7 @@ impl SetFolder<'_> {
                 let has_content = |found: fs::Metadata| {
                     access.describes(&found)
                         && found.len() == content.expose().len() as u64
-                        && fs::read(&path).is_ok_and(|old| old == content.expose().as_bytes())
+                        && fs::read(&path).is_ok_and(|old| old == content.expose())
                 };
                 fs::metadata(&path).is_ok_and(has_content)
             })
@@ -167,7 +174,7 @@ fn write(path: &Path, SetFile { content, access }: &SetFile) -> Result<()> {
         Error::io("set the owner and mode of", path, &error)
             .hint("only root can give a file to another user, or to a group that it is not in")
     })?;
-    let written = file.write_all(content.expose().as_bytes()).and_then(|()| file.sync_all());
+    let written = file.write_all(content.expose()).and_then(|()| file.sync_all());
     written.map_err(failed("write", path))
 }
 

@@ -14,7 +14,7 @@ use std::time::Duration;
 use freshcred_core::config::{Catalog, Item, Key, Shape, Table};
 use freshcred_core::engine::OutputContext;
 use freshcred_core::os::{self, Access};
-use freshcred_core::{Error, Program, Result, Secret, Value};
+use freshcred_core::{Error, Program, Result, Secret, SecretBytes, Value};
 use freshcred_net::handshake::{self, Endpoint};
 
 use self::folder::{FileName, SetFile};
@@ -160,7 +160,13 @@ impl FileSet {
         cx.prepare(self.values());
         let mut total = TotalSize::default();
         let file = |(name, (value, ownership)): (&FileName, &(Value, Ownership))| {
-            let content = with_pem_ending(total.add(cx.value(value)?)?);
+            let content: SecretBytes = match value {
+                Value::Credential { .. } | Value::Template(_) => {
+                    with_pem_ending(cx.value(value)?).into()
+                }
+                _ => cx.bytes(value)?,
+            };
+            total.add(content.expose())?;
             Ok((name.clone(), SetFile { content, access: ownership.access()? }))
         };
         self.content.iter().map(file).collect()
@@ -239,7 +245,7 @@ fn refuse_shared_folders(catalog: &Catalog) -> Result<()> {
     Ok(())
 }
 
-/// Gives PEM back the last line ending that a value loses, so that the files can be concatenated.
+/// Gives PEM back the last line ending that a field loses, so that the files can be concatenated.
 fn with_pem_ending(content: Secret) -> Secret {
     let text = content.expose();
     if text.ends_with("-----") && text.contains("-----END ") {

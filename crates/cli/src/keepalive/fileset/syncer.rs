@@ -127,8 +127,9 @@ impl Syncer {
         let lock = self.state.lock_files(self.engine.timeout())?;
         let (files, sources) =
             self.engine.output(self.demand, |cx| cx.tracking(|cx| self.set.resolve(cx)))?;
-        let contents = files.iter().map(|(name, file)| (name.as_str(), file.content.expose()));
-        let leaves = pem::leaves(contents)?;
+        let texts: Vec<_> =
+            files.iter().filter_map(|(name, file)| Some((name.as_str(), file.text()?))).collect();
+        let leaves = pem::leaves(texts.iter().map(|(name, text)| (*name, text.expose())))?;
         // A credential's source has judged its certificate already, allowing for its issuer's clock.
         if sources.is_empty()
             && let Some(newest) = leaves.iter().max_by_key(|leaf| leaf.expires_at)
