@@ -57,7 +57,7 @@ impl Journal {
         let folder = os::state_folder().ok_or_else(no_home)?;
         let lock = if is_writer { Some(lock_journal(&folder)?) } else { None };
         let path = folder.join("setup.json");
-        let records = os::read_bytes(&path)?.map(|bytes| serde_json::from_slice(&bytes));
+        let records = os::read_settings(&path)?.map(|bytes| serde_json::from_slice(&bytes));
         let records = records.transpose().map_err(|_| {
             Error::other(format!("{} is damaged, or a newer release's", path.display()))
                 .hint("delete it; what it records can then be undone only by hand")

@@ -1,15 +1,24 @@
 //! Other programs' settings files: how to replace one, and what differs between systems.
 
 use std::fs;
-use std::io;
+use std::io::{self, ErrorKind, Seek as _, Write as _};
 use std::path::{Path, PathBuf};
 
-use super::files::{write_atomically, write_new};
+use super::files::{read_up_to, write_atomically, write_new};
 use super::{absolute_var, create_private_folders, home, rename, symlink};
 use crate::{Error, Result};
 
 /// Whether this system's programs split a command line as a POSIX shell does.
 pub const HAS_POSIX_QUOTING: bool = !cfg!(windows);
+
+/// A kubeconfig with thousands of clusters is far larger than any of freshcred's own inputs.
+const SETTINGS_LIMIT: usize = 64 << 20;
+
+/// A settings file's content. `None` if it does not exist, or is `/dev/null`, by which people say
+/// that there is none.
+pub fn read_settings(path: &Path) -> Result<Option<Vec<u8>>> {
+    if path == Path::new("/dev/null") { Ok(None) } else { read_up_to(path, SETTINGS_LIMIT) }
+}
 
 /// Follows symbolic links to the final path, which need not exist yet.
 pub fn link_target(path: &Path) -> Result<PathBuf> {
@@ -23,8 +32,47 @@ pub fn link_target(path: &Path) -> Result<PathBuf> {
     Err(Error::config(format!("the links at {} form a loop", path.display())).hint("mend them"))
 }
 
-/// Replaces a file in one rename, keeping its mode and owner. A new one is private.
+/// Gives a file new content, and keeps its mode and owner. A new one is private.
+///
+/// It is replaced in one rename where that can be done. It is overwritten instead if it is a mount
+/// point, has several names, has an owner or group that this user cannot give, or is in a folder
+/// that cannot be written.
 pub fn rewrite(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    match fs::metadata(path) {
+        Err(_) => return replace_keeping_access(path, bytes),
+        Ok(found) if !found.is_file() => return Err(io::Error::other("it is not a regular file")),
+        #[cfg(unix)]
+        Ok(found) if std::os::unix::fs::MetadataExt::nlink(&found) > 1 => {
+            return overwrite(path, bytes);
+        }
+        Ok(_) => {}
+    }
+    replace_keeping_access(path, bytes).or_else(|error| match error.kind() {
+        ErrorKind::ResourceBusy
+        | ErrorKind::CrossesDevices
+        | ErrorKind::PermissionDenied
+        | ErrorKind::ReadOnlyFilesystem
+        // An owner that has no id in this user namespace.
+        | ErrorKind::InvalidInput => overwrite(path, bytes),
+        _ => Err(error),
+    })
+}
+
+/// The file is grown first, so that a full disk is met before any old byte has changed.
+fn overwrite(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut file = fs::OpenOptions::new().write(true).open(path)?;
+    let old_length = file.seek(io::SeekFrom::End(0))?;
+    let growth = bytes.get(old_length as usize..).unwrap_or_default();
+    if let Err(error) = file.write_all(growth) {
+        return file.set_len(old_length).and(Err(error));
+    }
+    file.rewind()?;
+    file.write_all(bytes)?;
+    file.set_len(bytes.len() as u64)?;
+    file.sync_all()
+}
+
+fn replace_keeping_access(path: &Path, bytes: &[u8]) -> io::Result<()> {
     path.parent().map_or(Ok(()), create_private_folders)?;
     let create = |temporary: &Path| {
         let file = write_new(temporary, bytes)?;

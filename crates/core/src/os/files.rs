@@ -17,6 +17,11 @@ pub fn read_text(path: &Path) -> Result<Option<String>> {
 
 /// A regular file's content, up to the size limit, or `None` if it does not exist.
 pub fn read_bytes(path: &Path) -> Result<Option<Vec<u8>>> {
+    read_up_to(path, SIZE_LIMIT)
+}
+
+/// As [`read_bytes`], with another limit.
+pub(super) fn read_up_to(path: &Path, limit: usize) -> Result<Option<Vec<u8>>> {
     let read = || {
         let file = read_only().open(path)?;
         let metadata = file.metadata()?;
@@ -24,7 +29,7 @@ pub fn read_bytes(path: &Path) -> Result<Option<Vec<u8>>> {
         if !metadata.is_file() {
             return Err(io::Error::other("it is not a regular file"));
         }
-        read_limited(file, SIZE_LIMIT, metadata.len())
+        read_limited(file, limit, metadata.len())
     };
     match read() {
         Ok(bytes) => Ok(Some(bytes)),

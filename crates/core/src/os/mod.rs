@@ -20,7 +20,9 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use ring::rand::{SecureRandom as _, SystemRandom};
 
 pub use self::child::{Invocation, run, run_for_bytes};
-pub use self::dotfiles::{HAS_POSIX_QUOTING, link_target, replace_link, rewrite, settings_path};
+pub use self::dotfiles::{
+    HAS_POSIX_QUOTING, link_target, read_settings, replace_link, rewrite, settings_path,
+};
 pub use self::files::{create_once, open_private, read_bytes, read_limited, read_text, replace};
 pub use self::keyring::Keyring;
 pub use self::lock::FileLock;
@@ -127,7 +129,8 @@ impl Process {
 
     /// Whether this process is still running.
     pub fn is_alive(self) -> bool {
-        Self::find(self.id) == Some(self)
+        // A start time of 0 was noted where the system gave none.
+        Self::find(self.id).is_some_and(|found| found == self || self.started == 0)
     }
 }
 

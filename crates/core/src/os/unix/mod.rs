@@ -218,13 +218,29 @@ pub fn caller() -> Option<super::Process> {
     super::Process::find(std::os::unix::process::parent_id())
 }
 
-/// `None` once the process has ended. Without /proc, only that it exists is known.
+/// `None` once the process has ended.
+#[cfg(target_os = "macos")]
+#[expect(unsafe_code, reason = "neither std nor rustix wraps proc_pidinfo")]
+pub(super) fn start_time(id: u32) -> Option<u64> {
+    let (pid, size) = (id.try_into().ok()?, size_of::<libc::proc_bsdinfo>() as libc::c_int);
+    // SAFETY: the struct is plain numbers, and the call writes at most `size` bytes to it.
+    let (written, info) = unsafe {
+        let mut info: libc::proc_bsdinfo = std::mem::zeroed();
+        (libc::proc_pidinfo(pid, libc::PROC_PIDTBSDINFO, 0, (&raw mut info).cast(), size), info)
+    };
+    if written != size {
+        // The system does not describe another user's process.
+        return existence(id);
+    }
+    (info.pbi_status != libc::SZOMB)
+        .then_some(info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec)
+}
+
+/// `None` once the process has ended.
+#[cfg(not(target_os = "macos"))]
 pub(super) fn start_time(id: u32) -> Option<u64> {
     use std::io::Read as _;
-    let Ok(mut file) = File::open(format!("/proc/{id}/stat")) else {
-        let probe = rustix::process::test_kill_process(Pid::from_raw(id.try_into().ok()?)?);
-        return (probe != Err(rustix::io::Errno::SRCH)).then_some(0);
-    };
+    let Ok(mut file) = File::open(format!("/proc/{id}/stat")) else { return existence(id) };
     let mut stat = [0; 512];
     let length = file.read(&mut stat).ok()?;
     // The name before the last parenthesis may hold anything.
@@ -233,6 +249,12 @@ pub(super) fn start_time(id: u32) -> Option<u64> {
         .split_whitespace();
     fields.next().filter(|state| *state != "Z")?;
     fields.nth(18)?.parse().ok()
+}
+
+/// The start time 0 for a process of which it is only known that it exists.
+fn existence(id: u32) -> Option<u64> {
+    let probe = rustix::process::test_kill_process(Pid::from_raw(id.try_into().ok()?)?);
+    (probe != Err(rustix::io::Errno::SRCH)).then_some(0)
 }
 
 /// The controlling terminal, for reading and for writing, whatever stdin and stdout are.

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use windows_sys::Win32::Foundation::{HANDLE, WAIT_TIMEOUT};
 use windows_sys::Win32::System::Console::{
     ENABLE_ECHO_INPUT, ENABLE_LINE_INPUT, ENABLE_PROCESSED_INPUT, FlushConsoleInputBuffer,
-    GetConsoleMode, INPUT_RECORD, KEY_EVENT, ReadConsoleInputW, SetConsoleMode,
+    GetConsoleMode, GetConsoleWindow, INPUT_RECORD, KEY_EVENT, ReadConsoleInputW, SetConsoleMode,
 };
 use windows_sys::Win32::System::Threading::WaitForSingleObject;
 use zeroize::Zeroizing;
@@ -24,6 +24,11 @@ const ESCAPE: u16 = 27;
 
 /// The console, for reading and for writing, whatever stdin and stdout are.
 pub fn terminal() -> Option<(File, File)> {
+    // A service or an editor starts programs with a console that has no window, and no person.
+    // SAFETY: the call takes nothing, and its result is only compared.
+    if unsafe { GetConsoleWindow() }.is_null() {
+        return None;
+    }
     let open = |name| OpenOptions::new().read(true).write(true).open(name).ok();
     Some((open("CONIN$")?, open("CONOUT$")?))
 }
