@@ -5,6 +5,12 @@ use freshcred_core::{Error, Result, text};
 
 use super::FileFormat;
 
+const MARK: &str = "\u{FEFF}";
+
+/// Some programs take any bytes, such as a name in Latin-1. In the text, each byte that is not UTF-8
+/// has a character for private use in its place, counted from this one.
+const FIRST_STAND_IN: u32 = 0x10_FE00;
+
 pub(super) fn decode(bytes: &[u8], format: FileFormat) -> Result<String> {
     let refusal = |cause: &str| Err(Error::config(cause).hint("save it as UTF-8, with no BOM"));
     match (Encoding::for_bom(bytes), format) {
@@ -18,28 +24,60 @@ pub(super) fn decode(bytes: &[u8], format: FileFormat) -> Result<String> {
         (_, FileFormat::Git) => {}
         _ => return refusal("it starts with a byte order mark, which its program cannot read"),
     }
-    match text::decode(bytes.to_vec()) {
-        Ok(text) if text.contains('\0') => refusal("it has NUL characters, as UTF-32 does"),
-        Ok(text) if text.replace("\r\n", "").contains('\r') => {
-            Err(Error::config("a line ends in CR alone").hint("save it with LF or CRLF"))
+    let text = match text::decode(bytes.to_vec()) {
+        Ok(text) => text,
+        Err(_) if matches!(format, FileFormat::Git | FileFormat::Json | FileFormat::Aws) => {
+            with_stand_ins(bytes.strip_prefix(MARK.as_bytes()).unwrap_or(bytes))
         }
-        Ok(text) => Ok(text),
         Err(_) => {
             let valid = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
-            refusal(&format!("line {} is not UTF-8", valid.matches('\n').count() + 1))
+            return refusal(&format!("line {} is not UTF-8", valid.matches('\n').count() + 1));
         }
+    };
+    if text.contains('\0') {
+        return refusal("it has NUL characters, as UTF-32 does");
     }
+    // These two would read several lines as one.
+    if matches!(format, FileFormat::Git | FileFormat::Hcl)
+        && text.lines().any(|line| line.trim_end().contains('\r'))
+    {
+        return Err(Error::config("a line ends in CR alone").hint("save it with LF or CRLF"));
+    }
+    Ok(text)
 }
 
 /// Encodes `text` as the file's `original` bytes were, with the same byte order mark.
 pub(super) fn encode(text: &str, original: &[u8]) -> Vec<u8> {
-    let Some((encoding, _)) = Encoding::for_bom(original) else { return text.into() };
-    let marked = format!("\u{FEFF}{text}");
-    if encoding == UTF_16LE {
+    let encoding = Encoding::for_bom(original).map(|(encoding, _)| encoding);
+    let marked = if encoding.is_some() { format!("{MARK}{text}") } else { text.to_owned() };
+    if encoding == Some(UTF_16LE) {
         marked.encode_utf16().flat_map(u16::to_le_bytes).collect()
-    } else if encoding == UTF_16BE {
+    } else if encoding == Some(UTF_16BE) {
         marked.encode_utf16().flat_map(u16::to_be_bytes).collect()
-    } else {
+    } else if str::from_utf8(original).is_ok() {
         marked.into()
+    } else {
+        without_stand_ins(&marked)
     }
+}
+
+fn with_stand_ins(bytes: &[u8]) -> String {
+    let stand_in = |byte: &u8| char::from_u32(FIRST_STAND_IN + u32::from(*byte));
+    let mut text = String::new();
+    for chunk in bytes.utf8_chunks() {
+        text.push_str(chunk.valid());
+        text.extend(chunk.invalid().iter().filter_map(stand_in));
+    }
+    text
+}
+
+fn without_stand_ins(text: &str) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for c in text.chars() {
+        match u32::from(c).checked_sub(FIRST_STAND_IN).map(u8::try_from) {
+            Some(Ok(byte)) => bytes.push(byte),
+            _ => bytes.extend(c.encode_utf8(&mut [0; 4]).bytes()),
+        }
+    }
+    bytes
 }

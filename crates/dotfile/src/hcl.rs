@@ -4,6 +4,7 @@
 //! A key path is a top-level attribute, or a block's kind and name.
 
 use std::ops::Range;
+use std::str::Chars;
 
 use serde_json::{Value, json};
 
@@ -106,26 +107,25 @@ impl HclReader<'_> {
         }
         let (start, is_quoted) = (self.at, self.peek()? == Some('"'));
         let word = self.word().map_err(|error| if is_quoted { error } else { unquoted(start) })?;
-        if is_quoted {
-            Ok(word.into())
-        } else {
-            serde_json::from_str(&word).map_err(|_| unquoted(start))
+        match word.as_str() {
+            _ if is_quoted => Ok(word.into()),
+            "true" | "false" => Ok((word == "true").into()),
+            // No setting that is read here is a number, so octal and hexadecimal ones stay text.
+            _ if word.trim_start_matches(['-', '.']).starts_with(|c: char| c.is_ascii_digit()) => {
+                Ok(word.parse().map_or_else(|_| word.into(), Value::Number))
+            }
+            _ => Err(unquoted(start)),
         }
     }
 
     /// A bare word, or text in quotes.
     fn word(&mut self) -> Result<String, SyntaxError> {
-        let is_quoted = self.peek()? == Some('"');
-        let line = &self.text[self.at..line_end(self.text, self.at)];
-        if is_quoted {
-            let mut strings = serde_json::Deserializer::from_str(line).into_iter::<String>();
-            let Some(Ok(word)) = strings.next() else {
-                return Err(self.error("this text has no closing quote, or a lone backslash"));
-            };
-            self.at += strings.byte_offset();
-            return Ok(word);
+        if self.peek()? == Some('"') {
+            let cause = "this text has no closing quote, or a lone backslash";
+            return self.quoted().ok_or_else(|| self.error(cause));
         }
-        let rest = line.trim_start_matches(|c: char| c.is_alphanumeric() || "_-.".contains(c));
+        let line = &self.text[self.at..line_end(self.text, self.at)];
+        let rest = line.trim_start_matches(|c: char| c.is_alphanumeric() || "_-.+".contains(c));
         match &line[..line.len() - rest.len()] {
             "" => Err(self.error("it is not HCL: a name or a value is missing")),
             word => {
@@ -133,6 +133,29 @@ impl HclReader<'_> {
                 Ok(word.to_owned())
             }
         }
+    }
+
+    /// Text in quotes. Between `${` and `}` it may hold anything, even quotes and line breaks.
+    fn quoted(&mut self) -> Option<String> {
+        let (mut chars, mut word, mut braces) =
+            (self.text[self.at + 1..].chars(), String::new(), 0);
+        loop {
+            let c = chars.next()?;
+            match c {
+                '"' if braces == 0 => break,
+                '\n' if braces == 0 => return None,
+                '\\' => {
+                    word.push(escape(&mut chars)?);
+                    continue;
+                }
+                '{' if braces > 0 || word.ends_with('$') => braces += 1,
+                '}' if braces > 0 => braces -= 1,
+                _ => {}
+            }
+            word.push(c);
+        }
+        self.at = self.text.len() - chars.as_str().len();
+        Some(word)
     }
 
     fn heredoc(&mut self) -> Result<Value, SyntaxError> {
@@ -174,6 +197,20 @@ impl HclReader<'_> {
     fn error(&self, cause: &str) -> SyntaxError {
         SyntaxError(self.at, cause.to_owned())
     }
+}
+
+/// The character that follows a backslash, as in Go.
+fn escape(chars: &mut Chars) -> Option<char> {
+    let rest = chars.as_str();
+    let (digits, radix) = match chars.next()? {
+        '0'..='7' => (0..3, 8),
+        'x' => (1..3, 16),
+        'u' => (1..5, 16),
+        'U' => (1..9, 16),
+        letter => return "\x07\x08\x0C\n\r\t\x0B\\\"".chars().nth("abfnrtv\\\"".find(letter)?),
+    };
+    *chars = rest.get(digits.end..)?.chars();
+    char::from_u32(u32::from_str_radix(rest.get(digits)?, radix).ok()?)
 }
 
 fn unquoted(at: usize) -> SyntaxError {

@@ -29,6 +29,10 @@ struct IniEntry {
 pub(super) fn parse(text: &str, dialect: Dialect) -> Result<Value, SyntaxError> {
     let mut root = json!({});
     for section in sections(text, dialect)? {
+        // botocore takes the last of `[profile a]` and `[profile "a"]`, and nothing of the other.
+        if let (Dialect::Aws, Some(sections)) = (dialect, root.as_object_mut()) {
+            sections.remove(&section.name);
+        }
         for IniEntry { key, value, range } in section.entries {
             match (&mut root[&section.name][&key], dialect) {
                 (Value::Array(values), _) => values.push(value.into()),
@@ -70,7 +74,9 @@ pub(super) fn set(
             (Dialect::Git, Some((kind, which))) => format!("[{kind} {}]", json!(which)),
             _ => format!("[{name}]"),
         };
-        return Ok(vec![Splice::append(text, &(header + &joined(usual)))]);
+        // A backslash at the end would join the header to the last value.
+        let gap = if text.trim_end().ends_with('\\') { "\n" } else { "" };
+        return Ok(vec![Splice::append(text, &format!("{gap}{header}{}", joined(usual)))]);
     };
     let mut splices = Vec::new();
     for section in &sections {
@@ -113,7 +119,8 @@ fn sections(text: &str, dialect: Dialect) -> Result<Vec<Section>, SyntaxError> {
             (Some('['), _) => {
                 let (name, length) =
                     header(line, dialect).ok_or_else(|| error("this is not a section's header"))?;
-                if dialect == Dialect::Aws && sections.iter().any(|other| other.name == name) {
+                let is_same = |other: &Section| text[other.header.clone()] == line[..length];
+                if dialect == Dialect::Aws && name != "DEFAULT" && sections.iter().any(is_same) {
                     return Err(error("this section is there twice"));
                 }
                 sections.push(Section { name, header: at..at + length, entries: Vec::new() });
@@ -130,6 +137,11 @@ fn sections(text: &str, dialect: Dialect) -> Result<Vec<Section>, SyntaxError> {
                 };
                 let entry = entry.ok_or_else(|| error("this is not `key = value`"))?;
                 let end = entry.range.end;
+                // git passes over a setting before the first section.
+                if dialect == Dialect::Git && sections.is_empty() {
+                    at = end;
+                    continue;
+                }
                 let section = sections.last_mut().ok_or_else(|| error("this is in no section"))?;
                 section.entries.push(entry);
                 end
@@ -149,8 +161,16 @@ fn header(line: &str, dialect: Dialect) -> Option<(String, usize)> {
         }
         (Dialect::Git, None) => Some((inner.to_lowercase(), inner.len() + 2)),
         (Dialect::Git, Some((kind, _))) => {
-            let (which, _) = line[kind.len() + 2..].split_once("\"]")?;
-            Some((format!("{} {which}", kind.trim().to_lowercase()), kind.len() + which.len() + 4))
+            let mut name = kind.trim().to_lowercase() + " ";
+            let mut chars = line[kind.len() + 2..].chars();
+            loop {
+                match chars.next()? {
+                    '"' => break,
+                    '\\' => name.push(chars.next()?),
+                    c => name.push(c),
+                }
+            }
+            Some((name, line.len() - chars.as_str().strip_prefix(']')?.len()))
         }
     }
 }
@@ -179,7 +199,7 @@ fn git_entry(text: &str, start: usize) -> Option<IniEntry> {
                 is_quoted = !is_quoted;
                 None
             }
-            '\\' => match chars.find(|c| *c != '\r')? {
+            '\\' => match chars.find(|c| *c != '\r').unwrap_or('\n') {
                 '\n' => None,
                 'n' => Some('\n'),
                 't' => Some('\t'),

@@ -11,6 +11,7 @@ mod yaml;
 mod yaml_edit;
 
 use std::fs;
+use std::io::ErrorKind;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -127,7 +128,7 @@ impl Dotfile {
             }
         }
         if self.write(&edits).is_err() {
-            edits.chunks(1).try_for_each(|one| self.write(one))?;
+            edits.iter().try_for_each(|edit| self.write_alone(edit))?;
         }
         self.edits.extend(edits);
         Ok(())
@@ -179,22 +180,39 @@ impl Dotfile {
             .hint("run this again"))
     }
 
+    /// Applies one edit. If YAML aliases share the setting, they are first written out.
+    fn write_alone(&mut self, edit: &Edit) -> Result<()> {
+        let edits = std::slice::from_ref(edit);
+        let outcome = self.write(edits);
+        if outcome.is_ok() || !matches!(self.format, FileFormat::Kubeconfig | FileFormat::Yaml) {
+            return outcome;
+        }
+        let root = yaml::parse(&self.text).map_err(|error| self.error(error))?;
+        self.apply(yaml_edit::expand_aliases(&root, &edit.place), &[], &edit.place)?;
+        self.write(edits)
+    }
+
     /// Applies the edits to the text. If that fails, the text is unchanged.
     fn write(&mut self, edits: &[Edit]) -> Result<()> {
-        let mut splices = self.splices(edits).map_err(|error| self.error(error))?;
+        let splices = self.splices(edits).map_err(|error| self.error(error))?;
+        self.apply(splices, edits, &edits[0].place)
+    }
+
+    /// Applies splices if `edits` are all that they change. Otherwise the error names `place`.
+    fn apply(&mut self, mut splices: Vec<Splice>, edits: &[Edit], place: &KeyPath) -> Result<()> {
         splices.sort_by_key(|splice| (splice.range.start, splice.range.end));
         let refusal = || {
-            let (path, place) = (self.path.display(), &edits[0].place);
+            let path = self.path.display();
             Error::config(format!("{path}: {place} cannot be changed without changing more"))
-                .hint("write it out in full, with no anchor, alias or repeated key")
+                .hint("write it out plainly, and in one place only")
         };
         if splices.windows(2).any(|pair| pair[0].range.end > pair[1].range.start) {
             return Err(refusal());
         }
-        let is_crlf = self.text.matches("\r\n").count() * 2 > self.text.matches('\n').count();
+        let ending = line_ending(&self.text);
         let (mut text, mut reversal) = (self.text.clone(), Vec::new());
         for splice in splices.into_iter().rev() {
-            let put = if is_crlf { splice.text.replace('\n', "\r\n") } else { splice.text };
+            let put = splice.text.replace('\n', ending);
             let start = splice.range.start;
             reversal.push(Splice::new(start..start + put.len(), &text[splice.range.clone()]));
             text.replace_range(splice.range, &put);
@@ -216,9 +234,11 @@ impl Dotfile {
 
     fn splices(&self, edits: &[Edit]) -> Result<Vec<Splice>, SyntaxError> {
         let (text, syntax) = (&self.text, self.syntax(&self.text));
-        let is_tree =
-            matches!(syntax, FileFormat::Kubeconfig | FileFormat::Yaml | FileFormat::Json);
-        let root = if is_tree { yaml::parse(text)? } else { yaml::Node::default() };
+        let root = match syntax {
+            FileFormat::Kubeconfig | FileFormat::Yaml => yaml::parse(text)?,
+            FileFormat::Json => yaml::parse(&text[..json_object(text)?.1])?,
+            _ => yaml::Node::default(),
+        };
         let mut splices = Vec::new();
         for Edit { place, after, .. } in edits {
             splices.extend(match syntax {
@@ -238,7 +258,7 @@ impl Dotfile {
         match self.syntax(text) {
             FileFormat::Kubeconfig => yaml::kubeconfig(text),
             FileFormat::Yaml => yaml::parse(text).map(|root| root.value),
-            FileFormat::Json => json_object(text),
+            FileFormat::Json => json_object(text).map(|(value, _)| value),
             FileFormat::Hcl => hcl::parse(text),
             FileFormat::Git => ini::parse(text, Dialect::Git),
             FileFormat::Aws => ini::parse(text, Dialect::Aws),
@@ -254,13 +274,19 @@ impl Dotfile {
     }
 
     fn error(&self, SyntaxError(at, cause): SyntaxError) -> Error {
-        let line = self.text.bytes().take(at).filter(|byte| *byte == b'\n').count() + 1;
+        let line =
+            self.text[..self.text.floor_char_boundary(at)].split(line_break(&self.text)).count();
         Error::config(format!("{}:{line}: {cause}", self.path.display()))
             .hint("correct that line; the file has not been touched")
     }
 
     fn io_error(&self, action: &str, error: &std::io::Error) -> Error {
-        Error::io(action, &self.target, error).hint("check its folder's owner, mode and free space")
+        Error::io(action, &self.target, error).hint(match error.kind() {
+            ErrorKind::ReadOnlyFilesystem => {
+                "it is on a read-only mount: make the change that --dry-run shows at its source"
+            }
+            _ => "check the owner and mode of the file and its folder, and the free space",
+        })
     }
 }
 
@@ -275,7 +301,7 @@ impl Splice {
 
     /// Adds whole lines at the end.
     fn append(to: &str, lines: &str) -> Self {
-        let gap = if to.is_empty() || to.ends_with('\n') { "" } else { "\n" };
+        let gap = if to.is_empty() || to.ends_with(line_break(to)) { "" } else { "\n" };
         Self::insert(to.len(), format!("{gap}{lines}\n"))
     }
 
@@ -285,7 +311,9 @@ impl Splice {
         if !(text[start..range.start].trim().is_empty() && text[range.end..end].trim().is_empty()) {
             return Self::new(range, "");
         }
-        Self::new(start..text[end..].find('\n').map_or(text.len(), |at| end + at + 1), "")
+        let after_lf = text[end..].trim_start_matches('\r').strip_prefix('\n');
+        let rest = after_lf.or(text[end..].strip_prefix('\r')).unwrap_or_default();
+        Self::new(start..text.len() - rest.len(), "")
     }
 }
 
@@ -298,31 +326,47 @@ fn read(target: &Path, format: FileFormat) -> Result<Option<Vec<u8>>> {
         FileFormat::Link => {
             Ok(fs::read_link(target).ok().map(|to| to.into_os_string().into_encoded_bytes()))
         }
-        _ => os::read_bytes(target),
+        _ => os::read_settings(target),
     }
 }
 
-fn json_object(text: &str) -> Result<Value, SyntaxError> {
-    if text.trim().is_empty() {
-        return Ok(Value::Null);
-    }
-    let value: Value = serde_json::from_str(text).map_err(|error| {
+/// The first value of the text, and where it ends. docker ignores whatever follows it.
+fn json_object(text: &str) -> Result<(Value, usize), SyntaxError> {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<Value>();
+    let value = values.next().unwrap_or(Ok(Value::Null)).map_err(|error| {
         SyntaxError(start_of_line(text, error.line()), format!("it is not JSON: {error}"))
     })?;
-    if value.is_object() {
-        Ok(value)
+    if value.is_object() || value.is_null() {
+        Ok((value, values.byte_offset()))
     } else {
         Err(SyntaxError(0, "it is not a JSON object".into()))
     }
 }
 
+/// The line ending that most of the text has.
+fn line_ending(text: &str) -> &'static str {
+    let line_feeds = text.matches('\n').count();
+    if line_feeds == 0 && text.contains('\r') {
+        "\r"
+    } else if text.matches("\r\n").count() * 2 > line_feeds {
+        "\r\n"
+    } else {
+        "\n"
+    }
+}
+
+/// The last character of each line.
+fn line_break(text: &str) -> char {
+    if line_ending(text) == "\r" { '\r' } else { '\n' }
+}
+
 /// The offset of the line with this number, counted from 1.
 fn start_of_line(text: &str, number: usize) -> usize {
-    text.split_inclusive('\n').take(number.saturating_sub(1)).map(str::len).sum()
+    text.split_inclusive(line_break(text)).take(number.saturating_sub(1)).map(str::len).sum()
 }
 
 fn line_start(text: &str, at: usize) -> usize {
-    text[..at].rfind('\n').map_or(0, |found| found + 1)
+    text[..at].rfind(['\r', '\n']).map_or(0, |found| found + 1)
 }
 
 /// Before the line ending.

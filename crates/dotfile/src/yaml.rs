@@ -1,9 +1,13 @@
 //! Reads YAML, and so JSON, into a tree that knows where each part is in the text.
+//!
+//! Values mean what they do to kubectl, whose library reads YAML 1.1.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use granit_parser::{Event, Parser, ScalarStyle, StrInput, StructureStyle};
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use granit_parser::{Event, Parser, ScalarStyle, StrInput, StructureStyle, Tag};
 use serde_json::{Map, Value};
 
 use super::{SyntaxError, indentation, line_start, start_of_line};
@@ -21,6 +25,8 @@ pub(super) struct Node {
     pub(super) members: Vec<Member>,
     /// It is in brackets.
     pub(super) is_flow: bool,
+    /// For an alias, the range of the node that it stands for.
+    pub(super) alias_of: Option<Range<usize>>,
 }
 
 /// A key and its value, or an item of a list.
@@ -36,7 +42,7 @@ pub(super) struct Member {
 struct YamlReader<'t> {
     text: &'t str,
     parser: Parser<'t, StrInput<'t>>,
-    anchors: BTreeMap<usize, Value>,
+    anchors: BTreeMap<usize, (Value, Range<usize>)>,
     aliased: usize,
 }
 
@@ -55,10 +61,14 @@ pub(super) fn kubeconfig(text: &str) -> Result<Value, SyntaxError> {
     if !(root.value.is_object() || root.value.is_null()) {
         return Err(SyntaxError(root.range.start, "it is not a kubeconfig".into()));
     }
-    for Member { key, start, node, .. } in &root.members {
+    // Of a repeated key, the last counts.
+    let members: BTreeMap<_, _> = root.members.iter().map(|member| (&member.key, member)).collect();
+    for Member { key, start, node, .. } in members.into_values() {
         let error = |at: usize, cause: &str| Err(SyntaxError(at, format!("`{key}` {cause}")));
         match key.as_str() {
-            "kind" if node.value != "Config" => return error(*start, "is not Config"),
+            "kind" if !matches!(node.value.as_str(), None | Some("" | "Config")) => {
+                return error(*start, "is not Config");
+            }
             "users" | "clusters" | "contexts" if !node.value.is_null() => {}
             _ => continue,
         }
@@ -98,13 +108,13 @@ impl<'t> YamlReader<'t> {
             ));
         }
         let (anchor, node) = match event {
-            Event::Scalar { value, style, anchor_id, .. } => {
+            Event::Scalar { value, style, anchor_id, tag, .. } => {
                 let end = range.start + self.text[range.clone()].trim_end().len();
-                let value = scalar(&value, style);
+                let value = scalar(&value, style, tag.as_deref());
                 (anchor_id, Node { range: range.start..end, value, ..Node::default() })
             }
             Event::Alias { anchor_id, .. } => {
-                let value = self.anchors.get(&anchor_id).cloned().unwrap_or_default();
+                let (value, anchored) = self.anchors.get(&anchor_id).cloned().unwrap_or_default();
                 self.aliased += value.to_string().len();
                 if self.aliased > ALIAS_LIMIT {
                     return Err(SyntaxError(
@@ -112,7 +122,7 @@ impl<'t> YamlReader<'t> {
                         "its aliases stand for over 16 MiB".into(),
                     ));
                 }
-                (0, Node { range, value, ..Node::default() })
+                (0, Node { range, value, alias_of: Some(anchored), ..Node::default() })
             }
             Event::SequenceStart { style, anchor_id, .. } => {
                 (anchor_id, self.collection(range.start, style, false, depth + 1)?)
@@ -126,7 +136,7 @@ impl<'t> YamlReader<'t> {
             _ => return self.node_or_end(depth),
         };
         if anchor != 0 {
-            self.anchors.insert(anchor, node.value.clone());
+            self.anchors.insert(anchor, (node.value.clone(), node.range.clone()));
         }
         Ok(Ok(node))
     }
@@ -166,16 +176,26 @@ impl<'t> YamlReader<'t> {
         };
         let values = members.iter().map(|member| member.node.value.clone());
         let value = if is_map { merged(&members) } else { values.collect() };
-        Ok(Node { range, value, members, is_flow })
+        Ok(Node { range, value, members, is_flow, alias_of: None })
     }
 }
 
-fn scalar(text: &str, style: ScalarStyle) -> Value {
+fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Value {
+    let tag = tag.map(Tag::suffix);
     match text {
+        _ if tag == Some("str") => text.into(),
+        _ if tag == Some("binary") => {
+            let bytes = STANDARD.decode(text.split_whitespace().collect::<String>());
+            String::from_utf8_lossy(&bytes.unwrap_or_default()).into()
+        }
         _ if !matches!(style, ScalarStyle::Plain { .. }) => text.into(),
         "" | "~" | "null" | "Null" | "NULL" => Value::Null,
-        "true" | "True" | "TRUE" => true.into(),
-        "false" | "False" | "FALSE" => false.into(),
+        "true" | "True" | "TRUE" | "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" => {
+            true.into()
+        }
+        "false" | "False" | "FALSE" | "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" => {
+            false.into()
+        }
         _ => text.parse::<serde_json::Number>().map_or_else(|_| text.into(), Value::Number),
     }
 }
@@ -192,7 +212,7 @@ fn dash(text: &str, mut at: usize) -> (usize, usize) {
     }
 }
 
-/// A mapping's own keys win over those that `<<` brings in.
+/// Later keys win, also those that `<<` brings in. In a list after `<<`, the first mapping wins.
 fn merged(members: &[Member]) -> Value {
     let mut map = Map::new();
     for Member { key, node, .. } in members {
@@ -201,8 +221,8 @@ fn merged(members: &[Member]) -> Value {
             continue;
         }
         let sources = node.value.as_array().map_or(std::slice::from_ref(&node.value), |all| all);
-        for (key, value) in sources.iter().filter_map(Value::as_object).flatten() {
-            map.entry(key).or_insert_with(|| value.clone());
+        for (key, value) in sources.iter().rev().filter_map(Value::as_object).flatten() {
+            map.insert(key.clone(), value.clone());
         }
     }
     map.into()

@@ -1,5 +1,7 @@
 //! Changes one setting of a YAML or JSON text, in the style of what surrounds it.
 
+use std::ops::Range;
+
 use serde_json::{Value, json};
 
 use super::key_path::{self, Segment};
@@ -17,11 +19,36 @@ pub(super) fn set(
         return Editor { text, root }.set(root, &place.0, new);
     }
     let document = key_path::nest(&place.0, new);
-    vec![match (root.is_flow, is_json) {
-        (true, _) => Splice::new(root.range.clone(), format!("{document:#}")),
-        (false, true) => Splice::append(text, &format!("{document:#}")),
-        (false, false) => Splice::append(text, &block(&document, 0)),
+    let written =
+        if root.is_flow || is_json { format!("{document:#}") } else { block(&document, 0) };
+    vec![if !root.range.is_empty() {
+        Splice::new(root.range.clone(), written)
+    } else if text[..root.range.start].ends_with("---") {
+        // The document is empty, and another may follow it.
+        Splice::insert(line_end(text, root.range.start), format!("\n{written}"))
+    } else {
+        Splice::append(text, &written)
     }]
+}
+
+/// Replaces each alias that keeps a setting from being changed alone with what it stands for:
+/// those on the way to the setting, and those that repeat it elsewhere.
+pub(super) fn expand_aliases(root: &Node, place: &KeyPath) -> Vec<Splice> {
+    let mut nearest = root;
+    for segment in &place.0 {
+        let Some(index) = position(nearest, segment) else { break };
+        nearest = &nearest.members[index].node;
+    }
+    let touches =
+        |range: &Range<usize>| range.start <= nearest.range.end && nearest.range.start <= range.end;
+    let (mut splices, mut pending) = (Vec::new(), vec![root]);
+    while let Some(node) = pending.pop() {
+        if node.alias_of.as_ref().is_some_and(|anchor| touches(anchor) || touches(&node.range)) {
+            splices.push(Splice::new(node.range.clone(), escaped(&node.value.to_string())));
+        }
+        pending.extend(node.members.iter().map(|member| &member.node));
+    }
+    splices
 }
 
 struct Editor<'t> {
@@ -34,6 +61,9 @@ impl Editor<'_> {
     fn set(&self, parent: &Node, segments: &[Segment], new: &Value) -> Vec<Splice> {
         let Some((segment, rest)) = segments.split_first() else { return Vec::new() };
         let Some(index) = position(parent, segment) else {
+            if let Some(merged) = merged_from(parent, segment) {
+                return self.set(merged, segments, new);
+            }
             return vec![self.add(parent, &key_path::nest(segments, new))];
         };
         let member = &parent.members[index];
@@ -145,11 +175,26 @@ impl Editor<'_> {
     }
 }
 
-/// Of a repeated key, the last counts.
+/// The member that a segment names. Of a repeated key the last counts, unless `<<` overrides it.
 fn position(parent: &Node, segment: &Segment) -> Option<usize> {
-    parent.members.iter().rposition(|member| match segment {
-        Segment::Key(key) => member.key == *key,
-        Segment::Named(name) => key_path::is_named(&member.node.value, name),
+    last_giving(parent, segment).filter(|index| parent.members[*index].key != "<<")
+}
+
+/// The mapping after `<<` from which `parent` has this key, if it is written out there.
+fn merged_from<'n>(parent: &'n Node, segment: &Segment) -> Option<&'n Node> {
+    let merged = &parent.members[last_giving(parent, segment)?].node;
+    let listed = merged.members.iter().map(|member| &member.node);
+    [merged].into_iter().chain(listed).find(|node| last_giving(node, segment).is_some())
+}
+
+fn last_giving(parent: &Node, segment: &Segment) -> Option<usize> {
+    parent.members.iter().rposition(|Member { key: own, node, .. }| match segment {
+        Segment::Key(key) if own == "<<" => {
+            let merged = node.value.as_array().map_or(std::slice::from_ref(&node.value), |all| all);
+            merged.iter().any(|mapping| mapping.get(key).is_some())
+        }
+        Segment::Key(key) => own == key,
+        Segment::Named(name) => key_path::is_named(&node.value, name),
     })
 }
 
