@@ -1,5 +1,7 @@
 //! Docker's credential helpers. Errors go to stdout too.
 
+use std::collections::BTreeSet;
+
 use freshcred_core::{Error, Result, Secret};
 use serde_json::{Value, json};
 
@@ -35,9 +37,13 @@ pub fn host(server: &str) -> Option<String> {
     Some(if is_hub { HUB.to_owned() } else { host })
 }
 
-/// A [`host`] as the docker CLI looks it up in `credHelpers`.
-pub fn server(host: &str) -> String {
-    if host == HUB { format!("https://{HUB}/v1/") } else { host.to_owned() }
+/// The names under which the docker CLI looks a [`host`] up in `credHelpers`. It compares them as
+/// text, so another `spelling` of the host, such as one with `:443`, is a name of its own.
+pub fn servers(host: &str, spelling: &str) -> BTreeSet<String> {
+    if host == HUB {
+        return [format!("https://{HUB}/v1/")].into();
+    }
+    [host.to_owned(), spelling.trim().to_owned()].into()
 }
 
 pub fn reply(server: &str, username: &Secret, secret: &Secret) -> Secret {
@@ -45,9 +51,9 @@ pub fn reply(server: &str, username: &Secret, secret: &Secret) -> Secret {
     format!("{}\n", json!({ "ServerURL": server, "Username": username, "Secret": secret })).into()
 }
 
-/// The answer to `list`, from each [`host`] and its user.
-pub fn listing<'a>(users: impl Iterator<Item = (&'a str, &'a str)>) -> String {
-    format!("{}\n", users.map(|(host, user)| (server(host), user)).collect::<Value>())
+/// The answer to `list`, from each of the [`servers`] and its user.
+pub fn listing(users: Vec<(String, &str)>) -> String {
+    format!("{}\n", Value::from_iter(users))
 }
 
 #[cfg(test)]
@@ -57,7 +63,8 @@ mod tests {
     #[test]
     fn every_spelling_of_a_registry_is_the_same_registry() {
         for text in ["docker.io", "https://index.docker.io/v1/", "Registry-1.docker.io\n"] {
-            assert_eq!(server(&host(text).unwrap()), "https://index.docker.io/v1/");
+            let servers = Vec::from_iter(servers(&host(text).unwrap(), text));
+            assert_eq!(servers, ["https://index.docker.io/v1/"]);
         }
         assert_eq!(host("https://r.test:5000/v2/").unwrap(), "r.test:5000");
         assert_eq!(host("r.test@other.test"), None);

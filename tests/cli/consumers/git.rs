@@ -136,3 +136,21 @@ fn only_the_right_host_user_and_token_count() {
     call("erase", "protocol=https host=git.invalid password=an-older-one").success();
     get().stdout_has("password=token-1\n");
 }
+
+#[test]
+fn with_no_username_the_remote_names_the_user() {
+    if !programs::available(&["git"]) {
+        return;
+    }
+    let (sandbox, issuer) = counting("git", "git.invalid", "{ password = { credential = 'app' } }");
+    sandbox.cmd("freshcred setup git").run().success();
+    let fill = |user: &str| {
+        let request = format!("url=https://{user}git.invalid/app\n\n");
+        sandbox.cmd("git credential fill").env("GIT_TERMINAL_PROMPT", "0").stdin(request).run()
+    };
+    for user in ["one", "two"] {
+        fill(&format!("{user}@")).stdout_has(&format!("username={user}\npassword=token-1\n"));
+    }
+    fill("").code(128).stderr_has("set `username`");
+    assert_eq!(issuer.runs(), 1);
+}

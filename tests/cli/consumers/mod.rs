@@ -7,5 +7,6 @@ mod formats;
 pub(crate) mod git;
 pub(crate) mod kubectl;
 mod kubectl_healing;
+mod other_hosts;
 pub(crate) mod terraform;
 mod vault_helper;

@@ -47,8 +47,8 @@ kube hidden problem: add $kube '    token: hunter2'
 kube hidden problem: add $kube '    client-key-data: hunter2'
 kube hidden problem: add $kube '    password: hunter2'
 kube plain-http problem: swap $kube https: http:
-kube api-version problem: swap $kube io/v1 io/v1alpha1
-kube interactive-mode problem: swap $kube 'interactiveMode.*' ''
+kube api-version problem: swap $kube io/v1beta1 io/v1alpha1
+kube interactive-mode problem: swap $kube v1beta1 v1; swap $kube 'interactiveMode.*' ''
 kube interactive-mode warning: swap $kube IfAvailable Always
 kube interactive-mode warning: swap $kube IfAvailable Never; swap $kube '- app' '- vault'
 kube cluster-info warning: swap $kube 'Info: true' 'Info: false'

@@ -206,11 +206,12 @@ fn a_linked_dotfile_stays_a_link_and_keeps_its_mode() {
 fn an_encoding_is_kept_if_its_program_reads_it_and_is_named_if_not() {
     for case in CASES {
         let (is_kube, is_git) = (case.command.starts_with("kube"), case.command == "git");
+        let takes_any_bytes = matches!(case.command, "git" | "docker" | "aws app");
         let latin: Vec<u8> = case.plain.chars().map(|c| c as u8).collect();
         for (content, is_read, cause) in [
             (format!("\u{FEFF}{}", case.plain).into_bytes(), is_kube || is_git, "byte order mark"),
             (utf16(case.plain), is_kube, "UTF-16"),
-            (latin, false, "is not UTF-8"),
+            (latin, takes_any_bytes, "is not UTF-8"),
         ] {
             let sandbox = case.sandbox(&content);
             if is_read {

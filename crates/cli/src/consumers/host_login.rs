@@ -16,8 +16,11 @@ pub(super) const LOGIN_KEYS: &[Key] = &[
 
 pub(super) struct HostLogin {
     pub(super) host: String,
-    /// `None` for a bearer token.
+    /// The host as the config spells it.
+    pub(super) spelling: String,
     pub(super) username: Option<Value>,
+    /// The secret is a bearer token, and not a password.
+    pub(super) is_bearer: bool,
     pub(super) secret: Value,
     pub(super) allows_http: bool,
 }
@@ -27,16 +30,16 @@ impl HostLogin {
         let example = "write { username = \"…\", password = { credential = \"NAME\" } }";
         let table = item.table().map_err(|error| error.hint(example))?;
         table.allow(&[LOGIN_KEYS, more_keys])?;
-        let (username, secret) = match table.optional("bearer", Item::value)? {
+        let bearer = table.optional("bearer", Item::value)?;
+        let is_bearer = bearer.is_some();
+        let (username, secret) = match bearer {
             Some(token) => (None, token),
-            None => {
-                (Some(table.require("username")?.value()?), table.require("password")?.value()?)
-            }
+            None => (table.optional("username", Item::value)?, table.require("password")?.value()?),
         };
         let is_loopback = Address::parse(&format!("http://{host}")).is_ok_and(|a| a.is_loopback());
         let allows_http = table.flag("allow_http")? || is_loopback;
         table.finish()?;
-        Ok(Self { host, username, secret, allows_http })
+        Ok(Self { host, spelling: item.key.to_owned(), username, is_bearer, secret, allows_http })
     }
 
     /// Tells the credentials behind this login whether the server accepted `presented`.
@@ -76,7 +79,7 @@ fn origins(value: &Value) -> Vec<(Arc<Definition>, String)> {
             _ => vec![(Arc::clone(definition), field.clone())],
         }
     };
-    value.parts().iter().flat_map(of_part).collect()
+    value.undecoded().parts().iter().flat_map(of_part).collect()
 }
 
 /// Fails if `setup` has no host to wire.

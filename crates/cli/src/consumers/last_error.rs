@@ -5,9 +5,10 @@
 use std::fs;
 use std::path::PathBuf;
 
-use freshcred_core::{Error, Result, Timestamp, duration, os};
+use freshcred_core::{Error, Timestamp, duration, os};
 use serde::{Deserialize, Serialize};
 
+use crate::consumers::host_request::HostAnswer;
 use crate::install::Findings;
 
 #[derive(Serialize, Deserialize)]
@@ -17,32 +18,25 @@ struct LastError {
     error: Error,
 }
 
-#[derive(Default)]
-pub(super) struct ErrorRecorder {
-    /// Set once the call is known to be for a host of the config. Only that host's success clears
-    /// its error; any success clears one from before this point.
-    pub(super) host: Option<String>,
-}
-
-impl ErrorRecorder {
-    /// Runs `work`, and saves its error, or clears the saved one.
-    pub(super) fn run<T>(helper: &str, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let mut recorder = Self::default();
-        let outcome = work(&mut recorder);
-        let Some((folder, path)) = os::state_folder().zip(path(helper)) else { return outcome };
-        let is_cleared = |last: LastError| last.host.is_none() || last.host == recorder.host;
-        // Failing to keep a note must not change the answer.
-        let _ = match &outcome {
-            Ok(_) if LastError::of(helper).is_some_and(is_cleared) => fs::remove_file(path),
-            Ok(_) => Ok(()),
-            Err(error) => os::claim_folder(&folder).and_then(|()| {
-                let last =
-                    LastError { at: os::now().wall, host: recorder.host, error: error.clone() };
-                os::replace(&path, &serde_json::to_vec(&last)?).map(drop)
-            }),
-        };
-        outcome
-    }
+/// Saves the error of an answer about `host`, or clears the saved one. Only a host's own success
+/// clears its error, and any success clears that of a broken config.
+pub(super) fn record<T>(helper: &str, host: &str, answer: &HostAnswer<T>) {
+    let (host, error) = match answer {
+        HostAnswer::Served(outcome) => (Some(host.to_owned()), outcome.as_ref().err()),
+        HostAnswer::Unlisted => (None, None),
+        HostAnswer::BrokenAndNamed(error) | HostAnswer::Broken(error) => (None, Some(error)),
+    };
+    let Some((folder, path)) = os::state_folder().zip(path(helper)) else { return };
+    let is_cleared = |last: LastError| last.host.is_none() || last.host == host;
+    // Failing to keep a note must not change the answer.
+    let _ = match error {
+        None if LastError::of(helper).is_some_and(is_cleared) => fs::remove_file(path),
+        None => Ok(()),
+        Some(error) => os::claim_folder(&folder).and_then(|()| {
+            let last = LastError { at: os::now().wall, host, error: error.clone() };
+            os::replace(&path, &serde_json::to_vec(&last)?).map(drop)
+        }),
+    };
 }
 
 impl LastError {

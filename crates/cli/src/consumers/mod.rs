@@ -10,6 +10,7 @@ pub mod vault;
 
 mod consumer;
 mod host_login;
+mod host_request;
 mod last_error;
 mod section;
 

@@ -105,7 +105,8 @@ fn settings_file() -> Result<Dotfile> {
 /// The setting that AWS programs would use before a profile's `credential_process`.
 fn overriding_setting(config: &Dotfile, section: &str) -> Result<Option<String>> {
     let path = path_from_variable("AWS_SHARED_CREDENTIALS_FILE", ".aws/credentials")?;
-    let keys = Dotfile::open(&path, FileFormat::Aws)?;
+    // botocore passes over anything else, such as the folder that a container's mount leaves.
+    let keys = path.is_file().then(|| Dotfile::open(&path, FileFormat::Aws)).transpose()?;
     let profile = section.strip_prefix("profile ").unwrap_or(section);
     let has = |file: &Dotfile, section: &str, key: &str| {
         let is_set = !file.value()[section][key].is_null();
@@ -115,7 +116,7 @@ fn overriding_setting(config: &Dotfile, section: &str) -> Result<Option<String>>
     let others = ["role_arn", "sso_session", "sso_start_url"];
     let mut overlaid = ["aws_access_key_id", "credential_process"].iter().chain(&others);
     Ok(overlaid
-        .find_map(|key| has(&keys, profile, key))
+        .find_map(|key| has(keys.as_ref()?, profile, key))
         .or_else(|| others.iter().find_map(|key| has(config, section, key))))
 }
 

@@ -1,7 +1,6 @@
 //! docker's helper for each registry. A pull goes on with no login if the helper fails.
 
 use freshcred_core::{Result, os};
-use freshcred_protocols::docker;
 
 use super::helper::DockerHelper;
 use crate::app::{App, Binary as _};
@@ -13,9 +12,11 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
     let (logins, file) = (super::logins(&app.catalog)?, super::settings_file()?);
     let (path, settings) = (file.path.display(), file.value());
     let mut is_used = false;
-    for login in logins {
-        let (host, named) = (&login.host, &settings["credHelpers"][docker::server(&login.host)]);
-        if named == "freshcred" || (named.is_null() && settings["credsStore"] == "freshcred") {
+    let [helpers, store] =
+        ["credHelpers", "credsStore"].map(|key| &settings[super::spelled(&file, key)]);
+    for host in logins.iter().flat_map(super::servers) {
+        let named = &helpers[&host];
+        if named == "freshcred" || (named.is_null() && store == "freshcred") {
             findings.ok(format!("docker asks freshcred for {host}"));
             is_used = true;
         } else {
@@ -23,7 +24,7 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
             findings.not_wired(true, format!("{path} does not name freshcred for {host}"), force);
         }
     }
-    for (server, helper) in settings["credHelpers"].as_object().into_iter().flatten() {
+    for (server, helper) in helpers.as_object().into_iter().flatten() {
         if helper == "freshcred" && super::login_for(&app.catalog, server)?.is_none() {
             let message = format!("{path} names freshcred for {server}, which has no login");
             findings.warning("no-login", message, "add it to [helpers.docker], or remove it there");

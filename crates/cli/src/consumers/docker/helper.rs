@@ -1,13 +1,15 @@
 //! `docker-credential-freshcred`: the credential helper of docker and its relatives.
 
 use clap::{Parser, ValueEnum};
+use freshcred_core::config::Catalog;
 use freshcred_core::{Error, Result, Secret, Value, text};
 use freshcred_protocols::docker::{self, Stored};
 
 use crate::app::binary::read_stdin;
-use crate::app::{App, Binary, HelperOptions, Inputs, Output};
+use crate::app::{App, Binary, HelperOptions, Inputs, Output, config};
 use crate::consumers::host_login::{self, HostLogin};
-use crate::consumers::last_error::ErrorRecorder;
+use crate::consumers::host_request::{self, HostAnswer};
+use crate::consumers::last_error;
 
 /// Serve [helpers.docker] to docker
 #[derive(Parser)]
@@ -31,18 +33,16 @@ enum DockerVerb {
     Erase,
     /// Print the registries
     List,
+    /// Print the helper's name and version
+    Version,
 }
 
 impl Binary for DockerHelper {
     const NAME: &str = "docker-credential-freshcred";
 
     fn run(self) -> Result<Output> {
-        let outcome = match self.verb {
-            DockerVerb::Get => ErrorRecorder::run("docker", |recorder| self.serve(recorder)),
-            _ => self.serve(&mut ErrorRecorder::default()),
-        };
         // Clients read a helper's error from stdout.
-        outcome.or_else(|error| {
+        self.serve().or_else(|error| {
             let hint = error.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
             let line = text::printable(&format!("{}: {error}{hint}", Self::NAME));
             Ok(Output { stdout: (line + "\n").into(), code: error.exit_code() })
@@ -51,49 +51,61 @@ impl Binary for DockerHelper {
 }
 
 impl DockerHelper {
-    fn serve(&self, recorder: &mut ErrorRecorder) -> Result<Output> {
-        let request = match self.verb {
-            DockerVerb::List => Secret::default(),
-            _ => read_stdin()?.trimmed(),
-        };
-        let inputs = Inputs::load(self.options.common.clone())?;
-        let app = inputs.open(self.options.serving.interactive()?)?;
+    fn serve(&self) -> Result<Output> {
         match self.verb {
             DockerVerb::Get => {
-                let Some(login) = super::login_for(&app.catalog, request.expose())? else {
-                    return Ok(Output { stdout: docker::NOT_FOUND.into(), code: 1 });
-                };
-                recorder.host = Some(login.host.clone());
-                let (username, secret) = self.resolve(&app, &login)?;
-                Ok(docker::reply(request.expose(), &username, &secret).into())
+                let request = read_stdin()?.trimmed();
+                let server = request.expose();
+                let answer = self.answer(server, |app, login| self.resolve(app, &login));
+                last_error::record("docker", &docker::host(server).unwrap_or_default(), &answer);
+                Ok(match answer.for_own_host()? {
+                    Some((username, secret)) => docker::reply(server, &username, &secret).into(),
+                    None => Output { stdout: docker::NOT_FOUND.into(), code: 1 },
+                })
             }
             // `docker login` ends by storing what `get` gave it.
             DockerVerb::Store => {
-                let Stored { server, secret } = Stored::parse(request.expose())?;
-                if let Some(login) = super::login_for(&app.catalog, &server)?
-                    && self.resolve(&app, &login)?.1 == secret
-                {
+                let Stored { server, secret } = Stored::parse(read_stdin()?.expose())?;
+                let served = self.answer(&server, |app, login| Ok(self.resolve(app, &login)?.1));
+                if served.for_own_host()? == Some(secret) {
                     return Ok(Output::default());
                 }
                 Err(Error::config("freshcred does not keep what `docker login` is given")
                     .hint("set the login in [helpers.docker], or take the host out of credHelpers"))
             }
             DockerVerb::Erase => {
-                if let Some(login) = super::login_for(&app.catalog, request.expose())? {
-                    host_login::forget(&app, &login.secret)?;
-                }
+                let forget = |app: &App, login: HostLogin| host_login::forget(app, &login.secret);
+                self.answer(read_stdin()?.trimmed().expose(), forget).for_own_host()?;
                 Ok(Output::default())
             }
-            // A name that comes from a credential is left out, since listing must not mint.
             DockerVerb::List => {
-                let logins = super::logins(&app.catalog)?;
-                let users = logins.iter().map(|login| match &login.username {
-                    Some(Value::Text(name)) => (login.host.as_str(), name.expose()),
-                    _ => (login.host.as_str(), ""),
-                });
+                let inputs = Inputs::load(self.options.common.clone())?;
+                let logins = super::logins(&config::parse(&inputs.document)?)?;
+                let mut users = Vec::new();
+                for login in &logins {
+                    // A name that comes from a credential is left out, since listing must not mint.
+                    let user = match &login.username {
+                        Some(Value::Text(name)) => name.expose(),
+                        _ => "",
+                    };
+                    users.extend(super::servers(login).into_iter().map(|server| (server, user)));
+                }
                 Ok(docker::listing(users).into())
             }
+            DockerVerb::Version => {
+                Ok(format!("{} (freshcred) {}\n", Self::NAME, env!("CARGO_PKG_VERSION")).into())
+            }
         }
+    }
+
+    fn answer<T>(
+        &self,
+        server: &str,
+        serve: impl FnOnce(&App, HostLogin) -> Result<T>,
+    ) -> HostAnswer<T> {
+        let is_host = |word: &str| docker::host(word) == docker::host(server);
+        let find = |catalog: &Catalog| super::login_for(catalog, server);
+        host_request::answer(&self.options, is_host, find, serve)
     }
 
     /// The user name and the secret.

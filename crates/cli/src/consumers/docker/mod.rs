@@ -3,6 +3,8 @@
 mod doctor;
 pub mod helper;
 
+use std::collections::BTreeSet;
+
 use clap::{Args, Command, CommandFactory as _};
 use freshcred_core::Result;
 use freshcred_core::config::{Catalog, Item, Key, Shape};
@@ -44,12 +46,12 @@ impl Consumer for Docker {
         host_login::require_any(setup.app, Self::NAME, &logins)?;
         setup.note_no_arguments("docker");
         let mut file = settings_file()?;
-        for login in logins {
-            let place = KeyPath::of(&["credHelpers", &docker::server(&login.host)]);
+        for server in logins.iter().flat_map(servers) {
+            let place = KeyPath::of(&[spelled(&file, "credHelpers"), &server]);
             if let Some(other) = file.get(&place).as_str()
                 && !matches!(other, "" | "freshcred")
             {
-                let conflict = format!("{} has another helper, `{other}`", login.host);
+                let conflict = format!("{server} has another helper, `{other}`");
                 setup.require_force(&file, conflict)?;
             }
             file.set(&place, "freshcred")?;
@@ -61,13 +63,30 @@ impl Consumer for Docker {
 impl UndoRules for Docker {}
 
 fn logins(catalog: &Catalog) -> Result<Vec<HostLogin>> {
-    registries(catalog)?.map(|(host, item)| HostLogin::read(host, &item, &[])).collect()
+    registries(catalog)?.map(|(host, item)| read_login(host, &item)).collect()
 }
 
 fn login_for(catalog: &Catalog, server: &str) -> Result<Option<HostLogin>> {
     let wanted = docker::host(server);
     let found = registries(catalog)?.find(|(host, _)| Some(host) == wanted.as_ref());
-    found.map(|(host, item)| HostLogin::read(host, &item, &[])).transpose()
+    found.map(|(host, item)| read_login(host, &item)).transpose()
+}
+
+fn read_login(host: String, item: &Item) -> Result<HostLogin> {
+    let login = HostLogin::read(host, item, &[])?;
+    item.table()?.require("username")?;
+    Ok(login)
+}
+
+/// A registry's keys in `credHelpers`.
+fn servers(login: &HostLogin) -> BTreeSet<String> {
+    docker::servers(&login.host, &login.spelling)
+}
+
+/// A top-level key as the file spells it, since docker reads those in any case.
+fn spelled<'a>(file: &'a Dotfile, key: &'a str) -> &'a str {
+    let mut keys = file.value().as_object().into_iter().flat_map(|settings| settings.keys());
+    keys.find(|own| own.eq_ignore_ascii_case(key)).map_or(key, String::as_str)
 }
 
 fn registries<'a>(catalog: &'a Catalog) -> Result<impl Iterator<Item = (String, Item<'a>)>> {

@@ -1,14 +1,17 @@
 //! `git-credential-freshcred`: git's credential helper.
 
 use clap::Parser;
+use freshcred_core::config::Catalog;
 use freshcred_core::engine::OutputContext;
 use freshcred_core::engine::healing::Feedback;
-use freshcred_core::{Error, Result, log};
+use freshcred_core::{Error, Result, Secret, log};
 use freshcred_protocols::git::{self, Credential, GitRequest};
+use freshcred_protocols::normalize_host;
 
 use crate::app::binary::read_stdin_bytes;
-use crate::app::{App, Binary, HelperOptions, Inputs, Output, Serving};
+use crate::app::{App, Binary, HelperOptions, Output, Serving};
 use crate::consumers::host_login::HostLogin;
+use crate::consumers::host_request::{self, HostAnswer};
 
 /// Serve [helpers.git] to git
 #[derive(Parser)]
@@ -35,23 +38,31 @@ impl Binary for GitHelper {
             _ => return Ok(Output::default()),
         };
         let request = GitRequest::from_bytes(&read_stdin_bytes()?);
-        let inputs = Inputs::load(self.options.common)?;
-        let app = inputs.open(self.options.serving.interactive()?)?;
-        let login = super::login_for(&app.catalog, &request.host)?;
-        let (Some(login), "https" | "http") = (login, &*request.protocol) else {
+        if !matches!(&*request.protocol, "https" | "http") {
             return Ok(Output::default());
+        }
+        let serve = |app: &App, login: HostLogin| {
+            let Some(feedback) = feedback else {
+                return get(app, &login, &request, self.options.serving);
+            };
+            if let Some(secret) = &request.secret {
+                login.report_feedback(app, secret, feedback);
+            }
+            Ok(Output::default())
         };
-        match (feedback, &request.secret) {
+        let is_host = |word: &str| normalize_host(word) == normalize_host(&request.host);
+        let find = |catalog: &Catalog| super::login_for(catalog, &request.host);
+        match host_request::answer(&self.options, is_host, find, serve) {
             // git ignores the exit code, and would go on to ask for a password.
-            (None, _) => get(&app, &login, &request, self.options.serving).or_else(|error| {
+            HostAnswer::Served(Err(error)) | HostAnswer::BrokenAndNamed(error)
+                if self.verb == "get" =>
+            {
                 log::error(&error);
                 Ok(Output { stdout: git::QUIT.into(), code: error.exit_code() })
-            }),
-            (Some(feedback), Some(secret)) => {
-                login.report_feedback(&app, secret, feedback);
-                Ok(Output::default())
             }
-            (Some(_), None) => Ok(Output::default()),
+            HostAnswer::Served(outcome) => outcome,
+            HostAnswer::Unlisted => Ok(Output::default()),
+            HostAnswer::BrokenAndNamed(error) | HostAnswer::Broken(error) => Err(error),
         }
     }
 }
@@ -63,15 +74,27 @@ fn get(app: &App, login: &HostLogin, request: &GitRequest, serving: Serving) -> 
             .hint("use https, or set `allow_http = true` for this host in [helpers.git]"));
     }
     let reply = |cx: &mut OutputContext| {
-        let username = login.username.as_ref().map(|name| cx.token(name)).transpose()?;
+        let username = match (&login.username, &request.username) {
+            (Some(own), _) => Some(cx.token(own)?),
+            (None, of_remote) => of_remote.as_deref().map(Secret::from),
+        };
         let credential = match username {
+            _ if login.is_bearer => Credential::Bearer(cx.token(&login.secret)?),
             // The remote's URL asks for somebody else.
             Some(own) if request.username.as_ref().is_some_and(|name| name != own.expose()) => {
-                log::warn("the remote names another user than [helpers.git] does");
+                log::warn(
+                    "the remote names another user than [helpers.git] does; \
+                     with no `username` there, any user is served",
+                );
                 return Ok(Output::default());
             }
             Some(username) => Credential::Basic { username, password: cx.value(&login.secret)? },
-            None => Credential::Bearer(cx.token(&login.secret)?),
+            None => {
+                let message = format!("nothing names the user for {}", login.host);
+                return Err(Error::config(message).hint(
+                    "set `username` in [helpers.git], or write USER@ before the remote's host",
+                ));
+            }
         };
         let expires_at = cx.served().filter_map(|served| served.stated_expiry()).min();
         Ok(request.reply(&credential, expires_at)?.into())

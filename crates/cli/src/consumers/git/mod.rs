@@ -37,7 +37,7 @@ impl Consumer for Git {
     const CONFIG_KEYS: &[Key] = &[Key::new(
         "git",
         Shape::Map(&Shape::Table(&[LOGIN_KEYS, GIT_KEYS])),
-        "For each host, `username` and `password`, or `bearer`.",
+        "For each host, `password` and perhaps `username`, or `bearer`.",
     )];
     const CONFIG_FINDINGS: &[&str] = &[];
     const HELPER: Option<fn() -> Command> = Some(helper::GitHelper::command);

@@ -17,7 +17,7 @@ use freshcred_dotfile::{Dotfile, KeyPath};
 use freshcred_protocols::shell;
 use serde_json::{Value, json};
 
-use self::kubeconfig::{Kubeconfigs, PLUGIN, V1};
+use self::kubeconfig::{Kubeconfigs, PLUGIN, V1, V1BETA1};
 use self::undo::EarlierContexts;
 use crate::app::{App, Common};
 use crate::consumers::consumer::Consumer;
@@ -193,7 +193,7 @@ fn add_user(
     }
     // The entry may have been tuned by hand, so only what does not work is repaired.
     let path = kubeconfig::command_path(file, old["command"].as_str().unwrap_or_default());
-    let is_outdated = !matches!(old["apiVersion"].as_str(), Some(V1 | kubeconfig::V1BETA1));
+    let is_outdated = !matches!(old["apiVersion"].as_str(), Some(V1 | V1BETA1));
     exec["args"] = setup.updated_args(&old["args"]);
     let repairs = [
         ("apiVersion", is_outdated),
@@ -245,7 +245,8 @@ fn merge(
 
 fn exec(setup: &SetupContext, command: &str, name: &str) -> Value {
     json!({
-        "apiVersion": V1,
+        // Some clients do not say which version they want, and the plugin then answers in this one.
+        "apiVersion": V1BETA1,
         "command": command,
         "args": ([&setup.flags[..], &[name.to_owned()]].concat()),
         "interactiveMode": "IfAvailable",

@@ -1,14 +1,15 @@
 //! `terraform-credentials-freshcred`: the credentials helper of Terraform and OpenTofu.
 
 use clap::{Parser, ValueEnum};
-use freshcred_core::{Error, Result};
-use freshcred_protocols::terraform;
+use freshcred_core::config::Catalog;
+use freshcred_core::{Error, Result, Value};
+use freshcred_protocols::{normalize_host, terraform};
 
 use crate::app::binary::read_stdin;
 use crate::app::config::named_or_value;
-use crate::app::{Binary, HelperOptions, Inputs, Output};
-use crate::consumers::last_error::ErrorRecorder;
-use crate::consumers::{host_login, section};
+use crate::app::{App, Binary, HelperOptions, Output};
+use crate::consumers::host_request::{self, HostAnswer};
+use crate::consumers::{host_login, last_error, section};
 
 /// Serve [helpers.terraform] to Terraform and OpenTofu
 #[derive(Parser)]
@@ -39,25 +40,12 @@ impl Binary for TerraformHelper {
 
     fn run(self) -> Result<Output> {
         match self.verb {
-            TerraformVerb::Get => ErrorRecorder::run("terraform", |recorder| self.serve(recorder)),
-            _ => self.serve(&mut ErrorRecorder::default()),
-        }
-    }
-}
-
-impl TerraformHelper {
-    fn serve(self, recorder: &mut ErrorRecorder) -> Result<Output> {
-        let inputs = Inputs::load(self.options.common)?;
-        let app = inputs.open(self.options.serving.interactive()?)?;
-        let item = section::host(&app.catalog, "terraform", &self.host)?;
-        let value = item.as_ref().map(named_or_value).transpose()?;
-        recorder.host = value.is_some().then(|| self.host.clone());
-        match self.verb {
             TerraformVerb::Get => {
-                let token = value.map(|value| {
-                    app.engine.output(self.options.serving.verified_demand(), |cx| cx.value(&value))
-                });
-                Ok(terraform::reply(token.transpose()?.as_ref())?.into())
+                let demand = self.options.serving.verified_demand();
+                let answer =
+                    self.answer(|app, value| app.engine.output(demand, |cx| cx.value(&value)));
+                last_error::record("terraform", &self.host, &answer);
+                Ok(terraform::reply(answer.for_own_host()?.as_ref())?.into())
             }
             TerraformVerb::Store => {
                 // The protocol has a helper read all of its input before it refuses.
@@ -70,11 +58,22 @@ impl TerraformHelper {
                     .hint("add the host to [helpers.terraform], or log in without this helper"))
             }
             TerraformVerb::Forget => {
-                if let Some(value) = &value {
-                    host_login::forget(&app, value)?;
-                }
+                self.answer(|app, value| host_login::forget(app, &value)).for_own_host()?;
                 Ok(Output::default())
             }
         }
+    }
+}
+
+impl TerraformHelper {
+    fn answer<T>(&self, serve: impl FnOnce(&App, Value) -> Result<T>) -> HostAnswer<T> {
+        let find = |catalog: &Catalog| {
+            section::host(catalog, "terraform", &self.host)?
+                .as_ref()
+                .map(named_or_value)
+                .transpose()
+        };
+        let is_host = |word: &str| normalize_host(word) == normalize_host(&self.host);
+        host_request::answer(&self.options, is_host, find, serve)
     }
 }

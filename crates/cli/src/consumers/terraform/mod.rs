@@ -76,6 +76,13 @@ impl Consumer for Terraform {
         if home.is_none() || args != *old {
             file.set(&place, json!({ "args": if args.is_null() { json!([]) } else { args } }))?;
         }
+        if home.is_none() {
+            setup.notes.push(
+                "`terraform login` to a new host now fails, since it hands the token to the helper; \
+                 stored tokens keep working"
+                    .to_owned(),
+            );
+        }
         if config.installed().is_none() {
             let helper = paths::program(HELPER)?;
             let path = config.plugins().join(Path::new(&helper).file_name().unwrap_or_default());

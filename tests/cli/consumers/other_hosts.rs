@@ -1,0 +1,69 @@
+//! A config that does not load, or a cache that is locked, stops only freshcred's own hosts.
+
+use freshcred_testkit::http::{Response, Server, Tls};
+use freshcred_testkit::{Ca, Sandbox, programs};
+use serde_json::json;
+
+use crate::support::*;
+
+const HOSTS: &str = "[helpers]
+    terraform.'own.invalid' = { env = 'HOME' }
+    git.'own.invalid' = { username = 'me', password = 'p' }
+    docker.'own.invalid' = { username = 'me', password = 'p' }\n";
+
+const LOCKED: &str = "[cache]\nencrypt = { env = 'UNSET_KEY' }";
+
+/// Each with a word of its error.
+fn out_of_order() -> [(Sandbox, &'static str); 3] {
+    [(LOCKED, "UNSET_KEY"), ("[broken", "config.toml:5"), ("gti = 1", "gti")]
+        .map(|(flaw, cause)| (configured(format!("{HOSTS}{flaw}")), cause))
+}
+
+#[test]
+fn each_helper_fails_only_for_its_own_hosts() {
+    for (sandbox, cause) in out_of_order() {
+        let terraform = |host| sandbox.cmd("terraform-credentials-freshcred get").arg(host).run();
+        terraform("other.invalid").success().silent().stdout_is("{}\n");
+        terraform("own.invalid").code(CONFIG).stderr_has(cause);
+
+        let docker = |host: &str| sandbox.cmd("docker-credential-freshcred get").stdin(host).run();
+        docker("other.invalid").stdout_is("credentials not found in native keychain\n");
+        docker("own.invalid").code(CONFIG).stdout_has(cause);
+
+        let git = |host| {
+            let request = format!("protocol=https\nhost={host}\n");
+            sandbox.cmd("git-credential-freshcred get").stdin(request).run()
+        };
+        git("other.invalid").stdout_is("");
+        git("own.invalid").stdout_is("quit=1\n").stderr_has(cause);
+    }
+}
+
+/// Terraform gives up on a provider's registry if the helper fails for it.
+#[test]
+#[cfg_attr(target_os = "macos", ignore = "the test's CA cannot be trusted")]
+fn terraform_still_reaches_another_registry() {
+    if !programs::available(&["terraform"]) {
+        return;
+    }
+    let ca = Ca::generate();
+    for (sandbox, _) in out_of_order() {
+        let registry =
+            Server::https(Tls::new(&ca), |_| Response::json(200, json!({ "versions": [] })));
+        // `setup` needs a config that loads. The helper is then pointed at the usual one.
+        sandbox
+            .cmd("freshcred setup terraform --config")
+            .arg(sandbox.write("empty.toml", ""))
+            .run()
+            .success();
+        sandbox.write(".terraform.d/freshcred.tfrc", "credentials_helper \"freshcred\" {}");
+        // The `host` block stands in for discovery, so the name is never looked up.
+        let services = format!(r#"services = {{ "providers.v1" = "{}/" }}"#, registry.url());
+        sandbox.write(".terraformrc", format!(r#"host "other.invalid" {{ {services} }}"#));
+        let provider = "required_providers {\n a = { source = \"other.invalid/team/a\" }\n}";
+        sandbox.write("root/main.tf", format!("terraform {{\n{provider}\n}}"));
+        let init = sandbox.cmd("terraform -chdir=root init -no-color");
+        let outcome = init.env("SSL_CERT_FILE", sandbox.write("ca.pem", ca.pem())).run();
+        assert_eq!(registry.count("/team/a/versions"), 1, "{outcome}");
+    }
+}
