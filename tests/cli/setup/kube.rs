@@ -35,7 +35,7 @@ pub(crate) fn view(sandbox: &Sandbox) -> Value {
 }
 
 /// Answers `kubectl get --raw /` with the bearer token that it was given.
-fn echoing_cluster(sandbox: &Sandbox) -> Server {
+pub(crate) fn echoing_cluster(sandbox: &Sandbox) -> Server {
     let ca = Ca::generate();
     sandbox.write("ca.pem", ca.pem());
     Server::https(Tls::new(&ca), |request| Response::text(200, request.bearer().unwrap_or("")))
