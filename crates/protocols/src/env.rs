@@ -10,6 +10,22 @@ use crate::shell::single_quoted;
 /// On Linux one variable of this size, name included, makes every later exec fail.
 const VARIABLE_LIMIT: usize = 128 << 10;
 
+/// The variables that only one of the POSIX shells keeps for itself: the shell, the variable by
+/// which it is known, and their names. It would drop the value, or act on it.
+const SPECIAL_IN_SHELL: [(&str, &str, &str); 2] = [
+    (
+        "zsh",
+        "ZSH_VERSION",
+        "USERNAME GID EGID ARGC HISTCMD LINENO RANDOM TTYIDLE aliases argv builtins cdpath commands \
+         fignore fpath functions history mailpath manpath modules options parameters path \
+         pipestatus psvar signals watch",
+    ),
+    ("bash", "BASH_VERSION", "BASHPID DIRSTACK EPOCHSECONDS GROUPS HISTCMD LINENO RANDOM SRANDOM"),
+];
+
+const SPECIAL_IN_FISH: &str = "_ FISH_VERSION PWD SHLVL fish_kill_signal fish_killring fish_pid \
+    history hostname pipestatus status status_generation umask version";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Sh,
@@ -68,7 +84,12 @@ impl Format {
                 .map(|variable| (variable.name.clone(), variable.value.expose().into()));
             return Ok(format!("{}\n", serde_json::Value::Object(members.collect())).into());
         }
-        Ok(variables.iter().map(|variable| self.assignment(variable)).collect::<String>().into())
+        let mut script: String =
+            variables.iter().map(|variable| self.assignment(variable)).collect();
+        if self == Self::Sh {
+            script = refusing_special_names(script, variables);
+        }
+        Ok(script.into())
     }
 
     /// What to print on failure. `eval` of nothing succeeds, and the script would go on.
@@ -94,11 +115,7 @@ impl Format {
                     && !["UID", "EUID", "PPID", "BASHOPTS", "SHELLOPTS", "BASH_VERSINFO", "status"]
                         .contains(&name)
             }
-            Self::Fish => {
-                is_identifier
-                    && !["PWD", "SHLVL", "status", "version", "hostname", "history", "_"]
-                        .contains(&name)
-            }
+            Self::Fish => is_identifier && !is_among(name, SPECIAL_IN_FISH),
             _ => is_identifier,
         };
         if name.is_empty() || !is_carried {
@@ -151,9 +168,16 @@ impl Format {
                 let masks: String = parts
                     .map(|part| format!("##vso[task.setsecret]{}\n", azure_data(part.expose())))
                     .collect();
-                let secrecy = if secrets.is_empty() { "" } else { ";issecret=true" };
+                let property = if !secrets.is_empty() {
+                    ";issecret=true"
+                } else if name.contains(|c: char| c.is_ascii_lowercase()) {
+                    // Later steps would otherwise get the name in upper case.
+                    ";preservecase=true"
+                } else {
+                    ""
+                };
                 format!(
-                    "{masks}##vso[task.setvariable variable={name}{secrecy}]{}\n",
+                    "{masks}##vso[task.setvariable variable={name}{property}]{}\n",
                     azure_data(value)
                 )
             }
@@ -173,6 +197,28 @@ pub fn github_masks(variables: &[Variable]) -> Secret {
         .map(|line| format!("::add-mask::{}\n", line.replace('%', "%25")))
         .collect::<String>()
         .into()
+}
+
+/// Makes a script fail, and export nothing, in a shell that cannot take one of its variables. Only
+/// the script can tell which shell runs it.
+fn refusing_special_names(mut script: String, variables: &[Variable]) -> String {
+    for (shell, marker, names) in SPECIAL_IN_SHELL {
+        if let Some(Variable { name, .. }) = variables.iter().find(|own| is_among(&own.name, names))
+        {
+            let message = format!(
+                "freshcred: {shell} keeps the variable {name} for itself; rename it, or use freshcred exec"
+            );
+            let code = Error::config("").exit_code();
+            script = format!(
+                "if [ -n \"${{{marker}-}}\" ]; then echo '{message}' >&2; (exit {code}); else\n{script}fi;\n"
+            );
+        }
+    }
+    script
+}
+
+fn is_among(name: &str, names: &str) -> bool {
+    names.split(' ').any(|own| own == name)
 }
 
 fn backslashed(text: &str, special: &str) -> String {

@@ -138,3 +138,31 @@ fn a_panic_stops_the_script() {
             .stderr_has("internal error");
     }
 }
+
+#[test]
+fn a_name_that_one_shell_keeps_for_itself_fails_only_there() {
+    if !programs::available(&["zsh", "bash", "dash"]) {
+        return;
+    }
+    for (name, refusing) in [("USERNAME", "zsh"), ("GROUPS", "bash")] {
+        let sandbox = configured(format!("[env.set]\n{name} = 'value'"));
+        for shell in ["zsh", "bash", "dash"] {
+            let outcome = eval(&sandbox, shell, "set", &format!("printenv {name}"));
+            if shell == refusing {
+                outcome
+                    .code(CONFIG)
+                    .stdout_is("")
+                    .stderr_has(&format!("keeps the variable {name}"));
+            } else {
+                outcome.success().silent().stdout_is("value\n");
+            }
+        }
+    }
+}
+
+#[test]
+fn azure_is_told_to_keep_the_case_of_a_name() {
+    let sandbox = configured("[env.set]\nTF_VAR_zone = 'a'");
+    let expected = "##vso[task.setvariable variable=TF_VAR_zone;preservecase=true]a\n";
+    sandbox.cmd("freshcred-env set --format azure").run().stdout_is(expected);
+}
