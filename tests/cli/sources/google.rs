@@ -302,3 +302,44 @@ fn bad_settings_are_refused() {
         configured(config).cmd("freshcred get g").run().code(CONFIG).stderr_has(said);
     }
 }
+
+#[test]
+fn a_file_of_another_universe_goes_only_to_its_own_addresses() {
+    let google = Google::start();
+    // Whatever is meant for Google's own hosts would reach this proxy, and nothing else.
+    let proxy = Server::http(|_| Response::empty(502));
+    let mut sandbox = configured("[credential.a]\nsource = 'google'");
+    sandbox.set_env("HTTPS_PROXY", proxy.url());
+    let mut file = google.key_file();
+    file["universe_domain"] = json!("sovereign.invalid");
+    sandbox.write(ADC, file.to_string());
+    assert_eq!(google.access(&sandbox.get("a")).principal, ROBOT);
+
+    let refused =
+        || _ = sandbox.cmd("freshcred get a").run().code(CONFIG).stderr_has("sovereign.invalid");
+    sandbox.config(format!("[credential.a]\nsource = 'google'\nimpersonate = '{TARGET}'"));
+    refused();
+    sandbox.config("[credential.a]\nsource = 'google'");
+    file["token_uri"] = json!(null);
+    sandbox.write(ADC, file.to_string());
+    refused();
+    assert_eq!(proxy.connections(), 0);
+}
+
+#[test]
+fn first_of_does_not_pass_over_a_named_metadata_server_that_is_down() {
+    let mut sandbox = configured(
+        "[credential.google]
+         source = 'google'
+         [credential.other]
+         source = 'static'
+         token = 'other'
+         [credential.either]
+         source = 'first-of'
+         credentials = ['google', 'other']",
+    );
+    assert_eq!(sandbox.get("either"), "other");
+    let down = Server::http(|_| Response::empty(503));
+    sandbox.set_env("GCE_METADATA_HOST", format!("127.0.0.1:{}", down.port()));
+    sandbox.cmd("freshcred get either").run().code(UNAVAILABLE);
+}

@@ -2,12 +2,13 @@
 
 use freshcred_core::config::{Item, Key, Shape};
 use freshcred_core::engine::Context;
-use freshcred_core::{Result, Transport};
+use freshcred_core::{Error, Result, Transport};
 use freshcred_net::http::{self, Address, Call, Http, Reply};
 use freshcred_net::oauth;
 use url::Url;
 
 pub(super) const TOKEN_URL: &str = "https://oauth2.googleapis.com/token";
+const PUBLIC_UNIVERSE: &str = "googleapis.com";
 pub(super) const CLOUD_PLATFORM: &str = "https://www.googleapis.com/auth/cloud-platform";
 
 pub(super) const ENDPOINT_KEYS: &[Key] = &[
@@ -30,6 +31,8 @@ pub(super) struct Connection<'a, 'cx> {
     pub(super) http: Http,
     pub(super) transport: &'a Transport,
     pub(super) endpoints: &'a Endpoints,
+    /// The `universe_domain` of the credentials file, if it has one.
+    pub(super) universe: Option<String>,
 }
 
 impl Endpoints {
@@ -55,7 +58,22 @@ impl Connection<'_, '_> {
     pub(super) fn token_url(&self, in_file: Option<&str>) -> Result<Url> {
         match &self.endpoints.oauth {
             Some(base) => Ok(base.join("/token")),
-            None => http::endpoint("`token_uri`", in_file.unwrap_or(TOKEN_URL)),
+            None => self.endpoint("`token_uri`", in_file.unwrap_or(TOKEN_URL)),
+        }
+    }
+
+    /// Reads a URL that is a default, or is in the credentials file. The credentials of a separate
+    /// cloud, such as a sovereign one, are never sent to the public one.
+    pub(super) fn endpoint(&self, what: &str, url: &str) -> Result<Url> {
+        let url = http::endpoint(what, url)?;
+        let host = url.host_str().unwrap_or_default();
+        match self.universe.as_deref() {
+            Some(universe) if universe != PUBLIC_UNIVERSE && host.ends_with(PUBLIC_UNIVERSE) => {
+                let cause =
+                    format!("its `universe_domain` is {universe}, so it is not sent to {host}");
+                Err(Error::config(cause).hint("set `endpoints` to the addresses of that universe"))
+            }
+            _ => Ok(url),
         }
     }
 }

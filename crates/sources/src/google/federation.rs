@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use freshcred_core::config::Item;
 use freshcred_core::jwt::Claims;
 use freshcred_core::{Error, Fields, Hasher, Result, Secret, Transport, Value, os};
-use freshcred_net::http::{self, Call, Http, Reply};
+use freshcred_net::http::{Call, Http, Reply};
 use freshcred_net::oauth::{self, Token};
 use freshcred_protocols::kube::CHANGING_CLAIMS;
 use serde_json::json;
@@ -71,7 +71,7 @@ impl Federation {
     pub(super) fn access_token(&self, google: &mut Connection, scope: &str) -> Result<Token> {
         let url = match &google.endpoints.sts {
             Some(base) => base.join("/v1/token"),
-            None => http::endpoint("`token_url`", self.token_url.as_deref().unwrap_or(STS_URL))?,
+            None => google.endpoint("`token_url`", self.token_url.as_deref().unwrap_or(STS_URL))?,
         };
         let subject = self.subject.token(google)?;
         google.cx.conceal(&subject);

@@ -20,6 +20,13 @@ pub(super) fn parse(text: &str) -> Result<Principal> {
     Object(&json).principal()
 }
 
+/// The domain of the cloud that the credentials are for, if the file names one.
+pub(super) fn universe(text: &str) -> Option<String> {
+    let json = serde_json::from_str(text).ok()?;
+    let (file, key) = (Object(&json), "universe_domain");
+    file.text(key).or_else(|| file.at("source_credentials").text(key))
+}
+
 #[derive(Clone, Copy)]
 struct Object<'a>(&'a Value);
 

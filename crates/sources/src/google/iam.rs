@@ -136,7 +136,10 @@ impl Target {
         method: &str,
         mut body: Value,
     ) -> Result<Reply> {
-        let base = google.endpoints.iam.clone().map_or_else(|| Address::parse(&self.base), Ok)?;
+        let base = match &google.endpoints.iam {
+            Some(base) => base.clone(),
+            None => Address::parse(google.endpoint("IAM's address", &self.base)?.as_str())?,
+        };
         let url = base.join(&format!("/v1/{ACCOUNTS}{}:{method}", segment(&self.email)));
         if !self.delegates.is_empty() {
             let full = |name: &String| format!("{ACCOUNTS}{}", name.trim_start_matches(ACCOUNTS));

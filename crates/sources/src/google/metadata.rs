@@ -1,7 +1,9 @@
 //! The metadata server of Compute Engine, GKE and Cloud Run.
 
+use std::path::Path;
+
 use freshcred_core::engine::Context;
-use freshcred_core::{Error, Result, Transport};
+use freshcred_core::{Error, Kind, Result, Transport, os};
 use freshcred_net::http::{self, Address, Call, Http, Reply};
 use freshcred_net::oauth::Token;
 
@@ -11,6 +13,8 @@ const ACCOUNT: &str = "/computeMetadata/v1/instance/service-accounts/default";
 #[derive(Clone)]
 pub(super) struct Metadata {
     pub(super) address: Address,
+    /// A variable names it, so it is meant to be there.
+    is_named: bool,
 }
 
 impl Metadata {
@@ -18,11 +22,12 @@ impl Metadata {
         let is_ruled_out =
             var("NO_GCE_CHECK")?.is_some_and(|flag| flag.eq_ignore_ascii_case("true"));
         let named = var("GCE_METADATA_HOST")?.or(var("GCE_METADATA_ROOT")?);
+        let is_named = named.is_some();
         let Some(host) = named.or_else(|| (!is_ruled_out).then(|| HOST.into())) else {
             return Ok(None);
         };
         match Address::parse(&format!("http://{host}")) {
-            Ok(address) if !host.contains('/') => Ok(Some(Self { address })),
+            Ok(address) if !host.contains('/') => Ok(Some(Self { address, is_named })),
             _ => {
                 Err(Error::config("GCE_METADATA_HOST is not a host")
                     .hint("write it as HOST[:PORT]"))
@@ -56,14 +61,28 @@ impl Metadata {
         let direct =
             Transport { proxy: Some(String::new()), allow_http: true, ..Transport::default() };
         let call = Call::get(url).header("metadata-flavor", "Google");
-        let verdict = Http::open(cx, &direct)?.ask::<Failure>(&call, is_googles).map_err(|error| {
-            error.context("there is no credentials file").hint(
-                "outside Google Cloud, run `gcloud auth application-default login` or set `credentials_file`",
-            )
-        })?;
+        let verdict = Http::open(cx, &direct)?.ask::<Failure>(&call, is_googles);
+        let verdict = verdict.map_err(|error| self.unanswered(error, is_googles_machine()))?;
         let hint = "attach a service account to this machine or workload, and check `scopes`";
         verdict.or_explain(|_, error| error.hint(hint))
     }
+
+    /// Outside Google Cloud there is no server to connect to, which is no outage: the credential is
+    /// absent, and `first-of` goes on to the next.
+    fn unanswered(&self, mut error: Error, is_googles_machine: bool) -> Error {
+        if error.is_unsent && !self.is_named && !is_googles_machine {
+            error.kind = Kind::Absent;
+        }
+        error.context("there is no credentials file").hint(
+            "outside Google Cloud, run `gcloud auth application-default login` or set `credentials_file`",
+        )
+    }
+}
+
+/// Whether the firmware says that this is a machine of Compute Engine. Only Linux shows that.
+fn is_googles_machine() -> bool {
+    let product = os::read_text(Path::new("/sys/class/dmi/id/product_name"));
+    product.ok().flatten().is_some_and(|name| name.starts_with("Google"))
 }
 
 /// The server's errors have no fixed body, so only its header marks them.
@@ -93,6 +112,20 @@ mod tests {
             Ok(vars.iter().find(|(own, _)| *own == name).map(|(_, value)| (*value).into()))
         };
         Ok(Metadata::find(var)?.map(|found| found.address.to_string()))
+    }
+
+    #[test]
+    fn the_server_is_absent_only_where_nothing_says_that_there_is_one() {
+        let kind = |is_named, is_unsent, is_googles_machine| {
+            let server =
+                Metadata { address: Address::parse("http://localhost").unwrap(), is_named };
+            server
+                .unanswered(Error { is_unsent, ..Error::unavailable("") }, is_googles_machine)
+                .kind
+        };
+        assert_eq!(kind(false, true, false), Kind::Absent);
+        let others = [kind(true, true, false), kind(false, false, false), kind(false, true, true)];
+        assert_eq!(others, [Kind::Unavailable; 3]);
     }
 
     #[test]

@@ -125,8 +125,9 @@ impl Source for Google {
     fn obtain(&self, cx: &mut Context) -> Result<Grant> {
         let principal = self.origin.principal(cx)?.acting_as(self.impersonate.clone());
         let http = Http::open(cx, &self.transport)?;
-        let google =
-            &mut Connection { cx, http, transport: &self.transport, endpoints: &self.endpoints };
+        let (transport, endpoints) = (&self.transport, &self.endpoints);
+        let universe = self.origin.universe(cx)?;
+        let google = &mut Connection { cx, http, transport, endpoints, universe };
         let token = match &self.kind {
             TokenKind::AccessToken { scopes } => principal.access_token(google, scopes)?,
             TokenKind::IdToken { audience } => principal.id_token(google, audience)?,

@@ -76,6 +76,11 @@ impl Origin {
             Self::Machine(metadata) => metadata.clone().map(Principal::Machine),
         }
     }
+
+    pub(super) fn universe(&self, cx: &mut Context) -> Result<Option<String>> {
+        let Self::File { path, .. } = self else { return Ok(None) };
+        Ok(file::universe(cx.value(&Value::file(path))?.expose()))
+    }
 }
 
 /// The folder of gcloud's settings.
