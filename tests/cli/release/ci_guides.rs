@@ -26,7 +26,12 @@ fn checkout(guide: &str, vault: &Vault, public_key: &str) -> Sandbox {
             .replace("role = \"deploy\"", &role),
     );
     sandbox.set_env("VAULT_CACERT", &vault.ca_file);
-    sandbox.set_env("FRESHCRED_CONFIG", "ci/freshcred.toml");
+    let mut lines = blocks(guide, "yaml")[0].lines();
+    let config =
+        lines.find_map(|line| line.trim().strip_prefix("FRESHCRED_CONFIG: ")?.split(" #").next());
+    let folder = sandbox.path("").display().to_string();
+    let config = config.expect("a config").replace("$CI_PROJECT_DIR", &folder);
+    sandbox.set_env("FRESHCRED_CONFIG", config.replace("${{ github.workspace }}", &folder));
     sandbox.set_env("FRESHCRED_SCOPE", "job-1");
     sandbox
 }
@@ -49,7 +54,7 @@ fn the_gitlab_job_logs_in_and_leaves_nothing() {
     let mut sandbox = checkout(GUIDE, vault, &signer.public_key_pem());
     sandbox.set_env("VAULT_ID_TOKEN", signer.sign(&json!({ "sub": "job", "aud": vault.address, "iat": unix_now(), "exp": unix_now() + 300 })));
     let [export, revoke] = steps(GUIDE)[..] else { panic!("two steps") };
-    let token = sandbox.sh(&format!("{export}; echo $VAULT_TOKEN")).run().line();
+    let token = sandbox.sh(&format!("cd ci; {export}; echo $VAULT_TOKEN")).run().line();
     assert!(vault.accepts(&token));
     sandbox.sh(revoke).run().success().silent();
     assert!(!vault.accepts(&token));
@@ -64,7 +69,7 @@ fn the_github_job_logs_in_and_leaves_nothing() {
     github.job("deploy").into_iter().for_each(|(name, value)| sandbox.set_env(name, value));
     sandbox.set_env("GITHUB_ENV", sandbox.write("github-env", ""));
     let [export, revoke] = steps(GUIDE)[..] else { panic!("two steps") };
-    let token = sandbox.sh(export).run().line().replace("::add-mask::", "");
+    let token = sandbox.sh(&format!("cd ci; {export}")).run().line().replace("::add-mask::", "");
     assert!(
         vault.accepts(&token)
             && fs::read_to_string(sandbox.path("github-env")).unwrap().contains(&token)
