@@ -45,7 +45,7 @@ pub use host::{Host, Job};
 pub use program::{KeyRules, Program, ProgramFacts, Vary};
 pub use registry::{Registry, SourceKind};
 pub use revocation::{Details, Revocation, Route};
-pub use secret::{Fields, Secret};
+pub use secret::{Fields, Secret, SecretBytes};
 pub use session_file::SessionFile;
 pub use site::{Site, Transport};
 pub use source::{Declaration, Revoker, Source, Storing};

@@ -7,6 +7,7 @@ mod formats;
 pub(crate) mod git;
 pub(crate) mod kubectl;
 mod kubectl_healing;
+mod other_hosts;
 pub(crate) mod terraform;
 mod vault_differential;
 mod vault_drop_in;
