@@ -160,8 +160,10 @@ impl Source for Kubernetes {
         let client = self.connect(cx, self.token.as_ref())?;
         let mut grant = if self.binds {
             // What a command prints is never stored, so then `route` supplies it at revocation.
-            let stored =
-                self.token.as_ref().filter(|token| !matches!(token, Value::Command { .. }));
+            let stored = self
+                .token
+                .as_ref()
+                .filter(|token| !matches!(token.undecoded(), Value::Command { .. }));
             let route = self.connect(cx, stored)?.route();
             let secret = BoundSecret::create(&client, self.ttl)?;
             let grant =

@@ -387,7 +387,7 @@ fn given_token(cx: &mut Context, client: &Client, value: &Value) -> Result<Grant
     })?;
     // The cache key covers a token in a variable or a file. One from a command or a credential
     // can change its owner under the same key, so its subject is tracked.
-    let subject = match value {
+    let subject = match value.undecoded() {
         Value::Command { rotates: false, .. } | Value::Credential { .. } | Value::Template(_) => {
             grant.subject
         }
