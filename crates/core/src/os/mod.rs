@@ -99,6 +99,13 @@ pub fn find_program(name: &Path) -> Option<PathBuf> {
         .find_map(|folder| executable(&folder.join(name)))
 }
 
+/// Whether the parent process is computing a shell completion, going by its arguments.
+/// It may claim to be interactive even then.
+pub fn caller_is_completing() -> bool {
+    let line = caller_command_line();
+    line.split_whitespace().any(|word| matches!(word, "__complete" | "__completeNoDesc"))
+}
+
 /// A feature that some systems lack. [`require`] checks for it.
 #[derive(Clone, Copy, Debug)]
 pub enum Feature {

@@ -66,13 +66,7 @@ fn vault_uses_shell() -> bool {
 
 /// Whether the caller is `vault server -dev`, which stores its root token whatever `VAULT_ADDR` names.
 pub(super) fn caller_is_dev_server() -> bool {
-    let Some(id) = os::caller().map(|caller| caller.id.to_string()) else { return false };
-    let from_ps = || Command::new("/bin/ps").args(["-o", "args=", "-p", &id]).output();
-    let line = match std::fs::read(format!("/proc/{id}/cmdline")) {
-        Ok(line) => line,
-        Err(_) => from_ps().map(|ps| ps.stdout).unwrap_or_default(),
-    };
-    let line = String::from_utf8_lossy(&line);
-    let mut after_verb = line.split(['\0', ' ', '\n']).skip_while(|word| *word != "server");
+    let line = os::caller_command_line();
+    let mut after_verb = line.split_whitespace().skip_while(|word| *word != "server");
     after_verb.any(|word| word.starts_with("-dev") || word.starts_with("--dev"))
 }

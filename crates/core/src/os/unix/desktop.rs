@@ -34,14 +34,11 @@ pub fn launch(mut command: Command) -> std::io::Result<()> {
     Ok(())
 }
 
-/// Whether the parent process is computing a shell completion, going by its arguments.
-/// It may claim to be interactive even then.
-pub fn caller_is_completing() -> bool {
+/// The parent process's arguments, with spaces between them. Empty if they cannot be read.
+pub fn caller_command_line() -> String {
     let id = std::os::unix::process::parent_id().to_string();
     let line = std::fs::read(format!("/proc/{id}/cmdline")).or_else(|_| {
         Command::new("/bin/ps").args(["-o", "args=", "-p", &id]).output().map(|ps| ps.stdout)
     });
-    String::from_utf8_lossy(&line.unwrap_or_default())
-        .split(['\0', ' ', '\n'])
-        .any(|word| matches!(word, "__complete" | "__completeNoDesc"))
+    String::from_utf8_lossy(&line.unwrap_or_default()).replace('\0', " ")
 }

@@ -21,7 +21,7 @@ use rustix::fs::OFlags;
 use rustix::process::Pid;
 use rustix::time::ClockId;
 
-pub use self::desktop::{URL_OPENER_ARGUMENTS, caller_is_completing, launch, url_opener};
+pub use self::desktop::{URL_OPENER_ARGUMENTS, caller_command_line, launch, url_opener};
 pub use self::group::ProcessGroup;
 pub use self::init::run_as_init;
 pub use self::prompt::read_hidden;

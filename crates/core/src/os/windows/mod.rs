@@ -19,7 +19,7 @@ pub use self::console::{read_hidden, terminal};
 pub use self::files::{change_marks, executable, is_linked, private_file, read_only};
 pub(super) use self::files::{rename, try_lock, unlock};
 pub use self::process::{
-    ProcessGroup, URL_OPENER_ARGUMENTS, caller, caller_is_completing, launch, leave_caller,
+    ProcessGroup, URL_OPENER_ARGUMENTS, caller, caller_command_line, launch, leave_caller,
     leave_terminal, own_program, run_as_init, url_opener,
 };
 pub(super) use self::process::{kill_tree, start_time};

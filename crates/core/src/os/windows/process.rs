@@ -27,11 +27,9 @@ pub fn caller() -> Option<Process> {
     Process::find(parent_id()?)
 }
 
-/// Whether the parent process is computing a shell completion, going by its arguments.
-/// It may claim to be interactive even then.
-pub fn caller_is_completing() -> bool {
-    let line = parent_id().and_then(command_line).unwrap_or_default();
-    line.split_whitespace().any(|word| matches!(word, "__complete" | "__completeNoDesc"))
+/// The parent process's arguments, with spaces between them. Empty if they cannot be read.
+pub fn caller_command_line() -> String {
+    parent_id().and_then(command_line).unwrap_or_default()
 }
 
 /// A command that runs this program again, with its own console and none of the caller's pipes.
