@@ -33,6 +33,25 @@ struct Authorization {
     interval: Option<Seconds>,
 }
 
+/// A login that the provider has started.
+pub struct DeviceLogin {
+    pub page: String,
+    pub user_code: String,
+    pub interval: Option<Seconds>,
+    pub life: Option<Seconds>,
+}
+
+/// What the provider says of a [`DeviceLogin`].
+pub enum Poll {
+    /// The reply with the tokens.
+    Done(Reply),
+    Pending,
+    /// With the pause that it asks for, if any.
+    SlowDown(Option<Seconds>),
+    Denied(String),
+    Expired,
+}
+
 impl Client {
     /// Sends `parameters` to the device authorization `endpoint`, shows the person the code, and
     /// polls until they have logged in. Returns the token reply.
@@ -65,45 +84,58 @@ impl Client {
         let page = started.verification_uri_complete.or(started.verification_url);
         let page =
             page.or(started.verification_uri).ok_or_else(|| reply.missing("verification_uri"))?;
-        browser::open(
-            cx.env(),
-            &format!("to log in for `{}`, use the code {} at", cx.name(), started.user_code),
-            &http::endpoint("the provider's login page", &page)?,
-        );
-        let limit = started.expires_in.map_or(PERSON_TIMEOUT, |life| life.0.min(PERSON_TIMEOUT));
+        let login = DeviceLogin {
+            page,
+            user_code: started.user_code,
+            interval: started.interval,
+            life: started.expires_in,
+        };
         poll_form.push(("device_code", started.device_code.expose()));
-        self.poll(cx, &poll_form, started.interval.map_or(STEP, |pause| pause.0), limit)
-    }
-
-    fn poll(
-        &self,
-        cx: &mut Context,
-        form: &Form,
-        mut pause: Duration,
-        limit: Duration,
-    ) -> Result<Reply> {
-        let started = cx.now();
-        while let Some(left) = limit.checked_sub(cx.now().since(started)) {
-            cx.sleep(pause.min(left));
-            let verdict = self.send(cx, form);
+        login.wait(cx, |cx| {
+            let verdict = self.send(cx, &poll_form)?;
             // The status is no guide: Google sends 428 and 403, and GitHub 200.
-            if let Ok(Verdict::No(failure, _)) = &verdict {
+            if let Verdict::No(failure, _) = &verdict {
                 match &*failure.code {
-                    "authorization_pending" => continue,
-                    "slow_down" => {
-                        pause = failure.interval.map_or(STEP, |asked| asked.0).max(pause + STEP);
-                        continue;
-                    }
+                    "authorization_pending" => return Ok(Poll::Pending),
+                    "slow_down" => return Ok(Poll::SlowDown(failure.interval)),
                     "access_denied" | "authorization_declined" => {
-                        return Err(denied(cx, &failure.message()));
+                        return Ok(Poll::Denied(failure.message()));
                     }
-                    "expired_token" => break,
+                    "expired_token" => return Ok(Poll::Expired),
                     _ => {}
                 }
             }
-            match verdict.and_then(|verdict| accept(verdict, self.hint)) {
+            accept(verdict, self.hint).map(Poll::Done)
+        })
+    }
+}
+
+impl DeviceLogin {
+    /// Shows the person the page and the code, and calls `poll` until they have logged in.
+    pub fn wait(
+        &self,
+        cx: &mut Context,
+        mut poll: impl FnMut(&mut Context) -> Result<Poll>,
+    ) -> Result<Reply> {
+        browser::open(
+            cx.env(),
+            &format!("to log in for `{}`, use the code {} at", cx.name(), self.user_code),
+            &http::endpoint("the provider's login page", &self.page)?,
+        );
+        let limit = self.life.map_or(PERSON_TIMEOUT, |life| life.0.min(PERSON_TIMEOUT));
+        let (started, mut pause) = (cx.now(), self.interval.map_or(STEP, |pause| pause.0));
+        while let Some(left) = limit.checked_sub(cx.now().since(started)) {
+            cx.sleep(pause.min(left));
+            match poll(cx) {
+                Ok(Poll::Done(reply)) => return Ok(reply),
+                Ok(Poll::Pending) => {}
+                Ok(Poll::SlowDown(asked)) => {
+                    pause = asked.map_or(STEP, |asked| asked.0).max(pause + STEP);
+                }
+                Ok(Poll::Denied(reason)) => return Err(denied(cx, &reason)),
+                Ok(Poll::Expired) => break,
                 Err(error) if error.kind == Kind::Unavailable => pause *= 2,
-                outcome => return outcome,
+                Err(error) => return Err(error),
             }
         }
         Err(timed_out(cx, cx.now().since(started)))

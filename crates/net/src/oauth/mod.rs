@@ -11,7 +11,9 @@ mod pkce;
 mod token;
 
 pub use self::client::{Client, ClientAuth, Form, Refreshed, Registration, overlaid};
+pub use self::device::{DeviceLogin, Poll};
 pub use self::failure::{is_scope_refused, request_token};
+pub use self::pkce::Pkce;
 pub use self::token::Token;
 
 /// The `grant_type` of a token exchange (RFC 8693).

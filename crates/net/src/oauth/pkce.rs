@@ -6,24 +6,26 @@ use ring::digest::{SHA256, digest};
 
 use crate::callback::random_token;
 
-pub(super) struct Pkce {
+/// A new secret, and its digest.
+pub struct Pkce {
     verifier: String,
     challenge: String,
 }
 
 impl Pkce {
-    pub(super) fn new() -> Self {
+    #[expect(clippy::new_without_default, reason = "each one is random")]
+    pub fn new() -> Self {
         let verifier = random_token();
         Self { challenge: URL_SAFE_NO_PAD.encode(digest(&SHA256, verifier.as_bytes())), verifier }
     }
 
     /// The parameters for the request that starts the login.
-    pub(super) fn challenge(&self) -> [(&str, &str); 2] {
+    pub fn challenge(&self) -> [(&str, &str); 2] {
         [("code_challenge", &self.challenge), ("code_challenge_method", "S256")]
     }
 
     /// The parameter for the request for tokens.
-    pub(super) fn verifier(&self) -> (&str, &str) {
+    pub fn verifier(&self) -> (&str, &str) {
         ("code_verifier", &self.verifier)
     }
 }
