@@ -17,6 +17,8 @@ pub struct Definition {
     /// The `source` setting.
     pub kind: &'static str,
     pub source: Arc<dyn Source>,
+    /// A source has derived it from another credential's settings, and no table defines it.
+    pub is_implied: bool,
     pub(crate) has_revokers: bool,
     pub(crate) renew: Option<Box<Renew>>,
     pub(crate) check: Option<Box<Check>>,
@@ -45,6 +47,18 @@ impl Definition {
     /// The credentials that its settings name.
     pub fn parents(&self) -> impl Iterator<Item = &Arc<Self>> {
         self.values.iter().flat_map(Value::credentials)
+    }
+
+    /// The logins of a person that only its own settings imply, directly or not.
+    pub fn implied_logins(&self) -> Vec<&Arc<Self>> {
+        let mut logins = Vec::new();
+        for parent in self.parents().filter(|parent| parent.is_implied) {
+            if parent.source.storing() == Storing::Personal {
+                logins.push(parent);
+            }
+            logins.extend(parent.implied_logins());
+        }
+        logins
     }
 
     /// The name that its entries are stored under.

@@ -124,7 +124,11 @@ impl App<'_> {
 
     /// A credential, if the config has it and it can be read.
     pub(crate) fn definition(&self, name: &str) -> Option<Arc<Definition>> {
-        if self.catalog.has(name) { self.catalog.credential(name).ok() } else { None }
+        if self.catalog.has(name) {
+            self.catalog.credential(name).ok()
+        } else {
+            self.catalog.implied(name)
+        }
     }
 
     /// Fails if a credential or a parent of it lacks an input. This changes nothing, so a chain

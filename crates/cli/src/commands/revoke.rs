@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 use std::io::{self, IsTerminal as _};
 
 use clap::Args;
+use freshcred_core::cache::Scope;
 use freshcred_core::maintenance::{RevokeReport, StillValid};
 use freshcred_core::{Error, Result, Storing, Timestamp, duration, log, maintenance, text};
 
@@ -53,8 +54,8 @@ impl Revoke {
         Inputs::open_leniently(common, |app| {
             app.engine.cache.storage().ensure_unlocked()?;
             let cli_logins = logout::covered_by(app, &self.names);
-            let mut names = Vec::new();
-            for name in &self.names {
+            let (asked, mut names) = (with_implied_logins(app, &self.names), Vec::new());
+            for name in &asked {
                 match app.cache_name(name) {
                     Ok(cache_name) => names.push(cache_name),
                     Err(_) if logout::is_cli_name(app, name) && !cli_logins.is_empty() => {}
@@ -64,8 +65,7 @@ impl Revoke {
             if !self.all {
                 names.extend(cli_logins.iter().map(|login| login.name.clone()));
             }
-            let mut messages: String =
-                self.names.iter().map(|name| logout_message(app, name)).collect();
+            let mut messages: String = asked.iter().map(|name| logout_message(app, name)).collect();
             let mut outcome =
                 maintenance::revoke(&app.engine, &names, self.force, &|name| app.definition(name));
             for login in &cli_logins {
@@ -91,6 +91,22 @@ impl Prune {
             Ok(report(app, &outcome))
         })
     }
+}
+
+/// Adds the logins that have no table of their own, such as the session behind an AWS profile. Only
+/// the default scope holds a person's logins.
+fn with_implied_logins(app: &App, names: &[String]) -> Vec<String> {
+    let mut all = names.to_vec();
+    if app.engine.scope == Scope::default() {
+        for definition in names.iter().filter_map(|name| app.definition(name)) {
+            for login in definition.implied_logins() {
+                if !all.contains(&login.name) {
+                    all.push(login.name.clone());
+                }
+            }
+        }
+    }
+    all
 }
 
 /// What to print once a person's login has been revoked.

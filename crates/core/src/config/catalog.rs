@@ -41,7 +41,7 @@ pub struct Catalog<'d> {
     registry: &'static Registry,
     pub(super) env: &'d dyn Environment,
     /// The credentials that have been read, each with the length of its chain.
-    built: RefCell<BTreeMap<String, (Arc<Definition>, usize)>>,
+    pub(super) built: RefCell<BTreeMap<String, (Arc<Definition>, usize)>>,
     /// The credentials that are being read, outermost first.
     building: RefCell<Vec<String>>,
 }
@@ -84,7 +84,22 @@ impl<'d> Catalog<'d> {
 
     /// Reads a credential and its parents.
     pub fn credential(&self, name: &str) -> Result<Arc<Definition>> {
+        if let Some(implied) = self.implied(name) {
+            return Ok(implied);
+        }
         self.build(name, &|message| self.unplaced(message))
+    }
+
+    /// The credential with this name that a source derives, if any does. To find out, this may
+    /// read all credentials.
+    pub fn implied(&self, name: &str) -> Option<Arc<Definition>> {
+        if !name.contains(':') || self.has(name) {
+            return None;
+        }
+        let find = || Some(Arc::clone(&self.built.borrow().get(name)?.0));
+        self.names("credential")
+            .into_iter()
+            .find_map(|other| find().or_else(|| self.credential(other).ok().and_then(|_| find())))
     }
 
     /// The table `[section.name]`, where `what` says in words what it is.
@@ -152,6 +167,7 @@ impl<'d> Catalog<'d> {
             name: name.to_owned(),
             kind: kind.name(),
             source,
+            is_implied: false,
             renew,
             check,
             has_revokers: !kind.revokers().is_empty(),

@@ -2,6 +2,7 @@
 
 mod catalog;
 mod document;
+mod implied;
 mod schema;
 mod syntax;
 mod table;

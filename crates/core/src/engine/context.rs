@@ -43,8 +43,8 @@ pub struct Context<'a> {
     pub(super) has_asked_person: bool,
     /// `guard_account` has met a refusal, for which it has its own pause.
     pub(super) has_guarded_failure: bool,
-    /// A token was minted and could not be ended, so another attempt might leave another.
-    pub(super) has_leftover: bool,
+    /// The attempt has used up a one-time code, or has left a token that could not be ended.
+    pub(super) must_not_repeat: bool,
 }
 
 impl<'a> Context<'a> {
@@ -61,7 +61,7 @@ impl<'a> Context<'a> {
             has_new_parent: false,
             has_asked_person: false,
             has_guarded_failure: false,
-            has_leftover: false,
+            must_not_repeat: false,
         }
     }
 

@@ -44,7 +44,7 @@ impl FetchError {
         let is_worth_repeating = error.kind == Kind::Unavailable
             && is_own
             && !cx.has_asked_person
-            && !cx.has_leftover
+            && !cx.must_not_repeat
             && !error.is_turned_away();
         Self { error, pauses_everyone, is_worth_repeating }
     }

@@ -82,6 +82,21 @@ impl Context<'_> {
         Ok(lock.entry.session_state.clone())
     }
 
+    /// Notes that a one-time code of `device` is about to be sent. Returns false if it is the one
+    /// that was sent last, from any scope: it would be refused, and count against the account.
+    pub fn spend_code(&mut self, device: &str, code: &Secret) -> Result<bool> {
+        let mut lock = self.lock_shared("codes", &[device])?;
+        // Too little to tell the code by.
+        let fingerprint = format!("{:.4}", Digest::of(&[device, code.expose()]).as_str());
+        if lock.entry.subject.as_ref() == Some(&fingerprint) {
+            return Ok(false);
+        }
+        lock.entry.subject = Some(fingerprint);
+        lock.save();
+        self.must_not_repeat = true;
+        Ok(true)
+    }
+
     /// As [`Self::token`], for a token that its receiver accepts only once. A minted one is taken
     /// out of the cache, so that the next use gets another.
     pub fn single_use(&mut self, value: &Value) -> Result<Secret> {

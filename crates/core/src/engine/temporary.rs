@@ -27,7 +27,7 @@ impl Context<'_> {
 
     /// Records a token that should have been revoked already, so that `prune` ends it too.
     pub fn record_leftover(&mut self, token: Revocation, expiry: Timestamp) -> Result<()> {
-        self.has_leftover = true;
+        self.must_not_repeat = true;
         let record =
             Record { is_marked_for_revocation: true, ..self.temporary_record(token, expiry) };
         self.save_temporary(record).map(drop)

@@ -1,0 +1,79 @@
+//! Credentials that no table defines, but that a source derives from its settings, such as the one
+//! login behind several profiles.
+//!
+//! Such a name has a colon in it. Whoever derives the same name gets the same credential.
+
+use std::sync::Arc;
+
+use super::{Item, Table, table};
+use crate::policy::Policy;
+use crate::{Definition, Digest, Hasher, Result, Source, SourceKind, Value};
+
+impl Table<'_> {
+    /// Defines a credential that is neither renewed nor checked. The caller makes it a parent, by
+    /// [`Self::implied`] or by listing it in another's `values`.
+    ///
+    /// `values` must have every value that `source` reads, and [`Source::identify`] must add all
+    /// else that the name does not say.
+    pub fn implied_credential(
+        &self,
+        kind: &dyn SourceKind,
+        name: String,
+        values: Vec<Value>,
+        source: impl Source,
+    ) -> Arc<Definition> {
+        debug_assert!(name.contains(':'), "only such a name is looked for among the implied");
+        let mut built = self.catalog.built.borrow_mut();
+        let (definition, _) = built.entry(name.clone()).or_insert_with(|| {
+            let definition = Definition {
+                settings: Digest::of(&[kind.name(), &name]),
+                name,
+                kind: kind.name(),
+                source: Arc::new(source),
+                is_implied: true,
+                has_revokers: !kind.revokers().is_empty(),
+                renew: None,
+                check: None,
+                policy: Policy::default(),
+                values,
+                paths: Vec::new(),
+                document: Arc::clone(self.catalog.document),
+            };
+            (Arc::new(definition), 0)
+        });
+        Arc::clone(definition)
+    }
+
+    /// Adds these settings to `hasher` as they are written. Returns whether any is there.
+    pub fn hash_settings<'k>(
+        &self,
+        keys: impl IntoIterator<Item = &'k str>,
+        hasher: &mut Hasher,
+    ) -> bool {
+        let mut has_any = false;
+        for key in keys {
+            if let Some(setting) = self.entries.get(key) {
+                hasher.add(key);
+                table::hash(setting.get_ref(), hasher);
+                has_any = true;
+            }
+        }
+        has_any
+    }
+}
+
+impl Item<'_> {
+    /// A value that is new at each use, such as a one-time code, and so is never in a cache key.
+    pub fn one_time_value(&self) -> Result<Value> {
+        let count = self.found.borrow().values.len();
+        let mut value = self.value()?;
+        if let Value::Env { rotates, .. }
+        | Value::File { rotates, .. }
+        | Value::Command { rotates, .. } = &mut value
+        {
+            *rotates = true;
+            self.found.borrow_mut().values.truncate(count);
+        }
+        Ok(value)
+    }
+}
