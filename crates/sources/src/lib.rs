@@ -6,6 +6,7 @@ pub mod kubernetes;
 pub mod rancher;
 pub mod vault;
 
+mod aws;
 mod first_of;
 mod github;
 mod google;
@@ -31,6 +32,12 @@ pub static REGISTRY: Registry = Registry {
         google::KIND,
         oidc::KIND,
         github::KIND,
+        aws::sso::KIND,
+        aws::KIND,
+        aws::eks::KIND,
+        aws::ecr::KIND,
+        aws::rds::KIND,
+        aws::codeartifact::KIND,
     ],
     is_ignored_variable: command::variables::is_ignored,
     withheld_variables: &[kube::EXEC_INFO],

@@ -63,10 +63,25 @@ impl Call {
             .header("content-type", "application/json")
     }
 
+    /// A POST with no body.
+    pub fn post_empty(url: Url) -> Self {
+        Self { method: Method::POST, ..Self::get(url) }.header("content-length", "0")
+    }
+
+    /// A PUT with no body.
+    pub fn put_empty(url: Url) -> Self {
+        Self { method: Method::PUT, ..Self::post_empty(url) }
+    }
+
     /// A POST of URL-encoded fields. Empty ones are left out, as OAuth reads them (RFC 6749, 3.2).
     pub fn form(url: Url, fields: &[(&str, &str)]) -> Self {
-        let given = fields.iter().filter(|(_, value)| !value.is_empty());
-        let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish();
+        let given: Vec<_> = fields.iter().copied().filter(|(_, value)| !value.is_empty()).collect();
+        Self::form_with_blanks(url, &given)
+    }
+
+    /// A POST of URL-encoded fields, empty or not.
+    pub fn form_with_blanks(url: Url, fields: &[(&str, &str)]) -> Self {
+        let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
         Self { method: Method::POST, body: Some(body.into()), ..Self::get(url) }
             .header("content-type", "application/x-www-form-urlencoded")
     }

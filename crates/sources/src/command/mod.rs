@@ -61,7 +61,7 @@ pub(crate) const KIND: &dyn SourceKind = &Declaration {
     revokers: &[],
 };
 
-struct Command {
+pub(crate) struct Command {
     program: Program,
     cache_for: Option<Duration>,
     max_age: Option<Duration>,
@@ -69,6 +69,11 @@ struct Command {
 }
 
 impl Command {
+    /// A command whose output is of a known kind, and is kept until the expiry that it states.
+    pub(crate) fn of(program: Program) -> Self {
+        Self { program, cache_for: None, max_age: None, pointers: Pointers::default() }
+    }
+
     fn read(table: &Table) -> Result<Self> {
         let pointer = |item: &Item| match item.text()? {
             pointer if pointer.is_empty() || pointer.starts_with('/') => Ok(pointer),

@@ -1,0 +1,73 @@
+//! `source = "aws-ecr"`: the login for every private registry of one region that the keys may use.
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use freshcred_core::engine::Context;
+use freshcred_core::{
+    Declaration, Environment, Fields, Grant, Hasher, Life, Result, Secret, Site, Source, SourceKind,
+};
+use freshcred_net::http::{self, Call};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::api;
+use super::child::{self, Child};
+use super::network::{self, ECR};
+
+pub(crate) const KIND: &dyn SourceKind = &Declaration {
+    name: "aws-ecr",
+    keys: &[child::KEYS, network::KEYS, http::KEYS],
+    read: |table| Child::read(table).map(Ecr),
+    renew: None,
+    check: None,
+    revokers: &[],
+};
+
+struct Ecr(Child);
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Issued {
+    authorization_data: Vec<Authorization>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Authorization {
+    /// `USER:PASSWORD` in base64.
+    authorization_token: Secret,
+    expires_at: f64,
+}
+
+impl Source for Ecr {
+    fn obtain(&self, cx: &mut Context) -> Result<Grant> {
+        let (client, address) = self.0.client(cx, ECR)?;
+        let call = || {
+            Call::post(address.join("/"), &json!({}))
+                .header("content-type", "application/x-amz-json-1.1")
+                .header(
+                    "x-amz-target",
+                    "AmazonEC2ContainerRegistry_V20150921.GetAuthorizationToken",
+                )
+        };
+        let hint = "allow these keys ecr:GetAuthorizationToken";
+        let reply = client.require(call, |reply| reply.has_any(&["authorizationData"]), hint)?;
+        let missing = || reply.missing("authorizationToken");
+        let issued = reply.parse::<Issued>()?.authorization_data.pop().ok_or_else(missing)?;
+        let pair = STANDARD.decode(issued.authorization_token.expose()).ok();
+        let pair =
+            Secret::from(pair.and_then(|pair| String::from_utf8(pair).ok()).ok_or_else(missing)?);
+        let (username, token) = pair.expose().split_once(':').ok_or_else(missing)?;
+        let life = Life::Until(api::local_time(&reply, issued.expires_at));
+        let grant = Grant::new(Fields::token(token).with("username", username), life);
+        Ok(Grant { display_name: client.keys.display_name, ..grant })
+    }
+
+    fn identify(&self, key: &mut Hasher, _: &dyn Environment) -> Result<()> {
+        self.0.identify(&[ECR], key)
+    }
+
+    fn issuer(&self, _: &dyn Environment) -> Option<Site> {
+        self.0.site(ECR)
+    }
+}

@@ -1,0 +1,95 @@
+//! AWS keys, as a source gives them and as a signature needs them.
+
+use std::sync::Arc;
+
+use freshcred_core::cache::Link;
+use freshcred_core::engine::Context;
+use freshcred_core::{Definition, Fields, Grant, Life, Result, Secret, Timestamp};
+
+const ID: &str = "access_key_id";
+const SECRET: &str = "secret_access_key";
+const SESSION_TOKEN: &str = "session_token";
+const ACCOUNT: &str = "account_id";
+
+#[derive(Clone)]
+pub(crate) struct Keys {
+    fields: Fields,
+    pub(super) expires_at: Option<Timestamp>,
+    /// The principal, or as much of it as is known.
+    pub(super) display_name: Option<String>,
+    /// The credential that they came from, which is replaced if AWS says that they have expired.
+    pub(super) parent: Option<String>,
+    /// That credential, if revoking it ends the keys.
+    pub(super) dies_with: Option<Link>,
+}
+
+impl Keys {
+    pub(super) fn new(id: Secret, secret: Secret, session_token: Option<Secret>) -> Self {
+        let mut fields = Fields::default().with(ID, id).with(SECRET, secret);
+        if let Some(token) = session_token {
+            fields.set(SESSION_TOKEN, token);
+        }
+        Self { fields, expires_at: None, display_name: None, parent: None, dies_with: None }
+    }
+
+    /// The keys of any credential that has some. They last as long as the caller's result must, if
+    /// they can.
+    pub(crate) fn of(cx: &mut Context, parent: &Arc<Definition>) -> Result<Self> {
+        let served = cx.lasting_credential(parent)?;
+        let fields = freshcred_protocols::aws::keys(&served.credential.fields)
+            .map_err(|error| error.about(&parent.name))?;
+        let keys = Self {
+            fields,
+            expires_at: served.stated_expiry(),
+            parent: Some(parent.name.clone()),
+            dies_with: if served.credential.revocable { served.link } else { None },
+            display_name: served.credential.display_name,
+        };
+        keys.conceal(cx);
+        Ok(keys)
+    }
+
+    /// AWS quotes the signed request, with its session token, when it refuses a signature.
+    pub(super) fn conceal(&self, cx: &Context) {
+        for secret in [SECRET, SESSION_TOKEN].into_iter().filter_map(|name| self.fields.get(name)) {
+            cx.conceal(secret);
+        }
+    }
+
+    pub(super) fn id(&self) -> &str {
+        self.fields.expose(ID)
+    }
+
+    pub(super) fn secret(&self) -> &str {
+        self.fields.expose(SECRET)
+    }
+
+    /// Only temporary keys have one.
+    pub(super) fn session_token(&self) -> Option<&str> {
+        self.fields.get(SESSION_TOKEN).map(Secret::expose)
+    }
+
+    pub(super) fn set_account(&mut self, account: Option<&str>) {
+        if let Some(account) = account.filter(|account| !account.is_empty()) {
+            self.fields.set(ACCOUNT, account);
+        }
+    }
+
+    pub(super) fn grant(self) -> Grant {
+        let life = self.expires_at.map_or(Life::Forever, Life::Until);
+        Grant { display_name: self.display_name, ..Grant::new(self.fields, life) }
+    }
+
+    /// The credential for a token that these keys have signed, and that works until `end` or until
+    /// they expire.
+    pub(super) fn signed_token(self, token: String, end: Timestamp) -> Grant {
+        let keys_end = self.expires_at.filter(|keys_end| *keys_end < end);
+        Grant {
+            display_name: self.display_name,
+            dies_with: self.dies_with,
+            // A token from newer keys may last longer.
+            is_new: keys_end.is_none(),
+            ..Grant::new(Fields::token(token), Life::Until(keys_end.unwrap_or(end)))
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! The AWS CLI's two files. They are only read.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use freshcred_core::{Environment, Error, Result};
+use freshcred_dotfile::{Dotfile, FileFormat};
+use serde_json::Value;
+
+use super::network::{self, Network, SERVICES, is_true};
+
+pub(super) struct Files {
+    config: Dotfile,
+    /// `None` if there is no such file.
+    credentials: Option<Dotfile>,
+}
+
+/// The settings of one section, without those that are empty.
+pub(super) type Section<'f> = BTreeMap<&'f str, &'f str>;
+
+pub(super) struct Profile<'f> {
+    pub(super) name: &'f str,
+    /// Those of both files. The credentials file wins.
+    pub(super) settings: Section<'f>,
+    pub(super) in_credentials_file: Section<'f>,
+    files: &'f Files,
+}
+
+impl Files {
+    pub(super) fn read(env: &dyn Environment) -> Result<Self> {
+        let path = |variable, usual: &str| {
+            let path = env.path(variable).unwrap_or_else(|| PathBuf::from("~/.aws").join(usual));
+            match (path.strip_prefix("~"), env.home()) {
+                (Ok(below), Some(home)) => Ok(home.join(below)),
+                (Ok(_), None) => {
+                    Err(Error::config("HOME is not set").hint(format!("set it, or {variable}")))
+                }
+                (Err(_), _) => Ok(path),
+            }
+        };
+        let config = Dotfile::open(&path("AWS_CONFIG_FILE", "config")?, FileFormat::Aws)?;
+        // The CLI passes over anything else, such as the folder that a container's mount leaves.
+        let path = path("AWS_SHARED_CREDENTIALS_FILE", "credentials")?;
+        let credentials =
+            path.is_file().then(|| Dotfile::open(&path, FileFormat::Aws)).transpose()?;
+        Ok(Self { config, credentials })
+    }
+
+    pub(super) fn profile<'f>(&'f self, name: &'f str) -> Option<Profile<'f>> {
+        let mut in_config = self.section("profile", name);
+        if name == "default" {
+            in_config = in_config.or_else(|| section(&self.config, name));
+        }
+        let in_credentials = self.credentials.as_ref().and_then(|file| section(file, name));
+        if in_config.is_none() && in_credentials.is_none() {
+            return None;
+        }
+        let (mut settings, in_credentials_file) =
+            (in_config.unwrap_or_default(), in_credentials.unwrap_or_default());
+        settings.extend(&in_credentials_file);
+        Some(Profile { name, settings, in_credentials_file, files: self })
+    }
+
+    /// A section of the config file, such as `[sso-session NAME]`.
+    pub(super) fn section(&self, kind: &str, name: &str) -> Option<Section<'_>> {
+        section(&self.config, &format!("{kind} {name}"))
+    }
+
+    /// The names of all profiles, for a suggestion.
+    pub(super) fn names(&self) -> Vec<&str> {
+        let in_config = sections(&self.config).filter_map(|name| name.strip_prefix("profile "));
+        in_config.chain(self.credentials.iter().flat_map(sections)).collect()
+    }
+
+    pub(super) fn config_path(&self) -> std::path::Display<'_> {
+        self.config.path.display()
+    }
+}
+
+impl<'f> Profile<'f> {
+    pub(super) fn get(&self, key: &str) -> Option<&'f str> {
+        self.settings.get(key).copied()
+    }
+
+    pub(super) fn has_keys(&self) -> bool {
+        self.get("aws_access_key_id").or(self.get("aws_secret_access_key")).is_some()
+    }
+
+    pub(super) fn error(&self, cause: impl std::fmt::Display) -> Error {
+        Error::config(format!("the AWS profile `{}` {cause}", self.name))
+            .hint(format!("correct it in {}", self.files.config_path()))
+    }
+
+    /// Its region and addresses. As in the CLI, variables win, and a service's own address wins
+    /// over the one for all.
+    pub(super) fn network(&self, env: &dyn Environment) -> Result<Network> {
+        let flag = |key| self.get(key).is_some_and(is_true);
+        let unusable =
+            |key: &str, error: Error| self.error(format!("has a wrong `{key}`: {}", error.message));
+        let mut network = Network {
+            region: self
+                .get("region")
+                .map(network::checked_region)
+                .transpose()
+                .map_err(|error| unusable("region", error))?,
+            is_fips: flag("use_fips_endpoint"),
+            is_dual_stack: flag("use_dualstack_endpoint"),
+            ..Network::default()
+        };
+        network.transport.ca_file = self.get("ca_bundle").map(PathBuf::from);
+        let services = self.get("services").and_then(|name| self.files.section("services", name));
+        let for_all = env.var("AWS_ENDPOINT_URL")?;
+        for service in SERVICES {
+            let key = service.variable.trim_start_matches("AWS_ENDPOINT_URL_").to_lowercase();
+            let block = services.as_ref().and_then(|services| services.get(&*key));
+            let own = block.and_then(|block| nested(block, "endpoint_url"));
+            if let Some(text) = for_all.as_deref().or(own).or(self.get("endpoint_url")) {
+                let address = freshcred_net::http::Address::parse(text);
+                network
+                    .endpoints
+                    .insert(service, address.map_err(|error| unusable("endpoint_url", error))?);
+            }
+        }
+        network = network.with_variables(env)?;
+        if flag("ignore_configured_endpoint_urls") {
+            network.endpoints.clear();
+        }
+        Ok(network)
+    }
+}
+
+fn sections(file: &Dotfile) -> impl Iterator<Item = &str> {
+    file.value().as_object().into_iter().flat_map(|all| all.keys().map(String::as_str))
+}
+
+/// Every section also has the settings of one called `DEFAULT`, in capitals.
+fn section<'f>(file: &'f Dotfile, name: &str) -> Option<Section<'f>> {
+    let own = file.value().get(name)?.as_object()?;
+    let shared = file.value().get("DEFAULT").and_then(Value::as_object);
+    let all = shared.into_iter().flatten().chain(own);
+    let mut section: Section =
+        all.filter_map(|(key, value)| Some((key.as_str(), value.as_str()?))).collect();
+    section.retain(|_, value| !value.is_empty());
+    Some(section)
+}
+
+/// A setting among the indented lines below a key.
+fn nested<'t>(block: &'t str, key: &str) -> Option<&'t str> {
+    let mut settings = block.lines().filter_map(|line| line.split_once('='));
+    settings.find(|(own, _)| own.trim() == key).map(|(_, value)| value.trim())
+}

@@ -1,0 +1,246 @@
+//! Logging in to Identity Center, and refreshing. The flows are OAuth's, but each body is JSON.
+
+use std::time::Duration;
+
+use freshcred_core::engine::Context;
+use freshcred_core::{Details, Error, Fields, Grant, Life, Result, Secret, Timestamp};
+use freshcred_net::browser;
+use freshcred_net::callback::random_token;
+use freshcred_net::http::{self, Address, Call, Failure as _, Http, Reply, Verdict};
+use freshcred_net::json::Seconds;
+use freshcred_net::oauth::{DeviceLogin, Pkce, Poll};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::portal::{OIDC_ADDRESS, REVOKER};
+use super::{REDIRECT_URL, Sso};
+use crate::aws::api;
+use crate::aws::network::{OIDC, SSO};
+
+// What is kept from one token to the next.
+pub(super) const REFRESH_TOKEN: &str = "refresh_token";
+const CLIENT_ID: &str = "client_id";
+const CLIENT_SECRET: &str = "client_secret";
+const SESSION: &str = "session";
+
+/// The longest session that Identity Center can be set to allow.
+const LONGEST_SESSION: Duration = Duration::from_secs(90 * 86_400);
+
+/// The errors after which a refresh token will never work again.
+pub(super) const ENDED: [&str; 5] =
+    ["InvalidGrant", "InvalidClient", "UnauthorizedClient", "ExpiredToken", "AccessDenied"];
+
+const HINT: &str = "check `start_url`, and that `region` is that of Identity Center";
+
+/// A registered client. Each login registers its own.
+pub(super) struct Client<'a> {
+    pub(super) http: &'a Http,
+    pub(super) address: Address,
+    /// Has the client's ID and secret.
+    pub(super) state: Fields,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Registration {
+    client_id: Secret,
+    client_secret: Secret,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Authorization {
+    device_code: Secret,
+    user_code: String,
+    verification_uri_complete: String,
+    expires_in: Option<Seconds>,
+    interval: Option<Seconds>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Tokens {
+    pub(super) access_token: Secret,
+    expires_in: Seconds,
+    refresh_token: Option<Secret>,
+}
+
+/// An error by AWS's name or by OAuth's, since a reply may have either.
+pub(super) struct Failure {
+    /// Such as `InvalidGrant`.
+    pub(super) code: String,
+    message: String,
+}
+
+impl http::Failure for Failure {
+    fn read(reply: &Reply) -> Option<Self> {
+        if let Some(failure) = api::Failure::read(reply) {
+            let code = failure.code.trim_end_matches("Exception").to_owned();
+            return Some(Self { code, message: failure.message() });
+        }
+        let name = reply.json["error"].as_str()?;
+        let capitalised =
+            |word: &str| word.split_at_checked(1).map(|(first, rest)| first.to_uppercase() + rest);
+        Some(Self { code: name.split('_').filter_map(capitalised).collect(), message: name.into() })
+    }
+
+    fn message(&self) -> String {
+        self.message.clone()
+    }
+
+    fn outage_hint(&self, reply: &Reply) -> Option<&'static str> {
+        let is_throttled = matches!(&*self.code, "Throttling" | "TooManyRequests");
+        (is_throttled || reply.has_outage_status()).then_some("try again later")
+    }
+}
+
+impl Sso {
+    pub(super) fn log_in(&self, cx: &mut Context) -> Result<Grant> {
+        let http = Http::open(cx, &self.network.transport)?;
+        let uses_browser = self.uses_browser.unwrap_or_else(|| browser::is_available(cx.env()));
+        let mut client = self.register(cx, &http, uses_browser)?;
+        client.state.set(SESSION, random_token());
+        if uses_browser {
+            return self.log_in_by_browser(cx, &client);
+        }
+        let reply = self.log_in_by_device(cx, &client)?;
+        self.save(cx, &client, &reply)
+    }
+
+    /// Fails with `LoginNeeded` only if the session has ended.
+    pub(super) fn refresh(&self, cx: &mut Context) -> Result<Grant> {
+        let http = Http::open(cx, &self.network.transport)?;
+        let state = cx.session()?.state();
+        for (_, secret) in state.iter() {
+            cx.conceal(secret);
+        }
+        cx.session()?.ensure_storable()?;
+        let client =
+            Client { http: &http, address: self.network.address(OIDC, &self.region), state };
+        match client.refresh()? {
+            Verdict::No(failure, _) if ENDED.contains(&&*failure.code) => {
+                cx.session()?.mark_dead();
+                Err(Error::login_needed(
+                    cx.name(),
+                    format!("the session has ended ({})", failure.message),
+                ))
+            }
+            verdict => self.save(cx, &client, &accept(verdict)?),
+        }
+    }
+
+    fn register<'h>(&self, cx: &Context, http: &'h Http, uses_browser: bool) -> Result<Client<'h>> {
+        let mut body =
+            json!({ "clientName": "freshcred", "clientType": "public", "scopes": self.scopes });
+        if uses_browser {
+            body["grantTypes"] = json!(["authorization_code", "refresh_token"]);
+            body["redirectUris"] = json!([REDIRECT_URL]);
+            body["issuerUrl"] = json!(self.start_url);
+        }
+        let address = self.network.address(OIDC, &self.region);
+        let call = Call::post(address.join("/client/register"), &body);
+        let registration: Registration =
+            accept(http.ask(&call, |reply| reply.has_any(&["clientId"]))?)?.parse()?;
+        cx.conceal(&registration.client_secret);
+        let state = Fields::default()
+            .with(CLIENT_ID, registration.client_id)
+            .with(CLIENT_SECRET, registration.client_secret);
+        Ok(Client { http, address, state })
+    }
+
+    fn log_in_by_browser(&self, cx: &mut Context, client: &Client) -> Result<Grant> {
+        let (callback, state, pkce) = (self.redirect.listen()?, random_token(), Pkce::new());
+        let mut page = client.address.join("/authorize");
+        let query = [
+            ("response_type", "code"),
+            ("client_id", client.state.expose(CLIENT_ID)),
+            ("redirect_uri", &callback.url),
+            ("state", &state),
+            ("scopes", &self.scopes.join(" ")),
+        ];
+        page.query_pairs_mut().extend_pairs(query).extend_pairs(pkce.challenge());
+        callback.log_in(cx, &page, &state, |cx, code, _| {
+            let verdict = client.request_token(json!({
+                "grantType": "authorization_code", "code": code.expose(),
+                "codeVerifier": pkce.verifier().1, "redirectUri": callback.url,
+            }))?;
+            self.save(cx, client, &accept(verdict)?)
+        })
+    }
+
+    fn log_in_by_device(&self, cx: &mut Context, client: &Client) -> Result<Reply> {
+        let call = client.call("/device_authorization", json!({ "startUrl": self.start_url }));
+        let verdict = client.http.ask(&call, |reply| reply.has_any(&["deviceCode"]))?;
+        let started: Authorization = accept(verdict)?.parse()?;
+        cx.conceal(&started.device_code);
+        let login = DeviceLogin {
+            page: started.verification_uri_complete,
+            user_code: started.user_code,
+            interval: started.interval,
+            life: started.expires_in,
+        };
+        login.wait(cx, |_| {
+            let verdict = client.request_token(json!({
+                "grantType": "urn:ietf:params:oauth:grant-type:device_code",
+                "deviceCode": started.device_code.expose(),
+            }))?;
+            if let Verdict::No(failure, _) = &verdict {
+                match &*failure.code {
+                    "AuthorizationPending" => return Ok(Poll::Pending),
+                    "SlowDown" => return Ok(Poll::SlowDown(None)),
+                    "AccessDenied" => return Ok(Poll::Denied(failure.message())),
+                    "ExpiredToken" => return Ok(Poll::Expired),
+                    _ => {}
+                }
+            }
+            accept(verdict).map(Poll::Done)
+        })
+    }
+
+    /// Stores the reply's refresh token, and the record by which `logout` ends the session.
+    fn save(&self, cx: &mut Context, client: &Client, reply: &Reply) -> Result<Grant> {
+        let (tokens, mut state) = (reply.parse::<Tokens>()?, client.state.clone());
+        if let Some(token) = tokens.refresh_token {
+            state.set(REFRESH_TOKEN, token);
+        }
+        let expiry: Timestamp = reply.sent_at + tokens.expires_in.0;
+        let session_end =
+            if state.get(REFRESH_TOKEN).is_some() { expiry + LONGEST_SESSION } else { expiry };
+        let mut details = Details::default().with_public(OIDC_ADDRESS, client.address.as_str());
+        details.secrets = state.clone().with(Fields::TOKEN, tokens.access_token.clone());
+        let route = client.http.route(&self.network.address(SSO, &self.region));
+        let session = state.expose(SESSION).to_owned();
+        cx.session()?.save_revocable(
+            &session,
+            state,
+            Some(REVOKER.revocation(route, details)),
+            Some(session_end),
+        );
+        // The token does not say whose it is, so any login may be somebody else's.
+        Ok(Grant {
+            subject: Some(session),
+            ..Grant::new(Fields::token(tokens.access_token), Life::Until(expiry))
+        })
+    }
+}
+
+impl Client<'_> {
+    pub(super) fn refresh(&self) -> Result<Verdict<Failure>> {
+        let token = self.state.expose(REFRESH_TOKEN);
+        self.request_token(json!({ "grantType": "refresh_token", "refreshToken": token }))
+    }
+
+    fn request_token(&self, grant: Value) -> Result<Verdict<Failure>> {
+        self.http.ask(&self.call("/token", grant), |reply| reply.has_any(&["accessToken"]))
+    }
+
+    fn call(&self, path: &str, mut body: Value) -> Call {
+        body["clientId"] = self.state.expose(CLIENT_ID).into();
+        body["clientSecret"] = self.state.expose(CLIENT_SECRET).into();
+        Call::post(self.address.join(path), &body)
+    }
+}
+
+pub(super) fn accept(verdict: Verdict<Failure>) -> Result<Reply> {
+    verdict.or_explain(|_, error| error.hint(HINT))
+}
