@@ -10,6 +10,7 @@ pub(crate) mod ecr;
 pub(crate) mod eks;
 pub(crate) mod keys;
 pub(crate) mod network;
+pub(crate) mod proof;
 pub(crate) mod rds;
 pub(crate) mod sigv4;
 pub(crate) mod sso;

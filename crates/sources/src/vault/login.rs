@@ -15,14 +15,26 @@ use freshcred_net::password::PasswordLogin;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::aws::{self, AwsMethod};
 use super::client::{Auth, Client, Data, attribute_to_parent};
 use super::oidc::{self, OidcMethod};
 use super::server::{Location, Server};
 use super::token::{self, NewToken};
 use super::{cli, password};
 
-const METHODS: &[&str] =
-    &["approle", "jwt", "kubernetes", "cert", "gcp", "userpass", "ldap", "oidc", "token", "stored"];
+const METHODS: &[&str] = &[
+    "approle",
+    "jwt",
+    "kubernetes",
+    "cert",
+    "gcp",
+    "aws",
+    "userpass",
+    "ldap",
+    "oidc",
+    "token",
+    "stored",
+];
 
 const POD_TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
 
@@ -56,6 +68,7 @@ pub(crate) const KIND: &dyn SourceKind = &Declaration {
             Key::new("password", Shape::Value, "For userpass and ldap. Default: ask."),
             Key::new("totp", Shape::Value, "The code for TOTP login MFA. Default: ask."),
         ],
+        aws::KEYS,
         freshcred_net::callback::KEYS,
         http::KEYS,
     ],
@@ -79,6 +92,7 @@ pub struct Login {
 enum Method {
     AppRole { role_id: Value, secret_id: Option<Value>, is_wrapped: bool },
     Jwt { role: String, jwt: Value },
+    Aws(AwsMethod),
     Cert { role: String },
     Oidc(OidcMethod),
     Password(PasswordLogin),
@@ -136,6 +150,7 @@ impl Login {
                 role: table.require("role")?.text()?,
                 jwt: table.require("jwt")?.value()?,
             },
+            "aws" => Method::Aws(AwsMethod::read(table)?),
             "cert" if server.transport.client_cert.is_none() => {
                 return Err(table
                     .error("the cert method needs a client certificate")
@@ -328,6 +343,9 @@ impl Source for Login {
             }
             Method::Jwt { role, jwt } => {
                 self.log_in(&client, &json!({ "role": role, "jwt": cx.token(jwt)?.expose() }))?
+            }
+            Method::Aws(aws) => {
+                self.log_in(&client, &aws.body(cx)?).map_err(|error| aws.explain(error))?
             }
             Method::Cert { role } => self.log_in(&client, &json!({ "name": role }))?,
             Method::Oidc(oidc) => oidc.log_in(cx, &client, &self.mount)?,

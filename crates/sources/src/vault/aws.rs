@@ -1,0 +1,82 @@
+//! Vault's `aws` method, by IAM: Vault passes a signed request on to STS, which says who signed it.
+
+use std::sync::Arc;
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use freshcred_core::config::{Item, Key, Shape, Table};
+use freshcred_core::engine::Context;
+use freshcred_core::{Definition, Error, Fields, Kind, Result};
+use serde_json::{Value, json};
+use url::Url;
+
+use crate::aws::keys::Keys;
+use crate::aws::network::checked_region;
+use crate::aws::proof::{self, ACTION, GLOBAL_REGION};
+
+pub(super) const KEYS: &[Key] = &[
+    Key::new("aws", Shape::Text, "For aws: any credential with AWS keys."),
+    Key::new("server_id", Shape::Text, "For aws: the mount's iam_server_id_header_value."),
+    Key::new("region", Shape::Text, "For aws: the mount's sts_region. Default: us-east-1."),
+];
+
+pub(super) struct AwsMethod {
+    parent: Arc<Definition>,
+    /// Empty for the name of the IAM role or user.
+    role: String,
+    server_id: Option<String>,
+    /// Vault asks its own STS endpoint, so the region of the caller says nothing here.
+    region: String,
+}
+
+impl AwsMethod {
+    pub(super) fn read(table: &Table) -> Result<Self> {
+        let region = |item: &Item| checked_region(item.str()?).map_err(|error| item.locate(error));
+        Ok(Self {
+            parent: table.require("aws")?.parent()?,
+            role: table.optional("role", Item::text)?.unwrap_or_default(),
+            server_id: table.optional("server_id", Item::text)?,
+            region: table.optional("region", region)?.unwrap_or_else(|| GLOBAL_REGION.into()),
+        })
+    }
+
+    /// The body of a login.
+    pub(super) fn body(&self, cx: &mut Context) -> Result<Value> {
+        let url = match self.region.as_str() {
+            GLOBAL_REGION => Url::parse("https://sts.amazonaws.com/").expect("it is a URL"),
+            region => proof::sts_address(region).join("/"),
+        };
+        let mut headers = Fields::default()
+            .with("content-type", "application/x-www-form-urlencoded; charset=utf-8");
+        if let Some(id) = &self.server_id {
+            headers.set("x-vault-aws-iam-server-id", id.as_str());
+        }
+        let keys = Keys::of(cx, &self.parent)?;
+        let headers = proof::signed_headers(cx, keys, &self.region, &url, ACTION, headers);
+        Ok(json!({
+            "role": self.role,
+            "iam_http_request_method": "POST",
+            "iam_request_url": STANDARD.encode(url.as_str()),
+            "iam_request_body": STANDARD.encode(ACTION),
+            "iam_request_headers": STANDARD.encode(json!(headers).to_string()),
+        }))
+    }
+
+    /// Vault gives status 400 for every failure, and only its text has what STS has said.
+    pub(super) fn explain(&self, error: Error) -> Error {
+        let says = |text| error.message.contains(text);
+        if error.kind != Kind::Refused {
+            error
+        } else if !says("error making upstream request") {
+            error
+                .hint("check `role`, `server_id`, and the principals that Vault's role is bound to")
+        } else if says("ExpiredToken") {
+            Error { parent: Some(self.parent.name.clone()), ..error.kind(Kind::Rejected) }
+        } else if says("error code 403") && !says("Signature expired") && !says("not yet current") {
+            error.hint("check the AWS keys, and that `region` is the mount's `sts_region`")
+        } else {
+            Error { status: None, ..error.kind(Kind::Unavailable) }
+                .hint("check this machine's clock, and that Vault can reach STS")
+        }
+    }
+}
