@@ -248,7 +248,7 @@ fn bad_credentials_are_explained_without_their_secrets() {
     };
     let nobody = google.impersonation_url().replace("target@", "nobody@");
     let impersonated = || google.impersonated_file(&google.user_file());
-    let aws = json!({ "environment_id": "aws1", "url": google.server.url() });
+    let aws = json!({ "environment_id": "aws2", "url": google.server.url() });
     let cases = [
         ("{\"private_key\": MARKER".to_owned(), CONFIG, "is not JSON"),
         ("[\"MARKER\"]".to_owned(), CONFIG, "has no `type`"),
@@ -272,7 +272,7 @@ fn bad_credentials_are_explained_without_their_secrets() {
             REFUSED,
             "TokenCreator",
         ),
-        (google.external_file(&aws).to_string(), CONFIG, "not a file or a URL"),
+        (google.external_file(&aws).to_string(), CONFIG, "not a file, a URL or AWS"),
     ];
     let sandbox = three_kinds(&google, "");
     for (file, code, said) in cases {

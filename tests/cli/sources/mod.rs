@@ -4,6 +4,7 @@ mod foreign_replies;
 mod github;
 mod google;
 mod google_client;
+mod google_from_aws;
 mod iap;
 mod kubernetes;
 mod like_go;

@@ -1,8 +1,10 @@
 //! Google's addresses, and what the requests for one token share.
 
+use std::sync::Arc;
+
 use freshcred_core::config::{Item, Key, Shape};
 use freshcred_core::engine::Context;
-use freshcred_core::{Error, Result, Transport};
+use freshcred_core::{Definition, Error, Result, Transport};
 use freshcred_net::http::{self, Address, Call, Http, Reply};
 use freshcred_net::oauth;
 use url::Url;
@@ -31,6 +33,8 @@ pub(super) struct Connection<'a, 'cx> {
     pub(super) http: Http,
     pub(super) transport: &'a Transport,
     pub(super) endpoints: &'a Endpoints,
+    /// The `aws` setting.
+    pub(super) aws: Option<&'a Arc<Definition>>,
     /// The `universe_domain` of the credentials file, if it has one.
     pub(super) universe: Option<String>,
 }

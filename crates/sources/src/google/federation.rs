@@ -12,6 +12,7 @@ use freshcred_protocols::kube::CHANGING_CLAIMS;
 use serde_json::json;
 use url::Url;
 
+use super::aws::{self, AwsSubject};
 use super::connection::{CLOUD_PLATFORM, Connection};
 
 pub(super) const STS_URL: &str = "https://sts.googleapis.com/v1/token";
@@ -33,6 +34,7 @@ pub(super) enum Subject {
     Value(Value),
     File(SubjectFile),
     Url { url: Url, headers: Fields, field: Option<String> },
+    Aws(AwsSubject),
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -43,7 +45,7 @@ pub(super) struct SubjectFile {
 
 impl Federation {
     /// Takes the provider's name as gcloud prints it, or as a JWT's audience spells it.
-    pub(super) fn read(provider: &Item, subject: Value) -> Result<Self> {
+    pub(super) fn read(provider: &Item, subject: Subject) -> Result<Self> {
         let name = provider.str()?.trim_start_matches("https:");
         let name = name.trim_start_matches("//iam.googleapis.com/");
         if !(name.starts_with("projects/") && name.contains("/providers/")) {
@@ -53,8 +55,11 @@ impl Federation {
         }
         Ok(Self {
             audience: format!("//iam.googleapis.com/{name}"),
-            subject: Subject::Value(subject),
-            subject_type: "urn:ietf:params:oauth:token-type:jwt".into(),
+            subject_type: match subject {
+                Subject::Aws(_) => aws::TOKEN_TYPE.into(),
+                _ => "urn:ietf:params:oauth:token-type:jwt".into(),
+            },
+            subject,
             token_url: None,
             user_project: None,
             client: None,
@@ -73,7 +78,7 @@ impl Federation {
             Some(base) => base.join("/v1/token"),
             None => google.endpoint("`token_url`", self.token_url.as_deref().unwrap_or(STS_URL))?,
         };
-        let subject = self.subject.token(google)?;
+        let subject = self.subject.token(google, &self.audience)?;
         google.cx.conceal(&subject);
         // A client names its own project.
         let project = if self.client.is_none() { self.user_project.as_ref() } else { None };
@@ -98,8 +103,9 @@ impl Federation {
 }
 
 impl Subject {
-    fn token(&self, google: &mut Connection) -> Result<Secret> {
+    fn token(&self, google: &mut Connection, audience: &str) -> Result<Secret> {
         match self {
+            Self::Aws(aws) => aws.token(google, audience),
             Self::Value(value) => google.cx.token(value),
             Self::File(file) => {
                 let content = google.cx.token(&file.input())?;

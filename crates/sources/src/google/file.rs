@@ -7,6 +7,7 @@ use freshcred_net::{http, json};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::aws::AwsSubject;
 use super::federation::{Federation, Subject, SubjectFile};
 use super::iam::Target;
 use super::principal::Principal;
@@ -90,7 +91,17 @@ impl<'a> Object<'a> {
         };
         match (self.text("file"), self.text("url"), self.text("environment_id")) {
             (Some(path), _, None) => Ok(Subject::File(SubjectFile { path: path.into(), field })),
-            // An AWS source has a `url` too, which gives no token.
+            (_, metadata, Some(id)) if id == "aws1" => {
+                let origin = |url: String| {
+                    http::Address::parse(
+                        &http::endpoint("`url`", &url)?.origin().ascii_serialization(),
+                    )
+                };
+                Ok(Subject::Aws(AwsSubject {
+                    verification_url: Some(self.require("regional_cred_verification_url")?.into()),
+                    metadata: metadata.map(origin).transpose()?,
+                }))
+            }
             (None, Some(url), None) => {
                 let headers = self.0["headers"].as_object().into_iter().flatten();
                 let headers = headers.fold(Fields::default(), |all, (name, value)| {
@@ -99,7 +110,7 @@ impl<'a> Object<'a> {
                 Ok(Subject::Url { url: http::endpoint("`url`", &url)?, headers, field })
             }
             _ => Err(unsupported(
-                "its `credential_source` is not a file or a URL",
+                "its `credential_source` is not a file, a URL or AWS",
                 "`workload_identity_provider` with a `subject_token`",
             )),
         }

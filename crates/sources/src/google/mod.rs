@@ -2,6 +2,7 @@
 //!
 //! The `origin` says where credentials are found. They make a `principal`, which gives the tokens.
 
+mod aws;
 mod connection;
 mod federation;
 mod file;
@@ -12,13 +13,14 @@ mod origin;
 mod principal;
 mod user;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use freshcred_core::config::{Item, Key, Shape, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::{
-    Declaration, Environment, Grant, Hasher, Json, Life, Result, Site, Source, SourceKind,
-    Transport,
+    Declaration, Definition, Environment, Grant, Hasher, Json, Life, Result, Site, Source,
+    SourceKind, Transport,
 };
 use freshcred_net::http::{self, Address, Http};
 use freshcred_net::oauth::Token;
@@ -47,6 +49,7 @@ pub(crate) const KIND: &dyn SourceKind = &Declaration {
                 "The full name of the provider that accepts subject_token.",
             ),
             Key::new("subject_token", Shape::Value, "The JWT to exchange at the provider."),
+            Key::new("aws", Shape::Text, "For federation from AWS: any credential with AWS keys."),
             Key::new(
                 "impersonate",
                 Shape::Texts,
@@ -77,6 +80,7 @@ pub(crate) const KIND: &dyn SourceKind = &Declaration {
 struct Google {
     kind: TokenKind,
     origin: Origin,
+    aws: Option<Arc<Definition>>,
     impersonate: Option<Target>,
     endpoints: Endpoints,
     transport: Transport,
@@ -98,6 +102,7 @@ impl Google {
         Ok(Self {
             kind,
             origin: Origin::read(table)?,
+            aws: table.optional("aws", Item::parent)?,
             impersonate,
             endpoints: table.optional("endpoints", Endpoints::read)?.unwrap_or_default(),
             transport: http::transport::read(table)?,
@@ -106,8 +111,8 @@ impl Google {
 }
 
 impl Source for Google {
-    fn identify(&self, key: &mut Hasher, _: &dyn Environment) -> Result<()> {
-        self.origin.identify(key)
+    fn identify(&self, key: &mut Hasher, env: &dyn Environment) -> Result<()> {
+        self.origin.identify(key, env)
     }
 
     fn issuer(&self, _: &dyn Environment) -> Option<Site> {
@@ -127,7 +132,8 @@ impl Source for Google {
         let http = Http::open(cx, &self.transport)?;
         let (transport, endpoints) = (&self.transport, &self.endpoints);
         let universe = self.origin.universe(cx)?;
-        let google = &mut Connection { cx, http, transport, endpoints, universe };
+        let google =
+            &mut Connection { cx, aws: self.aws.as_ref(), http, transport, endpoints, universe };
         let token = match &self.kind {
             TokenKind::AccessToken { scopes } => principal.access_token(google, scopes)?,
             TokenKind::IdToken { audience } => principal.id_token(google, audience)?,

@@ -6,7 +6,8 @@ use freshcred_core::config::{Item, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::{Environment, Error, Hasher, Kind, Result, Value, os};
 
-use super::federation::{Federation, SubjectFile};
+use super::aws::{self, AwsSubject};
+use super::federation::{Federation, Subject, SubjectFile};
 use super::file;
 use super::metadata::Metadata;
 use super::principal::Principal;
@@ -18,6 +19,8 @@ pub(super) enum Origin {
     File {
         path: PathBuf,
         subject: Option<SubjectFile>,
+        /// It federates from AWS, and the config names no keys.
+        reads_aws_variables: bool,
     },
     Provider(Federation),
     /// An error if there is none to ask, which is no fault of the config.
@@ -27,8 +30,12 @@ pub(super) enum Origin {
 impl Origin {
     pub(super) fn read(table: &Table) -> Result<Self> {
         if let Some(provider) = table.get("workload_identity_provider") {
-            return Federation::read(&provider, table.require("subject_token")?.value()?)
-                .map(Self::Provider);
+            let subject = if table.has("aws") {
+                Subject::Aws(AwsSubject::default())
+            } else {
+                Subject::Value(table.require("subject_token")?.value()?)
+            };
+            return Federation::read(&provider, subject).map(Self::Provider);
         }
         let Some(path) =
             table.optional("credentials_file", Item::path)?.or_else(|| default_file(table.env()))
@@ -41,16 +48,21 @@ impl Origin {
         table.implied(Value::file(&path));
         // A bad file is reported when this credential is used, not when another one is.
         let text = os::read_text(&path).ok().flatten();
-        let subject =
-            text.and_then(|text| file::parse(&text).ok()).as_ref().and_then(subject_file).cloned();
+        let principal = text.and_then(|text| file::parse(&text).ok());
+        let subject = principal.as_ref().and_then(subject_file).cloned();
+        let is_aws = matches!(
+            principal.as_ref().and_then(federation),
+            Some(Federation { subject: Subject::Aws(_), .. })
+        );
         if let Some(subject) = &subject {
             table.implied(subject.input());
         }
-        Ok(Self::File { path, subject })
+        Ok(Self::File { path, subject, reads_aws_variables: is_aws && !table.has("aws") })
     }
 
-    pub(super) fn identify(&self, key: &mut Hasher) -> Result<()> {
+    pub(super) fn identify(&self, key: &mut Hasher, env: &dyn Environment) -> Result<()> {
         match self {
+            Self::File { reads_aws_variables: true, .. } => aws::identify(key, env)?,
             Self::File { subject: Some(subject), .. } => subject.identify(key)?,
             Self::Machine(metadata) => key.add(metadata.clone()?.address.as_str()),
             Self::File { .. } | Self::Provider(_) => {}
@@ -60,7 +72,7 @@ impl Origin {
 
     pub(super) fn principal(&self, cx: &mut Context) -> Result<Principal> {
         match self {
-            Self::File { path, subject } => {
+            Self::File { path, subject, .. } => {
                 let text = cx.value(&Value::file(path))?;
                 let principal =
                     file::parse(text.expose()).map_err(|error| error.context(path.display()))?;
@@ -101,9 +113,13 @@ fn default_file(env: &dyn Environment) -> Option<PathBuf> {
 }
 
 fn subject_file(principal: &Principal) -> Option<&SubjectFile> {
+    federation(principal)?.subject_file()
+}
+
+fn federation(principal: &Principal) -> Option<&Federation> {
     match principal {
-        Principal::Federated(federation) => federation.subject_file(),
-        Principal::Impersonated { caller, .. } => subject_file(caller),
+        Principal::Federated(federation) => Some(federation),
+        Principal::Impersonated { caller, .. } => federation(caller),
         _ => None,
     }
 }
