@@ -53,7 +53,8 @@ impl Case {
             ),
             _ => Response::json(403, json!({ "errors": ["permission denied", "invalid token"] })),
         });
-        let (mut sandbox, port) = (sandbox(), Port::claim());
+        // A development server also listens on the next port.
+        let (mut sandbox, port) = (sandbox(), Port::claim_pair());
         sandbox.use_vault(vault);
         let programs = sandbox.root().join("bin");
         std::os::unix::fs::symlink(sandbox.program("vault"), programs.join("vault"))
@@ -70,7 +71,7 @@ impl Case {
             .env("THREE_USES", token("limited", 3))
             .env("ALIAS", alias.url())
             .env("STRANGER", stranger.url())
-            .env("DEV", format!("127.0.0.1:{port}"));
+            .env("DEV", format!("127.0.0.1:{}", port[0]));
         let shown = script.run().stdout.replace("token-", "");
         shown.lines().collect::<Vec<_>>().join(", ")
     }
@@ -136,6 +137,12 @@ fn a_development_server_starts_and_its_root_token_is_used() {
             "No address",
             "unset VAULT_ADDR; dev_server; export VAULT_ADDR=http://$DEV; who",
             "root",
+        ),
+        same(
+            "A later login ends",
+            "VAULT_ADDR=http://$DEV; dev_server; login $(vault token create -policy=default -field=token)
+             vault token revoke -self >/dev/null; freshcred-vault erase; who; who",
+            "nobody, nobody",
         ),
         same("Its own address", "VAULT_ADDR=http://$DEV; dev_server; who", "root"),
         same(

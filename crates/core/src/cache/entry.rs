@@ -42,6 +42,9 @@ pub struct Entry {
     /// It also stays while this file, which it came from, has this digest.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input_file: Option<(PathBuf, Digest)>,
+    /// When another program last handed it a credential. This outlives that credential.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub imported_at: Option<Timestamp>,
     /// The names of the variables and files that a command's key counts. See `engine/explain.rs`.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub fingerprints: String,
@@ -263,6 +266,7 @@ impl Entry {
             move_end(&mut old.expires_at);
         }
         move_end(&mut self.replace_at);
+        move_end(&mut self.imported_at);
         move_event(&mut self.written.wall);
     }
 }

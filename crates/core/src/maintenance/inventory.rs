@@ -79,6 +79,12 @@ pub fn has_import(engine: &Engine, name: &str) -> bool {
     credential.is_some_and(|own| own.expires_at.is_none_or(|expiry| expiry > engine.now()))
 }
 
+/// When a credential was last imported under a name, even if it has ended since.
+pub fn imported_at(engine: &Engine, name: &str) -> Option<Timestamp> {
+    let entry = engine.view().load(&Slot::of_import(name));
+    entry.imported_at.or(entry.credential.map(|own| own.obtained_at))
+}
+
 /// Stores a credential that another program obtained. `describe` finds out its life.
 pub fn import(
     engine: &Engine,
@@ -92,5 +98,6 @@ pub fn import(
     let mut lock = store::lock_entry(&target)?;
     store::store(&target, &mut lock, grant, Vec::new());
     (lock.entry.failure, lock.entry.claimed_at) = (None, None);
+    lock.entry.imported_at = Some(request.now());
     lock.save_or_fail()
 }

@@ -49,7 +49,7 @@ impl Binary for VaultHelper {
             Inputs::open_leniently(self.options.common, |app| match self.verb {
                 VaultVerb::Get => get(app, &location, self.options.serving.demand()),
                 VaultVerb::Store => store(app, location.clone()),
-                VaultVerb::Erase => stored::erase(app, &location).map(|()| Output::default()),
+                VaultVerb::Erase => erase(app, &location),
             })
         };
         match (self.verb, run()) {
@@ -70,9 +70,11 @@ impl Binary for VaultHelper {
 }
 
 fn get(app: &App, location: &Location, demand: Demand) -> Result<Output> {
-    let mut failure = None;
+    let (mut failure, mut nearer_login) = (None, None);
     for candidate in location.token_locations() {
-        match stored::get(app, &candidate, demand) {
+        // A login that has ended must not give way to an earlier one, which may have more rights.
+        let is_earlier = nearer_login.is_some() && stored::time_of(app, &candidate) < nearer_login;
+        match if is_earlier { Ok(None) } else { stored::get(app, &candidate, demand) } {
             Ok(Some(served)) => return reply(&served),
             Ok(None) => {}
             Err(error) => {
@@ -83,6 +85,7 @@ fn get(app: &App, location: &Location, demand: Demand) -> Result<Output> {
         if let Some(login) = super::login_for(&app.catalog, &candidate)? {
             return reply(&app.engine.get(&login, demand)?);
         }
+        nearer_login = nearer_login.max(stored::time_of(app, &candidate));
     }
     log::say_on_terminal(match failure {
         Some(error) if error.kind == Kind::LoginNeeded => {
@@ -100,6 +103,15 @@ fn reply(served: &Served) -> Result<Output> {
     Ok(header_safe(served.token()?.expose())?.into())
 }
 
+/// Forgets the token that `get` would give.
+fn erase(app: &App, location: &Location) -> Result<Output> {
+    let mut candidates = location.token_locations().into_iter();
+    if let Some(nearest) = candidates.find(|one| stored::time_of(app, one).is_some()) {
+        stored::erase(app, &nearest)?;
+    }
+    Ok(Output::default())
+}
+
 fn store(app: &App, location: Location) -> Result<Output> {
     let token = read_stdin()?.trimmed();
     if header_safe(token.expose())?.is_empty() {
@@ -107,7 +119,11 @@ fn store(app: &App, location: Location) -> Result<Output> {
             Error::usage("there is no token on stdin").hint("use `erase` to forget the stored one")
         );
     }
-    let location = if program::caller_is_dev_server() { Location::unknown() } else { location };
+    let location = if program::caller_is_dev_server() { Location::dev_server() } else { location };
+    if location == Location::dev_server() {
+        // It would otherwise hide the newer token from a CLI that has no VAULT_ADDR.
+        stored::erase(app, &Location::unknown())?;
+    }
     stored::store(app, &location, &token).map_err(|error| match error.kind {
         Kind::Rejected => error
             .context("the token is not stored")

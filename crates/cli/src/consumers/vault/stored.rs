@@ -7,7 +7,7 @@ use freshcred_core::cache::{CachedCredential, Scope};
 use freshcred_core::config::Setting;
 use freshcred_core::engine::{Engine, Served};
 use freshcred_core::{
-    Definition, Demand, Error, Fields, Force, Kind, Result, Secret, debug, maintenance,
+    Definition, Demand, Error, Fields, Force, Kind, Result, Secret, Timestamp, debug, maintenance,
 };
 use freshcred_sources::vault::{Location, Login};
 
@@ -37,6 +37,11 @@ pub(super) fn get(app: &App, location: &Location, demand: Demand) -> Result<Opti
         Some(_) => Err(failure.unwrap_or_else(|| Error::new(Kind::LoginNeeded, "it has expired"))),
         None => failure.map_or(Ok(None), Err),
     }
+}
+
+/// When a token was last stored for a location, even if it has ended since.
+pub(super) fn time_of(app: &App, location: &Location) -> Option<Timestamp> {
+    maintenance::imported_at(&app.engine, &location.to_string())
 }
 
 /// Keeps a token, unless its server calls it invalid.
@@ -73,14 +78,14 @@ fn update_expiry(app: &App, location: &Location, old: &CachedCredential) -> Resu
 
 /// Whether a development server may have started at this location since its token was last checked.
 fn may_be_replaced(app: &App, location: &Location) -> bool {
-    let unknown = Location::unknown();
+    let dev_server = Location::dev_server();
     if location.is_unknown()
-        || !location.token_locations().contains(&unknown)
-        || !maintenance::has_import(&app.engine, &unknown.to_string())
+        || !location.token_locations().contains(&dev_server)
+        || !maintenance::has_import(&app.engine, &dev_server.to_string())
     {
         return false;
     }
-    match (cached(app, location), cached(app, &unknown)) {
+    match (cached(app, location), cached(app, &dev_server)) {
         (Some(own), Some(newcomer)) => own.checked_at < newcomer.obtained_at,
         _ => false,
     }

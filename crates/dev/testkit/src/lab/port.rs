@@ -29,6 +29,16 @@ impl Port {
         (0..COUNT).find_map(|_| next()).expect("a free port")
     }
 
+    /// Two ports that follow each other.
+    pub fn claim_pair() -> [Self; 2] {
+        loop {
+            let pair = [Self::claim(), Self::claim()];
+            if pair[0].number + 1 == pair[1].number {
+                return pair;
+            }
+        }
+    }
+
     /// For a server that binds the UDP port too, and so holds the claim itself.
     #[must_use]
     pub fn with_udp(self) -> Self {
