@@ -19,6 +19,18 @@ fn each_value_of_a_variable_is_its_own_identity() {
 }
 
 #[test]
+fn each_value_of_vaults_headers_is_its_own_identity() {
+    let server = Server::http(fake_vault(600));
+    let mut sandbox = configured(fake_login("").replace("address = ''", ""));
+    sandbox.set_env("VAULT_ADDR", server.url());
+    let token = |who| {
+        let headers = format!(r#"{{"X-Client": "{who}"}}"#);
+        sandbox.cmd("freshcred get vault").env("VAULT_HEADERS", headers).run().line()
+    };
+    assert_eq!([token("a"), token("b"), token("a")], ["token-1", "token-2", "token-1"]);
+}
+
+#[test]
 fn a_changed_file_is_a_new_identity_unless_it_rotates() {
     for (rotates, second) in [(false, "token-2"), (true, "token-1")] {
         let server = Server::http(fake_vault(600));

@@ -69,6 +69,10 @@ impl Server {
                 }
                 transport.server_name = variable("TLS_SERVER_NAME")?;
                 transport.headers = headers(table.env())?;
+                // A gateway may tell who you are by a header.
+                if !transport.headers.is_empty() {
+                    table.implied(Value::env(&variable_name(table.env(), "HEADERS")));
+                }
                 transport.skip_verify = variable("SKIP_VERIFY")?
                     .is_some_and(|flag| matches!(flag.to_lowercase().as_str(), "1" | "t" | "true"));
                 let agent = variable("AGENT_ADDR")?.map(|agent| {
