@@ -14,9 +14,18 @@ const HOSTS: &str = "[helpers]
 const LOCKED: &str = "[cache]\nencrypt = { env = 'UNSET_KEY' }";
 
 /// Each with a word of its error.
-fn out_of_order() -> [(Sandbox, &'static str); 3] {
-    [(LOCKED, "UNSET_KEY"), ("[broken", "config.toml:5"), ("gti = 1", "gti")]
-        .map(|(flaw, cause)| (configured(format!("{HOSTS}{flaw}")), cause))
+fn out_of_order() -> [(Sandbox, &'static str); 4] {
+    let flaws: [(&[u8], _); 4] = [
+        (LOCKED.as_bytes(), "UNSET_KEY"),
+        (b"[broken", "config.toml:5"),
+        (b"gti = 1", "gti"),
+        (b"# caf\xe9", "UTF-8"),
+    ];
+    flaws.map(|(flaw, cause)| {
+        let sandbox = sandbox();
+        sandbox.write(".config/freshcred/config.toml", [HOSTS.as_bytes(), flaw].concat());
+        (sandbox, cause)
+    })
 }
 
 #[test]
@@ -37,6 +46,15 @@ fn each_helper_fails_only_for_its_own_hosts() {
         git("other.invalid").stdout_is("");
         git("own.invalid").stdout_is("quit=1\n").stderr_has(cause);
     }
+}
+
+#[test]
+fn a_named_config_that_is_missing_is_an_error_for_every_host() {
+    let mut sandbox = sandbox();
+    sandbox.set_env("FRESHCRED_CONFIG", "gone.toml");
+    sandbox.cmd("docker-credential-freshcred get").stdin("any.invalid").run().code(CONFIG);
+    let terraform = sandbox.cmd("terraform-credentials-freshcred get any.invalid").run();
+    terraform.code(CONFIG).stderr_has("gone.toml does not exist");
 }
 
 /// Terraform gives up on a provider's registry if the helper fails for it.

@@ -7,6 +7,8 @@ use freshcred_core::config::{Catalog, Document, Item, Key, Setting, Shape};
 use freshcred_core::{Definition, Error, Fields, Result, Value, os};
 use freshcred_protocols::normalize_host;
 
+use super::options::Common;
+
 pub(super) const CACHE_KEYS: &[Key] = &[
     Key::new("dir", Shape::Text, "The cache's folder."),
     Key::new(
@@ -37,17 +39,27 @@ pub(super) fn find_config(named: Option<&Path>) -> Result<Document> {
             .ok_or_else(|| missing().hint("check --config or FRESHCRED_CONFIG"))?;
         return Ok(Document::new(path, text));
     }
-    let paths: Vec<_> = os::config_home()
-        .into_iter()
-        .chain(os::system_config_home())
-        .map(|folder| folder.join("freshcred").join("config.toml"))
-        .collect();
+    let paths = usual_paths();
     for path in &paths {
         if let Some(text) = os::read_text(path)? {
             return Ok(Document::new(path.clone(), text));
         }
     }
     Ok(Document::new(paths.into_iter().next().unwrap_or_default(), String::new()))
+}
+
+fn usual_paths() -> Vec<PathBuf> {
+    let folders = os::config_home().into_iter().chain(os::system_config_home());
+    folders.map(|folder| folder.join("freshcred").join("config.toml")).collect()
+}
+
+/// What can be made out of a config that is not valid text. `None` if it cannot be read at all.
+pub(crate) fn lossy_text(options: &Common) -> Option<String> {
+    let path = match options.clone().completed().ok()?.config {
+        Some(named) => from_user(&named).ok()?,
+        None => usual_paths().into_iter().find(|path| path.exists())?,
+    };
+    Some(String::from_utf8_lossy(&os::read_bytes(&path).ok()??).replace('\0', ""))
 }
 
 /// Whether a config was named, and is known not to exist.

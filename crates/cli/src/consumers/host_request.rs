@@ -17,6 +17,8 @@ pub(super) enum HostAnswer<T> {
     BrokenAndNamed(Error),
     /// The config does not load, and nothing says that it is meant for the host.
     Broken(Error),
+    /// The config is missing or cannot be read, so nothing is known of the host.
+    Unreadable(Error),
 }
 
 /// Calls `serve` with the host's entry, if `find` finds one. `is_host` says whether a word of the
@@ -27,12 +29,24 @@ pub(super) fn answer<E, T>(
     find: impl FnOnce(&Catalog) -> Result<Option<E>>,
     serve: impl FnOnce(&App, E) -> Result<T>,
 ) -> HostAnswer<T> {
+    let broken = |text: &str, error| {
+        let mut words = text.split(|c: char| c.is_whitespace() || "\"'=".contains(c));
+        if words.any(&is_host) {
+            HostAnswer::BrokenAndNamed(error)
+        } else {
+            HostAnswer::Broken(error)
+        }
+    };
     let inputs = match Inputs::load(options.common.clone()) {
         Ok(inputs) => inputs,
-        Err(error) => return HostAnswer::Broken(error),
+        Err(error) => {
+            return match config::lossy_text(&options.common) {
+                Some(text) => broken(&text, error),
+                None => HostAnswer::Unreadable(error),
+            };
+        }
     };
     let found = config::parse(&inputs.document).and_then(|catalog| Ok((find(&catalog)?, catalog)));
-    let mut words = inputs.document.text.split(|c: char| c.is_whitespace() || "\"'=".contains(c));
     match found {
         Ok((Some(entry), catalog)) => {
             let app =
@@ -40,8 +54,7 @@ pub(super) fn answer<E, T>(
             HostAnswer::Served(app.and_then(|app| serve(&app, entry)))
         }
         Ok((None, _)) => HostAnswer::Unlisted,
-        Err(error) if words.any(is_host) => HostAnswer::BrokenAndNamed(error),
-        Err(error) => HostAnswer::Broken(error),
+        Err(error) => broken(&inputs.document.text, error),
     }
 }
 
@@ -50,7 +63,7 @@ impl<T> HostAnswer<T> {
     pub(super) fn for_own_host(self) -> Result<Option<T>> {
         match self {
             Self::Served(outcome) => outcome.map(Some),
-            Self::BrokenAndNamed(error) => Err(error),
+            Self::BrokenAndNamed(error) | Self::Unreadable(error) => Err(error),
             Self::Unlisted | Self::Broken(_) => Ok(None),
         }
     }

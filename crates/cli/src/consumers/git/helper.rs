@@ -62,7 +62,9 @@ impl Binary for GitHelper {
             }
             HostAnswer::Served(outcome) => outcome,
             HostAnswer::Unlisted => Ok(Output::default()),
-            HostAnswer::BrokenAndNamed(error) | HostAnswer::Broken(error) => Err(error),
+            HostAnswer::BrokenAndNamed(error)
+            | HostAnswer::Broken(error)
+            | HostAnswer::Unreadable(error) => Err(error),
         }
     }
 }
