@@ -1,9 +1,9 @@
 //! How the CLIs start their helper, and so which paths they can be given.
 
 use std::path::Path;
-use std::process::Command;
+use std::time::Duration;
 
-use freshcred_core::{Error, Result, os};
+use freshcred_core::{Error, Program, Result, Vary, os};
 use freshcred_dotfile::{Dotfile, FileFormat, KeyPath};
 
 use super::PROGRAM;
@@ -56,10 +56,12 @@ fn needs_quoting(path: &str) -> bool {
 /// Before 1.20, Vault passed the path to a shell unquoted, as OpenBao still does.
 fn vault_uses_shell() -> bool {
     let minor_of_version_one = || {
-        let vault = os::find_program(Path::new("vault"))?;
+        let (name, arguments) = ("vault".into(), vec!["version".to_owned()]);
+        let program = &Program { name, arguments, folder: None, vary: Vary::default() };
+        let timeout = Duration::from_secs(5);
         let shown =
-            String::from_utf8(Command::new(vault).arg("version").output().ok()?.stdout).ok()?;
-        shown.strip_prefix("Vault v1.")?.split('.').next()?.parse::<u32>().ok()
+            os::run(&os::Invocation { program, env: &[], interactive: false, timeout }).ok()?;
+        shown.expose().strip_prefix("Vault v1.")?.split('.').next()?.parse::<u32>().ok()
     };
     minor_of_version_one().is_some_and(|minor| minor < 20)
 }
