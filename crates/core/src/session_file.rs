@@ -38,13 +38,17 @@ impl SessionFile {
     }
 }
 
-/// A file that cannot be read counts as missing. The program itself then reports the cause.
+/// Nothing shows whether a pipe or an unreadable file has changed, so it gives a new digest each time.
 fn digest(pattern: &Path, ignores_content: bool) -> Digest {
     let mut hasher = Hasher::default();
     for path in expand(pattern) {
-        if let Ok(Some(content)) = os::read_bytes(&path) {
-            hasher.add(path.as_os_str().as_encoded_bytes());
-            hasher.add(if ignores_content { &[][..] } else { &content });
+        match os::read_bytes(&path) {
+            Ok(Some(content)) => {
+                hasher.add(path.as_os_str().as_encoded_bytes());
+                hasher.add(if ignores_content { &[][..] } else { &content });
+            }
+            Err(_) if !path.is_dir() => hasher.add(os::random::<16>()),
+            _ => {}
         }
     }
     hasher.finish()

@@ -89,6 +89,16 @@ fn a_plugins_own_cache_counts_only_when_it_is_removed() {
 }
 
 #[test]
+fn an_answer_is_not_reused_if_its_session_cannot_be_read() {
+    let sandbox = sandbox();
+    plugin(&sandbox, "tsh", "$(cat $2)");
+    for who in ["alice", "carol"] {
+        let line = format!("echo {who} | freshcred-kube -- tsh -i /dev/fd/3 3<&0");
+        assert_eq!(token(sandbox.sh(&line)), who);
+    }
+}
+
+#[test]
 fn max_age_ends_the_keeping_and_not_the_credential() {
     let sandbox =
         configured("[credential.c]\nsource = 'command'\ncommand = ['plugin']\nmax_age = '2s'");

@@ -66,6 +66,14 @@ pub fn config_home() -> Option<PathBuf> {
     absolute_var("XDG_CONFIG_HOME").or_else(|| System.settings_home())
 }
 
+/// As [`config_home`], but for programs that follow macOS's own custom there, as Go's do.
+pub fn native_settings_home(env: &dyn Environment) -> Option<PathBuf> {
+    if cfg!(target_os = "macos") {
+        return Some(env.home()?.join("Library/Application Support"));
+    }
+    env.absolute_path("XDG_CONFIG_HOME").or_else(|| env.settings_home())
+}
+
 /// `$XDG_CACHE_HOME`, or the system's usual folder for a user's caches.
 pub fn cache_home() -> Option<PathBuf> {
     absolute_var("XDG_CACHE_HOME").or_else(|| {

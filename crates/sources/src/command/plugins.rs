@@ -186,11 +186,7 @@ impl Call<'_> {
     }
 
     fn doctl(&self) -> Plugin {
-        let folder = if cfg!(target_os = "macos") {
-            self.home("Library/Application Support/doctl")
-        } else {
-            self.settings_home().join("doctl")
-        };
+        let folder = os::native_settings_home(self.env).unwrap_or_default().join("doctl");
         let config = self.setting(&["--config", "-c"], &["DIGITALOCEAN_CONFIG"]);
         let config = config.unwrap_or_else(|| folder.join("config.yaml"));
         let session_files = vec![config, folder.join("cache/exec-credential/*")];
@@ -266,9 +262,5 @@ impl Call<'_> {
 
     fn home(&self, below: &str) -> PathBuf {
         self.env.home().unwrap_or_default().join(below)
-    }
-
-    fn settings_home(&self) -> PathBuf {
-        self.env.path("XDG_CONFIG_HOME").or_else(|| self.env.settings_home()).unwrap_or_default()
     }
 }
