@@ -49,7 +49,10 @@ impl Item<'_> {
     /// PEM text: a value, in which plain text that is not PEM is a path.
     pub fn pem(&self) -> Result<Value> {
         match self.as_str() {
-            Some(text) if !text.contains("-----BEGIN") => {
+            // The second is the first in base64. Taken for a path, a key would be shown in an error.
+            Some(text)
+                if !text.contains("-----BEGIN") && !text.trim().starts_with("LS0tLS1CRUdJT") =>
+            {
                 Ok(self.counted(Value::file(self.path()?)))
             }
             _ => self.value(),
