@@ -2,6 +2,7 @@
 #![warn(clippy::disallowed_methods)]
 
 pub mod command;
+pub mod github_app;
 pub mod kubernetes;
 pub mod rancher;
 pub mod vault;
@@ -31,6 +32,7 @@ pub static REGISTRY: Registry = Registry {
         google::KIND,
         oidc::KIND,
         github::KIND,
+        github_app::KIND,
     ],
     is_ignored_variable: command::variables::is_ignored,
     withheld_variables: &[kube::EXEC_INFO],

@@ -17,7 +17,7 @@ use crate::support::*;
 const WITHOUT_ISSUER: [&str; 4] = ["static", "command", "first-of", "jwt"];
 
 /// A source, and settings with which [`issuer`] serves it. `URL` stands for that server.
-const EXAMPLES: [(&str, &str); 12] = [
+const EXAMPLES: [(&str, &str); 14] = [
     ("vault-login", "address = 'URL'\nmethod = 'jwt'\njwt = 'a-jwt'"),
     ("vault-secret", "vault = 'parent'\npath = 'database/creds/app'"),
     ("vault-secret", "vault = 'parent'\npath = 'auth/token/create'\ndata = {}"),
@@ -28,6 +28,8 @@ const EXAMPLES: [(&str, &str); 12] = [
         "server = 'URL'\ntoken = 'mine'\nservice_account = 'app'\nbind_to_secret = true",
     ),
     ("github-actions", ""),
+    ("github-app", "address = 'URL'\nclient_id = 'app'\nprivate_key = '~/app.pem'\nowner = 'acme'"),
+    ("github-app", "address = 'URL'\nclient_id = 'app'\nprivate_key = '~/app.pem'\nowner = 'open'"),
     ("google", "credentials_file = '~/google.json'\nendpoints.oauth = 'URL'"),
     (
         "google",
@@ -115,6 +117,11 @@ fn issuer(request: &Request, renewable: bool) -> Response {
         (_, "/github") => {
             json!({ "value": Signer::generate().sign(&json!({ "exp": now + LIFE })) })
         }
+        (_, "/users/acme/installation" | "/users/open/installation") => json!({ "id": 1 }),
+        (_, "/app/installations/1/access_tokens") => {
+            json!({ "token": "installed", "expires_at": rfc3339(now + LIFE) })
+        }
+        (_, "/installation/repositories") => json!({ "total_count": 0 }),
         (_, path) if path.ends_with(":generateAccessToken") => {
             json!({ "accessToken": "impersonated", "expireTime": rfc3339(now + LIFE) })
         }
@@ -151,7 +158,7 @@ impl Machine {
         let gateway = Server::http(move |request| {
             // These only prepare the request for a token, which would otherwise never be sent.
             let is_open = operation == Operation::Obtain
-                && ["/.well-known/", "/open/"]
+                && ["/.well-known/", "/open/", "/users/open/"]
                     .iter()
                     .any(|start| request.path().starts_with(start));
             if is_open || !blocks.load(SeqCst) {
@@ -170,6 +177,7 @@ impl Machine {
             "type": "authorized_user", "client_id": "id", "client_secret": "secret", "refresh_token": "login",
         });
         sandbox.write("google.json", user.to_string());
+        sandbox.write("app.pem", Signer::generate().private_key_pem());
         sandbox.set_env("ACTIONS_ID_TOKEN_REQUEST_URL", format!("{}/github", gateway.url()));
         sandbox.set_env("ACTIONS_ID_TOKEN_REQUEST_TOKEN", "request-token");
         sandbox.cmd("setsid freshcred get it --format json --interactive always").run().success();
