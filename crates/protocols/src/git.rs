@@ -11,6 +11,8 @@ pub struct GitRequest {
     pub protocol: String,
     /// With its port.
     pub host: String,
+    /// The remote's path, which git sends only with `credential.useHttpPath`.
+    path: String,
     pub username: Option<String>,
     /// The password or bearer token that the server has just accepted or rejected.
     pub secret: Option<Secret>,
@@ -37,6 +39,7 @@ impl GitRequest {
             match key {
                 "protocol" => request.protocol = value.to_owned(),
                 "host" => request.host = value.to_owned(),
+                "path" => request.path = value.to_owned(),
                 "username" if !value.is_empty() => request.username = Some(value.to_owned()),
                 "password" | "credential" if !value.is_empty() => {
                     request.secret = Some(value.into());
@@ -46,6 +49,11 @@ impl GitRequest {
             }
         }
         request
+    }
+
+    /// The first part of the remote's path, as in `OWNER/REPOSITORY.git`.
+    pub fn owner(&self) -> Option<&str> {
+        self.path.split('/').find(|part| !part.is_empty())
     }
 
     pub fn reply(&self, credential: &Credential, expires_at: Option<Timestamp>) -> Result<Secret> {

@@ -66,7 +66,7 @@ pub(super) fn forget(app: &App, value: &Value) -> Result<()> {
 }
 
 /// The cached fields that a value is made of, following credentials that only pass on another.
-fn origins(value: &Value) -> Vec<(Arc<Definition>, String)> {
+pub(super) fn origins(value: &Value) -> Vec<(Arc<Definition>, String)> {
     let of_part = |part: &Value| {
         let Value::Credential { definition, field } = part else { return Vec::new() };
         match definition.source.storing() {

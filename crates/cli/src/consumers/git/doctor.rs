@@ -2,6 +2,7 @@
 
 use freshcred_core::{Result, os};
 
+use super::github;
 use super::settings::{self, HelperSettings};
 use crate::app::App;
 use crate::install::{Findings, arguments, checks};
@@ -48,6 +49,14 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
             findings.warning("other-helper", message, fix);
         } else {
             findings.ok(format!("git asks freshcred for {url}"));
+        }
+    }
+    for url in logins.iter().filter(|login| github::needs_path(login)).flat_map(super::urls) {
+        let is_wired = all.of_host(&url).iter().any(|helper| settings::is_ours(&helper.value));
+        if is_wired && !all.sends_path(&url) {
+            let message = format!("git does not tell freshcred the owner of a remote on {url}");
+            let fix = "run `freshcred setup git`, and remove any later `useHttpPath = false`";
+            findings.problem("no-path", message, fix);
         }
     }
     Ok(())

@@ -2,12 +2,13 @@
 
 use clap::Parser;
 use freshcred_core::config::Catalog;
-use freshcred_core::engine::OutputContext;
 use freshcred_core::engine::healing::Feedback;
+use freshcred_core::engine::{Engine, OutputContext};
 use freshcred_core::{Error, Result, Secret, log};
 use freshcred_protocols::git::{self, Credential, GitRequest};
 use freshcred_protocols::normalize_host;
 
+use super::github;
 use crate::app::binary::read_stdin_bytes;
 use crate::app::{App, Binary, HelperOptions, Output, Serving};
 use crate::consumers::host_login::HostLogin;
@@ -76,12 +77,15 @@ fn get(app: &App, login: &HostLogin, request: &GitRequest, serving: Serving) -> 
     let reply = |cx: &mut OutputContext| {
         let username = match (&login.username, &request.username) {
             (Some(own), _) => Some(cx.token(own)?),
-            (None, of_remote) => of_remote.as_deref().map(Secret::from),
+            (None, of_remote) => github::username(login).or(of_remote.as_deref().map(Secret::from)),
+        };
+        let is_for_another = |own: &Secret| {
+            login.username.is_some()
+                && request.username.as_ref().is_some_and(|name| name != own.expose())
         };
         let credential = match username {
             _ if login.is_bearer => Credential::Bearer(cx.token(&login.secret)?),
-            // The remote's URL asks for somebody else.
-            Some(own) if request.username.as_ref().is_some_and(|name| name != own.expose()) => {
+            Some(own) if is_for_another(&own) => {
                 log::warn(
                     "the remote names another user than [helpers.git] does; \
                      with no `username` there, any user is served",
@@ -99,5 +103,6 @@ fn get(app: &App, login: &HostLogin, request: &GitRequest, serving: Serving) -> 
         let expires_at = cx.served().filter_map(|served| served.stated_expiry()).min();
         Ok(request.reply(&credential, expires_at)?.into())
     };
-    app.engine.output(serving.demand(), reply)
+    let engine = Engine { parameters: github::parameters(request), ..app.engine.clone() };
+    engine.output(serving.demand(), reply)
 }

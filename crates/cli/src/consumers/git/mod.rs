@@ -1,6 +1,7 @@
 //! git. It is wired host by host, so every other host keeps its helper.
 
 mod doctor;
+mod github;
 pub mod helper;
 mod settings;
 
@@ -72,6 +73,10 @@ impl Consumer for Git {
             }
             // The empty one clears the list, or a general helper would store each token and serve it stale.
             file.set(&place, json!(["", format!("!{}", words.join(" "))]))?;
+        }
+        for url in logins.iter().filter(|login| github::needs_path(login)).flat_map(urls) {
+            let place = KeyPath::of(&[&format!("credential {url}"), settings::USE_HTTP_PATH]);
+            file.set(&place, json!(["true"]))?;
         }
         Ok(vec![file])
     }

@@ -9,6 +9,9 @@ use crate::install::paths::path_from_variable;
 
 pub(super) const PROGRAM: &str = "git-credential-freshcred";
 
+/// `useHttpPath`, in the lower case in which git's keys are compared.
+pub(super) const USE_HTTP_PATH: &str = "usehttppath";
+
 pub(super) struct HelperSetting {
     /// The URL of its section. A general helper has none.
     scope: Option<String>,
@@ -17,8 +20,11 @@ pub(super) struct HelperSetting {
     pub(super) file: String,
 }
 
-/// Every `helper` setting, in the order that git reads them.
-pub(super) struct HelperSettings(Vec<HelperSetting>);
+/// Every `helper` and `useHttpPath` setting, in the order that git reads them.
+pub(super) struct HelperSettings {
+    helpers: Vec<HelperSetting>,
+    use_http_path: Vec<HelperSetting>,
+}
 
 impl HelperSettings {
     /// `options` are git's own.
@@ -31,9 +37,10 @@ impl HelperSettings {
         let listing = os::run_for_bytes(&run)?;
         let listing = String::from_utf8_lossy(&listing);
         let fields: Vec<_> = listing.split('\0').collect();
-        let helper = |pair: &[&str]| {
-            let (key, value) = pair.get(1)?.split_once('\n')?;
-            let scope = key.strip_prefix("credential.")?.strip_suffix("helper")?;
+        let setting = |pair: &[&str], name: &str| {
+            // A key with no value is true.
+            let (key, value) = pair.get(1)?.split_once('\n').unwrap_or((pair[1], "true"));
+            let scope = key.strip_prefix("credential.")?.strip_suffix(name)?;
             let scope = if scope.is_empty() { None } else { Some(scope.strip_suffix('.')?) };
             Some(HelperSetting {
                 scope: scope.map(|scope| scope.trim_end_matches('/').to_lowercase()),
@@ -41,7 +48,15 @@ impl HelperSettings {
                 file: pair[0].trim_start_matches("file:").to_owned(),
             })
         };
-        Ok(Self(fields.chunks(2).filter_map(helper).collect()))
+        let all = |name| fields.chunks(2).filter_map(|pair| setting(pair, name)).collect();
+        Ok(Self { helpers: all("helper"), use_http_path: all(USE_HTTP_PATH) })
+    }
+
+    /// Whether git tells a host's helpers the remote's path.
+    pub(super) fn sends_path(&self, url: &str) -> bool {
+        let applies = |own: &&HelperSetting| own.scope.as_ref().is_none_or(|own| is_host(own, url));
+        let last = self.use_http_path.iter().rfind(applies);
+        last.is_some_and(|own| matches!(&*own.value.to_lowercase(), "true" | "yes" | "on" | "1"))
     }
 
     /// The helpers for every repository of a host.
@@ -56,7 +71,7 @@ impl HelperSettings {
                 && pair[0].value.is_empty()
                 && is_ours(&pair[1].value)
         };
-        self.0.windows(2).rfind(is_own).map(|pair| pair[1].file.as_str())
+        self.helpers.windows(2).rfind(is_own).map(|pair| pair[1].file.as_str())
     }
 
     /// Another helper that has been chosen for this host, or for some of its repositories.
@@ -68,7 +83,7 @@ impl HelperSettings {
 
     /// The helpers that apply, last first. An empty one clears those before it.
     fn in_force(&self, applies: impl Fn(&str) -> bool) -> Vec<&HelperSetting> {
-        let all = self.0.iter().filter(|helper| helper.scope.as_deref().is_none_or(&applies));
+        let all = self.helpers.iter().filter(|helper| helper.scope.as_deref().is_none_or(&applies));
         all.rev().take_while(|helper| !helper.value.is_empty()).collect()
     }
 }
