@@ -36,9 +36,9 @@ server_tools=(
   postgres:postgresql=18.6
   sshd:openssh=10.5p1
 )
-# PACKAGE@VERSION, from npm: a real OpenID provider, and the checkers of all JavaScript.
+# PACKAGE@VERSION, from npm: a real OpenID provider, GitHub's client for Apps, and the checkers of all JavaScript.
 # shellcheck disable=SC2034 # for scripts/test
-test_packages=(oidc-provider@8.8.1)
+test_packages=(oidc-provider@8.8.1 @octokit/auth-app@8.3.1)
 # shellcheck disable=SC2034 # for .ci/run
 other_packages=(
   eslint@9.39.1

@@ -2,6 +2,7 @@
 
 mod foreign_replies;
 mod github;
+mod github_app;
 mod google;
 mod google_client;
 mod iap;

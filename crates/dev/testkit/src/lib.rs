@@ -6,6 +6,7 @@
 #![cfg(unix)]
 
 pub mod github;
+pub mod github_app;
 pub mod google;
 pub mod http;
 pub mod jwt;

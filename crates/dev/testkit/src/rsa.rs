@@ -44,6 +44,12 @@ impl RsaKey {
 
     /// The claims of a token that names this key, was signed by it, and is unexpired at `now`.
     pub fn verify(&self, token: &str, now: i64) -> Option<Value> {
+        let (header, claims) = self.verify_signature(token)?;
+        (header["kid"] == self.id && claims["exp"].as_i64()? > now).then_some(claims)
+    }
+
+    /// The header and claims of a token that this key has signed.
+    pub fn verify_signature(&self, token: &str) -> Option<(Value, Value)> {
         let (message, signature) = token.rsplit_once('.')?;
         UnparsedPublicKey::new(&RSA_PKCS1_2048_8192_SHA256, self.pair.public_key_raw())
             .verify(message.as_bytes(), &BASE64.decode(signature).ok()?)
@@ -51,7 +57,6 @@ impl RsaKey {
         let decode = |part| serde_json::from_slice::<Value>(&BASE64.decode(part).ok()?).ok();
         let (header, claims) = message.split_once('.')?;
         let (header, claims) = (decode(header)?, decode(claims)?);
-        let is_own = header["alg"] == "RS256" && header["kid"] == self.id;
-        (is_own && claims["exp"].as_i64()? > now).then_some(claims)
+        (header["alg"] == "RS256").then_some((header, claims))
     }
 }
