@@ -2,6 +2,7 @@
 #![warn(clippy::disallowed_methods)]
 
 pub mod command;
+pub mod github_app;
 pub mod kubernetes;
 pub mod rancher;
 pub mod vault;
@@ -38,6 +39,7 @@ pub static REGISTRY: Registry = Registry {
         aws::ecr::KIND,
         aws::rds::KIND,
         aws::codeartifact::KIND,
+        github_app::KIND,
     ],
     is_ignored_variable: command::variables::is_ignored,
     withheld_variables: &[kube::EXEC_INFO],
