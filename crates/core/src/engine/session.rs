@@ -32,6 +32,34 @@ impl Context<'_> {
             None => Err(Error::other("it is not stored, so it can keep no session")),
         }
     }
+
+    /// Runs `work` under the lock of a parent that was served here, so that [`Self::session`] is
+    /// that parent's. This lets many credentials share one refresh token.
+    ///
+    /// The session may have ended since the parent was served, or be somebody else's by now.
+    pub fn with_session_of<T>(
+        &mut self,
+        parent: &Link,
+        work: impl FnOnce(&mut Context) -> Result<T>,
+    ) -> Result<T> {
+        let mut lock = self.request.lock(&parent.slot, &parent.name)?;
+        let mut inner = Context {
+            name: self.name.clone(),
+            chain: self.chain.clone(),
+            is_output: false,
+            lock: Some(&mut lock),
+            has_new_parent: self.has_new_parent,
+            ..Context::for_output(self.request, self.demand)
+        };
+        let outcome = work(&mut inner);
+        self.used.append(&mut inner.used);
+        if inner.has_asked_person {
+            self.has_asked_person = true;
+            lock.entry.is_asking_person = false;
+            lock.save();
+        }
+        outcome
+    }
 }
 
 impl Session<'_> {
