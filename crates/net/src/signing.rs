@@ -4,17 +4,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base64::Engine as _;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use freshcred_core::config::{Item, Table};
 use freshcred_core::{Error, Result, Secret, Timestamp};
+use ring::digest::{SHA256, digest};
 use rustls::SignatureScheme;
-use rustls::sign::SigningKey;
+use rustls::sign::{Signer, SigningKey};
 use serde_json::{Value, json};
 use x509_cert::der::Decode as _;
 use x509_cert::der::asn1::UintRef;
 
 use crate::crypto;
-use crate::pem::{self, PrivateKey};
+use crate::pem::{self, Pair, PrivateKey};
 
 /// Each algorithm's names in a JWT and in TLS, and for ECDSA the bytes in each of its two integers.
 const ALGORITHMS: [(&str, SignatureScheme, Option<usize>); 5] = [
@@ -48,13 +49,37 @@ impl JwtSigner {
         if let Some(key_id) = key_id {
             header["kid"] = key_id.into();
         }
-        let body = [&header, claims].map(|part| URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
-        let signature = signer.sign(body.as_bytes()).ok().and_then(|raw| match width {
-            Some(width) => fixed_width(&raw, width),
-            None => Some(raw),
-        });
-        Ok(format!("{body}.{}", URL_SAFE_NO_PAD.encode(signature.ok_or_else(unsupported)?)).into())
+        encode(&header, claims, signer.as_ref(), width)
     }
+}
+
+/// Signs a JWT with PS256, and names the key by its certificate: `x5t#S256` and `x5c` (RFC 7515).
+pub fn sign_with_certificate(pair: &Pair, claims: &Value) -> Result<Secret> {
+    let key = pair.key.signing_key();
+    let signer = key.and_then(|key| key.choose_scheme(&[SignatureScheme::RSA_PSS_SHA256]));
+    let signer = signer.ok_or_else(|| {
+        Error::config("the certificate's key is not an RSA key of 2048 to 4096 bits")
+            .hint("make a certificate with `openssl req -x509 -newkey rsa:2048`, and register it")
+    })?;
+    let chain: Vec<_> = pair.chain.iter().map(|own| STANDARD.encode(&own.der)).collect();
+    let thumbprint = URL_SAFE_NO_PAD.encode(digest(&SHA256, &pair.leaf().der));
+    let header = json!({ "alg": "PS256", "typ": "JWT", "x5t#S256": thumbprint, "x5c": chain });
+    encode(&header, claims, signer.as_ref(), None)
+}
+
+/// The signed JWT. `width` is as in [`ALGORITHMS`].
+fn encode(
+    header: &Value,
+    claims: &Value,
+    signer: &dyn Signer,
+    width: Option<usize>,
+) -> Result<Secret> {
+    let body = [header, claims].map(|part| URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
+    let signature = signer.sign(body.as_bytes()).ok().and_then(|raw| match width {
+        Some(width) => fixed_width(&raw, width),
+        None => Some(raw),
+    });
+    Ok(format!("{body}.{}", URL_SAFE_NO_PAD.encode(signature.ok_or_else(unsupported)?)).into())
 }
 
 /// Reads the `claims` setting, and refuses the claims that [`set_times`] sets.
