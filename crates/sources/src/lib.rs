@@ -6,6 +6,7 @@ pub mod kubernetes;
 pub mod rancher;
 pub mod vault;
 
+mod azure;
 mod first_of;
 mod github;
 mod google;
@@ -31,6 +32,8 @@ pub static REGISTRY: Registry = Registry {
         google::KIND,
         oidc::KIND,
         github::KIND,
+        azure::KIND,
+        azure::acr::KIND,
     ],
     is_ignored_variable: command::variables::is_ignored,
     withheld_variables: &[kube::EXEC_INFO],

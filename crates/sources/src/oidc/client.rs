@@ -105,7 +105,7 @@ impl<'a> Client<'a> {
 }
 
 /// A record that revokes nothing, so that `logout` says that the session is still alive.
-pub(super) fn unrevocable() -> Revocation {
+pub(crate) fn unrevocable() -> Revocation {
     Revocation { lingers: true, ..REVOKER.revocation(Route::default(), Details::default()) }
 }
 

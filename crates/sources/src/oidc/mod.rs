@@ -20,6 +20,7 @@ use freshcred_net::json::Seconds;
 use freshcred_net::oauth::{Form, TOKEN_EXCHANGE, Token, overlaid};
 use serde::Deserialize;
 
+pub(crate) use self::client::unrevocable;
 use self::client::{Client, ClientSettings};
 use self::provider::{DISCOVERY, Issuer, Provider};
 
