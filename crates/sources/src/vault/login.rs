@@ -15,14 +15,26 @@ use freshcred_net::password::PasswordLogin;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::azure::{self, AzureMethod};
 use super::client::{Auth, Client, Data, attribute_to_parent};
 use super::oidc::{self, OidcMethod};
 use super::server::{Location, Server};
 use super::token::{self, NewToken};
 use super::{cli, password};
 
-const METHODS: &[&str] =
-    &["approle", "jwt", "kubernetes", "cert", "gcp", "userpass", "ldap", "oidc", "token", "stored"];
+const METHODS: &[&str] = &[
+    "approle",
+    "jwt",
+    "kubernetes",
+    "cert",
+    "gcp",
+    "azure",
+    "userpass",
+    "ldap",
+    "oidc",
+    "token",
+    "stored",
+];
 
 const POD_TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
 
@@ -51,11 +63,16 @@ pub(crate) const KIND: &dyn SourceKind = &Declaration {
                 Shape::Value,
                 "For approle: a response-wrapping token that holds the secret ID.",
             ),
-            Key::new("jwt", Shape::Value, "For jwt, kubernetes and gcp: the token to present."),
+            Key::new(
+                "jwt",
+                Shape::Value,
+                "For jwt, kubernetes, gcp and azure: the token to present.",
+            ),
             Key::new("username", Shape::Value, "For userpass and ldap: who to log in as."),
             Key::new("password", Shape::Value, "For userpass and ldap. Default: ask."),
             Key::new("totp", Shape::Value, "The code for TOTP login MFA. Default: ask."),
         ],
+        azure::KEYS,
         freshcred_net::callback::KEYS,
         http::KEYS,
     ],
@@ -80,6 +97,7 @@ enum Method {
     AppRole { role_id: Value, secret_id: Option<Value>, is_wrapped: bool },
     Jwt { role: String, jwt: Value },
     Cert { role: String },
+    Azure(AzureMethod),
     Oidc(OidcMethod),
     Password(PasswordLogin),
     Token(Value),
@@ -142,6 +160,7 @@ impl Login {
                     .hint("set `client_cert` and `client_key`"));
             }
             "cert" => Method::Cert { role: role()? },
+            "azure" => Method::Azure(AzureMethod::read(table)?),
             "oidc" => Method::Oidc(OidcMethod::read(table)?),
             "userpass" | "ldap" => Method::Password(PasswordLogin::read(table)?),
             "token" => Method::Token(table.require("token")?.value()?),
@@ -330,6 +349,9 @@ impl Source for Login {
                 self.log_in(&client, &json!({ "role": role, "jwt": cx.token(jwt)?.expose() }))?
             }
             Method::Cert { role } => self.log_in(&client, &json!({ "name": role }))?,
+            Method::Azure(method) => {
+                self.log_in(&client, &method.body(cx)?).map_err(azure::explain)?
+            }
             Method::Oidc(oidc) => oidc.log_in(cx, &client, &self.mount)?,
             Method::Password(account) => {
                 password::log_in(cx, &client, account, &self.location()?.to_string(), &self.mount)?

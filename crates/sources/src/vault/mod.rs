@@ -4,6 +4,7 @@ pub(crate) mod login;
 pub(crate) mod pki;
 pub(crate) mod secret;
 
+mod azure;
 mod cli;
 mod client;
 mod lease;
