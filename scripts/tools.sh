@@ -28,6 +28,8 @@ test_tools=(
   check-jsonschema:check-jsonschema=0.35.0
   git:git=2.56.0
   docker:docker-cli=29.5.2
+  kubelogin:kubelogin=0.2.16
+  python/msal:msal=1.39.0
 )
 # In a folder of its own, since it needs older Python libraries than the rest.
 aws_tool=aws:awscli=2.36.47

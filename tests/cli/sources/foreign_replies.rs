@@ -17,7 +17,7 @@ use crate::support::*;
 const WITHOUT_ISSUER: [&str; 4] = ["static", "command", "first-of", "jwt"];
 
 /// A source, and settings with which [`issuer`] serves it. `URL` stands for that server.
-const EXAMPLES: [(&str, &str); 12] = [
+const EXAMPLES: [(&str, &str); 18] = [
     ("vault-login", "address = 'URL'\nmethod = 'jwt'\njwt = 'a-jwt'"),
     ("vault-secret", "vault = 'parent'\npath = 'database/creds/app'"),
     ("vault-secret", "vault = 'parent'\npath = 'auth/token/create'\ndata = {}"),
@@ -44,6 +44,27 @@ const EXAMPLES: [(&str, &str); 12] = [
         "issuer = 'URL'\nclient_id = 'app'\nflow = 'client-credentials'\nclient_secret = 'secret'",
     ),
     ("oidc", "issuer = 'URL'\nclient_id = 'app'\nflow = 'device'\nuse = 'access-token'"),
+    (
+        "azure",
+        "authority = 'URL'\ntenant = 't'\nclient_id = 'app'\nscope = 'aks'\nassertion = 'a-jwt'",
+    ),
+    ("azure", "authority = 'URL'\ntenant = 't'\nclient_id = 'app'\nscope = 'aks'\nflow = 'device'"),
+    (
+        "azure",
+        "azure = 'me'\nscope = 'acr'\n[credential.me]\nsource = 'azure'\nflow = 'device'
+         authority = 'URL'\ntenant = 't'\nclient_id = 'app'\nscope = 'aks'",
+    ),
+    (
+        "azure",
+        "authority = 'URL/open'\ntenant = 't'\nclient_id = 'app'\nscope = 'aks'
+         service_connection = 'connection'",
+    ),
+    ("azure", "managed_identity = true"),
+    (
+        "azure-acr",
+        "azure = 'app'\nregistry = 'URL'\n[credential.app]\nsource = 'azure'\nassertion = 'a-jwt'
+         authority = 'URL/open'\ntenant = 't'\nclient_id = 'app'\nscope = 'aks'",
+    ),
 ];
 
 const PARENT: &str = "[credential.parent]
@@ -124,11 +145,21 @@ fn issuer(request: &Request, renewable: bool) -> Response {
             "token_endpoint": format!("{origin}/token"),
             "revocation_endpoint": format!("{origin}/revoke"),
         }),
-        (_, "/device") => json!({
+        (_, "/device" | "/t/oauth2/v2.0/devicecode") => json!({
             "device_code": "device", "user_code": "user", "interval": 0.01, "verification_uri": origin,
         }),
         (_, "/token" | "/open/token" | "/v1/token") => {
             json!({ "access_token": "access", "refresh_token": "refresh", "expires_in": LIFE })
+        }
+        (_, path) if path.ends_with("/oauth2/v2.0/token") || path.starts_with("/metadata/") => {
+            let person = Signer::generate().sign(&json!({ "aud": "app", "tid": "t", "oid": "me" }));
+            json!({
+                "access_token": "access", "refresh_token": "refresh", "id_token": person, "expires_in": LIFE,
+            })
+        }
+        (_, "/pipelines") => json!({ "oidcToken": "a-jwt" }),
+        (_, "/oauth2/exchange") => {
+            json!({ "refresh_token": Signer::generate().sign(&json!({ "exp": now + LIFE })) })
         }
         _ => return Response::empty(501),
     };
@@ -172,6 +203,9 @@ impl Machine {
         sandbox.write("google.json", user.to_string());
         sandbox.set_env("ACTIONS_ID_TOKEN_REQUEST_URL", format!("{}/github", gateway.url()));
         sandbox.set_env("ACTIONS_ID_TOKEN_REQUEST_TOKEN", "request-token");
+        sandbox.set_env("SYSTEM_OIDCREQUESTURI", format!("{}/pipelines", gateway.url()));
+        sandbox.set_env("SYSTEM_ACCESSTOKEN", "request-token");
+        sandbox.set_env("AZURE_POD_IDENTITY_AUTHORITY_HOST", gateway.url());
         sandbox.cmd("setsid freshcred get it --format json --interactive always").run().success();
         Self { sandbox, is_blocked, blocked_requests, _gateway: gateway }
     }

@@ -39,6 +39,12 @@ impl Signer {
     }
 }
 
+/// The header of `token`, or null.
+pub fn header(token: &str) -> Value {
+    let bytes = token.split('.').next().and_then(|part| BASE64.decode(part).ok());
+    serde_json::from_slice(&bytes.unwrap_or_default()).unwrap_or_default()
+}
+
 /// The claims of `token`, unverified.
 #[track_caller]
 pub fn claims(token: &str) -> Value {

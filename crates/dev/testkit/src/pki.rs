@@ -63,7 +63,7 @@ pub(crate) fn p256_key() -> KeyPair {
     KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).expect("a key")
 }
 
-fn params(common_name: &str, names: &[&str], days: i64) -> CertificateParams {
+pub(crate) fn params(common_name: &str, names: &[&str], days: i64) -> CertificateParams {
     let names: Vec<_> = names.iter().map(ToString::to_string).collect();
     let mut params = CertificateParams::new(names).expect("valid names");
     params.distinguished_name.push(DnType::CommonName, common_name);

@@ -1,4 +1,4 @@
-//! RS256, which is all that Google and GitHub sign with.
+//! RSA keys, with which Google, GitHub and Entra ID sign.
 
 use std::process::Command;
 
@@ -6,7 +6,8 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
 use ring::rand::SystemRandom;
 use ring::signature::{
-    RSA_PKCS1_2048_8192_SHA256, RSA_PKCS1_SHA256, RsaKeyPair, UnparsedPublicKey,
+    RSA_PKCS1_2048_8192_SHA256, RSA_PKCS1_SHA256, RSA_PSS_2048_8192_SHA256, RsaKeyPair,
+    UnparsedPublicKey,
 };
 use serde_json::{Value, json};
 
@@ -30,6 +31,24 @@ impl RsaKey {
 
     pub fn private_key_pem(&self) -> String {
         self.pair.serialize_pem()
+    }
+
+    /// A new self-signed certificate for this key.
+    pub fn certificate(&self) -> rcgen::Certificate {
+        crate::pki::params(&self.id, &[], 7).self_signed(&self.pair).expect("a certificate")
+    }
+
+    /// Whether this key signed `token`, with the RS256 or PS256 that its header names.
+    pub fn has_signed(&self, token: &str) -> bool {
+        let algorithm = match crate::jwt::header(token)["alg"].as_str() {
+            Some("RS256") => &RSA_PKCS1_2048_8192_SHA256,
+            Some("PS256") => &RSA_PSS_2048_8192_SHA256,
+            _ => return false,
+        };
+        let (message, signature) = token.rsplit_once('.').unwrap_or_default();
+        let signature = BASE64.decode(signature).unwrap_or_default();
+        let key = UnparsedPublicKey::new(algorithm, self.pair.public_key_raw());
+        key.verify(message.as_bytes(), &signature).is_ok()
     }
 
     pub fn sign(&self, claims: &Value) -> String {
