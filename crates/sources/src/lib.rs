@@ -8,6 +8,7 @@ pub mod rancher;
 pub mod vault;
 
 mod aws;
+mod azure;
 mod first_of;
 mod github;
 mod google;
@@ -40,6 +41,8 @@ pub static REGISTRY: Registry = Registry {
         aws::rds::KIND,
         aws::codeartifact::KIND,
         github_app::KIND,
+        azure::KIND,
+        azure::acr::KIND,
     ],
     is_ignored_variable: command::variables::is_ignored,
     withheld_variables: &[kube::EXEC_INFO],

@@ -16,6 +16,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::aws::{self, AwsMethod};
+use super::azure::{self, AzureMethod};
 use super::client::{Auth, Client, Data, attribute_to_parent};
 use super::oidc::{self, OidcMethod};
 use super::server::{Location, Server};
@@ -29,6 +30,7 @@ const METHODS: &[&str] = &[
     "cert",
     "gcp",
     "aws",
+    "azure",
     "userpass",
     "ldap",
     "oidc",
@@ -63,12 +65,17 @@ pub(crate) const KIND: &dyn SourceKind = &Declaration {
                 Shape::Value,
                 "For approle: a response-wrapping token that holds the secret ID.",
             ),
-            Key::new("jwt", Shape::Value, "For jwt, kubernetes and gcp: the token to present."),
+            Key::new(
+                "jwt",
+                Shape::Value,
+                "For jwt, kubernetes, gcp and azure: the token to present.",
+            ),
             Key::new("username", Shape::Value, "For userpass and ldap: who to log in as."),
             Key::new("password", Shape::Value, "For userpass and ldap. Default: ask."),
             Key::new("totp", Shape::Value, "The code for TOTP login MFA. Default: ask."),
         ],
         aws::KEYS,
+        azure::KEYS,
         freshcred_net::callback::KEYS,
         http::KEYS,
     ],
@@ -94,6 +101,7 @@ enum Method {
     Jwt { role: String, jwt: Value },
     Aws(AwsMethod),
     Cert { role: String },
+    Azure(AzureMethod),
     Oidc(OidcMethod),
     Password(PasswordLogin),
     Token(Value),
@@ -157,6 +165,7 @@ impl Login {
                     .hint("set `client_cert` and `client_key`"));
             }
             "cert" => Method::Cert { role: role()? },
+            "azure" => Method::Azure(AzureMethod::read(table)?),
             "oidc" => Method::Oidc(OidcMethod::read(table)?),
             "userpass" | "ldap" => Method::Password(PasswordLogin::read(table)?),
             "token" => Method::Token(table.require("token")?.value()?),
@@ -348,6 +357,9 @@ impl Source for Login {
                 self.log_in(&client, &aws.body(cx)?).map_err(|error| aws.explain(error))?
             }
             Method::Cert { role } => self.log_in(&client, &json!({ "name": role }))?,
+            Method::Azure(method) => {
+                self.log_in(&client, &method.body(cx)?).map_err(azure::explain)?
+            }
             Method::Oidc(oidc) => oidc.log_in(cx, &client, &self.mount)?,
             Method::Password(account) => {
                 password::log_in(cx, &client, account, &self.location()?.to_string(), &self.mount)?

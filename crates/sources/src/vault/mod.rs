@@ -5,6 +5,7 @@ pub(crate) mod pki;
 pub(crate) mod secret;
 
 mod aws;
+mod azure;
 mod cli;
 mod client;
 mod lease;
