@@ -9,6 +9,7 @@ pub mod expiry;
 pub mod handshake;
 pub mod http;
 pub mod json;
+pub mod listener;
 pub mod oauth;
 pub mod password;
 pub mod pem;

@@ -25,7 +25,7 @@ use super::proxy::{Protocol, Proxy};
 pub(super) trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
 
-type Stream = Box<dyn Duplex>;
+pub(super) type Stream = Box<dyn Duplex>;
 
 pub(super) struct Dialer {
     /// Only its scheme, host and port count.

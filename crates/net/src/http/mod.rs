@@ -7,6 +7,7 @@ mod dial;
 mod fault;
 mod no_proxy;
 mod proxy;
+mod relay;
 mod reply;
 mod route;
 pub(crate) mod tls;
@@ -29,6 +30,7 @@ pub use self::call::{Call, Outgoing};
 use self::client::Client;
 use self::dial::Dialer;
 use self::fault::Fault;
+pub use self::relay::Relay;
 pub use self::reply::Reply;
 use self::route::Settings;
 pub use self::transport::KEYS;
@@ -149,13 +151,7 @@ impl Http {
     fn exchange_unless_down(&self, call: &Call, url: &Url) -> Result<Result<Reply>> {
         let origin =
             self.settings.socket_for(url).map_or_else(|| address::origin(url), str::to_owned);
-        let allows_http =
-            address::is_loopback(url) || self.settings.get(Settings::ALLOW_HTTP).is_some();
-        if url.scheme() != "https" && !allows_http {
-            let error =
-                Error::config(format!("{origin} does not use TLS, so no credential is sent to it"));
-            return Err(error.hint("use https, or set `allow_http = true`"));
-        }
+        self.ensure_tls(url)?;
         let client = self.client(url)?;
         let request = client.request(call, url, call.headers_for(url, self.settings.headers())?)?;
         let sent_at = self.clock.now().wall;
@@ -192,22 +188,39 @@ impl Http {
         if let Some(client) = pool.get(&key) {
             return Ok(Arc::clone(client));
         }
-        let socket = self.settings.socket_for(url).map(str::to_owned);
-        let proxy = match self.settings.get(Settings::PROXY) {
-            _ if socket.is_some() => None,
+        let client = Arc::new(Client::start(self.dialer(url)?)?);
+        pool.insert(key, Arc::clone(&client));
+        Ok(client)
+    }
+
+    fn ensure_tls(&self, url: &Url) -> Result<()> {
+        let allows_http =
+            address::is_loopback(url) || self.settings.get(Settings::ALLOW_HTTP).is_some();
+        if url.scheme() == "https" || allows_http {
+            return Ok(());
+        }
+        let origin = address::origin(url);
+        Err(Error::config(format!("{origin} does not use TLS, so no credential is sent to it"))
+            .hint("use https, or set `allow_http = true`"))
+    }
+
+    fn dialer(&self, url: &Url) -> Result<Dialer> {
+        Ok(Dialer {
+            server: url.clone(),
+            socket: self.settings.socket_for(url).map(str::to_owned),
+            proxy: self.proxy(url)?,
+            tls: Arc::new(tls::client_config(&self.settings)?),
+            server_name: tls::server_name(&self.settings)?,
+        })
+    }
+
+    fn proxy(&self, url: &Url) -> Result<Option<proxy::Proxy>> {
+        Ok(match self.settings.get(Settings::PROXY) {
+            _ if self.settings.socket_for(url).is_some() => None,
             Some("") => None,
             Some(proxy) => Some(proxy::Proxy::configured(proxy)?),
             None if address::is_loopback(url) => None,
             None => self.proxy_variables.clone()?.proxy_for(url),
-        };
-        let client = Arc::new(Client::start(Dialer {
-            server: url.clone(),
-            socket,
-            proxy,
-            tls: Arc::new(tls::client_config(&self.settings)?),
-            server_name: tls::server_name(&self.settings)?,
-        })?);
-        pool.insert(key, Arc::clone(&client));
-        Ok(client)
+        })
     }
 }

@@ -1,0 +1,175 @@
+//! An HTTP server on loopback, for one command. Other users and web pages can reach loopback too,
+//! so it checks `Host`, and keeps only connections that have shown a secret.
+
+use std::convert::Infallible;
+use std::io;
+use std::net::{Ipv4Addr, TcpListener};
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use freshcred_core::{Secret, os};
+use http_body_util::combinators::BoxBody;
+use http_body_util::{BodyExt as _, Full};
+use hyper::body::{Bytes, Incoming};
+use hyper::header::{AUTHORIZATION, CACHE_CONTROL, CONNECTION, CONTENT_TYPE, HOST, HeaderMap};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Request, Response, StatusCode};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use serde_json::{Value, json};
+use subtle::ConstantTimeEq as _;
+use tokio::net::TcpStream;
+use tokio::sync::{Semaphore, oneshot};
+
+const MOST_CONNECTIONS: usize = 256;
+const LONGEST_HEAD: usize = 64 << 10;
+
+/// How long a connection stays open if it shows no secret.
+const TIME_TO_AUTHENTICATE: Duration = Duration::from_secs(5);
+
+/// How long it then stays open between two requests. Vault has the same limit.
+const LONGEST_IDLE: Duration = Duration::from_secs(300);
+
+/// The body of a request or a reply, whole or streamed.
+pub type Body = BoxBody<Bytes, hyper::Error>;
+
+/// The reply to a request, or `None` if the request lacks the secret.
+pub type Answer = Pin<Box<dyn Future<Output = Option<Response<Body>>> + Send>>;
+
+type Handler = dyn Fn(Request<Incoming>) -> Answer + Send + Sync;
+
+/// An open port that is not served yet.
+pub struct Port {
+    socket: TcpListener,
+    /// `127.0.0.1:PORT`.
+    host: String,
+}
+
+/// A port that is being served. Dropping this closes it, with all its connections.
+pub struct Listener {
+    _stop: oneshot::Sender<()>,
+}
+
+impl Port {
+    /// Opens any free port.
+    pub fn open() -> io::Result<Self> {
+        let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        socket.set_nonblocking(true)?;
+        Ok(Self { host: socket.local_addr()?.to_string(), socket })
+    }
+
+    /// The base URL, with no final slash.
+    pub fn url(&self) -> String {
+        format!("http://{}", self.host)
+    }
+
+    /// Answers requests on one thread of its own, which `handler` must not block.
+    pub fn serve(
+        self,
+        handler: impl Fn(Request<Incoming>) -> Answer + Send + Sync + 'static,
+    ) -> io::Result<Listener> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let socket = runtime.block_on(async { tokio::net::TcpListener::from_std(self.socket) })?;
+        runtime.spawn(accept(socket, self.host.into(), Arc::new(handler)));
+        let (stop, stopped) = oneshot::channel();
+        os::start_thread(move || {
+            let _ = runtime.block_on(stopped);
+            runtime.shutdown_background();
+        })?;
+        Ok(Listener { _stop: stop })
+    }
+}
+
+async fn accept(socket: tokio::net::TcpListener, host: Arc<str>, handler: Arc<Handler>) {
+    let places = Arc::new(Semaphore::new(MOST_CONNECTIONS));
+    while let Ok(place) = Arc::clone(&places).acquire_owned().await {
+        let Ok((stream, _)) = socket.accept().await else {
+            // The process may have no descriptor left.
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            continue;
+        };
+        let (host, handler) = (Arc::clone(&host), Arc::clone(&handler));
+        tokio::spawn(async move {
+            serve_connection(stream, &host, &*handler).await;
+            drop(place);
+        });
+    }
+}
+
+async fn serve_connection(stream: TcpStream, host: &str, handler: &Handler) {
+    let _ = stream.set_nodelay(true);
+    let is_trusted = Arc::new(AtomicBool::new(false));
+    let service = service_fn(|mut request: Request<Incoming>| {
+        // A page whose name has been pointed at loopback still sends that name.
+        let is_for_this_host = request.uri().authority().is_none()
+            && request.headers().get(HOST).is_some_and(|named| named == host);
+        request.extensions_mut().insert(Trust(Arc::clone(&is_trusted)));
+        let answer = is_for_this_host.then(|| handler(request));
+        async move {
+            let reply = match answer {
+                Some(answer) => answer.await,
+                None => None,
+            };
+            Ok::<_, Infallible>(reply.unwrap_or_else(refusal))
+        }
+    });
+    let mut settings = http1::Builder::new();
+    settings.timer(TokioTimer::new()).header_read_timeout(LONGEST_IDLE).max_buf_size(LONGEST_HEAD);
+    let mut connection = pin!(settings.serve_connection(TokioIo::new(stream), service));
+    let is_open = tokio::time::timeout(TIME_TO_AUTHENTICATE, &mut connection).await.is_err();
+    if is_open && is_trusted.load(Ordering::Relaxed) {
+        let _ = connection.await;
+    }
+}
+
+/// Is in each request's extensions, and says whether its connection has shown a secret.
+#[derive(Clone)]
+struct Trust(Arc<AtomicBool>);
+
+/// Keeps the connection of a request open, since the request has shown a secret.
+pub fn trust(extensions: &hyper::http::Extensions) {
+    if let Some(Trust(is_trusted)) = extensions.get() {
+        is_trusted.store(true, Ordering::Relaxed);
+    }
+}
+
+/// Compares in constant time.
+pub fn is_secret(presented: &str, secret: &Secret) -> bool {
+    presented.as_bytes().ct_eq(secret.expose().as_bytes()).into()
+}
+
+/// The token in an `Authorization` header.
+pub fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+/// A body that is all there.
+pub fn whole(bytes: impl Into<Bytes>) -> Body {
+    Full::new(bytes.into()).map_err(|never| match never {}).boxed()
+}
+
+/// A reply of JSON.
+pub fn json_reply(status: StatusCode, body: &Value) -> Response<Body> {
+    let reply = Response::builder().status(status).header(CONTENT_TYPE, "application/json");
+    reply
+        .header(CACHE_CONTROL, "no-store")
+        .body(whole(body.to_string()))
+        .expect("the headers are valid")
+}
+
+/// An error, in a form that both Vault's clients and OAuth's can show.
+pub fn error_reply(status: StatusCode, cause: &str) -> Response<Body> {
+    let cause = format!("freshcred exec: {cause}");
+    let code = if status.is_server_error() { "temporarily_unavailable" } else { "access_denied" };
+    json_reply(status, &json!({ "errors": [cause], "error": code, "error_description": cause }))
+}
+
+fn refusal() -> Response<Body> {
+    let cause = "permission denied: the request lacks this run's token, or names another host";
+    let mut reply = error_reply(StatusCode::FORBIDDEN, cause);
+    reply.headers_mut().insert(CONNECTION, "close".parse().expect("it is a valid header"));
+    reply
+}
