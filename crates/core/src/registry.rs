@@ -11,6 +11,8 @@ use crate::{Declaration, Environment, KeyRules, Program, ProgramFacts, Result, R
 pub struct Registry {
     /// Every value of the `source` setting.
     pub sources: &'static [&'static dyn SourceKind],
+    /// Settings that any credential may have for a consumer. They are no part of its identity.
+    pub consumer_keys: &'static [Key],
     /// Whether a variable never decides whose credential a command prints.
     pub is_ignored_variable: fn(&str, KeyRules) -> bool,
     /// Variables that a `command` value does not inherit, since they are not in its cache key.
@@ -26,6 +28,7 @@ impl Registry {
     pub const fn of(sources: &'static [&'static dyn SourceKind]) -> Self {
         Self {
             sources,
+            consumer_keys: &[],
             is_ignored_variable: |_, _| false,
             withheld_variables: &[],
             program_facts: |_, _, _| ProgramFacts::default(),

@@ -1,5 +1,6 @@
 //! Kubernetes exec plugins: the request in a variable, and the ExecCredential in reply.
 
+use freshcred_core::config::{Key, Shape};
 use freshcred_core::{Error, Fields, Result, Secret, Timestamp};
 use serde_json::{Value, json};
 
@@ -14,6 +15,15 @@ pub const GROUP: &str = "client.authentication.k8s.io/";
 /// Notes of a wrapped plugin's own reply: its version, and its expiry if it was not stored.
 pub const PLUGIN_VERSION: &str = "api_version";
 pub const PLUGIN_EXPIRY: &str = "expiry";
+
+/// The keys of a credential's `kube` table.
+pub const CLUSTER_KEYS: &[Key] = &[
+    Key::new("server", Shape::Text, "The API server. Default: the one that the source knows."),
+    Key::new("ca_file", Shape::Text, "The API server's CA. Default: the system's roots."),
+    Key::new("namespace", Shape::Text, "The context's namespace."),
+    Key::new("tls_server_name", Shape::Text, "The name to expect in the server's certificate."),
+    Key::new("proxy", Shape::Text, "The proxy through which to reach the server."),
+];
 
 /// What the client says about the call.
 pub struct ExecInfo {

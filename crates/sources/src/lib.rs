@@ -1,13 +1,13 @@
 //! The issuers, one folder each. What they share is in `freshcred_net`.
 #![warn(clippy::disallowed_methods)]
 
+pub mod aws;
 pub mod command;
 pub mod github_app;
 pub mod kubernetes;
 pub mod rancher;
 pub mod vault;
 
-mod aws;
 mod azure;
 mod first_of;
 mod github;
@@ -17,6 +17,7 @@ mod oidc;
 mod r#static;
 
 use freshcred_core::Registry;
+use freshcred_core::config::{Key, Shape};
 use freshcred_protocols::kube;
 
 /// All that `core` is told about vendors. A new source is one folder, and one line in `sources`.
@@ -44,6 +45,11 @@ pub static REGISTRY: Registry = Registry {
         azure::KIND,
         azure::acr::KIND,
     ],
+    consumer_keys: &[Key::new(
+        "kube",
+        Shape::Table(&[kube::CLUSTER_KEYS]),
+        "The cluster that it is for.",
+    )],
     is_ignored_variable: command::variables::is_ignored,
     withheld_variables: &[kube::EXEC_INFO],
     program_facts: command::plugins::facts,

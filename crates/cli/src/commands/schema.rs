@@ -107,7 +107,7 @@ fn credential() -> Value {
 }
 
 fn source(kind: &dyn SourceKind) -> Value {
-    let mut schema = table(&[&[POLICY_KEYS], kind.keys()].concat());
+    let mut schema = table(&[&[POLICY_KEYS, REGISTRY.consumer_keys], kind.keys()].concat());
     schema["properties"]["source"] = json!({ "const": kind.name() });
     schema
 }

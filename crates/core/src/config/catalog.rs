@@ -157,11 +157,16 @@ impl<'d> Catalog<'d> {
         let source = source.one_of(&names)?;
         let kind = self.registry.sources.iter().find(|kind| kind.name() == source);
         let kind = kind.expect("the name comes from this list");
-        table.allow(&[&[SOURCE_KEY, POLICY_KEYS], kind.keys()].concat())?;
+        let for_consumers = self.registry.consumer_keys;
+        table.allow(&[&[SOURCE_KEY, POLICY_KEYS, for_consumers], kind.keys()].concat())?;
+        for key in for_consumers {
+            // The consumer reads it, so it is not unused.
+            table.get(key.name);
+        }
         let policy = policy(table)?;
         let Behaviour { source, renew, check } = kind.read(table)?;
         table.finish()?;
-        let settings = digest(name, table);
+        let settings = digest(name, table, for_consumers);
         let Found { values, paths } = table.found.take();
         Ok(Definition {
             name: name.to_owned(),
@@ -227,11 +232,11 @@ fn policy(table: &Table) -> Result<Policy> {
     })
 }
 
-fn digest(name: &str, table: &Table) -> Digest {
+fn digest(name: &str, table: &Table, for_consumers: &[Key]) -> Digest {
     let mut hasher = Hasher::default();
     hasher.add(name);
     for (key, value) in table.entries {
-        if !POLICY_KEYS.iter().any(|policy| policy.name == key.get_ref()) {
+        if !POLICY_KEYS.iter().chain(for_consumers).any(|other| other.name == key.get_ref()) {
             hasher.add(key.get_ref().as_bytes());
             table::hash(value.get_ref(), &mut hasher);
         }

@@ -1,72 +1,79 @@
-//! A kubeconfig's cluster, from the flags and from what the credential's source knows.
+//! A kubeconfig's cluster: from the flags, the credential's `kube` table, or what its source knows.
 
-use std::path::Path;
+use std::sync::Arc;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use freshcred_core::{Demand, Error, Result, Transport};
+use freshcred_core::config::{Catalog, Item};
+use freshcred_core::engine::Context;
+use freshcred_core::{Definition, Error, Result, Transport};
 use freshcred_net::http::{Address, transport};
 use freshcred_net::pem;
+use freshcred_protocols::kube::CLUSTER_KEYS;
 use serde_json::{Value, json};
 
-use crate::app::{App, from_user};
+/// What the user has said of a credential's cluster.
+#[derive(Clone, Default)]
+pub(crate) struct Cluster {
+    pub(super) server: Option<Address>,
+    pub(super) transport: Transport,
+    pub(crate) namespace: Option<String>,
+}
 
-pub(super) fn settings(
-    app: &App,
-    name: &str,
-    server: Option<&str>,
-    ca_file: Option<&Path>,
-    asks_source: bool,
-) -> Result<Option<Value>> {
-    let definition = app.catalog.credential(name)?;
-    let of_source = || {
-        app.engine.output(Demand::default(), |cx| {
-            cx.on_behalf_of(&definition, |cx| definition.source.cluster(cx))
-        })
-    };
-    let site = match server {
-        Some(server) => {
-            let address = Address::parse(server).map_err(|error| error.context("--server"))?;
-            Some((address.to_string(), Transport::default()))
-        }
-        None if asks_source => of_source()?.map(|site| (site.address, site.transport)),
-        None => None,
-    };
-    let Some((address, mut transport)) = site else {
-        return match ca_file {
-            Some(_) => {
-                Err(Error::usage("--certificate-authority needs a server").hint("add --server URL"))
-            }
-            None => Ok(None),
+impl Cluster {
+    /// Reads the `kube` table of a credential, which need not have one.
+    pub(crate) fn read(catalog: &Catalog, name: &str) -> Result<Self> {
+        let credential = catalog.named("credential", name, "credential")?;
+        let Some(table) = credential.optional("kube", Item::table)? else {
+            return Ok(Self::default());
         };
-    };
-    if !address.as_str().starts_with("https://") {
-        return Err(Error::config(format!("kubectl runs no exec plugin for {address}"))
-            .hint("use an https address"));
-    }
-    if let Some(path) = ca_file {
-        let path = from_user(path)?;
-        if !path.exists() {
-            return Err(Error::config(format!("{} does not exist", path.display()))
-                .hint("check --certificate-authority"));
-        }
-        transport.ca_file = Some(path);
+        table.allow(&[CLUSTER_KEYS])?;
+        Ok(Self {
+            server: table.optional("server", Address::read)?,
+            transport: transport::read(&table)?,
+            namespace: table.optional("namespace", Item::text)?,
+        })
     }
 
-    let mut settings = json!({ "server": address.as_str() });
-    if let Some(roots) = transport::roots(&transport)? {
-        // The certificates alone: a key may be in the same file.
-        let roots = pem::certificates(&roots).map_err(|error| error.context("the cluster's CA"))?;
-        let roots: String =
-            roots.iter().map(|root| pem::encode("CERTIFICATE", &root.der)).collect();
-        settings["certificate-authority-data"] = STANDARD.encode(roots).into();
-    }
-    // A proxy's URL with a password in it stays in the config.
-    let proxy = transport.proxy.filter(|proxy| !proxy.is_empty() && !proxy.contains('@'));
-    for (key, value) in [("tls-server-name", transport.server_name), ("proxy-url", proxy)] {
-        if let Some(value) = value {
-            settings[key] = value.into();
+    /// The entry's settings. With no server of its own it asks the `source`, which may ask its
+    /// issuer. `None` if nothing says where the cluster is.
+    pub(crate) fn settings(
+        &self,
+        cx: &mut Context,
+        source: Option<&Arc<Definition>>,
+    ) -> Result<Option<Value>> {
+        let (address, known) = match (&self.server, source) {
+            (Some(server), _) => (server.to_string(), Transport::default()),
+            (None, None) => return Ok(None),
+            (None, Some(own)) => match cx.on_behalf_of(own, |cx| own.source.cluster(cx))? {
+                Some(site) => (site.address, site.transport),
+                None => return Ok(None),
+            },
+        };
+        if !address.starts_with("https://") {
+            return Err(Error::config(format!("kubectl runs no exec plugin for {address}"))
+                .hint("use an https address"));
         }
+
+        let mut settings = json!({ "server": address });
+        let trust = if self.transport.ca_file.is_some() { &self.transport } else { &known };
+        if let Some(roots) = transport::roots(trust)? {
+            // The certificates alone: a key may be in the same file.
+            let roots =
+                pem::certificates(&roots).map_err(|error| error.context("the cluster's CA"))?;
+            let roots: String =
+                roots.iter().map(|root| pem::encode("CERTIFICATE", &root.der)).collect();
+            settings["certificate-authority-data"] = STANDARD.encode(roots).into();
+        }
+        let server_name = self.transport.server_name.clone().or(known.server_name);
+        // A proxy's URL with a password in it stays in the config.
+        let proxy = self.transport.proxy.clone().or(known.proxy);
+        let proxy = proxy.filter(|proxy| !proxy.is_empty() && !proxy.contains('@'));
+        for (key, value) in [("tls-server-name", server_name), ("proxy-url", proxy)] {
+            if let Some(value) = value {
+                settings[key] = value.into();
+            }
+        }
+        Ok(Some(settings))
     }
-    Ok(Some(settings))
 }

@@ -1,6 +1,6 @@
 //! kubectl. `setup kube` adds a user and, where they are known, its cluster and context.
 
-mod cluster;
+pub(crate) mod cluster;
 mod doctor;
 pub mod helper;
 mod kubeconfig;
@@ -12,22 +12,24 @@ use std::path::PathBuf;
 
 use clap::{Args, Command, CommandFactory as _};
 use freshcred_core::config::{Catalog, Key};
-use freshcred_core::{Error, Result, os};
+use freshcred_core::{Demand, Error, Result, os};
 use freshcred_dotfile::{Dotfile, KeyPath};
+use freshcred_net::http::Address;
 use freshcred_protocols::shell;
 use serde_json::{Value, json};
 
+use self::cluster::Cluster;
 use self::kubeconfig::{Kubeconfigs, PLUGIN, V1, V1BETA1};
 use self::undo::EarlierContexts;
-use crate::app::{App, Common};
+use crate::app::{App, Common, from_user};
 use crate::consumers::consumer::Consumer;
 use crate::install::{Findings, SetupContext, helper_flags, paths};
 
 /// Add a credential to the kubeconfig, or cache the exec plugins that are in it
 #[derive(Args)]
 #[command(after_help = "\
-The user, the cluster and the context are all called NAME. A kubernetes or rancher credential
-knows its cluster; any other needs --server or --cluster to get a context.
+The user, the cluster and the context are all called NAME. A kubernetes, rancher or aws-eks
+credential knows its cluster; any other needs a `kube` table, --server or --cluster to get a context.
 
 Examples:
   freshcred setup kube --wrap
@@ -74,7 +76,10 @@ impl Consumer for Kube {
     const HELPER: Option<fn() -> Command> = Some(helper::KubeHelper::command);
     const DOCTOR: fn(&App, &mut Findings) -> Result<()> = doctor::check;
 
-    fn check_config(_: &Catalog) -> Result<()> {
+    fn check_config(catalog: &Catalog) -> Result<()> {
+        for name in catalog.names("credential") {
+            Cluster::read(catalog, name)?;
+        }
         Ok(())
     }
 
@@ -108,7 +113,7 @@ impl Consumer for Kube {
             }
         }
         let file = files.file_for(&KeyPath::named("contexts", context));
-        merge(setup, file, "context", context, &self.context_settings(name))?;
+        merge(setup, file, "context", context, &self.context_settings(setup.app, name)?)?;
 
         let current = kubeconfig::current_context();
         match files.get(&current) {
@@ -139,7 +144,7 @@ impl Consumer for Kube {
             "kind": "Config",
             "clusters": [{ "name": cluster, "cluster": settings }],
             "users": [{ "name": user, "user": { "exec": exec } }],
-            "contexts": [{ "name": context, "context": self.context_settings(name) }],
+            "contexts": [{ "name": context, "context": self.context_settings(app, name)? }],
             "current-context": context,
         }))))
     }
@@ -151,17 +156,43 @@ impl Kube {
     }
 
     fn cluster_settings(&self, app: &App, name: &str, asks_source: bool) -> Result<Option<Value>> {
-        let (server, ca_file) = (self.server.as_deref(), self.certificate_authority.as_deref());
-        cluster::settings(app, name, server, ca_file, asks_source)
+        let definition = app.catalog.credential(name)?;
+        let mut cluster = if asks_source && self.server.is_none() {
+            Cluster::read(&app.catalog, name)?
+        } else {
+            Cluster::default()
+        };
+        if let Some(server) = &self.server {
+            cluster.server =
+                Some(Address::parse(server).map_err(|error| error.context("--server"))?);
+        }
+        if let Some(path) = &self.certificate_authority {
+            let path = from_user(path)?;
+            if !path.exists() {
+                return Err(Error::config(format!("{} does not exist", path.display()))
+                    .hint("check --certificate-authority"));
+            }
+            cluster.transport.ca_file = Some(path);
+        }
+        let source = asks_source.then_some(&definition);
+        let settings = app.engine.output(Demand::default(), |cx| cluster.settings(cx, source))?;
+        if settings.is_none() && self.certificate_authority.is_some() {
+            return Err(
+                Error::usage("--certificate-authority needs a server").hint("add --server URL")
+            );
+        }
+        Ok(settings)
     }
 
-    fn context_settings(&self, name: &str) -> Value {
+    fn context_settings(&self, app: &App, name: &str) -> Result<Value> {
         let [cluster, user, _] = self.names(name);
         let mut settings = json!({ "cluster": cluster, "user": user });
-        if let Some(namespace) = &self.namespace {
+        if let Some(namespace) =
+            self.namespace.clone().or(Cluster::read(&app.catalog, name)?.namespace)
+        {
             settings["namespace"] = json!(namespace);
         }
-        settings
+        Ok(settings)
     }
 }
 
