@@ -101,6 +101,10 @@ impl Dotfile {
         self.found.is_some()
     }
 
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
     pub fn value(&self) -> &Value {
         &self.value
     }

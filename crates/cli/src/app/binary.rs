@@ -7,7 +7,7 @@ use clap::Parser;
 use clap::error::ErrorKind;
 use freshcred_core::{Error, Result, SIZE_LIMIT, Secret, log, os, text};
 
-use super::host;
+use super::{current, host};
 
 /// As the only argument, makes any of the binaries a [`os::Witness`].
 pub(crate) const WITNESS_FLAG: &str = "--signal-witness";
@@ -41,7 +41,7 @@ pub trait Binary: Parser {
     }
 }
 
-/// Runs a binary, or the worker, witness or guard that its first argument asks for.
+/// Runs a binary, or the helper process that its first argument asks for.
 pub fn main<B: Binary>() -> ExitCode {
     log::set_program(B::NAME);
     report_panics(B::on_failure);
@@ -50,6 +50,10 @@ pub fn main<B: Binary>() -> ExitCode {
     match arguments.first().and_then(|first| first.to_str()) {
         Some(host::WORKER_FLAG) => return host::work(),
         Some(WITNESS_FLAG) => return u8::from(os::Witness::serve().is_err()).into(),
+        Some(current::PRINT_FLAG) => {
+            let printed = current::print(&arguments[1..]).inspect_err(log::error);
+            return finish(&printed.unwrap_or_else(|error| Output::exit(error.exit_code()))).into();
+        }
         Some(os::GUARD_FLAG) => {
             os::ProcessGroup::guard();
             return ExitCode::SUCCESS;

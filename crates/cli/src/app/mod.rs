@@ -2,6 +2,7 @@
 
 pub(crate) mod binary;
 pub(crate) mod config;
+pub(crate) mod current;
 mod encryption;
 mod host;
 mod options;

@@ -42,6 +42,12 @@ impl Env {
             ));
             return Err(error.hint("use this set with `freshcred exec`"));
         }
+        if !set.refreshing.is_empty() {
+            return Err(Error::config(
+                "a set has `refreshing`, and nothing would keep those credentials fresh",
+            )
+            .hint("use this set with `freshcred exec`"));
+        }
         let github_env =
             if self.format == Format::GitHub { Some(open_github_env()?) } else { None };
 

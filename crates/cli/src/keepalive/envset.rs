@@ -8,6 +8,7 @@ use freshcred_core::{Error, Result, Secret, Value};
 use freshcred_protocols::env::{Format, Variable};
 use freshcred_protocols::terraform;
 
+use super::refreshing::{self, Refreshing};
 use super::total_size::TotalSize;
 use crate::app::config::{host_of, named_or_value};
 
@@ -21,12 +22,22 @@ pub(crate) struct EnvSet {
     pub(crate) files: BTreeMap<String, Value>,
     /// Patterns of inherited variables that a command does not get.
     pub(crate) unset: Vec<String>,
+    pub(crate) refreshing: Refreshing,
 }
 
 impl EnvSet {
     pub(crate) const SHAPE: Shape = Shape::Open(
         &[
             Key::new("unset", Shape::Texts, "Inherited variables to remove; * is a wildcard."),
+            Key::new(
+                "refreshing",
+                Shape::Either(&[
+                    Shape::Table(&[refreshing::KEYS]),
+                    Shape::Text,
+                    Shape::ValueWith(AS_FILE),
+                ]),
+                "Credentials that the clients of `exec`'s command fetch again before they expire.",
+            ),
             Key::new(
                 "terraform_tokens",
                 Shape::Values,
@@ -43,6 +54,9 @@ impl EnvSet {
             for item in catalog.named("env", name, "env set")?.items() {
                 match item.key {
                     "unset" => set.unset.extend(item.texts()?),
+                    "refreshing" if refreshing::is_setting(&item) => {
+                        set.refreshing.extend(refreshing::read(&item)?)
+                    }
                     "terraform_tokens" => {
                         for token in item.table()?.items() {
                             set.add_terraform_token(&token)?;

@@ -15,6 +15,10 @@ pub(crate) trait Task: Send {
     fn alarm(&self) -> &Alarm;
     /// Does what is due, and sets the alarm again.
     fn work(&mut self);
+    /// Whether it is no longer needed.
+    fn is_finished(&self) -> bool {
+        false
+    }
 }
 
 pub(crate) struct Scheduler {
@@ -31,32 +35,41 @@ pub(crate) struct SchedulerHandle {
     ended: Receiver<()>,
 }
 
+/// Gives a scheduler tasks, from any thread.
+#[derive(Clone)]
+pub(crate) struct Tasks(Sender<Message>);
+
 enum Message {
+    Add(Box<dyn Task>),
     Done(Box<dyn Task>),
     Stop,
 }
 
 impl Scheduler {
-    /// Calls `add_tasks` on a new thread, and runs the tasks there if it returns true.
+    pub(crate) fn new() -> Self {
+        let (sender, messages) = mpsc::channel();
+        Self { idle: Vec::new(), busy: 0, last_start: Instant::now(), sender, messages }
+    }
+
+    pub(crate) fn tasks(&self) -> Tasks {
+        Tasks(self.sender.clone())
+    }
+
+    /// Calls `prepare` on a new thread, and runs the tasks there if it returns true.
     pub(crate) fn start(
-        add_tasks: impl FnOnce(&mut Self) -> bool + Send + 'static,
+        self,
+        prepare: impl FnOnce() -> bool + Send + 'static,
     ) -> Result<SchedulerHandle> {
-        let ((sender, messages), (running, ended)) = (mpsc::channel(), mpsc::channel());
-        let handle = SchedulerHandle { sender: sender.clone(), ended };
+        let (running, ended) = mpsc::channel();
+        let handle = SchedulerHandle { sender: self.sender.clone(), ended };
         os::start_thread(move || {
-            let mut scheduler =
-                Self { idle: Vec::new(), busy: 0, last_start: Instant::now(), sender, messages };
-            if add_tasks(&mut scheduler) {
-                scheduler.run();
+            if prepare() {
+                self.run();
             }
             drop(running);
         })
         .map_err(|error| Error::other(error.to_string()))?;
         Ok(handle)
-    }
-
-    pub(crate) fn add(&mut self, task: impl Task + 'static) {
-        self.idle.push(Box::new(task));
     }
 
     /// Returns once it has been told to stop and no task is running.
@@ -69,6 +82,7 @@ impl Scheduler {
                     self.busy -= 1;
                     self.idle.push(task);
                 }
+                Ok(Message::Add(task)) => self.idle.push(task),
                 Ok(Message::Stop) => is_stopping = true,
                 Err(_) => {}
             }
@@ -76,6 +90,7 @@ impl Scheduler {
                 pause = TICK;
                 continue;
             }
+            self.idle.retain(|task| !task.is_finished());
             if due.is_empty() {
                 due.extend(self.idle.extract_if(.., |task| task.alarm().is_due()));
             }
@@ -107,6 +122,12 @@ impl Scheduler {
 fn run_task(mut task: Box<dyn Task>, scheduler: &Sender<Message>) {
     task.work();
     let _ = scheduler.send(Message::Done(task));
+}
+
+impl Tasks {
+    pub(crate) fn add(&self, task: impl Task + 'static) {
+        let _ = self.0.send(Message::Add(Box::new(task)));
+    }
 }
 
 impl SchedulerHandle {

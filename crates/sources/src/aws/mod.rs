@@ -248,6 +248,11 @@ impl Source for Aws {
     }
 }
 
+/// The region of an `aws` credential, from its settings, the variables or its profile.
+pub fn region_of(definition: &Definition) -> Option<&str> {
+    definition.source_as::<Aws>()?.network.region.as_deref()
+}
+
 /// The name of an implied credential. It takes over the table's HTTP settings, its `own_settings`
 /// and the addresses of `services`. Where any is set the name ends in a digest of them, so that only
 /// credentials that agree in these share it.

@@ -10,7 +10,7 @@ use freshcred_core::{
     Declaration, Definition, Environment, Error, Fields, Grant, Hasher, Kind, Result, Route,
     Secret, Site, Source, SourceKind, Storing, Timestamp, Upkeep, Value, debug,
 };
-use freshcred_net::http::{self, Reply, segments};
+use freshcred_net::http::{self, Address, Http, Reply, segments};
 use freshcred_net::password::PasswordLogin;
 use serde::Deserialize;
 use serde_json::json;
@@ -208,6 +208,11 @@ impl Login {
             return Ok(Grant { upkeep: Upkeep::None, ..token::unknown(token) });
         }
         token::describe(&self.connect_for_upkeep(cx)?, token)
+    }
+
+    /// How to send requests to the server, and where to.
+    pub fn open(&self, cx: &mut Context) -> Result<(Http, Address)> {
+        self.connect_for_upkeep(cx).map(|client| (client.http, client.address))
     }
 
     /// Why nothing may be sent to the address, if it is not surely the server's.

@@ -16,4 +16,4 @@ mod server;
 mod token;
 
 pub use self::login::{Login, login_named_by};
-pub use self::server::Location;
+pub use self::server::{Location, ROUTE_VARIABLES, outer_variables};

@@ -26,6 +26,13 @@ pub(super) struct Server {
     pub(super) transport: Transport,
 }
 
+const LISTENER_VARIABLE: &str = "FRESHCRED_VAULT_LISTENER";
+const OUTER_PREFIX: &str = "FRESHCRED_OUTER_VAULT_";
+
+/// The ends of the variables that say where a client's requests go.
+pub const ROUTE_VARIABLES: [&str; 5] =
+    ["ADDR", "AGENT_ADDR", "NAMESPACE", "PROXY_ADDR", "HTTP_PROXY"];
+
 impl Location {
     pub fn from_env(env: &dyn Environment) -> Result<Self> {
         let variable = |name| variable(env, name);
@@ -108,9 +115,24 @@ impl Server {
     }
 }
 
+/// The variables that keep the settings of `env` for a freshcred inside a run whose `VAULT_ADDR`
+/// is `listener`. Without them, its logins would go to that listener.
+pub fn outer_variables(env: &dyn Environment, listener: &str) -> Result<Vec<(String, String)>> {
+    let mut variables = vec![(LISTENER_VARIABLE.to_owned(), listener.to_owned())];
+    for name in ROUTE_VARIABLES {
+        variables.push((format!("{OUTER_PREFIX}{name}"), variable(env, name)?.unwrap_or_default()));
+    }
+    Ok(variables)
+}
+
 /// `VAULT_<name>`, or its `BAO_` twin. OpenBao sets both addresses to the one in use before it
 /// calls a helper, so where they differ the caller is Vault, and the twins are not for it.
 fn variable_name(env: &dyn Environment, name: &str) -> String {
+    let listener = env.var_os(LISTENER_VARIABLE);
+    if listener.is_some() && listener == env.var_os("VAULT_ADDR") && ROUTE_VARIABLES.contains(&name)
+    {
+        return format!("{OUTER_PREFIX}{name}");
+    }
     let is_bao = !env.is_set("VAULT_ADDR") || env.var_os("VAULT_ADDR") == env.var_os("BAO_ADDR");
     let twin = format!("BAO_{name}");
     if is_bao && env.is_set(&twin) { twin } else { format!("VAULT_{name}") }

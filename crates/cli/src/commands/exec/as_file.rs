@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use freshcred_core::engine::{Engine, OutputContext, Served};
-use freshcred_core::maintenance::Run;
 use freshcred_core::{Demand, Error, Result, SecretBytes, Timestamp, Value, log, os, text};
 
 use super::shared_run::{Environment, SharedRun};
@@ -40,6 +39,10 @@ impl AsFiles {
         }
     }
 
+    pub(super) fn values(&self) -> impl Iterator<Item = &Value> {
+        self.values.values()
+    }
+
     pub(super) fn resolve(&self, cx: &mut OutputContext) -> Result<Contents> {
         cx.prepare(self.values.values());
         cx.tracking(|cx| {
@@ -73,9 +76,9 @@ impl AsFiles {
     }
 
     fn path_of(&self, variable: &str) -> Result<PathBuf> {
-        let folder =
-            self.run.with(private_folder).ok_or_else(|| Error::other("the run has ended"))??;
-        Ok(folder.join(text::escape(variable, |byte| byte.is_ascii_alphanumeric() || byte == b'_')))
+        self.run.private_file(&text::escape(variable, |byte| {
+            byte.is_ascii_alphanumeric() || byte == b'_'
+        }))
     }
 }
 
@@ -98,23 +101,4 @@ impl Task for AsFiles {
         }
         self.is_failing = updated.is_err();
     }
-}
-
-/// Made on first use, and noted before it holds a secret, so that `prune` can remove it.
-fn private_folder(run: &Run) -> Result<PathBuf> {
-    if let Some(folder) = run.note().folder {
-        return Ok(folder);
-    }
-    let unusable = || {
-        Error::other("there is no private folder for `as_file`")
-            .hint("set TMPDIR to a writable folder")
-    };
-    let base = os::runtime_folders()
-        .into_iter()
-        .find(|base| os::claim_folder(base).is_ok())
-        .ok_or_else(unusable)?;
-    let folder = base.join(format!("run-{}", run.id));
-    run.update(|note| note.folder = Some(folder.clone()));
-    os::create_private_folders(&folder).map_err(|error| Error::io("create", &folder, &error))?;
-    Ok(folder)
 }

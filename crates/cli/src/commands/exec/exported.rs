@@ -1,14 +1,30 @@
 //! Credentials in a running command's variables. Those cannot be changed, so only renewal helps.
 
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use freshcred_core::engine::{Engine, Served, exported};
 use freshcred_core::{Kind, duration, log};
 
+use super::variables::Variables;
 use crate::keepalive::{Alarm, Task};
 
 /// A renewal spends nothing, so one that hangs is cut off and tried again.
 const LONGEST_ATTEMPT: Duration = Duration::from_secs(5);
+
+/// A credential that ends sooner than this, and cannot be renewed, gets a warning at the start.
+const SHORT_LIFE: Duration = Duration::from_secs(3600);
+
+const WAYS_OUT: &str = "use `refreshing` in the set, or --restart";
+
+/// What happens when a credential cannot be kept alive.
+#[derive(Clone)]
+pub(super) struct OnEnd {
+    /// The start of the command that it was given to. After a restart nobody needs it.
+    pub(super) start: Weak<()>,
+    /// With `--restart`. Otherwise there is a warning.
+    pub(super) restarter: Option<Arc<Variables>>,
+}
 
 pub(super) struct ExportedCredential {
     engine: Engine,
@@ -16,6 +32,7 @@ pub(super) struct ExportedCredential {
     /// The variables that stop working when it does, until the user has been warned.
     variables: Vec<String>,
     alarm: Alarm,
+    on_end: OnEnd,
 }
 
 /// Adds a variable's credential to `all`, and before it the parent token whose expiry would end it.
@@ -24,10 +41,11 @@ pub(super) fn add(
     engine: &Engine,
     variable: &str,
     mut served: Served,
+    on_end: &OnEnd,
 ) {
     if let Some(token) = exported::token_of(engine, &served) {
         served.expires_at = served.credential.expires_at;
-        add(all, engine, variable, token);
+        add(all, engine, variable, token, on_end);
     }
     if served.credential.expires_at.is_none() && served.link.is_none() {
         return;
@@ -35,17 +53,48 @@ pub(super) fn add(
     match all.iter_mut().find(|known| known.served.credential.id == served.credential.id) {
         Some(known) if known.variables.iter().any(|name| name == variable) => {}
         Some(known) => known.variables.push(variable.to_owned()),
-        None => all.push(ExportedCredential::new(engine, variable, served)),
+        None => all.push(ExportedCredential::new(engine, variable, served, on_end.clone())),
     }
 }
 
 impl ExportedCredential {
-    fn new(engine: &Engine, variable: &str, served: Served) -> Self {
+    fn new(engine: &Engine, variable: &str, served: Served, on_end: OnEnd) -> Self {
         let (engine, variables) =
             (engine.with_timeout_at_most(LONGEST_ATTEMPT), vec![variable.to_owned()]);
-        let mut credential = Self { engine, served, variables, alarm: Alarm::default() };
+        let mut credential = Self { engine, served, variables, alarm: Alarm::default(), on_end };
         credential.schedule();
         credential
+    }
+
+    /// Says in good time that a long run would fail.
+    pub(super) fn warn_at_start(&self) {
+        let Some(left) = self.served.stated_expiry().map(|end| end.since(self.engine.now())) else {
+            return;
+        };
+        if !self.served.credential.renewable && left <= SHORT_LIFE {
+            let (variables, name) = (self.variables.join(", "), &self.served.definition.name);
+            log::warn(format_args!(
+                "{variables} will work for {}, since `{name}` cannot be renewed; for a longer run, {WAYS_OUT}",
+                duration::format(left)
+            ));
+        }
+    }
+
+    /// Warns once, or asks once for a restart.
+    fn report_end(&mut self, cause: &str) {
+        let variables = std::mem::take(&mut self.variables);
+        if variables.is_empty() || self.is_finished() {
+            return;
+        }
+        if let Some(restarter) = &self.on_end.restarter {
+            return restarter.ask_for_restart(Some(self.served.credential.id.clone()));
+        }
+        let left =
+            duration::format(self.served.expires_at.unwrap_or_default().since(self.engine.now()));
+        let (variables, name) = (variables.join(", "), &self.served.definition.name);
+        log::warn(format_args!(
+            "{variables} will stop working within {left}: `{name}` expires, and {cause}; {WAYS_OUT}"
+        ));
     }
 
     fn schedule(&mut self) {
@@ -61,12 +110,26 @@ impl Task for ExportedCredential {
         &self.alarm
     }
 
+    fn is_finished(&self) -> bool {
+        self.on_end.start.strong_count() == 0
+    }
+
     fn work(&mut self) {
         let engine = &self.engine;
         let outcome = exported::renew(engine, &mut self.served);
         let left = self.served.expires_at.unwrap_or_default().since(engine.now());
         let cause = match outcome {
-            Ok(()) if self.served.credential.renewable => return self.schedule(),
+            Ok(()) if self.served.credential.renewable => {
+                self.schedule();
+                // A renewal that gives less than was asked for has met the issuer's limit.
+                let asked = self.served.credential.initial_ttl;
+                if left + (asked / 10).max(Duration::from_secs(2)) >= asked
+                    || self.on_end.restarter.is_some()
+                {
+                    return;
+                }
+                "it cannot be renewed any further".to_owned()
+            }
             Ok(()) => {
                 self.alarm.set(None);
                 "it cannot be renewed".to_owned()
@@ -85,13 +148,6 @@ impl Task for ExportedCredential {
                 format!("renewal failed: {}", error.message)
             }
         };
-        if !self.variables.is_empty() {
-            let (variables, name) =
-                (std::mem::take(&mut self.variables).join(", "), &self.served.definition.name);
-            log::warn(format_args!(
-                "{variables} will stop working within {}: `{name}` expires, and {cause}",
-                duration::format(left)
-            ));
-        }
+        self.report_end(&cause);
     }
 }

@@ -4,27 +4,32 @@
 mod as_file;
 mod exported;
 mod provisioner;
+mod refreshing;
 mod shared_run;
 mod supervisor;
+mod variables;
 
 use std::ffi::OsString;
 use std::process::Command;
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
 use freshcred_core::engine::Engine;
 use freshcred_core::maintenance::{self, Run};
 use freshcred_core::os::{self, Witness};
-use freshcred_core::{Error, Result, log, text};
+use freshcred_core::{Demand, Error, Force, Result, log, text};
 
+use self::as_file::AsFiles;
 use self::provisioner::Provisioner;
 use self::shared_run::SharedRun;
 use self::supervisor::{Ending, Supervisor};
+use self::variables::Variables;
 use super::revoke;
 use crate::app::binary::{self, WITNESS_FLAG};
 use crate::app::{App, Common, Inputs, Output, Serving, from_user};
-use crate::keepalive::EnvSet;
 use crate::keepalive::fileset::FileSet;
+use crate::keepalive::{EnvSet, Scheduler};
 
 /// The exit codes that env(1) uses: freshcred failed; the command cannot be run; it does not exist.
 pub(crate) const FAILED: u8 = 125;
@@ -40,6 +45,7 @@ const GRACE_PERIOD: Duration = Duration::from_secs(2);
 Examples:
   freshcred exec deploy --revoke -- terraform apply
   freshcred exec deploy --min-ttl 30m --unset 'VAULT_SECRET_*' -- ./release.sh
+  freshcred exec database --restart -- ./app
   freshcred exec --files web -- nginx -g 'daemon off;'")]
 pub(crate) struct Exec {
     /// Env sets of the config; a later one overrides an earlier
@@ -51,6 +57,9 @@ pub(crate) struct Exec {
     /// Use a private scope, and revoke everything in it at the end
     #[arg(long)]
     revoke: bool,
+    /// Start the command again, with new variables, before one that cannot be renewed expires
+    #[arg(long)]
+    restart: bool,
     /// Keep inherited variables from the command; * is a wildcard
     #[arg(long, value_name = "GLOB")]
     unset: Vec<String>,
@@ -74,7 +83,8 @@ impl Exec {
         let mut witness = Witness::start(WITNESS_FLAG).map_err(no_signals)?;
         let inputs = Inputs::load(common)?;
         let app = inputs.open(self.serving.interactive()?)?;
-        let set = EnvSet::read(&app.catalog, &self.sets)?;
+        let mut set = EnvSet::read(&app.catalog, &self.sets)?;
+        let refreshing = refreshing::Plan::take(&app.catalog, &mut set)?;
         let file_sets = FileSet::read_all(&app.catalog, &self.files)?;
         let run = Run::begin(&app.engine, self.revoke)?;
         let engine = Engine { scope: run.note().scope, ..app.engine.clone() };
@@ -82,15 +92,33 @@ impl Exec {
 
         let supervisor = Supervisor::new(&mut witness).map_err(no_signals)?;
         let (run, demand) = (SharedRun::new(run), self.serving.verified_demand());
-        let provisioner =
-            Provisioner { set, file_sets, demand, run: run.clone() }.start(supervisor.sender())?;
-        let ending = supervisor.run(&mut command, &run);
+        let scheduler = Scheduler::new();
+        let variables = Arc::new(Variables {
+            values: set.variables,
+            engine: run.engine_for(Variables::HOLDER)?,
+            demand: Demand { force: Force::No, ..demand },
+            restarts: self.restart,
+            run: run.clone(),
+            tasks: scheduler.tasks(),
+            events: supervisor.sender(),
+            start: Default::default(),
+        });
+        let as_files = AsFiles::new(run.engine_for(AsFiles::HOLDER)?, set.files, run.clone());
+        let provisioner = Provisioner {
+            variables: Arc::clone(&variables),
+            as_files,
+            file_sets,
+            refreshing,
+            demand,
+        };
+        let scheduler = scheduler.start(move || provisioner.run())?;
+        let ending = supervisor.run(&mut command, &variables);
+        run.end_command();
 
         if self.revoke {
             supervisor.exit_on_next_signal();
             // An interrupted set-up may be waiting for a person, with a lock that it will never free.
-            let is_stuck =
-                !provisioner.end(GRACE_PERIOD) && matches!(ending, Ending::Interrupted(_));
+            let is_stuck = !scheduler.end(GRACE_PERIOD) && matches!(ending, Ending::Interrupted(_));
             let timeout = if is_stuck { Some(GRACE_PERIOD) } else { engine.timeout };
             revoke_run(&App { engine: Engine { timeout, ..engine }, ..app }, run.take());
         }

@@ -11,17 +11,24 @@ use freshcred_core::os::{self, Caught, Process, Signal, Witness};
 use freshcred_core::{Error, Result, log};
 
 use super::shared_run::{Environment, SharedRun};
+use super::variables::Variables;
 use super::{CANNOT_RUN, FAILED, NOT_FOUND};
 use crate::keepalive::fileset::Notify;
 
 /// How long a command that is being restarted gets to end by itself.
 const STOP_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// The least time from one start to the next. It doubles up to the second for as long as a restart
+/// is wanted again so soon.
+const RESTART_PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(60)];
+
 pub(super) enum Event {
     Prepared(Result<Environment>),
     Caught(Caught),
     /// A file set has new files.
     Changed(Notify),
+    /// There are new variables, so the command may be stopped for a restart.
+    MayRestart,
     Ended(io::Result<ExitStatus>),
 }
 
@@ -30,6 +37,17 @@ pub(super) enum Ending {
     /// Before the command started.
     Interrupted(Signal),
     Failed(u8),
+}
+
+/// How far a restart has come.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Restart {
+    None,
+    /// The command gets TERM at this time.
+    StopAt(Instant),
+    /// It has got TERM, and gets KILL at this time.
+    KillAt(Instant),
+    Killed,
 }
 
 pub(super) struct Supervisor {
@@ -51,17 +69,19 @@ impl Supervisor {
         self.sender.clone()
     }
 
-    pub(super) fn run(&self, command: &mut Command, run: &SharedRun) -> Ending {
-        if let Err(ending) = self.prepare(command) {
-            return ending;
-        }
-        loop {
-            match self.supervise(command, run) {
-                Ok(Some(status)) => return Ending::Exited(status),
-                Ok(None) => {}
-                Err(ending) => return ending,
+    pub(super) fn run(&self, command: &mut Command, variables: &Arc<Variables>) -> Ending {
+        let mut pause = RESTART_PAUSES[0];
+        let mut run = || {
+            self.prepare(command, true)?;
+            loop {
+                if let Some(status) = self.supervise(command, variables, &mut pause)? {
+                    return Ok(Ending::Exited(status));
+                }
+                variables.provide_again();
+                self.prepare(command, false)?;
             }
-        }
+        };
+        run().unwrap_or_else(|ending| ending)
     }
 
     /// Lets a signal end the process during revocation, which can take long in an outage.
@@ -83,15 +103,17 @@ impl Supervisor {
         });
     }
 
-    fn prepare(&self, command: &mut Command) -> Result<(), Ending> {
+    /// Waits for the variables of the next start.
+    fn prepare(&self, command: &mut Command, is_first: bool) -> Result<(), Ending> {
         let prepared = loop {
-            let event = self.next();
-            if let Some(signal) = self.interruption.get() {
-                return Err(Ending::Interrupted(*signal));
-            }
-            // Any other event is a signal such as WINCH, with no command yet to get it.
-            if let Event::Prepared(prepared) = event {
-                break prepared;
+            match (self.next(), self.interruption.get()) {
+                (_, Some(signal)) if is_first => return Err(Ending::Interrupted(*signal)),
+                (Event::Caught(caught), _) if caught.signal.means_stop() => {
+                    return Err(Ending::Interrupted(caught.signal));
+                }
+                (Event::Prepared(prepared), _) => break prepared,
+                // Any other is a signal such as WINCH, or a change that the new command will find.
+                _ => {}
             }
         };
         let environment = prepared.map_err(|error| failed(&error, FAILED))?;
@@ -103,41 +125,53 @@ impl Supervisor {
     fn supervise(
         &self,
         command: &mut Command,
-        run: &SharedRun,
+        variables: &Arc<Variables>,
+        pause: &mut Duration,
     ) -> Result<Option<ExitStatus>, Ending> {
-        let (pid, started) = (self.start(command, run)?, Instant::now());
-        let (mut kill_at, mut is_restarting, mut is_told_to_stop) = (None::<Instant>, false, false);
+        let (pid, started) = (self.start(command, &variables.run)?, Instant::now());
+        let (mut restart, mut is_told_to_stop) = (Restart::None, false);
         loop {
-            let event = match kill_at {
-                Some(at) => {
+            let event = match restart {
+                Restart::StopAt(at) | Restart::KillAt(at) => {
                     self.events.recv_timeout(at.saturating_duration_since(Instant::now())).ok()
                 }
-                None => Some(self.next()),
+                Restart::None | Restart::Killed => Some(self.next()),
             };
-            match event {
-                None => (kill_at, _) = (None, Signal::KILL.send(pid)),
-                Some(Event::Caught(caught)) => {
+            match (event, restart) {
+                (None, Restart::StopAt(_)) if is_told_to_stop => restart = Restart::None,
+                (None, Restart::StopAt(_)) => {
+                    restart = Restart::KillAt(Instant::now() + STOP_TIMEOUT);
+                    let _ = Signal::TERM.send(pid);
+                }
+                (None, _) => (restart, _) = (Restart::Killed, Signal::KILL.send(pid)),
+                (Some(Event::Caught(caught)), _) => {
                     is_told_to_stop |= caught.signal.means_stop();
                     // One that came before the command existed has not reached it.
                     Caught { is_shared: caught.is_shared && caught.at > started, ..caught }
                         .pass_on(pid);
                 }
-                Some(Event::Changed(Notify::Signal(signal))) => drop(signal.send(pid)),
-                Some(Event::Changed(Notify::Restart)) if !is_restarting && !is_told_to_stop => {
-                    (is_restarting, kill_at) = (true, Some(Instant::now() + STOP_TIMEOUT));
-                    let _ = Signal::TERM.send(pid);
+                (Some(Event::Changed(Notify::Signal(signal))), _) => drop(signal.send(pid)),
+                (Some(Event::Changed(Notify::Restart)), Restart::None) => {
+                    variables.ask_for_restart(None)
                 }
-                Some(Event::Ended(Ok(status))) => {
+                (Some(Event::MayRestart), Restart::None) => {
+                    restart = Restart::StopAt(stop_time(started, pause))
+                }
+                (Some(Event::Ended(Ok(status))), _) => {
                     // A Ctrl-C may have ended it before its own event has come.
                     is_told_to_stop |=
                         self.interruption.get().is_some_and(|first| first.means_stop());
-                    return Ok((!is_restarting || is_told_to_stop).then_some(status));
+                    let was_stopped = matches!(restart, Restart::KillAt(_) | Restart::Killed);
+                    return Ok((!was_stopped || is_told_to_stop).then_some(status));
                 }
-                Some(Event::Ended(Err(error))) => {
+                (Some(Event::Ended(Err(error))), _) => {
                     let error = Error::other(format!("cannot wait for the command: {error}"));
                     return Err(failed(&error, FAILED));
                 }
-                Some(Event::Prepared(_) | Event::Changed(Notify::Restart)) => {}
+                (
+                    Some(Event::Prepared(_) | Event::Changed(Notify::Restart) | Event::MayRestart),
+                    _,
+                ) => {}
             }
         }
     }
@@ -175,6 +209,21 @@ impl Ending {
             Self::Failed(code) => code,
         }
     }
+}
+
+/// When to stop a command for a restart. One that is wanted within `pause` of its start waits for
+/// that, and doubles it.
+fn stop_time(started: Instant, pause: &mut Duration) -> Instant {
+    let ([least, most], earliest) = (RESTART_PAUSES, started + *pause);
+    if Instant::now() >= earliest {
+        *pause = least;
+        return earliest;
+    }
+    if *pause == 4 * least {
+        log::warn("the command is restarted again and again, so each restart now waits longer");
+    }
+    *pause = (2 * *pause).min(most);
+    earliest
 }
 
 fn failed(error: &Error, code: u8) -> Ending {

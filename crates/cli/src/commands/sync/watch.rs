@@ -52,10 +52,9 @@ fn start(sync: &SyncFiles, common: &Common) -> Result<SchedulerHandle> {
         }
     })
     .map_err(|error| Error::other(error.to_string()))?;
-    Scheduler::start(move |scheduler| {
-        syncers
-            .into_iter()
-            .for_each(|syncer| scheduler.add(syncer.signalling_start(starting.clone())));
-        true
-    })
+    let scheduler = Scheduler::new();
+    for syncer in syncers {
+        scheduler.tasks().add(syncer.signalling_start(starting.clone()));
+    }
+    scheduler.start(|| true)
 }

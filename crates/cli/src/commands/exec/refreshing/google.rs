@@ -1,0 +1,73 @@
+//! Google's libraries get an external account's file. They exchange the run's secret for an access
+//! token at the listener, as they would a subject token at Google.
+
+use std::sync::Arc;
+
+use freshcred_core::{Definition, Fields, Result, Secret, os};
+use freshcred_net::listener::{self, Body, error_reply, json_reply};
+use http_body_util::{BodyExt as _, Limited};
+use hyper::body::Incoming;
+use hyper::{Request, Response, StatusCode};
+use serde_json::json;
+
+use super::Wiring;
+use super::supply::Supply;
+use crate::install::paths;
+
+/// Those of the libraries, of Terraform's provider and backend, and of gcloud.
+pub(super) const REPLACED: &str = "GOOGLE_APPLICATION_CREDENTIALS GOOGLE_OAUTH_ACCESS_TOKEN \
+    GOOGLE_CREDENTIALS GOOGLE_BACKEND_CREDENTIALS GOOGLE_CLOUD_KEYFILE_JSON GCLOUD_KEYFILE_JSON \
+    GOOGLE_GHA_CREDS_PATH CLOUDSDK_AUTH_ACCESS_TOKEN CLOUDSDK_AUTH_ACCESS_TOKEN_FILE \
+    CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE";
+
+const LONGEST_FORM: usize = 16 << 10;
+
+pub(super) fn wire(wiring: &mut Wiring, definition: &Arc<Definition>) -> Result<()> {
+    let supply = Supply::start(wiring, "google", definition, |_, served| served.token().map(drop))?;
+    let (url, secret) = wiring.open_route()?;
+    let secret_file = paths::path_text(&wiring.write("google.secret", secret.expose())?)?;
+    let account = json!({
+        "type": "external_account",
+        // It names no project, which a library would go and look up.
+        "audience": "freshcred",
+        "subject_token_type": "urn:ietf:params:oauth:token-type:jwt",
+        "token_url": format!("{url}/google/token"),
+        "credential_source": { "file": secret_file },
+    });
+    let path = wiring.write("google.json", &account.to_string())?;
+    wiring.set("GOOGLE_APPLICATION_CREDENTIALS", &path);
+    wiring.set("CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE", path);
+    wiring.routes.insert(
+        "google",
+        Box::new(move |request| Box::pin(answer(request, secret.clone(), Arc::clone(&supply)))),
+    );
+    Ok(())
+}
+
+async fn answer(
+    request: Request<Incoming>,
+    secret: Secret,
+    supply: Arc<Supply>,
+) -> Option<Response<Body>> {
+    let (head, body) = request.into_parts();
+    let form = Limited::new(body, LONGEST_FORM).collect().await.ok()?.to_bytes();
+    let (_, presented) =
+        url::form_urlencoded::parse(&form).find(|(name, _)| name == "subject_token")?;
+    if !listener::is_secret(&presented, &secret) {
+        return None;
+    }
+    listener::trust(&head.extensions);
+    Some(match supply.valid().await {
+        Ok(current) => json_reply(
+            StatusCode::OK,
+            &json!({
+                "access_token": current.fields.expose(Fields::TOKEN),
+                "issued_token_type": "urn:ietf:params:oauth:token-type:access_token",
+                "token_type": "Bearer",
+                // To some libraries, 0 means that it never expires.
+                "expires_in": current.return_at().since(os::now().wall).as_secs().max(1),
+            }),
+        ),
+        Err(error) => error_reply(StatusCode::SERVICE_UNAVAILABLE, &error.to_string()),
+    })
+}

@@ -1,0 +1,182 @@
+//! `refreshing`: gives the command a way to fetch, in place of a value that would expire.
+//!
+//! `supply` refreshes each credential ahead of its end. AWS's and Kubernetes' clients run a program
+//! that prints it. The others cannot, and ask a listener on loopback. Each has a file here that says
+//! which variables it gets, and which inherited ones would win over those.
+
+mod aws;
+mod azure;
+mod google;
+mod kube;
+mod supply;
+mod vault;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use freshcred_core::config::Catalog;
+use freshcred_core::engine::Served;
+use freshcred_core::{Definition, Demand, Error, Result, Secret, Value, log, os};
+use freshcred_net::callback::random_token;
+use freshcred_net::listener::{Answer, Listener, Port};
+use hyper::Request;
+use hyper::body::Incoming;
+
+use self::supply::Supply;
+use super::shared_run::{Environment, SharedRun};
+use crate::consumers::kube::cluster::Cluster;
+use crate::keepalive::refreshing::{Clients, Refreshing};
+use crate::keepalive::{EnvSet, Tasks};
+
+/// Answers the requests below one path of the listener.
+type Route = Box<dyn Fn(Request<Incoming>) -> Answer + Send + Sync>;
+
+/// What a run's sets name under `refreshing`.
+pub(super) struct Plan {
+    credentials: Refreshing,
+    cluster: Cluster,
+}
+
+/// What the command has been given so far.
+struct Wiring<'a> {
+    run: &'a SharedRun,
+    tasks: &'a Tasks,
+    demand: Demand,
+    environment: Environment,
+    port: Option<Port>,
+    /// By the first part of the path.
+    routes: BTreeMap<&'static str, Route>,
+}
+
+impl Plan {
+    /// Takes `refreshing` out of a set. The variables that would win over it are not given to the
+    /// command, whether they are inherited or in the set.
+    pub(super) fn take(catalog: &Catalog, set: &mut EnvSet) -> Result<Self> {
+        let credentials = std::mem::take(&mut set.refreshing);
+        for name in credentials.keys().flat_map(|clients| replaced_variables(*clients)) {
+            if set.variables.remove(&name).or(set.files.remove(&name)).is_some() {
+                log::warn(format_args!("{name} is left out, since `refreshing` takes its place"));
+            }
+            set.unset.push(name);
+        }
+        let cluster = credentials.get(&Clients::Kube).map(|own| Cluster::read(catalog, &own.name));
+        Ok(Self { cluster: cluster.transpose()?.unwrap_or_default(), credentials })
+    }
+
+    pub(super) fn values(&self) -> Vec<Value> {
+        self.credentials.values().map(|own| Value::field(own, "token")).collect()
+    }
+
+    /// Obtains the credentials, and starts to serve them. Returns the command's variables.
+    pub(super) fn start(
+        &self,
+        run: &SharedRun,
+        tasks: &Tasks,
+        demand: Demand,
+    ) -> Result<Environment> {
+        let (environment, port, routes) = Default::default();
+        let mut wiring = Wiring { run, tasks, demand, environment, port, routes };
+        for (clients, definition) in &self.credentials {
+            match clients {
+                Clients::Aws => aws::wire(&mut wiring, definition)?,
+                Clients::Kube => kube::wire(&mut wiring, definition, &self.cluster)?,
+                Clients::Vault => vault::wire(&mut wiring, definition)?,
+                Clients::Google => google::wire(&mut wiring, definition)?,
+                Clients::Azure => azure::wire(&mut wiring, definition)?,
+            }
+        }
+        if let Some(listener) = wiring.listen()? {
+            run.keep_until_the_command_ends(listener);
+        }
+        Ok(wiring.environment)
+    }
+}
+
+fn replaced_variables(clients: Clients) -> Vec<String> {
+    let names = match clients {
+        Clients::Aws => aws::REPLACED,
+        Clients::Kube => kube::REPLACED,
+        Clients::Vault => return vault::replaced(),
+        Clients::Google => google::REPLACED,
+        Clients::Azure => azure::REPLACED,
+    };
+    names.split_whitespace().map(str::to_owned).collect()
+}
+
+impl Wiring<'_> {
+    fn set(&mut self, name: &str, value: impl Into<std::ffi::OsString>) {
+        self.environment.insert(name.to_owned(), value.into());
+    }
+
+    /// Writes a file that is removed at the end of the run.
+    fn write(&self, name: &str, content: &str) -> Result<PathBuf> {
+        let path = self.run.private_file(name)?;
+        os::replace(&path, content.as_bytes())
+            .map_err(|error| Error::io("write", &path, &error))?;
+        Ok(path)
+    }
+
+    /// Keeps a credential current in a file for `--print-current`. `check` fails for one that the
+    /// clients could not use.
+    fn supply_file(
+        &self,
+        name: &str,
+        definition: &Arc<Definition>,
+        check: fn(&Served) -> Result<()>,
+    ) -> Result<String> {
+        let path = self.run.private_file(&format!("{name}.current"))?;
+        let text = crate::install::paths::path_text(&path)?;
+        Supply::start(self, name, definition, move |_, served| {
+            check(served)?;
+            let json = Secret::from(
+                serde_json::json!(crate::app::current::Current::of(served)).to_string(),
+            );
+            os::replace(&path, json.expose().as_bytes())
+                .map(drop)
+                .map_err(|error| Error::io("write", &path, &error))
+        })?;
+        Ok(text)
+    }
+
+    /// The listener's base URL, and a new secret for one route.
+    fn open_route(&mut self) -> Result<(String, Secret)> {
+        let port = match &self.port {
+            Some(port) => port,
+            None => self.port.insert(Port::open().map_err(cannot_listen)?),
+        };
+        Ok((port.url(), random_token().into()))
+    }
+
+    fn listen(&mut self) -> Result<Option<Listener>> {
+        let Some(port) = self.port.take() else { return Ok(None) };
+        self.keep_loopback_from_proxies()?;
+        let routes = std::mem::take(&mut self.routes);
+        let answer = move |request: Request<Incoming>| -> Answer {
+            match request.uri().path().split('/').nth(1).and_then(|first| routes.get(first)) {
+                Some(route) => route(request),
+                None => Box::pin(async { None }),
+            }
+        };
+        port.serve(answer).map(Some).map_err(cannot_listen)
+    }
+
+    /// Only Go's clients leave loopback out by themselves. Any other would send the secret to the proxy.
+    fn keep_loopback_from_proxies(&mut self) -> Result<()> {
+        if ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"].into_iter().any(os::is_set) {
+            for (name, twin) in [("no_proxy", "NO_PROXY"), ("NO_PROXY", "no_proxy")] {
+                match os::var(name)?.or(os::var(twin)?) {
+                    Some(all) if all == "*" => {}
+                    Some(list) => self.set(name, format!("{list},127.0.0.1")),
+                    None => self.set(name, "127.0.0.1"),
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn cannot_listen(error: std::io::Error) -> Error {
+    Error::other(format!("cannot listen on loopback for `refreshing`: {error}"))
+        .hint("check that the loopback interface is up")
+}
