@@ -82,16 +82,22 @@ impl Context<'_> {
         Ok(lock.entry.session_state.clone())
     }
 
-    /// Notes that a one-time code of `device` is about to be sent. Returns false if it is the one
-    /// that was sent last, from any scope: it would be refused, and count against the account.
+    /// Notes that a one-time code of `device` is about to be sent. Returns false if it is among the
+    /// last that were sent, from any scope: it would be refused, and count against the account.
     pub fn spend_code(&mut self, device: &str, code: &Secret) -> Result<bool> {
+        // More than a device shows in the time that an issuer accepts one.
+        const KEPT: usize = 4;
         let mut lock = self.lock_shared("codes", &[device])?;
         // Too little to tell the code by.
         let fingerprint = format!("{:.4}", Digest::of(&[device, code.expose()]).as_str());
-        if lock.entry.subject.as_ref() == Some(&fingerprint) {
+        let mut sent: Vec<_> = lock.entry.session_state.expose("sent").split_whitespace().collect();
+        if sent.contains(&fingerprint.as_str()) {
             return Ok(false);
         }
-        lock.entry.subject = Some(fingerprint);
+        sent.insert(0, &fingerprint);
+        sent.truncate(KEPT);
+        // `prune` keeps an entry that has a session's state.
+        lock.entry.session_state = Fields::default().with("sent", sent.join(" "));
         lock.save();
         self.must_not_repeat = true;
         Ok(true)
