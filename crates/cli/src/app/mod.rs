@@ -131,6 +131,19 @@ impl App<'_> {
         }
     }
 
+    /// `names`, and then their logins that have no table, such as the session behind an AWS profile.
+    pub(crate) fn with_implied_logins(&self, names: &[String]) -> Vec<String> {
+        let mut all = names.to_vec();
+        for definition in names.iter().filter_map(|name| self.definition(name)) {
+            for login in definition.implied_logins() {
+                if !all.contains(&login.name) {
+                    all.push(login.name.clone());
+                }
+            }
+        }
+        all
+    }
+
     /// Fails if a credential or a parent of it lacks an input. This changes nothing, so a chain
     /// whose first use will create an input counts as complete.
     pub(crate) fn ensure_present(&self, definition: &Definition) -> Result<()> {

@@ -54,7 +54,13 @@ impl Revoke {
         Inputs::open_leniently(common, |app| {
             app.engine.cache.storage().ensure_unlocked()?;
             let cli_logins = logout::covered_by(app, &self.names);
-            let (asked, mut names) = (with_implied_logins(app, &self.names), Vec::new());
+            // Only the default scope holds a person's logins.
+            let asked = if app.engine.scope == Scope::default() {
+                app.with_implied_logins(&self.names)
+            } else {
+                self.names.clone()
+            };
+            let mut names = Vec::new();
             for name in &asked {
                 match app.cache_name(name) {
                     Ok(cache_name) => names.push(cache_name),
@@ -91,22 +97,6 @@ impl Prune {
             Ok(report(app, &outcome))
         })
     }
-}
-
-/// Adds the logins that have no table of their own, such as the session behind an AWS profile. Only
-/// the default scope holds a person's logins.
-fn with_implied_logins(app: &App, names: &[String]) -> Vec<String> {
-    let mut all = names.to_vec();
-    if app.engine.scope == Scope::default() {
-        for definition in names.iter().filter_map(|name| app.definition(name)) {
-            for login in definition.implied_logins() {
-                if !all.contains(&login.name) {
-                    all.push(login.name.clone());
-                }
-            }
-        }
-    }
-    all
 }
 
 /// What to print once a person's login has been revoked.

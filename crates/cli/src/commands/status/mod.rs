@@ -133,13 +133,14 @@ fn rows(app: &App, names: &[String]) -> Result<Vec<Row>> {
         }
         app.catalog.credential(name).map(|found| found.policy).unwrap_or_default()
     };
-    let named: Vec<&str> = if names.is_empty() {
-        app.catalog.names("credential")
+    let named = if names.is_empty() {
+        let defined: Vec<_> = app.catalog.names("credential").into_iter().map(Into::into).collect();
+        app.with_implied_logins(&defined)
     } else {
-        names.iter().map(String::as_str).collect()
+        names.to_vec()
     };
     let (mut rows, mut cache_names) = (Vec::new(), BTreeSet::new());
-    for name in named {
+    for name in &named {
         let (cache_name, definition) = (app.cache_name(name)?, app.catalog.credential(name).ok());
         let next_login =
             |report: Option<&Report>| NextLogin::of(definition.as_ref()?, report, app.engine.now());
