@@ -134,7 +134,7 @@ impl Network {
     /// AWS's own address, whatever `endpoints` says.
     pub(super) fn public_address(&self, service: Service, region: &str) -> Address {
         let mut partitions = PARTITIONS.iter();
-        let (.., domains) =
+        let (_, partition, _, domains) =
             partitions.find(|(start, ..)| region.starts_with(start)).expect("the last fits");
         let domain = domains[usize::from(self.is_dual_stack)];
         let host =
@@ -145,7 +145,7 @@ impl Network {
             && [STS, SSO, OIDC, EKS].contains(&service);
         let host = match service {
             _ if !self.is_fips || is_always_fips => host.to_owned(),
-            EKS if !self.is_dual_stack => "fips.eks".to_owned(),
+            EKS if !self.is_dual_stack && *partition == "aws" => "fips.eks".to_owned(),
             _ => format!("{host}-fips"),
         };
         Address::parse(&format!("https://{host}.{region}.{domain}")).expect("the region is checked")
