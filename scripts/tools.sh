@@ -36,6 +36,13 @@ server_tools=(
   postgres:postgresql=18.6
   sshd:openssh=10.5p1
 )
+# In a folder of its own, and last on PATH, since they bring their own Python.
+aws_server_tools=(
+  minio:minio-server=2025.01.20.14.49.07
+  moto_server:moto=5.1.22
+)
+# What moto needs to run as a server.
+moto_packages=(:flask=3.1.3 :flask-cors=6.0.2)
 # PACKAGE@VERSION, from npm: a real OpenID provider, and the checkers of all JavaScript.
 # shellcheck disable=SC2034 # for scripts/test
 test_packages=(oidc-provider@8.8.1)
@@ -70,7 +77,7 @@ has() {
 # Prints the programs that the tests need and PATH lacks, on one line.
 missing_test_tools() {
   local tool names=()
-  for tool in "${test_tools[@]}" "$aws_tool" "${server_tools[@]}"; do
+  for tool in "${test_tools[@]}" "$aws_tool" "${server_tools[@]}" "${aws_server_tools[@]}"; do
     has "${tool%%:*}" >/dev/null 2>&1 || names+=("${tool%%:*}")
   done
   echo "${names[*]-}"
@@ -78,7 +85,8 @@ missing_test_tools() {
 
 # Puts the pinned versions first on PATH, after installing any that are not there yet.
 use_pinned_tools() {
-  use_tools_in "$tools_dir-servers" "${server_tools[@]}" &&
+  use_tools_in "$tools_dir-aws-servers" "${aws_server_tools[@]}" "${moto_packages[@]}" &&
+    use_tools_in "$tools_dir-servers" "${server_tools[@]}" &&
     use_tools_in "$tools_dir-aws" "$aws_tool" &&
     use_tools_in "$tools_dir" "${test_tools[@]}" "${other_tools[@]}"
 }

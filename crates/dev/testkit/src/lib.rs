@@ -5,6 +5,7 @@
 //! Helpers panic when they fail, since their caller is always a test.
 #![cfg(unix)]
 
+pub mod aws;
 pub mod github;
 pub mod google;
 pub mod http;

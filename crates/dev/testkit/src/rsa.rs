@@ -28,6 +28,13 @@ impl RsaKey {
         self.pair.public_key_pem()
     }
 
+    pub fn public_jwk(&self) -> Value {
+        let key = RsaKeyPair::from_pkcs8(self.pair.serialized_der()).expect("an RSA key");
+        let parts = ring::rsa::PublicKeyComponents::<Vec<u8>>::from(key.public());
+        let (modulus, exponent) = (BASE64.encode(parts.n), BASE64.encode(parts.e));
+        json!({ "kty": "RSA", "alg": "RS256", "kid": self.id, "n": modulus, "e": exponent })
+    }
+
     pub fn private_key_pem(&self) -> String {
         self.pair.serialize_pem()
     }

@@ -1,5 +1,5 @@
-//! Real servers on loopback: Vault, kube-apiserver on etcd, Consul, Nomad, PostgreSQL, sshd and
-//! an OpenID provider.
+//! Real servers on loopback: Vault, kube-apiserver on etcd, Consul, Nomad, PostgreSQL, sshd, moto,
+//! MinIO and an OpenID provider.
 //!
 //! Starting them takes seconds, so all tests of a process share one of each. A test makes its own
 //! mounts and roles, and so can count its own requests in the audit log. One that seals or stops
@@ -13,6 +13,8 @@ mod daemon;
 mod fixtures;
 mod leases;
 mod link;
+mod minio;
+mod moto;
 mod nomad;
 mod oidc;
 mod port;
@@ -32,6 +34,8 @@ pub use daemon::Daemon;
 pub use fixtures::{AppRole, AuthMount, PkiRole};
 pub use leases::Leases;
 pub use link::Link;
+pub use minio::Minio;
+pub use moto::Moto;
 pub use nomad::Nomad;
 pub use oidc::Provider;
 pub use port::Port;
@@ -91,6 +95,18 @@ pub fn postgres() -> Option<Postgres> {
 #[track_caller]
 pub fn sshd(ca_public_key: &str) -> Option<Sshd> {
     programs::available(&["ssh", "ssh-keygen", "sshd"]).then(|| Sshd::start(ca_public_key))
+}
+
+/// A moto for one test, stopped on drop.
+#[track_caller]
+pub fn moto() -> Option<Moto> {
+    programs::available(&["moto_server"]).then(Moto::start)
+}
+
+/// A MinIO for one test, stopped on drop.
+#[track_caller]
+pub fn minio() -> Option<Minio> {
+    programs::available(&["minio"]).then(Minio::start)
 }
 
 /// A name that no other test in this process has.
