@@ -109,7 +109,8 @@ fn the_manual_covers_every_setting() {
     ];
     let sources = &sections["credential"]["additionalProperties"]["properties"]["source"]["enum"];
     for source in sources.as_array().unwrap().iter().map(text) {
-        let page = if source.starts_with("vault-") { "vault" } else { source };
+        let page = ["vault", "aws"].into_iter().find(|vendor| source.starts_with(vendor));
+        let page = page.unwrap_or(source);
         parts.push((&schema["definitions"][source], format!("sources/{page}")));
     }
     let mut missing = Vec::new();
