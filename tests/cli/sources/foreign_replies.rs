@@ -14,10 +14,24 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-const WITHOUT_ISSUER: [&str; 4] = ["static", "command", "first-of", "jwt"];
+const WITHOUT_ISSUER: [&str; 6] = ["static", "command", "first-of", "jwt", "aws-eks", "aws-rds"];
 
 /// A source, and settings with which [`issuer`] serves it. `URL` stands for that server.
-const EXAMPLES: [(&str, &str); 12] = [
+const EXAMPLES: [(&str, &str); 19] = [
+    ("aws", "aws = 'keys'\nrole_arn = 'arn:aws:iam::1:role/app'"),
+    (
+        "aws",
+        "web_identity_token = 'a-jwt'\nrole_arn = 'arn:aws:iam::1:role/app'\nendpoints.sts = 'URL'",
+    ),
+    ("aws", "sso = 'person'\naccount_id = '1'\nrole_name = 'app'\nendpoints.sso = 'URL'"),
+    ("aws", "ambient = 'container'"),
+    (
+        "aws-sso",
+        "start_url = 'https://acme.test'\nregion = 'eu-west-1'\nflow = 'device'
+         endpoints = { oidc = 'URL/sso', sso = 'URL' }",
+    ),
+    ("aws-ecr", "aws = 'keys'"),
+    ("aws-codeartifact", "aws = 'keys'\ndomain = 'acme'"),
     ("vault-login", "address = 'URL'\nmethod = 'jwt'\njwt = 'a-jwt'"),
     ("vault-secret", "vault = 'parent'\npath = 'database/creds/app'"),
     ("vault-secret", "vault = 'parent'\npath = 'auth/token/create'\ndata = {}"),
@@ -52,7 +66,21 @@ const PARENT: &str = "[credential.parent]
     method = 'jwt'
     mount = 'parent'
     jwt = 'a-jwt'
-    check_every = 'never'";
+    check_every = 'never'
+
+    [credential.keys]
+    source = 'aws'
+    access_key_id = 'key-id'
+    secret_access_key = 'key-secret'
+    region = 'eu-west-1'
+    endpoints = { sts = 'URL', ecr = 'URL/ecr', codeartifact = 'URL' }
+
+    [credential.person]
+    source = 'aws-sso'
+    start_url = 'https://acme.test'
+    region = 'eu-west-1'
+    flow = 'device'
+    endpoints = { oidc = 'URL/sso', sso = 'URL' }";
 
 const LIFE: i64 = 600;
 
@@ -130,6 +158,41 @@ fn issuer(request: &Request, renewable: bool) -> Response {
         (_, "/token" | "/open/token" | "/v1/token") => {
             json!({ "access_token": "access", "refresh_token": "refresh", "expires_in": LIFE })
         }
+        _ => return aws_issuer(request),
+    };
+    Response::json(200, body)
+}
+
+fn aws_issuer(request: &Request) -> Response {
+    let end = unix_now() + LIFE;
+    let body = match request.path() {
+        "/" => {
+            let keys = format!(
+                "<Credentials><AccessKeyId>id</AccessKeyId><SecretAccessKey>secret</SecretAccessKey>
+                 <SessionToken>session</SessionToken><Expiration>{}</Expiration></Credentials>",
+                rfc3339(end),
+            );
+            return Response::text(200, keys);
+        }
+        "/logout" => return Response::empty(200).header("x-amzn-RequestId", "1"),
+        "/container" => json!({
+            "AccessKeyId": "id", "SecretAccessKey": "secret", "Token": "session", "Expiration": rfc3339(end),
+        }),
+        "/federation/credentials" => json!({ "roleCredentials": {
+            "accessKeyId": "id", "secretAccessKey": "secret", "sessionToken": "session", "expiration": end * 1000,
+        } }),
+        "/sso/client/register" => json!({ "clientId": "client", "clientSecret": "secret" }),
+        "/sso/device_authorization" => json!({
+            "deviceCode": "device", "userCode": "user", "interval": 0.01,
+            "verificationUriComplete": "https://acme.test",
+        }),
+        "/sso/token" => {
+            json!({ "accessToken": "access", "refreshToken": "refresh", "expiresIn": LIFE })
+        }
+        "/ecr/" => {
+            json!({ "authorizationData": [{ "authorizationToken": "YTpi", "expiresAt": end }] })
+        }
+        "/v1/authorization-token" => json!({ "authorizationToken": "packages", "expiration": end }),
         _ => return Response::empty(501),
     };
     Response::json(200, body)
@@ -172,6 +235,8 @@ impl Machine {
         sandbox.write("google.json", user.to_string());
         sandbox.set_env("ACTIONS_ID_TOKEN_REQUEST_URL", format!("{}/github", gateway.url()));
         sandbox.set_env("ACTIONS_ID_TOKEN_REQUEST_TOKEN", "request-token");
+        let container = format!("{}/container", gateway.url());
+        sandbox.set_env("AWS_CONTAINER_CREDENTIALS_FULL_URI", container);
         sandbox.cmd("setsid freshcred get it --format json --interactive always").run().success();
         Self { sandbox, is_blocked, blocked_requests, _gateway: gateway }
     }

@@ -1,5 +1,6 @@
 //! Each source, against its real issuer or a double.
 
+mod aws;
 mod foreign_replies;
 mod github;
 mod google;
