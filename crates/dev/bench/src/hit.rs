@@ -12,7 +12,7 @@ use crate::timing::{Verdicts, medians, note, peak_memory};
 pub(crate) const LINES: [&str; 3] =
     ["freshcred-kube prod", "freshcred-vault get", "freshcred get prod"];
 const ROUNDS: usize = 1000;
-const EXEC_INFO: &str = r#"{"kind":"ExecCredential","apiVersion":"client.authentication.k8s.io/v1","spec":{"interactive":false}}"#;
+pub(crate) const EXEC_INFO: &str = r#"{"kind":"ExecCredential","apiVersion":"client.authentication.k8s.io/v1","spec":{"interactive":false}}"#;
 const ENCRYPT: &str = "[cache]\nencrypt = { env = 'KEY' }\n";
 
 pub(crate) fn run(programs: &Path, verdicts: &mut Verdicts) {

@@ -1,6 +1,7 @@
 //! Times whole release processes side by side. `scripts/bench` builds them and runs this.
 #![expect(clippy::print_stdout, reason = "the report is this program's output")]
 
+mod aws;
 mod exec;
 mod hit;
 mod miss;
@@ -16,9 +17,10 @@ use self::timing::Verdicts;
 
 type Part = fn(&Path, &mut Verdicts);
 
-const PARTS: [(&str, Part); 6] = [
+const PARTS: [(&str, Part); 7] = [
     ("hit", hit::run),
     ("miss", miss::run),
+    ("aws", aws::run),
     ("exec", exec::run),
     ("wide", wide::run),
     ("scale", scale::run),
