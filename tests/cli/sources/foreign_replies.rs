@@ -14,10 +14,24 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-const WITHOUT_ISSUER: [&str; 4] = ["static", "command", "first-of", "jwt"];
+const WITHOUT_ISSUER: [&str; 6] = ["static", "command", "first-of", "jwt", "aws-eks", "aws-rds"];
 
 /// A source, and settings with which [`issuer`] serves it. `URL` stands for that server.
 const EXAMPLES: &[(&str, &str)] = &[
+    ("aws", "aws = 'keys'\nrole_arn = 'arn:aws:iam::1:role/app'"),
+    (
+        "aws",
+        "web_identity_token = 'a-jwt'\nrole_arn = 'arn:aws:iam::1:role/app'\nendpoints.sts = 'URL'",
+    ),
+    ("aws", "sso = 'person'\naccount_id = '1'\nrole_name = 'app'\nendpoints.sso = 'URL'"),
+    ("aws", "ambient = 'container'"),
+    (
+        "aws-sso",
+        "start_url = 'https://acme.test'\nregion = 'eu-west-1'\nflow = 'device'
+         endpoints = { oidc = 'URL/sso', sso = 'URL' }",
+    ),
+    ("aws-ecr", "aws = 'keys'"),
+    ("aws-codeartifact", "aws = 'keys'\ndomain = 'acme'"),
     ("vault-login", "address = 'URL'\nmethod = 'jwt'\njwt = 'a-jwt'"),
     ("vault-secret", "vault = 'parent'\npath = 'database/creds/app'"),
     ("vault-secret", "vault = 'parent'\npath = 'auth/token/create'\ndata = {}"),
@@ -75,7 +89,21 @@ const PARENT: &str = "[credential.parent]
     method = 'jwt'
     mount = 'parent'
     jwt = 'a-jwt'
-    check_every = 'never'";
+    check_every = 'never'
+
+    [credential.keys]
+    source = 'aws'
+    access_key_id = 'key-id'
+    secret_access_key = 'key-secret'
+    region = 'eu-west-1'
+    endpoints = { sts = 'URL', ecr = 'URL/ecr', codeartifact = 'URL' }
+
+    [credential.person]
+    source = 'aws-sso'
+    start_url = 'https://acme.test'
+    region = 'eu-west-1'
+    flow = 'device'
+    endpoints = { oidc = 'URL/sso', sso = 'URL' }";
 
 const LIFE: i64 = 600;
 
@@ -168,6 +196,41 @@ fn issuer(request: &Request, renewable: bool) -> Response {
         (_, "/oauth2/exchange") => {
             json!({ "refresh_token": Signer::generate().sign(&json!({ "exp": now + LIFE })) })
         }
+        _ => return aws_issuer(request),
+    };
+    Response::json(200, body)
+}
+
+fn aws_issuer(request: &Request) -> Response {
+    let end = unix_now() + LIFE;
+    let body = match request.path() {
+        "/" => {
+            let keys = format!(
+                "<Credentials><AccessKeyId>id</AccessKeyId><SecretAccessKey>secret</SecretAccessKey>
+                 <SessionToken>session</SessionToken><Expiration>{}</Expiration></Credentials>",
+                rfc3339(end),
+            );
+            return Response::text(200, keys);
+        }
+        "/logout" => return Response::empty(200).header("x-amzn-RequestId", "1"),
+        "/container" => json!({
+            "AccessKeyId": "id", "SecretAccessKey": "secret", "Token": "session", "Expiration": rfc3339(end),
+        }),
+        "/federation/credentials" => json!({ "roleCredentials": {
+            "accessKeyId": "id", "secretAccessKey": "secret", "sessionToken": "session", "expiration": end * 1000,
+        } }),
+        "/sso/client/register" => json!({ "clientId": "client", "clientSecret": "secret" }),
+        "/sso/device_authorization" => json!({
+            "deviceCode": "device", "userCode": "user", "interval": 0.01,
+            "verificationUriComplete": "https://acme.test",
+        }),
+        "/sso/token" => {
+            json!({ "accessToken": "access", "refreshToken": "refresh", "expiresIn": LIFE })
+        }
+        "/ecr/" => {
+            json!({ "authorizationData": [{ "authorizationToken": "YTpi", "expiresAt": end }] })
+        }
+        "/v1/authorization-token" => json!({ "authorizationToken": "packages", "expiration": end }),
         _ => return Response::empty(501),
     };
     Response::json(200, body)
@@ -214,6 +277,8 @@ impl Machine {
         sandbox.set_env("SYSTEM_OIDCREQUESTURI", format!("{}/pipelines", gateway.url()));
         sandbox.set_env("SYSTEM_ACCESSTOKEN", "request-token");
         sandbox.set_env("AZURE_POD_IDENTITY_AUTHORITY_HOST", gateway.url());
+        let container = format!("{}/container", gateway.url());
+        sandbox.set_env("AWS_CONTAINER_CREDENTIALS_FULL_URI", container);
         sandbox.cmd("setsid freshcred get it --format json --interactive always").run().success();
         Self { sandbox, is_blocked, blocked_requests, _gateway: gateway }
     }
