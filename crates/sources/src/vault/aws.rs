@@ -61,22 +61,21 @@ impl AwsMethod {
             "iam_request_headers": STANDARD.encode(json!(headers).to_string()),
         }))
     }
+}
 
-    /// Vault gives status 400 for every failure, and only its text has what STS has said.
-    pub(super) fn explain(&self, error: Error) -> Error {
-        let says = |text| error.message.contains(text);
-        if error.kind != Kind::Refused {
-            error
-        } else if !says("error making upstream request") {
-            error
-                .hint("check `role`, `server_id`, and the principals that Vault's role is bound to")
-        } else if says("ExpiredToken") {
-            Error { parent: Some(self.parent.name.clone()), ..error.kind(Kind::Rejected) }
-        } else if says("error code 403") && !says("Signature expired") && !says("not yet current") {
-            error.hint("check the AWS keys, and that `region` is the mount's `sts_region`")
-        } else {
-            Error { status: None, ..error.kind(Kind::Unavailable) }
-                .hint("check this machine's clock, and that Vault can reach STS")
+/// Vault gives status 400 for every failure, and the same text whether STS has refused the keys or
+/// is down. So that counts as an outage.
+pub(super) fn explain(error: Error) -> Error {
+    match error.kind {
+        Kind::Refused if error.message.contains("error making upstream request") => Error {
+            status: None,
+            ..error.kind(Kind::Unavailable)
         }
+        .hint(
+            "check the AWS keys, `region` and this machine's clock, and that Vault can reach STS",
+        ),
+        Kind::Refused => error
+            .hint("check `role`, `server_id`, and the principals that Vault's role is bound to"),
+        _ => error,
     }
 }

@@ -353,9 +353,7 @@ impl Source for Login {
             Method::Jwt { role, jwt } => {
                 self.log_in(&client, &json!({ "role": role, "jwt": cx.token(jwt)?.expose() }))?
             }
-            Method::Aws(aws) => {
-                self.log_in(&client, &aws.body(cx)?).map_err(|error| aws.explain(error))?
-            }
+            Method::Aws(aws) => self.log_in(&client, &aws.body(cx)?).map_err(aws::explain)?,
             Method::Cert { role } => self.log_in(&client, &json!({ "name": role }))?,
             Method::Azure(method) => {
                 self.log_in(&client, &method.body(cx)?).map_err(azure::explain)?
