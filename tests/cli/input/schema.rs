@@ -110,7 +110,7 @@ fn the_manual_covers_every_setting() {
     let sources = &sections["credential"]["additionalProperties"]["properties"]["source"]["enum"];
     for source in sources.as_array().unwrap().iter().map(text) {
         let vendor = source.split('-').next().unwrap();
-        let page = if ["vault", "azure"].contains(&vendor) { vendor } else { source };
+        let page = if ["vault", "aws", "azure"].contains(&vendor) { vendor } else { source };
         parts.push((&schema["definitions"][source], format!("sources/{page}")));
     }
     let mut missing = Vec::new();
