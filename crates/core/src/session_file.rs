@@ -3,7 +3,6 @@
 //! They cannot be part of a cache key, since the program writes them while it logs in. So a
 //! credential notes what they held just after it was obtained, and is served until that changes.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -13,7 +12,7 @@ use crate::{Digest, Hasher, os};
 /// A file, or a group of files, and what it held when it was read.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SessionFile {
-    /// A part that is exactly `*` stands for every name in that folder.
+    /// See [`os::matching_paths`].
     #[serde(with = "os::stored_path")]
     pub pattern: PathBuf,
     /// The file is rewritten too often for its content to count, so only its removal does.
@@ -41,7 +40,9 @@ impl SessionFile {
 /// Nothing shows whether a pipe or an unreadable file has changed, so it gives a new digest each time.
 fn digest(pattern: &Path, ignores_content: bool) -> Digest {
     let mut hasher = Hasher::default();
-    for path in expand(pattern) {
+    // Lock files come and go.
+    let is_lock = |path: &PathBuf| path.extension().is_some_and(|ending| ending == "lock");
+    for path in os::matching_paths(pattern).into_iter().filter(|path| !is_lock(path)) {
         match os::read_bytes(&path) {
             Ok(Some(content)) => {
                 hasher.add(path.as_os_str().as_encoded_bytes());
@@ -52,20 +53,4 @@ fn digest(pattern: &Path, ignores_content: bool) -> Digest {
         }
     }
     hasher.finish()
-}
-
-/// The paths that `pattern` stands for, in order. Lock files come and go, and are left out.
-fn expand(pattern: &Path) -> Vec<PathBuf> {
-    let mut paths = vec![PathBuf::new()];
-    for part in pattern {
-        paths = if part == "*" {
-            let entries = paths.iter().flat_map(fs::read_dir).flatten().flatten();
-            entries.map(|entry| entry.path()).collect()
-        } else {
-            paths.iter().map(|path| path.join(part)).collect()
-        };
-    }
-    paths.retain(|path| path.extension().is_none_or(|ending| ending != "lock"));
-    paths.sort();
-    paths
 }

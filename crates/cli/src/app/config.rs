@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use freshcred_core::config::{Catalog, Document, Item, Key, Setting, Shape};
+use freshcred_core::config::{Catalog, Document, INCLUDE, Item, Key, Setting, Shape};
 use freshcred_core::{Definition, Error, Fields, Result, Value, os};
 use freshcred_protocols::normalize_host;
 
@@ -19,8 +19,9 @@ pub(super) const CACHE_KEYS: &[Key] = &[
 ];
 
 /// The config's sections. Higher layers read three of them, and so give their shapes.
-pub(crate) const fn sections(env: Shape, files: Shape, helpers: Shape) -> [Key; 5] {
+pub(crate) const fn sections(env: Shape, files: Shape, helpers: Shape) -> [Key; 6] {
     [
+        Key::new(INCLUDE, Shape::Texts, "Files to read first, or patterns with *. This file wins."),
         Key::new("credential", Shape::Map(&Shape::Credential), "Credentials, by name."),
         Key::new("env", env, "Sets of environment variables, by name."),
         Key::new("files", files, "Sets of files, by name."),
@@ -69,13 +70,21 @@ pub(super) fn is_missing(named: Option<&Path>) -> bool {
 }
 
 /// Whether a config that does not load may have been meant to set `[cache] dir`. The mistake may
-/// be in those very lines, so anything like that section's name counts.
+/// be in those very lines or in a file that was not read, so anything like that section's name counts, and so does an `include`.
 pub(super) fn mentions_cache(document: &Document) -> bool {
-    document.text.lines().any(|line| {
+    let text = whole_text(document);
+    text.lines().any(|line| {
         let start = line.trim_start_matches(|c: char| c.is_whitespace() || "[\"'".contains(c));
         let word = start.split(|c: char| !c.is_alphanumeric() && c != '_').next();
-        word.is_some_and(|word| word != "cache_for" && word.to_lowercase().starts_with("cach"))
+        word.is_some_and(|word| {
+            word == INCLUDE || (word != "cache_for" && word.to_lowercase().starts_with("cach"))
+        })
     })
+}
+
+/// The text of the config and of all that it has included.
+pub(crate) fn whole_text(document: &Document) -> String {
+    document.files().iter().map(|file| format!("{}\n", file.text)).collect()
 }
 
 /// Makes a path from a flag or a variable absolute. It expands `~`, since a kubeconfig does not.

@@ -15,7 +15,8 @@ const UNLOCKING: &str = "FRESHCRED_UNLOCKING";
 
 /// Whether a config that does not load may have been meant to turn encryption on.
 pub(super) fn is_mentioned(document: &Document) -> bool {
-    let mut lines = document.text.lines().filter_map(|line| line.split('#').next());
+    let text = super::config::whole_text(document);
+    let mut lines = text.lines().filter_map(|line| line.split('#').next());
     lines.any(|line| {
         line.match_indices("encrypt").any(|(at, word)| {
             line[at + word.len()..].trim_start_matches([' ', '\t', '"', '\'']).starts_with('=')

@@ -2,14 +2,15 @@
 
 use clap::Args;
 use freshcred_core::SourceKind;
-use freshcred_core::config::{Key, POLICY_KEYS, Shape, VALUE_FORMS, VALUE_KEYS};
+use freshcred_core::config::{FOR_EACH, Key, POLICY_KEYS, Shape, VALUE_FORMS, VALUE_KEYS};
 use freshcred_sources::REGISTRY;
 use serde_json::{Map, Value, json};
 
 use crate::app::Output;
 use crate::commands::sections::SECTIONS;
 
-const DURATION: &str = r"^ *([0-9]+|([0-9.]+ *(d|h|m|s|ms|us|µs|ns) *)+) *$";
+/// Text with a brace may become a duration in a `for_each`.
+const DURATION: &str = r"^ *([0-9]+|([0-9.]+ *(d|h|m|s|ms|us|µs|ns) *)+) *$|\{";
 
 /// Print the config's JSON Schema, for editors and linters
 #[derive(Args)]
@@ -91,7 +92,8 @@ fn value_table(extra: &[Key]) -> Value {
     schema
 }
 
-/// By `if`, not `oneOf`, so that a mistake is reported against its own source alone.
+/// By `if`, not `oneOf`, so that a mistake is reported against its own source alone. A table with
+/// no `source` may be laid over another, so it is not checked.
 fn credential() -> Value {
     let case = |&kind: &&dyn SourceKind| {
         let named = json!({ "source": { "const": kind.name() } });
@@ -100,14 +102,14 @@ fn credential() -> Value {
     let names: Value = REGISTRY.sources.iter().map(|kind| kind.name()).collect();
     json!({
         "type": "object",
-        "required": ["source"],
         "properties": { "source": { "description": "Where it comes from.", "enum": names } },
         "allOf": REGISTRY.sources.iter().map(case).collect::<Value>(),
     })
 }
 
 fn source(kind: &dyn SourceKind) -> Value {
-    let mut schema = table(&[&[POLICY_KEYS, REGISTRY.consumer_keys], kind.keys()].concat());
+    let mut schema =
+        table(&[&[POLICY_KEYS, REGISTRY.consumer_keys, &[FOR_EACH]], kind.keys()].concat());
     schema["properties"]["source"] = json!({ "const": kind.name() });
     schema
 }

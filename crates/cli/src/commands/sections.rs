@@ -1,7 +1,7 @@
 //! The whole config, where a call that serves a credential reads only the part that it needs.
 
 use freshcred_core::Result;
-use freshcred_core::config::{Item, Key, Shape};
+use freshcred_core::config::{INCLUDE, Item, Key, Shape};
 
 use crate::app::{App, config};
 use crate::consumers;
@@ -18,9 +18,10 @@ pub(super) const SECTIONS: &[Key] = &config::sections(
 pub(super) fn check_config(app: &App) -> Result<()> {
     app.engine.cache.storage().ensure_unlocked()?;
     let catalog = &app.catalog;
-    for section in SECTIONS {
+    for section in SECTIONS.iter().filter(|section| section.name != INCLUDE) {
         catalog.root().optional(section.name, Item::table)?;
     }
+    catalog.check_names()?;
     for name in catalog.names("credential") {
         catalog.credential(name)?;
     }

@@ -54,7 +54,7 @@ pub(super) fn answer<E, T>(
             HostAnswer::Served(app.and_then(|app| serve(&app, entry)))
         }
         Ok((None, _)) => HostAnswer::Unlisted,
-        Err(error) => broken(&inputs.document.text, error),
+        Err(error) => broken(&config::whole_text(&inputs.document), error),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use freshcred_core::config::{Catalog, Item, Key, Shape};
+use freshcred_core::config::{Catalog, FOR_EACH, Item, Key, Shape};
 use freshcred_core::engine::Context;
 use freshcred_core::{Error, Result, Secret, Value};
 use freshcred_protocols::env::{Format, Variable};
@@ -28,6 +28,10 @@ pub(crate) struct EnvSet {
 impl EnvSet {
     pub(crate) const SHAPE: Shape = Shape::Open(
         &[
+            Key {
+                shape: Shape::Either(&[FOR_EACH.shape, Shape::Text, Shape::ValueWith(AS_FILE)]),
+                ..FOR_EACH
+            },
             Key::new("unset", Shape::Texts, "Inherited variables to remove; * is a wildcard."),
             Key::new(
                 "refreshing",

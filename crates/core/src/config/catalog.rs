@@ -8,8 +8,9 @@ use std::sync::Arc;
 
 use toml::de::DeTable;
 
+use super::sections::Members;
 use super::table::Found;
-use super::{Document, Item, Key, Shape, Table, table};
+use super::{Document, Item, Key, Shape, Table, include, table};
 use crate::definition::Behaviour;
 use crate::policy::{Lead, Policy};
 use crate::{Definition, Digest, Environment, Error, Hasher, Registry, Result, text};
@@ -37,7 +38,9 @@ const SOURCE_KEY: &[Key] = &[Key::new("source", Shape::Text, "Where the credenti
 /// A parsed config.
 pub struct Catalog<'d> {
     pub document: &'d Arc<Document>,
-    root: DeTable<'d>,
+    /// With the included files merged in.
+    pub(super) root: DeTable<'d>,
+    pub(super) members: Members,
     registry: &'static Registry,
     pub(super) env: &'d dyn Environment,
     /// The credentials that have been read, each with the length of its chain.
@@ -47,14 +50,15 @@ pub struct Catalog<'d> {
 }
 
 impl<'d> Catalog<'d> {
-    /// Parses a config. No credential is read yet.
+    /// Parses a config and the files that it includes. No credential is read yet.
     pub fn parse(
         document: &'d Arc<Document>,
         registry: &'static Registry,
         env: &'d dyn Environment,
     ) -> Result<Self> {
-        let (root, built, building) = (document.parse()?, RefCell::default(), RefCell::default());
-        Ok(Self { document, root, registry, env, built, building })
+        let root = include::merged(document, document.parse()?, env)?;
+        let (members, built, building) = Default::default();
+        Ok(Self { document, root, members, registry, env, built, building })
     }
 
     /// The top-level table.
@@ -66,20 +70,6 @@ impl<'d> Catalog<'d> {
             found: Rc::default(),
             read: RefCell::default(),
         }
-    }
-
-    /// The names in a section such as `credential` or `env`.
-    pub fn names(&self, section: &str) -> Vec<&str> {
-        self.section(section)
-            .into_iter()
-            .flat_map(DeTable::keys)
-            .map(|key| key.get_ref().as_ref())
-            .collect()
-    }
-
-    /// Whether there is a credential with this name.
-    pub fn has(&self, name: &str) -> bool {
-        self.section("credential").is_some_and(|credentials| credentials.contains_key(name))
     }
 
     /// Reads a credential and its parents.
@@ -167,7 +157,7 @@ impl<'d> Catalog<'d> {
         let Behaviour { source, renew, check } = kind.read(table)?;
         table.finish()?;
         let settings = digest(name, table, for_consumers);
-        let Found { values, paths } = table.found.take();
+        let Found { values, paths, .. } = table.found.take();
         Ok(Definition {
             name: name.to_owned(),
             kind: kind.name(),
@@ -191,20 +181,27 @@ impl<'d> Catalog<'d> {
         what: &str,
         error_at: &dyn Fn(String) -> Error,
     ) -> Result<Table<'_>> {
-        let item =
-            self.root().optional(section, Item::table)?.and_then(|section| section.get(name));
-        let unknown = || {
+        self.root().optional(section, Item::table)?;
+        let Some(entry) = self.lookup(section, name)? else {
             let hint = match self.names(section) {
                 names if names.is_empty() => format!("add [{section}.{name}] to the config"),
                 names => text::suggest(name, names),
             };
-            error_at(format!("unknown {what} `{name}`")).hint(hint)
+            return Err(error_at(format!("unknown {what} `{name}`")).hint(hint));
         };
-        item.ok_or_else(unknown)?.table()
-    }
-
-    fn section(&self, section: &str) -> Option<&DeTable<'d>> {
-        self.root.get(section)?.get_ref().as_table()
+        // A credential's errors are given its name anyway.
+        let member = (entry.is_member && section != "credential").then(|| name.to_owned());
+        let found = Rc::new(RefCell::new(Found { member, ..Found::default() }));
+        let misshapen =
+            || self.document.error(&entry.value.span(), format!("`{name}` must be a table"));
+        let entries = entry.value.get_ref().as_table().ok_or_else(misshapen)?;
+        Ok(Table {
+            catalog: self,
+            entries,
+            span: entry.value.span(),
+            found,
+            read: RefCell::default(),
+        })
     }
 
     fn unplaced(&self, message: String) -> Error {

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::fmt::Display;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
@@ -12,15 +13,40 @@ use toml::de::{DeTable, DeValue};
 use super::syntax;
 use crate::{Environment, Error, Kind, Result};
 
-/// A config, and where it came from.
+/// A config, and where it came from. A position counts through its own text, and then through
+/// that of each included file.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Document {
+    /// Absolute.
+    #[serde(with = "crate::os::stored_path")]
+    pub path: PathBuf,
+    text: Arc<str>,
+    /// In place of text: one credential's name and settings.
+    inline: Option<(String, Vec<(String, Setting)>)>,
+    /// Is set when the config is first parsed.
+    #[serde(with = "set_once")]
+    pub(super) included: OnceLock<Included>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Included {
+    pub(super) files: Vec<File>,
+    /// No mistake has stopped the reading.
+    pub(super) is_complete: bool,
+}
+
+/// One file of a config.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct File {
     /// Absolute. Relative paths in the text start at its folder.
     #[serde(with = "crate::os::stored_path")]
     pub path: PathBuf,
-    pub text: String,
-    /// In place of text: one credential's name and settings.
-    inline: Option<(String, Vec<(String, Setting)>)>,
+    pub text: Arc<str>,
+    /// The position of its first byte.
+    pub(super) start: usize,
+    /// See [`Program::anchor`](crate::Program::anchor).
+    #[serde(with = "crate::os::stored_path::optional")]
+    pub(super) anchor: Option<PathBuf>,
 }
 
 /// The value of a setting in [`Document::inline`].
@@ -33,7 +59,7 @@ pub enum Setting {
 impl Document {
     /// The config in a file.
     pub fn new(path: PathBuf, text: String) -> Self {
-        Self { path, text, inline: None }
+        Self { path, text: text.into(), ..Self::default() }
     }
 
     /// A config with just one credential, which flags define. It has the same cache key as a
@@ -41,10 +67,28 @@ impl Document {
     pub fn inline(name: &str, settings: Vec<(&str, Setting)>) -> Self {
         let settings = settings.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
         let inline = Some((name.to_owned(), settings));
-        Self { path: "the command line".into(), text: String::new(), inline }
+        Self { path: "the command line".into(), inline, ..Self::default() }
     }
 
-    /// The top-level table.
+    /// Its own file, and those that it has included once it is parsed.
+    pub fn files(&self) -> Vec<File> {
+        let included = self.included.get().into_iter().flat_map(|own| own.files.iter().cloned());
+        std::iter::once(self.own_file()).chain(included).collect()
+    }
+
+    pub(super) fn own_file(&self) -> File {
+        let anchor = self.path.parent().filter(|folder| folder.is_absolute()).map(Path::to_owned);
+        File { path: self.path.clone(), text: Arc::clone(&self.text), start: 0, anchor }
+    }
+
+    /// The file that has a position.
+    pub(super) fn file_at(&self, position: usize) -> File {
+        let included = self.included.get().into_iter().flat_map(|own| &own.files);
+        let before = included.filter(|file| file.start <= position);
+        before.max_by_key(|file| file.start).cloned().unwrap_or_else(|| self.own_file())
+    }
+
+    /// The top-level table of its own text.
     pub(super) fn parse(&self) -> Result<DeTable<'_>> {
         if let Some((name, settings)) = &self.inline {
             let credential =
@@ -52,12 +96,9 @@ impl Document {
             let credentials = table([(name.as_str(), DeValue::Table(credential))]);
             return Ok(table([("credential", DeValue::Table(credentials))]));
         }
-        // Only the message is used, since the error's own rendering quotes the line.
-        DeTable::parse(&self.text).map(Spanned::into_inner).map_err(|error| {
-            let span = error.span().unwrap_or_default();
-            let (cause, hint) = syntax::explain(&self.text, span.start, error.message());
-            self.error(&span, cause).hint(hint)
-        })
+        let table =
+            DeTable::parse(&self.text).map_err(|error| syntax_error(&self.own_file(), &error))?;
+        Ok(table.into_inner())
     }
 
     /// An error that gives the file, and the line on which `span` starts.
@@ -65,11 +106,22 @@ impl Document {
         if self.inline.is_some() {
             return Error::config(format!("{}: {message}", self.path.display()));
         }
-        let line = self.text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1;
-        Error::config(format!("{}:{line}: {message}", self.path.display()))
+        self.file_at(span.start).error(span.start, message)
+    }
+}
+
+impl File {
+    /// `PATH:LINE` of a position in it.
+    pub(super) fn place(&self, position: usize) -> String {
+        let before = self.text.bytes().take(position - self.start);
+        format!("{}:{}", self.path.display(), before.filter(|byte| *byte == b'\n').count() + 1)
     }
 
-    /// Expands `~` and `${env:NAME}`, and starts a relative path at the config's folder.
+    pub(super) fn error(&self, position: usize, message: impl Display) -> Error {
+        Error::config(format!("{}: {message}", self.place(position)))
+    }
+
+    /// Expands `~` and `${env:NAME}`, and starts a relative path at this file's folder.
     pub(super) fn resolve(&self, path: &str, env: &dyn Environment) -> Result<PathBuf> {
         let (mut expanded, mut rest) = (OsString::new(), path);
         while let Some((before, after)) = rest.split_once("${env:") {
@@ -87,6 +139,31 @@ impl Document {
             Ok(below) => Ok(env.home().ok_or_else(no_home)?.join(below)),
             Err(_) => Ok(self.path.parent().unwrap_or(&self.path).join(expanded)),
         }
+    }
+}
+
+/// Only the parser's message is used, since its own rendering quotes the line.
+pub(super) fn syntax_error(file: &File, error: &toml::de::Error) -> Error {
+    let offset = error.span().unwrap_or_default().start;
+    let (cause, hint) = syntax::explain(&file.text, offset, error.message());
+    file.error(file.start + offset, cause).hint(hint)
+}
+
+/// For `#[serde(with)]`.
+mod set_once {
+    use super::{Deserialize as _, Included, OnceLock, Serialize as _};
+
+    pub(super) fn serialize<S: serde::Serializer>(
+        cell: &OnceLock<Included>,
+        to: S,
+    ) -> Result<S::Ok, S::Error> {
+        cell.get().serialize(to)
+    }
+
+    pub(super) fn deserialize<'de, D: serde::Deserializer<'de>>(
+        from: D,
+    ) -> Result<OnceLock<Included>, D::Error> {
+        Ok(Option::<Included>::deserialize(from)?.map(OnceLock::from).unwrap_or_default())
     }
 }
 

@@ -2,14 +2,20 @@
 
 mod catalog;
 mod document;
+mod for_each;
 mod implied;
+mod include;
 mod schema;
+mod sections;
 mod syntax;
 mod table;
+mod tree;
 mod values;
 
 pub use self::catalog::{Catalog, MAX_DEPTH, POLICY_KEYS};
-pub use self::document::{Document, Setting};
+pub use self::document::{Document, File, Setting};
+pub use self::for_each::FOR_EACH;
+pub use self::include::INCLUDE;
 pub use self::schema::{Key, Shape};
 pub use self::table::{Item, Table};
 pub use self::values::{VALUE_FORMS, VALUE_KEYS};

@@ -10,7 +10,7 @@ use std::time::Duration;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::{Catalog, Key};
+use super::{Catalog, File, Key};
 use crate::{Environment, Error, Hasher, Result, Value, duration, text};
 
 /// The values and paths that were read from a table. The cache key is made from them, so no
@@ -19,6 +19,17 @@ use crate::{Environment, Error, Hasher, Result, Value, duration, text};
 pub(super) struct Found {
     pub(super) values: Vec<Value>,
     pub(super) paths: Vec<PathBuf>,
+    /// The member of a `for_each` that the table is, for its errors.
+    pub(super) member: Option<String>,
+}
+
+impl Found {
+    fn error(&self, catalog: &Catalog, span: &Range<usize>, message: impl Display) -> Error {
+        match &self.member {
+            Some(name) => catalog.document.error(span, format!("for `{name}`: {message}")),
+            None => catalog.document.error(span, message),
+        }
+    }
 }
 
 /// A table of the config. It notes which of its keys and values are read.
@@ -89,10 +100,11 @@ impl<'a> Table<'a> {
         match self.entries.keys().find(|key| !known().any(|name| name == key.get_ref())) {
             None => Ok(()),
             Some(key) => {
-                let error = self
-                    .catalog
-                    .document
-                    .error(&key.span(), format!("unknown key `{}`", key.get_ref()));
+                let error = self.found.borrow().error(
+                    self.catalog,
+                    &key.span(),
+                    format!("unknown key `{}`", key.get_ref()),
+                );
                 Err(error.hint(text::suggest(key.get_ref(), known())))
             }
         }
@@ -106,7 +118,7 @@ impl<'a> Table<'a> {
             Some(key) => {
                 let message =
                     format!("`{}` has no effect with the other settings here", key.get_ref());
-                Err(self.catalog.document.error(&key.span(), message).hint("remove it"))
+                Err(self.found.borrow().error(self.catalog, &key.span(), message).hint("remove it"))
             }
         }
     }
@@ -125,7 +137,7 @@ impl<'a> Table<'a> {
 
     /// An error that gives this table's line.
     pub fn error(&self, message: impl Display) -> Error {
-        self.catalog.document.error(&self.span, message)
+        self.found.borrow().error(self.catalog, &self.span, message)
     }
 
     fn item(&self, key: &'a str, toml: &'a Spanned<DeValue<'a>>) -> Item<'a> {
@@ -214,15 +226,24 @@ impl<'a> Item<'a> {
         choices.iter().copied().find(|choice| *choice == text).ok_or_else(unknown)
     }
 
-    /// A path, made absolute from the config's folder.
+    /// A path, made absolute from the folder of the file that it stands in.
     pub fn path(&self) -> Result<PathBuf> {
         let path = self
-            .catalog
-            .document
+            .file()
             .resolve(self.str()?, self.catalog.env)
             .map_err(|error| self.locate(error))?;
         self.found.borrow_mut().paths.push(path.clone());
         Ok(path)
+    }
+
+    /// The file that it stands in.
+    pub(super) fn file(&self) -> File {
+        self.catalog.document.file_at(self.toml.span().start)
+    }
+
+    /// `PATH:LINE` of where it is written.
+    pub fn place(&self) -> String {
+        self.file().place(self.toml.span().start)
     }
 
     /// The elements of a list. Anything else is a list of one.
@@ -249,7 +270,7 @@ impl<'a> Item<'a> {
 
     /// An error that gives this setting's line.
     pub fn error(&self, message: impl Display) -> Error {
-        self.catalog.document.error(&self.toml.span(), message)
+        self.found.borrow().error(self.catalog, &self.toml.span(), message)
     }
 
     /// Gives an error this setting's name and line.

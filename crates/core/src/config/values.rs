@@ -200,13 +200,8 @@ impl Item<'_> {
                 .expected("a list of words, such as [\"pass\", \"show\", \"x\"]")
                 .hint("no shell is used"));
         };
-        let folder = self
-            .catalog
-            .document
-            .path
-            .parent()
-            .filter(|folder| folder.is_absolute())
-            .map(PathBuf::from);
+        let file = self.file();
+        let folder = file.path.parent().filter(|folder| folder.is_absolute()).map(PathBuf::from);
         let text = first.str()?;
         let name = if text.contains(std::path::is_separator) || text.contains("${env:") {
             first.path()?
@@ -217,6 +212,7 @@ impl Item<'_> {
             name,
             arguments: arguments.iter().map(Self::text).collect::<Result<_>>()?,
             folder,
+            anchor: file.anchor,
             vary: Vary::default(),
         })
     }

@@ -23,7 +23,9 @@ pub use self::child::{Invocation, run, run_for_bytes};
 pub use self::dotfiles::{
     HAS_POSIX_QUOTING, link_target, read_settings, replace_link, rewrite, settings_path,
 };
-pub use self::files::{create_once, open_private, read_bytes, read_limited, read_text, replace};
+pub use self::files::{
+    create_once, matching_paths, open_private, read_bytes, read_limited, read_text, replace,
+};
 pub use self::keyring::Keyring;
 pub use self::lock::FileLock;
 pub use self::platform::*;

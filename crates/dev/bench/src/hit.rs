@@ -50,6 +50,38 @@ pub(crate) fn run(programs: &Path, verdicts: &mut Verdicts) {
     }
     wrapped(&plain, verdicts);
     assert_eq!(role.logins(), logins, "these were to be hits");
+    member(programs, &role, &creds, &plain, verdicts);
+}
+
+/// One of 1,000 members of a `for_each`, in a file that an included file includes.
+fn member(
+    programs: &Path,
+    role: &AppRole<'_>,
+    creds: &str,
+    plain: &Sandbox,
+    verdicts: &mut Verdicts,
+) {
+    let team = warm(programs, role, &config(role, creds, 3));
+    let list =
+        |kind: &str, count| Vec::from_iter((0..count).map(|number| format!("{kind}{number}")));
+    let (clusters, roles) = (list("cluster", 100), list("role", 10));
+    let family = format!(
+        "[credential.'{{cluster}}-{{role}}']
+         for_each = {{ cluster = {clusters:?}, role = {roles:?} }}
+         source = 'vault-secret'
+         vault = 'vault'
+         path = '{creds}'
+         data = {{ kubernetes_namespace = 'default' }}"
+    );
+    team.write("team/clusters.toml", family);
+    team.write("team/all.toml", "include = ['clusters.toml']".to_owned() + &config(role, creds, 3));
+    team.config("include = ['~/team/all.toml']");
+    let line = "freshcred-kube cluster99-role9";
+    let first = team.cmd(line).run();
+    let [plain, member] = medians(ROUNDS, [plain.cmd(LINES[0]), team.cmd(line)]);
+    note("one of 1,000 members, through two included files", member, " ms");
+    verdicts.at_most("  against the plain hit", member / plain, 1.25, "x");
+    team.cmd(line).run().stdout_is(&first.success().stdout);
 }
 
 /// A wrapped `aws` with 40 profiles and three Identity Center logins, in a shell's usual environment.

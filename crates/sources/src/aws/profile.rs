@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use freshcred_core::config::{MAX_DEPTH, Table};
-use freshcred_core::{Digest, Error, Hasher, Kind, Program, Result, Value, Vary, text};
+use freshcred_core::{Digest, Error, Hasher, Kind, Program, Result, Value, text};
 
 use super::Aws;
 use super::ambient::Ambient;
@@ -204,8 +204,7 @@ impl<'t, 'c> Profiles<'t, 'c> {
         let name =
             if name.contains(std::path::is_separator) { self.path(name) } else { name.into() };
         let folder = self.table.env().home().or_else(|| Some(std::path::MAIN_SEPARATOR_STR.into()));
-        let program =
-            Program { name, arguments: arguments.to_vec(), folder, vary: Vary::default() };
+        let program = Program { name, arguments: arguments.to_vec(), folder, ..Program::default() };
         let values = vec![Value::Command { program: program.clone(), rotates: false }];
         let name = format!("aws-process:{}", profile.name);
         Ok(Origin::Parent(self.table.implied_credential(

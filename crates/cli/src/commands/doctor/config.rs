@@ -4,6 +4,7 @@ use std::path::Path;
 use std::{fs, io};
 
 use freshcred_core::cache::FORMAT;
+use freshcred_core::config::File;
 use freshcred_core::{Result, Storing, maintenance, os, text};
 
 use crate::app::App;
@@ -13,14 +14,17 @@ use crate::install::{Findings, Level};
 pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
     let path = &app.catalog.document.path;
     let shown = path.display();
-    let Ok(metadata) = fs::metadata(path) else {
+    if !path.exists() {
         let fix = "write it to name credentials; `setup vault` and `setup kube --wrap` need none";
         findings.note("missing", format!("there is no config at {shown}"), fix);
         return Ok(());
-    };
-    if !os::is_unforgeable(path, &metadata) {
-        let message = format!("others can write {shown}, and a config can run commands");
-        findings.warning("writable", message, "run `chmod go-w` on it");
+    }
+    for File { path, .. } in app.catalog.document.files() {
+        if fs::metadata(&path).is_ok_and(|metadata| !os::is_unforgeable(&path, &metadata)) {
+            let message =
+                format!("others can write {}, and a config can run commands", path.display());
+            findings.warning("writable", message, "run `chmod go-w` on it");
+        }
     }
     let mut definitions = Vec::new();
     for name in app.catalog.names("credential") {

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use freshcred_core::config::{Item, Table};
 use freshcred_core::{Result, os};
 
 use crate::app::App;
@@ -21,8 +20,8 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
         );
     }
 
-    let sets = app.catalog.root().optional("env", Item::table)?;
-    let sets = sets.iter().flat_map(Table::items).filter_map(|set| set.table().ok());
+    let sets = app.catalog.names("env").into_iter();
+    let sets = sets.filter_map(|name| app.catalog.named("env", name, "env set").ok());
     let names: Vec<_> =
         sets.flat_map(|set| set.items().map(|item| item.key).collect::<Vec<_>>()).collect();
     let values = read("terraform.tfvars");

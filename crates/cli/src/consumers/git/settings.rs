@@ -31,8 +31,7 @@ impl HelperSettings {
     pub(super) fn read(options: &[&str], timeout: Duration) -> Result<Self> {
         let arguments = options.iter().chain(&["config", "--list", "--null", "--show-origin"]);
         let arguments = arguments.map(|word| (*word).to_owned()).collect();
-        let program =
-            Program { name: "git".into(), arguments, folder: None, vary: Default::default() };
+        let program = Program { name: "git".into(), arguments, ..Program::default() };
         let run = os::Invocation { program: &program, env: &[], interactive: false, timeout };
         let listing = os::run_for_bytes(&run)?;
         let listing = String::from_utf8_lossy(&listing);

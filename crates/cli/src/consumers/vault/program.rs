@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use freshcred_core::{Error, Program, Result, Vary, os};
+use freshcred_core::{Error, Program, Result, os};
 use freshcred_dotfile::{Dotfile, FileFormat, KeyPath};
 
 use super::PROGRAM;
@@ -57,7 +57,7 @@ fn needs_quoting(path: &str) -> bool {
 fn vault_uses_shell() -> bool {
     let minor_of_version_one = || {
         let (name, arguments) = ("vault".into(), vec!["version".to_owned()]);
-        let program = &Program { name, arguments, folder: None, vary: Vary::default() };
+        let program = &Program { name, arguments, ..Program::default() };
         let timeout = Duration::from_secs(5);
         let shown =
             os::run(&os::Invocation { program, env: &[], interactive: false, timeout }).ok()?;

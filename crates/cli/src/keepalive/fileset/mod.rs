@@ -11,7 +11,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use freshcred_core::config::{Catalog, Item, Key, Shape, Table};
+use freshcred_core::config::{Catalog, FOR_EACH, Item, Key, Shape, Table};
 use freshcred_core::engine::OutputContext;
 use freshcred_core::os::{self, Access};
 use freshcred_core::{Error, Program, Result, Secret, SecretBytes, Value};
@@ -26,8 +26,8 @@ use crate::keepalive::alarm::Alarm;
 use crate::keepalive::total_size::TotalSize;
 
 const KEYS: &[Key] = &[
-    Key::required("dir", Shape::Text, "The folder."),
-    Key::required(
+    Key::new("dir", Shape::Text, "The folder."),
+    Key::new(
         "content",
         Shape::Map(&Shape::Either(&[Shape::Text, Shape::ValueWith(ACCESS_KEYS)])),
         "Each file's name and value.",
@@ -84,7 +84,7 @@ struct Ownership {
 }
 
 impl FileSet {
-    pub(crate) const SHAPE: Shape = Shape::Table(&[KEYS, ACCESS_KEYS]);
+    pub(crate) const SHAPE: Shape = Shape::Table(&[KEYS, ACCESS_KEYS, &[FOR_EACH]]);
 
     /// Reads the named sets. A name that is given twice is read once.
     pub(crate) fn read_all(catalog: &Catalog, names: &[impl AsRef<str>]) -> Result<Vec<Self>> {

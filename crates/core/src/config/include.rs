@@ -1,0 +1,156 @@
+//! `include`: reads the files that a config names, and merges them into one table.
+
+use std::path::{Path, PathBuf};
+
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::document::{Document, File, Included, syntax_error};
+use super::tree;
+use crate::{Environment, Error, Result, SIZE_LIMIT, os};
+
+pub const INCLUDE: &str = "include";
+
+const MOST_DEPTH: usize = 8;
+const MOST_FILES: usize = 256;
+
+/// Merges the included files below a config's own table. A document remembers what it has included,
+/// so a worker that gets it reads no file again.
+pub(super) fn merged<'d>(
+    document: &'d Document,
+    own: DeTable<'d>,
+    env: &dyn Environment,
+) -> Result<DeTable<'d>> {
+    if !own.contains_key(INCLUDE) {
+        return Ok(own);
+    }
+    let mut merged = DeTable::default();
+    match document.included.get() {
+        Some(Included { files, is_complete: true }) => {
+            for file in files {
+                tree::merge_config(&mut merged, parse(file)?);
+            }
+        }
+        _ => {
+            let root = document.own_file();
+            let mut loader = Loader { env, size: root.text.len(), ..Loader::new(env) };
+            let outcome = loader.include_all(&root, &own);
+            let Loader { files, merged: loaded, .. } = loader;
+            let _ = document.included.set(Included { files, is_complete: outcome.is_ok() });
+            outcome?;
+            merged = loaded;
+        }
+    }
+    tree::merge_config(&mut merged, own);
+    Ok(merged)
+}
+
+struct Loader<'e> {
+    env: &'e dyn Environment,
+    /// In the order in which they are merged.
+    files: Vec<File>,
+    merged: DeTable<'static>,
+    /// The real paths of the files that are being read, outermost first.
+    open: Vec<PathBuf>,
+    /// The real paths of all files so far. One that is included twice counts only the first time.
+    seen: Vec<PathBuf>,
+    size: usize,
+}
+
+impl<'e> Loader<'e> {
+    fn new(env: &'e dyn Environment) -> Self {
+        let (files, merged, open, seen, size) = Default::default();
+        Self { env, files, merged, open, seen, size }
+    }
+
+    /// Includes what `table`, which was read from `file`, names.
+    fn include_all(&mut self, file: &File, table: &DeTable) -> Result<()> {
+        let Some(setting) = table.get(INCLUDE) else { return Ok(()) };
+        let elements =
+            setting.get_ref().as_array().map_or(std::slice::from_ref(setting), |all| all);
+        self.open.push(real(&file.path));
+        for element in elements {
+            let error =
+                |cause: String| file.error(element.span().start, format!("`include` {cause}"));
+            let text = element
+                .get_ref()
+                .as_str()
+                .ok_or_else(|| error("must be a list of paths in quotes".into()))?;
+            let path = file
+                .resolve(text, self.env)
+                .map_err(|cause| error(format!("cannot be used: {}", cause.message)))?;
+            if !text.contains('*') {
+                self.include(file, path, &error)?;
+                continue;
+            }
+            for found in os::matching_paths(&path) {
+                if found.is_file() && self.open.last() != Some(&real(&found)) {
+                    self.include(file, found, &error)?;
+                }
+            }
+        }
+        self.open.pop();
+        Ok(())
+    }
+
+    /// `error` makes an error that points at the line that names `path`.
+    fn include(
+        &mut self,
+        from: &File,
+        path: PathBuf,
+        error: &dyn Fn(String) -> Error,
+    ) -> Result<()> {
+        let (identity, shown) = (real(&path), path.display().to_string());
+        if let Some(start) = self.open.iter().position(|open| *open == identity) {
+            let cycle: Vec<_> =
+                self.open[start..].iter().map(|path| path.display().to_string()).collect();
+            return Err(error(format!("forms a cycle: {} -> {shown}", cycle.join(" -> ")))
+                .hint("remove one of these includes"));
+        }
+        if self.seen.contains(&identity) {
+            return Ok(());
+        }
+        if self.open.len() > MOST_DEPTH {
+            return Err(error(format!("is nested deeper than the limit of {MOST_DEPTH}"))
+                .hint(format!("include {shown} from a file further up")));
+        }
+        if self.seen.len() + 1 >= MOST_FILES {
+            return Err(error(format!("comes to more than the limit of {MOST_FILES} files"))
+                .hint("narrow the pattern, or join some files"));
+        }
+        let text = os::read_text(&path)?.ok_or_else(|| {
+            error(format!("names {shown}, which does not exist"))
+                .hint("correct the path; a pattern with * may match nothing")
+        })?;
+        // One more, so that no position is in two files.
+        let start = self.size + self.seen.len() + 1;
+        self.size += text.len();
+        if self.size > SIZE_LIMIT {
+            return Err(error("comes to more than the limit of 4 MiB".into())
+                .hint("include less, or shorten the files with `for_each`"));
+        }
+        self.seen.push(identity);
+
+        let is_a_persons = path.ends_with("freshcred/config.toml");
+        let anchor =
+            if is_a_persons { path.parent().map(Path::to_owned) } else { from.anchor.clone() };
+        let file = File { path, text: text.into(), start, anchor };
+        let table = parse(&file).and_then(|table| self.include_all(&file, &table).map(|()| table));
+        self.files.push(file);
+        tree::merge_config(&mut self.merged, table?);
+        Ok(())
+    }
+}
+
+/// An included file's table, with the positions that it has in the whole config.
+fn parse(file: &File) -> Result<DeTable<'static>> {
+    let table = DeTable::parse(&file.text).map_err(|error| syntax_error(file, &error))?;
+    let table = Spanned::new(table.span(), DeValue::Table(table.into_inner()));
+    let copy = tree::copy(&table, file.start, &mut |text, _| Ok(text.to_owned()))?;
+    let DeValue::Table(table) = copy.into_inner() else { unreachable!("a table's copy is one") };
+    Ok(table)
+}
+
+fn real(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+}

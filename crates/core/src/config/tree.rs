@@ -1,0 +1,118 @@
+//! Copies and merges parsed TOML. Each part keeps its position, and so its file and line.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
+
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::VALUE_FORMS;
+use crate::Result;
+
+/// Gives the new text for a key or a string, given the old one and its position. It is called
+/// with no text for each other value, so that it can limit the size of the copy.
+type Rewrite<'r> = dyn FnMut(&str, usize) -> Result<String> + 'r;
+
+/// A copy that borrows nothing, with its positions moved by `offset` and its text rewritten.
+pub(super) fn copy(
+    value: &Spanned<DeValue>,
+    offset: usize,
+    rewrite: &mut Rewrite,
+) -> Result<Spanned<DeValue<'static>>> {
+    let moved = |span: Range<usize>| span.start + offset..span.end + offset;
+    let span = moved(value.span());
+    if !value.get_ref().is_str() {
+        rewrite("", span.start)?;
+    }
+    let copied = match value.get_ref() {
+        DeValue::String(text) => DeValue::String(rewrite(text, span.start)?.into()),
+        DeValue::Integer(number) => lasting_number(number.to_string()),
+        DeValue::Float(number) => lasting_number(number.to_string()),
+        DeValue::Boolean(flag) => DeValue::Boolean(*flag),
+        DeValue::Datetime(time) => DeValue::Datetime(*time),
+        DeValue::Array(elements) => DeValue::Array(
+            elements.iter().map(|one| copy(one, offset, rewrite)).collect::<Result<_>>()?,
+        ),
+        DeValue::Table(entries) => {
+            let mut table = DeTable::default();
+            for (key, value) in entries {
+                let span = moved(key.span());
+                let key = Spanned::new(span.clone(), rewrite(key.get_ref(), span.start)?.into());
+                table.insert(key, copy(value, offset, rewrite)?);
+            }
+            DeValue::Table(table)
+        }
+    };
+    Ok(Spanned::new(span, copied))
+}
+
+/// The parser's numbers can only borrow their text, so each different one is kept for good.
+fn lasting_number(text: String) -> DeValue<'static> {
+    static KEPT: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+    let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
+    let text = kept.get(&*text).copied().unwrap_or_else(|| text.leak());
+    kept.insert(text);
+    DeValue::parse(text).map_or(DeValue::String(text.into()), Spanned::into_inner)
+}
+
+/// Lays one file's top-level table over another's.
+pub(super) fn merge_config<'d>(base: &mut DeTable<'d>, over: DeTable<'d>) {
+    merge_entries(base, over, |section, base, over| {
+        let is_credential = section == "credential";
+        merge_entries(base, over, |_, base, over| merge_named(is_credential, base, over));
+    });
+}
+
+/// Lays a table such as `[credential.NAME]` over another of that name. A credential that changes
+/// its source is replaced whole.
+pub(super) fn merge_named<'d>(is_credential: bool, base: &mut DeTable<'d>, over: DeTable<'d>) {
+    let source = |table: &DeTable| table.get("source")?.get_ref().as_str().map(str::to_owned);
+    if is_credential && source(base).zip(source(&over)).is_some_and(|(old, new)| old != new) {
+        *base = over;
+    } else {
+        merge_entries(base, over, |_, base, over| merge_setting(base, over));
+    }
+}
+
+/// A value that changes its form, as from `env` to `file`, is replaced whole: it can have only one.
+fn merge_setting<'d>(base: &mut DeTable<'d>, over: DeTable<'d>) {
+    let form = |table: &DeTable| {
+        VALUE_FORMS
+            .into_iter()
+            .find(|form| table.get(*form).is_some_and(|own| !own.get_ref().is_table()))
+    };
+    if form(base).zip(form(&over)).is_some_and(|(old, new)| old != new)
+        && !is_list_of_variables(base)
+    {
+        *base = over;
+    } else {
+        merge_entries(base, over, |_, base, over| merge_setting(base, over));
+    }
+}
+
+/// Whether a table is a `for_each`, whose variables may be called `env` or `file` too.
+fn is_list_of_variables(table: &DeTable) -> bool {
+    table.values().all(|value| value.get_ref().is_array()) && !table.contains_key("command")
+}
+
+/// Where both have a table under a key, `merge_tables` joins those. Anything else is replaced.
+fn merge_entries<'d>(
+    base: &mut DeTable<'d>,
+    over: DeTable<'d>,
+    merge_tables: impl Fn(&str, &mut DeTable<'d>, DeTable<'d>),
+) {
+    for (key, value) in over {
+        let span = value.span();
+        match (base.get_mut(key.get_ref().as_ref()).map(Spanned::get_mut), value.into_inner()) {
+            (Some(DeValue::Table(old)), DeValue::Table(new)) => {
+                merge_tables(key.get_ref(), old, new)
+            }
+            (_, new) => {
+                // The old key goes too, since it has the old position.
+                base.remove(key.get_ref().as_ref());
+                base.insert(key, Spanned::new(span, new));
+            }
+        }
+    }
+}
