@@ -18,3 +18,4 @@ mod soak;
 mod sources;
 mod support;
 mod system;
+mod teams;

@@ -11,7 +11,7 @@ const DEPTH: usize = 200_000;
 
 /// Under caps of 256 MiB and 20 s of processor time. Passing either ends it with a signal.
 #[track_caller]
-fn capped(sandbox: &Sandbox, command: &str) -> Outcome {
+pub(crate) fn capped(sandbox: &Sandbox, command: &str) -> Outcome {
     let outcome = sandbox.sh(&format!("ulimit -d 262144; ulimit -t 20; {command}")).run();
     assert!(outcome.status.code().is_some_and(|code| code < 100), "{outcome}");
     outcome.stderr_lacks("internal error").within_secs(60);

@@ -1,6 +1,6 @@
 //! The config and other input, good and bad.
 
 mod config;
-mod limits;
+pub(crate) mod limits;
 mod saved_input;
 mod schema;

@@ -10,7 +10,6 @@ use crate::support::*;
 
 const MISTAKES: [&str; 19] = [
     "[credentials.a]",
-    "[credential.a]",
     "credential.a = { source = 'vault' }",
     "credential.a = { source = 'static', tokn = 'x' }",
     "credential.a = { source = 'static', token = 1 }",
@@ -24,7 +23,8 @@ const MISTAKES: [&str; 19] = [
     "credential.a = { source = 'vault-login', method = 'github' }",
     "credential.a = { source = 'google', endpoints = { stss = 'https://a.example' } }",
     "env.a = { A = true }",
-    "files.a = { content.a = 'x' }",
+    "include = 1",
+    "credential.'a{x}' = { source = 'static', token = 'x', for_each = ['x'] }",
     "files.a = { dir = 'a', content.a = 'x', on_change = 'reload' }",
     "files.a = { dir = 'a', content.a = 'x', mode = '0999' }",
     "cache = { encrypt = 'a passphrase' }",

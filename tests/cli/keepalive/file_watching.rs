@@ -158,7 +158,8 @@ fn a_hangup_reloads_the_config_unless_the_new_one_is_bad() {
     sandbox.write("in", "2");
     eventually("the old config is in use", || read(sandbox.path("a/x")) == "2");
 
-    sandbox.config(set("b") + &set("c"));
+    sandbox.config("include = ['~/team.toml']\n".to_owned() + &set("b"));
+    sandbox.write("team.toml", set("c"));
     signal(&sandbox, "HUP", watcher.pid());
     logged(&sandbox, "watching 2 file sets");
     sandbox.write("in", "3");

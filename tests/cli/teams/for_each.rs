@@ -1,0 +1,112 @@
+//! `for_each`.
+
+use std::fs;
+
+use crate::input::limits::capped;
+use crate::support::*;
+
+const TEAM: &str = "[credential.'{cluster.name}-{role}']
+    for_each.cluster = [{ name = 'eu-1', port = 443 }, { name = 'eu', port = 8443 }]
+    for_each.role = ['view', 'admin']
+    source = 'static'
+    token = '{role}@{cluster.name}:{cluster.port}'
+    fields.'{role}' = '{other} ${role} {{role}}'\n";
+
+fn numbers(count: usize) -> String {
+    format!("{:?}", Vec::from_iter(0..count))
+}
+
+#[test]
+fn each_combination_is_a_credential_and_other_braces_stay() {
+    let sandbox = configured(TEAM);
+    assert_eq!(sandbox.get("eu-1-view"), "view@eu-1:443");
+    assert_eq!(sandbox.get("eu-admin"), "admin@eu:8443");
+    assert_eq!(sandbox.get("eu-admin --field admin"), "{other} ${role} {admin}");
+    let status = sandbox.cmd("freshcred status").run();
+    status.success().stdout_has("eu-1-admin").stdout_has("eu-view").stdout_lacks("{role}");
+    sandbox.cmd("freshcred get eu-veiw").run().code(CONFIG).stderr_has("`eu-view`");
+}
+
+#[test]
+fn a_table_with_a_members_name_overrides_only_what_it_sets() {
+    let sandbox = configured("include = ['~/team.toml']\ncredential.eu-view.token = '{role}'");
+    sandbox.write("team.toml", TEAM);
+    assert_eq!(sandbox.get("eu-view"), "{role}");
+    assert_eq!(sandbox.get("eu-view --field view"), "{other} ${role} {view}");
+    assert_eq!(sandbox.get("eu-admin"), "admin@eu:8443");
+}
+
+#[test]
+fn env_sets_and_file_sets_have_members_too() {
+    let sets = "[env.'as-{role}']
+        for_each.role = ['view', 'admin']
+        TOKEN = { credential = 'eu-{role}' }
+        [files.'for-{role}']
+        for_each.role = ['view', 'admin']
+        dir = '~/{role}'
+        mode = 0o640
+        content.'{role}.txt' = { credential = 'eu-{role}' }
+        [env.plain]
+        for_each = 'a variable'";
+    let sandbox = configured(TEAM.to_owned() + sets);
+    sandbox.cmd("freshcred exec as-view -- printenv TOKEN").run().stdout_is("view@eu:8443\n");
+    sandbox.cmd("freshcred exec plain -- printenv for_each").run().stdout_is("a variable\n");
+    sandbox.cmd("freshcred sync").run().success();
+    assert_eq!(fs::read_to_string(sandbox.path("admin/admin.txt")).unwrap(), "admin@eu:8443");
+}
+
+#[test]
+fn an_error_gives_the_file_the_line_and_the_member() {
+    let sandbox = configured("include = ['~/team.toml']");
+    for (more, command, causes) in [
+        ("ca = '{cluster.prot}'", "get eu-view", ["team.toml:7", "`eu-view`", "`port`"]),
+        ("ca = '{cluster}'", "get eu-view", ["team.toml:7", "`eu-view`", "is not text"]),
+        ("min_ttl = '{role}'", "get eu-view", ["team.toml:7", "`eu-view`", "`min_ttl`"]),
+        ("[env.'e{n}']\nfor_each.n = [1]\nA = true", "env e1", ["team.toml:9", "`e1`", "`A`"]),
+    ] {
+        sandbox.write("team.toml", TEAM.to_owned() + more);
+        for cause in causes {
+            sandbox.cmd(&format!("freshcred {command}")).run().code(CONFIG).stderr_has(cause);
+        }
+    }
+}
+
+#[test]
+fn a_name_that_is_made_twice_is_an_error_and_stops_no_other_credential() {
+    let family = |pattern: &str, lists: &str| {
+        format!(
+            "credential.'{pattern}' = {{ source = 'static', token = 'x', for_each = {{ {lists} }} }}\n"
+        )
+    };
+    for config in [
+        family("n{a}", "a = [12, 12]"),
+        family("n{a}", "a = [12], b = [1, 2]"),
+        family("n{a}{b}", "a = ['1', ''], b = ['2', '12']"),
+        family("n{a}", "a = [12]") + &family("n1{b}", "b = [2]"),
+    ] {
+        let sandbox = configured(config + "credential.other = { source = 'static', token = 'y' }");
+        for command in ["freshcred get n12", "freshcred status"] {
+            capped(&sandbox, command).code(CONFIG).stderr_has("the name `n12` a second time");
+        }
+        assert_eq!(sandbox.get("other"), "y");
+    }
+}
+
+#[test]
+fn ten_thousand_members_work_and_more_or_larger_ones_are_refused_quickly() {
+    let family = |a: usize, token: &str| {
+        let (a, b) = (numbers(a), numbers(100));
+        format!(
+            "[credential.'n{{a}}-{{b}}']\nfor_each = {{ a = {a}, b = {b} }}\nsource = 'static'\ntoken = '{token}'"
+        )
+    };
+    let sandbox = configured(family(100, "{b}"));
+    assert_eq!(sandbox.get("n99-98"), "98");
+    for (config, limit) in [
+        (family(101, "x"), "the limit of 10000 members"),
+        (family(100, &"x".repeat(1 << 20)), "the limit of 64 MiB"),
+    ] {
+        sandbox.config(config);
+        capped(&sandbox, "freshcred status").code(CONFIG).stderr_has(limit);
+    }
+}

@@ -1,0 +1,4 @@
+//! One config for many people, and the commands of a working day.
+
+mod for_each;
+mod include;
