@@ -107,7 +107,9 @@ impl Supervisor {
     fn prepare(&self, command: &mut Command, is_first: bool) -> Result<(), Ending> {
         let prepared = loop {
             match (self.next(), self.interruption.get()) {
-                (_, Some(signal)) if is_first => return Err(Ending::Interrupted(*signal)),
+                (_, Some(signal)) if is_first || signal.means_stop() => {
+                    return Err(Ending::Interrupted(*signal));
+                }
                 (Event::Caught(caught), _) if caught.signal.means_stop() => {
                     return Err(Ending::Interrupted(caught.signal));
                 }
