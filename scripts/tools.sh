@@ -45,6 +45,14 @@ aws_server_tools=(
 )
 # What moto needs to run as a server.
 moto_packages=(:flask=3.1.3 :flask-cors=6.0.2)
+# For scripts/check-providers alone, in a folder of their own, since they are large.
+# shellcheck disable=SC2034
+provider_tools=(
+  terraform:terraform=1.15.5
+  provider/aws:terraform-provider-aws=6.46.0
+  provider/azurerm:terraform-provider-azurerm=4.74.0
+  provider/google:terraform-provider-google=7.33.0
+)
 # PACKAGE@VERSION, from npm: a real OpenID provider, GitHub's client for Apps, and the checkers of all JavaScript.
 # shellcheck disable=SC2034 # for scripts/test
 test_packages=(oidc-provider@8.8.1 @octokit/auth-app@8.3.1)

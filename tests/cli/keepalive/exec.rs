@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt as _;
 
 use freshcred_testkit::http::Server;
-use freshcred_testkit::{Sandbox, Terminal, eventually, lab, programs};
+use freshcred_testkit::{Outcome, Sandbox, Terminal, eventually, lab, programs};
 use serde_json::json;
 
 use crate::support::*;
@@ -116,7 +116,7 @@ fn one_token_and_one_lease_last_three_times_the_tokens_ttl() {
     read_when_written(&sandbox, "pid");
     assert!(vault.accepts(&token) && cluster.accepts(&lease));
     sandbox.write("go", "");
-    run.wait().success().silent();
+    assert_only_the_lease_has_a_warning(run.wait().success());
     assert_eq!((role.logins(), vault.count(&creds)), (1, 1));
 }
 
@@ -126,22 +126,29 @@ fn a_lease_keeps_alive_the_token_that_the_command_never_sees() {
     let role = vault.approle(json!({ "token_ttl": "6s" }));
     let config = approle(&role) + HALF_WAY + &kube_secret(&cluster.generated_account_creds());
     let sandbox = configured(config + "[env.run]\nKUBE_TOKEN = { credential = 'secret' }");
-    let lease = sandbox
-        .cmd("freshcred exec run -- sh -c")
-        .arg("sleep 9; echo $KUBE_TOKEN")
-        .run()
-        .silent()
-        .line();
-    assert!(cluster.accepts(&lease));
+    let outcome = sandbox.cmd("freshcred exec run -- sh -c").arg("sleep 9; echo $KUBE_TOKEN").run();
+    assert_only_the_lease_has_a_warning(&outcome);
+    assert!(cluster.accepts(&outcome.line()));
+}
+
+/// The cluster's tokens last ten minutes and cannot be renewed, which `exec` says at the start.
+#[track_caller]
+fn assert_only_the_lease_has_a_warning(outcome: &Outcome) {
+    assert_eq!(
+        outcome.stderr_has("KUBE_TOKEN will work for").stderr.lines().count(),
+        1,
+        "{outcome}"
+    );
 }
 
 #[test]
-fn a_variable_that_cannot_be_renewed_gets_one_warning() {
+fn a_variable_that_cannot_be_renewed_gets_one_warning_at_the_start_and_one_near_its_end() {
     let sandbox = configured(
         "[credential.short]\nsource = 'jwt'\ngenerate_key = true\nttl = '3s'\n[env.run]\nJWT = { credential = 'short' }",
     );
     let outcome = sandbox.cmd("freshcred exec run -- sleep 5").run();
-    assert_eq!(outcome.success().stderr_has("JWT will stop working").stderr.lines().count(), 1);
+    outcome.success().stderr_has("JWT will work for").stderr_has("JWT will stop working");
+    assert_eq!(outcome.stderr.lines().count(), 2);
 }
 
 #[test]

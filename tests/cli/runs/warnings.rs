@@ -1,0 +1,72 @@
+//! What `exec` says of variables that will not last, and what `env` says of `refreshing`.
+
+use freshcred_testkit::{Sandbox, lab};
+use serde_json::json;
+
+use crate::keepalive::exec::VAULT_SET;
+use crate::support::*;
+
+/// The set `run` has a JWT, which cannot be renewed.
+pub(super) fn with_jwt(ttl: &str, more: &str) -> Sandbox {
+    configured(format!(
+        "[credential.me]\nsource = 'jwt'\ngenerate_key = true\nttl = '{ttl}'\n{HALF_WAY}
+         [env.run]\nJWT = {{ credential = 'me' }}\n{more}"
+    ))
+}
+
+#[test]
+fn a_variable_that_ends_within_the_hour_gets_a_warning_before_the_command_starts() {
+    let sandbox = with_jwt("15m", "");
+    let outcome = sandbox.cmd("freshcred exec run -- sh -c").arg("echo started >&2").run();
+    outcome.success().stderr_has("JWT will work for 1").stderr_has("`refreshing`");
+    assert!(outcome.stderr.ends_with("--restart\nstarted\n"), "{outcome}");
+    for flags in ["--restart", "--min-ttl 5m"] {
+        sandbox.cmd(&format!("freshcred exec run {flags} -- true")).run().success().silent();
+    }
+    with_jwt("2h", "").cmd("freshcred exec run -- true").run().success().silent();
+}
+
+#[test]
+fn a_renewal_that_is_cut_short_gets_one_warning_while_the_token_still_works() {
+    let Some(vault) = lab::vault() else { return };
+    let role = vault.approle(json!({ "token_ttl": "12s", "token_max_ttl": "14s" }));
+    let sandbox = configured(approle(&role) + HALF_WAY + VAULT_SET);
+    let script = "until [ -s log ]; do sleep 0.05; done; echo $VAULT_TOKEN";
+    let token = sandbox.sh("freshcred exec run -- sh -c \"$1\" 2>log").arg(script).run().line();
+    assert!(vault.accepts(&token));
+    assert_eq!(vault.count_by(&token, "auth/token/renew-self"), 1);
+    let log = sandbox.sh("cat log").run();
+    log.stdout_has("VAULT_TOKEN will stop working within").stdout_has("--restart").line();
+}
+
+#[test]
+fn env_refuses_a_set_with_refreshing() {
+    let sandbox = with_jwt("1h", "refreshing = { azure = 'me' }");
+    for command in ["freshcred env run", "freshcred-env run"] {
+        sandbox.cmd(command).run().code(CONFIG).stdout_lacks("JWT").stderr_has("freshcred exec");
+    }
+    assert_eq!(sandbox.status("me")["state"], "empty");
+}
+
+#[test]
+fn a_variable_that_is_called_refreshing_is_a_variable() {
+    for value in ["'plain'", "{ env = 'INPUT' }"] {
+        let mut sandbox = configured(format!("[env.run]\nrefreshing = {value}"));
+        sandbox.set_env("INPUT", "plain");
+        assert_eq!(sandbox.cmd("freshcred exec run -- printenv refreshing").run().line(), "plain");
+        sandbox.cmd("freshcred env run").run().success().stdout_has("plain");
+    }
+}
+
+#[test]
+fn a_mistake_under_refreshing_is_named() {
+    for (table, named) in [("{ gcp = 'me' }", "gcp"), ("{ aws = 'nobody' }", "nobody")] {
+        let sandbox = with_jwt("2h", &format!("refreshing = {table}"));
+        sandbox
+            .cmd("freshcred exec run -- echo ran")
+            .run()
+            .code(125)
+            .stdout_is("")
+            .stderr_has(named);
+    }
+}
