@@ -47,8 +47,8 @@ pub(super) fn account(life: i64) -> (Aws, Sandbox) {
         let (id, key) = aws::user(user);
         format!("aws_access_key_id = {id}\naws_secret_access_key = {key}\n")
     };
-    sandbox.write(".aws/credentials", format!("[default]\n{}", keys("bob")));
-    let settings = "output = text\ns3 =\n  addressing_style = path\n";
+    sandbox.write(".aws/credentials", format!("[default]\nregion = eu-north-1\n{}", keys("bob")));
+    let settings = "output = text\nregion = us-east-1\ns3 =\n  addressing_style = path\n";
     let config = format!("[default]\n{settings}{}[profile other]\n{}", keys("bob"), keys("carol"));
     sandbox.write(".aws/config", config);
     sandbox.set_env("AWS_PROFILE", "default");
@@ -100,10 +100,11 @@ fn other_profiles_and_the_settings_of_the_one_in_use_still_work() {
     let (_double, sandbox) = account(3600);
     let before = fs::read(sandbox.path(".aws/config")).unwrap();
     let script = r#"echo "$AWS_CONFIG_FILE" >path; env
-        "$1" sts get-caller-identity --profile other && "$1" configure get s3.addressing_style"#;
+        "$1" sts get-caller-identity --profile other --region eu-west-1 &&
+        "$1" configure get s3.addressing_style && "$1" configure get region"#;
     let run = sandbox.cmd("freshcred exec run -- sh -c").arg(script).arg("sh");
-    let outcome = run.arg(sandbox.program("aws")).run();
-    outcome.success().silent().stdout_has("user/carol").stdout_has("\npath\n");
+    let outcome = run.arg(sandbox.program("aws")).env_remove("AWS_DEFAULT_REGION").run();
+    outcome.success().silent().stdout_has("user/carol").stdout_has("\npath\neu-north-1\n");
     outcome.stdout_lacks("stale").stdout_lacks("ASIA");
     assert_eq!(fs::read(sandbox.path(".aws/config")).unwrap(), before);
     assert!(!fs::exists(read_when_written(&sandbox, "path")).unwrap());

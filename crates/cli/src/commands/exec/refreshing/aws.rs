@@ -1,5 +1,6 @@
 //! AWS's SDKs get a copy of the user's config file with one more profile, which runs a program.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use freshcred_core::{Definition, Result, os};
@@ -36,20 +37,17 @@ pub(super) fn wire(wiring: &mut Wiring, definition: &Arc<Definition>) -> Result<
     // A run inside another has that one's profile too.
     let profile = format!("freshcred-{}", std::process::id());
     let mut section = format!("[profile {profile}]\ncredential_process = {}\n", command.join(" "));
-    let region = freshcred_sources::aws::region_of(definition);
-    section.extend(region.map(|region| format!("region = {region}\n")));
 
-    let mut own = String::new();
-    // With no home there is no file to copy.
-    if let Ok(path) = paths::path_from_variable("AWS_CONFIG_FILE", ".aws/config") {
-        let config = Dotfile::open(&path, FileFormat::Aws)?;
-        for (key, value) in settings_in_use(&config)? {
-            if !(key == "region" && region.is_some()) {
-                section += &format!("{key} = {}\n", value.replace('\n', "\n  "));
-            }
-        }
-        own = config.text().to_owned();
+    let config = open("AWS_CONFIG_FILE", ".aws/config")?;
+    let credentials = open("AWS_SHARED_CREDENTIALS_FILE", ".aws/credentials")?;
+    let mut settings = settings_in_use(config.as_ref(), credentials.as_ref())?;
+    if let Some(region) = freshcred_sources::aws::region_of(definition) {
+        settings.insert("region", region);
     }
+    for (key, value) in settings {
+        section += &format!("{key} = {}\n", value.replace('\n', "\n  "));
+    }
+    let own = config.as_ref().map_or("", Dotfile::text);
     let path = wiring.write("aws.config", &format!("{own}\n{section}"))?;
     wiring.set("AWS_CONFIG_FILE", path);
     wiring.set("AWS_PROFILE", profile);
@@ -58,15 +56,26 @@ pub(super) fn wire(wiring: &mut Wiring, definition: &Arc<Definition>) -> Result<
     Ok(())
 }
 
-/// The settings of the profile that the command would have used, but for its credentials.
-fn settings_in_use(config: &Dotfile) -> Result<Vec<(&str, &str)>> {
+/// One of the AWS CLI's two files. With no home there is none.
+fn open(variable: &str, below_home: &str) -> Result<Option<Dotfile>> {
+    let Ok(path) = paths::path_from_variable(variable, below_home) else { return Ok(None) };
+    Dotfile::open(&path, FileFormat::Aws).map(Some)
+}
+
+/// The settings of the profile that the command would have used, but for its credentials. As for
+/// the AWS CLI, those in the credentials file win.
+fn settings_in_use<'f>(
+    config: Option<&'f Dotfile>,
+    credentials: Option<&'f Dotfile>,
+) -> Result<BTreeMap<&'f str, &'f str>> {
     let name = os::var("AWS_PROFILE")?.or(os::var("AWS_DEFAULT_PROFILE")?);
     let name = name.as_deref().unwrap_or("default");
-    let mut section = config.value().get(format!("profile {name}"));
+    let section = |file: Option<&'f Dotfile>, name: &str| file?.value().get(name)?.as_object();
+    let mut of_config = section(config, &format!("profile {name}"));
     if name == "default" {
-        section = section.or(config.value().get(name));
+        of_config = of_config.or(section(config, name));
     }
-    let settings = section.and_then(|section| section.as_object()).into_iter().flatten();
+    let settings = of_config.into_iter().chain(section(credentials, name)).flatten();
     let others =
         settings.filter(|(key, _)| !IDENTITY_KEYS.iter().any(|start| key.starts_with(start)));
     Ok(others.filter_map(|(key, value)| Some((key.as_str(), value.as_str()?))).collect())
