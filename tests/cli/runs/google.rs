@@ -40,7 +40,7 @@ pub(super) fn project() -> (Server, Sandbox) {
     sandbox.set_env("GOOGLE_APPLICATION_CREDENTIALS", other);
     sandbox.set_env("GOOGLE_OAUTH_ACCESS_TOKEN", "stale");
     let api = Server::http(move |request| {
-        assert_eq!(google.access(request.bearer().unwrap()).principal, ROBOT);
+        assert_eq!(google.access(request.bearer().expect("a token")).principal, ROBOT);
         Response::json(200, json!({ "name": request.path().trim_start_matches("/v1/") }))
     });
     (api, sandbox)

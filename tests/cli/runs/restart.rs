@@ -43,7 +43,7 @@ fn app_on_postgres(token: serde_json::Value, lease_max: &str) -> Option<usize> {
     let mut last = (String::new(), String::new());
     for count in 1..=4 {
         let line = starts(&sandbox, count).swap_remove(count - 1);
-        let (user, password) = line.split_once(' ').unwrap();
+        let (user, password) = line.split_once(' ').expect("two words");
         assert!(user != last.0 && postgres.accepts(user, password), "start {count}");
         last = (user.to_owned(), password.to_owned());
         if count < 4 {

@@ -128,8 +128,13 @@ fn env_and_exec_replace_a_deleted_or_disabled_token() {
         let second = export(sandbox);
         assert!(rancher.accepts(&second));
         rancher.disable(&second);
-        let third = sandbox.cmd("freshcred exec job -- printenv KUBE_TOKEN").run().silent().line();
-        assert!(rancher.accepts(&third));
+        let third = sandbox.cmd("freshcred exec job -- printenv KUBE_TOKEN").run();
+        // A token that lasts only an hour has a warning for that.
+        assert!(
+            third.stderr.lines().all(|line| line.contains("KUBE_TOKEN will work for")),
+            "{third}"
+        );
+        assert!(rancher.accepts(&third.line()));
     });
 }
 
