@@ -68,6 +68,15 @@ impl Redirect {
         Ok(Self { port: port.or(url.port()).unwrap_or(0), url, ends_in_slash: text.ends_with('/') })
     }
 
+    /// The URL to register with a provider that takes any port on this machine (RFC 8252, 7.3).
+    pub fn url_for_any_port(&self) -> String {
+        let mut url = self.url.clone();
+        if is_local(&url) {
+            let _ = url.set_port(None);
+        }
+        url.into()
+    }
+
     /// Opens the port.
     pub fn listen(&self) -> Result<Callback> {
         let address: IpAddr = match self.url.host() {

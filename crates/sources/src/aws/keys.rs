@@ -75,9 +75,15 @@ impl Keys {
         }
     }
 
+    /// What `status` shows. Of a key whose principal is not known, that is the end of its ID.
+    fn owner(&self) -> String {
+        let end = self.id().get(self.id().len().saturating_sub(4)..).unwrap_or_default();
+        self.display_name.clone().unwrap_or_else(|| format!("key …{end}"))
+    }
+
     pub(super) fn grant(self) -> Grant {
         let life = self.expires_at.map_or(Life::Forever, Life::Until);
-        Grant { display_name: self.display_name, ..Grant::new(self.fields, life) }
+        Grant { display_name: Some(self.owner()), ..Grant::new(self.fields, life) }
     }
 
     /// The credential for a token that these keys have signed, and that works until `end` or until
@@ -85,7 +91,7 @@ impl Keys {
     pub(super) fn signed_token(self, token: String, end: Timestamp) -> Grant {
         let keys_end = self.expires_at.filter(|keys_end| *keys_end < end);
         Grant {
-            display_name: self.display_name,
+            display_name: Some(self.owner()),
             dies_with: self.dies_with,
             // A token from newer keys may last longer.
             is_new: keys_end.is_none(),

@@ -144,7 +144,7 @@ impl Aws {
         {
             aws.device = Some(Device { serial, code: code()? });
         }
-        if aws.role.is_some() || aws.device.is_some() || setting.key == "profile" {
+        if aws.calls_sts() || matches!(aws.origin, Origin::Absent(_)) {
             aws.ttl = table.optional("ttl", Item::ttl)?.or(aws.ttl);
         }
         aws.share_mfa_session(table);
@@ -158,6 +158,10 @@ impl Aws {
     /// so one that must last longer than that allows takes a code of its own.
     fn share_mfa_session(&mut self, table: &Table) {
         let (Some(device), Some(_)) = (&self.device, &self.role) else { return };
+        if self.parent_has_used(device) {
+            self.device = None;
+            return;
+        }
         if !self.origin.is_at_hand() || self.ttl.is_some_and(|ttl| ttl > sts::CHAINED_LIMIT) {
             return;
         }
@@ -176,6 +180,15 @@ impl Aws {
             ..Self::new(self.origin.clone(), self.network.clone())
         };
         self.mfa_session = Some(session.imply(table, &name, own_settings));
+    }
+
+    /// Whether the keys that this starts from were themselves obtained with a code of `device`.
+    fn parent_has_used(&self, device: &Device) -> bool {
+        let Origin::Parent(parent) = &self.origin else { return false };
+        parent.source_as::<Self>().is_some_and(|parent| {
+            parent.device.as_ref().is_some_and(|own| own.serial == device.serial)
+                || parent.parent_has_used(device)
+        })
     }
 
     /// Makes this an implied credential. See [`implied_name`].

@@ -43,7 +43,8 @@ impl Role {
     pub(super) fn read(table: &Table, is_web_identity: bool) -> Result<Option<Self>> {
         let Some(arn) = table.optional("role_arn", Item::text)? else { return Ok(None) };
         let policy = |item: &Item| {
-            if item.is_table() { item.object() } else { item.value().map(Json::Value) }
+            let is_document = item.table().is_ok_and(|policy| policy.has("Statement"));
+            if is_document { item.object() } else { item.value().map(Json::Value) }
         };
         let mut role = Self {
             session_name: table.optional("session_name", Item::text)?,

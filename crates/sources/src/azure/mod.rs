@@ -16,8 +16,8 @@ use std::sync::Arc;
 use freshcred_core::config::Item;
 use freshcred_core::engine::Context;
 use freshcred_core::{
-    Declaration, Definition, Environment, Fields, Grant, Hasher, Result, Secret, Site, Source,
-    SourceKind, Storing, Value,
+    Declaration, Definition, Environment, Error, Fields, Grant, Hasher, Result, Secret, Site,
+    Source, SourceKind, Storing, Value,
 };
 use freshcred_net::callback;
 use freshcred_net::http::{self, Address};
@@ -137,5 +137,9 @@ fn read_id(cx: &mut Context, value: &Value) -> Result<String> {
         Value::Text(text) => text.trimmed(),
         other => cx.token(other)?,
     };
+    if id.expose().is_empty() {
+        return Err(Error::config("a tenant's or an identity's ID is empty")
+            .hint("give the ID, or remove the setting"));
+    }
     Ok(id.expose().to_owned())
 }

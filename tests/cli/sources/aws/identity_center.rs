@@ -92,6 +92,32 @@ fn a_session_that_has_ended_needs_the_login_that_the_hint_names() {
 }
 
 #[test]
+fn a_gateways_refusal_does_not_end_the_session() {
+    for body in [r#"{"error":"access_denied"}"#, "<Error><Code>AccessDenied</Code></Error>"] {
+        let (machine, login) = by_settings();
+        machine.log_in("role0");
+        machine.expire(login);
+        machine.aws.set(|settings| settings.gateway_refusal = Some(body));
+        let failed = machine.run("get role1");
+        failed.stdout_is("").stderr_has("403").stderr_lacks("the session has ended");
+        machine.aws.set(|settings| settings.gateway_refusal = None);
+        machine.run("get corp --refresh").success();
+        assert_eq!(machine.browser.tabs(), 1);
+    }
+}
+
+#[test]
+fn the_redirect_url_that_is_set_is_registered() {
+    let machine = Machine::new(format!(
+        "[credential.corp]\nsource = 'aws-sso'\nstart_url = '{START_URL}'\nregion = 'us-east-2'
+         redirect_url = 'http://127.0.0.1/back'"
+    ));
+    machine.log_in("corp");
+    let registered = &machine.aws.calls("RegisterClient")[0].json()["redirectUris"][0];
+    assert_eq!(registered, "http://127.0.0.1/back");
+}
+
+#[test]
 fn logout_ends_the_session_and_its_roles_are_no_longer_served() {
     for is_token_expired in [false, true] {
         for ((machine, login), name) in [(by_settings(), "corp"), (by_profiles(), "role1")] {

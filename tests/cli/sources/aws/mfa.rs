@@ -65,6 +65,23 @@ fn thirty_two_callers_across_eight_roles_run_a_command_for_one_code() {
 }
 
 #[test]
+fn a_chain_whose_links_each_name_the_device_takes_one_code() {
+    let machine = Machine::new(of_profile("second") + FROM_COMMAND);
+    let link = |name: &str, source: &str| {
+        let arn = aws::role_arn(&format!("mfa-{name}"));
+        format!(
+            "[profile {name}]\nsource_profile = {source}\nrole_arn = {arn}\nmfa_serial = {MFA_SERIAL}\n"
+        )
+    };
+    machine.sandbox.write(".aws/config", link("first", "me") + &link("second", "first"));
+    machine.sandbox.write(".aws/credentials", format!("[me]\n{}", key_lines("alice")));
+    machine.sandbox.script("otp", "echo 123456");
+    machine.principal("second");
+    machine.principal("second --refresh");
+    assert_eq!(sent_codes(&machine), ["123456"]);
+}
+
+#[test]
 fn a_code_is_never_sent_twice() {
     let machine = by_settings(FROM_COMMAND);
     let show = |code: &str| machine.sandbox.script("otp", &format!("echo {code}"));

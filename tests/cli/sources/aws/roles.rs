@@ -5,9 +5,17 @@ use freshcred_testkit::github::GitHub;
 use super::*;
 
 #[test]
+fn a_policy_may_be_in_a_file() {
+    let machine = Machine::new(role("deploy") + "policy = { file = '~/policy.json' }");
+    machine.sandbox.write("policy.json", r#"{"Statement":[]}"#);
+    let sent = machine.principal("role").steps[0].form("Policy");
+    assert_eq!(sent.as_deref(), Some(r#"{"Statement":[]}"#));
+}
+
+#[test]
 fn every_setting_of_a_role_reaches_sts() {
     let settings = "external_id = 'agreed-id'\nsource_identity = 'alice'\nttl = '20m'
-        tags = { team = 'web & api' }\npolicy = { Version = '2012-10-17' }";
+        tags = { team = 'web & api' }\npolicy = { Statement = [] }";
     let mut machine = Machine::new(role("external") + settings);
     machine.sandbox.set_env("USER", "CORP\\al ice");
     let Principal { arn, steps, .. } = machine.principal("role");
@@ -17,7 +25,7 @@ fn every_setting_of_a_role_reaches_sts() {
         ("DurationSeconds", "1200"),
         ("Tags.member.1.Key", "team"),
         ("Tags.member.1.Value", "web & api"),
-        ("Policy", r#"{"Version":"2012-10-17"}"#),
+        ("Policy", r#"{"Statement":[]}"#),
     ];
     for (field, value) in sent {
         assert_eq!(steps[0].form(field).as_deref(), Some(value));

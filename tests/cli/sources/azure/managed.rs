@@ -34,6 +34,8 @@ fn a_machine_and_an_app_each_ask_their_own_server_and_no_proxy() {
         world.sandbox.config(format!("{MANAGED}client_id = 'unassigned'"));
         let outcome = world.sandbox.cmd("freshcred get entra").run();
         outcome.code(REFUSED).stderr_has("Identity not found").stderr_has("assign an identity");
+        world.sandbox.config(format!("{MANAGED}client_id = ' '"));
+        world.sandbox.cmd("freshcred get entra").run().code(CONFIG).stderr_has("ID is empty");
         assert_eq!(world.metadata.count("/msi/token"), if is_app { 6 } else { 0 });
         assert_eq!(proxy.connections(), 0);
     }

@@ -172,6 +172,9 @@ fn action(request: &Request) -> String {
 }
 
 fn answer(state: &mut State, request: &Request) -> Response {
+    if let Some(body) = state.settings.gateway_refusal {
+        return Response::text(403, body);
+    }
     let action = action(request);
     let is_sts = request.form("Action").is_some();
     let outcome = match &*action {

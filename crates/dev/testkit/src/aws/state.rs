@@ -21,14 +21,16 @@ pub struct Settings {
     pub skew: i64,
     /// How many of the next requests are throttled.
     pub throttled: usize,
+    /// The body of a 403 that a gateway sends in place of every answer.
+    pub gateway_refusal: Option<&'static str>,
     /// The address and the CA, in PEM, of each EKS cluster.
     pub clusters: BTreeMap<String, (String, String)>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        let clusters = BTreeMap::new();
-        Self { key_life: None, access_token_life: 3600, skew: 0, throttled: 0, clusters }
+        let (key_life, skew, throttled, gateway_refusal, clusters) = Default::default();
+        Self { key_life, access_token_life: 3600, skew, throttled, gateway_refusal, clusters }
     }
 }
 

@@ -12,8 +12,8 @@ use freshcred_net::oauth::{DeviceLogin, Pkce, Poll};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::Sso;
 use super::portal::{OIDC_ADDRESS, REVOKER};
-use super::{REDIRECT_URL, Sso};
 use crate::aws::api;
 use crate::aws::network::{OIDC, SSO};
 
@@ -25,10 +25,6 @@ const SESSION: &str = "session";
 
 /// The longest session that Identity Center can be set to allow.
 const LONGEST_SESSION: Duration = Duration::from_secs(90 * 86_400);
-
-/// The errors after which a refresh token will never work again.
-pub(super) const ENDED: [&str; 5] =
-    ["InvalidGrant", "InvalidClient", "UnauthorizedClient", "ExpiredToken", "AccessDenied"];
 
 const HINT: &str = "check `start_url`, and that `region` is that of Identity Center";
 
@@ -70,18 +66,34 @@ pub(super) struct Failure {
     /// Such as `InvalidGrant`.
     pub(super) code: String,
     message: String,
+    has_aws_name: bool,
+}
+
+impl Failure {
+    /// Whether the refresh token that got this error will never work again.
+    pub(super) fn has_session_ended(&self) -> bool {
+        match &*self.code {
+            "InvalidGrant" | "InvalidClient" | "UnauthorizedClient" | "ExpiredToken" => true,
+            // Gateways say `access_denied` too.
+            "AccessDenied" => self.has_aws_name,
+            _ => false,
+        }
+    }
 }
 
 impl http::Failure for Failure {
     fn read(reply: &Reply) -> Option<Self> {
-        if let Some(failure) = api::Failure::read(reply) {
+        // This service sends only JSON, so an error in XML is some other server's.
+        if reply.header("x-amzn-errortype").is_some() || reply.has_any(&["__type"]) {
+            let failure = api::Failure::read(reply)?;
             let code = failure.code.trim_end_matches("Exception").to_owned();
-            return Some(Self { code, message: failure.message() });
+            return Some(Self { code, message: failure.message(), has_aws_name: true });
         }
         let name = reply.json["error"].as_str()?;
         let capitalised =
             |word: &str| word.split_at_checked(1).map(|(first, rest)| first.to_uppercase() + rest);
-        Some(Self { code: name.split('_').filter_map(capitalised).collect(), message: name.into() })
+        let code = name.split('_').filter_map(capitalised).collect();
+        Some(Self { code, message: name.into(), has_aws_name: false })
     }
 
     fn message(&self) -> String {
@@ -118,7 +130,7 @@ impl Sso {
         let client =
             Client { http: &http, address: self.network.address(OIDC, &self.region), state };
         match client.refresh()? {
-            Verdict::No(failure, _) if ENDED.contains(&&*failure.code) => {
+            Verdict::No(failure, _) if failure.has_session_ended() => {
                 cx.session()?.mark_dead();
                 Err(Error::login_needed(
                     cx.name(),
@@ -134,7 +146,7 @@ impl Sso {
             json!({ "clientName": "freshcred", "clientType": "public", "scopes": self.scopes });
         if uses_browser {
             body["grantTypes"] = json!(["authorization_code", "refresh_token"]);
-            body["redirectUris"] = json!([REDIRECT_URL]);
+            body["redirectUris"] = json!([self.redirect.url_for_any_port()]);
             body["issuerUrl"] = json!(self.start_url);
         }
         let address = self.network.address(OIDC, &self.region);
