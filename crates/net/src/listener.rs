@@ -21,7 +21,8 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use serde_json::{Value, json};
 use subtle::ConstantTimeEq as _;
 use tokio::net::TcpStream;
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
 
 const MOST_CONNECTIONS: usize = 256;
 const LONGEST_HEAD: usize = 64 << 10;
@@ -83,29 +84,37 @@ impl Port {
 }
 
 async fn accept(socket: tokio::net::TcpListener, host: Arc<str>, handler: Arc<Handler>) {
-    let places = Arc::new(Semaphore::new(MOST_CONNECTIONS));
-    while let Ok(place) = Arc::clone(&places).acquire_owned().await {
+    let mut open: Vec<(JoinHandle<()>, Trust)> = Vec::new();
+    loop {
         let Ok((stream, _)) = socket.accept().await else {
             // The process may have no descriptor left.
             tokio::time::sleep(Duration::from_millis(50)).await;
             continue;
         };
-        let (host, handler) = (Arc::clone(&host), Arc::clone(&handler));
-        tokio::spawn(async move {
-            serve_connection(stream, &host, &*handler).await;
-            drop(place);
-        });
+        open.retain(|(task, _)| !task.is_finished());
+        // The oldest that has shown no secret makes room, so that others cannot keep the command out.
+        if open.len() >= MOST_CONNECTIONS
+            && let Some(oldest) = open.iter().position(|(_, trust)| !trust.is_given())
+        {
+            open.remove(oldest).0.abort();
+        }
+        let handler: Arc<Handler> =
+            if open.len() < MOST_CONNECTIONS { Arc::clone(&handler) } else { Arc::new(too_many) };
+        let trust = Trust::default();
+        let task = serve_connection(stream, Arc::clone(&host), handler, trust.clone());
+        open.push((tokio::spawn(task), trust));
+        // Lets a request that has already come show its secret before the next connection is taken.
+        tokio::task::yield_now().await;
     }
 }
 
-async fn serve_connection(stream: TcpStream, host: &str, handler: &Handler) {
+async fn serve_connection(stream: TcpStream, host: Arc<str>, handler: Arc<Handler>, trust: Trust) {
     let _ = stream.set_nodelay(true);
-    let is_trusted = Arc::new(AtomicBool::new(false));
     let service = service_fn(|mut request: Request<Incoming>| {
         // A page whose name has been pointed at loopback still sends that name.
         let is_for_this_host = request.uri().authority().is_none()
-            && request.headers().get(HOST).is_some_and(|named| named == host);
-        request.extensions_mut().insert(Trust(Arc::clone(&is_trusted)));
+            && request.headers().get(HOST).is_some_and(|named| named == &*host);
+        request.extensions_mut().insert(trust.clone());
         let answer = is_for_this_host.then(|| handler(request));
         async move {
             let reply = match answer {
@@ -119,14 +128,20 @@ async fn serve_connection(stream: TcpStream, host: &str, handler: &Handler) {
     settings.timer(TokioTimer::new()).header_read_timeout(LONGEST_IDLE).max_buf_size(LONGEST_HEAD);
     let mut connection = pin!(settings.serve_connection(TokioIo::new(stream), service));
     let is_open = tokio::time::timeout(TIME_TO_AUTHENTICATE, &mut connection).await.is_err();
-    if is_open && is_trusted.load(Ordering::Relaxed) {
+    if is_open && trust.is_given() {
         let _ = connection.await;
     }
 }
 
 /// Is in each request's extensions, and says whether its connection has shown a secret.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 struct Trust(Arc<AtomicBool>);
+
+impl Trust {
+    fn is_given(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+}
 
 /// Keeps the connection of a request open, since the request has shown a secret.
 pub fn trust(extensions: &hyper::http::Extensions) {
@@ -169,7 +184,17 @@ pub fn error_reply(status: StatusCode, cause: &str) -> Response<Body> {
 
 fn refusal() -> Response<Body> {
     let cause = "permission denied: the request lacks this run's token, or names another host";
-    let mut reply = error_reply(StatusCode::FORBIDDEN, cause);
+    last_reply(StatusCode::FORBIDDEN, cause)
+}
+
+fn too_many(_: Request<Incoming>) -> Answer {
+    let cause = format!("the command already has {MOST_CONNECTIONS} connections open; close some");
+    Box::pin(async move { Some(last_reply(StatusCode::SERVICE_UNAVAILABLE, &cause)) })
+}
+
+/// An error that ends its connection.
+fn last_reply(status: StatusCode, cause: &str) -> Response<Body> {
+    let mut reply = error_reply(status, cause);
     reply.headers_mut().insert(CONNECTION, "close".parse().expect("it is a valid header"));
     reply
 }
