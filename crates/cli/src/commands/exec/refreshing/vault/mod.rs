@@ -1,5 +1,6 @@
 //! Vault's clients get the listener as their server, and the run's secret as their token.
 
+mod body;
 mod proxy;
 mod tokens;
 
@@ -39,10 +40,7 @@ pub(super) fn wire(wiring: &mut Wiring, definition: &Arc<Definition>) -> Result<
     }
     wiring.set("VAULT_ADDR", url);
     wiring.set("VAULT_TOKEN", secret.expose());
-    if let (Some(namespace), false) = (&namespace, os::is_set("VAULT_NAMESPACE")) {
-        wiring.set("VAULT_NAMESPACE", namespace);
-    }
-    // The provider's child token would end with the first token, and nothing renews it.
+    // The provider's child token would be of no use, and making it needs a policy.
     wiring.set("TERRAFORM_VAULT_SKIP_CHILD_TOKEN", "true");
     let proxy = Arc::new(Proxy::new(supply, relay, &address, namespace, secret));
     wiring

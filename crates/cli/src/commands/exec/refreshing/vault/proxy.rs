@@ -3,30 +3,25 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use freshcred_core::{Demand, Error, Fields, Result, SIZE_LIMIT, Secret, mutex};
+use freshcred_core::{Demand, Error, Fields, Result, Secret, mutex};
 use freshcred_net::http::{Address, Relay};
 use freshcred_net::listener::{self, Body, error_reply, whole};
-use http_body_util::{BodyExt as _, Limited};
-use hyper::body::{Body as _, Bytes, Incoming};
+use http_body_util::BodyExt as _;
+use hyper::body::{Bytes, Incoming};
 use hyper::header::{self, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{Request, Response, StatusCode};
 use url::Url;
 
 use super::super::supply::Supply;
-use super::tokens::{self, Issued};
+use super::body::Payload;
+use super::tokens::{self, Role, Tokens};
 
 const TOKEN: &str = "x-vault-token";
 const NAMESPACE: &str = "x-vault-namespace";
 
-/// A body up to this size is kept, so that the request can be sent again. A larger one is streamed.
-const LONGEST_KEPT: u64 = 1 << 20;
-
 /// How long requests go straight to the leader that a standby has named.
 const LEADER_KEPT: Duration = Duration::from_secs(10);
-
-/// The least time between two checks of the token. Most denials are only a policy's.
-const CHECK_PAUSE: Duration = Duration::from_secs(1);
 
 pub(super) struct Proxy {
     supply: Arc<Supply>,
@@ -35,10 +30,10 @@ pub(super) struct Proxy {
     server: String,
     namespace: Option<HeaderValue>,
     secret: Secret,
-    issued: Issued,
+    tokens: Tokens,
     /// The leader's origin, and when a standby named it.
     leader: Mutex<Option<(String, Instant)>>,
-    /// When the token was last checked. It is held during a check, so that other requests wait for that.
+    /// When the last check of the token began. It is held during one, so that other requests share that.
     checked: tokio::sync::Mutex<Option<Instant>>,
 }
 
@@ -52,8 +47,8 @@ impl Proxy {
     ) -> Self {
         let server = address.join("/").as_str().trim_end_matches('/').to_owned();
         let namespace = namespace.and_then(|name| name.try_into().ok());
-        let (issued, leader, checked) = Default::default();
-        Self { supply, relay, server, namespace, secret, issued, leader, checked }
+        let (tokens, leader, checked) = Default::default();
+        Self { supply, relay, server, namespace, secret, tokens, leader, checked }
     }
 
     pub(super) async fn answer(
@@ -63,15 +58,19 @@ impl Proxy {
         let (mut head, body) = request.into_parts();
         let in_header = head.headers.get(TOKEN).and_then(|token| token.to_str().ok());
         let presented = in_header.or_else(|| listener::bearer(&head.headers))?.to_owned();
-        let is_login = listener::is_secret(&presented, &self.secret);
-        if !(is_login || self.issued.has(&presented)) || leaves_the_api(head.uri.path()) {
+        let role = if listener::is_secret(&presented, &self.secret) {
+            Role::Login
+        } else {
+            self.tokens.role_of(&presented)?
+        };
+        if leaves_the_api(head.uri.path()) {
             return None;
         }
         listener::trust(&head.extensions);
         if listener::bearer(&head.headers) == Some(&presented) {
             head.headers.remove(header::AUTHORIZATION);
         }
-        let reply = self.forward(head, body, if is_login { None } else { Some(presented) }).await;
+        let reply = self.forward(head, body, (role == Role::Own).then_some(presented)).await;
         Some(reply.unwrap_or_else(|error| error_reply(StatusCode::BAD_GATEWAY, &error.to_string())))
     }
 
@@ -91,51 +90,70 @@ impl Proxy {
         }
         let mut login = self.login_token().await?;
         let token = own_token.as_deref().unwrap_or(login.expose());
+        let mut new_role = Role::Own;
 
-        let reply = if body.size_hint().upper().is_some_and(|size| size <= LONGEST_KEPT) {
-            let body = read(body).await?;
-            let mut reply = self.send_to_leader(&head, &body, token).await?;
-            if reply.status() == StatusCode::FORBIDDEN
-                && own_token.is_none()
-                && let Some(new) = self.replacement_for(&login).await
-            {
-                login = new;
-                reply = self.send_to_leader(&head, &body, login.expose()).await?;
+        let (body, sent) = (Payload::read(body).await?, Instant::now());
+        let reply = match body {
+            Payload::Whole(body) => {
+                if own_token.is_none() && tokens::is_for_providers_child(&head, &body) {
+                    new_role = Role::Login;
+                }
+                let mut reply = self.send_to_leader(&head, &body, token).await?;
+                if self.heal(reply.status(), token, own_token.is_none(), sent).await {
+                    login = self.login_token().await?;
+                    let token = own_token.as_deref().unwrap_or(login.expose());
+                    reply = self.send_to_leader(&head, &body, token).await?;
+                }
+                reply
             }
-            reply
-        } else {
-            let mut reply = self.send(&head, body.boxed(), token).await?;
-            // The body is gone, so the client is asked to send it here again.
-            if self.note_leader(&reply) {
-                let here = head.headers[header::HOST].to_str().unwrap_or_default();
-                let location = format!("http://{here}{}", head.uri).try_into();
-                reply.headers_mut().extend(location.ok().map(|url| (header::LOCATION, url)));
+            Payload::Streamed(body) => {
+                let reply = self.send(&head, body, token).await?;
+                if self.note_leader(&reply)
+                    || self.heal(reply.status(), token, own_token.is_none(), sent).await
+                {
+                    return send_again(&head);
+                }
+                reply
             }
-            reply
         };
+        refuse_redirect(&reply)?;
         if !is_inspected {
             return Ok(reply.map(Incoming::boxed));
         }
         let (mut reply, body) = reply.into_parts();
-        reply.headers.remove(header::CONTENT_LENGTH);
-        let body = self.issued.inspect(&read(body).await?, login.expose(), &self.secret);
-        Ok(Response::from_parts(reply, whole(body)))
+        let body = match Payload::read(body).await? {
+            Payload::Whole(body) => {
+                reply.headers.remove(header::CONTENT_LENGTH);
+                self.tokens.remember(&body, &login, new_role);
+                whole(self.tokens.hide_logins(&body, &self.secret))
+            }
+            // It is a listing or stored data: no reply about a token is this large.
+            Payload::Streamed(body) => body,
+        };
+        Ok(Response::from_parts(reply, body))
     }
 
     async fn login_token(&self) -> Result<Secret> {
         Ok(self.supply.valid().await?.fields.expose(Fields::TOKEN).into())
     }
 
-    /// Asks Vault about a token that it has denied something. Returns a new one if that was dead.
-    async fn replacement_for(&self, denied: &Secret) -> Option<Secret> {
-        let mut checked = self.checked.lock().await;
-        if checked.is_none_or(|time| time.elapsed() >= CHECK_PAUSE) {
-            let (supply, demand) =
-                (Arc::clone(&self.supply), Demand { recheck: true, ..Demand::default() });
-            let _ = tokio::task::spawn_blocking(move || supply.update(demand).map(drop)).await;
-            *checked = Some(Instant::now());
+    /// After a denial, has the engine replace the login's token or a gateway's if that is dead.
+    /// Returns whether the request is worth sending again.
+    async fn heal(&self, status: StatusCode, token: &str, is_login: bool, sent: Instant) -> bool {
+        // Vault itself never answers 401.
+        let is_from_gateway = status == StatusCode::UNAUTHORIZED;
+        if !(is_from_gateway || (is_login && status == StatusCode::FORBIDDEN)) {
+            return false;
         }
-        self.login_token().await.ok().filter(|token| token != denied)
+        let mut checked = self.checked.lock().await;
+        if checked.is_none_or(|began| began < sent) {
+            let (supply, began) = (Arc::clone(&self.supply), Instant::now());
+            let demand = Demand { recheck: true, ..Demand::default() };
+            let _ = tokio::task::spawn_blocking(move || supply.update(demand).map(drop)).await;
+            *checked = Some(began);
+        }
+        drop(checked);
+        is_from_gateway || self.login_token().await.is_ok_and(|new| new.expose() != token)
     }
 
     /// Follows a standby's redirect, which the client would follow with the run's secret.
@@ -194,8 +212,23 @@ fn leaves_the_api(path: &str) -> bool {
     path.split(['/', '\\']).any(|part| part == "..")
 }
 
-async fn read(body: Incoming) -> Result<Bytes> {
-    let all = Limited::new(body, SIZE_LIMIT).collect().await;
-    all.map(|all| all.to_bytes())
-        .map_err(|error| Error::unavailable(format!("cannot read a body: {error}")))
+/// Asks the client to send its request here again, since a streamed body is not kept.
+fn send_again(head: &Parts) -> Result<Response<Body>> {
+    let here = head.headers[header::HOST].to_str().unwrap_or_default();
+    Response::builder()
+        .status(StatusCode::TEMPORARY_REDIRECT)
+        .header(header::LOCATION, format!("http://{here}{}", head.uri))
+        .body(whole(Bytes::new()))
+        .map_err(|_| Error::other("the request is not valid HTTP"))
+}
+
+/// The client would follow a redirect with its body and the run's secret. It takes the listener for
+/// the server, so it would not notice one from https to http either.
+fn refuse_redirect(reply: &Response<Incoming>) -> Result<()> {
+    let location = reply.headers().get(header::LOCATION).map(HeaderValue::as_bytes);
+    if reply.status().is_redirection() && location.is_some_and(|to| !to.starts_with(b"/v1/")) {
+        return Err(Error::unavailable("the server redirects to where no credential is sent")
+            .hint("give the login the final `address`; if that is a login page, set `headers`"));
+    }
+    Ok(())
 }
