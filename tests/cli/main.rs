@@ -13,6 +13,7 @@ mod engine;
 mod input;
 mod keepalive;
 mod release;
+mod runs;
 mod setup;
 mod soak;
 mod sources;

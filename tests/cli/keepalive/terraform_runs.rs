@@ -35,9 +35,10 @@ fn a_saved_plan_is_applied_after_its_token_has_expired_and_holds_no_secret() {
     sandbox.use_vault(vault);
     sandbox.set_env("DEPLOY_SECRET_ID", &role.secret_id);
     sandbox.write(".config/freshcred/kube-ca.pem", fs::read(&cluster.ca_file).unwrap());
-    sandbox.write("main.tf", blocks(GUIDE, "hcl")[..2].concat());
+    sandbox.write("main.tf", [0, 2].map(|index| blocks(GUIDE, "hcl")[index]).concat());
+    sandbox.set_env("MIGRATION_TOKEN", "token-at-plan");
     let terraform = format!(
-        "echo $VAULT_TOKEN $KUBE_TOKEN >>secrets; exec {} \"$@\"",
+        "echo $VAULT_TOKEN >>secrets; exec {} \"$@\"",
         sandbox.program("terraform").display()
     );
     sandbox.script("terraform", &terraform);
@@ -45,22 +46,60 @@ fn a_saved_plan_is_applied_after_its_token_has_expired_and_holds_no_secret() {
 
     let (plan, apply) = blocks(GUIDE, "sh")[0].split_once('\n').unwrap();
     sandbox.sh(&format!("{} -detailed-exitcode", plan.replace(" --revoke", ""))).run().code(2);
-    let secrets = || {
-        fs::read_to_string(sandbox.path("secrets"))
-            .unwrap()
-            .split_whitespace()
-            .map(str::to_owned)
-            .collect::<Vec<_>>()
+    let tokens = || -> Vec<String> {
+        let requests = vault.requests(&creds);
+        requests.iter().map(|entry| text(&entry["auth"]["client_token"]).to_owned()).collect()
     };
-    eventually("the plan's token has expired", || !vault.accepts(&secrets()[0]));
-    sandbox.sh(apply).run().success().stdout_has("3 added");
-    assert_eq!(read_when_written(&sandbox, "migrated"), secrets()[2]);
-    assert!(!vault.accepts(&secrets()[2]));
+    eventually("the plan's token has expired", || !vault.accepts(&tokens()[0]));
+    sandbox
+        .sh(apply)
+        .env("MIGRATION_TOKEN", "token-at-apply")
+        .run()
+        .success()
+        .stdout_has("3 added");
+    assert_eq!(read_when_written(&sandbox, "migrated"), "token-at-apply");
+    assert!(!vault.accepts(tokens().last().unwrap()));
 
     let shown = sandbox.cmd("terraform show -json plan").run().success().stdout.clone();
     let saved = shown + &fs::read_to_string(sandbox.path("terraform.tfstate")).unwrap();
-    assert_eq!(secrets().len(), 4);
-    assert!(secrets().iter().chain([&role.secret_id]).all(|secret| !saved.contains(secret)));
+    let secrets = read_when_written(&sandbox, "secrets");
+    assert_eq!(secrets.lines().count(), 2);
+    for secret in secrets.lines().chain([&role.secret_id, "hvs.", "eyJ", "token-at-"]) {
+        assert!(!saved.contains(secret), "{secret} is in {saved}");
+    }
+}
+
+#[test]
+fn an_alias_reaches_a_second_vault_through_an_outer_run() {
+    let Some(((us, eu), plugins)) =
+        lab::vault().zip(lab::private_vault()).zip(programs::terraform_plugins(&["vault"]))
+    else {
+        return;
+    };
+    let (mut config, mut module) = (String::new(), blocks(GUIDE, "hcl")[1].to_owned());
+    let reads = [("us", us, "vault"), ("eu", &eu, "vault.eu")].map(|(name, vault, provider)| {
+        let login = approle(&vault.approle(json!({})));
+        config += &login.replace("credential.vault", &format!("credential.{name}"));
+        config += &format!("[env.{name}]\nrefreshing = {{ vault = '{name}' }}\n");
+        let path = vault.kv2(json!({ "token": name }));
+        let mount = path.split('/').next().unwrap();
+        module += &format!(
+            "ephemeral \"vault_kv_secret_v2\" \"{name}\" {{
+               provider = {provider}
+               mount = \"{mount}\"
+               name = \"app\"
+             }}\n"
+        );
+        (vault, vault.count(&path), path)
+    });
+    let sandbox = configured(config);
+    sandbox.write("main.tf", module);
+    sandbox.script("terraform", &format!("exec {} \"$@\"", sandbox.program("terraform").display()));
+    sandbox.cmd("terraform init -plugin-dir").arg(plugins).run().success();
+    sandbox.sh(blocks(GUIDE, "sh")[1]).env("TF_CLI_ARGS_apply", "-auto-approve").run().success();
+    for (vault, before, path) in reads {
+        assert!(vault.count(&path) > before, "{path} was not read");
+    }
 }
 
 #[test]

@@ -1,0 +1,45 @@
+//! kubectl under `refreshing.kube`.
+
+use freshcred_testkit::lab::{self, Cluster, PkiRole};
+use serde_json::json;
+
+use crate::support::*;
+
+/// The life of a certificate, in seconds. The API server gives no token so short a life.
+pub(super) const LIFE: u64 = 5;
+
+/// A credential named `cert`, with its cluster.
+pub(super) fn short_certificate(role: &PkiRole<'_>, cluster: &Cluster) -> String {
+    let (server, ca_file) = (&cluster.address, cluster.ca_file.display());
+    let kube =
+        format!("kube = {{ server = '{server}', ca_file = '{ca_file}', namespace = 'default' }}");
+    format!("{}ttl = '{LIFE}s'\n{HALF_WAY}{kube}\n", certificate(&role.name))
+}
+
+#[test]
+fn kubectl_works_for_three_lives_with_no_way_to_log_in_and_another_kubeconfig_inherited() {
+    let Some((vault, cluster)) = lab::cluster() else { return };
+    let (role, pki) = (vault.approle(json!({})), vault.pki_role());
+    let login = approle_without_secret(&role) + "secret_id = { env = 'SECRET_ID' }\n";
+    let set = "[env.run]\nrefreshing = { kube = 'cert' }\nunset = ['SECRET_ID']";
+    let sandbox = configured(login + &short_certificate(&pki, cluster) + set);
+    let script = format!(
+        r#"echo "$KUBECONFIG"; end=$(($(date +%s) + {}))
+        while [ "$(date +%s)" -le $end ]; do "$1" get configmaps >/dev/null || exit; sleep 1; done"#,
+        3 * LIFE
+    );
+    let exec = sandbox.cmd("freshcred exec run -- sh -c").arg(script).arg("sh");
+    let exec = exec.arg(sandbox.program("kubectl")).env("SECRET_ID", &role.secret_id);
+    let kubeconfig =
+        exec.env("KUBECONFIG", sandbox.write("other", "not a kubeconfig")).run().line();
+    assert!(pki.issued() > 3);
+    assert!(!std::path::Path::new(&kubeconfig).exists());
+}
+
+#[test]
+fn a_credential_without_a_cluster_is_explained() {
+    let config =
+        "[credential.t]\nsource = 'static'\ntoken = 't'\n[env.run]\nrefreshing = { kube = 't' }";
+    let exec = configured(config);
+    exec.cmd("freshcred exec run -- true").run().code(125).stderr_has("add `kube = { server");
+}
