@@ -31,12 +31,16 @@ impl Run {
         let script = "echo $VAULT_ADDR $VAULT_TOKEN >given; while [ -e given ]; do sleep 0.1; done";
         let exec = sandbox.cmd("freshcred exec run -- sh -c").arg(script).spawn();
         let given = read_when_written(&sandbox, "given");
-        let (host, secret) = given.strip_prefix("http://").unwrap().split_once(' ').unwrap();
+        let (host, secret) = given
+            .strip_prefix("http://")
+            .expect("an http address")
+            .split_once(' ')
+            .expect("two words");
         Self { exec, sandbox, host: host.to_owned(), secret: secret.to_owned() }
     }
 
     pub(super) fn end(self) -> Outcome {
-        std::fs::remove_file(self.sandbox.path("given")).unwrap();
+        std::fs::remove_file(self.sandbox.path("given")).expect("the command's file");
         self.exec.wait()
     }
 
@@ -61,7 +65,9 @@ impl Run {
         body: &Value,
     ) -> Reply {
         let headers = [&[("X-Vault-Token", self.secret.as_str())], headers].concat();
-        Client::new(&self.url(), "").send(method, &format!("/v1/{path}"), &headers, body).unwrap()
+        Client::new(&self.url(), "")
+            .send(method, &format!("/v1/{path}"), &headers, body)
+            .expect("a reply")
     }
 
     pub(super) fn get(&self, path: &str) -> Reply {
@@ -69,8 +75,8 @@ impl Run {
     }
 
     pub(super) fn connect(&self) -> TcpStream {
-        let stream = TcpStream::connect(&self.host).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        let stream = TcpStream::connect(&self.host).expect("an open port");
+        stream.set_read_timeout(Some(PATIENCE)).expect("a socket");
         stream
     }
 }
@@ -80,6 +86,6 @@ pub(super) fn status_of(mut stream: &TcpStream, head: &str) -> u16 {
     // The listener may answer before it has read all of a head that is too long.
     let _ = stream.write_all(format!("{head}\r\n\r\n").as_bytes());
     let mut start = [0; 12];
-    stream.read_exact(&mut start).unwrap();
-    String::from_utf8_lossy(&start[9..]).parse().unwrap()
+    stream.read_exact(&mut start).expect("a status line");
+    String::from_utf8_lossy(&start[9..]).parse().expect("a status")
 }

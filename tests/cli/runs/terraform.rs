@@ -1,12 +1,13 @@
 //! Terraform and OpenTofu with their real providers, for longer than any of their credentials lasts.
 
-use std::{fs, thread};
+use std::thread;
 
 use freshcred_testkit::lab::{self, Cluster, Vault};
-use freshcred_testkit::programs;
+use freshcred_testkit::{Cmd, programs};
 use serde_json::json;
 
 use super::kube::{LIFE, short_certificate};
+use crate::keepalive::exec::read_when_written;
 use crate::support::*;
 
 /// Both providers write before and after a pause of three lives. So does the backend.
@@ -93,18 +94,22 @@ fn apply(
         "main.tf",
         MODULE.replace("NAME", &name).replace("SETTING", setting).replace("PAUSE", &pause),
     );
-    let script = r#"
-        "$1" init -plugin-dir "$2"
-        "$1" plan -out plan
-        "$1" apply plan
-        "$1" show -json plan >saved
-        "$1" state pull >>saved"#;
-    let exec = sandbox.cmd("freshcred exec run --revoke -- sh -ec").arg(script).arg("sh");
-    exec.arg(sandbox.program(program)).arg(plugins).run().success().stdout_has("5 added");
+    // Each step is a run of its own, with another port and another kubeconfig.
+    let run = |arguments: &str| {
+        let exec = sandbox.cmd("freshcred exec run --revoke --").arg(sandbox.program(program));
+        arguments.split(' ').fold(exec, Cmd::arg)
+    };
+    run("init -plugin-dir").arg(plugins).run().success();
+    run("plan -out plan").run().success();
+    let logins = role.logins();
+    run("apply plan").run().success().stdout_has("5 added");
+    assert!(role.logins() > logins + 3);
 
-    let read = |file| fs::read_to_string(sandbox.path(file)).unwrap();
-    let seen = read("saved") + &read("environment");
-    assert!(seen.contains(&format!("long-{name}-last")) && seen.contains("VAULT_ADDR=http://127."));
+    let mut seen = read_when_written(&sandbox, "environment");
+    for saved in ["show -json plan", "state pull"] {
+        seen += &run(saved).run().success().stdout_has(&format!("long-{name}-last")).stdout;
+    }
+    assert!(seen.contains("VAULT_ADDR=http://127."));
     assert!(!seen.contains("hvs.") && !seen.contains("PRIVATE KEY"), "{seen}");
 
     let is_own = |entry: &serde_json::Value| entry["auth"]["display_name"] == role.auth.mount;
@@ -114,7 +119,6 @@ fn apply(
         let requests = vault.requests(&format!("sys/policies/acl/long-{name}-{policy}"));
         assert!(!requests.is_empty() && requests.iter().all(|entry| entry["error"].is_null()));
     }
-    assert!(role.logins() > 3);
     // Each live token has a lease below the path of its login.
     let (root, leases) = ([("X-Vault-Token", vault.root_token.as_str())], role.auth.path("login"));
     let left = vault.send("LIST", &format!("sys/leases/lookup/{leases}"), &root, json!(null));
