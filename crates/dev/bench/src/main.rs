@@ -4,6 +4,7 @@
 mod aws;
 mod exec;
 mod hit;
+mod listener;
 mod miss;
 mod scale;
 mod timing;
@@ -17,11 +18,12 @@ use self::timing::Verdicts;
 
 type Part = fn(&Path, &mut Verdicts);
 
-const PARTS: [(&str, Part); 7] = [
+const PARTS: [(&str, Part); 8] = [
     ("hit", hit::run),
     ("miss", miss::run),
     ("aws", aws::run),
     ("exec", exec::run),
+    ("listener", listener::run),
     ("wide", wide::run),
     ("scale", scale::run),
     ("watch", watch::run),

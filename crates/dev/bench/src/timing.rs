@@ -33,10 +33,12 @@ pub(crate) fn medians_after<const N: usize>(
             );
         }
     }
-    samples.map(|mut times| {
-        times.sort_by(f64::total_cmp);
-        times[times.len() / 2]
-    })
+    samples.map(median)
+}
+
+pub(crate) fn median(mut samples: Vec<f64>) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples[samples.len() / 2]
 }
 
 /// The most memory that the command ever had resident, in MiB, by GNU time.

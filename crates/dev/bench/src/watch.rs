@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use freshcred_testkit::lab::{self, AppRole, PkiRole};
 use freshcred_testkit::{Running, Sandbox, eventually};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::timing::{Usage, Verdicts, note};
 
@@ -86,16 +86,21 @@ fn agent(sandbox: &Sandbox, role: &AppRole<'_>, pki: &PkiRole<'_>, ttl: &str) ->
             format!("{{{{ with pkiCert {issue} }}}}{{{{ .Cert }}}}{{{{ .Key }}}}{{{{ end }}}}");
         json!({ "destination": sandbox.path(format!("{n}/pem")), "contents": contents })
     };
+    let mut config = agent_login(sandbox, role);
+    config["template"] = (0..SETS).map(template).collect();
+    sandbox.write("agent.json", config.to_string());
+    sandbox.cmd("vault agent -config=agent.json").spawn()
+}
+
+/// The settings with which Vault Agent or Vault Proxy logs in.
+pub(crate) fn agent_login(sandbox: &Sandbox, role: &AppRole<'_>) -> Value {
     let files = json!({
         "role_id_file_path": sandbox.write("role", &role.role_id),
         "secret_id_file_path": sandbox.write("secret", &role.secret_id),
     });
     let mount = format!("auth/{}", role.auth.mount);
-    let config = json!({
+    json!({
         "vault": { "address": role.auth.vault.address, "ca_cert": role.auth.vault.ca_file },
         "auto_auth": { "method": [{ "type": "approle", "mount_path": mount, "config": files }] },
-        "template": (0..SETS).map(template).collect::<Vec<_>>(),
-    });
-    sandbox.write("agent.json", config.to_string());
-    sandbox.cmd("vault agent -config=agent.json").spawn()
+    })
 }
