@@ -18,8 +18,10 @@ use super::client::{self, Client, LEASE_ID, Renewal, Verdict, seconds};
 use super::login::{Login, login_named_by};
 use super::server::Server;
 
-pub(super) const KEYS: &[Key] =
-    &[Key::required("vault", Shape::Text, "The vault-login credential to ask with.")];
+pub(super) const KEYS: &[Key] = &[
+    Key::required("vault", Shape::Text, "The vault-login credential to ask with."),
+    Key::new("namespace", Shape::Text, "The Vault namespace, in full. Default: the login's."),
+];
 
 pub(super) const REVOKER: Revoker = Revoker { kind: "vault-lease", revoke };
 
@@ -51,7 +53,7 @@ impl ParentLogin {
     pub(super) fn read(table: &Table) -> Result<Self> {
         let login = login_named_by(&table.require("vault")?)?;
         let source = login.source_as::<Login>().expect("login_named_by has checked it");
-        Ok(Self { server: source.server.overlaid(table)?, login })
+        Ok(Self { server: source.server.clone().overlaid(table)?, login })
     }
 
     pub(super) fn connect(&self, cx: &mut Context) -> Result<ParentClient> {

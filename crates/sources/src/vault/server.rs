@@ -66,7 +66,7 @@ impl Server {
         let proxy = variable("PROXY_ADDR")?.or(variable("HTTP_PROXY")?);
         let mut transport = Transport { ca_file, ca_pem, proxy, ..Transport::default() };
 
-        let (mut location, agent) = match table.optional("address", Address::read)? {
+        let (location, agent) = match table.optional("address", Address::read)? {
             Some(address) => (Ok(Location { address, namespace: None }), None),
             None => {
                 if !table.has("client_cert") {
@@ -88,16 +88,17 @@ impl Server {
                 (Location::from_env(table.env()), agent.transpose()?)
             }
         };
+        Self { location, agent, transport }.overlaid(table)
+    }
+
+    /// The same server, for a credential that may have a namespace and HTTP settings of its own.
+    pub(super) fn overlaid(self, table: &Table) -> Result<Self> {
+        let Self { mut location, agent, transport } = self;
         if let (Some(name), Ok(location)) = (table.optional("namespace", Item::str)?, &mut location)
         {
             location.namespace = namespace(name);
         }
         Ok(Self { location, agent, transport: transport::overlay(transport, table)? })
-    }
-
-    /// The same server, for a credential that may have HTTP settings of its own.
-    pub(super) fn overlaid(&self, table: &Table) -> Result<Self> {
-        Ok(Self { transport: transport::overlay(self.transport.clone(), table)?, ..self.clone() })
     }
 
     pub(super) fn location(&self) -> Result<&Location> {
