@@ -3,6 +3,7 @@ use freshcred_core::Result;
 use freshcred_core::maintenance;
 
 use crate::app::{Common, Inputs, Interactive, Output};
+use crate::commands::names;
 
 /// Stop serving credentials, so that the next call obtains others; revokes nothing
 #[derive(Args)]
@@ -11,7 +12,7 @@ Examples:
   freshcred forget prod
   freshcred forget aws     # a wrapped plugin goes by its program's name")]
 pub(crate) struct Forget {
-    /// Credentials, or wrapped plugins
+    /// Credentials, or wrapped plugins; * is a wildcard
     #[arg(required_unless_present = "all", value_name = "NAME")]
     names: Vec<String>,
     /// Everything in the scope
@@ -23,9 +24,10 @@ impl Forget {
     pub(crate) fn run(self, common: Common) -> Result<Output> {
         let inputs = Inputs::load(common)?;
         let app = inputs.open(Interactive::Never)?;
+        let names = names::expand(&self.names, || names::of_config_and_cache(&app))?;
         let cache_names =
-            self.names.iter().map(|name| app.cache_name(name)).collect::<Result<Vec<_>>>()?;
-        for (name, cache_name) in self.names.iter().zip(&cache_names) {
+            names.iter().map(|name| app.cache_name(name)).collect::<Result<Vec<_>>>()?;
+        for (name, cache_name) in names.iter().zip(&cache_names) {
             maintenance::forget(&app.engine_for(name), Some(cache_name))?;
         }
         if self.all {

@@ -1,20 +1,33 @@
-use clap::Args;
-use freshcred_core::{Demand, Force, Result, duration, text};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use crate::app::{Common, Inputs, Interactive, Output, Serving};
+use clap::Args;
+use freshcred_core::{Definition, Demand, Force, Kind, Result, Storing, duration, log, text};
+
+use crate::app::{App, Common, Inputs, Interactive, Output, Serving};
+use crate::commands::names;
 use crate::commands::next_login::{self, NextLogin};
 
-/// Obtain a credential now, asking you if it must; prints no secret
+/// Obtain credentials now, asking you if it must; prints no secret
 #[derive(Args)]
 #[command(after_help = "\
 It also lifts a back-off, and lets a refused password be tried again.
 Where a person logs in, it starts a new login, so you can become somebody else.
 
-Example:
-  freshcred login vault")]
+Examples:
+  freshcred login vault
+  freshcred login --all
+  freshcred login --if-needed 'eu*-view'")]
 pub(crate) struct LoginCommand {
-    /// A credential of the config
-    name: String,
+    /// Credentials of the config; * is a wildcard
+    #[arg(required_unless_present = "all", value_name = "NAME")]
+    names: Vec<String>,
+    /// Every credential that needs a person; implies --if-needed
+    #[arg(long, conflicts_with_all = ["names", "refresh"])]
+    all: bool,
+    /// Leave a good session alone
+    #[arg(long, conflicts_with = "refresh")]
+    if_needed: bool,
     #[command(flatten)]
     serving: Serving,
 }
@@ -27,29 +40,104 @@ impl LoginCommand {
             Interactive::Auto => Interactive::Always,
             chosen => chosen,
         })?;
-        let demand = Demand {
-            force: Force::Replace,
-            new_login: true,
-            is_for_parent: true,
-            ..self.serving.demand()
-        };
-        let served = app.engine.get(&app.catalog.credential(&self.name)?, demand)?;
-        let who = served
-            .credential
-            .display_name
-            .as_ref()
-            .map(|who| format!(" as {who}"))
-            .unwrap_or_default();
-        let life = served
-            .stated_expiry()
-            .map(|expiry| format!(" for {}", duration::format(expiry.since(app.engine.now()))));
-        let logins = next_login::logins(&app, &self.name);
-        let own = logins.iter().find(|report| report.entry.holds(&served.credential.id));
-        let next = own
-            .and_then(|own| NextLogin::of(&served.definition, Some(own), app.engine.now()))
-            .map(|next| format!("; next login: {}", next.in_words()));
-        let (life, next) = (life.unwrap_or_default(), next.unwrap_or_default());
-        let line = format!("{} is valid{who}{life}{next}", self.name);
-        Ok((text::printable(&line) + "\n").into())
+        let (definitions, mut code) = self.select(&app)?;
+        if definitions.is_empty() && code == 0 {
+            return Ok("No credential of the config needs a person to log in.\n".into());
+        }
+        let (mut lines, mut failed) = (String::new(), BTreeSet::new());
+        let mut replaced = BTreeSet::new();
+        for definition in &definitions {
+            let (name, ancestors) = (&definition.name, ancestors(definition));
+            // Asking that parent again would open another tab, or send a refused password again.
+            if let Some(parent) = ancestors.intersection(&failed).next() {
+                log::warn(format_args!("`{name}` is skipped, since `{parent}` has failed"));
+                continue;
+            }
+            // A credential that is not stored stands for its parents, which are replaced only once.
+            let mut if_needed = self.all || self.if_needed;
+            if !definition.source.storing().is_stored() {
+                if_needed |= !ancestors.is_disjoint(&replaced);
+                replaced.extend(ancestors);
+            }
+            replaced.insert(name.clone());
+            match log_in(&app, definition, self.demand(if_needed)) {
+                Ok(line) => lines += &line,
+                Err(error) => {
+                    log::error(&error);
+                    if code == 0 {
+                        code = error.exit_code();
+                    }
+                    // A `first-of` does without a parent whose input is absent.
+                    if error.kind != Kind::Absent {
+                        failed.insert(name.clone());
+                        failed.extend(error.credential);
+                    }
+                }
+            }
+        }
+        Ok(Output { code, ..lines.into() })
     }
+
+    /// The credentials, each once and parents first, so that no login is made and then replaced.
+    /// Mistakes in the config are reported, and give the exit code.
+    fn select(&self, app: &App) -> Result<(Vec<Arc<Definition>>, u8)> {
+        let (mut definitions, mut mistakes) = (Vec::<Arc<Definition>>::new(), Vec::new());
+        let names = if self.all {
+            mistakes.extend(app.catalog.check_names().err());
+            names::of_config(app)
+        } else {
+            names::expand(&self.names, || names::of_config(app))?
+        };
+        for name in names {
+            match app.catalog.credential(&name) {
+                Ok(found) if self.all && found.source.storing() != Storing::Personal => {}
+                Ok(_) if definitions.iter().any(|other| other.name == name) => {}
+                Ok(found) => definitions.push(found),
+                Err(error) if mistakes.contains(&error) => {}
+                Err(error) => mistakes.push(error),
+            }
+        }
+        for mistake in &mistakes {
+            log::error(mistake);
+        }
+        definitions.sort_by_cached_key(|definition| ancestors(definition).len());
+        Ok((definitions, mistakes.first().map_or(0, |first| first.exit_code())))
+    }
+
+    fn demand(&self, if_needed: bool) -> Demand {
+        let demand = Demand { is_for_parent: true, ..self.serving.demand() };
+        if if_needed {
+            Demand { force: Force::Retry, verify: true, ..demand }
+        } else {
+            Demand { force: Force::Replace, new_login: true, ..demand }
+        }
+    }
+}
+
+/// Returns a line that says who is logged in, and for how long.
+fn log_in(app: &App, definition: &Arc<Definition>, demand: Demand) -> Result<String> {
+    let (served, name) = (app.engine.get(definition, demand)?, &definition.name);
+    let who =
+        served.credential.display_name.as_ref().map(|who| format!(" as {who}")).unwrap_or_default();
+    let life = served
+        .stated_expiry()
+        .map(|expiry| format!(" for {}", duration::format(expiry.since(app.engine.now()))));
+    let logins = next_login::logins(app, name);
+    let own = logins.iter().find(|report| report.entry.holds(&served.credential.id));
+    let next = own
+        .and_then(|own| NextLogin::of(&served.definition, Some(own), app.engine.now()))
+        .map(|next| format!("; next login: {}", next.in_words()));
+    let (life, next) = (life.unwrap_or_default(), next.unwrap_or_default());
+    Ok(text::printable(&format!("{name} is valid{who}{life}{next}")) + "\n")
+}
+
+/// The names of its parents, of their parents, and so on.
+fn ancestors(definition: &Definition) -> BTreeSet<String> {
+    let (mut pending, mut names) = (Vec::from_iter(definition.parents()), BTreeSet::new());
+    while let Some(parent) = pending.pop() {
+        if names.insert(parent.name.clone()) {
+            pending.extend(parent.parents());
+        }
+    }
+    names
 }

@@ -1,6 +1,7 @@
 //! `freshcred` and its commands, one to a module, and `freshcred-env`, which is one of them.
 
 mod completions;
+mod config;
 mod doctor;
 mod env;
 mod exec;
@@ -8,6 +9,7 @@ mod forget;
 mod get;
 mod login;
 mod man;
+mod names;
 mod next_login;
 mod rancher;
 mod revoke;
@@ -47,6 +49,7 @@ enum Action {
     Sync(sync::SyncFiles),
     Login(login::LoginCommand),
     Status(status::Status),
+    Config(config::ShowConfig),
     Forget(forget::Forget),
     Revoke(revoke::Revoke),
     Prune(revoke::Prune),
@@ -94,6 +97,7 @@ impl Binary for Freshcred {
             Action::Rancher(command) => command.run(self.common),
             Action::Login(command) => command.run(self.common),
             Action::Status(command) => command.run(self.common),
+            Action::Config(command) => command.run(self.common),
             Action::Forget(command) => command.run(self.common),
             Action::Completions(command) => command.run(self.common, all_binaries()),
             Action::Man(command) => command.run(all_binaries()),

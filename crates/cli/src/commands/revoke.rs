@@ -7,7 +7,7 @@ use freshcred_core::maintenance::{RevokeReport, StillValid};
 use freshcred_core::{Error, Result, Storing, Timestamp, duration, log, maintenance, text};
 
 use crate::app::{App, Common, Inputs, Output};
-use crate::commands::next_login;
+use crate::commands::{names, next_login};
 use crate::consumers::vault::logout::{self, CliLogin};
 
 /// Revoke credentials at their issuers, children first, and forget them
@@ -20,7 +20,7 @@ Examples:
   FRESHCRED_SCOPE=$CI_JOB_ID freshcred revoke --all"
 )]
 pub(crate) struct Revoke {
-    /// Credentials, or wrapped plugins
+    /// Credentials, or wrapped plugins; * is a wildcard
     #[arg(required_unless_present = "all", value_name = "NAME")]
     names: Vec<String>,
     /// Everything in the scope
@@ -53,12 +53,13 @@ impl Revoke {
         }
         Inputs::open_leniently(common, |app| {
             app.engine.cache.storage().ensure_unlocked()?;
-            let cli_logins = logout::covered_by(app, &self.names);
+            let named = names::expand(&self.names, || names::of_config_and_cache(app))?;
+            let cli_logins = logout::covered_by(app, &named);
             // Only the default scope holds a person's logins.
             let asked = if app.engine.scope == Scope::default() {
-                app.with_implied_logins(&self.names)
+                app.with_implied_logins(&named)
             } else {
-                self.names.clone()
+                named
             };
             let mut names = Vec::new();
             for name in &asked {

@@ -40,7 +40,7 @@ impl Schema {
 
 fn describe(shape: Shape) -> Value {
     match shape {
-        Shape::Text => json!({ "type": "string" }),
+        Shape::Text | Shape::Template => json!({ "type": "string" }),
         Shape::Texts => json!({ "type": ["string", "array"], "items": { "type": "string" } }),
         Shape::Words => json!({ "type": "array", "items": { "type": "string" }, "minItems": 1 }),
         Shape::Flag => json!({ "type": "boolean" }),
@@ -48,7 +48,7 @@ fn describe(shape: Shape) -> Value {
         Shape::Duration => reference("duration"),
         Shape::OneOf(choices) => json!({ "enum": choices }),
         Shape::Pattern(pattern) => json!({ "type": "string", "pattern": pattern }),
-        Shape::Value => reference("value"),
+        Shape::Value | Shape::NameOrValue => reference("value"),
         Shape::Values => describe(Shape::Map(&Shape::Value)),
         Shape::ValueWith(extra) => value_table(extra),
         Shape::Table(groups) => table(groups),

@@ -44,7 +44,7 @@ impl EnvSet {
             ),
             Key::new(
                 "terraform_tokens",
-                Shape::Values,
+                Shape::Map(&Shape::NameOrValue),
                 "For each host, a credential's name or a value.",
             ),
         ],

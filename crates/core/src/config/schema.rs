@@ -1,4 +1,4 @@
-//! Declares settings, once, for the reader's suggestions and for the JSON Schema.
+//! Declares settings, once, for the reader's suggestions, the JSON Schema and `freshcred config`.
 
 /// One setting: its name, the form of its value, and a line of help.
 #[derive(Clone, Copy)]
@@ -25,6 +25,7 @@ impl Key {
 /// The form of a setting's value.
 #[derive(Clone, Copy)]
 pub enum Shape {
+    /// Text that is no secret, so it may be shown. What may be one is a [`Self::Value`].
     Text,
     /// A list of texts, or just one.
     Texts,
@@ -33,6 +34,10 @@ pub enum Shape {
     Duration,
     OneOf(&'static [&'static str]),
     Value,
+    /// A credential's name, or a value that is written as a table.
+    NameOrValue,
+    /// A value's text, with other credentials' fields in it.
+    Template,
     /// A table of values.
     Values,
     /// A value that is written as a table, which may have these keys too.

@@ -256,6 +256,11 @@ impl<'a> Item<'a> {
         }
     }
 
+    /// Whether the setting is a list.
+    pub fn is_list(&self) -> bool {
+        self.toml.get_ref().is_array()
+    }
+
     /// Whether the setting is a table.
     pub fn is_table(&self) -> bool {
         self.toml.get_ref().is_table()

@@ -18,7 +18,7 @@ pub const VALUE_KEYS: &[Key] = &[
     Key::new("command", Shape::Words, "The program and its arguments; its output is the value."),
     Key::new("credential", Shape::Text, "The credential to take a field from."),
     Key::new("field", Shape::Text, "The credential's field. Default: token."),
-    Key::new("template", Shape::Text, "Text with ${name.field} filled in."),
+    Key::new("template", Shape::Template, "Text with ${name.field} filled in."),
     Key::new("base64", Shape::Flag, "Decode the text as base64."),
     Key::new("rotates", Shape::Flag, "New content is the same identity."),
     Key::new(

@@ -55,6 +55,9 @@ fn with_names(command: Command, catalog: &Catalog) -> Command {
     let offer = |argument: Arg| {
         let sections: &[(&str, &str)] = match (own.as_str(), argument.get_id().as_str()) {
             ("status", "names") => &[("credential", "credential"), ("files", "file set")],
+            ("config", "name") => {
+                &[("credential", "credential"), ("env", "env set"), ("files", "file set")]
+            }
             (_, "name" | "names") => &[("credential", "credential")],
             ("sync", "sets") | (_, "files") => &[("files", "file set")],
             (_, "sets") => &[("env", "env set")],

@@ -14,6 +14,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::app::{App, Common, Inputs, Interactive, Output};
+use crate::commands::names;
 use crate::commands::next_login::{self, NextLogin};
 use crate::commands::sections::check_config;
 
@@ -25,10 +26,11 @@ It also checks the whole config.
 Examples:
   freshcred status
   freshcred status vault prod --json
+  freshcred status 'eu*-admin'
   freshcred status web --check 24h
   freshcred status --format prometheus")]
 pub(crate) struct Status {
-    /// Credentials, file sets or wrapped plugins [default: all]
+    /// Credentials, file sets or wrapped plugins; * is a wildcard [default: all]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
     /// How to print it
@@ -100,15 +102,19 @@ impl Status {
         // A mistake in one place must not blind the monitoring of everything else.
         let mistake = check_config(&app).err();
         let (is_named, mut set_names) = (!self.names.is_empty(), app.catalog.names("files"));
-        set_names.retain(|set| !is_named || self.names.iter().any(|name| name == set));
-        let mut names = self.names.clone();
+        let mut names = names::expand(&self.names, || {
+            let sets = set_names.iter().map(|set| (*set).to_owned());
+            names::of_config_and_cache(&app).into_iter().chain(sets).collect()
+        })?;
+        set_names.retain(|set| !is_named || names.iter().any(|name| name == set));
         names.retain(|name| app.catalog.has(name) || !set_names.contains(&name.as_str()));
         let mut rows = if is_named && names.is_empty() { Vec::new() } else { rows(&app, &names)? };
         let count = rows.len();
         rows.extend(sets::rows(&app, &set_names));
 
         let text = match if self.json { StatusFormat::Json } else { self.format } {
-            StatusFormat::Text => table::render(&rows),
+            StatusFormat::Text if is_named => table::render(&Vec::from_iter(&rows)),
+            StatusFormat::Text => table::overview(&rows),
             StatusFormat::Json => {
                 format!("{:#}\n", json!({ "credentials": rows[..count], "files": rows[count..] }))
             }
@@ -133,12 +139,7 @@ fn rows(app: &App, names: &[String]) -> Result<Vec<Row>> {
         }
         app.catalog.credential(name).map(|found| found.policy).unwrap_or_default()
     };
-    let named = if names.is_empty() {
-        let defined: Vec<_> = app.catalog.names("credential").into_iter().map(Into::into).collect();
-        app.with_implied_logins(&defined)
-    } else {
-        names.to_vec()
-    };
+    let named = if names.is_empty() { names::of_config(app) } else { names.to_vec() };
     let (mut rows, mut cache_names) = (Vec::new(), BTreeSet::new());
     for name in &named {
         let (cache_name, definition) = (app.cache_name(name)?, app.catalog.credential(name).ok());

@@ -5,12 +5,31 @@ use std::time::Duration;
 
 use freshcred_core::{duration, os, text};
 
-use super::{Row, State};
+use super::{Row, State, sets};
+use crate::commands::names;
 
 const HEADINGS: [&str; 6] = ["NAME", "SOURCE", "STATE", "LEFT", "IDENTITY", "PARENTS"];
 const STATE_COLUMN: usize = 2;
 
-pub(super) fn render(rows: &[Row]) -> String {
+/// With more rows than this, a terminal gets only those that say something.
+const MOST_ROWS: usize = 40;
+
+/// The table of everything, in natural order.
+pub(super) fn overview(rows: &[Row]) -> String {
+    let mut shown = Vec::from_iter(rows);
+    shown.sort_by_cached_key(|row| (row.source == sets::SOURCE, names::natural_order(&row.name)));
+    if rows.len() <= MOST_ROWS || !std::io::stdout().is_terminal() {
+        return render(&shown);
+    }
+    shown.retain(|row| row.state != State::Empty || row.next_login.is_some() || row.is_expected);
+    let table = if shown.is_empty() { String::new() } else { render(&shown) };
+    match rows.len() - shown.len() {
+        0 => table,
+        count => format!("{table}Not shown: {count} empty. `freshcred status '*'` lists all.\n"),
+    }
+}
+
+pub(super) fn render(rows: &[&Row]) -> String {
     if rows.is_empty() {
         return "There are no credentials in the config or the cache.\n".to_owned();
     }
@@ -18,7 +37,7 @@ pub(super) fn render(rows: &[Row]) -> String {
         && !os::is_set("NO_COLOR")
         && !matches!(os::var("TERM"), Ok(Some(term)) if term == "dumb");
     let lines: Vec<[String; 6]> =
-        [HEADINGS.map(str::to_owned)].into_iter().chain(rows.iter().map(cells)).collect();
+        [HEADINGS.map(str::to_owned)].into_iter().chain(rows.iter().copied().map(cells)).collect();
     let widths: [usize; 6] = std::array::from_fn(|column| {
         lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0)
     });

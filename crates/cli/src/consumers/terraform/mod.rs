@@ -31,8 +31,11 @@ pub(crate) struct Terraform {}
 
 impl Consumer for Terraform {
     const NAME: &str = "terraform";
-    const CONFIG_KEYS: &[Key] =
-        &[Key::new("terraform", Shape::Values, "For each host, a credential's name or a value.")];
+    const CONFIG_KEYS: &[Key] = &[Key::new(
+        "terraform",
+        Shape::Map(&Shape::NameOrValue),
+        "For each host, a credential's name or a value.",
+    )];
     const CONFIG_FINDINGS: &[&str] = &["other-config", "no-hosts"];
     const HELPER: Option<fn() -> Command> = Some(helper::TerraformHelper::command);
     const DOCTOR: fn(&App, &mut Findings) -> Result<()> = doctor::check;
