@@ -32,7 +32,7 @@ pub(crate) const fn sections(env: Shape, files: Shape, helpers: Shape) -> [Key; 
 
 /// Reads the named config, or the usual one. The current folder is never searched, since a config
 /// can run commands.
-pub(super) fn find_config(named: Option<&Path>) -> Result<Document> {
+pub(crate) fn find_config(named: Option<&Path>) -> Result<Document> {
     if let Some(path) = named {
         let path = from_user(path)?;
         let missing = || Error::config(format!("the config {} does not exist", path.display()));

@@ -25,12 +25,19 @@ pub(crate) fn missing(path: &Path) -> Option<PathBuf> {
 
 /// Drops a `--config` whose file is missing, and sets each of `flags`. Whatever was added by hand stays.
 pub(crate) fn update(words: &mut Vec<String>, flags: &[String]) {
-    if let Some((place, _)) = missing_config(words).and(find(words, "--config")) {
-        words.drain(place);
+    if missing_config(words).is_some() {
+        remove(words, "--config");
     }
     for pair in flags.chunks(2).rev() {
         let place = find(words, &pair[0]).map_or(0..0, |(place, _)| place);
         words.splice(place, pair.iter().cloned());
+    }
+}
+
+/// Drops a flag and its value.
+pub(crate) fn remove(words: &mut Vec<String>, flag: &str) {
+    if let Some((place, _)) = find(words, flag) {
+        words.drain(place);
     }
 }
 

@@ -1,5 +1,6 @@
 //! kubectl. `setup kube` adds a user and, where they are known, its cluster and context.
 
+mod all;
 pub(crate) mod cluster;
 mod doctor;
 pub mod helper;
@@ -33,6 +34,7 @@ credential knows its cluster; any other needs a `kube` table, --server or --clus
 
 Examples:
   freshcred setup kube --wrap
+  freshcred setup kube --all
   freshcred setup kube prod --server https://k8s.example.com --certificate-authority ca.pem
   freshcred setup kube prod --cluster kind-kind --namespace web
   freshcred setup kube prod --user admin --force    in place of that user's token
@@ -40,6 +42,9 @@ Examples:
 pub(crate) struct Kube {
     /// A credential of the config
     name: Option<String>,
+    /// Add every credential that has a cluster, and remove those that are gone
+    #[arg(long, conflicts_with_all = ["name", "wrap", "print", "server", "certificate_authority", "cluster", "user", "context", "namespace"])]
+    all: bool,
     /// Put the cache in front of every exec plugin
     #[arg(long, conflicts_with_all = ["name", "print", "server", "certificate_authority", "cluster", "context", "namespace"])]
     wrap: bool,
@@ -90,6 +95,10 @@ impl Consumer for Kube {
             return Ok(files.0);
         }
         setup.undo_data = json!(EarlierContexts::of(&files));
+        if self.all {
+            all::change(setup, &mut files)?;
+            return Ok(files.0);
+        }
         let name = setup.credential(self.name.as_deref())?;
         let [cluster, user, context] = self.names(name);
         add_user(setup, &mut files, user, name)?;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::kubeconfig::{self, Kubeconfigs, current_context};
-use super::{Kube, wrap};
+use super::{Kube, all, wrap};
 use crate::app::from_user;
 use crate::install::{JournalRecord, Selection, UndoPlan, UndoRules, report};
 
@@ -30,7 +30,13 @@ impl EarlierContexts {
 
 impl UndoRules for Kube {
     fn subject(&self) -> Option<String> {
-        if self.wrap { Some(wrap::SUBJECT.to_owned()) } else { self.name.clone() }
+        if self.wrap {
+            Some(wrap::SUBJECT.to_owned())
+        } else if self.all {
+            Some(all::SUBJECT.to_owned())
+        } else {
+            self.name.clone()
+        }
     }
 
     fn narrow(&self, selection: &mut Selection) -> Result<()> {

@@ -1,0 +1,198 @@
+//! `setup kube --all`: makes the kubeconfig follow the config.
+
+mod written;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Arc;
+
+use freshcred_core::config::{Catalog, Document};
+use freshcred_core::{Demand, Result, log};
+use freshcred_dotfile::KeyPath;
+use serde_json::{Value, json};
+
+use self::written::Written;
+use super::cluster::Cluster;
+use super::kubeconfig::{self, Kubeconfigs, PLUGIN};
+use super::{add_user, exec, merge};
+use crate::app::{App, config};
+use crate::install::{SetupContext, arguments, paths};
+
+/// Names these changes in the journal.
+pub(super) const SUBJECT: &str = "--all";
+
+/// The entries that each credential has. A context comes first, since it refers to the others.
+const KINDS: [&str; 3] = ["context", "cluster", "user"];
+
+/// The settings of one credential's cluster and context.
+struct Entries {
+    cluster: Value,
+    context: Value,
+}
+
+pub(super) fn change(setup: &mut SetupContext, files: &mut Kubeconfigs) -> Result<()> {
+    let (app, flags, written) = (setup.app, setup.flags.clone(), Written::read(files)?);
+    // The members of a broken `for_each` would seem to be gone.
+    app.catalog.check_names()?;
+    let usual_document = usual_config(app);
+    let usual = usual_document.as_ref().and_then(|document| config::parse(document).ok());
+
+    let (mut added, mut new, mut failures) = (BTreeSet::new(), Vec::new(), Vec::new());
+    for name in app.catalog.names("credential") {
+        // What the usual config has is written as it is there, and with no `--config`. kubectl then
+        // uses a project's config only where FRESHCRED_CONFIG names it.
+        let shared = usual.as_ref().and_then(|usual| entries(app, usual, name).ok()?);
+        setup.flags = flags.clone();
+        let found = if shared.is_some() {
+            arguments::remove(&mut setup.flags, "--config");
+            Ok(shared)
+        } else {
+            entries(app, &app.catalog, name)
+        };
+        match found {
+            Ok(None) => {}
+            Ok(Some(entries)) => {
+                setup.credential(Some(name))?;
+                // Each edit parses the file again, so new entries are added together. The first
+                // goes alone, since it may have to start the lists.
+                if !added.is_empty()
+                    && KINDS.iter().all(|kind| files.get(&place(kind, name)).is_null())
+                {
+                    let user = json!({ "exec": exec(setup, &paths::program(PLUGIN)?, name) });
+                    for (kind, settings) in
+                        KINDS.into_iter().zip([entries.context, entries.cluster, user])
+                    {
+                        new.push((place(kind, name), json!({ "name": name, kind: settings })));
+                    }
+                } else {
+                    update(setup, files, &written, name, entries)?;
+                }
+                added.insert(name);
+            }
+            Err(error) => failures.push((name, error)),
+        }
+    }
+    setup.flags = flags;
+    if let Some((first, _)) = new.first() {
+        files.file_for(first).set_all(new)?;
+    }
+    if let Some((_, error)) = failures.first()
+        && added.is_empty()
+    {
+        return Err(error.clone());
+    }
+    for (name, error) in &failures {
+        log::warn(format_args!("`{name}` is left out: {error}"));
+    }
+
+    let covers_usual = usual.is_some() || !setup.flags.iter().any(|flag| flag == "--config");
+    for name in written.names() {
+        let is_wanted = added.contains(name) || failures.iter().any(|(failed, _)| *failed == name);
+        if !is_wanted && is_served_from(files, name, &app.catalog.document.path, covers_usual) {
+            remove(setup, files, &written, name)?;
+        }
+    }
+    // No context is made the current one, since the first may be an administrator's in production.
+    if added.is_empty() {
+        setup.notes.push("no credential has a cluster: give one a `kube` table".into());
+    } else if files.get(&kubeconfig::current_context()).is_null() {
+        setup.notes.push("to pick a context, run `kubectl config use-context NAME`".into());
+    }
+    Ok(())
+}
+
+/// Whether the user `name` serves the credential of that name from `config`, or from a config that
+/// is gone. A user that names no config counts if this run `covers_usual`.
+fn is_served_from(files: &Kubeconfigs, name: &str, config: &Path, covers_usual: bool) -> bool {
+    let exec = &files.get(&KeyPath::named("users", name))["user"]["exec"];
+    let Some(call) = kubeconfig::call(exec) else { return false };
+    let is_covered = match &call.options.common.config {
+        Some(path) => path == config || arguments::missing(path).is_some(),
+        None => covers_usual,
+    };
+    is_covered && kubeconfig::is_ours(exec) && call.name.as_deref() == Some(name)
+}
+
+/// The config that is found when none is named, if the named one includes it.
+fn usual_config(app: &App) -> Option<Arc<Document>> {
+    let usual = config::find_config(None).ok()?;
+    let real = usual.path.canonicalize().ok()?;
+    let files = app.catalog.document.files();
+    let mut included = files.iter().skip(1).filter_map(|file| file.path.canonicalize().ok());
+    included.any(|path| path == real).then(|| Arc::new(usual))
+}
+
+/// `None` for a credential that has no cluster.
+fn entries(app: &App, catalog: &Catalog, name: &str) -> Result<Option<Entries>> {
+    if !catalog.has(name) {
+        return Ok(None);
+    }
+    let (definition, cluster) = (catalog.credential(name)?, Cluster::read(catalog, name)?);
+    let settings =
+        app.engine.output(Demand::default(), |cx| cluster.settings(cx, Some(&definition)));
+    let mut context = json!({ "cluster": name, "user": name });
+    if let Some(namespace) = &cluster.namespace {
+        context["namespace"] = json!(namespace);
+    }
+    let settings = settings.map_err(|error| error.about(name))?;
+    Ok(settings.map(|cluster| Entries { cluster, context }))
+}
+
+/// Adds or changes the entries of one credential.
+fn update(
+    setup: &mut SetupContext,
+    files: &mut Kubeconfigs,
+    written: &Written,
+    name: &str,
+    entries: Entries,
+) -> Result<()> {
+    add_user(setup, files, name, name)?;
+    for (kind, mut settings) in [("cluster", entries.cluster), ("context", entries.context)] {
+        let entry = place(kind, name);
+        let file = files.file_for(&entry);
+        for (key, now) in file.get(&entry.key(kind)).as_object().cloned().unwrap_or_default() {
+            let last = written.setting(&entry, kind, &key);
+            if *last == now {
+                // It is still what an earlier run wrote, so it needs no `--force`.
+                file.set(&entry.key(kind).key(&key), settings.get(&key).cloned())?;
+            } else if key == "namespace" && settings.get(&key) == Some(last) {
+                // The person has switched namespaces, and the config has not.
+                settings[&key] = now;
+            }
+        }
+        merge(setup, file, kind, name, &settings)?;
+    }
+    Ok(())
+}
+
+/// Removes the entries of this name that `--all` made, unless another context needs them.
+fn remove(
+    setup: &mut SetupContext,
+    files: &mut Kubeconfigs,
+    written: &Written,
+    name: &str,
+) -> Result<()> {
+    for kind in KINDS {
+        let entry = place(kind, name);
+        if !written.has_made(&entry) {
+            continue;
+        }
+        let contexts = files.0.iter().flat_map(|file| kubeconfig::entries(file, "contexts"));
+        let dependents: Vec<_> = contexts.filter(|(_, context)| context[kind] == name).collect();
+        match dependents.first() {
+            Some((context, _)) => setup.notes.push(format!(
+                "the config no longer has the {kind} `{name}`, but the context `{context}` uses it"
+            )),
+            None => files.file_for(&entry).set(&entry, Value::Null)?,
+        }
+    }
+    let current = kubeconfig::current_context();
+    if files.get(&current) == name && files.get(&KeyPath::named("contexts", name)).is_null() {
+        files.file_for(&current).set(&current, Value::Null)?;
+    }
+    Ok(())
+}
+
+fn place(kind: &str, name: &str) -> KeyPath {
+    KeyPath::named(&format!("{kind}s"), name)
+}
