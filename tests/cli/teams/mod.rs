@@ -1,4 +1,10 @@
 //! One config for many people, and the commands of a working day.
 
+mod first_day;
 mod for_each;
 mod include;
+mod kube_all;
+mod login;
+mod names;
+mod namespaces;
+mod settings;
