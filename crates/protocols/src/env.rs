@@ -92,6 +92,18 @@ impl Format {
         Ok(script.into())
     }
 
+    /// The script that unsets those of `names` that it could have set. `None` unless it is a shell.
+    pub fn unset(self, names: &[String]) -> Option<String> {
+        let (before, after) = match self {
+            Self::Sh => ("unset -v ", ";\n"),
+            Self::Fish => ("set -eg ", "; or true;\n"),
+            Self::PowerShell => ("$env:", " = $null;\n"),
+            Self::GitHub | Self::Azure | Self::Systemd | Self::Json => return None,
+        };
+        let carried = names.iter().filter(|name| self.check_name(name).is_ok());
+        Some(carried.map(|name| format!("{before}{name}{after}")).collect())
+    }
+
     /// What to print on failure. `eval` of nothing succeeds, and the script would go on.
     pub fn failure(self, code: u8) -> String {
         match self {

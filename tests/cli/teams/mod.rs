@@ -2,3 +2,4 @@
 
 mod for_each;
 mod include;
+mod switching;

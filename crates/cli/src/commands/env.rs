@@ -5,8 +5,9 @@ use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser as _};
 use freshcred_core::engine::OutputContext;
 use freshcred_core::{Error, Result, os};
-use freshcred_protocols::env::{Format, github_masks};
+use freshcred_protocols::env::{Format, Variable, github_masks};
 
+use super::active_sets::{self, EXPORTED, SETS};
 use crate::app::binary::write_stdout;
 use crate::app::{Common, Inputs, Output, Serving};
 use crate::keepalive::{EnvSet, TotalSize, envset};
@@ -16,12 +17,16 @@ use crate::keepalive::{EnvSet, TotalSize, envset};
 #[command(after_help = "\
 Examples:
   eval \"$(freshcred-env deploy || echo false)\"
+  eval \"$(freshcred-env --switch staging || echo false)\"
   freshcred-env deploy --format fish | source
   freshcred-env deploy --format github --min-ttl 30m")]
 pub(crate) struct Env {
     /// Env sets of the config; a later one overrides an earlier
-    #[arg(required = true, value_name = "SET")]
+    #[arg(required_unless_present = "switch", value_name = "SET")]
     sets: Vec<String>,
+    /// First unset what an earlier --switch exported; with no set, do only that
+    #[arg(long)]
+    switch: bool,
     /// The shell or CI system that reads them
     #[arg(long, default_value = "sh", value_parser = PossibleValuesParser::new(Format::NAMES.map(|(name, _)| name)).map(|name| named(&name)))]
     format: Format,
@@ -31,6 +36,16 @@ pub(crate) struct Env {
 
 impl Env {
     pub(crate) fn run(self, common: Common) -> Result<Output> {
+        let mut text = String::new();
+        if self.switch {
+            text = unloading(self.format).ok_or_else(|| {
+                Error::usage("--switch needs a shell").hint("use --format sh, fish or powershell")
+            })?;
+            if self.sets.is_empty() {
+                return Ok(text.into());
+            }
+            active_sets::leave_earlier_sets()?;
+        }
         let inputs = Inputs::load(common)?;
         let app = inputs.open(self.serving.interactive()?)?;
         let set = EnvSet::read(&app.catalog, &self.sets)?;
@@ -59,15 +74,32 @@ impl Env {
                 .map(|(name, value)| envset::resolve(cx, name, value, &mut total))
                 .collect()
         };
-        let variables: Vec<_> = app.engine.output(self.serving.verified_demand(), resolve)?;
-        let text = self.format.render(&variables)?;
+        let mut variables: Vec<_> = app.engine.output(self.serving.verified_demand(), resolve)?;
+        if self.switch {
+            let names = active_sets::list(set.variables.keys());
+            for (name, value) in [(SETS, self.sets.join(" ")), (EXPORTED, names)] {
+                variables.push(Variable {
+                    name: name.into(),
+                    value: value.into(),
+                    secrets: Vec::new(),
+                });
+            }
+        }
+        text += self.format.render(&variables)?.expose();
         let Some(mut file) = github_env else { return Ok(text.into()) };
         // Nothing may reach a later step that has not been masked.
         write_stdout(&github_masks(&variables))?;
-        file.write_all(text.expose().as_bytes())
+        file.write_all(text.as_bytes())
             .map_err(|error| Error::other(format!("cannot write to GITHUB_ENV: {error}")))?;
         Ok(Output::default())
     }
+}
+
+/// The script that unsets what an earlier switch exported. `None` if the format is no shell's.
+fn unloading(format: Format) -> Option<String> {
+    let mut names = active_sets::words_of(EXPORTED);
+    names.push(EXPORTED.into());
+    format.unset(&names)
 }
 
 fn open_github_env() -> Result<File> {
@@ -90,7 +122,11 @@ pub(crate) fn on_failure(code: u8) -> Output {
         std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
     let mut words =
         line.iter().flat_map(|word| word.splitn(2, '=')).skip_while(|word| *word != "--format");
-    Output { stdout: named(words.nth(1).unwrap_or_default()).failure(code).into(), code }
+    let format = named(words.nth(1).unwrap_or_default());
+    // A person who asked to leave `prod` must not go on with it.
+    let unloaded =
+        if line.iter().any(|word| word == "--switch") { unloading(format) } else { None };
+    Output { stdout: (unloaded.unwrap_or_default() + &format.failure(code)).into(), code }
 }
 
 fn named(name: &str) -> Format {

@@ -1,5 +1,6 @@
 //! `freshcred` and its commands, one to a module, and `freshcred-env`, which is one of them.
 
+mod active_sets;
 mod completions;
 mod doctor;
 mod env;
@@ -9,6 +10,7 @@ mod get;
 mod login;
 mod man;
 mod next_login;
+mod prompt;
 mod rancher;
 mod revoke;
 mod schema;
@@ -44,6 +46,8 @@ enum Action {
     Get(get::Get),
     Env(env::Env),
     Exec(exec::Exec),
+    Shell(exec::Shell),
+    Prompt(prompt::Prompt),
     Sync(sync::SyncFiles),
     Login(login::LoginCommand),
     Status(status::Status),
@@ -77,8 +81,12 @@ impl Binary for Freshcred {
     const NAME: &str = "freshcred";
 
     fn parse_without_flags(words: &[&str]) -> Option<Self> {
-        let ["get", name] = words else { return None };
-        Some(Self { command: Action::Get(get::Get::token_of(name)), common: Common::default() })
+        let command = match words {
+            ["get", name] => Action::Get(get::Get::token_of(name)),
+            ["prompt"] => Action::Prompt(prompt::Prompt {}),
+            _ => return None,
+        };
+        Some(Self { command, common: Common::default() })
     }
 
     fn run(self) -> Result<Output> {
@@ -88,6 +96,8 @@ impl Binary for Freshcred {
             Action::Get(command) => command.run(self.common),
             Action::Env(command) => command.run(self.common),
             Action::Exec(command) => command.run(self.common),
+            Action::Shell(command) => command.run(self.common),
+            Action::Prompt(command) => Ok(command.run(self.common)),
             Action::Sync(command) => command.run(self.common),
             Action::Revoke(command) => command.run(self.common),
             Action::Prune(command) => command.run(self.common),
@@ -106,7 +116,7 @@ impl Binary for Freshcred {
         let parser = Self::command();
         let command = std::env::args_os().skip(1).find_map(|word| parser.find_subcommand(word));
         match command.map(clap::Command::get_name) {
-            Some("exec") => Output::exit(exec::FAILED),
+            Some("exec" | "shell") => Output::exit(exec::FAILED),
             Some("env") => env::on_failure(code),
             _ => Output::exit(code),
         }

@@ -51,6 +51,29 @@ pub(crate) fn run(programs: &Path, verdicts: &mut Verdicts) {
     wrapped(&plain, verdicts);
     assert_eq!(role.logins(), logins, "these were to be hits");
     member(programs, &role, &creds, &plain, verdicts);
+    prompt(&plain, verdicts);
+}
+
+/// `prompt`, for a kubeconfig of 100 contexts that each have a cluster with a CA.
+fn prompt(sandbox: &Sandbox, verdicts: &mut Verdicts) {
+    let list = |entry: &dyn Fn(usize) -> String| (0..100).map(entry).collect::<String>();
+    let ca = "Q".repeat(1500);
+    let clusters =
+        list(&|n| format!("- name: c{n}\n  cluster:\n    certificate-authority-data: {ca}\n"));
+    let contexts =
+        list(&|n| format!("- name: c{n}\n  context:\n    cluster: c{n}\n    user: c{n}\n"));
+    let users = list(&|n| {
+        format!(
+            "- name: c{n}\n  user:\n    exec:\n      command: freshcred-kube\n      args: [prod]\n"
+        )
+    });
+    let config =
+        format!("clusters:\n{clusters}contexts:\n{contexts}users:\n{users}current-context: c99\n");
+    sandbox.write(".kube/config", config);
+    sandbox.cmd("freshcred prompt").run().stdout_has("c99 ");
+    let [hit, prompt] = medians(ROUNDS, [sandbox.cmd(LINES[2]), sandbox.cmd("freshcred prompt")]);
+    note("freshcred prompt, with 100 contexts", prompt, " ms");
+    verdicts.at_most("  against the plain hit", prompt / hit, 1.5, "x");
 }
 
 /// One of 1,000 members of a `for_each`, in a file that an included file includes.

@@ -6,6 +6,7 @@ mod exported;
 mod provisioner;
 mod refreshing;
 mod shared_run;
+mod shell;
 mod supervisor;
 mod variables;
 
@@ -23,9 +24,10 @@ use freshcred_core::{Demand, Error, Force, Result, log, text};
 use self::as_file::AsFiles;
 use self::provisioner::Provisioner;
 use self::shared_run::SharedRun;
+pub(super) use self::shell::Shell;
 use self::supervisor::{Ending, Supervisor};
 use self::variables::Variables;
-use super::revoke;
+use super::{active_sets, revoke};
 use crate::app::binary::{self, WITNESS_FLAG};
 use crate::app::{App, Common, Inputs, Output, Serving, from_user};
 use crate::keepalive::fileset::FileSet;
@@ -40,7 +42,7 @@ const NOT_FOUND: u8 = 127;
 const GRACE_PERIOD: Duration = Duration::from_secs(2);
 
 /// Run a command with sets of variables and files, and keep them alive until it ends
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(after_help = "\
 Examples:
   freshcred exec deploy --revoke -- terraform apply
@@ -68,6 +70,8 @@ pub(crate) struct Exec {
     /// The program and its arguments
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
+    #[arg(skip)]
+    is_shell: bool,
 }
 
 impl Exec {
@@ -90,7 +94,7 @@ impl Exec {
         let engine = Engine { scope: run.note().scope, ..app.engine.clone() };
         let mut command = self.command(&inputs, &set, &engine)?;
 
-        let supervisor = Supervisor::new(&mut witness).map_err(no_signals)?;
+        let supervisor = Supervisor::new(&mut witness, self.is_shell).map_err(no_signals)?;
         let (run, demand) = (SharedRun::new(run), self.serving.verified_demand());
         let scheduler = Scheduler::new();
         let variables = Arc::new(Variables {
@@ -144,6 +148,9 @@ impl Exec {
             if patterns.any(|pattern| text::glob(pattern, &name.to_string_lossy())) {
                 command.env_remove(name);
             }
+        }
+        if !self.sets.is_empty() {
+            command.env(active_sets::SETS, self.sets.join(" "));
         }
         // So that kubectl and vault inside the run use the same config, cache and scope.
         let options = &inputs.options;

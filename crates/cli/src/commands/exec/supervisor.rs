@@ -13,6 +13,7 @@ use freshcred_core::{Error, Result, log};
 use super::shared_run::{Environment, SharedRun};
 use super::variables::Variables;
 use super::{CANNOT_RUN, FAILED, NOT_FOUND};
+use crate::commands::active_sets;
 use crate::keepalive::fileset::Notify;
 
 /// How long a command that is being restarted gets to end by itself.
@@ -55,14 +56,16 @@ pub(super) struct Supervisor {
     events: Receiver<Event>,
     /// The first fatal signal, known at once, whereas its event waits for the witness.
     interruption: Arc<OnceLock<Signal>>,
+    /// The command is a person's shell, which may switch to other sets.
+    is_shell: bool,
 }
 
 impl Supervisor {
-    pub(super) fn new(witness: &mut Witness) -> io::Result<Self> {
+    pub(super) fn new(witness: &mut Witness, is_shell: bool) -> io::Result<Self> {
         let (sender, events) = mpsc::channel();
         let signals = sender.clone();
         let interruption = witness.catch(move |caught| _ = signals.send(Event::Caught(caught)))?;
-        Ok(Self { sender, events, interruption })
+        Ok(Self { sender, events, interruption, is_shell })
     }
 
     pub(super) fn sender(&self) -> Sender<Event> {
@@ -119,6 +122,9 @@ impl Supervisor {
             }
         };
         let environment = prepared.map_err(|error| failed(&error, FAILED))?;
+        if self.is_shell {
+            command.env(active_sets::EXPORTED, active_sets::list(environment.keys()));
+        }
         command.envs(environment);
         Ok(())
     }

@@ -33,6 +33,10 @@ pub(super) struct Kubeconfigs(pub(super) Vec<Dotfile>);
 
 impl Kubeconfigs {
     pub(super) fn open(named: Option<&Path>) -> Result<Self> {
+        Dotfile::open_all(&Self::paths(named)?, FileFormat::Kubeconfig).map(Self)
+    }
+
+    pub(super) fn paths(named: Option<&Path>) -> Result<Vec<PathBuf>> {
         let listed = std::env::var_os("KUBECONFIG").unwrap_or_default();
         let mut paths: Vec<_> = match named {
             Some(path) => vec![path.to_owned()],
@@ -41,8 +45,7 @@ impl Kubeconfigs {
         if paths.is_empty() {
             paths.push(freshcred_core::os::home().ok_or_else(paths::no_home)?.join(".kube/config"));
         }
-        let paths = paths.iter().map(|path| from_user(path)).collect::<Result<Vec<_>>>()?;
-        Dotfile::open_all(&paths, FileFormat::Kubeconfig).map(Self)
+        paths.iter().map(|path| from_user(path)).collect()
     }
 
     pub(super) fn get(&self, place: &KeyPath) -> &Value {

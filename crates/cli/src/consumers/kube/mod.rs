@@ -1,6 +1,7 @@
 //! kubectl. `setup kube` adds a user and, where they are known, its cluster and context.
 
 pub(crate) mod cluster;
+pub(crate) mod current;
 mod doctor;
 pub mod helper;
 mod kubeconfig;

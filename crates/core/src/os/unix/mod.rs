@@ -272,6 +272,16 @@ pub fn own_program() -> io::Result<Command> {
     Ok(command)
 }
 
+/// Runs `command` in place of this process, and returns only if it cannot.
+pub fn replace_process(command: &mut Command) -> io::Error {
+    command.exec()
+}
+
+/// The shell that the person has chosen.
+pub fn persons_shell() -> PathBuf {
+    super::path_var("SHELL").unwrap_or_else(|| "/bin/sh".into())
+}
+
 /// Leaves the caller's session, so that neither this process nor a child can open its terminal.
 pub fn leave_terminal() {
     let _ = rustix::process::setsid();

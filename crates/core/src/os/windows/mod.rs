@@ -20,7 +20,7 @@ pub use self::files::{change_marks, executable, is_linked, private_file, read_on
 pub(super) use self::files::{rename, try_lock, unlock};
 pub use self::process::{
     ProcessGroup, URL_OPENER_ARGUMENTS, caller, caller_command_line, launch, leave_caller,
-    leave_terminal, own_program, run_as_init, url_opener,
+    leave_terminal, own_program, persons_shell, replace_process, run_as_init, url_opener,
 };
 pub(super) use self::process::{kill_tree, start_time};
 pub use self::sharing::{

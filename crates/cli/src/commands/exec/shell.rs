@@ -1,0 +1,36 @@
+//! `freshcred shell`: `exec`, with the person's shell as the command.
+
+use clap::Args;
+use freshcred_core::{Result, os};
+
+use super::Exec;
+use crate::app::{Common, Output, Serving};
+use crate::commands::active_sets;
+
+/// Start your shell with sets of variables, and keep them alive until you leave it
+#[derive(Args)]
+#[command(after_help = "\
+Variables from an outer `shell` or from `env --switch` are left out.
+
+Examples:
+  freshcred shell staging
+  freshcred shell prod --revoke")]
+pub(crate) struct Shell {
+    /// Env sets of the config; a later one overrides an earlier
+    #[arg(required = true, value_name = "SET")]
+    sets: Vec<String>,
+    /// Use a private scope, and revoke everything in it at the end
+    #[arg(long)]
+    revoke: bool,
+    #[command(flatten)]
+    serving: Serving,
+}
+
+impl Shell {
+    pub(crate) fn run(self, common: Common) -> Result<Output> {
+        active_sets::leave_earlier_sets()?;
+        let Self { sets, revoke, serving } = self;
+        let command = vec![os::persons_shell().into()];
+        Exec { sets, revoke, serving, command, is_shell: true, ..Exec::default() }.run(common)
+    }
+}
