@@ -120,6 +120,17 @@ fn a_variable_of_the_set_that_would_win_is_left_out() {
 }
 
 #[test]
+fn a_sets_profile_gives_its_settings_and_not_its_keys() {
+    let (_double, sandbox) = account(3600);
+    let config = fs::read_to_string(sandbox.path(".config/freshcred/config.toml")).unwrap();
+    sandbox.config(config + "\nAWS_PROFILE = 'other'");
+    sandbox.write(".aws/config", "[profile other]\nretry_mode = adaptive\nrole_arn = x\n");
+    let script = "sed -n \"/$AWS_PROFILE/,\\$p\" $AWS_CONFIG_FILE";
+    let outcome = sandbox.cmd("freshcred exec run -- sh -c").arg(script).run();
+    outcome.success().silent().stdout_has("retry_mode = adaptive").stdout_lacks("role_arn");
+}
+
+#[test]
 fn a_credential_without_keys_keeps_the_command_from_starting() {
     let config = "[credential.me]\nsource = 'jwt'\ngenerate_key = true
                   [env.run]\nrefreshing = { aws = 'me' }";

@@ -50,6 +50,29 @@ fn the_logins_namespace_is_the_default_and_a_socket_is_reached() {
 }
 
 #[test]
+fn an_inherited_namespace_is_removed_and_one_that_is_chosen_in_the_run_counts() {
+    let server = Server::http(fake_vault(600));
+    let from_variables = fake_login("").replace("address = ''", "");
+    let mut sandbox = configured(from_variables + SET);
+    sandbox.set_env("VAULT_ADDR", server.url());
+    sandbox.set_env("VAULT_NAMESPACE", "outer");
+    let script = "echo ${VAULT_NAMESPACE-none}; freshcred get vault; VAULT_NAMESPACE=inner freshcred get vault";
+    let run = sandbox.cmd("freshcred exec run -- sh -c").arg(script).run();
+    run.success().stdout_is("none\ntoken-1\ntoken-2\n");
+    assert_eq!(server.requests().pop().unwrap().header("x-vault-namespace"), Some("inner"));
+}
+
+#[test]
+fn a_sets_proxy_is_kept_from_the_listener_and_min_ttl_is_not_for_what_is_fetched_again() {
+    let server = Server::http(fake_vault(600));
+    let proxy = "http_proxy = 'http://proxy.test'\nno_proxy = 'corp.test'";
+    let sandbox = configured(fake_login(server.url()) + SET + proxy);
+    let run = sandbox.cmd("freshcred exec run --min-ttl 30m -- printenv no_proxy NO_PROXY").run();
+    run.success().stdout_is(&"corp.test,127.0.0.1\n".repeat(2));
+    assert_eq!(server.count(FAKE_LOGIN), 1);
+}
+
+#[test]
 fn a_standbys_leader_gets_small_and_large_bodies_with_the_real_token() {
     if !programs::available(&["vault"]) {
         return;

@@ -129,8 +129,9 @@ pub fn outer_variables(env: &dyn Environment, listener: &str) -> Result<Vec<(Str
 /// calls a helper, so where they differ the caller is Vault, and the twins are not for it.
 fn variable_name(env: &dyn Environment, name: &str) -> String {
     let listener = env.var_os(LISTENER_VARIABLE);
-    if listener.is_some() && listener == env.var_os("VAULT_ADDR") && ROUTE_VARIABLES.contains(&name)
-    {
+    let is_in_run = listener.is_some() && listener == env.var_os("VAULT_ADDR");
+    let is_chosen_in_run = name == "NAMESPACE" && env.is_set("VAULT_NAMESPACE");
+    if is_in_run && ROUTE_VARIABLES.contains(&name) && !is_chosen_in_run {
         return format!("{OUTER_PREFIX}{name}");
     }
     let is_bao = !env.is_set("VAULT_ADDR") || env.var_os("VAULT_ADDR") == env.var_os("BAO_ADDR");

@@ -23,7 +23,7 @@ use freshcred_core::{Demand, Error, Force, Result, log, text};
 
 use self::as_file::AsFiles;
 use self::provisioner::Provisioner;
-use self::shared_run::SharedRun;
+use self::shared_run::{Environment, SharedRun};
 pub(super) use self::shell::Shell;
 use self::supervisor::{Ending, Supervisor};
 use self::variables::Variables;
@@ -94,7 +94,16 @@ impl Exec {
         let engine = Engine { scope: run.note().scope, ..app.engine.clone() };
         let mut command = self.command(&inputs, &set, &engine)?;
 
-        let supervisor = Supervisor::new(&mut witness, self.is_shell).map_err(no_signals)?;
+        let (is_shell, has_listener) = (self.is_shell, refreshing.has_listener());
+        let complete = move |command: &mut Command, given: &Environment| {
+            if is_shell {
+                command.env(active_sets::EXPORTED, active_sets::list(given.keys()));
+            }
+            if has_listener {
+                refreshing::keep_loopback_from_proxies(command);
+            }
+        };
+        let supervisor = Supervisor::new(&mut witness, Box::new(complete)).map_err(no_signals)?;
         let (run, demand) = (SharedRun::new(run), self.serving.verified_demand());
         let scheduler = Scheduler::new();
         let variables = Arc::new(Variables {

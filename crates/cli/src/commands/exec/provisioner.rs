@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
+use std::time::Duration;
 
 use freshcred_core::engine::Served;
-use freshcred_core::{Demand, Force, Result, Value, log};
+use freshcred_core::{Definition, Demand, Force, Result, Value, log};
 
 use super::as_file::AsFiles;
 use super::refreshing;
@@ -41,7 +42,9 @@ impl Provisioner {
         let Variables { engine, run, tasks, events, .. } = &*variables;
         let fetched = refreshing.values();
         let (resolved, contents) = engine.output(demand, |cx| {
-            cx.prepare(variables.values.values().chain(as_files.values()).chain(&fetched));
+            // `--min-ttl` is not for what the command fetches again.
+            let prepared = if demand.min_ttl.is_zero() { &fetched[..] } else { &[] };
+            cx.prepare(variables.values.values().chain(as_files.values()).chain(prepared));
             let resolved = variables.resolve(cx)?;
             // Here too, so that --refresh gives all parts of the run the same new credential.
             if demand.force == Force::Replace {
@@ -53,7 +56,9 @@ impl Provisioner {
             Ok((resolved, as_files.resolve(cx)?))
         })?;
         if engine.scope.is_private() {
-            warn_of_borrowed(variables::sources_of(&resolved).iter().chain(&contents.1));
+            let sources = variables::sources_of(&resolved);
+            let given = sources.iter().chain(&contents.1).map(|served| &served.definition);
+            warn_of_borrowed(given.chain(fetched.iter().flat_map(Value::credentials)));
         }
         as_files.write(contents)?;
         let mut environment = as_files.paths()?;
@@ -70,17 +75,19 @@ impl Provisioner {
             })?;
             tasks.add(syncer);
         }
-        // `prepare` above has just asked their issuers.
-        environment.extend(refreshing.start(run, tasks, Demand { verify: false, ..demand })?);
+        // With no `--min-ttl`, `prepare` above has just asked their issuers.
+        let demand =
+            Demand { verify: !demand.min_ttl.is_zero(), min_ttl: Duration::ZERO, ..demand };
+        environment.extend(refreshing.start(run, tasks, demand)?);
         variables.provide(resolved, environment);
         Ok(())
     }
 }
 
 /// A person's own login is in the default scope, so the end of a private one does not touch it.
-fn warn_of_borrowed<'s>(served: impl Iterator<Item = &'s Served>) {
-    let borrowed = served.filter(|one| one.definition.source.storing().is_in_default_scope());
-    for name in borrowed.map(|one| &one.definition.name).collect::<BTreeSet<_>>() {
+fn warn_of_borrowed<'s>(given: impl Iterator<Item = &'s Arc<Definition>>) {
+    let borrowed = given.filter(|one| one.source.storing().is_in_default_scope());
+    for name in borrowed.map(|one| &one.name).collect::<BTreeSet<_>>() {
         log::warn(format_args!(
             "the command gets your own login `{name}`, which --revoke does not end; `freshcred logout {name}` does"
         ));

@@ -13,7 +13,6 @@ use freshcred_core::{Error, Result, log};
 use super::shared_run::{Environment, SharedRun};
 use super::variables::Variables;
 use super::{CANNOT_RUN, FAILED, NOT_FOUND};
-use crate::commands::active_sets;
 use crate::keepalive::fileset::Notify;
 
 /// How long a command that is being restarted gets to end by itself.
@@ -51,21 +50,23 @@ enum Restart {
     Killed,
 }
 
+/// Sets the variables that depend on all the others. It is given those of this start.
+pub(super) type Completion = Box<dyn Fn(&mut Command, &Environment) + Send>;
+
 pub(super) struct Supervisor {
     sender: Sender<Event>,
     events: Receiver<Event>,
     /// The first fatal signal, known at once, whereas its event waits for the witness.
     interruption: Arc<OnceLock<Signal>>,
-    /// The command is a person's shell, which may switch to other sets.
-    is_shell: bool,
+    complete: Completion,
 }
 
 impl Supervisor {
-    pub(super) fn new(witness: &mut Witness, is_shell: bool) -> io::Result<Self> {
+    pub(super) fn new(witness: &mut Witness, complete: Completion) -> io::Result<Self> {
         let (sender, events) = mpsc::channel();
         let signals = sender.clone();
         let interruption = witness.catch(move |caught| _ = signals.send(Event::Caught(caught)))?;
-        Ok(Self { sender, events, interruption, is_shell })
+        Ok(Self { sender, events, interruption, complete })
     }
 
     pub(super) fn sender(&self) -> Sender<Event> {
@@ -122,10 +123,8 @@ impl Supervisor {
             }
         };
         let environment = prepared.map_err(|error| failed(&error, FAILED))?;
-        if self.is_shell {
-            command.env(active_sets::EXPORTED, active_sets::list(environment.keys()));
-        }
-        command.envs(environment);
+        command.envs(&environment);
+        (self.complete)(command, &environment);
         Ok(())
     }
 
@@ -146,7 +145,12 @@ impl Supervisor {
                 Restart::None | Restart::Killed => Some(self.next()),
             };
             match (event, restart) {
-                (None, Restart::StopAt(_)) if is_told_to_stop => restart = Restart::None,
+                (None, Restart::StopAt(_)) if is_told_to_stop => {
+                    log::warn(
+                        "the command's variables will expire: after a signal to stop, it is not restarted",
+                    );
+                    restart = Restart::None;
+                }
                 (None, Restart::StopAt(_)) => {
                     restart = Restart::KillAt(Instant::now() + STOP_TIMEOUT);
                     let _ = Signal::TERM.send(pid);

@@ -117,6 +117,14 @@ impl Variables {
     }
 }
 
+impl Replacement {
+    fn warn_once(&mut self, cause: impl std::fmt::Display) {
+        if !std::mem::replace(&mut self.has_warned, true) {
+            log::warn(format_args!("the restart waits for new variables: {cause}"));
+        }
+    }
+}
+
 impl Task for Replacement {
     fn alarm(&self) -> &Alarm {
         &self.alarm
@@ -127,7 +135,7 @@ impl Task for Replacement {
     }
 
     fn work(&mut self) {
-        let variables = &self.variables;
+        let variables = Arc::clone(&self.variables);
         let resolved = variables.engine.output(variables.demand, |cx| {
             cx.prepare(variables.values.values());
             variables.resolve(cx)
@@ -143,7 +151,11 @@ impl Task for Replacement {
                         .is_some_and(|id| served.credential.id == *id || token == Some(id))
                 };
                 if sources.iter().any(is_ending) {
-                    self.alarm.retry(earliest_expiry(&sources).filter(|end| *end > os::now().wall));
+                    let end = earliest_expiry(&sources).filter(|end| *end > os::now().wall);
+                    self.alarm.retry(end);
+                    if end.is_none() {
+                        self.warn_once("a source gives the same credential again");
+                    }
                 } else if !self.is_finished() {
                     let _ = variables.events.send(Event::MayRestart);
                     self.start = Weak::new();
@@ -151,9 +163,7 @@ impl Task for Replacement {
             }
             (Err(error), _) => {
                 self.alarm.retry(None);
-                if !std::mem::replace(&mut self.has_warned, true) {
-                    log::warn(format_args!("the restart waits for new variables: {error}"));
-                }
+                self.warn_once(error);
             }
         }
     }

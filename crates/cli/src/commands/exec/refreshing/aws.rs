@@ -30,7 +30,11 @@ const IDENTITY_KEYS: [&str; 10] = [
     "login_session",
 ];
 
-pub(super) fn wire(wiring: &mut Wiring, definition: &Arc<Definition>) -> Result<()> {
+pub(super) fn wire(
+    wiring: &mut Wiring,
+    definition: &Arc<Definition>,
+    profile_of_set: Option<&str>,
+) -> Result<()> {
     let file =
         wiring.supply_file("aws", definition, |own| aws::keys(&own.credential.fields).map(drop))?;
     let command = [&paths::program("freshcred")?, PRINT_FLAG, "aws", &file].map(shell::native_word);
@@ -40,7 +44,7 @@ pub(super) fn wire(wiring: &mut Wiring, definition: &Arc<Definition>) -> Result<
 
     let config = open("AWS_CONFIG_FILE", ".aws/config")?;
     let credentials = open("AWS_SHARED_CREDENTIALS_FILE", ".aws/credentials")?;
-    let mut settings = settings_in_use(config.as_ref(), credentials.as_ref())?;
+    let mut settings = settings_in_use(profile_of_set, config.as_ref(), credentials.as_ref())?;
     if let Some(region) = freshcred_sources::aws::region_of(definition) {
         settings.insert("region", region);
     }
@@ -65,11 +69,12 @@ fn open(variable: &str, below_home: &str) -> Result<Option<Dotfile>> {
 /// The settings of the profile that the command would have used, but for its credentials. As for
 /// the AWS CLI, those in the credentials file win.
 fn settings_in_use<'f>(
+    profile_of_set: Option<&str>,
     config: Option<&'f Dotfile>,
     credentials: Option<&'f Dotfile>,
 ) -> Result<BTreeMap<&'f str, &'f str>> {
     let name = os::var("AWS_PROFILE")?.or(os::var("AWS_DEFAULT_PROFILE")?);
-    let name = name.as_deref().unwrap_or("default");
+    let name = profile_of_set.or(name.as_deref()).unwrap_or("default");
     let section = |file: Option<&'f Dotfile>, name: &str| file?.value().get(name)?.as_object();
     let mut of_config = section(config, &format!("profile {name}"));
     if name == "default" {

@@ -13,6 +13,7 @@ mod vault;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::process::Command;
 use std::sync::Arc;
 
 use freshcred_core::config::Catalog;
@@ -36,6 +37,8 @@ type Route = Box<dyn Fn(Request<Incoming>) -> Answer + Send + Sync>;
 pub(super) struct Plan {
     credentials: Refreshing,
     cluster: Cluster,
+    /// The set's own `AWS_PROFILE`, whose settings the run's profile takes.
+    aws_profile: Option<String>,
 }
 
 /// What the command has been given so far.
@@ -54,6 +57,17 @@ impl Plan {
     /// command, whether they are inherited or in the set.
     pub(super) fn take(catalog: &Catalog, set: &mut EnvSet) -> Result<Self> {
         let credentials = std::mem::take(&mut set.refreshing);
+        let mut aws_profile = None;
+        if credentials.contains_key(&Clients::Aws)
+            && let Some(Value::Text(name)) = set.variables.get("AWS_PROFILE")
+        {
+            aws_profile = Some(name.expose().to_owned());
+            set.variables.remove("AWS_PROFILE");
+        }
+        if credentials.contains_key(&Clients::Vault) {
+            // The command may choose a namespace, but one that it only inherits is not the login's.
+            set.unset.extend(["VAULT_NAMESPACE".into(), "BAO_NAMESPACE".into()]);
+        }
         for name in credentials.keys().flat_map(|clients| replaced_variables(*clients)) {
             if set.variables.remove(&name).or(set.files.remove(&name)).is_some() {
                 log::warn(format_args!("{name} is left out, since `refreshing` takes its place"));
@@ -61,7 +75,11 @@ impl Plan {
             set.unset.push(name);
         }
         let cluster = credentials.get(&Clients::Kube).map(|own| Cluster::read(catalog, &own.name));
-        Ok(Self { cluster: cluster.transpose()?.unwrap_or_default(), credentials })
+        Ok(Self { cluster: cluster.transpose()?.unwrap_or_default(), credentials, aws_profile })
+    }
+
+    pub(super) fn has_listener(&self) -> bool {
+        self.credentials.keys().any(|clients| !matches!(clients, Clients::Aws | Clients::Kube))
     }
 
     pub(super) fn values(&self) -> Vec<Value> {
@@ -79,7 +97,7 @@ impl Plan {
         let mut wiring = Wiring { run, tasks, demand, environment, port, routes };
         for (clients, definition) in &self.credentials {
             match clients {
-                Clients::Aws => aws::wire(&mut wiring, definition)?,
+                Clients::Aws => aws::wire(&mut wiring, definition, self.aws_profile.as_deref())?,
                 Clients::Kube => kube::wire(&mut wiring, definition, &self.cluster)?,
                 Clients::Vault => vault::wire(&mut wiring, definition)?,
                 Clients::Google => google::wire(&mut wiring, definition)?,
@@ -150,7 +168,6 @@ impl Wiring<'_> {
 
     fn listen(&mut self) -> Result<Option<Listener>> {
         let Some(port) = self.port.take() else { return Ok(None) };
-        self.keep_loopback_from_proxies()?;
         let routes = std::mem::take(&mut self.routes);
         let answer = move |request: Request<Incoming>| -> Answer {
             match request.uri().path().split('/').nth(1).and_then(|first| routes.get(first)) {
@@ -160,19 +177,34 @@ impl Wiring<'_> {
         };
         port.serve(answer).map(Some).map_err(cannot_listen)
     }
+}
 
-    /// Only Go's clients leave loopback out by themselves. Any other would send the secret to the proxy.
-    fn keep_loopback_from_proxies(&mut self) -> Result<()> {
-        if ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"].into_iter().any(os::is_set) {
-            for (name, twin) in [("no_proxy", "NO_PROXY"), ("NO_PROXY", "no_proxy")] {
-                match os::var(name)?.or(os::var(twin)?) {
-                    Some(all) if all == "*" => {}
-                    Some(list) => self.set(name, format!("{list},127.0.0.1")),
-                    None => self.set(name, "127.0.0.1"),
-                }
+/// Only Go's clients leave loopback out by themselves. Any other would send the secret to the proxy.
+pub(super) fn keep_loopback_from_proxies(command: &mut Command) {
+    let variable = |name: &str| {
+        let value = match command.get_envs().find(|(own, _)| *own == name) {
+            Some((_, value)) => value.map(Into::into),
+            None => std::env::var_os(name),
+        };
+        value.map(|own| own.to_string_lossy().into_owned()).filter(|own| !own.is_empty())
+    };
+    if !["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"]
+        .map(variable)
+        .iter()
+        .any(Option::is_some)
+    {
+        return;
+    }
+    let lists = [("no_proxy", "NO_PROXY"), ("NO_PROXY", "no_proxy")]
+        .map(|(name, twin)| (name, variable(name).or_else(|| variable(twin))));
+    for (name, list) in lists {
+        match list {
+            Some(list) if list == "*" || list.ends_with(",127.0.0.1") || list == "127.0.0.1" => {
+                command.env(name, list)
             }
-        }
-        Ok(())
+            Some(list) => command.env(name, format!("{list},127.0.0.1")),
+            None => command.env(name, "127.0.0.1"),
+        };
     }
 }
 
