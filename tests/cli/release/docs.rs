@@ -22,9 +22,14 @@ fn every_config_in_the_manual_loads() {
     let pages: Vec<String> = pages().iter().map(|page| fs::read_to_string(page).unwrap()).collect();
     let configs: Vec<&str> = pages.iter().flat_map(|page| blocks(page, "toml")).collect();
     assert!(configs.len() > 5);
-    for config in configs {
-        let outcome = configured(config)
-            .cmd("freshcred status")
+    let team = configs.iter().find(|config| config.contains("for_each.cluster")).unwrap();
+    for config in &configs {
+        // What the examples of `include` name.
+        let sandbox = configured("include = ['~/src/platform/freshcred/team.toml']");
+        sandbox.write("src/platform/freshcred/team.toml", team);
+        sandbox.write("example.toml", config);
+        let outcome = sandbox
+            .cmd("freshcred status --config example.toml")
             .env("NOMAD_SECRETS_DIR", "/nonexistent")
             .run();
         assert!(outcome.status.success(), "{config}\n{outcome}");

@@ -172,7 +172,8 @@ fn the_manuals_recipes_work() {
     sandbox.write(".envrc", recipe("bash", "FRESHCRED_CONFIG"));
     sandbox
         .write("freshcred.toml", "credential.own = { source = 'static', token = 'the project' }");
-    sandbox.sh("direnv allow; direnv exec . freshcred get own").run().stdout_is("the project\n");
+    sandbox.cmd("direnv allow").run().success();
+    sandbox.cmd("direnv exec . freshcred get own").run().stdout_is("the project\n");
 
     sandbox.set_env("FRESHCRED_SETS", "prod");
     let zsh = recipe("zsh", "prompt") + "\nprint -P $RPROMPT";

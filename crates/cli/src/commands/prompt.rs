@@ -76,7 +76,7 @@ fn state_of_sets(app: &App, sets: &[String]) -> Result<Option<String>> {
             match reports(app, definition).into_iter().rfind(has_exported_value) {
                 Some(report) if report.is_valid => ends.extend(report.expires_at),
                 Some(_) => return Ok(Some("expired".into())),
-                None if was_ever_stored(app, definition) => return Ok(Some("stale".into())),
+                None if is_stored(app, definition) => return Ok(Some("stale".into())),
                 None => {}
             }
         }
@@ -97,10 +97,8 @@ fn reports(app: &App, definition: &Definition) -> Vec<Report> {
     maintenance::reports(&engine, Some(&definition.cache_name()), |_| definition.policy)
 }
 
-fn was_ever_stored(app: &App, definition: &Definition) -> bool {
-    let engine = app.engine.for_credential(definition);
-    let slots = engine.cache.slots(&engine.scope, Some(&definition.cache_name()));
-    !slots.is_empty()
+fn is_stored(app: &App, definition: &Definition) -> bool {
+    maintenance::is_stored(&app.engine.for_credential(definition), &definition.cache_name())
 }
 
 fn time_left(app: &App, end: Timestamp) -> String {

@@ -50,6 +50,12 @@ pub fn reports(
     reports
 }
 
+/// Whether credentials are kept under a name, even if none is there now.
+pub fn is_stored(engine: &Engine, name: &str) -> bool {
+    let (view, slots) = (engine.view(), engine.cache.slots(&engine.scope, Some(name)));
+    slots.iter().any(|files| !view.load(&files.slot).is_unstorable)
+}
+
 /// Why a credential that is still served could not be refreshed or checked.
 pub fn last_error(engine: &Engine, served: &Served) -> Option<Error> {
     Some(engine.view().load(&served.link.as_ref()?.slot).failure?.error)

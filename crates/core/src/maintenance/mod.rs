@@ -8,7 +8,9 @@ mod revoke;
 mod runs;
 
 pub use self::ending::Lookup;
-pub use self::inventory::{Report, forget, has_import, import, imported_at, last_error, reports};
+pub use self::inventory::{
+    Report, forget, has_import, import, imported_at, is_stored, last_error, reports,
+};
 pub use self::report::{RevokeReport, StillValid};
 pub use self::revoke::{prune, revoke, revoke_run};
 pub use self::runs::Run;
