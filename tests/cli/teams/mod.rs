@@ -8,3 +8,4 @@ mod login;
 mod names;
 mod namespaces;
 mod settings;
+mod switching;

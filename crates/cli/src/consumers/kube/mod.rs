@@ -2,6 +2,7 @@
 
 mod all;
 pub(crate) mod cluster;
+pub(crate) mod current;
 mod doctor;
 pub mod helper;
 mod kubeconfig;
