@@ -247,7 +247,8 @@ impl Soak {
             .push(format!("`{}`: {what}", call.line));
     }
 
-    /// What all scopes share may stay: it notes outages, and which secret IDs have worked.
+    /// What all scopes share may stay: it notes outages, and which secret IDs have worked. So may
+    /// the history.
     fn assert_cache_is_empty(&self, secrets: &[String]) {
         let mut left = Vec::new();
         list(&self.sandbox.path(".cache/freshcred/v1"), &mut left);
@@ -255,7 +256,7 @@ impl Soak {
             let is_in = |folder| path.iter().any(|part| part == folder);
             let content = fs::read_to_string(&path).unwrap_or_default();
             assert!(
-                is_in("@shared") || (is_in("@runs") && path.is_dir()),
+                is_in("@shared") || is_in("@history") || (is_in("@runs") && path.is_dir()),
                 "{path:?} is left: {content}"
             );
             assert!(

@@ -228,7 +228,7 @@ pub(crate) fn accessors(vault: &Vault) -> Vec<String> {
 
 /// Lists the cache's files and folders, but for what all scopes share.
 pub(crate) fn files_of_scopes(sandbox: &Sandbox) -> String {
-    let others = "! -path './@shared*' ! -path ./@runs ! -path ./@runs/exec";
+    let others = "! -path './@shared*' ! -path './@history*' ! -path ./@runs ! -path ./@runs/exec";
     let listing = sandbox.sh(&format!("cd .cache/freshcred/v1 && find . -mindepth 1 {others}"));
     listing.run().success().stdout.clone()
 }

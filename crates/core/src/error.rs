@@ -52,6 +52,13 @@ pub struct Error {
     /// There was no connection, so nothing was sent.
     #[serde(skip)]
     pub is_unsent: bool,
+    /// It was read from the cache, so it tells of an earlier attempt and not of a new one.
+    #[serde(skip, default = "always")]
+    pub is_from_cache: bool,
+}
+
+fn always() -> bool {
+    true
 }
 
 impl Error {
@@ -67,6 +74,7 @@ impl Error {
             status: None,
             foreign_status: None,
             is_unsent: false,
+            is_from_cache: false,
         }
     }
 

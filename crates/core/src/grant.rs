@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::cache::Link;
+use crate::history::Handle;
 use crate::{Fields, Revocation, SessionFile, Timestamp};
 
 /// A credential as it comes from its issuer. Start from [`Grant::new`] and set what applies.
@@ -25,6 +26,10 @@ pub struct Grant {
     pub subject: Option<String>,
     /// The subject as a person would name it.
     pub display_name: Option<String>,
+    /// The issuer's public name for it, for the history.
+    pub handle: Option<Handle>,
+    /// The ID under which the issuer's own log has the request, for the history.
+    pub request_id: Option<String>,
     /// When the session behind it ends and a person is needed again, if the issuer says.
     pub login_by: Option<Timestamp>,
     /// It is not served from the cache after this time, though it may work for longer.
@@ -50,6 +55,8 @@ impl Grant {
             is_new: true,
             subject: None,
             display_name: None,
+            handle: None,
+            request_id: None,
             login_by: None,
             kept_until: None,
             session_files: Vec::new(),

@@ -29,6 +29,11 @@ pub trait Host: Clock + Environment {
     /// Whether the caller can wait while a person logs in for another process.
     fn can_wait_for_person(&self) -> bool;
 
+    /// The name of the program that ran this one. A worker gives the same as the caller that sent it.
+    fn calling_program(&self) -> Option<String> {
+        None
+    }
+
     /// Starts a worker and waits up to `wait` for it to end. A worker is a process that outlives
     /// this one and calls [`Engine::work`](crate::engine::Engine::work).
     fn start_worker(&self, job: &Job, wait: Duration) -> io::Result<()>;

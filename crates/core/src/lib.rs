@@ -9,6 +9,7 @@ pub mod cache;
 pub mod config;
 pub mod duration;
 pub mod engine;
+pub mod history;
 pub mod jwt;
 pub mod log;
 pub mod maintenance;

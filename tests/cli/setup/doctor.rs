@@ -40,6 +40,7 @@ config writable warning: chmod 666 $config
 config input warning: add $config '[credential.new]' 'source = "static"' 'token = { env = "UNSET" }'
 cache unusable warning: touch file; export FRESHCRED_CACHE_DIR=~/file/cache
 cache open warning: mkdir -p cache/v1; chmod 755 cache/v1; export FRESHCRED_CACHE_DIR=~/cache
+cache history warning: mkdir -m 700 -p cache/v1 cache/v1/@history; export FRESHCRED_CACHE_DIR=~/cache
 cache last-error warning: program issuer false; ! freshcred get app
 kube invalid problem: add $kube ' token: hunter2'
 kube not-wired note: rm $kube

@@ -1,4 +1,5 @@
 //! One config for many people, and the commands of a working day.
 
 mod for_each;
+mod history;
 mod include;

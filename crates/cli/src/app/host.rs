@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::io::{self, Write as _};
 use std::path::PathBuf;
 use std::process::{ExitCode, Stdio};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -37,10 +37,18 @@ pub(super) struct EngineSettings {
 
 impl EngineSettings {
     pub(super) fn engine(self, interactive: Interactive) -> Engine {
+        self.engine_called_by(OnceLock::new(), interactive)
+    }
+
+    fn engine_called_by(
+        self,
+        caller: OnceLock<Option<String>>,
+        interactive: Interactive,
+    ) -> Engine {
         let storage =
             Encrypted::new(Disk::new(self.cache_dir.as_deref()), self.key.get(Fields::TOKEN));
         let (scope, timeout) = (self.scope.clone(), self.timeout);
-        let host = Arc::new(ThisProcess { settings: self, interactive });
+        let host = Arc::new(ThisProcess { settings: self, interactive, caller });
         Engine { scope, timeout, ..Engine::new(host, Cache::new(Arc::new(storage)), &REGISTRY) }
     }
 }
@@ -48,6 +56,8 @@ impl EngineSettings {
 struct ThisProcess {
     settings: EngineSettings,
     interactive: Interactive,
+    /// The calling program's name. It is looked up when first needed, which a hit never does.
+    caller: OnceLock<Option<String>>,
 }
 
 /// The worker's job. It is sent on stdin, since it holds the cache's key and the config's secrets.
@@ -55,6 +65,7 @@ struct ThisProcess {
 struct WorkerInput {
     settings: EngineSettings,
     job: Job,
+    caller: Option<String>,
 }
 
 impl Clock for ThisProcess {
@@ -126,8 +137,13 @@ impl Host for ThisProcess {
         log::Wait::begin(subject)
     }
 
+    fn calling_program(&self) -> Option<String> {
+        self.caller.get_or_init(os::caller_name).clone()
+    }
+
     fn start_worker(&self, job: &Job, wait: Duration) -> io::Result<()> {
-        let input = WorkerInput { settings: self.settings.clone(), job: job.clone() };
+        let (settings, caller) = (self.settings.clone(), self.calling_program());
+        let input = WorkerInput { settings, job: job.clone(), caller };
         let input = serde_json::to_vec(&input)?;
         let mut worker = os::own_program()?
             .arg(WORKER_FLAG)
@@ -154,12 +170,13 @@ impl Host for ThisProcess {
 pub(crate) fn work() -> ExitCode {
     os::leave_caller();
     let work = || {
-        let WorkerInput { settings, job } = serde_json::from_reader(io::stdin().lock()).ok()?;
+        let WorkerInput { settings, job, caller } =
+            serde_json::from_reader(io::stdin().lock()).ok()?;
         let document = Arc::new(job.document.clone());
         let catalog = config::parse(&document).ok()?;
         let definitions = job.credentials.iter().map(|(name, _)| catalog.credential(name).ok());
         let definitions = definitions.collect::<Option<Vec<_>>>()?;
-        settings.engine(Interactive::Never).work(&definitions, &job);
+        settings.engine_called_by(caller.into(), Interactive::Never).work(&definitions, &job);
         Some(())
     };
     work().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)

@@ -6,6 +6,7 @@ mod env;
 mod exec;
 mod forget;
 mod get;
+mod history;
 mod login;
 mod man;
 mod next_login;
@@ -47,6 +48,7 @@ enum Action {
     Sync(sync::SyncFiles),
     Login(login::LoginCommand),
     Status(status::Status),
+    History(history::History),
     Forget(forget::Forget),
     Revoke(revoke::Revoke),
     Prune(revoke::Prune),
@@ -94,6 +96,7 @@ impl Binary for Freshcred {
             Action::Rancher(command) => command.run(self.common),
             Action::Login(command) => command.run(self.common),
             Action::Status(command) => command.run(self.common),
+            Action::History(command) => command.run(self.common),
             Action::Forget(command) => command.run(self.common),
             Action::Completions(command) => command.run(self.common, all_binaries()),
             Action::Man(command) => command.run(all_binaries()),

@@ -8,6 +8,7 @@ use serde::de::IgnoredAny;
 
 use super::entry::{Entry, Record};
 use super::lock::EntryLock;
+use super::log_file::HISTORY;
 use super::slot::{Files, Scope};
 use super::view::View;
 use crate::{Digest, Timestamp, os};
@@ -109,6 +110,11 @@ pub(crate) fn digest_of_file(path: &Path) -> Option<Digest> {
 
 /// Removes the shared entries whose pauses ended a day ago, and what a crash has left.
 pub(crate) fn clean_shared(view: &Arc<View>) {
+    for name in view.cache.storage().list("") {
+        if name.starts_with(HISTORY) && name.ends_with(".tmp") {
+            let _ = view.cache.remove(&name);
+        }
+    }
     let yesterday = view.now() - Duration::from_secs(86_400);
     for scope in [Scope::shared(), Scope::runs()] {
         for files in view.cache.slots(&scope, None) {

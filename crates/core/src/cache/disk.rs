@@ -63,6 +63,18 @@ impl Storage for Disk {
         Ok(self.first(|folder| folder.exchange(path, offset, bytes))?.0)
     }
 
+    fn append(&self, path: &str, line: &[u8]) -> io::Result<()> {
+        self.first(|folder| folder.append(path, line)).map(drop)
+    }
+
+    fn read_log(&self, path: &str) -> io::Result<Vec<Vec<u8>>> {
+        let mut lines = Vec::new();
+        for folder in &self.0 {
+            lines.extend(folder.read_log(path)?);
+        }
+        Ok(lines)
+    }
+
     fn remove(&self, path: &str) -> io::Result<()> {
         // In this order, so that a newer copy never uncovers an older one that has to stay.
         self.0.iter().try_for_each(|folder| folder.remove(path))

@@ -1,7 +1,9 @@
-//! Encrypts entries and records, and keeps a process that lacks the key away from them.
+//! Encrypts entries, records and logs, and keeps a process that lacks the key away from them.
 
 use std::io;
 
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::hmac;
 use serde::{Deserialize, Serialize};
@@ -102,6 +104,15 @@ impl Cipher {
         file.truncate(length);
         Some(file)
     }
+
+    /// A log's line as it is stored: an encrypted file, in base64.
+    pub(super) fn encrypt_line(&self, path: &str, plain: &[u8]) -> Vec<u8> {
+        BASE64_STANDARD.encode(self.encrypt(path, plain)).into_bytes()
+    }
+
+    pub(super) fn decrypt_line(&self, path: &str, line: &[u8]) -> Option<Vec<u8>> {
+        self.decrypt(path, BASE64_STANDARD.decode(line).ok()?)
+    }
 }
 
 /// A storage that encrypts. Every cache is behind one. Without a key it passes a plain cache
@@ -118,9 +129,12 @@ impl<S: Storage> Encrypted<S> {
     }
 
     /// Fails unless this process's key, or lack of one, fits the cache. This is asked at each
-    /// change, since encryption may be turned on during a long run.
-    fn ensure_key_fits(&self, path: &str) -> io::Result<()> {
-        let is_encrypted = || self.inner.read(path).is_some_and(|file| is_encrypted_file(&file));
+    /// change, since encryption may be turned on during a long run. `path` is the file that
+    /// would be replaced or removed.
+    fn ensure_key_fits(&self, path: Option<&str>) -> io::Result<()> {
+        let is_encrypted = || {
+            path.and_then(|path| self.inner.read(path)).is_some_and(|file| is_encrypted_file(&file))
+        };
         let refusal = match &self.cipher {
             Some(cipher)
                 if EncryptionHeader::read(&self.inner).is_some_and(|own| own.fits(cipher)) =>
@@ -151,7 +165,7 @@ impl<S: Storage> Storage for Encrypted<S> {
         if is_run_note(path) {
             return self.inner.write(path, bytes, sync);
         }
-        self.ensure_key_fits(path)?;
+        self.ensure_key_fits(Some(path))?;
         match &self.cipher {
             Some(cipher) => self.inner.write(path, &cipher.encrypt(path, bytes), sync),
             None => self.inner.write(path, bytes, sync),
@@ -162,9 +176,23 @@ impl<S: Storage> Storage for Encrypted<S> {
         self.inner.exchange(path, offset, bytes)
     }
 
+    fn append(&self, path: &str, line: &[u8]) -> io::Result<()> {
+        self.ensure_key_fits(None)?;
+        match &self.cipher {
+            Some(cipher) => self.inner.append(path, &cipher.encrypt_line(path, line)),
+            None => self.inner.append(path, line),
+        }
+    }
+
+    fn read_log(&self, path: &str) -> io::Result<Vec<Vec<u8>>> {
+        let lines = self.inner.read_log(path)?;
+        let Some(cipher) = &self.cipher else { return Ok(lines) };
+        Ok(lines.into_iter().map(|line| cipher.decrypt_line(path, &line).unwrap_or(line)).collect())
+    }
+
     fn remove(&self, path: &str) -> io::Result<()> {
         if holds_secrets(path) {
-            self.ensure_key_fits(path)?;
+            self.ensure_key_fits(Some(path))?;
         }
         self.inner.remove(path)
     }

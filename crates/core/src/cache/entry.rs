@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::slot::{Scope, Slot};
+use crate::history::PublicFacts;
 use crate::policy::{Jitter, Policy};
 use crate::{Digest, Error, Fields, Moment, Revocation, SessionFile, Timestamp};
 
@@ -76,6 +77,9 @@ pub struct CachedCredential {
     #[serde(rename = "handle")]
     pub renewal_data: Fields,
     pub display_name: Option<String>,
+    /// What the history says about it.
+    #[serde(skip_serializing_if = "PublicFacts::is_empty")]
+    pub public: PublicFacts,
     /// When the session behind it ends and a person is needed again, if the issuer says.
     pub login_by: Option<Timestamp>,
     pub obtained_at: Timestamp,
@@ -159,6 +163,9 @@ pub struct Failure {
 pub struct Record {
     pub id: Digest,
     pub name: String,
+    /// What the history says about it.
+    #[serde(default, skip_serializing_if = "PublicFacts::is_empty")]
+    pub public: PublicFacts,
     pub revocation: Revocation,
     pub expires_at: Option<Timestamp>,
     /// Whoever has the credential may have extended it beyond `expires_at`.
@@ -191,6 +198,7 @@ impl Record {
         Self {
             id,
             name: name.to_owned(),
+            public: PublicFacts::default(),
             revocation,
             expires_at: None,
             renewable: false,

@@ -4,6 +4,7 @@ use std::fs;
 use std::io::{self, ErrorKind, Read as _, Seek as _, SeekFrom, Write as _};
 use std::path::PathBuf;
 
+use super::log_file;
 use super::storage::{Lock, Storage};
 use crate::os::{self, FileLock};
 
@@ -75,6 +76,14 @@ impl Storage for Folder {
             file.seek(SeekFrom::Start(offset)).and_then(|_| file.write_all(bytes))?;
         }
         Ok(old)
+    }
+
+    fn append(&self, path: &str, line: &[u8]) -> io::Result<()> {
+        self.creating(path, |path| log_file::append(path, line))
+    }
+
+    fn read_log(&self, path: &str) -> io::Result<Vec<Vec<u8>>> {
+        if self.is_mine() { log_file::read(&self.root.join(path)) } else { Ok(Vec::new()) }
     }
 
     fn remove(&self, path: &str) -> io::Result<()> {

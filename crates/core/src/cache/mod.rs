@@ -1,6 +1,7 @@
 //! The cache: entries and revocation records in a [`Storage`]. `docs/cache.md` has the format.
 
 pub(crate) mod cleanup;
+pub(crate) mod log_file;
 
 mod disk;
 mod documents;

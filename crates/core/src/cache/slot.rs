@@ -66,6 +66,23 @@ impl Scope {
         Self(path.to_owned())
     }
 
+    /// The scope that a slot is in.
+    pub(crate) fn of(slot: &Slot) -> Self {
+        Self::at(slot.0.split('/').next().unwrap_or_default())
+    }
+
+    /// The name that the user gave it. Of a very long one, only the start and a digest are known.
+    pub fn name(&self) -> String {
+        let mut parts = self.0.split('%');
+        let mut name = parts.next().unwrap_or_default().as_bytes().to_vec();
+        for part in parts {
+            let (code, rest) = part.split_at_checked(2).unwrap_or(("", part));
+            name.extend(u8::from_str_radix(code, 16));
+            name.extend(rest.bytes());
+        }
+        String::from_utf8_lossy(&name).into_owned()
+    }
+
     /// Its folder in the cache.
     pub fn path(&self) -> &str {
         &self.0

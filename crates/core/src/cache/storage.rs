@@ -15,6 +15,17 @@ pub trait Storage: Send + Sync {
     /// Overwrites a few bytes in place and returns what was there. Only for data with no secret.
     fn exchange(&self, path: &str, offset: u64, bytes: &[u8]) -> io::Result<Vec<u8>>;
 
+    /// Adds a line to a log of bounded size, without waiting for other writers. A storage need not
+    /// keep logs.
+    fn append(&self, _path: &str, _line: &[u8]) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    /// The lines that a log still holds.
+    fn read_log(&self, _path: &str) -> io::Result<Vec<Vec<u8>>> {
+        Ok(Vec::new())
+    }
+
     /// Removes a file or an empty folder. One that is not there is no error.
     fn remove(&self, path: &str) -> io::Result<()>;
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use zeroize::Zeroizing;
 
 use super::encryption::{Cipher, EncryptionHeader, KeyLocation, is_encrypted_file};
+use super::log_file::{HISTORY, OLDER};
 use super::slot::{Files, Scope};
 use super::storage::Storage;
 use super::wait::wait_for_lock;
@@ -63,6 +64,7 @@ pub fn unlock(
                 log::warn("the restart took the cache's key with it, so the cache starts empty");
                 let mut lost = encrypted_files(storage);
                 lost.try_for_each(|(path, _)| storage.remove(&path)).map_err(unwritable)?;
+                remove_history(storage);
             }
             let (header, key) = choose(storage, source, timeout)?;
             // Written first, so that nobody adds a plain file while the others are encrypted.
@@ -161,7 +163,31 @@ fn encrypt_all(storage: &dyn Storage, cipher: &Cipher) -> io::Result<bool> {
             }
         }
     }
+    if let Err(error) = encrypt_history(storage, cipher) {
+        log::warn(format_args!("the history so far is not encrypted: {error}"));
+    }
     Ok(is_complete)
+}
+
+/// Moves the whole history, encrypted, into its older file. Does nothing if no line is plain.
+fn encrypt_history(storage: &dyn Storage, cipher: &Cipher) -> io::Result<()> {
+    let (lines, mut file) = (storage.read_log(HISTORY)?, Vec::new());
+    let is_plain = |line: &Vec<u8>| line.starts_with(b"{");
+    if !lines.iter().any(is_plain) {
+        return Ok(());
+    }
+    for line in lines {
+        file.extend(if is_plain(&line) { cipher.encrypt_line(HISTORY, &line) } else { line });
+        file.push(b'\n');
+    }
+    storage.write(&format!("{HISTORY}.{OLDER}"), &file, true)?;
+    storage.remove(HISTORY)
+}
+
+fn remove_history(storage: &dyn Storage) {
+    for path in [HISTORY, &format!("{HISTORY}.{OLDER}")] {
+        let _ = storage.remove(path);
+    }
 }
 
 fn slots(storage: &dyn Storage) -> impl Iterator<Item = Files> {

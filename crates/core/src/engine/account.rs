@@ -93,7 +93,7 @@ impl Context<'_> {
         let count = match &lock.entry.failure {
             // Another caller, which sent it at the same time, has started the pause.
             Some(last) if now < last.retry_at && self.demand.force == Force::No => {
-                return self.paused(last);
+                return Error { is_from_cache: false, ..self.paused(last) };
             }
             Some(last) => last.count.saturating_add(1),
             None if had_worked => 0,

@@ -9,6 +9,7 @@ use super::served::Served;
 use super::store::{self, Outcome};
 use super::target::Target;
 use crate::cache::{CachedCredential, Entry, EntryLock, Failure, Link, RunNote};
+use crate::history::{self, Action, Event, EventKind, PublicFacts};
 use crate::jwt::Claims;
 use crate::{Error, Fields, Grant, Kind, Result, Timestamp, debug, duration, policy};
 
@@ -160,6 +161,7 @@ fn ensure_valid(
         });
         if !has_lost_token || attempts == LEASE_ATTEMPTS {
             let error = Error::other("the issuer gave a credential that has already expired");
+            target.record_failure(Action::Obtain, &PublicFacts::default(), &error);
             return Err(FetchError::local(error.hint("check both clocks"), true));
         }
         debug!("the token of `{}` has ended meanwhile", target.name());
@@ -236,7 +238,11 @@ pub(super) fn renew(
     if let Some(lock) = &mut lock {
         lock.extend_record(&credential.id, request.now() + ttl);
     }
-    let expiry = ask_source(target, lock.as_deref_mut(), |cx| renew(cx, credential, ttl))?;
+    let expiry = ask_source(target, lock.as_deref_mut(), |cx| renew(cx, credential, ttl))
+        .inspect_err(|failed| {
+            target.record_failure(Action::Renew, &credential.public, &failed.error)
+        })?;
+    target.record(Event::new(EventKind::Renewal, &credential.public, Some(expiry)));
 
     let life = expiry.since(request.now());
     debug!("renewed `{}` for {}", target.name(), duration::format(life));
@@ -268,7 +274,10 @@ fn check(
     credential: &mut CachedCredential,
 ) -> Result<(), FetchError> {
     let Some(check) = &target.definition.check else { return Ok(()) };
-    let expiry = ask_source(target, Some(lock), |cx| check(cx, credential))?;
+    let expiry =
+        ask_source(target, Some(lock), |cx| check(cx, credential)).inspect_err(|failed| {
+            target.record_failure(Action::Check, &credential.public, &failed.error)
+        })?;
     debug!("the issuer confirms `{}`", target.name());
     let Some(new) = expiry else { return Ok(()) };
     // The issuer rounds, so only a larger difference means that somebody else has renewed it.
@@ -282,9 +291,19 @@ fn check(
     Ok(())
 }
 
-/// Gets a new credential, with links to the stored ones that went into it. With `may_repeat`, an
-/// outage that shows quickly gets three attempts.
+/// Gets a new credential, with links to the stored ones that went into it.
 fn obtain(
+    target: &Target,
+    lock: Option<&mut EntryLock>,
+    may_repeat: bool,
+) -> Result<(Grant, Vec<Link>), FetchError> {
+    try_to_obtain(target, lock, may_repeat).inspect_err(|failed| {
+        target.record_failure(Action::Obtain, &PublicFacts::default(), &failed.error);
+    })
+}
+
+/// With `may_repeat`, an outage that shows quickly gets three attempts.
+fn try_to_obtain(
     target: &Target,
     mut lock: Option<&mut EntryLock>,
     may_repeat: bool,
@@ -328,8 +347,13 @@ fn ask_source<T>(
             Ok(answer) => return Ok(answer),
             Err(error) => target.request.scrub(error).about(target.name()),
         };
-        if let Some(link) = error.parent.as_ref().and_then(|name| cx.stored(name)?.link.as_ref()) {
+        if let Some(rejected) = error.parent.as_ref().and_then(|name| cx.stored(name))
+            && let Some(link) = &rejected.link
+        {
             debug!("the issuer rejects `{}`: {}", link.name, error.message);
+            let event =
+                Event::failure(Action::Use, target.name(), &rejected.credential.public, &error);
+            history::record(&target.request.view, &link.slot, &link.name, event);
             let parent = target.request.lock(&link.slot, &link.name);
             let mut parent = parent.map_err(|error| FetchError::local(error, false))?;
             parent.entry.mark_dead(&link.id);

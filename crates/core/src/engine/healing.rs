@@ -10,9 +10,10 @@ use super::handle::Engine;
 use super::request::Request;
 use super::served::Served;
 use crate::cache::{CachedCredential, Entry, EntryLock, Link};
+use crate::history::{self, Action, Event};
 use crate::os::Process;
 use crate::policy::{self, WAIT_WHILE_VALID};
-use crate::{Definition, Demand, Kind, Result, Secret, Timestamp, debug};
+use crate::{Definition, Demand, Error, Kind, Result, Secret, Timestamp, debug};
 
 /// The least time between two probes of one credential.
 const PROBE_PAUSE: Duration = Duration::from_secs(10);
@@ -151,6 +152,11 @@ fn record_feedback(request: &Request, link: &Link, feedback: Feedback) -> bool {
             return false;
         }
         (entry.rejections, entry.replace_at) = (entry.rejections.saturating_add(1), None);
+        if let Some(rejected) = &entry.credential {
+            let error = Error::new(Kind::Rejected, "the consumer's server rejects it");
+            let event = Event::failure(Action::Use, &link.name, &rejected.public, &error);
+            history::record(&request.view, &link.slot, &link.name, event);
+        }
         entry.mark_dead(&link.id);
         true
     })

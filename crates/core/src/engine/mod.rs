@@ -14,6 +14,7 @@ pub(crate) mod target;
 
 mod account;
 mod context;
+mod events;
 mod explain;
 mod failure;
 mod fetch;

@@ -7,6 +7,7 @@ use super::failure::{FetchError, note_failure};
 use super::served::Served;
 use super::target::Target;
 use crate::cache::{CachedCredential, EntryLock, Link, Record, cleanup};
+use crate::history::{Action, PublicFacts};
 use crate::{Definition, Error, Force, Grant, Hasher, Life, Result, Storing, Timestamp, Upkeep};
 
 /// Where the credential is after a fetch.
@@ -27,6 +28,7 @@ pub(crate) fn lock_entry(target: &Target) -> Result<EntryLock> {
     lock.entry.settings = Some(definition.settings.clone());
     if std::mem::take(&mut lock.entry.is_asking_person) && target.demand.force == Force::No {
         let error = Error::login_needed(&definition.name, "the last login was abandoned");
+        target.record_failure(Action::Obtain, &PublicFacts::default(), &error);
         note_failure(target, &mut lock.entry, &FetchError::local(error, true));
         // A pause that cannot be written would begin anew for every caller.
         if !lock.save() {
@@ -53,7 +55,9 @@ pub(crate) fn store(
         return Outcome::NotStorable(Box::new(unstored(target, grant, ancestors)));
     }
     let (subject, revocation) = (grant.subject.clone(), grant.revocation.clone());
+    let arrival = target.arrival(&grant, &ancestors);
     let mut new = to_cached(definition, grant, ancestors, now);
+    new.public = arrival.facts.clone();
     (new.jitter, new.inputs) = (request.jitter(), target.identity.inputs.clone());
     if !new.renewable && new.initial_ttl <= target.demand.min_ttl {
         new.max_ttl = Some(new.initial_ttl);
@@ -65,12 +69,14 @@ pub(crate) fn store(
         );
         lock.save_record(&Record {
             expires_at: lock.latest_expiry(new.expires_at),
+            public: new.public.clone(),
             renewable: new.renewable,
             ancestors: new.ancestors.clone(),
             dies_with: new.dies_with.clone(),
             ..Record::new(new.id.clone(), &definition.cache_name(), revocation)
         });
     }
+    target.record(arrival);
 
     let (entry, storing) = (&mut lock.entry, definition.source.storing());
     // The old one is not kept as still alive if it is this same secret, or an input that the user
@@ -97,6 +103,7 @@ pub(crate) fn store(
 
 /// A credential that is served without being stored.
 pub(super) fn unstored(target: &Target, grant: Grant, ancestors: Vec<Link>) -> Served {
+    target.record(target.arrival(&grant, &ancestors));
     let definition = Arc::clone(target.definition);
     let credential = to_cached(&definition, grant, ancestors, target.request.now());
     Served { definition, credential, link: None, expires_at: None, refresh_at: None }

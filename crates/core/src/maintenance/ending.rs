@@ -9,6 +9,7 @@ use crate::cache::cleanup::RENEWAL_GRACE;
 use crate::cache::{Record, Slot};
 use crate::engine::Context;
 use crate::engine::request::Request;
+use crate::history::{self, Action, Event, EventKind};
 use crate::{Definition, Demand, Error, Kind, Result, Revocation, debug, mutex};
 
 /// Finds a credential in the config, if it is still there.
@@ -33,10 +34,15 @@ impl Ending<'_> {
         for generation in records.chunk_by(|a, b| a.1.ancestors.len() == b.1.ancestors.len()) {
             let tasks: Vec<_> = generation
                 .iter()
-                .map(|(_, record)| (record, (self.lookup)(&record.name)))
+                .map(|(slot, record)| (slot, record, (self.lookup)(&record.name)))
                 .collect();
-            outcomes.extend(request.side_by_side(&tasks, |(record, definition)| {
-                end(request, hanging, record, definition.as_deref())
+            outcomes.extend(request.side_by_side(&tasks, |(slot, record, definition)| {
+                if has_surely_expired(request, record) {
+                    return Ok(());
+                }
+                let outcome = end(request, hanging, record, definition.as_deref());
+                record_outcome(request, slot, record, &outcome);
+                outcome
             }));
         }
 
@@ -61,7 +67,10 @@ impl Ending<'_> {
                         continue;
                     }
                 }
-                _ => {
+                outcome => {
+                    if outcome.is_err() {
+                        record_outcome(request, &slot, &record, &Ok(()));
+                    }
                     ended.insert(record.id.clone());
                 }
             }
@@ -75,7 +84,24 @@ impl Ending<'_> {
     }
 }
 
-/// Ends one credential, unless it has surely expired.
+fn has_surely_expired(request: &Request, record: &Record) -> bool {
+    !record.renewable && record.expires_at.is_some_and(|end| end <= request.engine.now())
+}
+
+/// Adds a revocation, or its failure, to the history.
+fn record_outcome(request: &Request, slot: &Slot, record: &Record, outcome: &Result<()>) {
+    let (facts, lingers) = (&record.public, record.revocation.lingers);
+    let event = match outcome {
+        Ok(()) if lingers => {
+            Event { lingers, ..Event::new(EventKind::Revocation, facts, record.expires_at) }
+        }
+        Ok(()) => Event::new(EventKind::Revocation, facts, None),
+        Err(error) => Event::failure(Action::Revoke, &record.name, facts, error),
+    };
+    history::record(&request.view, slot, &record.name, event);
+}
+
+/// Ends one credential.
 fn end(
     request: &Request,
     hanging: &Hanging,
@@ -83,9 +109,6 @@ fn end(
     definition: Option<&Definition>,
 ) -> Result<()> {
     let address = &record.revocation.route.address;
-    if !record.renewable && record.expires_at.is_some_and(|end| end <= request.engine.now()) {
-        return Ok(());
-    }
     if let Some(error) = mutex::lock(hanging).get(address) {
         return Err(error.clone());
     }

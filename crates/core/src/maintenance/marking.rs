@@ -70,6 +70,9 @@ impl Marking<'_> {
     fn mark(&mut self, slot: &Slot) -> Result<Vec<Record>> {
         let mut lock = self.request.lock(slot, slot.name())?;
         let credential = lock.entry.credential.clone();
+        // A session's record is written before it is known who has logged in.
+        let own_session = session::record_of(&lock.entry);
+        let identity = credential.as_ref().and_then(|own| own.public.identity.clone());
         if self.selects(slot, credential.as_ref().map_or(&[], |own| &own.ancestors)) {
             self.forget_unless_held(&mut lock)?;
             let now = self.request.now();
@@ -101,7 +104,10 @@ impl Marking<'_> {
                     self.report_not_revoked(StillValid::of(&record))
                 }
                 Some(record) => {
-                    let record = Record { is_marked_for_revocation: true, ..record };
+                    let mut record = Record { is_marked_for_revocation: true, ..record };
+                    if own_session.as_ref() == Some(&id) {
+                        record.public.identity.clone_from(&identity);
+                    }
                     lock.save_record(&record);
                     marked.push(record);
                 }

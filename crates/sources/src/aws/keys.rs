@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use freshcred_core::cache::Link;
 use freshcred_core::engine::Context;
+use freshcred_core::history::HandleKind;
 use freshcred_core::{Definition, Fields, Grant, Life, Result, Secret, Timestamp};
 
 const ID: &str = "access_key_id";
@@ -83,7 +84,9 @@ impl Keys {
 
     pub(super) fn grant(self) -> Grant {
         let life = self.expires_at.map_or(Life::Forever, Life::Until);
-        Grant { display_name: Some(self.owner()), ..Grant::new(self.fields, life) }
+        // The ID of a long-lived key stays out of the history, as it does out of `status`.
+        let handle = self.fields.get(SESSION_TOKEN).and_then(|_| HandleKind::KeyId.of(self.id()));
+        Grant { display_name: Some(self.owner()), handle, ..Grant::new(self.fields, life) }
     }
 
     /// The credential for a token that these keys have signed, and that works until `end` or until

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use freshcred_core::engine::Context;
+use freshcred_core::history::{Handle, HandleKind};
 use freshcred_core::{Details, Result, Revocation, Revoker, Route, Timestamp, duration, log};
 use freshcred_net::http::{Call, Http, Reply, segment};
 use serde::Deserialize;
@@ -58,6 +59,10 @@ impl BoundSecret {
 
     pub(super) fn reference(&self) -> Value {
         json!({ "apiVersion": "v1", "kind": "Secret", "name": self.name, "uid": self.uid })
+    }
+
+    pub(super) fn handle(&self) -> Option<Handle> {
+        HandleKind::Name.of(&self.name)
     }
 
     pub(super) fn revocation(&self, client: &Client, route: Route) -> Revocation {

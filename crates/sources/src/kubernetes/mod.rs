@@ -169,7 +169,11 @@ impl Source for Kubernetes {
             let grant =
                 self.request(&client, Some(&secret)).inspect_err(|_| secret.discard(&client))?;
             secret.clear_older(&client);
-            Grant { revocation: Some(secret.revocation(&client, route)), ..grant }
+            Grant {
+                handle: secret.handle(),
+                revocation: Some(secret.revocation(&client, route)),
+                ..grant
+            }
         } else {
             self.request(&client, None)?
         };

@@ -16,6 +16,7 @@ use std::time::Duration;
 use freshcred_core::cache::CachedCredential;
 use freshcred_core::config::{Item, Key, Shape, Table};
 use freshcred_core::engine::Context;
+use freshcred_core::history::HandleKind;
 use freshcred_core::{
     Declaration, Environment, Error, Fields, Grant, Kind, Life, Result, Revocation, Route, Secret,
     Site, Source, SourceKind, Storing, Timestamp, Transport, Value,
@@ -157,6 +158,7 @@ impl Rancher {
         };
         let fields = Fields::token(minted.bearer.clone()).with("server", server);
         Ok(Grant {
+            handle: HandleKind::Name.of(token::name(&minted.bearer)),
             revocation: Some(record::new(parent, &minted.bearer, cluster, Some(deleter))),
             renewal_data: admin_token
                 .map(|admin_token| Fields::default().with(ADMIN_TOKEN, admin_token))

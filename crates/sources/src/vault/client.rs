@@ -221,6 +221,11 @@ impl Client {
     }
 }
 
+/// The ID under which Vault's audit log has the request that got this reply.
+pub(super) fn request_id(reply: &Reply) -> Option<String> {
+    reply.json["request_id"].as_str().filter(|id| !id.is_empty()).map(str::to_owned)
+}
+
 /// Vault's messages, if it said no.
 pub(super) fn errors(verdict: &Verdict) -> &str {
     match verdict {

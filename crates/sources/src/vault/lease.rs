@@ -6,6 +6,7 @@ use std::time::Duration;
 use freshcred_core::cache::CachedCredential;
 use freshcred_core::config::{Key, Shape, Table};
 use freshcred_core::engine::{Context, Served};
+use freshcred_core::history::HandleKind;
 use freshcred_core::{
     Definition, Fields, Grant, Kind, Life, Result, Revocation, Revoker, Secret, Timestamp, Upkeep,
 };
@@ -130,6 +131,7 @@ impl ParentClient {
         let lingers = account.is_some_and(|name| !name.starts_with("v-"));
         Some(Grant {
             upkeep: Upkeep::allowing(may_ask, lease.renewable == Some(true) && limit.is_none()),
+            handle: HandleKind::Lease.of(&lease.lease_id),
             dies_with: self.login.link.clone(),
             revocation: Some(Revocation { lingers, ..revocation }),
             renewal_data: Fields::token(token).with(LEASE_ID, lease.lease_id),

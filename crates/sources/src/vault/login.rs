@@ -379,7 +379,10 @@ impl Source for Login {
         if matches!(self.method, Method::Oidc(_)) {
             oidc::add_username(&client, &mut new);
         }
-        Ok(new.grant(&client, reply.sent_at))
+        Ok(Grant {
+            request_id: super::client::request_id(&reply),
+            ..new.grant(&client, reply.sent_at)
+        })
     }
 
     fn route(&self, cx: &mut Context) -> Result<Option<Route>> {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use freshcred_core::config::{Item, Key, Shape, Table};
 use freshcred_core::engine::Context;
+use freshcred_core::history::HandleKind;
 use freshcred_core::{
     Declaration, Error, Fields, Grant, Kind, Life, Result, Route, Secret, Source, SourceKind,
     Timestamp, Upkeep,
@@ -16,7 +17,7 @@ use rcgen::{CertificateParams, DistinguishedName, DnType};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::client::{Data, errors, seconds};
+use super::client::{Data, errors, request_id, seconds};
 use super::lease::{self, ParentLogin};
 
 pub(crate) const KIND: &dyn SourceKind = &Declaration {
@@ -142,10 +143,12 @@ impl Source for Pki {
             .map_err(|error| if wants_rsa { error.hint(hint) } else { error })?;
         let (fields, expiry) = assemble(&reply, local_key)
             .map_err(|error| error.kind(Kind::Other).context("Vault's reply"))?;
-        Ok(vault.leased(&reply, &fields, Some(expiry)).unwrap_or_else(|| Grant {
+        let handle = HandleKind::Serial.of(fields.expose("serial_number"));
+        let grant = vault.leased(&reply, &fields, Some(expiry)).unwrap_or_else(|| Grant {
             upkeep: Upkeep::None,
             ..Grant::new(fields, Life::Until(expiry))
-        }))
+        });
+        Ok(Grant { handle, request_id: request_id(&reply), ..grant })
     }
 
     fn route(&self, cx: &mut Context) -> Result<Option<Route>> {

@@ -248,6 +248,7 @@ impl Source for VaultSecret {
             None => self.grant(&vault, &reply, cx.now())?,
         };
         grant.is_single_use |= self.cache_for.is_zero();
+        grant.request_id = super::client::request_id(&reply);
         Ok(grant)
     }
 

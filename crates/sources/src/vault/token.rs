@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use freshcred_core::engine::Context;
+use freshcred_core::history::HandleKind;
 use freshcred_core::{
     Digest, Fields, Grant, Kind, Life, Result, Revocation, Revoker, Secret, Timestamp, Upkeep,
 };
@@ -56,6 +57,7 @@ impl NewToken {
             is_for_children_only: self.is_limited(),
             subject: self.entity_id,
             display_name: names.into_iter().find_map(|name| self.metadata.get(name)).cloned(),
+            handle: self.accessor.as_deref().and_then(|own| HandleKind::Accessor.of(own)),
             // A batch token has no accessor, and cannot be revoked.
             revocation: self
                 .accessor
@@ -86,6 +88,7 @@ pub(super) fn describe(client: &Client, token: &Secret) -> Result<Grant> {
         upkeep: Upkeep::allowing(is_unlimited, found.renewable == Some(true)),
         subject: found.entity_id.or(unknown.subject.clone()),
         display_name: found.display_name,
+        handle: found.accessor.as_deref().and_then(|own| HandleKind::Accessor.of(own)),
         fields: Fields::token(token.clone()).with("accessor", found.accessor.unwrap_or_default()),
         ..unknown
     })

@@ -5,7 +5,7 @@ use std::{fs, io};
 
 use freshcred_core::cache::FORMAT;
 use freshcred_core::config::File;
-use freshcred_core::{Result, Storing, maintenance, os, text};
+use freshcred_core::{Result, Storing, history, maintenance, os, text};
 
 use crate::app::App;
 use crate::commands::sections::check_config;
@@ -66,6 +66,11 @@ pub(super) fn check_cache(app: &App, findings: &mut Findings) -> Result<()> {
     {
         let message = format!("others can enter {}", own.display());
         findings.warning("open", message, "run `chmod 700` on it");
+    }
+    if app.engine.cache.storage().ensure_unlocked().is_ok()
+        && let Err(error) = history::read(&app.engine)
+    {
+        findings.error(Level::Warning, "history", &error);
     }
     // Corrected settings get a new entry, and the old one keeps its failure.
     let reports = maintenance::reports(&app.engine, None, |_| Default::default());

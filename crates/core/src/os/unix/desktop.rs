@@ -42,3 +42,24 @@ pub fn caller_command_line() -> String {
     });
     String::from_utf8_lossy(&line.unwrap_or_default()).replace('\0', " ")
 }
+
+/// The name of the parent process's program, with none of its arguments.
+pub fn caller_name() -> Option<String> {
+    let name = process_name(std::os::unix::process::parent_id())?;
+    // Some programs, such as npm, put their arguments into their name.
+    String::from_utf8_lossy(&name).split_whitespace().next().map(str::to_owned)
+}
+
+#[cfg(not(target_os = "macos"))]
+fn process_name(id: u32) -> Option<Vec<u8>> {
+    std::fs::read(format!("/proc/{id}/comm")).ok()
+}
+
+#[cfg(target_os = "macos")]
+#[expect(unsafe_code, reason = "neither std nor rustix wraps proc_name")]
+fn process_name(id: u32) -> Option<Vec<u8>> {
+    let (pid, mut name) = (id.try_into().ok()?, [0_u8; 64]);
+    // SAFETY: the call writes at most as many bytes as it is told that the buffer has.
+    let length = unsafe { libc::proc_name(pid, name.as_mut_ptr().cast(), name.len() as u32) };
+    Some(name.get(..usize::try_from(length).ok()?)?.to_vec())
+}

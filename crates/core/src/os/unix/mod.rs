@@ -21,7 +21,9 @@ use rustix::fs::OFlags;
 use rustix::process::Pid;
 use rustix::time::ClockId;
 
-pub use self::desktop::{URL_OPENER_ARGUMENTS, caller_command_line, launch, url_opener};
+pub use self::desktop::{
+    URL_OPENER_ARGUMENTS, caller_command_line, caller_name, launch, url_opener,
+};
 pub use self::group::ProcessGroup;
 pub use self::init::run_as_init;
 pub use self::prompt::read_hidden;
@@ -71,6 +73,14 @@ pub fn private_file() -> OpenOptions {
 /// Gives a new private file the mode 0600, if the umask has taken some of that away.
 pub(super) fn undo_umask(file: &File) -> io::Result<()> {
     if file.metadata()?.mode() & 0o600 == 0o600 {
+        return Ok(());
+    }
+    file.set_permissions(Permissions::from_mode(0o600))
+}
+
+/// Gives an open file the mode 0600, whatever the umask or a restored backup has made of it.
+pub fn make_private(file: &File) -> io::Result<()> {
+    if file.metadata()?.mode() & 0o777 == 0o600 {
         return Ok(());
     }
     file.set_permissions(Permissions::from_mode(0o600))

@@ -19,8 +19,8 @@ pub use self::console::{read_hidden, terminal};
 pub use self::files::{change_marks, executable, is_linked, private_file, read_only};
 pub(super) use self::files::{rename, try_lock, unlock};
 pub use self::process::{
-    ProcessGroup, URL_OPENER_ARGUMENTS, caller, caller_command_line, launch, leave_caller,
-    leave_terminal, own_program, run_as_init, url_opener,
+    ProcessGroup, URL_OPENER_ARGUMENTS, caller, caller_command_line, caller_name, launch,
+    leave_caller, leave_terminal, own_program, run_as_init, url_opener,
 };
 pub(super) use self::process::{kill_tree, start_time};
 pub use self::sharing::{
@@ -64,6 +64,11 @@ pub fn runtime_folders() -> Vec<PathBuf> {
 
 /// Does nothing, since Windows has no umask.
 pub(super) fn undo_umask(_: &std::fs::File) -> io::Result<()> {
+    Ok(())
+}
+
+/// Does nothing, since a file is as private as its folder.
+pub fn make_private(_: &std::fs::File) -> io::Result<()> {
     Ok(())
 }
 

@@ -15,8 +15,9 @@ use windows_sys::Win32::Foundation::{
 };
 use windows_sys::Win32::System::Threading::{
     CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW, GetCurrentProcess, GetProcessTimes, OpenProcess,
-    PROCESS_ACCESS_RIGHTS, PROCESS_BASIC_INFORMATION, PROCESS_QUERY_LIMITED_INFORMATION,
-    PROCESS_SYNCHRONIZE, PROCESS_TERMINATE, TerminateProcess, WaitForSingleObject,
+    PROCESS_ACCESS_RIGHTS, PROCESS_BASIC_INFORMATION, PROCESS_NAME_WIN32,
+    PROCESS_QUERY_LIMITED_INFORMATION, PROCESS_SYNCHRONIZE, PROCESS_TERMINATE,
+    QueryFullProcessImageNameW, TerminateProcess, WaitForSingleObject,
 };
 
 use super::checked;
@@ -30,6 +31,20 @@ pub fn caller() -> Option<Process> {
 /// The parent process's arguments, with spaces between them. Empty if they cannot be read.
 pub fn caller_command_line() -> String {
     parent_id().and_then(command_line).unwrap_or_default()
+}
+
+/// The name of the parent process's program, with none of its arguments.
+pub fn caller_name() -> Option<String> {
+    let process = open(parent_id()?, PROCESS_QUERY_LIMITED_INFORMATION).ok()?;
+    let mut path = [0_u16; 1024];
+    let (handle, mut length) = (process.as_raw_handle(), path.len() as u32);
+    // SAFETY: the handle is open, and the call writes at most `length` units to the buffer.
+    checked(unsafe {
+        QueryFullProcessImageNameW(handle, PROCESS_NAME_WIN32, path.as_mut_ptr(), &mut length)
+    })
+    .ok()?;
+    let path = PathBuf::from(String::from_utf16_lossy(path.get(..length as usize)?));
+    Some(path.file_stem()?.to_string_lossy().into_owned())
 }
 
 /// A command that runs this program again, with its own console and none of the caller's pipes.

@@ -1,0 +1,86 @@
+//! A file of lines that many processes add to, none of them waiting for another.
+//!
+//! Each line is one write to a file in append mode, so lines do not mix. A full file is renamed, in
+//! place of the one that was renamed before it.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write as _};
+use std::path::Path;
+
+use crate::os::{self, FileLock};
+
+/// The history's path. Every release takes a name that starts with `@` for something other than a scope.
+pub(crate) const HISTORY: &str = "@history";
+
+/// Added to the name of a full file.
+pub(super) const OLDER: &str = "old";
+
+/// The size at which a file is full.
+const FULL: u64 = 4 << 20;
+
+/// More than any file that was written here, even after it has been encrypted.
+const READ_LIMIT: usize = 64 << 20;
+
+/// Adds a line, which must have no line break.
+pub(super) fn append(path: &Path, line: &[u8]) -> io::Result<()> {
+    let mut file = open(path)?;
+    if file.metadata()?.len() >= FULL {
+        rotate(path, file)?;
+        file = open(path)?;
+        // A process that was stopped while it had the lock must not let the file grow for ever.
+        if file.metadata()?.len() >= FULL + FULL / 4 {
+            return Err(ErrorKind::FileTooLarge.into());
+        }
+    }
+    // The first line break ends whatever a killed writer has left unfinished.
+    file.write_all(&[b"\n", line, b"\n"].concat())
+}
+
+/// The lines of the older file, and then those of the present one.
+pub(super) fn read(path: &Path) -> io::Result<Vec<Vec<u8>>> {
+    let mut present = read_file(path)?;
+    let older = read_file(&path.with_added_extension(OLDER))?;
+    // The file was renamed between the two reads.
+    if older.starts_with(&present) {
+        present.clear();
+    }
+    let lines = [&older, &present].into_iter().flat_map(|file| file.split(|byte| *byte == b'\n'));
+    Ok(lines.filter(|line| !line.is_empty()).map(<[u8]>::to_vec).collect())
+}
+
+fn open(path: &Path) -> io::Result<File> {
+    let file = os::private_file().append(true).create(true).open(path)?;
+    ensure_own_file(path, &file)?;
+    os::make_private(&file)?;
+    Ok(file)
+}
+
+/// Renames a full file, unless another process is doing that or has done it.
+fn rotate(path: &Path, full: File) -> io::Result<()> {
+    // Where there are no locks, the bound on the size matters more than a rare loss of old lines.
+    let lock = FileLock::try_on(full);
+    if matches!(lock, Ok(None)) || !fs::metadata(path).is_ok_and(|named| named.len() >= FULL) {
+        return Ok(());
+    }
+    fs::rename(path, path.with_added_extension(OLDER))
+}
+
+fn read_file(path: &Path) -> io::Result<Vec<u8>> {
+    let content = os::read_only().open(path).and_then(|file| {
+        ensure_own_file(path, &file)?;
+        os::read_limited(file, READ_LIMIT, 0)
+    });
+    match content {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+        Err(error) => Err(io::Error::other(format!("{}: {error}", path.display()))),
+        content => content,
+    }
+}
+
+fn ensure_own_file(path: &Path, file: &File) -> io::Result<()> {
+    let metadata = file.metadata()?;
+    if metadata.is_file() && os::is_mine(path, &metadata) {
+        return Ok(());
+    }
+    Err(io::Error::other("it is not a regular file of this user's"))
+}
