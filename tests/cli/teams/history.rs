@@ -5,9 +5,12 @@ use std::io::Write as _;
 use std::os::unix::fs::PermissionsExt as _;
 
 use freshcred_testkit::http::{Response, Server};
+use freshcred_testkit::rancher::{Rancher, Token};
 use freshcred_testkit::{Sandbox, eventually, lab};
 use serde_json::{Value, json};
 
+use crate::keepalive::file_support::{pair_set, watch};
+use crate::sources::rancher::{API_TOKEN, PROD, with_token};
 use crate::support::*;
 
 const FILE: &str = ".cache/freshcred/v1/@history";
@@ -156,6 +159,29 @@ fn a_runs_renewals_and_revocation_are_in_its_own_scope() {
     told.dedup();
     assert_eq!(told, ["mint vault", "renewal vault", "revocation vault"]);
     assert!(events(&sandbox, "").iter().all(|event| text(&event["scope"]).starts_with("exec-")));
+}
+
+#[test]
+fn a_watchers_certificate_is_recorded_by_its_serial() {
+    let Some(vault) = lab::vault() else { return };
+    let (role, pki) = (vault.approle(json!({})), vault.pki_role());
+    let sandbox = configured(approle(&role) + &certificate(&pki.name) + &pair_set("cert"));
+    let _watcher = watch(&sandbox);
+    eventually("it is minted", || summary(&sandbox, "cert") == ["mint cert"]);
+    assert_eq!(events(&sandbox, "cert")[0]["handle"], sandbox.get("cert --field serial_number"));
+    assert_absent(&sandbox, &["PRIVATE KEY"]);
+}
+
+#[test]
+fn a_rancher_token_is_recorded_by_its_name_alone() {
+    let rancher = Rancher::start();
+    let sandbox = configured(with_token(&rancher, Token::named(API_TOKEN)) + PROD);
+    let token = sandbox.get("prod");
+    sandbox.cmd("freshcred revoke prod").run().success();
+    let (name, key) = token.split_once(':').unwrap();
+    assert_eq!(summary(&sandbox, ""), ["mint prod", "revocation prod"]);
+    assert!(events(&sandbox, "").iter().all(|event| event["handle"] == name));
+    assert_absent(&sandbox, &[key]);
 }
 
 #[test]

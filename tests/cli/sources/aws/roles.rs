@@ -32,6 +32,8 @@ fn every_setting_of_a_role_reaches_sts() {
     }
     assert_eq!(machine.sandbox.status("role")["identity"], arn);
     assert_eq!(machine.run("get role --format aws").json()["AccountId"], aws::ACCOUNT);
+    let key_id = machine.run("get role --field access_key_id").line();
+    assert_eq!(machine.run("history role --json").json()["handle"], key_id);
     assert_eq!(machine.aws.count("AssumeRole"), 1);
 }
 
