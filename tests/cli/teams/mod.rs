@@ -2,6 +2,7 @@
 
 mod first_day;
 mod for_each;
+mod history;
 mod include;
 mod kube_all;
 mod login;

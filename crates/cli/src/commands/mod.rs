@@ -8,6 +8,7 @@ mod env;
 mod exec;
 mod forget;
 mod get;
+mod history;
 mod login;
 mod man;
 mod names;
@@ -54,6 +55,7 @@ enum Action {
     Login(login::LoginCommand),
     Status(status::Status),
     Config(config::ShowConfig),
+    History(history::History),
     Forget(forget::Forget),
     Revoke(revoke::Revoke),
     Prune(revoke::Prune),
@@ -108,6 +110,7 @@ impl Binary for Freshcred {
             Action::Login(command) => command.run(self.common),
             Action::Status(command) => command.run(self.common),
             Action::Config(command) => command.run(self.common),
+            Action::History(command) => command.run(self.common),
             Action::Forget(command) => command.run(self.common),
             Action::Completions(command) => command.run(self.common, all_binaries()),
             Action::Man(command) => command.run(all_binaries()),
