@@ -222,6 +222,13 @@ fn a_worker_names_the_program_that_started_it_and_no_argument() {
 }
 
 #[test]
+fn a_secret_that_an_error_quotes_from_a_form_is_hidden() {
+    let server = Server::http(|_| Response::json(400, json!({ "errors": ["got a%2Bb%2Fc+d%3D"] })));
+    let sandbox = configured(fake_login(server.url()).replace("secret-id", "a+b/c d="));
+    sandbox.cmd("freshcred get vault").run().code(REFUSED).stderr_has("got [secret]");
+}
+
+#[test]
 fn an_issuers_text_brings_in_no_secret_and_no_escape() {
     let encoded = MARKER.replace('-', "%2D");
     let quoted = json!({ "errors": [format!("bad {encoded}")] });

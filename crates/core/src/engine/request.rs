@@ -158,7 +158,12 @@ impl Request {
         for secret in mutex::lock(&self.secrets).iter() {
             // A very short one would blank out ordinary words, and so give itself away.
             if secret.expose().len() >= 6 {
-                error.message = error.message.replace(secret.expose(), "[secret]");
+                // A gateway may quote a form as it was sent.
+                let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"*-._ ".contains(&byte);
+                let in_form = crate::text::escape(secret.expose(), is_plain).replace(' ', "+");
+                for form in [secret.expose(), &in_form] {
+                    error.message = error.message.replace(form, "[secret]");
+                }
             }
         }
         if let Some((end, _)) = error.message.char_indices().nth(600) {
