@@ -68,6 +68,11 @@ pub(super) fn undo_umask(_: &std::fs::File) -> io::Result<()> {
     Ok(())
 }
 
+/// Does nothing: a file gets its rights from its private folder.
+pub fn make_private(_: &std::fs::File) -> io::Result<()> {
+    Ok(())
+}
+
 /// Does nothing, since Windows has no umask.
 pub fn repair_folders(_: &std::path::Path) {}
 
