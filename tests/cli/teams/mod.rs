@@ -2,3 +2,5 @@
 
 mod for_each;
 mod include;
+mod init;
+mod init_logins;

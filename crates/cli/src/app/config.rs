@@ -49,7 +49,7 @@ pub(super) fn find_config(named: Option<&Path>) -> Result<Document> {
     Ok(Document::new(paths.into_iter().next().unwrap_or_default(), String::new()))
 }
 
-fn usual_paths() -> Vec<PathBuf> {
+pub(crate) fn usual_paths() -> Vec<PathBuf> {
     let folders = os::config_home().into_iter().chain(os::system_config_home());
     folders.map(|folder| folder.join("freshcred").join("config.toml")).collect()
 }

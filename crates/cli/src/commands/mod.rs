@@ -6,6 +6,7 @@ mod env;
 mod exec;
 mod forget;
 mod get;
+mod init;
 mod login;
 mod man;
 mod next_login;
@@ -39,6 +40,7 @@ pub struct Freshcred {
 
 #[derive(Subcommand)]
 enum Action {
+    Init(init::Init),
     Setup(setup::SetupCommand),
     Doctor(doctor::Doctor),
     Get(get::Get),
@@ -83,6 +85,7 @@ impl Binary for Freshcred {
 
     fn run(self) -> Result<Output> {
         match self.command {
+            Action::Init(command) => command.run(self.common),
             Action::Setup(command) => command.run(self.common),
             Action::Doctor(command) => command.run(self.common),
             Action::Get(command) => command.run(self.common),

@@ -1,7 +1,7 @@
 //! The whole config, where a call that serves a credential reads only the part that it needs.
 
 use freshcred_core::Result;
-use freshcred_core::config::{INCLUDE, Item, Key, Shape};
+use freshcred_core::config::{Catalog, INCLUDE, Item, Key, Shape};
 
 use crate::app::{App, config};
 use crate::consumers;
@@ -17,7 +17,11 @@ pub(super) const SECTIONS: &[Key] = &config::sections(
 /// Reads every part of the config, and fails at the first mistake.
 pub(super) fn check_config(app: &App) -> Result<()> {
     app.engine.cache.storage().ensure_unlocked()?;
-    let catalog = &app.catalog;
+    check_catalog(&app.catalog)
+}
+
+/// As [`check_config`], with no look at the cache.
+pub(super) fn check_catalog(catalog: &Catalog) -> Result<()> {
     for section in SECTIONS.iter().filter(|section| section.name != INCLUDE) {
         catalog.root().optional(section.name, Item::table)?;
     }

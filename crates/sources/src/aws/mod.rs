@@ -4,6 +4,8 @@
 //! the same settings as a table. A login that several credentials share, though none of them
 //! defines it, is an implied credential, and so has one entry and one lock.
 
+pub mod profile_list;
+
 pub(crate) mod ambient;
 pub(crate) mod codeartifact;
 pub(crate) mod ecr;

@@ -6,6 +6,7 @@ pub mod helper;
 mod kubeconfig;
 mod kuberc;
 mod undo;
+pub(crate) mod users;
 mod wrap;
 
 use std::path::PathBuf;

@@ -1,0 +1,189 @@
+//! The config that is to be written, and its TOML.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use freshcred_core::config::{Catalog, Document};
+use freshcred_core::{Error, Result, os, text};
+use freshcred_net::http::Address;
+use toml_writer::{ToTomlKey as _, ToTomlValue as _, TomlStringBuilder};
+
+use crate::app::{config, from_user};
+use crate::commands::sections::{SECTIONS, check_catalog};
+use crate::install::paths;
+
+/// A credential that has no final name yet.
+#[derive(Clone)]
+pub(super) struct Credential {
+    name: String,
+    /// Each is a line of TOML.
+    settings: Vec<String>,
+    /// The setting that names its parent, and that parent.
+    parent: Option<(&'static str, Box<Self>)>,
+    /// The folder in which the plugin kept this login. People set it to be two users of one provider.
+    pub(super) session_folder: Option<String>,
+}
+
+impl Credential {
+    /// What cannot stand in a bare key is left out of `name`.
+    pub(super) fn new(name: &str, source: &str) -> Self {
+        let words = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+        let name = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
+        let mut credential =
+            Self { name, settings: Vec::new(), parent: None, session_folder: None };
+        credential.set("source", source);
+        credential
+    }
+
+    pub(super) fn set(&mut self, key: &str, text: &str) {
+        self.settings.push(format!("{key} = {}", quoted(text)));
+    }
+
+    pub(super) fn set_number(&mut self, key: &str, number: u16) {
+        self.settings.push(format!("{key} = {number}"));
+    }
+
+    pub(super) fn set_list(&mut self, key: &str, texts: &[String]) {
+        self.settings.push(format!("{key} = {}", list(texts)));
+    }
+
+    pub(super) fn set_in_table(&mut self, table: &str, key: &str, text: &str) {
+        self.set(&format!("{table}.{}", key.to_toml_key()), text);
+    }
+
+    pub(super) fn set_path(&mut self, key: &str, path: &str) -> Result<()> {
+        if !Path::new(path).is_absolute() && !Path::new(path).starts_with("~") {
+            return Err(Error::config(format!("its `{key}` would be a relative path")));
+        }
+        self.set(key, &literal_path(path.as_ref())?);
+        Ok(())
+    }
+
+    /// Fails for an address that holds a password, or to which freshcred would send nothing.
+    pub(super) fn set_address(&mut self, key: &str, text: &str) -> Result<()> {
+        let address = Address::parse(text)?;
+        if address.as_str().starts_with("http:") && !address.is_loopback() {
+            return Err(Error::config(format!("{address} has no TLS, so it needs `allow_http`")));
+        }
+        self.set(key, text.trim());
+        Ok(())
+    }
+
+    pub(super) fn set_parent(&mut self, key: &'static str, parent: Self) {
+        self.parent = Some((key, Box::new(parent)));
+    }
+
+    /// Has the config's reader read it. The error has no line, since nobody sees this text.
+    pub(super) fn check(&self) -> Result<()> {
+        let mut alone = Draft::default();
+        alone.insert(self.clone());
+        alone.read(Path::new("init"), |_| Ok(())).map_err(|error| {
+            let place = error.message.strip_prefix("init:").and_then(|rest| rest.split_once(": "));
+            Error::config(place.map_or(error.message.as_str(), |(_, cause)| cause))
+        })
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Draft {
+    includes: Vec<String>,
+    tables: Vec<Table>,
+    /// The credential for `helpers.vault`.
+    pub(super) vault_helper: Option<String>,
+}
+
+struct Table {
+    credential: Credential,
+    comments: Vec<String>,
+}
+
+impl Draft {
+    /// Returns the name that it has got, which is that of an equal credential if there is one.
+    pub(super) fn add(&mut self, credential: Credential, comment: String) -> String {
+        let table = self.insert(credential);
+        table.comments.push(comment);
+        table.credential.name.clone()
+    }
+
+    fn insert(&mut self, mut new: Credential) -> &mut Table {
+        if let Some((key, parent)) = new.parent.take() {
+            let name = quoted(&self.insert(*parent).credential.name);
+            new.settings.insert(1, format!("{key} = {name}"));
+        }
+        let is_equal = |Table { credential: old, .. }: &Table| {
+            old.settings == new.settings && old.session_folder == new.session_folder
+        };
+        if let Some(index) = self.tables.iter().position(is_equal) {
+            return &mut self.tables[index];
+        }
+        let (wanted, mut number) = (new.name.clone(), 1);
+        while self.tables.iter().any(|old| old.credential.name == new.name) {
+            number += 1;
+            new.name = format!("{wanted}-{number}");
+        }
+        self.tables.push(Table { credential: new, comments: Vec::new() });
+        self.tables.last_mut().expect("it has just been added")
+    }
+
+    pub(super) fn include(&mut self, path: &Path) -> Result<()> {
+        let path = from_user(path)?;
+        if !os::matching_paths(&path).iter().any(|found| found.is_file()) {
+            return Err(Error::config(format!("there is no file {}", path.display()))
+                .hint("give --include a team's config, or a pattern such as 'team/*.toml'"));
+        }
+        self.includes.push(literal_path(&path)?);
+        Ok(())
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.includes.is_empty() && self.tables.is_empty()
+    }
+
+    pub(super) fn text(&self) -> String {
+        let mut lines = vec![
+            "# Written by `freshcred init`. After an edit, run `freshcred doctor`.".to_owned(),
+        ];
+        if !self.includes.is_empty() {
+            lines.push("\n# These are read first. Whatever you add below wins over them.".into());
+            lines.push(format!("include = {}", list(&self.includes)));
+        }
+        for Table { credential, comments } in &self.tables {
+            lines.push(String::new());
+            lines.extend(comments.iter().map(|comment| format!("# {}", text::printable(comment))));
+            lines.push(format!("[credential.{}]", credential.name));
+            lines.extend(credential.settings.iter().cloned());
+        }
+        if let Some(name) = &self.vault_helper {
+            lines.push(format!("\n[helpers]\nvault = [{}]", quoted(name)));
+        }
+        lines.join("\n") + "\n"
+    }
+
+    /// Checks all of it as if it stood at `path`, and then lets `work` look at it.
+    pub(super) fn read<T>(&self, path: &Path, work: fn(&Catalog) -> Result<T>) -> Result<T> {
+        let document = Arc::new(Document::new(path.to_owned(), self.text()));
+        let catalog = config::parse(&document)?;
+        catalog.root().allow(&[SECTIONS])?;
+        check_catalog(&catalog)?;
+        work(&catalog)
+    }
+}
+
+/// A TOML string on one line.
+pub(super) fn quoted(text: &str) -> String {
+    TomlStringBuilder::new(text).as_basic().to_toml_value()
+}
+
+fn list(texts: &[String]) -> String {
+    format!("[{}]", texts.iter().map(|text| quoted(text)).collect::<Vec<_>>().join(", "))
+}
+
+/// A path as text that the config's reader takes for this same path.
+fn literal_path(path: &Path) -> Result<String> {
+    let text = paths::path_text(path)?;
+    if text.contains("${env:") {
+        return Err(Error::config(format!("a config would take part of {text} for a variable"))
+            .hint("use a path without `${env:`"));
+    }
+    Ok(text)
+}

@@ -1,0 +1,122 @@
+//! `freshcred init`: a first config, from what is on the machine or from a team's file.
+//!
+//! `kube`, `aws` and `vault` each add to a `proposal`, which holds a `draft` of the config and the
+//! `wiring`. Nothing is written until the real reader has accepted the draft.
+
+mod aws;
+mod azure;
+mod call;
+mod draft;
+mod kube;
+mod oidc;
+mod proposal;
+mod questions;
+mod vault;
+mod wiring;
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use freshcred_core::{Error, Result, os};
+
+use self::proposal::Proposal;
+use self::questions::Questions;
+use crate::app::binary::write_stdout;
+use crate::app::{Common, Output, config, from_user};
+use crate::install::{paths, report};
+
+/// Write a first config from what is on this machine, and wire your tools to it
+#[derive(Args)]
+#[command(after_help = "\
+It reads your kubeconfigs, AWS profiles and VAULT_ variables. It copies no secret, runs no plugin,
+and never overwrites a config.
+
+Examples:
+  freshcred init
+  freshcred init --include ~/src/platform/freshcred.toml --yes")]
+pub(crate) struct Init {
+    /// Ask nothing: take each default, write the config and wire the tools
+    #[arg(long, short)]
+    yes: bool,
+    /// Show the config and the wiring, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Start from a team's file, in place of what is on this machine; may be repeated
+    #[arg(long, value_name = "PATH")]
+    include: Vec<PathBuf>,
+}
+
+impl Init {
+    pub(crate) fn run(self, common: Common) -> Result<Output> {
+        let mut proposal = Proposal::default();
+        let path = self.config_path(&common, &mut proposal.notes)?;
+        let questions = Questions::new(self.yes)?;
+        if self.include.is_empty() {
+            let mut profiles = aws::Profiles::read(&mut proposal);
+            kube::propose(&mut proposal, &mut profiles, &questions)?;
+            profiles.propose_unused(&mut proposal);
+            vault::propose(&mut proposal, &questions)?;
+        }
+        for included in &self.include {
+            proposal.draft.include(included)?;
+        }
+        let from_config = proposal.draft.read(&path, wiring::of_config)?;
+        if !self.include.is_empty() {
+            proposal.wiring = from_config;
+        }
+        write_stdout(&proposal.summary(&path, &common)?.into())?;
+
+        if proposal.draft.is_empty() && proposal.wiring.is_empty() {
+            return Ok("Found nothing to start from, so nothing was written. With a team's file, \
+                       run `freshcred init --include PATH`.\n"
+                .into());
+        }
+        if self.dry_run {
+            return Ok(report::ending(true).into());
+        }
+        if !questions.confirm("Write this config?")? {
+            return Ok("Nothing was written.\n".into());
+        }
+        create(&path, &proposal.draft.text())?;
+        write_stdout(&report::line(format_args!("Wrote {}", path.display())).into())?;
+        if !proposal.wiring.is_empty() && questions.confirm("Run these setup commands?")? {
+            wiring::run(&proposal.wiring, &common)?;
+        }
+        Ok("Next, run `freshcred login --all`. `freshcred doctor` checks the result.\n".into())
+    }
+
+    /// Where the config goes. Fails if there is one already, except in a dry run.
+    fn config_path(&self, common: &Common, notes: &mut Vec<String>) -> Result<PathBuf> {
+        let paths = match common.clone().completed()?.config {
+            Some(named) => vec![from_user(&named)?],
+            None if os::config_home().is_none() => Vec::new(),
+            None => config::usual_paths(),
+        };
+        let (own, machines) = paths.split_first().ok_or_else(paths::no_home)?;
+        if own.symlink_metadata().is_ok() {
+            if !self.dry_run {
+                return Err(exists(own));
+            }
+            notes.push(format!("{} exists, so only a dry run is possible", own.display()));
+        }
+        for hidden in machines.iter().filter(|path| path.exists() && !self.include.contains(path)) {
+            let hidden = hidden.display();
+            notes.push(format!(
+                "a config of your own is read in place of {hidden}; `--include {hidden}` keeps that"
+            ));
+        }
+        Ok(own.clone())
+    }
+}
+
+/// Writes a new private file.
+fn create(path: &Path, text: &str) -> Result<()> {
+    os::create_once(path, text.as_bytes()).map_err(|error| Error::io("write", path, &error))?;
+    // Another one may have appeared while the questions were open.
+    if os::read_text(path)?.as_deref() == Some(text) { Ok(()) } else { Err(exists(path)) }
+}
+
+fn exists(path: &Path) -> Error {
+    Error::config(format!("{} exists, and init never overwrites a config", path.display()))
+        .hint("add --dry-run to see what to copy into it, or name a new file with --config")
+}
