@@ -4,6 +4,8 @@ mod first_day;
 mod for_each;
 mod history;
 mod include;
+mod init;
+mod init_logins;
 mod kube_all;
 mod login;
 mod names;

@@ -9,6 +9,7 @@ mod exec;
 mod forget;
 mod get;
 mod history;
+mod init;
 mod login;
 mod man;
 mod names;
@@ -44,6 +45,7 @@ pub struct Freshcred {
 
 #[derive(Subcommand)]
 enum Action {
+    Init(init::Init),
     Setup(setup::SetupCommand),
     Doctor(doctor::Doctor),
     Get(get::Get),
@@ -96,6 +98,7 @@ impl Binary for Freshcred {
 
     fn run(self) -> Result<Output> {
         match self.command {
+            Action::Init(command) => command.run(self.common),
             Action::Setup(command) => command.run(self.common),
             Action::Doctor(command) => command.run(self.common),
             Action::Get(command) => command.run(self.common),
