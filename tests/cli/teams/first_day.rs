@@ -72,14 +72,6 @@ fn publish(
     team
 }
 
-/// Writes a config that includes the team's file, and wires the three programs.
-fn start_from_team_file(sandbox: &Sandbox) {
-    sandbox.config(format!("include = ['~/{TEAM_FILE}']\n"));
-    for target in ["kube --all", "vault", "terraform"] {
-        sandbox.cmd(&format!("freshcred setup {target}")).run().success();
-    }
-}
-
 #[test]
 fn twelve_clusters_three_roles_and_three_vaults_take_under_forty_lines() {
     assert!(TEAM.lines().count() < 40);
@@ -109,7 +101,7 @@ fn a_new_person_needs_three_commands_and_one_tab_and_can_then_extend_the_teams_f
     let team = publish(&sandbox, &provider, cluster, &vaults);
 
     // The first command.
-    start_from_team_file(&sandbox);
+    sandbox.cmd(&format!("freshcred init --include {TEAM_FILE} --yes")).run().success();
     // The second.
     let login = sandbox.cmd("setsid freshcred login --all").spawn();
     browser.log_in(&browser.tab(1), "alice");

@@ -58,7 +58,8 @@ pub(super) fn of_config(catalog: &Catalog) -> Result<Vec<SetupCall>> {
     let mut calls = Vec::new();
     for name in catalog.names("credential") {
         if has_cluster(catalog, name)? {
-            calls.push(SetupCall::new("kube", &[name]));
+            calls.push(SetupCall::new("kube", &["--all"]));
+            break;
         }
     }
     let helpers = catalog.root().optional("helpers", Item::table)?;
