@@ -26,7 +26,8 @@ pub(crate) fn files(path: &str, extension: &str) -> Vec<PathBuf> {
 }
 
 pub(crate) fn pages() -> Vec<PathBuf> {
-    [files("README.md", "md"), files("docs", "md")].concat()
+    let places = ["README.md", "CHANGELOG.md", "CONTRIBUTING.md", "SECURITY.md", "docs"];
+    places.map(|place| files(place, "md")).concat()
 }
 
 pub(crate) fn binaries() -> Vec<String> {
