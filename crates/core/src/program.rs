@@ -11,11 +11,8 @@ pub struct Program {
     /// A bare name to look up in `PATH`, or an absolute path.
     pub name: PathBuf,
     pub arguments: Vec<String>,
-    /// Where it runs: the folder of the file that it stands in, or with `None` the caller's.
+    /// Where it runs: a folder of the config, or with `None` the caller's.
     pub folder: Option<PathBuf>,
-    /// The folder that stands for `folder` in its key: that of the person's config that includes
-    /// that file, or else of the outermost one. So moving it to an included file keeps its key.
-    pub anchor: Option<PathBuf>,
     pub vary: Vary,
 }
 
@@ -111,26 +108,16 @@ impl Program {
         Ok(ProgramIdentity { path, arguments: &self.arguments, folder, variables, files })
     }
 
-    /// The folder that it runs in counts if an argument names a file there.
+    /// The caller's folder counts only if an argument names a file in it.
     fn folder_that_counts(&self) -> Option<PathBuf> {
-        let base = self.folder.as_deref().unwrap_or(Path::new(""));
-        let is_file = |word: &str| Path::new(word).is_relative() && base.join(word).is_file();
+        let is_file = |word: &str| Path::new(word).is_relative() && Path::new(word).is_file();
         let names_a_file = |word: &String| {
             is_file(word) || word.split_once('=').is_some_and(|(_, value)| is_file(value))
         };
-        match (&self.folder, &self.anchor) {
-            (None, _) if self.arguments.iter().any(names_a_file) => std::env::current_dir().ok(),
-            (Some(own), Some(anchor)) if own != anchor => {
-                // An argument may be a shell's script.
-                let mut words = self
-                    .arguments
-                    .iter()
-                    .flat_map(|line| line.split([' ', '=', '<', ';', '"', '\'', '(', ')']));
-                let is_bound = self.arguments.iter().any(names_a_file) || words.any(is_file);
-                Some(if is_bound { own.clone() } else { anchor.clone() })
-            }
-            _ => self.folder.clone(),
+        if self.is_wrapped_plugin() && self.arguments.iter().any(names_a_file) {
+            return std::env::current_dir().ok();
         }
+        self.folder.clone()
     }
 }
 

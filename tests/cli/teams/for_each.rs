@@ -72,6 +72,16 @@ fn an_error_gives_the_file_the_line_and_the_member() {
 }
 
 #[test]
+fn a_misspelt_variable_or_override_gets_the_right_name() {
+    for (config, right) in [
+        (TEAM.replace("{cluster.name}-", "{clustr.name}-"), "`cluster`"),
+        (TEAM.to_owned() + "[credential.eu-veiw]\ntoken = 'x'", "`eu-view`"),
+    ] {
+        configured(config).cmd("freshcred status").run().code(CONFIG).stderr_has(right);
+    }
+}
+
+#[test]
 fn a_name_that_is_made_twice_is_an_error_and_stops_no_other_credential() {
     let family = |pattern: &str, lists: &str| {
         format!(
@@ -102,6 +112,9 @@ fn ten_thousand_members_work_and_more_or_larger_ones_are_refused_quickly() {
     };
     let sandbox = configured(family(100, "{b}"));
     assert_eq!(sandbox.get("n99-98"), "98");
+    let one_list = "[credential.'n{a}']\nsource = 'static'\ntoken = 'x'\nfor_each.a = ";
+    sandbox.config(one_list.to_owned() + &numbers(10_000));
+    capped(&sandbox, "freshcred config").success().stdout_has("[credential.n9999]");
     for (config, limit) in [
         (family(101, "x"), "the limit of 10000 members"),
         (family(100, &"x".repeat(1 << 20)), "the limit of 64 MiB"),

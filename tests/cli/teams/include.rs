@@ -58,6 +58,9 @@ fn a_credential_keeps_its_key_in_an_included_file_a_project_and_a_for_each() {
 
     sandbox.write("project/freshcred.toml", "include = ['~/.config/freshcred/config.toml']");
     assert_eq!(sandbox.get("vault --config project/freshcred.toml"), "token-1");
+    let both = "include = ['../team/vault.toml', '../.config/freshcred/config.toml']";
+    sandbox.write("project/freshcred.toml", both);
+    assert_eq!(sandbox.get("vault --config project/freshcred.toml"), "token-1");
 
     let family =
         table.replace("credential.vault", "credential.'{x.name}'").replace("role-id", "{x.id}");
@@ -76,6 +79,32 @@ fn one_command_in_two_projects_is_two_identities() {
         sandbox.write(format!("{name}/id"), name);
         assert_eq!(sandbox.get(&format!("a --config {name}/project.toml")), name);
     }
+}
+
+#[test]
+fn a_command_is_served_only_for_the_folder_that_it_runs_in() {
+    let sandbox = sandbox();
+    sandbox.script("where", "basename $PWD");
+    for (arguments, folders) in [(", '.'", ["prod", "staging"]), ("", ["freshcred"; 2])] {
+        for (team, folder) in ["prod", "staging"].into_iter().zip(folders) {
+            let table = format!(
+                "credential.a = {{ source = 'command', command = ['where'{arguments}], cache_for = '1h' }}"
+            );
+            sandbox.write(format!("{team}/team.toml"), table);
+            sandbox.config(format!("include = ['~/{team}/team.toml']"));
+            assert_eq!(sandbox.get("a"), folder);
+        }
+    }
+}
+
+#[test]
+fn a_table_that_only_looks_like_a_value_is_merged() {
+    let sandbox = configured("include = ['~/team.toml']\ncredential.a.fields.file = 'z'");
+    sandbox.write("team.toml", token("a", "'x'") + "fields = { env = 'y', other = 'kept' }");
+    assert_eq!(
+        ["env", "other", "file"].map(|field| sandbox.get(&format!("a --field {field}"))),
+        ["y", "kept", "z"]
+    );
 }
 
 #[test]
@@ -116,6 +145,7 @@ fn doctor_checks_who_can_write_an_included_file() {
 #[test]
 fn a_cycle_a_missing_file_and_each_limit_are_refused_quickly() {
     let sandbox = sandbox();
+    sandbox.sh("ln -s absent link").run().success();
     sandbox.write("a.toml", "include = ['b.toml']");
     sandbox.write("b.toml", "\ninclude = ['a.toml']");
     for number in 0..300 {
@@ -131,7 +161,9 @@ fn a_cycle_a_missing_file_and_each_limit_are_refused_quickly() {
         ("~/deep/0.toml", "the limit of 8"),
         ("~/many/*", "the limit of 256 files"),
         ("~/large/*", "the limit of 4 MiB"),
-        ("/dev/zero", "regular file"),
+        ("/dev/zero", "config.toml:1: `include` fails"),
+        ("~/many", "is a folder"),
+        ("~/link*", "does not exist"),
     ] {
         sandbox.config(format!("include = ['{path}']"));
         capped(&sandbox, "freshcred get a").code(CONFIG).stderr_has(cause);

@@ -141,9 +141,14 @@ impl<'d> Catalog<'d> {
 
     fn define(&self, name: &str, table: &Table) -> Result<Definition> {
         let names: Vec<_> = self.registry.sources.iter().map(|kind| kind.name()).collect();
-        let source = table
-            .require("source")
-            .map_err(|error| error.hint(text::suggest("", names.iter().copied())))?;
+        let source = table.require("source").map_err(|error| {
+            let others = self.complete_credentials();
+            if others.is_empty() || (self.document.files().len() == 1 && !self.has_families()) {
+                return error.hint(text::suggest("", names.iter().copied()));
+            }
+            let like = text::suggest(name, others);
+            error.hint(format!("add it, or to override a credential use its exact name; {like}"))
+        })?;
         let source = source.one_of(&names)?;
         let kind = self.registry.sources.iter().find(|kind| kind.name() == source);
         let kind = kind.expect("the name comes from this list");

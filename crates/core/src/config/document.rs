@@ -44,9 +44,6 @@ pub struct File {
     pub text: Arc<str>,
     /// The position of its first byte.
     pub(super) start: usize,
-    /// See [`Program::anchor`](crate::Program::anchor).
-    #[serde(with = "crate::os::stored_path::optional")]
-    pub(super) anchor: Option<PathBuf>,
 }
 
 /// The value of a setting in [`Document::inline`].
@@ -77,8 +74,7 @@ impl Document {
     }
 
     pub(super) fn own_file(&self) -> File {
-        let anchor = self.path.parent().filter(|folder| folder.is_absolute()).map(Path::to_owned);
-        File { path: self.path.clone(), text: Arc::clone(&self.text), start: 0, anchor }
+        File { path: self.path.clone(), text: Arc::clone(&self.text), start: 0 }
     }
 
     /// The file that has a position.

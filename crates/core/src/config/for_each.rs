@@ -101,8 +101,8 @@ impl<'a> Family<'a> {
         Ok(Self { document, pattern, table, position, variables, budget })
     }
 
-    /// The name of each member.
-    pub(super) fn names(&self) -> Result<Vec<String>> {
+    /// The name and the combination of each member.
+    pub(super) fn names(&self) -> Result<Vec<(String, Choice)>> {
         let count = self.variables.iter().map(|(_, values)| values.len()).product();
         let choice = |mut number: usize| -> Choice {
             let index = |(_, values): &(_, &[_])| {
@@ -113,7 +113,8 @@ impl<'a> Family<'a> {
             self.variables.iter().map(index).collect()
         };
         (0..count)
-            .map(|number| self.fill(self.pattern, self.position, &choice(number), None))
+            .map(choice)
+            .map(|choice| Ok((self.fill(self.pattern, self.position, &choice, None)?, choice)))
             .collect()
     }
 
@@ -150,6 +151,14 @@ impl<'a> Family<'a> {
     }
 
     pub(super) fn made_twice(&self, name: &str) -> Error {
+        if let Some((unknown, _)) =
+            name.split_once('{').and_then(|(_, rest)| rest.split_once(['.', '}']))
+        {
+            let message =
+                format!("`{unknown}` in `{}` is no variable of its `for_each`", self.pattern);
+            let known = self.variables.iter().map(|(own, _)| *own);
+            return self.error(self.position, message).hint(text::suggest(unknown, known));
+        }
         self.error(
             self.position,
             format!("`for_each` of `{}` makes the name `{name}` a second time", self.pattern),

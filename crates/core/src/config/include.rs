@@ -80,12 +80,14 @@ impl<'e> Loader<'e> {
                 .resolve(text, self.env)
                 .map_err(|cause| error(format!("cannot be used: {}", cause.message)))?;
             if !text.contains('*') {
-                self.include(file, path, &error)?;
+                self.include(path, &error)?;
                 continue;
             }
             for found in os::matching_paths(&path) {
-                if found.is_file() && self.open.last() != Some(&real(&found)) {
-                    self.include(file, found, &error)?;
+                // A link that leads nowhere is a mistake, as a missing file is.
+                let is_file = found.symlink_metadata().is_ok() && !found.is_dir();
+                if is_file && self.open.last() != Some(&real(&found)) {
+                    self.include(found, &error)?;
                 }
             }
         }
@@ -94,12 +96,7 @@ impl<'e> Loader<'e> {
     }
 
     /// `error` makes an error that points at the line that names `path`.
-    fn include(
-        &mut self,
-        from: &File,
-        path: PathBuf,
-        error: &dyn Fn(String) -> Error,
-    ) -> Result<()> {
+    fn include(&mut self, path: PathBuf, error: &dyn Fn(String) -> Error) -> Result<()> {
         let (identity, shown) = (real(&path), path.display().to_string());
         if let Some(start) = self.open.iter().position(|open| *open == identity) {
             let cycle: Vec<_> =
@@ -118,7 +115,12 @@ impl<'e> Loader<'e> {
             return Err(error(format!("comes to more than the limit of {MOST_FILES} files"))
                 .hint("narrow the pattern, or join some files"));
         }
-        let text = os::read_text(&path)?.ok_or_else(|| {
+        if path.is_dir() {
+            return Err(error(format!("names {shown}, which is a folder")).hint("add /*.toml"));
+        }
+        let unreadable =
+            |cause: Error| Error { hint: cause.hint, ..error(format!("fails: {}", cause.message)) };
+        let text = os::read_text(&path).map_err(unreadable)?.ok_or_else(|| {
             error(format!("names {shown}, which does not exist"))
                 .hint("correct the path; a pattern with * may match nothing")
         })?;
@@ -131,10 +133,7 @@ impl<'e> Loader<'e> {
         }
         self.seen.push(identity);
 
-        let is_a_persons = path.ends_with("freshcred/config.toml");
-        let anchor =
-            if is_a_persons { path.parent().map(Path::to_owned) } else { from.anchor.clone() };
-        let file = File { path, text: text.into(), start, anchor };
+        let file = File { path: without_steps_up(path), text: text.into(), start };
         let table = parse(&file).and_then(|table| self.include_all(&file, &table).map(|()| table));
         self.files.push(file);
         tree::merge_config(&mut self.merged, table?);
@@ -149,6 +148,16 @@ fn parse(file: &File) -> Result<DeTable<'static>> {
     let copy = tree::copy(&table, file.start, &mut |text, _| Ok(text.to_owned()))?;
     let DeValue::Table(table) = copy.into_inner() else { unreachable!("a table's copy is one") };
     Ok(table)
+}
+
+/// Cache keys have paths in them, so `..` must not make one file look like another.
+fn without_steps_up(path: PathBuf) -> PathBuf {
+    match (path.parent(), path.file_name()) {
+        (Some(folder), Some(name)) if folder.iter().any(|part| part == "..") => {
+            real(folder).join(name)
+        }
+        _ => path,
+    }
 }
 
 fn real(path: &Path) -> PathBuf {

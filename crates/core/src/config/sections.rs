@@ -1,7 +1,7 @@
 //! The tables of a section by name, whether they are written out or are members of a `for_each`.
 
 use std::cell::{Cell, OnceCell};
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use elsa::FrozenMap;
 use toml::Spanned;
@@ -18,10 +18,17 @@ const NAMED: [&str; 3] = ["credential", "env", "files"];
 pub(super) struct Members {
     /// The names of the tables that have a `for_each`.
     patterns: [OnceCell<Vec<String>>; 3],
-    /// Every name, and the first mistake in a `for_each`.
-    names: [OnceCell<(BTreeSet<String>, Result<()>)>; 3],
+    names: [OnceCell<Names>; 3],
     tables: [FrozenMap<String, Box<Spanned<DeValue<'static>>>>; 3],
     budget: Cell<usize>,
+}
+
+/// Every name of a section.
+struct Names {
+    /// For a member, the index of its pattern, and its combination.
+    all: BTreeMap<String, Option<(usize, Choice)>>,
+    /// The first mistake in a `for_each`.
+    outcome: Result<()>,
 }
 
 impl Default for Members {
@@ -34,12 +41,12 @@ impl Default for Members {
 impl Catalog<'_> {
     /// The names in a section such as `credential` or `env`. A broken `for_each` adds none.
     pub fn names(&self, section: &str) -> Vec<&str> {
-        self.all_names(section).0.iter().map(String::as_str).collect()
+        self.all_names(section).all.keys().map(String::as_str).collect()
     }
 
     /// Fails at the first `for_each` whose names cannot be made.
     pub fn check_names(&self) -> Result<()> {
-        NAMED.into_iter().try_for_each(|section| self.all_names(section).1.clone())
+        NAMED.into_iter().try_for_each(|section| self.all_names(section).outcome.clone())
     }
 
     /// Whether there is a credential with this name.
@@ -72,6 +79,14 @@ impl Catalog<'_> {
 
     /// The `for_each` that makes this name. A broken one counts only if it may have made it.
     fn family_of(&self, section: &str, name: &str) -> Result<Option<(Family<'_>, Choice)>> {
+        // A command that reads every member must not search the lists for each.
+        if let Some(Names { all, outcome: Ok(()) }) = self.members.names[index(section)].get() {
+            let Some(Some((pattern, choice))) = all.get(name) else { return Ok(None) };
+            return Ok(Some((
+                self.family(section, &self.patterns(section)[*pattern])?,
+                choice.clone(),
+            )));
+        }
         let mut found = None;
         for pattern in self.patterns(section).iter().filter(|own| for_each::may_match(own, name)) {
             let search = self.family(section, pattern).and_then(|own| Ok((own.find(name)?, own)));
@@ -89,22 +104,45 @@ impl Catalog<'_> {
         Ok(found)
     }
 
-    fn all_names(&self, section: &str) -> &(BTreeSet<String>, Result<()>) {
+    fn all_names(&self, section: &str) -> &Names {
         self.members.names[index(section)].get_or_init(|| {
-            let (mut names, mut mistake) = (BTreeSet::new(), Ok(()));
-            for pattern in self.patterns(section) {
+            let (mut all, mut outcome) = (BTreeMap::new(), Ok(()));
+            for (number, pattern) in self.patterns(section).iter().enumerate() {
                 let added = self.family(section, pattern).and_then(|family| {
-                    let twice =
-                        family.names()?.into_iter().filter_map(|name| names.replace(name)).min();
-                    twice.map_or(Ok(()), |name| Err(family.made_twice(&name)))
+                    let mut added = Ok(());
+                    for (name, choice) in family.names()? {
+                        if added.is_ok() && all.contains_key(&name) {
+                            added = Err(family.made_twice(&name));
+                        }
+                        all.insert(name, Some((number, choice)));
+                    }
+                    added
                 });
-                mistake = mistake.and(added);
+                outcome = outcome.and(added);
             }
-            let written = self.section(section).into_iter().flat_map(DeTable::keys);
-            let written = written.filter(|name| self.written(section, name.get_ref()).is_some());
-            names.extend(written.map(|name| name.get_ref().to_string()));
-            (names, mistake)
+            for name in self.section(section).into_iter().flat_map(DeTable::keys) {
+                if self.written(section, name.get_ref()).is_some() {
+                    all.entry(name.get_ref().to_string()).or_default();
+                }
+            }
+            Names { all, outcome }
         })
+    }
+
+    pub(super) fn has_families(&self) -> bool {
+        !self.patterns("credential").is_empty()
+    }
+
+    /// The names that a table without a `source` may have been meant to be laid over.
+    pub(super) fn complete_credentials(&self) -> Vec<&str> {
+        let has_source = |name: &str| {
+            self.written("credential", name)
+                .is_some_and(|own| own.get_ref().get("source").is_some())
+        };
+        let all = self.all_names("credential").all.iter();
+        all.filter(|(name, member)| member.is_some() || has_source(name))
+            .map(|(name, _)| name.as_str())
+            .collect()
     }
 
     fn patterns(&self, section: &str) -> &[String] {

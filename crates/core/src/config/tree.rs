@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::VALUE_FORMS;
+use super::{VALUE_FORMS, VALUE_KEYS};
 use crate::Result;
 
 /// Gives the new text for a key or a string, given the old one and its position. It is called
@@ -77,23 +77,28 @@ pub(super) fn merge_named<'d>(is_credential: bool, base: &mut DeTable<'d>, over:
 
 /// A value that changes its form, as from `env` to `file`, is replaced whole: it can have only one.
 fn merge_setting<'d>(base: &mut DeTable<'d>, over: DeTable<'d>) {
-    let form = |table: &DeTable| {
-        VALUE_FORMS
-            .into_iter()
-            .find(|form| table.get(*form).is_some_and(|own| !own.get_ref().is_table()))
-    };
-    if form(base).zip(form(&over)).is_some_and(|(old, new)| old != new)
-        && !is_list_of_variables(base)
-    {
+    if form_of_value(base).zip(form_of_value(&over)).is_some_and(|(old, new)| old != new) {
         *base = over;
     } else {
         merge_entries(base, over, |_, base, over| merge_setting(base, over));
     }
 }
 
-/// Whether a table is a `for_each`, whose variables may be called `env` or `file` too.
-fn is_list_of_variables(table: &DeTable) -> bool {
-    table.values().all(|value| value.get_ref().is_array()) && !table.contains_key("command")
+/// `None` unless a table can be a value. Another table may have a key such as `env` too.
+fn form_of_value(table: &DeTable) -> Option<&'static str> {
+    const BESIDE_A_VALUE: [&str; 4] = ["as_file", "mode", "owner", "group"];
+    let fits = |name: &str| {
+        VALUE_KEYS.iter().any(|key| key.name == name) || BESIDE_A_VALUE.contains(&name)
+    };
+    let has = |form: &&str| match table.get(*form).map(Spanned::get_ref) {
+        Some(DeValue::Array(_)) => *form == "command",
+        other => other.is_some_and(DeValue::is_str),
+    };
+    if table.keys().all(|key| fits(key.get_ref())) {
+        VALUE_FORMS.into_iter().find(has)
+    } else {
+        None
+    }
 }
 
 /// Where both have a table under a key, `merge_tables` joins those. Anything else is replaced.

@@ -1,6 +1,6 @@
 //! Reads values, templates, commands and references to other credentials.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use toml::de::DeValue;
@@ -200,21 +200,36 @@ impl Item<'_> {
                 .expected("a list of words, such as [\"pass\", \"show\", \"x\"]")
                 .hint("no shell is used"));
         };
-        let file = self.file();
-        let folder = file.path.parent().filter(|folder| folder.is_absolute()).map(PathBuf::from);
         let text = first.str()?;
         let name = if text.contains(std::path::is_separator) || text.contains("${env:") {
             first.path()?
         } else {
             PathBuf::from(text)
         };
-        Ok(Program {
-            name,
-            arguments: arguments.iter().map(Self::text).collect::<Result<_>>()?,
-            folder,
-            anchor: file.anchor,
-            vary: Vary::default(),
-        })
+        let arguments: Vec<_> = arguments.iter().map(Self::text).collect::<Result<_>>()?;
+        let folder = self.folder_to_run_in(&arguments);
+        Ok(Program { name, arguments, folder, vary: Vary::default() })
+    }
+
+    /// A command's folder is part of its cache key. So that moving a command to an included file
+    /// keeps the key, it runs in that file's folder only if an argument names something there.
+    fn folder_to_run_in(&self, arguments: &[String]) -> Option<PathBuf> {
+        let (document, file) = (self.catalog.document, self.file());
+        let own = file.path.parent().filter(|folder| folder.is_absolute())?;
+        let is_there = |word: &str| {
+            !word.is_empty() && Path::new(word).is_relative() && own.join(word).exists()
+        };
+        // An argument may be `--flag=FILE`, or a shell's script.
+        let is_named = |line: &String| {
+            is_there(line) || line.split([' ', '=', '<', ';', '"', '\'', '(', ')']).any(is_there)
+        };
+        if file.path == document.path || arguments.iter().any(is_named) {
+            return Some(own.to_owned());
+        }
+        // A project's file includes the person's, and the same command is to have one key in both.
+        let files = document.files();
+        let persons = files.iter().find(|file| file.path.ends_with("freshcred/config.toml"));
+        persons.map_or(&document.path, |file| &file.path).parent().map(PathBuf::from)
     }
 }
 
