@@ -133,3 +133,33 @@ fn neither_a_mistake_nor_another_config_makes_a_credential_gone() {
     setup(&sandbox, "--config other.toml").success().stdout_has("no credential has a cluster");
     assert_eq!(kubeconfig(&sandbox), written);
 }
+
+#[test]
+fn another_configs_user_is_taken_over_only_by_force_and_then_whole() {
+    let sandbox = configured(clusters(&["a"], 1));
+    sandbox.write("other.toml", clusters(&["a"], 2));
+    setup(&sandbox, "").success();
+    for (flags, is_other) in [("--config other.toml", true), ("", false)] {
+        setup(&sandbox, flags).code(CONFIG).stderr_has("is served from");
+        setup(&sandbox, &format!("{flags} --force")).success();
+        let written = kubeconfig(&sandbox);
+        assert_eq!([written.contains("other.toml"), written.contains(":2/a")], [is_other; 2]);
+    }
+}
+
+#[test]
+fn entries_that_the_person_has_made_their_own_are_not_removed() {
+    if !programs::available(&["kubectl"]) {
+        return;
+    }
+    let sandbox = configured(clusters(&["a", "b"], 1));
+    setup(&sandbox, "").success();
+    for change in ["set-context a --user b --cluster b", "set-credentials a --token mine"] {
+        sandbox.cmd(&format!("kubectl config {change}")).run().success();
+    }
+    sandbox.config(clusters(&["b"], 1));
+    setup(&sandbox, "").success().stdout_has("you have changed it");
+    let names =
+        ["contexts", "users", "clusters"].map(|list| view(&sandbox, &format!(".{list}[*].name")));
+    assert_eq!(names, ["a b", "a b", "b"]);
+}

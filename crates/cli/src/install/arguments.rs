@@ -12,9 +12,14 @@ pub(crate) fn of(list: &Value) -> Option<Vec<String>> {
     list.as_array().into_iter().flatten().map(|word| word.as_str().map(str::to_owned)).collect()
 }
 
+/// The path after `--config`.
+pub(crate) fn config(words: &[String]) -> Option<&Path> {
+    Some(find(words, "--config")?.1.as_ref())
+}
+
 /// The path after `--config`, if nothing is there. The helper then fails, whatever it is asked.
 pub(crate) fn missing_config(words: &[String]) -> Option<PathBuf> {
-    missing(find(words, "--config")?.1.as_ref())
+    missing(config(words)?)
 }
 
 /// The path, if nothing is there. A relative one depends on where the consumer runs, so it passes.

@@ -146,6 +146,7 @@ fn update(
     name: &str,
     entries: Entries,
 ) -> Result<()> {
+    take_over_user(setup, files, name)?;
     add_user(setup, files, name, name)?;
     for (kind, mut settings) in [("cluster", entries.cluster), ("context", entries.context)] {
         let entry = place(kind, name);
@@ -165,7 +166,32 @@ fn update(
     Ok(())
 }
 
-/// Removes the entries of this name that `--all` made, unless another context needs them.
+/// If the user `name` is served from another config, removes its plugin, which needs `--force`.
+/// Otherwise that config's credential would go to this one's server.
+fn take_over_user(setup: &SetupContext, files: &mut Kubeconfigs, name: &str) -> Result<()> {
+    let user = place("user", name);
+    let (file, plugin) = (files.file_for(&user), user.key("user").key("exec"));
+    let exec = file.get(&plugin);
+    let Some(words) = arguments::of(&exec["args"]).filter(|_| kubeconfig::is_ours(exec)) else {
+        return Ok(());
+    };
+    let config_of = |words: &[String]| {
+        config::find_config(arguments::config(words))
+            .ok()
+            .and_then(|own| own.path.canonicalize().ok())
+    };
+    if let Some(other) = config_of(&words)
+        && config_of(&setup.flags).as_ref() != Some(&other)
+    {
+        setup
+            .require_force(file, format!("the user `{name}` is served from {}", other.display()))?;
+        file.set(&plugin, Value::Null)?;
+    }
+    Ok(())
+}
+
+/// Removes the entries of this name that `--all` made, unless the person has made them their own
+/// or another context needs them.
 fn remove(
     setup: &mut SetupContext,
     files: &mut Kubeconfigs,
@@ -175,6 +201,16 @@ fn remove(
     for kind in KINDS {
         let entry = place(kind, name);
         if !written.has_made(&entry) {
+            continue;
+        }
+        let now = &files.get(&entry)[kind];
+        let has_changed = |key: &&str| now[*key] != *written.setting(&entry, kind, key);
+        if ["cluster", "user", "server"].iter().any(has_changed)
+            || !kubeconfig::conflicts(now).is_empty()
+        {
+            setup.notes.push(format!(
+                "the config no longer has the {kind} `{name}`, but you have changed it, so it stays"
+            ));
             continue;
         }
         let contexts = files.0.iter().flat_map(|file| kubeconfig::entries(file, "contexts"));
