@@ -10,6 +10,7 @@ const SETS: &str = "
     credential.seen = { source = 'command', command = ['sh', '-c', 'echo saw-$TOKEN'] }
     env.prod = { ADDRESS = 'prod', TOKEN = 'of-prod' }
     env.staging = { ADDRESS = 'staging', SEEN = { credential = 'seen' } }
+    env.tools = { PATH = '/opt' }
     env.broken = { ADDRESS = { env = 'ABSENT' } }";
 
 const STAGING: &str = "ADDRESS=staging\nFRESHCRED_SETS=staging\nSEEN=saw-\n";
@@ -61,6 +62,7 @@ fn the_list_of_exported_names_is_never_run_and_only_a_shell_can_switch() {
     listed.env("TOKEN", "old").run().success().stdout_is("--\n");
     assert!(!sandbox.path("ran").exists());
     sandbox.cmd("freshcred env --switch prod --format json").run().code(USAGE).stderr_has("fish");
+    sandbox.cmd("freshcred env --switch tools").run().code(CONFIG).stderr_has("PATH");
     sandbox.cmd("freshcred env").run().code(USAGE);
 }
 
@@ -75,6 +77,10 @@ fn a_shell_has_only_its_own_sets_and_exec_adds_to_them() {
     in_prod("freshcred exec staging -- show")
         .stdout_has("SETS=staging\n")
         .stdout_has("TOKEN=of-prod");
+    let in_exec = sandbox
+        .cmd("freshcred exec prod -- bash -c")
+        .arg("eval \"$(freshcred env --switch staging)\"; show");
+    in_exec.run().stdout_is(&staging);
     in_prod("exit 7").code(7);
     sandbox.cmd("freshcred shell broken").run().code(125);
 }

@@ -1,5 +1,6 @@
 //! The variables by which a shell remembers which sets it has, and what they exported.
 
+use std::collections::BTreeSet;
 use std::process::Command;
 
 use freshcred_core::{Error, Result, os};
@@ -10,9 +11,14 @@ pub(super) const SETS: &str = "FRESHCRED_SETS";
 /// The names of the variables that the next switch removes, with spaces between them.
 pub(super) const EXPORTED: &str = "FRESHCRED_EXPORTED";
 
+/// A shell cannot work without these, so no switch removes them.
+pub(super) const NEVER_REMOVED: [&str; 2] = ["PATH", "HOME"];
+
 /// The value of [`EXPORTED`] for these variables.
 pub(super) fn list<'n>(names: impl Iterator<Item = &'n String>) -> String {
-    names.map(String::as_str).chain([SETS]).collect::<Vec<_>>().join(" ")
+    let mut names: BTreeSet<_> = names.map(String::as_str).chain([SETS]).collect();
+    names.retain(|name| !NEVER_REMOVED.contains(name) && !name.contains(char::is_whitespace));
+    Vec::from_iter(names).join(" ")
 }
 
 /// The words of one of these variables.

@@ -7,7 +7,7 @@ use freshcred_core::engine::OutputContext;
 use freshcred_core::{Error, Result, os};
 use freshcred_protocols::env::{Format, Variable, github_masks};
 
-use super::active_sets::{self, EXPORTED, SETS};
+use super::active_sets::{self, EXPORTED, NEVER_REMOVED, SETS};
 use crate::app::binary::write_stdout;
 use crate::app::{Common, Inputs, Output, Serving};
 use crate::keepalive::{EnvSet, TotalSize, envset};
@@ -56,6 +56,14 @@ impl Env {
                 "`{name}` has `as_file`, and nothing would keep its file fresh or remove it"
             ));
             return Err(error.hint("use this set with `freshcred exec`"));
+        }
+        if let Some(name) = NEVER_REMOVED.iter().find(|name| set.variables.contains_key(**name))
+            && self.switch
+        {
+            return Err(Error::config(format!(
+                "a set has {name}, which a later switch could not put back"
+            ))
+            .hint("use this set with `freshcred shell`"));
         }
         if !set.refreshing.is_empty() {
             return Err(Error::config(

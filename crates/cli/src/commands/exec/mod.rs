@@ -70,8 +70,6 @@ pub(crate) struct Exec {
     /// The program and its arguments
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
-    #[arg(skip)]
-    is_shell: bool,
 }
 
 impl Exec {
@@ -94,10 +92,11 @@ impl Exec {
         let engine = Engine { scope: run.note().scope, ..app.engine.clone() };
         let mut command = self.command(&inputs, &set, &engine)?;
 
-        let (is_shell, has_listener) = (self.is_shell, refreshing.has_listener());
+        let (has_sets, has_listener) = (!self.sets.is_empty(), refreshing.has_listener());
         let complete = move |command: &mut Command, given: &Environment| {
-            if is_shell {
-                command.env(active_sets::EXPORTED, active_sets::list(given.keys()));
+            if has_sets {
+                let outer = active_sets::words_of(active_sets::EXPORTED);
+                command.env(active_sets::EXPORTED, active_sets::list(given.keys().chain(&outer)));
             }
             if has_listener {
                 refreshing::keep_loopback_from_proxies(command);

@@ -10,7 +10,7 @@ use crate::commands::active_sets;
 /// Start your shell with sets of variables, and keep them alive until you leave it
 #[derive(Args)]
 #[command(after_help = "\
-Variables from an outer `shell` or from `env --switch` are left out.
+Variables from an outer `shell`, `exec` or `env --switch` are left out.
 
 Examples:
   freshcred shell staging
@@ -31,6 +31,6 @@ impl Shell {
         active_sets::leave_earlier_sets()?;
         let Self { sets, revoke, serving } = self;
         let command = vec![os::persons_shell().into()];
-        Exec { sets, revoke, serving, command, is_shell: true, ..Exec::default() }.run(common)
+        Exec { sets, revoke, serving, command, ..Exec::default() }.run(common)
     }
 }
