@@ -222,6 +222,23 @@ fn a_worker_names_the_program_that_started_it_and_no_argument() {
 }
 
 #[test]
+fn a_stored_login_has_no_failure_before_it_is_stored_and_a_pattern_finds_it_once() {
+    let server = Server::http(fake_vault(600));
+    let mut sandbox = configured(format!(
+        "helpers.vault = ['vault']
+         credential.vault = {{ source = 'vault-login', address = '{}', method = 'stored' }}",
+        server.url()
+    ));
+    sandbox.set_env("VAULT_ADDR", server.url());
+    sandbox.cmd("freshcred-vault get").run().success().stdout_is("");
+    sandbox.cmd("freshcred-vault store").stdin("a-token").run().success();
+    let found = events(&sandbox, "vau*");
+    assert_eq!(Vec::from_iter(found.iter().map(|event| text(&event["event"]))), ["import"]);
+    let status = sandbox.cmd("freshcred status * --json").run().json();
+    assert_eq!(status["credentials"].as_array().unwrap().len(), 1);
+}
+
+#[test]
 fn a_secret_that_an_error_quotes_from_a_form_is_hidden() {
     let server = Server::http(|_| Response::json(400, json!({ "errors": ["got a%2Bb%2Fc+d%3D"] })));
     let sandbox = configured(fake_login(server.url()).replace("secret-id", "a+b/c d="));

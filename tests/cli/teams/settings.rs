@@ -54,6 +54,10 @@ fn no_secret_is_shown_and_nothing_is_run() {
         data = { pin = 987654, deep = [{ file = 'MARKER', more = 'MARKER' }] }
         query.code = 'MARKER'
         kube.proxy = 'https://me:MARKER?@127.0.0.1:2'
+        proxy = 'MARKER@127.0.0.1'
+        ca_file = 'LS0tLS1CRUdJTMARKER'
+        address = 'https://127.0.0.1/#MARKER'
+        client_key.command = ['KEY=MARKER']
         [credential.c]
         source = 'unknown'
         path = 'MARKER'
@@ -77,7 +81,7 @@ fn no_secret_is_shown_and_nothing_is_run() {
         (r#"encrypt.command = ["spy", <hidden>]"#, ":2"),
         (r#"address = "https://<hidden>@127.0.0.1:1/?<hidden>""#, ":5"),
         (r#"role_id.env = "ROLE_ID""#, ":10"),
-        ("mode = 0o640", ":33"),
+        ("mode = 0o640", ":37"),
     ] {
         assert_shows(&shown, setting, line);
     }

@@ -93,7 +93,13 @@ impl History {
                 selected.insert(name);
                 continue;
             }
-            let matches: Vec<_> = recorded.iter().filter(|own| text::glob(&name, own)).collect();
+            // A login that `vault login` stores is recorded under its address.
+            let defined =
+                app.catalog.names("credential").into_iter().filter(|own| text::glob(&name, own));
+            let aliases: BTreeSet<_> =
+                defined.filter_map(|own| Some(app.definition(own)?.cache_name())).collect();
+            let is_match = |own: &&&str| text::glob(&name, own) || aliases.contains(**own);
+            let matches: Vec<_> = recorded.iter().filter(is_match).collect();
             if matches.is_empty() {
                 let hint = text::suggest(&name, recorded.iter().copied());
                 log::warn(format_args!("no name in the history matches `{name}`; {hint}"));

@@ -1,5 +1,7 @@
 //! The names on a command line: patterns among them, and the order in which people expect them.
 
+use std::collections::BTreeSet;
+
 use freshcred_core::{Error, Result, maintenance, text};
 
 use crate::app::App;
@@ -25,7 +27,7 @@ pub(super) fn expand(given: &[String], known: impl FnOnce() -> Vec<String>) -> R
             return Err(Error::config(format!("no name matches `{pattern}`")).hint(hint));
         }
     }
-    let mut seen = std::collections::BTreeSet::new();
+    let mut seen = BTreeSet::new();
     Ok(names.into_iter().filter(|name| seen.insert(*name)).cloned().collect())
 }
 
@@ -39,7 +41,11 @@ pub(super) fn of_config(app: &App) -> Vec<String> {
 pub(super) fn of_config_and_cache(app: &App) -> Vec<String> {
     let reports = maintenance::reports(&app.engine, None, |_| Default::default());
     let mut names = of_config(app);
-    names.extend(reports.into_iter().map(|report| report.entry.name));
+    let covered: BTreeSet<_> =
+        names.iter().filter_map(|name| Some(app.definition(name)?.cache_name())).collect();
+    names.extend(
+        reports.into_iter().map(|report| report.entry.name).filter(|name| !covered.contains(name)),
+    );
     names.sort();
     names.dedup();
     names

@@ -3,7 +3,7 @@
 use super::target::Target;
 use crate::cache::Link;
 use crate::history::{self, Action, Event, EventKind, PublicFacts};
-use crate::{Error, Grant, Life, Storing};
+use crate::{Error, Grant, Kind, Life, Storing};
 
 impl Target<'_> {
     /// What the history says of a new credential, and the event of its arrival.
@@ -28,7 +28,11 @@ impl Target<'_> {
     }
 
     pub(super) fn record_failure(&self, action: Action, facts: &PublicFacts, error: &Error) {
-        self.record(Event::failure(action, self.name(), facts, error));
+        // That nobody has stored a token yet is a missing input, and no failure.
+        let is_imported = matches!(self.definition.source.storing(), Storing::Imported(_));
+        if !(is_imported && action == Action::Obtain && error.kind == Kind::LoginNeeded) {
+            self.record(Event::failure(action, self.name(), facts, error));
+        }
     }
 
     /// Who the parent is, for a credential that comes from that parent's issuer.

@@ -69,8 +69,8 @@ impl Shapes {
         let mut elements = Vec::new();
         for (index, element) in item.list().iter().enumerate() {
             elements.push(match element.as_str() {
-                // With a space it may be a whole command line, which has arguments.
-                Some(program) if is_command && index == 0 && !program.contains(' ') => {
+                // Otherwise it may be a whole command line, or set a variable.
+                Some(program) if is_command && index == 0 && !program.contains([' ', '=']) => {
                     quoted(program)
                 }
                 _ => self.show(catalog, element),
@@ -137,26 +137,25 @@ pub(super) fn key(name: &str) -> String {
     if !name.is_empty() && name.chars().all(is_bare) { name.to_owned() } else { quoted(name) }
 }
 
-/// Text in quotes, without the parts of a URL that could be secret: its user and its query.
+/// Text in quotes, without the parts of a URL that could be secret: its user, query and fragment.
 ///
 /// No URL parser is used. It would pass over a proxy with no scheme, and a password with a `/`.
 fn quoted(text: &str) -> String {
     // A key may have been pasted where its path belongs.
-    if text.contains('\n') || text.contains("-----BEGIN") {
+    if text.contains('\n') || text.contains("-----BEGIN") || text.contains("LS0tLS1CRUdJT") {
         return HIDDEN.to_owned();
     }
     let scheme_end = text.find("://").filter(|end| !text[..*end].contains([':', '@', '?']));
     let (scheme, rest) = text.split_at(scheme_end.map_or(0, |end| end + "://".len()));
-    let (rest, query) = match rest.split_once('?') {
+    let (rest, query) = match rest.split_once(['?', '#']) {
         // Either the password has a `?` or the query has an `@`.
         Some((_, query)) if query.contains('@') => (HIDDEN, String::new()),
         Some((before, _)) => (before, format!("?{HIDDEN}")),
         None => (rest, String::new()),
     };
-    // With no colon at all, it is an email address.
     let shown = match rest.rsplit_once('@') {
-        Some((_, host)) if text.contains(':') => format!("{scheme}{HIDDEN}@{host}{query}"),
-        _ => format!("{scheme}{rest}{query}"),
+        Some((_, host)) => format!("{scheme}{HIDDEN}@{host}{query}"),
+        None => format!("{scheme}{rest}{query}"),
     };
     Value::from(shown).to_string()
 }

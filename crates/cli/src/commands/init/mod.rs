@@ -14,6 +14,7 @@ mod questions;
 mod vault;
 mod wiring;
 
+use std::io::IsTerminal as _;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -50,7 +51,8 @@ impl Init {
     pub(crate) fn run(self, common: Common) -> Result<Output> {
         let mut proposal = Proposal::default();
         let path = self.config_path(&common, &mut proposal.notes)?;
-        let questions = Questions::new(self.yes)?;
+        let questions =
+            Questions::new(self.yes || (self.dry_run && !std::io::stdin().is_terminal()))?;
         if self.include.is_empty() {
             let mut profiles = aws::Profiles::read(&mut proposal);
             kube::propose(&mut proposal, &mut profiles, &questions)?;
@@ -82,7 +84,14 @@ impl Init {
         if !proposal.wiring.is_empty() && questions.confirm("Run these setup commands?")? {
             wiring::run(&proposal.wiring, &common)?;
         }
-        Ok("Next, run `freshcred login --all`. `freshcred doctor` checks the result.\n".into())
+        let mut next = String::from("Next, run `freshcred login --all`");
+        if proposal.draft.text().contains("method = \"stored\"") {
+            next += ", and `vault login` as before";
+        }
+        if !self.include.is_empty() {
+            next += ". If a cluster was left out above, then run `freshcred setup kube --all`";
+        }
+        Ok(format!("{next}. `freshcred doctor` checks the result.\n").into())
     }
 
     /// Where the config goes. Fails if there is one already, except in a dry run.

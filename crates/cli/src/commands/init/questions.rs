@@ -14,7 +14,7 @@ impl Questions {
             return Err(Error::usage(
                 "init has questions, and there is no terminal to ask them on",
             )
-            .hint("add --yes to take the defaults; with --dry-run it only shows them"));
+            .hint("add --yes to take the defaults, or --dry-run to see them"));
         }
         Ok(Self { takes_defaults })
     }
