@@ -28,7 +28,7 @@ fn a_kubelogin_user_reaches_the_cluster() {
     sandbox.cmd("freshcred init --yes").run().success();
     assert_eq!(provider.relay.count("/.well-known/openid-configuration"), 0);
 
-    cluster.trust(provider.issuer(), &provider.ca_pem, "cli");
+    let _trust = cluster.trust(provider.issuer(), &provider.ca_pem, "cli");
     let login = sandbox.cmd("freshcred login sso").spawn();
     browser.log_in(&browser.tab(1), "alice");
     login.wait().success();

@@ -22,7 +22,7 @@ fn with_cluster() -> Option<(Laptop, &'static Cluster)> {
 fn the_browser_flow_and_the_device_flow_reach_the_cluster() {
     let Some((laptop, cluster)) = with_cluster() else { return };
     let Laptop { sandbox, provider, browser } = &laptop;
-    cluster.trust(provider.issuer(), &provider.ca_pem, "cli");
+    let _trust = cluster.trust(provider.issuer(), &provider.ca_pem, "cli");
     laptop.log_in("scout");
     let token = sandbox.get("sso");
     eventually("the cluster trusts the provider", || cluster.accepts(&token));

@@ -142,15 +142,29 @@ impl Cluster {
     }
 
     /// Lets in an issuer's ID tokens, as `oidc:SUBJECT` in `lab-users`, after a few seconds.
-    pub fn trust(&self, issuer: &str, ca_pem: &str, audience: &str) {
-        let mut trusted = self.issuers.lock().expect("no panic under the lock");
-        trusted.push(json!({
+    /// That lasts until the result is dropped, since the server loads no list with a dead issuer.
+    #[must_use]
+    pub fn trust(&self, issuer: &str, ca_pem: &str, audience: &str) -> impl Drop + use<'_> {
+        struct Trust<'c>(&'c Cluster, Value);
+        impl Drop for Trust<'_> {
+            fn drop(&mut self) {
+                self.0.change_issuers(|trusted| trusted.retain(|own| *own != self.1));
+            }
+        }
+        let settings = json!({
             "issuer": { "url": issuer, "certificateAuthority": ca_pem, "audiences": [audience] },
             "claimMappings": {
                 "username": { "claim": "sub", "prefix": "oidc:" },
                 "groups": { "expression": "'lab-users'" },
             },
-        }));
+        });
+        self.change_issuers(|trusted| trusted.push(settings.clone()));
+        Trust(self, settings)
+    }
+
+    fn change_issuers(&self, change: impl FnOnce(&mut Vec<Value>)) {
+        let mut trusted = self.issuers.lock().expect("no panic under the lock");
+        change(&mut trusted);
         let [next, watched] = ["next.json", "issuers.json"].map(|file| self.daemons[0].path(file));
         let written = fs::write(&next, issuers(&trusted));
         written.and_then(|()| fs::rename(next, watched)).expect("the server's file");
