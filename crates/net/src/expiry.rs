@@ -2,8 +2,8 @@
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use freshcred_core::Timestamp;
 use freshcred_core::jwt::Claims;
+use freshcred_core::{Fields, Timestamp};
 
 use crate::pem;
 
@@ -20,9 +20,17 @@ pub fn of_token(text: &str) -> Option<Timestamp> {
     of_ssh_certificate(text).or_else(|| Claims::of(text)?.expires_at())
 }
 
+/// The earliest expiry that a credential itself states: in `leaf`, in its token if that is a JWT,
+/// or in an SSH certificate.
+pub fn of_fields(fields: &Fields, leaf: Option<&pem::Certificate>) -> Option<Timestamp> {
+    let token = Claims::of(fields.expose(Fields::TOKEN)).and_then(|claims| claims.expires_at());
+    let ssh = fields.iter().filter_map(|(_, value)| of_ssh_certificate(value.expose()));
+    leaf.map(|leaf| leaf.expires_at).into_iter().chain(token).chain(ssh).min()
+}
+
 /// Reads `valid before` from a line such as `ssh-keygen -s` writes. `None` for "forever" too.
 /// The layout is in OpenSSH's PROTOCOL.certkeys.
-pub(crate) fn of_ssh_certificate(line: &str) -> Option<Timestamp> {
+fn of_ssh_certificate(line: &str) -> Option<Timestamp> {
     let mut words = line.split_whitespace();
     let key_parts = match words.next()?.strip_suffix("-cert-v01@openssh.com")? {
         "ssh-ed25519" => 1,

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use freshcred_core::jwt::Claims;
 use freshcred_core::{Error, Fields, Result, Secret, Timestamp, text};
 use rustls::pki_types::PrivateKeyDer;
 use rustls::sign::SigningKey;
@@ -16,7 +15,7 @@ use x509_cert::der::{Decode as _, Encode as _};
 use x509_cert::ext::pkix::BasicConstraints;
 
 pub use self::survey::leaves;
-use crate::{crypto, expiry};
+use crate::crypto;
 
 const BEGIN: &str = "-----BEGIN ";
 const CERTIFICATE: &str = "CERTIFICATE";
@@ -226,14 +225,6 @@ pub fn normalise(fields: &mut Fields) -> Result<Option<Certificate>> {
         fields.set(name, value.clone());
     }
     Ok(Some(pair.leaf().clone()))
-}
-
-/// The earliest expiry that a credential itself states: in `leaf`, in its token if that is a JWT,
-/// or in an SSH certificate.
-pub fn stated_expiry(fields: &Fields, leaf: Option<&Certificate>) -> Option<Timestamp> {
-    let token = Claims::of(fields.expose(Fields::TOKEN)).and_then(|claims| claims.expires_at());
-    let ssh = fields.iter().filter_map(|(_, value)| expiry::of_ssh_certificate(value.expose()));
-    leaf.map(|leaf| leaf.expires_at).into_iter().chain(token).chain(ssh).min()
 }
 
 /// Parses every certificate in the text. Fails if there is none.

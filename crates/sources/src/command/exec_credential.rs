@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use freshcred_core::{Error, Fields, Grant, Life, Result, Timestamp};
-use freshcred_net::pem;
+use freshcred_net::{expiry, pem};
 use freshcred_protocols::kube::{self, GROUP};
 use serde_json::Value;
 
@@ -48,7 +48,7 @@ pub(super) fn grant(reply: &Value, unstated: Life, now: Timestamp) -> Result<Gra
     };
 
     let expiry = pem::normalise(&mut fields)
-        .map(|leaf| stated.into_iter().chain(pem::stated_expiry(&fields, leaf.as_ref())).min());
+        .map(|leaf| stated.into_iter().chain(expiry::of_fields(&fields, leaf.as_ref())).min());
     let life = match expiry {
         Ok(None) => unstated,
         Ok(Some(expiry)) if expiry > now + LEAST_LIFE => Life::Until(expiry),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use freshcred_core::{Error, Fields, Result, Timestamp};
-use freshcred_net::pem;
+use freshcred_net::{expiry, pem};
 use serde_json::Value;
 
 /// A known kind of JSON: a pointer that identifies it, the pointer to its expiry, and its fields.
@@ -72,7 +72,7 @@ pub fn read(
             (Fields::token(output), None)
         };
     let leaf = pem::normalise(&mut fields)?;
-    let stated = pem::stated_expiry(&fields, leaf.as_ref());
+    let stated = expiry::of_fields(&fields, leaf.as_ref());
     Ok((fields, expiry.into_iter().chain(stated).min()))
 }
 

@@ -5,7 +5,7 @@ use freshcred_core::engine::Context;
 use freshcred_core::{
     Declaration, Fields, Grant, Kind, Life, Result, Source, SourceKind, Storing, Value,
 };
-use freshcred_net::pem;
+use freshcred_net::{expiry, pem};
 
 pub(crate) const KIND: &dyn SourceKind = &Declaration {
     name: "static",
@@ -77,7 +77,7 @@ impl Source for Static {
         if let Some(leaf) = &leaf {
             leaf.ensure_current(cx.now())?;
         }
-        let life = pem::stated_expiry(&fields, leaf.as_ref()).map_or(Life::Forever, Life::Until);
+        let life = expiry::of_fields(&fields, leaf.as_ref()).map_or(Life::Forever, Life::Until);
         Ok(Grant::new(fields, life))
     }
 

@@ -4,9 +4,8 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use freshcred_core::engine::{Engine, Served, exported};
-use freshcred_core::{Kind, duration, log};
+use freshcred_core::{Digest, Kind, duration, log};
 
-use super::variables::Variables;
 use crate::keepalive::{Alarm, Task};
 
 /// A renewal spends nothing, so one that hangs is cut off and tried again.
@@ -17,13 +16,16 @@ const SHORT_LIFE: Duration = Duration::from_secs(3600);
 
 const WAYS_OUT: &str = "use `refreshing` in the set, or --restart";
 
+/// Asks for a restart with another credential than the one that has this id.
+pub(super) type Restarter = Arc<dyn Fn(Digest) + Send + Sync>;
+
 /// What happens when a credential cannot be kept alive.
 #[derive(Clone)]
 pub(super) struct OnEnd {
     /// The start of the command that it was given to. After a restart nobody needs it.
     pub(super) start: Weak<()>,
     /// With `--restart`. Otherwise there is a warning.
-    pub(super) restarter: Option<Arc<Variables>>,
+    pub(super) restarter: Option<Restarter>,
 }
 
 pub(super) struct ExportedCredential {
@@ -87,7 +89,7 @@ impl ExportedCredential {
             return;
         }
         if let Some(restarter) = &self.on_end.restarter {
-            return restarter.ask_for_restart(Some(self.served.credential.id.clone()));
+            return restarter(self.served.credential.id.clone());
         }
         let left =
             duration::format(self.served.expires_at.unwrap_or_default().since(self.engine.now()));

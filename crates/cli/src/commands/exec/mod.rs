@@ -2,6 +2,7 @@
 //! that waits for an issuer can hold those up; other threads look after the credentials.
 
 mod as_file;
+mod event;
 mod exported;
 mod provisioner;
 mod refreshing;

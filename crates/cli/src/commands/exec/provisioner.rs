@@ -9,9 +9,9 @@ use freshcred_core::engine::Served;
 use freshcred_core::{Definition, Demand, Force, Result, Value, log};
 
 use super::as_file::AsFiles;
+use super::event::Event;
 use super::refreshing;
 use super::shared_run::SharedRun;
-use super::supervisor::Event;
 use super::variables::{self, Variables};
 use crate::keepalive::fileset::{FileSet, Notify, Supervision, Syncer, Verbosity};
 

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use freshcred_core::os::{self, Caught, Process, Signal, Witness};
 use freshcred_core::{Error, Result, log};
 
+use super::event::Event;
 use super::shared_run::{Environment, SharedRun};
 use super::variables::Variables;
 use super::{CANNOT_RUN, FAILED, NOT_FOUND};
@@ -21,16 +22,6 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(30);
 /// The least time from one start to the next. It doubles up to the second for as long as a restart
 /// is wanted again so soon.
 const RESTART_PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(60)];
-
-pub(super) enum Event {
-    Prepared(Result<Environment>),
-    Caught(Caught),
-    /// A file set has new files.
-    Changed(Notify),
-    /// There are new variables, so the command may be stopped for a restart.
-    MayRestart,
-    Ended(io::Result<ExitStatus>),
-}
 
 pub(super) enum Ending {
     Exited(ExitStatus),

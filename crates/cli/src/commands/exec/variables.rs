@@ -9,9 +9,9 @@ use freshcred_core::engine::{Engine, OutputContext, Served};
 use freshcred_core::{Demand, Digest, Result, Value, log, mutex, os};
 use freshcred_protocols::env::Variable;
 
-use super::exported::{self, OnEnd};
+use super::event::Event;
+use super::exported::{self, OnEnd, Restarter};
 use super::shared_run::{Environment, SharedRun};
-use super::supervisor::Event;
 use crate::keepalive::{Alarm, Task, Tasks, TotalSize, earliest_expiry, envset};
 
 /// Each variable, with the credentials that went into it.
@@ -69,10 +69,10 @@ impl Variables {
             run.update(|note| note.exported = links.map(|link| link.id.clone()).collect());
         });
         let start = Arc::new(());
-        let on_end = OnEnd {
-            start: Arc::downgrade(&start),
-            restarter: self.restarts.then(|| Arc::clone(self)),
-        };
+        let variables = Arc::clone(self);
+        let restarter: Restarter = Arc::new(move |id| variables.ask_for_restart(Some(id)));
+        let on_end =
+            OnEnd { start: Arc::downgrade(&start), restarter: self.restarts.then_some(restarter) };
         *mutex::lock(&self.start) = start;
         let mut exported = Vec::new();
         for (variable, sources) in resolved {

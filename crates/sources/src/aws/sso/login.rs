@@ -6,35 +6,22 @@ use freshcred_core::engine::Context;
 use freshcred_core::{Details, Error, Fields, Grant, Life, Result, Secret, Timestamp};
 use freshcred_net::browser;
 use freshcred_net::callback::random_token;
-use freshcred_net::http::{self, Address, Call, Failure as _, Http, Reply, Verdict};
+use freshcred_net::http::{Call, Failure as _, Http, Reply, Verdict};
 use freshcred_net::json::Seconds;
 use freshcred_net::oauth::{DeviceLogin, Pkce, Poll};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::Sso;
+use super::client::{CLIENT_ID, CLIENT_SECRET, Client, REFRESH_TOKEN, Tokens, accept};
 use super::portal::{OIDC_ADDRESS, REVOKER};
-use crate::aws::api;
 use crate::aws::network::{OIDC, SSO};
 
-// What is kept from one token to the next.
-pub(super) const REFRESH_TOKEN: &str = "refresh_token";
-const CLIENT_ID: &str = "client_id";
-const CLIENT_SECRET: &str = "client_secret";
+/// Names the session, in what is kept from one token to the next.
 const SESSION: &str = "session";
 
 /// The longest session that Identity Center can be set to allow.
 const LONGEST_SESSION: Duration = Duration::from_secs(90 * 86_400);
-
-const HINT: &str = "check `start_url`, and that `region` is that of Identity Center";
-
-/// A registered client. Each login registers its own.
-pub(super) struct Client<'a> {
-    pub(super) http: &'a Http,
-    pub(super) address: Address,
-    /// Has the client's ID and secret.
-    pub(super) state: Fields,
-}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -51,59 +38,6 @@ struct Authorization {
     verification_uri_complete: String,
     expires_in: Option<Seconds>,
     interval: Option<Seconds>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Tokens {
-    pub(super) access_token: Secret,
-    expires_in: Seconds,
-    refresh_token: Option<Secret>,
-}
-
-/// An error by AWS's name or by OAuth's, since a reply may have either.
-pub(super) struct Failure {
-    /// Such as `InvalidGrant`.
-    pub(super) code: String,
-    message: String,
-    has_aws_name: bool,
-}
-
-impl Failure {
-    /// Whether the refresh token that got this error will never work again.
-    pub(super) fn has_session_ended(&self) -> bool {
-        match &*self.code {
-            "InvalidGrant" | "InvalidClient" | "UnauthorizedClient" | "ExpiredToken" => true,
-            // Gateways say `access_denied` too.
-            "AccessDenied" => self.has_aws_name,
-            _ => false,
-        }
-    }
-}
-
-impl http::Failure for Failure {
-    fn read(reply: &Reply) -> Option<Self> {
-        // This service sends only JSON, so an error in XML is some other server's.
-        if reply.header("x-amzn-errortype").is_some() || reply.has_any(&["__type"]) {
-            let failure = api::Failure::read(reply)?;
-            let code = failure.code.trim_end_matches("Exception").to_owned();
-            return Some(Self { code, message: failure.message(), has_aws_name: true });
-        }
-        let name = reply.json["error"].as_str()?;
-        let capitalised =
-            |word: &str| word.split_at_checked(1).map(|(first, rest)| first.to_uppercase() + rest);
-        let code = name.split('_').filter_map(capitalised).collect();
-        Some(Self { code, message: name.into(), has_aws_name: false })
-    }
-
-    fn message(&self) -> String {
-        self.message.clone()
-    }
-
-    fn outage_hint(&self, reply: &Reply) -> Option<&'static str> {
-        let is_throttled = matches!(&*self.code, "Throttling" | "TooManyRequests");
-        (is_throttled || reply.has_outage_status()).then_some("try again later")
-    }
 }
 
 impl Sso {
@@ -234,25 +168,4 @@ impl Sso {
             ..Grant::new(Fields::token(tokens.access_token), Life::Until(expiry))
         })
     }
-}
-
-impl Client<'_> {
-    pub(super) fn refresh(&self) -> Result<Verdict<Failure>> {
-        let token = self.state.expose(REFRESH_TOKEN);
-        self.request_token(json!({ "grantType": "refresh_token", "refreshToken": token }))
-    }
-
-    fn request_token(&self, grant: Value) -> Result<Verdict<Failure>> {
-        self.http.ask(&self.call("/token", grant), |reply| reply.has_any(&["accessToken"]))
-    }
-
-    fn call(&self, path: &str, mut body: Value) -> Call {
-        body["clientId"] = self.state.expose(CLIENT_ID).into();
-        body["clientSecret"] = self.state.expose(CLIENT_SECRET).into();
-        Call::post(self.address.join(path), &body)
-    }
-}
-
-pub(super) fn accept(verdict: Verdict<Failure>) -> Result<Reply> {
-    verdict.or_explain(|_, error| error.hint(HINT))
 }

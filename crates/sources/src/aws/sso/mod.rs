@@ -1,5 +1,6 @@
 //! `source = "aws-sso"`: a person's session with IAM Identity Center, which all its roles share.
 
+mod client;
 mod login;
 mod portal;
 
@@ -128,6 +129,6 @@ impl Source for Sso {
     }
 
     fn spends(&self, session_state: &Fields) -> bool {
-        session_state.get(login::REFRESH_TOKEN).is_some()
+        session_state.get(client::REFRESH_TOKEN).is_some()
     }
 }

@@ -12,7 +12,7 @@ use freshcred_net::http::{Address, Call, Http, Reply, Verdict};
 use serde::Deserialize;
 
 use super::Sso;
-use super::login::{self, Client, REFRESH_TOKEN, Tokens};
+use super::client::{self, Client, REFRESH_TOKEN, Tokens};
 use crate::aws::api::Failure;
 use crate::aws::keys::Keys;
 use crate::aws::network::{Network, SSO};
@@ -127,7 +127,7 @@ fn revoke(cx: &mut Context, Revocation { route, details, .. }: &Revocation) -> R
     let address = Address::parse(details.public(OIDC_ADDRESS)?)?;
     let token = match (Client { http: &http, address, state: details.secrets.clone() }).refresh()? {
         Verdict::No(failure, _) if failure.has_session_ended() => return Ok(()),
-        verdict => login::accept(verdict)?.parse::<Tokens>()?.access_token,
+        verdict => client::accept(verdict)?.parse::<Tokens>()?.access_token,
     };
     cx.conceal(&token);
     if log_out(&http, &portal, &token)? {
