@@ -114,7 +114,8 @@ pub(super) fn login(url: &Url) -> Option<(String, String)> {
     has_login.then(|| (decode(url.username()), decode(url.password().unwrap_or_default())))
 }
 
-pub(crate) fn is_loopback(url: &Url) -> bool {
+/// Whether a URL names this machine: `localhost`, or a loopback address.
+pub fn is_loopback(url: &Url) -> bool {
     match url.host() {
         Some(Host::Domain(name)) => name == "localhost",
         Some(Host::Ipv4(address)) => address.is_loopback(),

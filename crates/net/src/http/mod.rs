@@ -24,7 +24,7 @@ use freshcred_core::{
 };
 use url::Url;
 
-pub(crate) use self::address::is_loopback;
+pub use self::address::is_loopback;
 pub use self::address::{Address, endpoint, segment, segments};
 pub use self::call::{Call, Outgoing};
 use self::client::Client;

@@ -1,7 +1,6 @@
 //! The keys that AWS gives to a container or an instance. Only a setting leads here.
 
 use std::convert::Infallible;
-use std::net::IpAddr;
 
 use freshcred_core::engine::Context;
 use freshcred_core::{
@@ -129,9 +128,7 @@ fn container_url(env: &dyn Environment) -> Result<Url> {
     };
     let url = http::endpoint(name, &text)?;
     let host = url.host_str().unwrap_or_default();
-    let is_loopback =
-        host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-    if url.scheme() == "https" || AGENTS.contains(&host) || is_loopback || host == "localhost" {
+    if url.scheme() == "https" || AGENTS.contains(&host) || http::is_loopback(&url) {
         return Ok(url);
     }
     Err(Error::config(format!("{name} names {host}, which is not on this machine and has no TLS"))

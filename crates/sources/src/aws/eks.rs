@@ -66,7 +66,7 @@ impl Source for Eks {
         let signer = self.child.signer(cx, STS.name)?;
         // A cluster takes no other host than AWS's own, so `endpoints` has no say here.
         let sts = self.child.network.public_address(STS, &signer.region);
-        let url = sts.join("/?Action=GetCallerIdentity&Version=2011-06-15");
+        let url = sts.join(&format!("/?{}", super::proof::ACTION));
         let query = signer.presigned_query(&url, &[("x-k8s-aws-id", &self.cluster)], 60);
         let token = format!("k8s-aws-v1.{}", URL_SAFE_NO_PAD.encode(format!("{sts}/?{query}")));
         Ok(signer.keys.signed_token(token, signer.time + LIFE))

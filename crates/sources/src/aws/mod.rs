@@ -156,15 +156,15 @@ impl Aws {
         Ok(aws)
     }
 
-    /// Has a role use the one session of its device. A role that is assumed from there is chained,
-    /// so one that must last longer than that allows takes a code of its own.
+    /// Makes the role use the MFA session that all roles of its device share. A role that is assumed
+    /// from that session lasts one hour at most, so one with a longer `ttl` sends its own code.
     fn share_mfa_session(&mut self, table: &Table) {
         let (Some(device), Some(_)) = (&self.device, &self.role) else { return };
         if self.parent_has_used(device) {
             self.device = None;
             return;
         }
-        if !self.origin.is_at_hand() || self.ttl.is_some_and(|ttl| ttl > sts::CHAINED_LIMIT) {
+        if !self.origin.needs_no_request() || self.ttl.is_some_and(|ttl| ttl > sts::CHAINED_LIMIT) {
             return;
         }
         let (name, own_settings) = match &self.origin {
@@ -257,7 +257,7 @@ impl Source for Aws {
     fn storing(&self) -> Storing {
         match &self.device {
             Some(Device { code: None, .. }) if self.mfa_session.is_none() => Storing::Personal,
-            _ if self.origin.is_at_hand() && !self.calls_sts() => Storing::Never,
+            _ if self.origin.needs_no_request() && !self.calls_sts() => Storing::Never,
             _ => Storing::Minted,
         }
     }

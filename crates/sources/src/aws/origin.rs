@@ -68,8 +68,8 @@ impl Origin {
         Ok((origin, network))
     }
 
-    /// Whether it asks nobody, so that there is nothing to store.
-    pub(super) fn is_at_hand(&self) -> bool {
+    /// Whether it sends no request of its own, so that there is nothing to store.
+    pub(super) fn needs_no_request(&self) -> bool {
         matches!(self, Self::Keys { .. } | Self::Parent(_) | Self::Absent(_))
     }
 

@@ -4,11 +4,11 @@
 use freshcred_core::engine::Context;
 use freshcred_core::{Fields, Result};
 use freshcred_net::http::{Address, Outgoing};
-use url::{Position, Url};
+use url::Url;
 
 use super::keys::Keys;
 use super::network::{Network, STS};
-use super::sigv4::Signer;
+use super::sigv4::{self, Signer};
 
 /// The request's parameters, as a body or as a query.
 pub(crate) const ACTION: &str = "Action=GetCallerIdentity&Version=2011-06-15";
@@ -49,5 +49,5 @@ pub(crate) fn signed_headers(
     }
     // Whoever has the request can log in with it for 15 minutes.
     cx.conceal(&signature.expose("authorization").into());
-    headers.with("host", &url[Position::BeforeHost..Position::AfterPort])
+    headers.with("host", sigv4::host(url))
 }

@@ -115,7 +115,7 @@ pub(crate) fn encode(text: &str) -> String {
 }
 
 /// With the port, unless it is the scheme's own.
-fn host(url: &Url) -> &str {
+pub(super) fn host(url: &Url) -> &str {
     &url[Position::BeforeHost..Position::AfterPort]
 }
 
