@@ -79,7 +79,7 @@ impl Case {
 
 fn compare(cases: &[Case]) {
     let Some(vault) = lab::vault() else { return };
-    let manual = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/consumers/vault.md");
+    let manual = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference/consumers/vault.md");
     let manual = fs::read_to_string(manual).expect("the manual");
     for case in cases {
         let Case { name, own, ours, .. } = case;

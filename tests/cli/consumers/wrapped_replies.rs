@@ -14,7 +14,7 @@ enum Expected {
     WorksAndIsNotStored,
     /// Both fail, and freshcred says this.
     Fails(&'static str),
-    /// An intended difference, which `docs/consumers/kubectl.md` lists.
+    /// An intended difference, which `docs/reference/consumers/kubectl.md` lists.
     WorksOnlyWrapped,
 }
 

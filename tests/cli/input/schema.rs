@@ -115,7 +115,7 @@ fn the_manual_covers_every_setting() {
     }
     let mut missing = Vec::new();
     for (part, page) in parts {
-        let manual = read("docs/config.md") + &read(format!("docs/{page}.md"));
+        let manual = read("docs/reference/config.md") + &read(format!("docs/reference/{page}.md"));
         let code = manual.split('`').skip(1).step_by(2);
         let words: Vec<_> =
             code.flat_map(|code| code.split(|c: char| !c.is_alphanumeric() && c != '_')).collect();

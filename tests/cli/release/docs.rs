@@ -49,7 +49,7 @@ fn every_link_in_the_manual_leads_somewhere() {
 
 #[test]
 fn every_message_in_troubleshooting_is_in_the_source() {
-    let (page, source) = (read("docs/troubleshooting.md"), product_source());
+    let (page, source) = (read("docs/guides/troubleshooting.md"), product_source());
     let rows = page.lines().filter_map(|line| line.strip_prefix("| `")?.split_once("` |"));
     let messages: Vec<_> = rows.map(|(message, _)| message).collect();
     assert!(messages.len() > 30);
@@ -66,7 +66,7 @@ fn every_message_in_troubleshooting_is_in_the_source() {
 #[test]
 fn the_manual_states_the_minimum_rust_version() {
     let stated = format!("Rust {} or later", env!("CARGO_PKG_RUST_VERSION"));
-    assert!(read("docs/install.md").contains(&stated));
+    assert!(read("docs/start/install.md").contains(&stated));
 }
 
 #[test]

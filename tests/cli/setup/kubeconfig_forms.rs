@@ -41,7 +41,7 @@ const JSON: &str = r#"{
 	"current-context": "lab"
 }"#;
 
-/// The last two are the intended differences, which docs/setup.md lists.
+/// The last two are the intended differences, which docs/reference/setup.md lists.
 #[derive(Clone, Copy)]
 enum Expected {
     /// kubectl sends the same token before and after.

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-const MANUAL: &str = include_str!("../../../docs/sources/google.md");
+const MANUAL: &str = include_str!("../../../docs/reference/sources/google.md");
 const ADC: &str = ".config/gcloud/application_default_credentials.json";
 
 /// The credentials `access`, `id` and `signed`, each with `settings`. A request for one of

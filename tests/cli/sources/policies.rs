@@ -12,7 +12,7 @@ use crate::support::*;
 
 /// The rules of the page's policy that has this text, one to a line.
 fn policy(with: &str) -> Vec<String> {
-    let page = read("docs/sources/vault.md");
+    let page = read("docs/reference/sources/vault.md");
     let found = blocks(&page, "hcl").into_iter().find(|block| block.contains(with));
     found.expect("a policy").lines().map(str::to_owned).collect()
 }

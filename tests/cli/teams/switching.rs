@@ -24,7 +24,7 @@ fn home() -> Sandbox {
 
 /// The manual's block in `language` that has `word`.
 fn recipe(language: &str, word: &str) -> String {
-    let page = read("docs/switching.md");
+    let page = read("docs/guides/switching.md");
     blocks(&page, language).into_iter().find(|block| block.contains(word)).expect("a recipe").into()
 }
 

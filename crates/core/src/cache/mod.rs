@@ -1,4 +1,4 @@
-//! The cache: entries and revocation records in a [`Storage`]. `docs/cache.md` has the format.
+//! The cache: entries and revocation records in a [`Storage`]. `docs/reference/cache.md` has the format.
 
 pub(crate) mod cleanup;
 pub(crate) mod log_file;

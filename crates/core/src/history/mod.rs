@@ -1,4 +1,4 @@
-//! The history of mints, renewals, failures and revocations. `docs/history.md` describes it.
+//! The history of mints, renewals, failures and revocations. `docs/reference/history.md` describes it.
 //!
 //! It is a log in the cache's folder, with one [`Event`] to a line.
 

@@ -1,5 +1,5 @@
 //! What is known of the common exec plugins, from each one's source: where it keeps its login, and
-//! which variables decide whose credential it prints. `docs/sources/command.md` has the same table.
+//! which variables decide whose credential it prints. `docs/reference/sources/command.md` has the same table.
 
 use std::fs::File;
 use std::io::Read as _;

@@ -1,5 +1,5 @@
 //! The variables that differ between shells, terminals, CI steps and callers, and never say who you
-//! are. `docs/sources/command.md` lists them too.
+//! are. `docs/reference/sources/command.md` lists them too.
 //!
 //! A `*` stands only after a program's whole name, so that no other program's variable is ignored
 //! for merely beginning in the same way.
@@ -60,7 +60,7 @@ mod tests {
 
     #[test]
     fn the_manual_lists_exactly_these() {
-        let page = include_str!("../../../../docs/sources/command.md");
+        let page = include_str!("../../../../docs/reference/sources/command.md");
         let block = page.rsplit("```").nth(1).unwrap().strip_prefix("text").unwrap();
         assert!(block.split_whitespace().eq(PATTERNS.iter().map(|(pattern, _)| *pattern)));
     }

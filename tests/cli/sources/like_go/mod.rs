@@ -1,5 +1,5 @@
 //! Logs in over each TLS and proxy set-up, with the Vault CLI and with a `vault-login`, and compares
-//! what happens. nginx does the TLS in front of a double. docs/network.md lists the differences.
+//! what happens. nginx does the TLS in front of a double. docs/reference/network.md lists the differences.
 
 mod proxies;
 mod tls;
