@@ -12,6 +12,7 @@ mod consumers;
 mod engine;
 mod input;
 mod keepalive;
+mod manual;
 mod release;
 mod runs;
 mod setup;

@@ -1,6 +1,4 @@
-//! What is published: the packages, the GitHub Action and the manual.
+//! What is published: the packages and the GitHub Action.
 
 mod action;
-mod ci_guides;
-mod docs;
 mod packaging;

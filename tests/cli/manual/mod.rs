@@ -1,0 +1,4 @@
+//! The manual: its examples run as they are written, and its links lead somewhere.
+
+mod ci_guides;
+mod docs;
