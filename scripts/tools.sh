@@ -32,6 +32,10 @@ test_tools=(
   docker:docker-cli=29.5.2
   kubelogin:kubelogin=0.2.16
   python/msal:msal=1.39.0
+  helm:kubernetes-helm=4.2.0
+  pip:pip=26.2.1
+  jq:jq=1.8.2
+  actionlint:actionlint=1.7.12
 )
 # In a folder of its own, since it needs older Python libraries than the rest.
 aws_tool=aws:awscli=2.36.47
@@ -70,7 +74,6 @@ other_packages=(
 other_tools=(
   time:time=1.10
   shellcheck:shellcheck=0.11.0
-  actionlint:actionlint=1.7.12
   cargo-deny:cargo-deny=0.19.0
 )
 tools_dir=$PWD/target/tools

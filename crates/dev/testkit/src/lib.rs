@@ -16,6 +16,7 @@ pub mod lab;
 pub mod ldap;
 pub mod programs;
 pub mod rancher;
+pub mod registry;
 
 mod browser;
 mod pki;

@@ -13,7 +13,7 @@ const ADMIN: &str = "admin";
 
 pub struct Postgres {
     daemon: Daemon,
-    port: Port,
+    pub port: Port,
 }
 
 impl Postgres {

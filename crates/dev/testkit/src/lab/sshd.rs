@@ -8,7 +8,7 @@ use crate::Sandbox;
 pub struct Sshd {
     /// The user that it runs as, who is the only one that it can let in.
     pub user: String,
-    port: Port,
+    pub port: Port,
     daemon: Daemon,
 }
 
