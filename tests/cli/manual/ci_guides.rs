@@ -4,9 +4,11 @@ use std::fs;
 
 use freshcred_testkit::jwt::Signer;
 use freshcred_testkit::lab::{self, Vault};
-use freshcred_testkit::{Sandbox, github, unix_now};
+use freshcred_testkit::{Sandbox, github, programs, unix_now};
 use serde_json::json;
 
+use super::page::{Page, indented};
+use super::shell::Shell as _;
 use crate::support::*;
 
 /// The guide's config in a checkout, for a login that this key vouches for.
@@ -64,10 +66,18 @@ fn the_gitlab_job_logs_in_and_leaves_nothing() {
 fn the_github_job_logs_in_and_leaves_nothing() {
     const GUIDE: &str = include_str!("../../../docs/guides/github-actions.md");
     let Some(vault) = lab::vault() else { return };
+    if !programs::available(&["openssl"]) {
+        return;
+    }
     let github = github::GitHub::start();
     let mut sandbox = checkout(GUIDE, vault, &github::KEY.public_key_pem());
     github.job("deploy").into_iter().for_each(|(name, value)| sandbox.set_env(name, value));
     sandbox.set_env("GITHUB_ENV", sandbox.write("github-env", ""));
+    sandbox.install(&["openssl"]);
+    let first = blocks(GUIDE, "yaml")[0].lines().find(|line| line.contains("FRESHCRED_SCOPE="));
+    sandbox.sh(first.unwrap().split_once("run: ").unwrap().1).run().success().silent();
+    let assigned = sandbox.cmd("cat github-env").run().line();
+    sandbox.set_env("FRESHCRED_SCOPE", assigned.strip_prefix("FRESHCRED_SCOPE=").unwrap());
     let [export, revoke] = steps(GUIDE)[..] else { panic!("two steps") };
     let token = sandbox.sh(&format!("cd ci; {export}")).run().line().replace("::add-mask::", "");
     assert!(
@@ -76,4 +86,71 @@ fn the_github_job_logs_in_and_leaves_nothing() {
     );
     sandbox.sh(revoke).run().success();
     assert!(!vault.accepts(&token));
+}
+
+#[test]
+fn the_actions_inputs_export_a_token_that_its_last_step_revokes() {
+    const GUIDE: &str = include_str!("../../../docs/guides/github-actions.md");
+    let Some(vault) = lab::vault() else { return };
+    if !programs::available(&["node"]) {
+        return;
+    }
+    let github = github::GitHub::start();
+    let mut sandbox = checkout(GUIDE, vault, &github::KEY.public_key_pem());
+    for (name, value) in github.job("deploy") {
+        sandbox.set_env(name, value);
+    }
+    let inputs = GUIDE.split_once("with: { ").unwrap().1.split_once(" }").unwrap().0;
+    for (name, value) in inputs.split(", ").map(|input| input.split_once(": ").unwrap()) {
+        sandbox.set_env(&format!("INPUT_{}", name.to_uppercase()), value);
+    }
+    sandbox.set_env("GITHUB_ENV", sandbox.write("github-env", ""));
+    sandbox.set_env("GITHUB_STATE", sandbox.write("github-state", ""));
+    let action = crate::checkout::checkout().join("packaging/action");
+    let step = |script| sandbox.cmd("node").arg(action.join(script)).env_remove("FRESHCRED_CONFIG");
+
+    let token = step("main.mjs").run().line().replace("::add-mask::", "");
+    assert!(vault.accepts(&token));
+    let state = fs::read_to_string(sandbox.path("github-state")).unwrap();
+    step("post.mjs").env("STATE_place", state.lines().nth(1).unwrap()).run().success();
+    assert!(!vault.accepts(&token));
+}
+
+#[test]
+fn actionlint_accepts_each_job_and_the_actions_inputs() {
+    if !programs::available(&["actionlint"]) {
+        return;
+    }
+    let guide = Page::read("docs/guides/github-actions.md");
+    let reference = Page::read("docs/reference/sources/github-actions.md");
+    // actionlint knows an action's inputs only if it is in the same repository.
+    let action = guide.block("yaml", "packaging/action");
+    let name = action.split_whitespace().find(|word| word.contains("packaging/action")).unwrap();
+    let jobs = [
+        guide.block("yaml", "freshcred revoke").to_owned(),
+        action.replace(name, "./action"),
+        reference.block("yaml", "permissions:").to_owned() + "steps: [{ run: ./deploy.sh }]",
+    ];
+    let mut workflow = "on: push\njobs:\n".to_owned();
+    for (number, job) in jobs.iter().enumerate() {
+        workflow +=
+            &format!("  job{number}:\n    runs-on: ubuntu-latest\n{}", indented("    ", job));
+    }
+    let sandbox = sandbox();
+    sandbox.write(".git/HEAD", "");
+    sandbox.write(".github/workflows/guide.yml", workflow);
+    let folder = crate::checkout::checkout().join("packaging/action");
+    sandbox.cmd("cp -R").arg(folder).arg("action").run().success();
+    sandbox.cmd("actionlint").run().success();
+}
+
+#[test]
+fn gitlabs_schema_accepts_the_job() {
+    if !programs::available(&["check-jsonschema"]) {
+        return;
+    }
+    let mut sandbox = sandbox();
+    let _other_hosts = sandbox.refuse_other_hosts();
+    sandbox.write("job.yml", Page::read("docs/guides/gitlab.md").block("yaml", "id_tokens"));
+    sandbox.cmd("check-jsonschema --builtin-schema vendor.gitlab-ci job.yml").run().success();
 }

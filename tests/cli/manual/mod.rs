@@ -1,8 +1,17 @@
 //! The manual: its examples run as they are written, and its links lead somewhere.
 //!
+//! `blocks.txt` names the test of each code block.
+
 mod ci_guides;
+mod consumers;
+mod coverage;
 mod docs;
+mod inline_commands;
 mod links;
+mod logins;
 mod page;
+mod rancher;
 mod recipes;
+mod reference;
+mod servers;
 mod shell;

@@ -13,7 +13,7 @@ const TEAM: &str = include_str!("../../../examples/team.toml");
 const TEAM_FILE: &str = "platform/team.toml";
 
 /// A region's Vault. Its first two clusters have roles, and both are the lab's one cluster.
-fn start_vault(region: &str, provider: &Provider, cluster: &Cluster) -> Vault {
+pub(crate) fn start_vault(region: &str, provider: &Provider, cluster: &Cluster) -> Vault {
     let vault = lab::private_vault().expect("the lab's cluster has a Vault too");
     let policy = r#"path "kubernetes/*" { capabilities = ["update"] }
                     path "kv/*" { capabilities = ["read"] }"#;

@@ -1,6 +1,6 @@
 //! One config for many people, and the commands of a working day.
 
-mod first_day;
+pub(crate) mod first_day;
 mod for_each;
 mod history;
 mod include;
