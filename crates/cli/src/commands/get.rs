@@ -41,6 +41,11 @@ impl Get {
         Self { name: name.to_owned(), ..Self::default() }
     }
 
+    /// The call that `setup aws` writes.
+    pub(crate) fn for_aws(name: &str) -> Self {
+        Self { format: GetFormat::Aws, ..Self::token_of(name) }
+    }
+
     pub(crate) fn run(self, common: Common) -> Result<Output> {
         let inputs = Inputs::load(common)?;
         let app = inputs.open(self.serving.interactive()?)?;

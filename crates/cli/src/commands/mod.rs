@@ -96,6 +96,29 @@ impl Binary for Freshcred {
         Some(Self { command, common: Common::default() })
     }
 
+    /// Building the parser of every command would add a fifth to a hit. A mistake or `--help` is
+    /// left to that parser.
+    fn parse_with_usual_flags(words: &[&str]) -> Option<Self> {
+        #[derive(Parser)]
+        struct OnlyGet {
+            #[command(flatten)]
+            get: get::Get,
+            #[command(flatten)]
+            common: Common,
+        }
+        let (get, common) = match words {
+            ["get", name, "--format", "aws"] if !name.starts_with('-') => {
+                (get::Get::for_aws(name), Common::default())
+            }
+            ["get", ..] => {
+                let only = OnlyGet::try_parse_from(words).ok()?;
+                (only.get, only.common)
+            }
+            _ => return None,
+        };
+        Some(Self { command: Action::Get(get), common })
+    }
+
     fn run(self) -> Result<Output> {
         match self.command {
             Action::Init(command) => command.run(self.common),
