@@ -106,9 +106,11 @@ use_pinned_tools() {
     use_tools_in "$tools_dir" "${test_tools[@]}" "${other_tools[@]}"
 }
 
+# Arguments: a folder, and then pins and any flags for micromamba.
 use_tools_in() {
-  local tools_dir=$1 tool pin pins=() complete=true action=create
+  local tools_dir=$1 tool pin pins=() flags=() complete=true action=create
   for tool in "${@:2}"; do
+    if [[ $tool == --* ]]; then flags+=("$tool") && continue; fi
     pin=${tool#*:}
     pins+=("$pin")
     compgen -G "$tools_dir/conda-meta/${pin/=/-}-*.json" >/dev/null || complete=false
@@ -121,7 +123,7 @@ use_tools_in() {
     if [[ -d $tools_dir/conda-meta ]]; then action=install; fi
     echo "installing ${pins[*]} in $tools_dir" >&2
     micromamba "$action" --yes --quiet --prefix "$tools_dir" \
-      --override-channels --channel conda-forge "${pins[@]}" >&2 || return 1
+      --override-channels --channel conda-forge ${flags[@]+"${flags[@]}"} "${pins[@]}" >&2 || return 1
   fi
   export PATH=$tools_dir/bin:$PATH
 }

@@ -8,10 +8,10 @@ use std::sync::OnceLock;
 use std::{env, fs};
 
 use freshcred_testkit::http::{Response, Server};
-use freshcred_testkit::{Cmd, Sandbox, lab, programs};
-use serde_json::json;
+use freshcred_testkit::{Cmd, Sandbox, programs};
 
-use crate::checkout::{binaries, checkout, files, read};
+use super::installed::{assert_works, bare, dpkg};
+use crate::checkout::{checkout, files, read};
 use crate::support::*;
 
 const URL: &str = "https://example.com/freshcred/releases/download/v1";
@@ -49,36 +49,6 @@ fn released(ending: &str) -> PathBuf {
     paths.find(|path| path.to_string_lossy().ends_with(ending)).expect("a file of the release")
 }
 
-/// With none of the checkout's binaries on PATH.
-fn bare() -> Sandbox {
-    Sandbox::new("/nonexistent")
-}
-
-/// Every binary is there, and kubectl's plugin logs in once for two calls.
-fn assert_works(prefix: &Path) {
-    let sandbox = Sandbox::new(prefix.join("bin"));
-    for binary in binaries() {
-        let path = prefix.join("bin").join(&binary);
-        assert!(fs::metadata(path).expect(&binary).len() <= 8_000_000);
-        let version = sandbox.cmd(&binary).arg("--version").run().line();
-        assert_eq!(version, format!("{binary} {}", env!("CARGO_PKG_VERSION")));
-        assert!(prefix.join("share/bash-completion/completions").join(&binary).exists());
-        assert!(prefix.join(format!("share/fish/vendor_completions.d/{binary}.fish")).exists());
-    }
-    let notices = fs::read_to_string(prefix.join("share/doc/freshcred/THIRD-PARTY"));
-    assert!(
-        notices.is_ok_and(|text| text.contains("==== ring ") && text.contains("Apache License"))
-    );
-
-    let Some(vault) = lab::vault() else { return };
-    let role = vault.approle(json!({}));
-    sandbox.config(approle(&role));
-    let reply = sandbox.cmd("freshcred-kube vault").run().json();
-    assert!(vault.accepts(text(&reply["status"]["token"])));
-    assert_eq!(sandbox.cmd("freshcred-kube vault").run().json(), reply);
-    assert_eq!(role.logins(), 1);
-}
-
 #[test]
 #[ignore = "needs a release build"]
 fn the_archive_works_and_has_its_checksum() {
@@ -86,7 +56,7 @@ fn the_archive_works_and_has_its_checksum() {
     let check = sandbox.sh("cd \"$1\" && sha256sum --check --strict SHA256SUMS").arg(release());
     check.run().success().stdout_has(".tar.gz: OK");
     sandbox.cmd("tar --strip-components 1 -xzf").arg(released(".tar.gz")).run().success();
-    assert_works(&sandbox.path(""));
+    assert_works(&sandbox.path(""), None);
 }
 
 #[test]
@@ -112,15 +82,16 @@ fn a_binary_over_the_limit_stops_the_build() {
 #[test]
 #[ignore = "needs a release build"]
 fn the_deb_works_and_systemd_accepts_its_units() {
-    if !programs::available(&["dpkg-deb", "man", "systemd-analyze"]) {
+    if !programs::available(&["dpkg", "dpkg-deb", "man", "systemd-analyze"]) {
         return;
     }
     let (sandbox, deb) = (bare(), released(".deb"));
     sandbox.cmd("dpkg-deb --field").arg(&deb).run().success().stdout_has("Depends: libc6 (>= ");
-    sandbox.cmd("dpkg-deb --raw-extract").arg(&deb).arg(".").run().success();
-    sandbox.cmd("md5sum --check --quiet DEBIAN/md5sums").run().success();
-    let usr = sandbox.path("usr");
-    assert_works(&usr);
+    // The throwaway root has no C library.
+    dpkg(&sandbox, "--force-depends --install").arg(&deb).run().success();
+    dpkg(&sandbox, "--verify").run().success().stdout_is("");
+    let usr = sandbox.path("root/usr");
+    assert_works(&usr, None);
     assert!(usr.join("share/zsh/vendor-completions/_freshcred").exists());
 
     // It looks for each unit's program and man page, so both must be this package's.
@@ -202,7 +173,7 @@ fn the_install_script_installs_and_can_be_run_again() {
     for _ in 0..2 {
         install(&sandbox, server.url()).run().success().silent().stdout_has(".local/bin to PATH");
     }
-    assert_works(&sandbox.path(".local"));
+    assert_works(&sandbox.path(".local"), None);
     let awkward = sandbox.path("it's $(here)");
     install(&sandbox, server.url()).arg("--prefix").arg(&awkward).run().success();
     assert!(awkward.join("bin/freshcred").exists());
