@@ -11,8 +11,13 @@ use super::page::{Page, indented};
 use super::shell::Shell as _;
 use crate::support::*;
 
-/// The guide's config in a checkout, for a login that this key vouches for.
-fn checkout(guide: &str, vault: &Vault, public_key: &str) -> Sandbox {
+/// The config of the start in CI, which GitHub's guide goes on from. These tests read no secret.
+fn github_config() -> String {
+    Page::read("docs/start/ci.md").with("API_KEY =", "#").block("toml", "env.deploy").to_owned()
+}
+
+/// A checkout for the guide's job, with a login that this key vouches for.
+fn checkout(guide: &str, config: &str, vault: &Vault, public_key: &str) -> Sandbox {
     let auth = vault.jwt_auth(&Signer::generate());
     vault.write(&auth.path("config"), json!({ "jwt_validation_pubkeys": [public_key] }));
     vault.write(
@@ -23,7 +28,7 @@ fn checkout(guide: &str, vault: &Vault, public_key: &str) -> Sandbox {
     let mut sandbox = sandbox();
     sandbox.write(
         "ci/freshcred.toml",
-        blocks(guide, "toml")[0]
+        config
             .replace("https://vault.example.com", &vault.address)
             .replace("role = \"deploy\"", &role),
     );
@@ -53,7 +58,7 @@ fn the_gitlab_job_logs_in_and_leaves_nothing() {
     const GUIDE: &str = include_str!("../../../docs/guides/gitlab.md");
     let Some(vault) = lab::vault() else { return };
     let signer = Signer::generate();
-    let mut sandbox = checkout(GUIDE, vault, &signer.public_key_pem());
+    let mut sandbox = checkout(GUIDE, blocks(GUIDE, "toml")[0], vault, &signer.public_key_pem());
     sandbox.set_env("VAULT_ID_TOKEN", signer.sign(&json!({ "sub": "job", "aud": vault.address, "iat": unix_now(), "exp": unix_now() + 300 })));
     let [export, revoke] = steps(GUIDE)[..] else { panic!("two steps") };
     let token = sandbox.sh(&format!("cd ci; {export}; echo $VAULT_TOKEN")).run().line();
@@ -70,7 +75,7 @@ fn the_github_job_logs_in_and_leaves_nothing() {
         return;
     }
     let github = github::GitHub::start();
-    let mut sandbox = checkout(GUIDE, vault, &github::KEY.public_key_pem());
+    let mut sandbox = checkout(GUIDE, &github_config(), vault, &github::KEY.public_key_pem());
     github.job("deploy").into_iter().for_each(|(name, value)| sandbox.set_env(name, value));
     sandbox.set_env("GITHUB_ENV", sandbox.write("github-env", ""));
     sandbox.install(&["openssl"]);
@@ -96,7 +101,7 @@ fn the_actions_inputs_export_a_token_that_its_last_step_revokes() {
         return;
     }
     let github = github::GitHub::start();
-    let mut sandbox = checkout(GUIDE, vault, &github::KEY.public_key_pem());
+    let mut sandbox = checkout(GUIDE, &github_config(), vault, &github::KEY.public_key_pem());
     for (name, value) in github.job("deploy") {
         sandbox.set_env(name, value);
     }

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use super::page::words;
 use crate::checkout::{checkout, pages, product_files, product_source, read};
 use crate::support::*;
 
@@ -15,6 +16,16 @@ fn the_first_command_of_the_readme_prints_the_same_token_twice() {
     assert_eq!(first["kind"], "ExecCredential");
     assert_eq!(freshcred_testkit::jwt::claims(text(&first["status"]["token"]))["sub"], "you");
     assert_eq!(run(), first);
+}
+
+#[test]
+fn status_has_the_columns_that_are_shown() {
+    let (page, sandbox) =
+        (read("docs/reference/commands.md"), configured(read("examples/demo.toml")));
+    let (command, shown) = blocks(&page, "text")[0].split_once('\n').unwrap();
+    sandbox.get("demo");
+    let outcome = sandbox.cmd(command.strip_prefix("$ ").unwrap()).run();
+    assert_eq!(words(&outcome.success().stdout), words(shown));
 }
 
 #[test]

@@ -48,3 +48,9 @@ impl Page {
 pub(super) fn indented(indent: &str, fragment: &str) -> String {
     fragment.lines().map(|line| format!("{indent}{line}\n")).collect()
 }
+
+/// The words of a transcript, without those that have a number, since times differ between runs.
+pub(super) fn words(transcript: &str) -> Vec<&str> {
+    let all = transcript.split_whitespace();
+    all.filter(|word| !word.contains(|c: char| c.is_ascii_digit())).collect()
+}

@@ -24,7 +24,9 @@ fn systemd_enables_the_unit_and_accepts_a_server_that_waits_for_it() {
     let systemctl = sandbox.program("systemctl");
     let offline = format!("[ $2 = --now ] && exec '{}' --root ~ $1 $3", systemctl.display());
     sandbox.script("systemctl", &offline);
-    sandbox.typed(page.block("sh", "systemctl enable")).run().success();
+    let enable = page.block("sh", "systemctl enable");
+    assert_eq!(Page::read("docs/start/certificate.md").block("sh", "systemctl enable"), enable);
+    sandbox.typed(enable).run().success();
     let wanted = "etc/systemd/system/multi-user.target.wants/freshcred-watch.service";
     assert!(sandbox.path(wanted).is_symlink());
 

@@ -19,32 +19,24 @@ fn all_three_work(sandbox: &Sandbox, registry_token: &str) {
 }
 
 #[test]
-fn the_readme_works_as_written() {
+fn three_tools_share_one_login() {
     let Some((vault, cluster)) = lab::cluster().filter(|_| programs::available(&["terraform"]))
     else {
         return;
     };
-    let role = vault.approle(json!({}));
-    let own = [
-        ("https://vault.example.com", vault.address.clone()),
-        ("https://k8s.example.com", cluster.address.clone()),
-        ("tfe.example.com", "registry.invalid".to_owned()),
-        (
-            "role_id = \"deploy\"",
-            format!("role_id = '{}'\nmount = '{}'", role.role_id, role.auth.mount),
-        ),
-        ("kubernetes/creds/deployer", cluster.existing_account_creds()),
-        ("\"web\"", "'default'".to_owned()),
-        ("terraform/creds/ci", vault.kv1(json!({ "token": "registry-token" }))),
-    ];
-    let readme = include_str!("../../../README.md").to_owned();
-    let readme = own.iter().fold(readme, |text, (example, own)| text.replace(example, own));
-    let commands = blocks(&readme, "sh").into_iter().find(|block| block.contains("setup vault"));
-
-    let mut sandbox = configured(blocks(&readme, "toml")[0]);
-    sandbox.write(".secrets/deploy", &role.secret_id);
+    let (role, path) = (vault.approle(json!({})), vault.kv1(json!({ "token": "registry-token" })));
+    let mut sandbox = configured(format!(
+        "{}{}{}[helpers]\nvault = ['vault']\nterraform.'registry.invalid' = 'registry'",
+        approle(&role),
+        kube_secret(&cluster.existing_account_creds()),
+        secret(&path).replace("credential.secret", "credential.registry"),
+    ));
     sandbox.write("ca.pem", fs::read(&cluster.ca_file).unwrap());
-    sandbox.sh(&format!("set -e\n{}", commands.unwrap())).run().success().stdout_lacks("warning");
+    sandbox.set_env("VAULT_ADDR", &vault.address);
+    let kube = format!("kube secret --server {} --certificate-authority ca.pem", cluster.address);
+    for command in [&format!("setup {kube}"), "setup vault", "setup terraform", "doctor"] {
+        sandbox.cmd(&format!("freshcred {command}")).run().success().stdout_lacks("warning");
+    }
     assert_eq!(role.logins(), 0);
 
     sandbox.use_vault(vault);

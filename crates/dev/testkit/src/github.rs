@@ -56,7 +56,8 @@ fn answer(request: &Request, now: i64) -> Response {
     let token = KEY.sign(&json!({
         "iss": "https://token.actions.githubusercontent.com",
         "aud": request.query("audience").unwrap_or_else(|| "https://github.com/acme".into()),
-        "sub": job["jti"], "iat": now, "nbf": now - 600, "exp": now + 300,
+        "repository": "acme/shop", "sub": job["jti"],
+        "iat": now, "nbf": now - 600, "exp": now + 300,
     }));
     Response::json(200, json!({ "value": token }))
 }

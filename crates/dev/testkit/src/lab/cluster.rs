@@ -31,7 +31,8 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub(super) fn start(vault: &'static Vault) -> Self {
+    /// `webhook` is the URL of a server that is asked about tokens which the cluster does not know.
+    pub(super) fn start(vault: &'static Vault, webhook: Option<&str>) -> Self {
         let ports = [Port::claim(), Port::claim(), Port::claim()];
         let [port, etcd_port, peer_port] = &ports;
         let (ca, account_key) = (Ca::generate(), Signer::generate());
@@ -51,6 +52,7 @@ impl Cluster {
             ("accounts.pub", &account_key.public_key_pem()),
             ("issuers.json", &issuers(&[])),
             ("tokens.csv", &format!("{admin_token},admin,admin,system:masters\n")),
+            ("webhook.json", &kubeconfig(json!({ "server": webhook }), json!({}))),
         ];
         let args = [
             &format!("--etcd-servers={etcd_url}"),
@@ -66,6 +68,10 @@ impl Cluster {
             "--client-ca-file=clients.pem",
             "--token-auth-file=tokens.csv",
             "--authentication-config=issuers.json",
+            &format!(
+                "--authentication-token-webhook-config-file={}",
+                webhook.map_or("", |_| "webhook.json")
+            ),
             "--authorization-mode=RBAC",
             "--service-account-key-file=accounts.pub",
             "--service-account-signing-key-file=accounts.key",
@@ -173,15 +179,7 @@ impl Cluster {
     /// A kubeconfig whose only user is `user`.
     pub fn kubeconfig(&self, user: Value) -> String {
         let cluster = json!({ "server": self.address, "certificate-authority": self.ca_file });
-        let config = json!({
-            "apiVersion": "v1",
-            "kind": "Config",
-            "clusters": [{ "name": "lab", "cluster": cluster }],
-            "users": [{ "name": "lab", "user": user }],
-            "contexts": [{ "name": "lab", "context": { "cluster": "lab", "user": "lab" } }],
-            "current-context": "lab",
-        });
-        config.to_string()
+        kubeconfig(cluster, user)
     }
 
     /// As [`Self::generated_account_creds`], for accounts that may do anything in `default`.
@@ -260,6 +258,18 @@ impl Cluster {
         let token = self.account_token("lab");
         crate::eventually("the bindings take effect", || self.accepts(&token));
     }
+}
+
+fn kubeconfig(cluster: Value, user: Value) -> String {
+    let config = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{ "name": "lab", "cluster": cluster }],
+        "users": [{ "name": "lab", "user": user }],
+        "contexts": [{ "name": "lab", "context": { "cluster": "lab", "user": "lab" } }],
+        "current-context": "lab",
+    });
+    config.to_string()
 }
 
 fn start_etcd(url: &str, peer: &str, ca: &Ca) -> Daemon {

@@ -67,14 +67,21 @@ pub fn cluster() -> Option<(&'static Vault, &'static Cluster)> {
         return None;
     }
     let vault = vault()?;
-    Some((vault, CLUSTER.get_or_init(|| Cluster::start(vault).mounted())))
+    Some((vault, CLUSTER.get_or_init(|| Cluster::start(vault, None).mounted())))
 }
 
 /// A cluster for one test, stopped on drop, and the shared Vault.
 #[track_caller]
 pub fn private_cluster() -> Option<(&'static Vault, Cluster)> {
     let vault = vault().filter(|_| programs::available(&["etcd", "kube-apiserver"]))?;
-    Some((vault, Cluster::start(vault)))
+    Some((vault, Cluster::start(vault, None)))
+}
+
+/// A cluster for one test, which asks the server at `url` about tokens that it does not know.
+#[track_caller]
+pub fn webhook_cluster(url: &str) -> Option<Cluster> {
+    let vault = vault().filter(|_| programs::available(&["etcd", "kube-apiserver"]))?;
+    Some(Cluster::start(vault, Some(url)))
 }
 
 /// An OpenID provider for one test, whose ID tokens last `ttl` seconds.
