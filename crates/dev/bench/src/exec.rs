@@ -20,7 +20,7 @@ pub(crate) fn run(programs: &Path, verdicts: &mut Verdicts) {
     sandbox.config(crate::hit::config(&role, &path, 20).replace("data = ", "# ") + sets);
     sandbox.cmd("freshcred get prod").run().success();
 
-    let lines = ["empty", "freshcred exec quiet -- empty", "freshcred exec renewed -- empty"];
+    let lines = ["true", "freshcred exec quiet -- true", "freshcred exec renewed -- true"];
     let [bare, quiet, renewed] = medians(200, lines.map(|line| sandbox.cmd(line)));
     verdicts.at_most("exec adds, with nothing due", quiet - bare, 10.0, " ms");
     note("exec adds, renewing a token first", renewed - bare, " ms");

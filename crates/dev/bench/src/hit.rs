@@ -1,13 +1,13 @@
 //! What a consumer pays when the credential is in the cache.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use freshcred_testkit::Sandbox;
 use freshcred_testkit::lab::{self, AppRole};
 use serde_json::json;
 
-use crate::timing::{Verdicts, medians, note, peak_memory};
+use crate::timing::{Verdicts, median, medians, note, peak_memory};
 
 pub(crate) const LINES: [&str; 3] =
     ["freshcred-kube prod", "freshcred-vault get", "freshcred get prod"];
@@ -18,6 +18,18 @@ const ENCRYPT: &str = "[cache]\nencrypt = { env = 'KEY' }\n";
 pub(crate) fn run(programs: &Path, verdicts: &mut Verdicts) {
     let (vault, cluster) = lab::cluster().expect("the lab's programs are on PATH");
     let (role, creds) = (vault.approle(json!({})), cluster.existing_account_creds());
+    let usual = config(&role, &creds, 20);
+    for (build, folder, limit) in
+        [("static", &*static_build(programs), 1.75), ("cargo install", programs, 2.3)]
+    {
+        println!("The {build} build:");
+        let sandbox = warm(folder, &role, &usual);
+        let logins = role.logins();
+        against_cat(&sandbox, limit, verdicts);
+        assert_eq!(role.logins(), logins, "these were to be hits");
+        aws_format(folder, &role, verdicts);
+    }
+
     let [plain, crowded, large, sealed] = [(20, ""), (20, ""), (1000, ""), (20, ENCRYPT)]
         .map(|(count, more)| warm(programs, &role, &(config(&role, &creds, count) + more)));
     crowd(&crowded, 10_000);
@@ -26,10 +38,9 @@ pub(crate) fn run(programs: &Path, verdicts: &mut Verdicts) {
 
     let logins = role.logins();
     for line in LINES {
-        let [empty, flock, hit, among_many, in_large, encrypted] = medians(
+        let [flock, hit, among_many, in_large, encrypted] = medians(
             ROUNDS,
             [
-                plain.cmd("empty"),
                 plain.cmd("bash flock.sh"),
                 plain.cmd(line),
                 crowded.cmd(line),
@@ -37,21 +48,52 @@ pub(crate) fn run(programs: &Path, verdicts: &mut Verdicts) {
                 sealed.cmd(line),
             ],
         );
-        note("an empty Rust program", empty, " ms");
-        note("the flock script", flock, " ms");
-        note(line, hit, " ms");
+        println!("{line}:");
         let mut at_most = |what, figure, limit| verdicts.at_most(what, figure, limit, "x");
-        at_most("  against the empty program", hit / empty, 1.25);
-        at_most("  against the flock script", hit / flock, 1.0);
+        at_most("  against a bash script with flock", hit / flock, 1.0);
         at_most("  10,000 other entries, against the plain hit", among_many / hit, 1.1);
-        at_most("  1,000 credentials, against the empty program", in_large / empty, 8.0);
+        at_most("  1,000 credentials, against the plain hit", in_large / hit, 6.0);
         note("  encrypted, against the plain hit", encrypted / hit, "x");
-        verdicts.at_most("  peak memory", peak_memory(&plain.cmd(line).into_inner()), 5.0, " MiB");
     }
     wrapped(&plain, verdicts);
     assert_eq!(role.logins(), logins, "these were to be hits");
     member(programs, &role, &creds, &plain, verdicts);
     prompt(&plain, verdicts);
+}
+
+/// `scripts/bench` puts the static build beside the one that `cargo install` makes.
+pub(crate) fn static_build(programs: &Path) -> PathBuf {
+    programs.with_file_name("static")
+}
+
+/// Each of [`LINES`] against `cat` of a token file, and against itself with a flag.
+fn against_cat(sandbox: &Sandbox, limit: f64, verdicts: &mut Verdicts) {
+    for line in LINES {
+        let [cat, hit, with_flag] = between_cats(sandbox, line, "--min-ttl 10s");
+        note(&format!("{line} (cat takes {cat:.2} ms)"), hit, " ms");
+        verdicts.at_most("  against cat", hit / cat, limit, "x");
+        verdicts.at_most("  with --min-ttl, against no flag", with_flag / hit, 1.1, "x");
+        let memory = (0..21).map(|_| peak_memory(&sandbox.cmd(line).into_inner()));
+        verdicts.at_most("  peak memory", median(memory.collect()), 5.0, " MiB");
+    }
+}
+
+/// The call that `setup aws` writes.
+fn aws_format(programs: &Path, role: &AppRole<'_>, verdicts: &mut Verdicts) {
+    let keys = json!({ "access_key": "A".repeat(20), "secret_key": "s".repeat(40), "token": "t" });
+    let config = config(role, &role.auth.vault.kv1(keys), 20).replace("data = ", "# ");
+    let sandbox = warm(programs, role, &config);
+    let [_, hit, with_flag] = between_cats(&sandbox, LINES[2], "--format aws");
+    verdicts.at_most("  with --format aws, against no flag", with_flag / hit, 1.1, "x");
+}
+
+/// The times of `cat`, of `line`, and of `line` with `flag`. `cat` runs before each of the two,
+/// because a program is faster straight after itself.
+fn between_cats(sandbox: &Sandbox, line: &str, flag: &str) -> [f64; 3] {
+    sandbox.write("token", sandbox.cmd(LINES[2]).run().line());
+    let lines = ["cat token", line, "cat token", &format!("{line} {flag}")];
+    let [cat, hit, _, with_flag] = medians(ROUNDS, lines.map(|line| sandbox.cmd(line)));
+    [cat, hit, with_flag]
 }
 
 /// `prompt`, for a kubeconfig of 100 contexts that each have a cluster with a CA.

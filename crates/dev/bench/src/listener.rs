@@ -35,7 +35,7 @@ pub(crate) fn run(programs: &Path, verdicts: &mut Verdicts) {
     let (address, secret) = given.trim().split_once(' ').expect("two words");
 
     let (port, path) = (Port::claim(), format!("/v1/{path}"));
-    let _proxy = vault_proxy(&sandbox, &role, &port);
+    let _proxy = vault_proxy(&sandbox, &role, &port, false);
     let ca = fs::read_to_string(&vault.ca_file).expect("Vault's CA");
     let routes = [
         (vault.address.as_str(), vault.token(json!({}))),
@@ -82,9 +82,17 @@ fn medians(routes: &[Route; 3], path: &str) -> [f64; 3] {
     samples.map(crate::timing::median)
 }
 
-/// With no cache, so that each request reaches Vault.
-fn vault_proxy(sandbox: &Sandbox, role: &AppRole<'_>, port: &Port) -> Running {
+/// Vault Proxy, which logs in by itself. Without a cache, each request reaches Vault.
+pub(crate) fn vault_proxy(
+    sandbox: &Sandbox,
+    role: &AppRole<'_>,
+    port: &Port,
+    has_cache: bool,
+) -> Running {
     let mut config = crate::watch::agent_login(sandbox, role);
+    if has_cache {
+        config["cache"] = json!({});
+    }
     config["api_proxy"] = json!({ "use_auto_auth_token": "force" });
     config["listener"] =
         json!([{ "tcp": { "address": format!("127.0.0.1:{port}"), "tls_disable": true } }]);

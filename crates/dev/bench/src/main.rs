@@ -2,10 +2,12 @@
 #![expect(clippy::print_stdout, reason = "the report is this program's output")]
 
 mod aws;
+mod chart;
 mod exec;
 mod hit;
 mod listener;
 mod miss;
+mod others;
 mod scale;
 mod timing;
 mod watch;
@@ -18,8 +20,9 @@ use self::timing::Verdicts;
 
 type Part = fn(&Path, &mut Verdicts);
 
-const PARTS: [(&str, Part); 8] = [
+const PARTS: [(&str, Part); 9] = [
     ("hit", hit::run),
+    ("others", others::run),
     ("miss", miss::run),
     ("aws", aws::run),
     ("exec", exec::run),

@@ -1,4 +1,4 @@
-//! What an empty cache costs, and what the programs cost that a hit stands in for.
+//! What an empty cache costs.
 
 use std::fs;
 use std::path::Path;
@@ -6,12 +6,12 @@ use std::path::Path;
 use freshcred_testkit::{Sandbox, lab};
 use serde_json::json;
 
-use crate::timing::{Verdicts, medians, medians_after, note};
+use crate::timing::{Verdicts, medians_after, note};
 
 pub(crate) fn run(programs: &Path, verdicts: &mut Verdicts) {
     let vault = lab::vault().expect("the lab's programs are on PATH");
     let (role, path) = (vault.approle(json!({})), vault.kv1(json!({ "token": "t" })));
-    let mut sandbox = Sandbox::new(programs);
+    let sandbox = Sandbox::new(programs);
     sandbox.config(crate::hit::config(&role, &path, 20).replace("data = ", "# "));
 
     let (common, api) = (format!("-fsS --cacert {}", vault.ca_file.display()), &vault.address);
@@ -28,16 +28,4 @@ pub(crate) fn run(programs: &Path, verdicts: &mut Verdicts) {
     note("curl: a login and a read, over TLS", curl, " ms");
     note("freshcred get, with an empty cache", miss, " ms");
     verdicts.at_most("  against curl", miss / curl, 1.5, "x");
-
-    sandbox.write(".vault-token", "token");
-    for name in ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"] {
-        sandbox.set_env(name, "made-up");
-    }
-    let aws = sandbox.program("aws");
-    let aws = format!("{} eks get-token --region eu-west-1 --cluster-name a", aws.display());
-    let lines = ["vault print token", &aws, &format!("freshcred-kube -- {aws}")];
-    let [vault, aws, wrapped] = medians(21, lines.map(|line| sandbox.cmd(line)));
-    note("vault print token", vault, " ms");
-    note("aws eks get-token", aws, " ms");
-    note("  wrapped in freshcred-kube", wrapped, " ms");
 }
