@@ -63,8 +63,8 @@ fn run_the_transcript(cluster: &Cluster) {
     }
     let programs = sandbox.program("freshcred").with_file_name("");
     let actual = actual
-        .replace(sandbox.path("").to_str().unwrap(), "~/")
-        .replace(programs.to_str().unwrap(), "~/.cargo/bin/");
+        .replace(sandbox.path("").to_str().expect("a path"), "~/")
+        .replace(programs.to_str().expect("a path"), "~/.cargo/bin/");
     assert_eq!(words(&actual), words(shown), "the run gave:\n{actual}");
     assert_eq!(cli.runs(), 2, "once before the setup, and once after it");
 }

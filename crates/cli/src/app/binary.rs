@@ -148,7 +148,7 @@ pub(crate) fn read_stdin_bytes() -> Result<Vec<u8>> {
     let stdin = std::io::stdin().lock();
     if stdin.is_terminal() {
         return Err(Error::usage("this reads its request from stdin, which is a terminal")
-            .hint("it is meant to be run by its tool"));
+            .hint("let its tool run it, or pipe the request in"));
     }
     os::read_limited(stdin, SIZE_LIMIT, 0).map_err(unreadable_stdin)
 }
