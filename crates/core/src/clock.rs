@@ -117,7 +117,7 @@ impl Moment {
 
     /// How far the wall clock was set back between `earlier` and this. `None` when it was, but
     /// across a restart, so that nothing tells how much time has passed.
-    pub fn setback_since(
+    pub(crate) fn setback_since(
         self,
         earlier: Self,
         is_same_boot: impl FnOnce() -> bool,

@@ -1,6 +1,7 @@
 //! A credential as the config defines it.
 
 use std::any::Any;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -47,6 +48,17 @@ impl Definition {
     /// The credentials that its settings name.
     pub fn parents(&self) -> impl Iterator<Item = &Arc<Self>> {
         self.values.iter().flat_map(Value::credentials)
+    }
+
+    /// The credential itself, its parents, their parents and so on, once each.
+    pub fn with_ancestors(&self) -> Vec<&Self> {
+        let (mut all, mut seen) = (vec![self], BTreeSet::new());
+        let mut next = 0;
+        while let Some(&child) = all.get(next) {
+            all.extend(child.parents().filter(|parent| seen.insert(&parent.name)).map(Arc::as_ref));
+            next += 1;
+        }
+        all
     }
 
     /// The logins of a person that only its own settings imply, directly or not.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::{Kind, Timestamp};
 
 /// How long a caller with a valid credential waits for a refresh or a check.
-pub const WAIT_WHILE_VALID: Duration = Duration::from_millis(1500);
+pub(crate) const WAIT_WHILE_VALID: Duration = Duration::from_millis(1500);
 
 /// The settings that say when a credential is refreshed and checked.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -63,7 +63,7 @@ pub fn usable_until(issued: Timestamp, expires: Timestamp) -> Timestamp {
 
 /// Whether a renewal gave more than half of a new credential's life. Near a credential's maximum
 /// life, each renewal gives less.
-pub fn is_useful_renewal(life: Duration, initial_ttl: Duration) -> bool {
+pub(crate) fn is_useful_renewal(life: Duration, initial_ttl: Duration) -> bool {
     life > initial_ttl / 2
 }
 
@@ -80,13 +80,13 @@ pub fn backoff(kind: Kind, count: u32, jitter: Jitter) -> Duration {
 }
 
 /// A pause of `least` to twice that.
-pub fn spread(least: Duration, jitter: Jitter) -> Duration {
+pub(crate) fn spread(least: Duration, jitter: Jitter) -> Duration {
     least.mul_f64(1.0 + fraction(jitter))
 }
 
 /// The pause after a password's `count`th refusal: 20 minutes, doubling to a day. Lockouts are
 /// usually counted over 15 minutes. One that has worked before starts at 0, and is tried again soon.
-pub fn refusal_pause(count: u32) -> Duration {
+pub(crate) fn refusal_pause(count: u32) -> Duration {
     match count {
         0 => Duration::from_secs(30),
         _ => Duration::from_secs((600 << count.min(10)).min(86_400)),

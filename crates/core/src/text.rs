@@ -4,6 +4,9 @@ use std::fmt::Write as _;
 
 use encoding_rs::{Encoding, UTF_8};
 
+/// How PEM starts once it is encoded in base64, as in a kubeconfig: this stands for `-----BEGIN`.
+pub const BASE64_PEM_START: &str = "LS0tLS1CRUdJT";
+
 /// Decodes a file or a command's output: as UTF-16 if a byte order mark says so, and otherwise as
 /// UTF-8. The mark is dropped, and malformed text is an error.
 pub fn decode(bytes: Vec<u8>) -> Result<String, &'static str> {
@@ -20,7 +23,7 @@ pub fn decode(bytes: Vec<u8>) -> Result<String, &'static str> {
 }
 
 /// Drops one line ending and nothing else, since a password may end in a space.
-pub fn without_line_ending(text: &str) -> &str {
+pub(crate) fn without_line_ending(text: &str) -> &str {
     text.strip_suffix('\n').map_or(text, |line| line.strip_suffix('\r').unwrap_or(line))
 }
 

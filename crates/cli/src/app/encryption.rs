@@ -6,6 +6,7 @@ use std::time::Duration;
 use freshcred_core::cache::{self, Disk, KeySource};
 use freshcred_core::config::{Document, Item};
 use freshcred_core::{Digest, Error, Kind, Program, Result, Secret, Value, os};
+use freshcred_protocols::kube::EXEC_INFO;
 
 /// A key must be long, because it is not stretched: that would slow down every hit.
 const SHORTEST_KEY: usize = 32;
@@ -61,7 +62,7 @@ fn run(program: &Program, timeout: Duration) -> Result<Secret> {
         return Err(Error::config("its command calls back into freshcred")
             .hint("get the key in a way that needs no cached credential"));
     }
-    let env = [(UNLOCKING, Some("1".as_ref())), ("KUBERNETES_EXEC_INFO", None)];
+    let env = [(UNLOCKING, Some("1".as_ref())), (EXEC_INFO, None)];
     os::run(&os::Invocation { program, env: &env, interactive: false, timeout })
 }
 

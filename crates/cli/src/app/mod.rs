@@ -7,7 +7,6 @@ mod encryption;
 mod host;
 mod options;
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -18,7 +17,6 @@ use freshcred_core::{Definition, Demand, Error, Fields, Result, debug, log, os};
 
 pub(crate) use self::binary::{Binary, Output};
 pub(crate) use self::config::from_user;
-
 use self::host::EngineSettings;
 pub(crate) use self::options::{Common, HelperOptions, Interactive, Serving};
 
@@ -148,12 +146,8 @@ impl App<'_> {
     /// Fails if a credential or a parent of it lacks an input. This changes nothing, so a chain
     /// whose first use will create an input counts as complete.
     pub(crate) fn ensure_present(&self, definition: &Definition) -> Result<()> {
-        let (mut pending, mut seen) = (vec![definition], BTreeSet::new());
-        while let Some(one) = pending.pop() {
-            if one.source.would_create_input() {
-                return Ok(());
-            }
-            pending.extend(one.parents().filter(|own| seen.insert(&own.name)).map(Arc::as_ref));
+        if definition.with_ancestors().iter().any(|one| one.source.would_create_input()) {
+            return Ok(());
         }
         self.engine.output(Demand::default(), |cx| cx.ensure_present(definition))
     }

@@ -133,11 +133,5 @@ fn log_in(app: &App, definition: &Arc<Definition>, demand: Demand) -> Result<Str
 
 /// The names of its parents, of their parents, and so on.
 fn ancestors(definition: &Definition) -> BTreeSet<String> {
-    let (mut pending, mut names) = (Vec::from_iter(definition.parents()), BTreeSet::new());
-    while let Some(parent) = pending.pop() {
-        if names.insert(parent.name.clone()) {
-            pending.extend(parent.parents());
-        }
-    }
-    names
+    definition.with_ancestors().iter().skip(1).map(|ancestor| ancestor.name.clone()).collect()
 }

@@ -102,7 +102,7 @@ fn is_stored(app: &App, definition: &Definition) -> bool {
 }
 
 fn time_left(app: &App, end: Timestamp) -> String {
-    let seconds = (end.0 - app.engine.now().0).max(0).unsigned_abs() / 1000;
+    let seconds = end.since(app.engine.now()).as_secs();
     let whole_minutes = if seconds < 60 { seconds } else { seconds - seconds % 60 };
     duration::format(Duration::from_secs(whole_minutes))
 }

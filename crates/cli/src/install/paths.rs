@@ -8,8 +8,8 @@ use crate::app::from_user;
 
 /// A variable's path, or else one below the home folder.
 pub(crate) fn path_from_variable(variable: &str, usual: &str) -> Result<PathBuf> {
-    match std::env::var_os(variable).filter(|path| !path.is_empty()) {
-        Some(path) => from_user(Path::new(&path)),
+    match os::path_var(variable) {
+        Some(path) => from_user(&path),
         None => Ok(os::home().ok_or_else(no_home)?.join(usual)),
     }
 }

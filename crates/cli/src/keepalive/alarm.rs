@@ -51,7 +51,9 @@ impl Alarm {
 
     /// Notes the state of the input files. Call it before reading them, so that no change is missed.
     pub(crate) fn snapshot_files(&mut self) {
-        self.files.iter_mut().for_each(|(path, noted)| *noted = stamp(path));
+        for (path, noted) in &mut self.files {
+            *noted = stamp(path);
+        }
     }
 
     pub(crate) fn is_due(&self) -> bool {

@@ -110,7 +110,7 @@ impl Cipher {
         BASE64_STANDARD.encode(self.encrypt(path, plain)).into_bytes()
     }
 
-    pub(super) fn decrypt_line(&self, path: &str, line: &[u8]) -> Option<Vec<u8>> {
+    fn decrypt_line(&self, path: &str, line: &[u8]) -> Option<Vec<u8>> {
         self.decrypt(path, BASE64_STANDARD.decode(line).ok()?)
     }
 }
@@ -135,19 +135,16 @@ impl<S: Storage> Encrypted<S> {
         let is_encrypted = || {
             path.and_then(|path| self.inner.read(path)).is_some_and(|file| is_encrypted_file(&file))
         };
-        let refusal = match &self.cipher {
-            Some(cipher)
-                if EncryptionHeader::read(&self.inner).is_some_and(|own| own.fits(cipher)) =>
-            {
-                None
+        let fits = |cipher| EncryptionHeader::read(&self.inner).is_some_and(|own| own.fits(cipher));
+        match &self.cipher {
+            Some(cipher) if !fits(cipher) => {
+                Err(io::Error::other("it is not set up for this process's key"))
             }
-            Some(_) => Some("it is not set up for this process's key"),
             None if EncryptionHeader::exists(&self.inner) || is_encrypted() => {
-                Some("it is encrypted")
+                Err(io::Error::other("it is encrypted"))
             }
-            None => None,
-        };
-        refusal.map_or(Ok(()), |cause| Err(io::Error::other(cause)))
+            _ => Ok(()),
+        }
     }
 }
 

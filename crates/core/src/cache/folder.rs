@@ -99,12 +99,10 @@ impl Storage for Folder {
     }
 
     fn list(&self, folder: &str) -> Vec<String> {
-        let entries = self
-            .is_mine()
-            .then(|| fs::read_dir(self.root.join(folder)))
-            .into_iter()
-            .flatten()
-            .flatten();
+        if !self.is_mine() {
+            return Vec::new();
+        }
+        let entries = fs::read_dir(self.root.join(folder)).into_iter().flatten();
         entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok()).collect()
     }
 

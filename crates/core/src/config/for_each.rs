@@ -231,18 +231,15 @@ impl<'a> Family<'a> {
     }
 
     fn spend(&self, size: usize) -> Result<()> {
-        let left = self.budget.get().checked_sub(size).ok_or_else(|| {
-            self.error(
-                self.position,
-                format!(
-                    "the members of `for_each` come to more than the limit of {} MiB",
-                    BUDGET >> 20
-                ),
-            )
-            .hint("shorten the lists or the tables")
-        });
-        self.budget.set(*left.as_ref().unwrap_or(&0));
-        left.map(drop)
+        let left = self.budget.get();
+        self.budget.set(left.saturating_sub(size));
+        if size <= left {
+            return Ok(());
+        }
+        let limit = BUDGET >> 20;
+        let message =
+            format!("the members of `for_each` come to more than the limit of {limit} MiB");
+        Err(self.error(self.position, message).hint("shorten the lists or the tables"))
     }
 
     /// Splits text at this family's own placeholders. Other braces, and any after `$`, are text.

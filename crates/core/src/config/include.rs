@@ -33,7 +33,7 @@ pub(super) fn merged<'d>(
         }
         _ => {
             let root = document.own_file();
-            let mut loader = Loader { env, size: root.text.len(), ..Loader::new(env) };
+            let mut loader = Loader::new(env, root.text.len());
             let outcome = loader.include_all(&root, &own);
             let Loader { files, merged: loaded, .. } = loader;
             let _ = document.included.set(Included { files, is_complete: outcome.is_ok() });
@@ -54,12 +54,14 @@ struct Loader<'e> {
     open: Vec<PathBuf>,
     /// The real paths of all files so far. One that is included twice counts only the first time.
     seen: Vec<PathBuf>,
+    /// The total size of the files so far, in bytes.
     size: usize,
 }
 
 impl<'e> Loader<'e> {
-    fn new(env: &'e dyn Environment) -> Self {
-        let (files, merged, open, seen, size) = Default::default();
+    /// `size` is that of the config's own file.
+    fn new(env: &'e dyn Environment, size: usize) -> Self {
+        let (files, merged, open, seen) = Default::default();
         Self { env, files, merged, open, seen, size }
     }
 

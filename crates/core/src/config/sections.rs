@@ -94,10 +94,7 @@ impl Catalog<'_> {
                 Ok((Some(_), family)) if found.is_some() => return Err(family.made_twice(name)),
                 Ok((Some(choice), family)) => found = Some((family, choice)),
                 Ok((None, _)) => {}
-                Err(_)
-                    if self
-                        .written(section, name)
-                        .is_some_and(|own| own.get_ref().get("source").is_some()) => {}
+                Err(_) if self.has_own_source(section, name) => {}
                 Err(error) => return Err(error),
             }
         }
@@ -135,14 +132,15 @@ impl Catalog<'_> {
 
     /// The names that a table without a `source` may have been meant to be laid over.
     pub(super) fn complete_credentials(&self) -> Vec<&str> {
-        let has_source = |name: &str| {
-            self.written("credential", name)
-                .is_some_and(|own| own.get_ref().get("source").is_some())
-        };
         let all = self.all_names("credential").all.iter();
-        all.filter(|(name, member)| member.is_some() || has_source(name))
+        all.filter(|(name, member)| member.is_some() || self.has_own_source("credential", name))
             .map(|(name, _)| name.as_str())
             .collect()
+    }
+
+    /// Whether a table is written under this name, and has a `source` of its own.
+    fn has_own_source(&self, section: &str, name: &str) -> bool {
+        self.written(section, name).is_some_and(|own| own.get_ref().get("source").is_some())
     }
 
     fn patterns(&self, section: &str) -> &[String] {

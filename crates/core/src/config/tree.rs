@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::{VALUE_FORMS, VALUE_KEYS};
-use crate::Result;
+use crate::{Result, mutex};
 
 /// Gives the new text for a key or a string, given the old one and its position. It is called
 /// with no text for each other value, so that it can limit the size of the copy.
@@ -50,7 +50,7 @@ pub(super) fn copy(
 /// The parser's numbers can only borrow their text, so each different one is kept for good.
 fn lasting_number(text: String) -> DeValue<'static> {
     static KEPT: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
-    let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut kept = mutex::lock(&KEPT);
     let text = kept.get(&*text).copied().unwrap_or_else(|| text.leak());
     kept.insert(text);
     DeValue::parse(text).map_or(DeValue::String(text.into()), Spanned::into_inner)

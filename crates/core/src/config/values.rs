@@ -6,7 +6,7 @@ use std::sync::Arc;
 use toml::de::DeValue;
 
 use super::{Item, Key, Shape, Table};
-use crate::{Definition, Environment, Fields, Json, Kind, Program, Result, Value, Vary};
+use crate::{Definition, Environment, Fields, Json, Kind, Program, Result, Value, Vary, text};
 
 /// A value's table has exactly one of these keys.
 pub const VALUE_FORMS: [&str; 5] = ["env", "file", "command", "credential", "template"];
@@ -48,13 +48,13 @@ impl Item<'_> {
 
     /// PEM text: a value, in which plain text that is not PEM is a path.
     pub fn pem(&self) -> Result<Value> {
+        // PEM in base64 is not a path either. If it were taken for one, the error that the file does
+        // not exist would show a private key.
+        let is_pem = |content: &str| {
+            content.contains("-----BEGIN") || content.trim().starts_with(text::BASE64_PEM_START)
+        };
         match self.as_str() {
-            // The second is the first in base64. Taken for a path, a key would be shown in an error.
-            Some(text)
-                if !text.contains("-----BEGIN") && !text.trim().starts_with("LS0tLS1CRUdJT") =>
-            {
-                Ok(self.counted(Value::file(self.path()?)))
-            }
+            Some(content) if !is_pem(content) => Ok(self.counted(Value::file(self.path()?))),
             _ => self.value(),
         }
     }

@@ -60,7 +60,7 @@ impl Context<'_> {
         if is_new {
             entry.session_state = make(self)?;
         }
-        if let (true, Retention::WhileUsed(Value::File { path, .. })) = (is_new, retention) {
+        if is_new && let Retention::WhileUsed(Value::File { path, .. }) = retention {
             entry.input_file = cleanup::digest_of_file(path).map(|digest| (path.clone(), digest));
         }
         let is_new_user =

@@ -30,7 +30,6 @@ mod plan;
 mod resolve;
 mod serve;
 mod served;
-
 mod temporary;
 #[cfg(test)]
 mod tests;

@@ -175,12 +175,6 @@ fn shared_parents<'d>(children: &[&'d Arc<Definition>]) -> Vec<&'d Arc<Definitio
 
 /// Whether a credential, or one of its ancestors, has a command among its values.
 fn runs_command(definition: &Definition) -> bool {
-    let (mut pending, mut seen) = (vec![definition], BTreeSet::new());
-    while let Some(definition) = pending.pop() {
-        if definition.values.iter().any(|value| matches!(value, Value::Command { .. })) {
-            return true;
-        }
-        pending.extend(definition.parents().filter(|own| seen.insert(&own.name)).map(Arc::as_ref));
-    }
-    false
+    let mut values = definition.with_ancestors().into_iter().flat_map(|one| &one.values);
+    values.any(|value| matches!(value, Value::Command { .. }))
 }

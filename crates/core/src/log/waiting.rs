@@ -82,8 +82,9 @@ pub fn skip_wait_notice() {
 
 fn tell() {
     let mut state = mutex::lock(&STATE);
-    if let (Some(subject), 0, false) =
-        (state.subjects.last().cloned(), state.prompts, state.is_told)
+    if state.prompts == 0
+        && !state.is_told
+        && let Some(subject) = state.subjects.last().cloned()
     {
         state.is_told = true;
         drop(state);

@@ -13,8 +13,10 @@ pub mod stored_path;
 #[cfg_attr(windows, path = "windows/mod.rs")]
 mod platform;
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use ring::rand::{SecureRandom as _, SystemRandom};
@@ -29,7 +31,7 @@ pub use self::files::{
 pub use self::keyring::Keyring;
 pub use self::lock::FileLock;
 pub use self::platform::*;
-use crate::{Clock, Environment, Moment, Result, Timestamp};
+use crate::{Clock, Environment, Moment, Result, Timestamp, mutex};
 
 /// As the only argument, makes any of the binaries call [`ProcessGroup::guard`].
 pub const GUARD_FLAG: &str = "--command-guard";
@@ -168,6 +170,23 @@ pub fn run_on_threads(count: usize, work: &(dyn Fn() + Sync)) {
         }
         work();
     });
+}
+
+/// Calls `work` for each item, on up to `count` threads at once. The results are in the items' order.
+pub fn map_on_threads<I: Iterator + Send, T: Send>(
+    count: usize,
+    items: I,
+    work: impl Fn(I::Item) -> T + Sync,
+) -> Vec<T> {
+    let (queue, results) = (Mutex::new(items.enumerate()), Mutex::new(BTreeMap::new()));
+    let next = || mutex::lock(&queue).next();
+    run_on_threads(count, &|| {
+        while let Some((index, item)) = next() {
+            let result = work(item);
+            mutex::lock(&results).insert(index, result);
+        }
+    });
+    std::mem::take(&mut *mutex::lock(&results)).into_values().collect()
 }
 
 /// The time by the wall clock, and the time since the system started.

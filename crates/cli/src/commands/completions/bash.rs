@@ -27,8 +27,14 @@ fn split(line: &str) -> (Vec<String>, Option<char>) {
             (None, '\\') if chars.next_if_eq(&'\n').is_some() => continue,
             (None, '\\') => chars.next(),
             (Some('"'), '\\') => chars.next_if(|c| "$`\"\\".contains(*c)).or(Some('\\')),
-            (None, '\'' | '"') => quote.replace(next),
-            (Some(open), _) if open == next => quote.take().and(None),
+            (None, '\'' | '"') => {
+                quote = Some(next);
+                None
+            }
+            (Some(open), _) if open == next => {
+                quote = None;
+                None
+            }
             _ => Some(next),
         };
         word.get_or_insert_default().extend(literal);

@@ -2,6 +2,7 @@
 //! not declared, or does not fit its shape, is hidden.
 
 use freshcred_core::config::{Catalog, Item, Key, POLICY_KEYS, Shape, Table, VALUE_KEYS};
+use freshcred_core::text::BASE64_PEM_START;
 use freshcred_sources::REGISTRY;
 use serde_json::Value;
 
@@ -142,7 +143,7 @@ pub(super) fn key(name: &str) -> String {
 /// No URL parser is used. It would pass over a proxy with no scheme, and a password with a `/`.
 fn quoted(text: &str) -> String {
     // A key may have been pasted where its path belongs.
-    if text.contains('\n') || text.contains("-----BEGIN") || text.contains("LS0tLS1CRUdJT") {
+    if text.contains('\n') || text.contains("-----BEGIN") || text.contains(BASE64_PEM_START) {
         return HIDDEN.to_owned();
     }
     let scheme_end = text.find("://").filter(|end| !text[..*end].contains([':', '@', '?']));

@@ -34,7 +34,9 @@ impl Provisioner {
     /// Sends [`Event::Prepared`]. Returns whether the command can start.
     pub(super) fn run(self) -> bool {
         let events = self.variables.events.clone();
-        self.prepare().map_err(|error| events.send(Event::Prepared(Err(error)))).is_ok()
+        let Err(error) = self.prepare() else { return true };
+        let _ = events.send(Event::Prepared(Err(error)));
+        false
     }
 
     fn prepare(self) -> Result<()> {

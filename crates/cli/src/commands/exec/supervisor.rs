@@ -19,9 +19,10 @@ use crate::keepalive::fileset::Notify;
 /// How long a command that is being restarted gets to end by itself.
 const STOP_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// The least time from one start to the next. It doubles up to the second for as long as a restart
-/// is wanted again so soon.
-const RESTART_PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(60)];
+/// The command runs for at least this long before it is restarted. The pause doubles each time that
+/// a restart is wanted sooner, up to [`LONGEST_RESTART_PAUSE`].
+const SHORTEST_RESTART_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_RESTART_PAUSE: Duration = Duration::from_secs(60);
 
 pub(super) enum Ending {
     Exited(ExitStatus),
@@ -65,7 +66,7 @@ impl Supervisor {
     }
 
     pub(super) fn run(&self, command: &mut Command, variables: &Arc<Variables>) -> Ending {
-        let mut pause = RESTART_PAUSES[0];
+        let mut pause = SHORTEST_RESTART_PAUSE;
         let mut run = || {
             self.prepare(command, true)?;
             loop {
@@ -146,7 +147,10 @@ impl Supervisor {
                     restart = Restart::KillAt(Instant::now() + STOP_TIMEOUT);
                     let _ = Signal::TERM.send(pid);
                 }
-                (None, _) => (restart, _) = (Restart::Killed, Signal::KILL.send(pid)),
+                (None, _) => {
+                    restart = Restart::Killed;
+                    let _ = Signal::KILL.send(pid);
+                }
                 (Some(Event::Caught(caught)), _) => {
                     is_told_to_stop |= caught.signal.means_stop();
                     // One that came before the command existed has not reached it.
@@ -217,15 +221,15 @@ impl Ending {
 /// When to stop a command for a restart. One that is wanted within `pause` of its start waits for
 /// that, and doubles it.
 fn stop_time(started: Instant, pause: &mut Duration) -> Instant {
-    let ([least, most], earliest) = (RESTART_PAUSES, started + *pause);
+    let earliest = started + *pause;
     if Instant::now() >= earliest {
-        *pause = least;
+        *pause = SHORTEST_RESTART_PAUSE;
         return earliest;
     }
-    if *pause == 4 * least {
+    if *pause == 4 * SHORTEST_RESTART_PAUSE {
         log::warn("the command is restarted again and again, so each restart now waits longer");
     }
-    *pause = (2 * *pause).min(most);
+    *pause = (2 * *pause).min(LONGEST_RESTART_PAUSE);
     earliest
 }
 

@@ -112,7 +112,8 @@ impl Status {
         let count = rows.len();
         rows.extend(sets::rows(&app, &set_names));
 
-        let text = match if self.json { StatusFormat::Json } else { self.format } {
+        let format = if self.json { StatusFormat::Json } else { self.format };
+        let text = match format {
             StatusFormat::Text if is_named => table::render(&Vec::from_iter(&rows)),
             StatusFormat::Text => table::overview(&rows),
             StatusFormat::Json => {
@@ -147,9 +148,10 @@ fn rows(app: &App, names: &[String]) -> Result<Vec<Row>> {
             |report: Option<&Report>| NextLogin::of(definition.as_ref()?, report, app.engine.now());
         let is_outdated =
             |report: &Report| definition.as_ref().is_some_and(|now| report.is_outdated(now));
-        let row = |report: Report| match is_outdated(&report) {
-            true => Row { state: State::Outdated, ..Row::of(report, app.engine.now()) },
-            false => {
+        let row = |report: Report| {
+            if is_outdated(&report) {
+                Row { state: State::Outdated, ..Row::of(report, app.engine.now()) }
+            } else {
                 Row { next_login: next_login(Some(&report)), ..Row::of(report, app.engine.now()) }
             }
         };

@@ -2,11 +2,9 @@
 
 mod watch;
 
-use std::sync::Mutex;
-
 use clap::Args;
 use freshcred_core::config::Catalog;
-use freshcred_core::{Demand, Error, Force, Result, Value, debug, log, mutex, os};
+use freshcred_core::{Demand, Error, Force, Result, Value, debug, log, os};
 
 use crate::app::{App, Common, Inputs, Output, Serving, binary};
 use crate::keepalive::fileset::{FileSet, Syncer, Verbosity};
@@ -45,19 +43,11 @@ impl SyncFiles {
             return watch::run(self, &common).map(|()| Output::default());
         }
         let (mut syncers, mut errors) = self.load(common, Verbosity::Quiet)?;
-        let (count, queue) = (syncers.len(), Mutex::new(syncers.iter_mut().enumerate()));
-        let (next, failures) = (|| mutex::lock(&queue).next(), Mutex::new(Vec::new()));
-        os::run_on_threads(count.min(AT_ONCE), &|| {
-            while let Some((index, syncer)) = next() {
-                let outcome = if self.write_only { syncer.write_only() } else { syncer.sync() };
-                if let Err(error) = outcome {
-                    mutex::lock(&failures).push((index, error));
-                }
-            }
-        });
-        let mut failures = std::mem::take(&mut *mutex::lock(&failures));
-        failures.sort_by_key(|(index, _)| *index);
-        errors.extend(failures.into_iter().map(|(_, error)| error));
+        let outcomes =
+            os::map_on_threads(syncers.len().min(AT_ONCE), syncers.iter_mut(), |syncer| {
+                if self.write_only { syncer.write_only() } else { syncer.sync() }
+            });
+        errors.extend(outcomes.into_iter().filter_map(Result::err));
         errors.iter().for_each(log::error);
         Ok(Output::exit(errors.first().map_or(0, Error::exit_code)))
     }
@@ -97,7 +87,9 @@ impl SyncFiles {
                 Err(Error::config(cause).hint("add [files.NAME], with `dir` and `content`"))
             }
             _ => {
-                others.iter().for_each(|set| debug!("`{}` is left to exec", set.name));
+                for set in &others {
+                    debug!("`{}` is left to exec", set.name);
+                }
                 Ok(sets)
             }
         }

@@ -16,7 +16,7 @@ pub(super) const V1: &str = "client.authentication.k8s.io/v1";
 pub(super) const V1BETA1: &str = "client.authentication.k8s.io/v1beta1";
 
 /// With any of these on a user, kubectl does not run its exec plugin.
-pub(super) const CONFLICTING_KEYS: [&str; 9] = [
+const CONFLICTING_KEYS: [&str; 9] = [
     "token",
     "tokenFile",
     "client-certificate",

@@ -24,12 +24,13 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
         config.helpers().into_iter().partition(|(name, _)| name == BLOCK_NAME);
     let force = if others.is_empty() { "" } else { " --force" };
     let Some(file) = own.first().map(|(_, index)| &config.files[*index]) else {
-        let message = match config.is_named {
-            true => format!(
+        let message = if config.is_named {
+            format!(
                 "TF_CLI_CONFIG_FILE hides every other file, and {} has no {BLOCK} \"{BLOCK_NAME}\"",
                 config.files[0].path.display()
-            ),
-            false => format!("the CLI config has no {BLOCK} \"{BLOCK_NAME}\""),
+            )
+        } else {
+            format!("the CLI config has no {BLOCK} \"{BLOCK_NAME}\"")
         };
         findings.not_wired(!hosts.is_empty(), message, force);
         return Ok(());

@@ -68,7 +68,7 @@ impl Consumer for Terraform {
                 file.set(&KeyPath::of(&[BLOCK, &name]), Value::Null)?;
             }
         }
-        if let Some(flag) = setup.flags.iter().find(|flag| flag.contains(['$'])) {
+        if let Some(flag) = setup.flags.iter().find(|flag| flag.contains('$')) {
             return Err(Error::config(format!("Terraform would misread the path {flag}"))
                 .hint("use one with no dollar sign"));
         }

@@ -74,12 +74,14 @@ fn get(app: &App, location: &Location, demand: Demand) -> Result<Output> {
     for candidate in location.token_locations() {
         // A login that has ended must not give way to an earlier one, which may have more rights.
         let is_earlier = nearer_login.is_some() && stored::time_of(app, &candidate) < nearer_login;
-        match if is_earlier { Ok(None) } else { stored::get(app, &candidate, demand) } {
-            Ok(Some(served)) => return reply(&served),
-            Ok(None) => {}
-            Err(error) => {
-                debug!("{error}");
-                failure.get_or_insert(error);
+        if !is_earlier {
+            match stored::get(app, &candidate, demand) {
+                Ok(Some(served)) => return reply(&served),
+                Ok(None) => {}
+                Err(error) => {
+                    debug!("{error}");
+                    failure.get_or_insert(error);
+                }
             }
         }
         if let Some(login) = super::login_for(&app.catalog, &candidate)? {

@@ -93,9 +93,10 @@ impl FilePlan {
             let Some(record) = records.pop_if(is_exact) else { break };
             file.reverse(&record.reversal)?;
             created = record.created.clone().or(created);
-            match selection.covers(&record) {
-                true => reverter.shown.extend(record.edits.iter().rev().map(report::undone)),
-                false => later.push(record),
+            if selection.covers(&record) {
+                reverter.shown.extend(record.edits.iter().rev().map(report::undone));
+            } else {
+                later.push(record);
             }
         }
         // If `setup` created the file, then its absence means that the change is undone already.

@@ -40,9 +40,10 @@ impl<'a> Reverter<'a> {
             |a: &Edit, b: &Edit| self.rules.is_all_or_nothing() || entry(a) == entry(b);
         let (mut changes, mut left) = (Vec::new(), Vec::new());
         for edits in record.edits.chunk_by(belong_together).rev() {
-            let outcome = match is_missing && !self.force {
-                true => Err((entry(&edits[0]), "is in a file that is not there")),
-                false => self.changes(file, record, edits),
+            let outcome = if is_missing && !self.force {
+                Err((entry(&edits[0]), "is in a file that is not there"))
+            } else {
+                self.changes(file, record, edits)
             };
             match outcome {
                 Ok(own) => changes.extend(own.into_iter().rev()),

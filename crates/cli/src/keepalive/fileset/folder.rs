@@ -151,7 +151,9 @@ impl SetFolder<'_> {
         if !old.is_empty() {
             thread::sleep(READERS_GRACE);
         }
-        old.iter().for_each(|name| drop(fs::remove_dir_all(self.0.join(name))));
+        for name in old {
+            let _ = fs::remove_dir_all(self.0.join(name));
+        }
     }
 
     /// Replaces a link in one rename. The temporary name is fixed, so killed writers leave one at most.

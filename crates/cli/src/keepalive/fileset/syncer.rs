@@ -202,10 +202,12 @@ impl Syncer {
         let is_overtaken = || is_watching && alarm.has_new_input();
         let check = || verify::stale(&handshakes, current, set.verify_timeout, is_overtaken);
         let (mut stale, mut note) = (check(), String::new());
-        match if is_overtaken() { Ok(false) } else { self.run_on_stale(&leaf, &stale) } {
-            Ok(true) => stale = check(),
-            Ok(false) => {}
-            Err(error) => note = format!("; `on_stale` failed: {}", error.message),
+        if !is_overtaken() {
+            match self.run_on_stale(&leaf, &stale) {
+                Ok(true) => stale = check(),
+                Ok(false) => {}
+                Err(error) => note = format!("; `on_stale` failed: {}", error.message),
+            }
         }
         health.stale = stale.iter().map(|one| one.label.clone()).collect();
         if stale.is_empty() {

@@ -1,11 +1,9 @@
 //! `verify`: a reload that returned success proves nothing, so each server is asked what it presents.
 
-use std::collections::BTreeMap;
-use std::sync::Mutex;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use freshcred_core::{mutex, os};
+use freshcred_core::os;
 use freshcred_net::handshake::Handshake;
 use freshcred_net::pem::Certificate;
 
@@ -25,17 +23,9 @@ pub(super) fn stale(
     timeout: Duration,
     give_up: impl Fn() -> bool + Sync,
 ) -> Vec<Stale> {
-    let (deadline, current, give_up) = (Instant::now() + timeout, &current, &give_up);
-    let (queue, found) = (Mutex::new(handshakes.iter().enumerate()), Mutex::new(BTreeMap::new()));
-    let next = || mutex::lock(&queue).next();
-    os::run_on_threads(handshakes.len(), &|| {
-        while let Some((index, handshake)) = next() {
-            if let Some(stale) = wait_for(handshake, current, deadline, give_up) {
-                mutex::lock(&found).insert(index, stale);
-            }
-        }
-    });
-    std::mem::take(&mut *mutex::lock(&found)).into_values().collect()
+    let deadline = Instant::now() + timeout;
+    let check = |handshake| wait_for(handshake, &current, deadline, &give_up);
+    os::map_on_threads(handshakes.len(), handshakes.iter(), check).into_iter().flatten().collect()
 }
 
 fn wait_for(

@@ -76,7 +76,7 @@ pub fn leave_terminal() {}
 /// The program that shows a URL, where a browser would appear in front of the person.
 pub fn url_opener() -> Option<PathBuf> {
     // explorer.exe would drop the query, and `start` would hand it to the shell.
-    system_program("rundll32.exe").filter(|_| !is_set("SSH_CONNECTION"))
+    if is_set("SSH_CONNECTION") { None } else { system_program("rundll32.exe") }
 }
 
 /// The arguments that [`url_opener`] needs before the URL.
@@ -155,7 +155,7 @@ fn parent_id() -> Option<u32> {
         let own = GetCurrentProcess();
         NtQueryInformationProcess(own, ProcessBasicInformation, start, size, null_mut())
     };
-    about.InheritedFromUniqueProcessId.try_into().ok().filter(|_| status >= 0)
+    if status < 0 { None } else { about.InheritedFromUniqueProcessId.try_into().ok() }
 }
 
 fn command_line(id: u32) -> Option<String> {

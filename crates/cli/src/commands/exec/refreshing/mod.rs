@@ -26,7 +26,9 @@ use hyper::body::Incoming;
 
 use self::supply::Supply;
 use super::shared_run::{Environment, SharedRun};
+use crate::app::current::Current;
 use crate::consumers::kube::cluster::Cluster;
+use crate::install::paths;
 use crate::keepalive::refreshing::{Clients, Refreshing};
 use crate::keepalive::{EnvSet, Tasks};
 
@@ -144,12 +146,10 @@ impl Wiring<'_> {
         check: fn(&Served) -> Result<()>,
     ) -> Result<String> {
         let path = self.run.private_file(&format!("{name}.current"))?;
-        let text = crate::install::paths::path_text(&path)?;
+        let text = paths::path_text(&path)?;
         Supply::start(self, name, definition, move |_, served| {
             check(served)?;
-            let json = Secret::from(
-                serde_json::json!(crate::app::current::Current::of(served)).to_string(),
-            );
+            let json = Secret::from(serde_json::json!(Current::of(served)).to_string());
             os::replace(&path, json.expose().as_bytes())
                 .map(drop)
                 .map_err(|error| Error::io("write", &path, &error))

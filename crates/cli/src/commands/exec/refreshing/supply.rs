@@ -120,7 +120,9 @@ impl Task for Refresher {
                 Some(error)
             }
         };
-        if let (Some(error), false) = (&failure, self.is_failing) {
+        if !self.is_failing
+            && let Some(error) = &failure
+        {
             let left = duration::format(self.expires_at.unwrap_or_default().since(os::now().wall));
             let hint = error.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
             let name = &self.supply.definition.name;

@@ -172,9 +172,10 @@ fn take_over_user(setup: &SetupContext, files: &mut Kubeconfigs, name: &str) -> 
     let user = place("user", name);
     let (file, plugin) = (files.file_for(&user), user.key("user").key("exec"));
     let exec = file.get(&plugin);
-    let Some(words) = arguments::of(&exec["args"]).filter(|_| kubeconfig::is_ours(exec)) else {
+    if !kubeconfig::is_ours(exec) {
         return Ok(());
-    };
+    }
+    let Some(words) = arguments::of(&exec["args"]) else { return Ok(()) };
     let config_of = |words: &[String]| {
         config::find_config(arguments::config(words))
             .ok()
