@@ -12,7 +12,7 @@ use time::{OffsetDateTime, UtcDateTime};
 pub trait Clock: Send + Sync {
     /// The present time.
     fn now(&self) -> Moment;
-    /// A name that differs for each start of each machine.
+    /// An id that is different for each boot of each machine.
     fn boot_id(&self) -> String;
     /// Blocks this thread for `span`.
     fn sleep(&self, span: Duration);
@@ -105,7 +105,7 @@ impl Moment {
     /// A smaller difference is ignored: the clocks are not read at one instant, and NTP slews them.
     const TOLERANCE: i64 = 500;
 
-    /// How far apart two machines that share a cache may be.
+    /// How far apart the clocks of two machines that share a cache may be.
     const SKEW: i64 = 60_000;
 
     /// This moment, with any set-back of the wall clock since `origin` undone. Both readings must
@@ -115,8 +115,8 @@ impl Moment {
         Self { wall: self.wall + self.setback_since(origin, || true).unwrap_or_default(), ..self }
     }
 
-    /// How far the wall clock was set back between `earlier` and this. `None` when it was, but
-    /// across a restart, so that nothing tells how much time has passed.
+    /// How far the wall clock was set back between `earlier` and this. `None` if it was set back
+    /// and the machine has restarted too, since it is then unknown how much time has passed.
     pub(crate) fn setback_since(
         self,
         earlier: Self,

@@ -61,7 +61,8 @@ impl Definition {
         all
     }
 
-    /// The logins of a person that only its own settings imply, directly or not.
+    /// The personal logins behind it that have no table of their own, such as the SSO session of an
+    /// AWS profile.
     pub fn implied_logins(&self) -> Vec<&Arc<Self>> {
         let mut logins = Vec::new();
         for parent in self.parents().filter(|parent| parent.is_implied) {

@@ -16,7 +16,7 @@ pub struct Demand {
     pub force: Force,
     /// With [`Force::Replace`]: start a new login, in place of continuing a person's session.
     pub new_login: bool,
-    /// It serves to obtain or keep another, and goes to no consumer.
+    /// The credential is only used to obtain or renew another, and is given to no consumer.
     pub is_for_parent: bool,
 }
 

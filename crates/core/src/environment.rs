@@ -14,8 +14,9 @@ pub trait Environment: Send + Sync {
     /// Every variable.
     fn vars(&self) -> Vec<(OsString, OsString)>;
 
-    /// A variable's text. An empty variable counts as unset, since CI systems set unset ones so.
-    /// One that is not UTF-8 is an error: taking it for unset could choose another identity.
+    /// A variable's text. An empty variable counts as unset, since CI systems set a missing secret
+    /// to the empty string. One that is not UTF-8 is an error: treating it as unset could select
+    /// another identity.
     fn var(&self, name: &str) -> Result<Option<String>> {
         match self.var_os(name).map(OsString::into_string) {
             Some(Ok(text)) if !text.is_empty() => Ok(Some(text)),

@@ -78,8 +78,8 @@ impl Error {
         }
     }
 
-    /// Whether a gateway has sent this caller away, or hidden the issuer's refusal. Nothing may be
-    /// wrong for other callers.
+    /// Whether a gateway has answered with a redirect or a 4xx other than 429. It has refused this
+    /// caller, or replaced the issuer's refusal with its own page. Other callers may be unaffected.
     pub fn is_turned_away(&self) -> bool {
         matches!(self.foreign_status, Some(300..=428 | 430..500))
     }

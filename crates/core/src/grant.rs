@@ -66,7 +66,7 @@ impl Grant {
     }
 
     /// Whether the cache has nothing at all to keep of it.
-    pub(crate) fn leaves_no_trace(&self) -> bool {
+    pub(crate) fn has_nothing_to_store(&self) -> bool {
         self.life == Life::Once && self.revocation.is_none()
     }
 }

@@ -56,7 +56,8 @@ impl Policy {
     }
 }
 
-/// When a credential starts to count as expired. In its last instants it would expire on its way.
+/// When a credential starts to count as expired. This is up to 2 s early, so that it does not
+/// expire on its way to the server.
 pub fn usable_until(issued: Timestamp, expires: Timestamp) -> Timestamp {
     expires - (expires.since(issued) / 20).min(Duration::from_secs(2))
 }
@@ -84,8 +85,9 @@ pub(crate) fn spread(least: Duration, jitter: Jitter) -> Duration {
     least.mul_f64(1.0 + fraction(jitter))
 }
 
-/// The pause after a password's `count`th refusal: 20 minutes, doubling to a day. Lockouts are
-/// usually counted over 15 minutes. One that has worked before starts at 0, and is tried again soon.
+/// The pause after a password's `count`th refusal: 20 minutes, doubling up to a day. Servers
+/// usually count failed logins over 15 minutes. For a password that has worked before, `count`
+/// starts at 0, which gives only 30 s.
 pub(crate) fn refusal_pause(count: u32) -> Duration {
     match count {
         0 => Duration::from_secs(30),
@@ -93,8 +95,9 @@ pub(crate) fn refusal_pause(count: u32) -> Duration {
     }
 }
 
-/// The latest end of a pause that began while there was a valid credential. It is a little after
-/// that credential's end, at random, since many machines' credentials may end in the same second.
+/// The latest time at which a pause may end, if it began while there was a valid credential. This
+/// is a random short time after that credential expires, so that machines whose credentials expire
+/// in the same second do not all retry at once.
 pub fn pause_limit(issued: Timestamp, expires: Timestamp, jitter: Jitter) -> Timestamp {
     let spread = (expires.since(issued) / 20).min(Duration::from_secs(60));
     usable_until(issued, expires) + spread.mul_f64(fraction(jitter))

@@ -77,8 +77,8 @@ pub trait Source: Any + Send + Sync {
         Ok(())
     }
 
-    /// A digest of whatever else may make an attempt fail now and succeed later. After a failure,
-    /// a caller that has no credential is paused only while this stays the same.
+    /// A digest of anything outside the inputs that may make an attempt fail now and succeed later.
+    /// If it changes after a failure, a caller that has no credential may try again at once.
     fn circumstances(&self, _env: &dyn Environment) -> Option<Digest> {
         None
     }

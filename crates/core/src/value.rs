@@ -1,11 +1,12 @@
-//! What stands wherever the config wants a secret, a header, a variable or a file's content.
+//! A value: the config's way to give a secret, a header, a variable or a file's content.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::{Definition, Program, Secret};
 
-/// A setting's text, or where to get it. With `rotates`, new content is the same identity.
+/// A setting's text, or where to get it. With `rotates`, the content is not part of the cache key:
+/// it may change without changing who you are.
 #[derive(Clone)]
 pub enum Value {
     Text(Secret),

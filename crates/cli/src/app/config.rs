@@ -18,7 +18,8 @@ pub(super) const CACHE_KEYS: &[Key] = &[
     ),
 ];
 
-/// The config's sections. Higher layers read three of them, and so give their shapes.
+/// The config's sections. The caller passes the shapes of three of them, since the layers above
+/// this one define those.
 pub(crate) const fn sections(env: Shape, files: Shape, helpers: Shape) -> [Key; 6] {
     [
         Key::new(INCLUDE, Shape::Texts, "Files to read first, or patterns with *. This file wins."),
@@ -54,7 +55,8 @@ pub(crate) fn usual_paths() -> Vec<PathBuf> {
     folders.map(|folder| folder.join("freshcred").join("config.toml")).collect()
 }
 
-/// What can be made out of a config that is not valid text. `None` if it cannot be read at all.
+/// The text of a config that cannot be decoded, with the invalid bytes replaced. `None` if it
+/// cannot be read at all.
 pub(crate) fn lossy_text(options: &Common) -> Option<String> {
     let path = match options.clone().completed().ok()?.config {
         Some(named) => from_user(&named).ok()?,
@@ -69,8 +71,9 @@ pub(super) fn is_missing(named: Option<&Path>) -> bool {
     path.is_some_and(|path| matches!(path.try_exists(), Ok(false)))
 }
 
-/// Whether a config that does not load may have been meant to set `[cache] dir`. The mistake may
-/// be in those very lines or in a file that was not read, so anything like that section's name counts, and so does an `include`.
+/// Whether a config that does not load may have been meant to set `[cache] dir`. The mistake may be
+/// in those very lines, so any word that starts like `cache` counts. So does an `include`, since
+/// the setting may be in a file that was not read.
 pub(super) fn mentions_cache(document: &Document) -> bool {
     let text = whole_text(document);
     text.lines().any(|line| {

@@ -38,8 +38,9 @@ impl Current {
         self.expires_at.is_some_and(|end| end <= os::now().wall)
     }
 
-    /// The expiry to tell a client: late enough for the next one to be there, and early enough for
-    /// no request to be on its way at the real end. With no end, it still asks again now and then.
+    /// The expiry to tell a client: half way between the refresh and the real expiry. By then the
+    /// next credential is there, and a request that is under way still has time. For a credential
+    /// that never expires, it is an hour from now.
     pub(crate) fn return_at(&self) -> Timestamp {
         let now = os::now().wall;
         let Some(end) = self.expires_at else { return now + Duration::from_secs(3600) };
@@ -50,7 +51,8 @@ impl Current {
     }
 }
 
-/// Prints a file for a client. After a suspend it may have expired, and `exec` then gets time to replace it.
+/// Prints the credential in a file for a client. If it has expired, as after a suspend, this waits
+/// a while for `exec` to replace it.
 pub(super) fn print(arguments: &[OsString]) -> Result<Output> {
     let [format, path] = arguments else {
         return Err(Error::usage(format!("{PRINT_FLAG} is only for the files that `exec` writes")));

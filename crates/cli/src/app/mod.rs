@@ -30,8 +30,9 @@ pub(crate) struct App<'d> {
     pub(crate) catalog: Catalog<'d>,
     pub(crate) engine: Engine,
     pub(crate) cache_dir: Option<PathBuf>,
-    /// Set if a broken config may name another folder than `cache_dir`.
-    pub(crate) cache_doubt: Option<Error>,
+    /// Set if the config is broken and may name another folder than `cache_dir`, so that this may
+    /// be the wrong cache.
+    pub(crate) cache_dir_error: Option<Error>,
 }
 
 impl Inputs {
@@ -55,7 +56,7 @@ impl Inputs {
         let inputs = loaded.as_ref().map_err(Clone::clone);
         match inputs.and_then(|inputs| inputs.open(Interactive::Never)) {
             Ok(app) => work(&app),
-            // Going on could store plain text, in a folder that has not been marked.
+            // The cache may not be encrypted yet, so continuing could store secrets in plain text.
             Err(error) if may_encrypt() => Err(error),
             Err(error) => {
                 log::warn(format_args!("going on without the config: {error}"));
@@ -63,15 +64,15 @@ impl Inputs {
                     Ok(inputs) => config::mentions_cache(&inputs.document),
                     Err(_) => !config::is_missing(options.config.as_deref()),
                 };
-                let is_in_doubt = may_name_cache && options.cache_dir.is_none();
-                let cache_doubt = is_in_doubt.then(|| {
+                let may_be_wrong_folder = may_name_cache && options.cache_dir.is_none();
+                let cache_dir_error = may_be_wrong_folder.then(|| {
                     Error::config(
                         "the config may name another cache folder, which was not looked at",
                     )
                     .hint("correct the config, or name the folder with --cache-dir")
                 });
                 let empty = Self { options, document: Arc::default() };
-                work(&App { cache_doubt, ..empty.open(Interactive::Never)? })
+                work(&App { cache_dir_error, ..empty.open(Interactive::Never)? })
             }
         }
     }
@@ -108,7 +109,7 @@ impl Inputs {
         let engine = EngineSettings { cache_dir: cache_dir.clone(), scope, timeout, key }
             .engine(interactive);
         drop(root);
-        Ok(App { catalog, engine, cache_dir, cache_doubt: None })
+        Ok(App { catalog, engine, cache_dir, cache_dir_error: None })
     }
 }
 

@@ -27,8 +27,9 @@ pub(super) fn words_of(variable: &str) -> Vec<String> {
     list.split_whitespace().map(str::to_owned).collect()
 }
 
-/// If this process has inherited variables from earlier sets, starts it again without them. They
-/// could otherwise decide where the next set's credentials come from, or be sent there.
+/// If this process has inherited variables from earlier sets, runs the same command line again
+/// without them. Otherwise one such as `VAULT_ADDR` could decide which server the next set uses, or
+/// an earlier token could be sent to that server.
 pub(super) fn leave_earlier_sets() -> Result<()> {
     let mut names = words_of(EXPORTED);
     names.retain(|name| name != EXPORTED && std::env::var_os(name).is_some());

@@ -38,7 +38,7 @@ impl Env {
     pub(crate) fn run(self, common: Common) -> Result<Output> {
         let mut text = String::new();
         if self.switch {
-            text = unloading(self.format).ok_or_else(|| {
+            text = unset_script(self.format).ok_or_else(|| {
                 Error::usage("--switch needs a shell").hint("use --format sh, fish or powershell")
             })?;
             if self.sets.is_empty() {
@@ -104,7 +104,7 @@ impl Env {
 }
 
 /// The script that unsets what an earlier switch exported. `None` if the format is no shell's.
-fn unloading(format: Format) -> Option<String> {
+fn unset_script(format: Format) -> Option<String> {
     let mut names = active_sets::words_of(EXPORTED);
     names.push(EXPORTED.into());
     format.unset(&names)
@@ -123,17 +123,18 @@ fn open_github_env() -> Result<File> {
         .map_err(|error| Error::io("open", &path, &error))
 }
 
-/// The line that makes the caller's `eval` fail. The arguments may be what is wrong, so the
-/// format is looked for loosely.
+/// The line that makes the caller's `eval` fail. The arguments may not parse, so this searches them
+/// for `--format` by itself.
 pub(crate) fn on_failure(code: u8) -> Output {
     let line: Vec<_> =
         std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
     let mut words =
         line.iter().flat_map(|word| word.splitn(2, '=')).skip_while(|word| *word != "--format");
     let format = named(words.nth(1).unwrap_or_default());
-    // A person who asked to leave `prod` must not go on with it.
+    // If a switch fails, the earlier set is still unset, so that nobody keeps using `prod` by
+    // mistake.
     let unloaded =
-        if line.iter().any(|word| word == "--switch") { unloading(format) } else { None };
+        if line.iter().any(|word| word == "--switch") { unset_script(format) } else { None };
     Output { stdout: (unloaded.unwrap_or_default() + &format.failure(code)).into(), code }
 }
 

@@ -12,7 +12,7 @@ use crate::app::{App, Common, Inputs, Output};
 const HEADINGS: [&str; 8] =
     ["TIME", "EVENT", "NAME", "SCOPE", "PROGRAM", "IDENTITY", "HANDLE", "DETAIL"];
 
-/// One long value moves the rest of its own line, and does not widen its column beyond this.
+/// The widest that a column gets. A longer value only pushes the rest of its own line to the right.
 const WIDEST_COLUMN: usize = 64;
 
 /// Show each mint, renewal, failure and revocation, oldest first; no secret, no network
@@ -55,11 +55,12 @@ struct Row<'e> {
 
 impl History {
     pub(crate) fn run(self, common: Common) -> Result<Output> {
-        // Only the flag counts, so that a variable which a run has set hides nothing.
+        // Only `--scope` filters the events. `FRESHCRED_SCOPE` does not, since `exec` sets it and
+        // the history would then look incomplete inside a run.
         let scope = common.scope.as_deref().map(|name| Scope::named(name).name());
         Inputs::open_leniently(common, |app| {
-            if let Some(doubt) = &app.cache_doubt {
-                log::warn(doubt);
+            if let Some(error) = &app.cache_dir_error {
+                log::warn(error);
             }
             let history::History { mut events, unreadable_lines } = history::read(&app.engine)?;
             if unreadable_lines > 0 {
@@ -80,7 +81,8 @@ impl History {
         })
     }
 
-    /// The names that the chosen events are recorded under. An exact name is not taken as a glob.
+    /// Turns the NAME arguments into the names that events are recorded under. An argument is a
+    /// pattern only if neither the history nor the config has that exact name.
     fn selected_names(&self, app: &App, events: &[Event]) -> BTreeSet<String> {
         let recorded: BTreeSet<&str> = events.iter().map(|event| event.name.as_str()).collect();
         if self.names.is_empty() {
@@ -93,7 +95,8 @@ impl History {
                 selected.insert(name);
                 continue;
             }
-            // A login that `vault login` stores is recorded under its address.
+            // The pattern is matched against the config's names too, since a credential's events
+            // may be under another name: a token from `vault login` is recorded under its address.
             let defined =
                 app.catalog.names("credential").into_iter().filter(|own| text::glob(&name, own));
             let aliases: BTreeSet<_> =

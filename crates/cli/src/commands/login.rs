@@ -35,7 +35,7 @@ pub(crate) struct LoginCommand {
 impl LoginCommand {
     pub(crate) fn run(self, common: Common) -> Result<Output> {
         let inputs = Inputs::load(common)?;
-        // Whoever runs this is there, terminal or not.
+        // A person has run this command, so they may be asked even if there is no terminal.
         let app = inputs.open(match self.serving.interactive()? {
             Interactive::Auto => Interactive::Always,
             chosen => chosen,
@@ -53,7 +53,8 @@ impl LoginCommand {
                 log::warn(format_args!("`{name}` is skipped, since `{parent}` has failed"));
                 continue;
             }
-            // A credential that is not stored stands for its parents, which are replaced only once.
+            // Logging in to a credential that is not stored replaces its parents. No parent is
+            // replaced twice.
             let mut if_needed = self.all || self.if_needed;
             if !definition.source.storing().is_stored() {
                 if_needed |= !ancestors.is_disjoint(&replaced);

@@ -6,8 +6,9 @@ use freshcred_core::{Error, Result, maintenance, text};
 
 use crate::app::App;
 
-/// Replaces each pattern with the `known` names that it matches, in natural order. A known name
-/// is never a pattern. One that matches nothing is an error, since no names often means all.
+/// Replaces each pattern with the `known` names that it matches, in natural order. A known name is
+/// never taken as a pattern. A pattern that matches nothing is an error, since many commands take
+/// an empty list to mean everything.
 pub(super) fn expand(given: &[String], known: impl FnOnce() -> Vec<String>) -> Result<Vec<String>> {
     if !given.iter().any(|name| name.contains('*')) {
         return Ok(given.to_vec());

@@ -64,7 +64,7 @@ pub(crate) fn logins(app: &App, name: &str) -> Vec<Report> {
     }
 }
 
-/// Whether its failure says no more than that a person will be needed once it has expired.
+/// Whether the credential is valid, and its only failure is that a refresh needs a person.
 pub(crate) fn is_running_out(Report { entry, is_valid, .. }: &Report) -> bool {
     entry.failure.as_ref().is_some_and(|failure| {
         let is_own = failure.error.credential.as_ref() == Some(&entry.name);

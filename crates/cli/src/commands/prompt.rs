@@ -62,7 +62,8 @@ fn may_ask_for_key(catalog: &Catalog) -> bool {
     setting.is_some_and(|own| !matches!(own.value(), Ok(Value::Env { .. } | Value::File { .. })))
 }
 
-/// Goes by the values that this shell has, since the cache may have newer ones.
+/// The state of the credentials whose values this shell has exported. The cache may have newer
+/// ones.
 fn state_of_sets(app: &App, sets: &[String]) -> Result<Option<String>> {
     let mut ends = Vec::new();
     for (variable, value) in &EnvSet::read(&app.catalog, sets)?.variables {

@@ -156,7 +156,7 @@ pub(super) fn report(app: &App, outcome: &RevokeReport) -> Output {
     if let Some(error) = &outcome.unreadable {
         log::error(error);
     }
-    if let Some(error) = &app.cache_doubt {
+    if let Some(error) = &app.cache_dir_error {
         log::error(error);
         return Output::exit(error.exit_code());
     }

@@ -1,4 +1,4 @@
-//! The whole config, where a call that serves a credential reads only the part that it needs.
+//! Checks the whole config. A call that serves a credential reads only the part that it needs.
 
 use freshcred_core::Result;
 use freshcred_core::config::{Catalog, INCLUDE, Item, Key, Shape};

@@ -18,8 +18,8 @@ struct LastError {
     error: Error,
 }
 
-/// Saves the error of an answer about `host`, or clears the saved one. Only a host's own success
-/// clears its error, and any success clears that of a broken config.
+/// Saves the error of an answer about `host`, or clears the saved one. An error about a host is
+/// cleared only by a success for that host. An error in the config is cleared by any success.
 pub(super) fn record<T>(helper: &str, host: &str, answer: &HostAnswer<T>) {
     let (host, error) = match answer {
         HostAnswer::Served(outcome) => (Some(host.to_owned()), outcome.as_ref().err()),

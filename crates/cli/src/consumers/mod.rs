@@ -23,7 +23,7 @@ pub(crate) use self::consumer::SetupFlags;
 use crate::app::{App, Common, Output};
 use crate::install::Findings;
 
-/// Makes everything that goes through all the consumers.
+/// Generates the items that need the list of all consumers.
 macro_rules! consumers {
     ($($module:ident::$name:ident,)*) => {
         /// The keys of the config's `[helpers]`.

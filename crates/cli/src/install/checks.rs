@@ -10,7 +10,8 @@ use crate::app::{App, from_user};
 use crate::install::arguments;
 use crate::install::findings::Findings;
 
-/// Reports a wired `--config` that is not there. `rest` completes the `setup` that drops it.
+/// Reports it if `words` have a `--config` whose file does not exist, and returns whether they do.
+/// `rest` holds the arguments of the `setup` command that repairs this.
 pub(crate) fn lacks_config(
     label: &str,
     words: &[String],

@@ -31,7 +31,7 @@ pub(crate) struct SetupSubject {
     pub(crate) undo_data: Value,
 }
 
-/// What the file's format has for a consumer with no undo data.
+/// The undo data of a consumer that has none. Its form is fixed by the file's format.
 pub(crate) fn no_undo_data() -> Value {
     json!({ "current": null, "dangling": [] })
 }
@@ -65,7 +65,8 @@ impl Journal {
         Ok(Self { records: records.unwrap_or_default(), path, _lock: lock })
     }
 
-    /// Records a change, and then saves the file. After a crash, a record too many does no harm.
+    /// Records a change, and then saves the file. A crash in between leaves a record of a change
+    /// that was not made, which is harmless.
     pub(crate) fn commit(&mut self, subject: &SetupSubject, file: &Dotfile) -> Result<()> {
         let missing = file.target.ancestors().take_while(|path| path.symlink_metadata().is_err());
         // A folder that an earlier change made must go with whichever is undone last.

@@ -16,16 +16,18 @@ use crate::{Digest, Timestamp, os};
 /// How long an unused entry stays if it has a session, or if children may depend on its subject.
 const LONG_KEEP: Duration = Duration::from_secs(400 * 86_400);
 
-/// How long a record outlasts its known expiry, unless it is pruned. Whoever has the credential
-/// may have renewed it.
+/// How long a renewable credential's record is kept after its known expiry, since whoever has the
+/// credential may have renewed it. `prune` waits this long only if the record is marked for
+/// revocation.
 pub(crate) const RENEWAL_GRACE: Duration = Duration::from_secs(86_400);
 
-/// The shared folder of the results that can be had only once.
-pub(crate) const REMEMBERED: &str = "remembered";
+/// The folder in the shared scope where [`Context::once`](crate::engine::Context::once) keeps its
+/// results.
+pub(crate) const ONCE_FOLDER: &str = "remembered";
 
-/// Cleans a locked slot and up to eight others of the same name. Each mint does this, so that
-/// nothing piles up where nobody runs `prune`.
-pub(crate) fn clean_beside(view: &Arc<View>, lock: &EntryLock) {
+/// Cleans a locked slot and up to eight others of the same name. Each mint does this, so that files
+/// do not pile up on a machine where nobody runs `prune`.
+pub(crate) fn clean_slot_and_neighbours(view: &Arc<View>, lock: &EntryLock) {
     let slot = &lock.entry.slot;
     let mut others = Files::in_folder(view.cache.storage(), slot.folder());
     for own in others.extract_if(.., |files| files.slot == *slot) {
@@ -56,7 +58,8 @@ pub(crate) fn finish_scope(view: &Arc<View>, scope: &Scope) {
             continue;
         };
         let entry = &lock.entry;
-        // Other scopes may have children of the default scope's logins, and judge them by its subjects.
+        // Another scope may hold a child of a login in the default scope. That child is valid only
+        // while the login's subject is the same, so the entry with the subject must stay.
         let has_subject = entry.subject_may_change && *scope == Scope::default();
         if entry.credential.is_some()
             || !entry.superseded.is_empty()
@@ -75,13 +78,13 @@ pub(crate) fn finish_scope(view: &Arc<View>, scope: &Scope) {
 }
 
 fn release_shared_secrets(view: &Arc<View>, scope: &Scope) {
-    for files in view.cache.slots(&Scope::shared(), Some(REMEMBERED)) {
+    for files in view.cache.slots(&Scope::shared(), Some(ONCE_FOLDER)) {
         let entry = view.read(&files.slot);
-        if (entry.used_by.contains(scope) || is_released(&entry))
-            && let Ok(mut lock) = EntryLock::take(view, &files.slot, REMEMBERED)
+        if (entry.used_by.contains(scope) || has_outlived_input_file(&entry))
+            && let Ok(mut lock) = EntryLock::take(view, &files.slot, ONCE_FOLDER)
         {
             lock.entry.used_by.retain(|user| user != scope);
-            if lock.entry.used_by.is_empty() && !has_unchanged_input(&lock.entry) {
+            if lock.entry.used_by.is_empty() && !is_input_file_unchanged(&lock.entry) {
                 lock.delete();
             } else {
                 lock.save();
@@ -90,17 +93,17 @@ fn release_shared_secrets(view: &Arc<View>, scope: &Scope) {
     }
 }
 
-/// Whether the file that a shared secret came from still holds the same, so a later run will need it.
-fn has_unchanged_input(entry: &Entry) -> bool {
+/// Whether the file that a shared secret came from is unchanged. A later run then needs the secret.
+fn is_input_file_unchanged(entry: &Entry) -> bool {
     entry
         .input_file
         .as_ref()
         .is_some_and(|(path, digest)| digest_of_file(path).as_ref() == Some(digest))
 }
 
-/// Whether a shared secret was only kept for a file, which has changed or gone since.
-fn is_released(entry: &Entry) -> bool {
-    entry.used_by.is_empty() && entry.input_file.is_some() && !has_unchanged_input(entry)
+/// Whether no scope uses a shared secret, and the file that it came from has changed or is gone.
+fn has_outlived_input_file(entry: &Entry) -> bool {
+    entry.used_by.is_empty() && entry.input_file.is_some() && !is_input_file_unchanged(entry)
 }
 
 /// `None` if the file cannot be read.
@@ -124,7 +127,7 @@ pub(crate) fn clean_shared(view: &Arc<View>) {
             let is_missing_or_damaged =
                 view.cache.load::<IgnoredAny>(&files.slot.entry()).is_none();
             if is_missing_or_damaged
-                || is_released(&lock.entry)
+                || has_outlived_input_file(&lock.entry)
                 || (is_pause && is_obsolete(&lock.entry, yesterday, view.timeout))
             {
                 lock.delete();

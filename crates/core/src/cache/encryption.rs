@@ -27,7 +27,7 @@ pub(super) struct EncryptionHeader {
     pub(super) is_complete: bool,
 }
 
-/// The keyring that holds a key, and the start of the machine during which it was put there.
+/// The keyring that holds a key, with the ids of the machine and the boot in which it was stored.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct KeyLocation {
     pub(super) keyring: Keyring,
@@ -74,7 +74,7 @@ impl EncryptionHeader {
 /// Encrypts and decrypts files with one key.
 pub(super) struct Cipher {
     key: LessSafeKey,
-    /// Tells this key from others, and gives nothing of it away.
+    /// Identifies the key without revealing it.
     pub(super) fingerprint: String,
 }
 
@@ -115,8 +115,9 @@ impl Cipher {
     }
 }
 
-/// A storage that encrypts. Every cache is behind one. Without a key it passes a plain cache
-/// through, and checks that the cache is plain only before a change, so a hit pays nothing.
+/// A storage that encrypts. Every cache is accessed through one. With no key it reads and writes
+/// plain text, and checks that the cache is not encrypted only before a write, so a hit costs no
+/// more.
 pub struct Encrypted<S> {
     inner: S,
     cipher: Option<Cipher>,
@@ -128,9 +129,9 @@ impl<S: Storage> Encrypted<S> {
         Self { inner, cipher: key.map(Cipher::new) }
     }
 
-    /// Fails unless this process's key, or lack of one, fits the cache. This is asked at each
-    /// change, since encryption may be turned on during a long run. `path` is the file that
-    /// would be replaced or removed.
+    /// Fails unless this process has the cache's key, or has none and the cache is not encrypted.
+    /// This is checked before each change, since encryption may be turned on during a long run.
+    /// `path` is the file that would be replaced or removed.
     fn ensure_key_fits(&self, path: Option<&str>) -> io::Result<()> {
         let is_encrypted = || {
             path.and_then(|path| self.inner.read(path)).is_some_and(|file| is_encrypted_file(&file))

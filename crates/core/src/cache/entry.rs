@@ -22,7 +22,7 @@ pub struct Entry {
     /// The digest of the settings that it was last used with.
     pub settings: Option<Digest>,
     pub written: Moment,
-    /// Which start of which machine `written.boot` counts from.
+    /// The id of the boot that `written.boot` counts from.
     pub boot_id: String,
     #[serde(rename = "held")]
     pub credential: Option<CachedCredential>,
@@ -37,10 +37,11 @@ pub struct Entry {
     /// What the source keeps from one credential to the next, such as a refresh token.
     #[serde(rename = "kept")]
     pub session_state: Fields,
-    /// For a shared secret that is removed with the last scope that uses it: those scopes.
+    /// For a shared secret: the scopes that use it. It is removed with the last of them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub used_by: Vec<Scope>,
-    /// It also stays while this file, which it came from, has this digest.
+    /// For such a shared secret: the file that it came from, and that file's digest. The secret is
+    /// also kept for as long as the file is unchanged.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input_file: Option<(PathBuf, Digest)>,
     /// When another program last handed it a credential. This outlives that credential.
@@ -53,7 +54,8 @@ pub struct Entry {
     pub failure: Option<Failure>,
     /// When a worker was sent to refresh or check the credential. The worker clears it.
     pub claimed_at: Option<Timestamp>,
-    /// A person is being asked to log in. If the lock's next holder finds this, they gave up.
+    /// A person is being asked to log in. If the next holder of the lock finds this set, the login
+    /// was abandoned.
     #[serde(rename = "asking")]
     pub is_asking_person: bool,
     /// The last credential could not be stored, so callers gain nothing by waiting for each other.
@@ -152,8 +154,9 @@ pub struct Failure {
     /// See [`Source::circumstances`](crate::Source::circumstances).
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub circumstances: Option<Digest>,
-    /// The pause also holds for a caller that has no credential. It does not if trying again
-    /// costs the issuer nothing: the cause was local, or has a pause of its own.
+    /// Whether the pause also applies to a caller that has no valid credential. It is false if
+    /// another attempt would cost the issuer nothing: the cause was local, or has a pause of its
+    /// own.
     #[serde(rename = "binding")]
     pub pauses_everyone: bool,
 }
@@ -231,7 +234,8 @@ impl Entry {
             self.superseded.push(Superseded { id, expires_at });
         }
         self.superseded.retain(|old| old.expires_at.is_none_or(|expiry| expiry > now));
-        // Dropping one only makes its leases a miss.
+        // The list is bounded. If a credential is dropped from it, its leases are only obtained
+        // again.
         self.superseded.drain(..self.superseded.len().saturating_sub(16));
     }
 
@@ -251,7 +255,8 @@ impl Entry {
         } else {
             now.setback_since(written, || boot_id() == self.boot_id).unwrap_or(LONG_AGO)
         };
-        // Only damage dates an event after the writing. Left so, it would look recent for ever.
+        // An event can be later than the entry's write only in a damaged file. Such a time is moved
+        // back to the write, or the event would count as recent for ever.
         let move_event = |time: &mut Timestamp| *time = written.wall.min(*time) - setback;
         let move_end = |time: &mut Option<Timestamp>| *time = time.map(|time| time - setback);
 

@@ -8,7 +8,7 @@ use super::log_file;
 use super::storage::{Lock, Storage};
 use crate::os::{self, FileLock};
 
-/// A credential is at most 4 MiB, but may stand in an entry twice, and escaped.
+/// A credential is at most 4 MiB, but an entry may hold it twice, and JSON escapes make it longer.
 const FILE_LIMIT: usize = 64 << 20;
 
 pub(super) struct Folder {
@@ -132,7 +132,8 @@ impl Storage for Folder {
         loop {
             let file = self.creating(path, os::open_private)?;
             match FileLock::try_on(file)? {
-                // Only a holder removes a lock's file. A lock on a removed file excludes nobody.
+                // The last holder has removed the file meanwhile. A lock on a removed file keeps
+                // nobody out, so the loop opens the file again.
                 Some(lock) if !os::is_linked(lock.file())? => {}
                 lock => return Ok(lock.map(|lock| Box::new(lock) as _)),
             }

@@ -11,7 +11,8 @@ use super::view::{View, WaitReason, describe_holder};
 use super::wait::{LockAttempt, PERSON_TIMEOUT, wait_for_lock};
 use crate::{Digest, Error, Result, Timestamp, debug, duration, mutex};
 
-/// By how much a record may outlast its credential. It saves a renewal from writing the record twice.
+/// How much later than its credential a record may expire. With this margin, a renewal writes the
+/// record once and not twice.
 const RECORD_SLACK: Duration = Duration::from_secs(1);
 
 /// An entry as it was read under its lock. The lock is held until this is dropped.
@@ -37,7 +38,8 @@ enum Reach {
 impl EntryLock {
     /// Waits for a slot's lock, and reads its entry. `name` is the credential, for messages.
     pub(crate) fn take(view: &Arc<View>, slot: &Slot, name: &str) -> Result<Self> {
-        // With no key, a refused password would be sent again, and a mint would leave no record.
+        // If the cache is encrypted and there is no key, nothing could be read or stored: a refused
+        // password would be sent again, and a new credential would get no record.
         view.cache.storage().ensure_unlocked()?;
         let (started, mut holder, mut last_reason) = (view.now(), String::new(), None);
         let lock = wait_for_lock(view.host.as_ref(), view.timeout, || {
@@ -153,7 +155,8 @@ impl EntryLock {
         }
     }
 
-    /// Notes that a credential has reached its greatest life, so it is surely dead once it expires.
+    /// Notes that a credential has reached its maximum life, so nobody can renew it past its
+    /// expiry.
     pub(crate) fn mark_record_final(&mut self, id: &Digest) {
         if let Some(record) = self.view.cache.record(&self.entry.slot, id) {
             self.save_record(&Record { renewable: false, ..record });
@@ -204,7 +207,8 @@ impl Drop for EntryLock {
     }
 }
 
-/// Reacts to a holder that says it will take long. Fails if this caller cannot wait for a person.
+/// Called when the lock's holder says that it will take long. Fails if the holder waits for a
+/// person and this caller cannot.
 fn begin_long_wait(view: &View, reason: WaitReason, holder: &str, name: &str) -> Result<()> {
     if reason == WaitReason::Person {
         if !view.host.can_wait_for_person() {

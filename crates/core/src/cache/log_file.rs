@@ -1,7 +1,7 @@
 //! A file of lines that many processes add to, none of them waiting for another.
 //!
-//! Each line is one write to a file in append mode, so lines do not mix. A full file is renamed, in
-//! place of the one that was renamed before it.
+//! Each line is one write to a file in append mode, so lines do not mix. A full file is renamed to
+//! `NAME.old`, which replaces the previous one.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write as _};
@@ -9,7 +9,7 @@ use std::path::Path;
 
 use crate::os::{self, FileLock};
 
-/// The history's path. Every release takes a name that starts with `@` for something other than a scope.
+/// The history's path. It starts with `@`, so no release takes it for a scope.
 pub(crate) const HISTORY: &str = "@history";
 
 /// Added to the name of a full file.

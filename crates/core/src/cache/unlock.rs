@@ -45,7 +45,7 @@ pub fn unlock(
             return Err(Error::unavailable(message).hint(hint));
         }
         Some(Err(error)) => {
-            // With no header for it, this key stores nothing, and the engine warns of that.
+            // A key that no header matches cannot write to the cache, and the engine warns of that.
             debug!("cannot set up encryption: {error}");
             return usable().map_or_else(|| Ok(new_key()), |own| fetch(&own, source, timeout));
         }
@@ -79,7 +79,7 @@ pub fn unlock(
     Ok(key)
 }
 
-/// The key that a header stands for.
+/// Gets the key from its source, and checks it against the header.
 fn fetch(header: &EncryptionHeader, source: &KeySource, timeout: Duration) -> Result<Secret> {
     let key = match (source, &header.key_location) {
         (KeySource::Given(key), _) => key.clone(),

@@ -15,7 +15,7 @@ use crate::definition::Behaviour;
 use crate::policy::{Lead, Policy};
 use crate::{Definition, Digest, Environment, Error, Hasher, Registry, Result, text};
 
-/// The most links in one chain.
+/// The most credentials in one chain of parents.
 pub const MAX_DEPTH: usize = 16;
 
 /// The settings that say when to refresh. They do not decide who you are, so no cache key has them.

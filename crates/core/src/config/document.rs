@@ -13,8 +13,8 @@ use toml::de::{DeTable, DeValue};
 use super::syntax;
 use crate::{Environment, Error, Kind, Result};
 
-/// A config, and where it came from. A position counts through its own text, and then through
-/// that of each included file.
+/// A config, and where it came from. A position is an offset into its own text followed by the text
+/// of each included file, so it also tells which file is meant.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Document {
     /// Absolute.
@@ -77,7 +77,7 @@ impl Document {
         File { path: self.path.clone(), text: Arc::clone(&self.text), start: 0 }
     }
 
-    /// The file that has a position.
+    /// The file that a position is in.
     pub(super) fn file_at(&self, position: usize) -> File {
         let included = self.included.get().into_iter().flat_map(|own| &own.files);
         let before = included.filter(|file| file.start <= position);

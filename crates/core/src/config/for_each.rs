@@ -23,10 +23,11 @@ pub const FOR_EACH: Key = Key::new(
 
 const MOST_MEMBERS: usize = 10_000;
 
-/// How many bytes all members of one config may come to, since a few lines can stand for very many.
+/// The limit on the total size of all members of one config, in bytes. A few lines can stand for
+/// very many members.
 pub(super) const BUDGET: usize = 64 << 20;
 
-/// What a key or a string costs beside its text.
+/// What each key or string counts against [`BUDGET`], in addition to its text.
 const NODE_SIZE: usize = 48;
 
 type Element<'a> = &'a Spanned<DeValue<'a>>;
@@ -62,7 +63,8 @@ pub(super) fn is_family(section: &str, name: &str, table: &DeValue) -> bool {
     section == "credential" || name.contains('{') || !is_value()
 }
 
-/// Whether a name fits the text around a pattern's braces, which is all that is known of a broken one.
+/// Whether a name starts and ends with the text outside a pattern's braces. This is the only test
+/// that is possible for a `for_each` that has a mistake.
 pub(super) fn may_match(pattern: &str, name: &str) -> bool {
     let (start, end) = (pattern.split('{').next(), pattern.rsplit('}').next());
     name.starts_with(start.unwrap_or_default()) && name.ends_with(end.unwrap_or_default())
@@ -118,7 +120,7 @@ impl<'a> Family<'a> {
             .collect()
     }
 
-    /// The combination that has this name. Fails if several have.
+    /// The combination whose member has this name. Fails if there is more than one.
     pub(super) fn find(&self, name: &str) -> Result<Option<Choice>> {
         if self.variables.iter().any(|(_, values)| values.is_empty()) {
             return Ok(None);
@@ -130,7 +132,7 @@ impl<'a> Family<'a> {
             index.is_none() && values.len() > 1
         };
         if found.len() > 1 || first.iter().zip(&self.variables).any(is_open) {
-            return Err(self.made_twice(name));
+            return Err(self.duplicate_name_error(name));
         }
         Ok(Some(first.iter().map(|index| index.unwrap_or(0)).collect()))
     }
@@ -150,7 +152,7 @@ impl<'a> Family<'a> {
         self.position
     }
 
-    pub(super) fn made_twice(&self, name: &str) -> Error {
+    pub(super) fn duplicate_name_error(&self, name: &str) -> Error {
         if let Some((unknown, _)) =
             name.split_once('{').and_then(|(_, rest)| rest.split_once(['.', '}']))
         {

@@ -13,8 +13,8 @@ impl Table<'_> {
     /// Defines a credential that is neither renewed nor checked. The caller makes it a parent, by
     /// [`Self::implied`] or by listing it in another's `values`.
     ///
-    /// `values` must have every value that `source` reads, and [`Source::identify`] must add all
-    /// else that the name does not say.
+    /// `values` must list every value that `source` reads. [`Source::identify`] must add to the
+    /// cache key anything else that decides whose credential it is and that is not in `name`.
     pub fn implied_credential(
         &self,
         kind: &dyn SourceKind,

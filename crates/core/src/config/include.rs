@@ -126,7 +126,8 @@ impl<'e> Loader<'e> {
             error(format!("names {shown}, which does not exist"))
                 .hint("correct the path; a pattern with * may match nothing")
         })?;
-        // One more, so that no position is in two files.
+        // A gap of one byte after each file keeps its end position apart from the next file's
+        // start.
         let start = self.size + self.seen.len() + 1;
         self.size += text.len();
         if self.size > SIZE_LIMIT {
@@ -135,7 +136,7 @@ impl<'e> Loader<'e> {
         }
         self.seen.push(identity);
 
-        let file = File { path: without_steps_up(path), text: text.into(), start };
+        let file = File { path: without_dot_dot(path), text: text.into(), start };
         let table = parse(&file).and_then(|table| self.include_all(&file, &table).map(|()| table));
         self.files.push(file);
         tree::merge_config(&mut self.merged, table?);
@@ -152,8 +153,9 @@ fn parse(file: &File) -> Result<DeTable<'static>> {
     Ok(table)
 }
 
-/// Cache keys have paths in them, so `..` must not make one file look like another.
-fn without_steps_up(path: PathBuf) -> PathBuf {
+/// Resolves `..` in a path's folder. Cache keys have paths in them, and one file must give the same
+/// key however its path is written.
+fn without_dot_dot(path: PathBuf) -> PathBuf {
     match (path.parent(), path.file_name()) {
         (Some(folder), Some(name)) if folder.iter().any(|part| part == "..") => {
             real(folder).join(name)

@@ -25,7 +25,8 @@ impl Key {
 /// The form of a setting's value.
 #[derive(Clone, Copy)]
 pub enum Shape {
-    /// Text that is no secret, so it may be shown. What may be one is a [`Self::Value`].
+    /// Text that is not secret, so it may be shown. Use [`Self::Value`] for text that may be
+    /// secret.
     Text,
     /// A list of texts, or just one.
     Texts,

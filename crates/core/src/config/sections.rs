@@ -14,7 +14,7 @@ use crate::Result;
 /// The sections whose tables have names.
 const NAMED: [&str; 3] = ["credential", "env", "files"];
 
-/// What has been worked out so far. Each array follows [`NAMED`].
+/// What has been computed so far. Each array has one element for each section in [`NAMED`].
 pub(super) struct Members {
     /// The names of the tables that have a `for_each`.
     patterns: [OnceCell<Vec<String>>; 3],
@@ -55,7 +55,8 @@ impl Catalog<'_> {
             || !matches!(self.family_of("credential", name), Ok(None))
     }
 
-    /// What `[section.name]` holds. A table with a member's name is laid over that member.
+    /// What `[section.name]` holds. A table that has a member's name overrides that member's
+    /// settings.
     pub(super) fn lookup(&self, section: &str, name: &str) -> Result<Option<Entry<'_>>> {
         let (tables, written) = (&self.members.tables[index(section)], self.written(section, name));
         if let Some(value) = tables.get(name) {
@@ -77,9 +78,11 @@ impl Catalog<'_> {
         Ok(Some(Entry { value: tables.insert(name.to_owned(), Box::new(member)), is_member: true }))
     }
 
-    /// The `for_each` that makes this name. A broken one counts only if it may have made it.
+    /// The `for_each` that makes this name. A mistake in a `for_each` is an error here only if its
+    /// pattern could match the name.
     fn family_of(&self, section: &str, name: &str) -> Result<Option<(Family<'_>, Choice)>> {
-        // A command that reads every member must not search the lists for each.
+        // If all names have been listed, look there. A command that reads every member would
+        // otherwise search the lists once for each.
         if let Some(Names { all, outcome: Ok(()) }) = self.members.names[index(section)].get() {
             let Some(Some((pattern, choice))) = all.get(name) else { return Ok(None) };
             return Ok(Some((
@@ -91,7 +94,9 @@ impl Catalog<'_> {
         for pattern in self.patterns(section).iter().filter(|own| for_each::may_match(own, name)) {
             let search = self.family(section, pattern).and_then(|own| Ok((own.find(name)?, own)));
             match search {
-                Ok((Some(_), family)) if found.is_some() => return Err(family.made_twice(name)),
+                Ok((Some(_), family)) if found.is_some() => {
+                    return Err(family.duplicate_name_error(name));
+                }
                 Ok((Some(choice), family)) => found = Some((family, choice)),
                 Ok((None, _)) => {}
                 Err(_) if self.has_own_source(section, name) => {}
@@ -109,7 +114,7 @@ impl Catalog<'_> {
                     let mut added = Ok(());
                     for (name, choice) in family.names()? {
                         if added.is_ok() && all.contains_key(&name) {
-                            added = Err(family.made_twice(&name));
+                            added = Err(family.duplicate_name_error(&name));
                         }
                         all.insert(name, Some((number, choice)));
                     }
@@ -130,7 +135,8 @@ impl Catalog<'_> {
         !self.patterns("credential").is_empty()
     }
 
-    /// The names that a table without a `source` may have been meant to be laid over.
+    /// The credentials that have a `source`. A table without one may be meant to override one of
+    /// these.
     pub(super) fn complete_credentials(&self) -> Vec<&str> {
         let all = self.all_names("credential").all.iter();
         all.filter(|(name, member)| member.is_some() || self.has_own_source("credential", name))

@@ -27,8 +27,8 @@ pub(super) fn copy(
     }
     let copied = match value.get_ref() {
         DeValue::String(text) => DeValue::String(rewrite(text, span.start)?.into()),
-        DeValue::Integer(number) => lasting_number(number.to_string()),
-        DeValue::Float(number) => lasting_number(number.to_string()),
+        DeValue::Integer(number) => static_number(number.to_string()),
+        DeValue::Float(number) => static_number(number.to_string()),
         DeValue::Boolean(flag) => DeValue::Boolean(*flag),
         DeValue::Datetime(time) => DeValue::Datetime(*time),
         DeValue::Array(elements) => DeValue::Array(
@@ -47,8 +47,9 @@ pub(super) fn copy(
     Ok(Spanned::new(span, copied))
 }
 
-/// The parser's numbers can only borrow their text, so each different one is kept for good.
-fn lasting_number(text: String) -> DeValue<'static> {
+/// The parser's number type can only borrow its text, so the text of each distinct number is
+/// leaked, once.
+fn static_number(text: String) -> DeValue<'static> {
     static KEPT: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
     let mut kept = mutex::lock(&KEPT);
     let text = kept.get(&*text).copied().unwrap_or_else(|| text.leak());
@@ -56,7 +57,7 @@ fn lasting_number(text: String) -> DeValue<'static> {
     DeValue::parse(text).map_or(DeValue::String(text.into()), Spanned::into_inner)
 }
 
-/// Lays one file's top-level table over another's.
+/// Merges one file's top-level table into another's. The settings in `over` win.
 pub(super) fn merge_config<'d>(base: &mut DeTable<'d>, over: DeTable<'d>) {
     merge_entries(base, over, |section, base, over| {
         let is_credential = section == "credential";
@@ -64,7 +65,7 @@ pub(super) fn merge_config<'d>(base: &mut DeTable<'d>, over: DeTable<'d>) {
     });
 }
 
-/// Lays a table such as `[credential.NAME]` over another of that name. A credential that changes
+/// Merges a table such as `[credential.NAME]` into another of that name. A credential that changes
 /// its source is replaced whole.
 pub(super) fn merge_named<'d>(is_credential: bool, base: &mut DeTable<'d>, over: DeTable<'d>) {
     let source = |table: &DeTable| table.get("source")?.get_ref().as_str().map(str::to_owned);
@@ -84,7 +85,8 @@ fn merge_setting<'d>(base: &mut DeTable<'d>, over: DeTable<'d>) {
     }
 }
 
-/// `None` unless a table can be a value. Another table may have a key such as `env` too.
+/// Which of the [`VALUE_FORMS`] a table has, or `None` if it is not a value. All keys are checked,
+/// since a table that is not a value may have a key such as `env` too.
 fn form_of_value(table: &DeTable) -> Option<&'static str> {
     const BESIDE_A_VALUE: [&str; 4] = ["as_file", "mode", "owner", "group"];
     let fits = |name: &str| {

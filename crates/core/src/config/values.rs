@@ -211,8 +211,9 @@ impl Item<'_> {
         Ok(Program { name, arguments, folder, vary: Vary::default() })
     }
 
-    /// A command's folder is part of its cache key. So that moving a command to an included file
-    /// keeps the key, it runs in that file's folder only if an argument names something there.
+    /// The folder that a command runs in, which is part of its cache key. A command in an included
+    /// file runs in that file's folder only if an argument names something there. So moving a
+    /// command to an included file usually keeps its key.
     fn folder_to_run_in(&self, arguments: &[String]) -> Option<PathBuf> {
         let (document, file) = (self.catalog.document, self.file());
         let own = file.path.parent().filter(|folder| folder.is_absolute())?;
@@ -226,7 +227,8 @@ impl Item<'_> {
         if file.path == document.path || arguments.iter().any(is_named) {
             return Some(own.to_owned());
         }
-        // A project's file includes the person's, and the same command is to have one key in both.
+        // A project's config may include the person's. The command runs in the folder of the
+        // person's config, so that it has the same key with either config.
         let files = document.files();
         let persons = files.iter().find(|file| file.path.ends_with("freshcred/config.toml"));
         persons.map_or(&document.path, |file| &file.path).parent().map(PathBuf::from)

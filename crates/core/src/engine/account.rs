@@ -21,7 +21,8 @@ impl Context<'_> {
         let (request, login) = (self.request, Digest::of(&[account, &[secret.expose()]].concat()));
         let refused = Scope::shared().slot("refused", &login);
         let accepted = Scope::shared().slot("accepted", &Digest::of(account));
-        // Enough to tell this secret from the last, and too little to guess a password by.
+        // Four digits are enough to tell this secret from the last one, and too few to help guess
+        // it.
         let fingerprint = Some(login.as_str()[..4].to_owned());
         let has_worked = || request.view.load(&accepted).subject == fingerprint;
 
@@ -52,7 +53,8 @@ impl Context<'_> {
             if outcome.is_ok() {
                 self.set_accepted(&accepted, fingerprint);
             }
-            // Its name is a digest of what may be the right password, so the file must not stay.
+            // The file's name is a digest of the password, which may be the right one. So the file
+            // is deleted unless it holds a refusal.
             if outcome.is_ok() || lock.entry.failure.is_none() {
                 lock.delete();
             }
@@ -80,7 +82,8 @@ impl Context<'_> {
     /// Whether the account may have been charged with a failed login. A gateway can put its own
     /// page on the issuer's refusal, so any 4xx but 429 counts, whoever sent it.
     fn is_refusal(&self, error: &Error) -> bool {
-        // A gateway that rejects its own credential gets one more request, with a new one.
+        // A parent's own failure does not count. Nor does a gateway's first rejection of a parent,
+        // since the request is then sent once more with a new one.
         if error.credential.is_some() || (error.parent.is_some() && !self.has_new_parent) {
             return false;
         }

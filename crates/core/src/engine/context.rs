@@ -131,7 +131,8 @@ impl<'a> Context<'a> {
         links
     }
 
-    /// The stored credential behind `name`, which may be one that only hands another on.
+    /// The stored credential that `name` resolved to. If `name` only passes another credential on,
+    /// as a `first-of` does, this is that other one.
     pub(super) fn stored(&self, name: &str) -> Option<&Served> {
         let position = self.used.iter().position(|served| served.definition.name == name)?;
         let fields = &self.used[position].credential.fields;

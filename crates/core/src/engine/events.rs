@@ -6,7 +6,7 @@ use crate::history::{self, Action, Event, EventKind, PublicFacts};
 use crate::{Error, Grant, Kind, Life, Storing};
 
 impl Target<'_> {
-    /// What the history says of a new credential, and the event of its arrival.
+    /// The history's event for a credential that has just been minted or imported.
     pub(super) fn arrival(&self, grant: &Grant, ancestors: &[Link]) -> Event {
         let mut facts = PublicFacts::of(grant);
         facts.identity = facts.identity.or_else(|| self.identity_of_parent(ancestors));
@@ -28,14 +28,14 @@ impl Target<'_> {
     }
 
     pub(super) fn record_failure(&self, action: Action, facts: &PublicFacts, error: &Error) {
-        // That nobody has stored a token yet is a missing input, and no failure.
+        // It is not a failure that no token has been imported yet.
         let is_imported = matches!(self.definition.source.storing(), Storing::Imported(_));
         if !(is_imported && action == Action::Obtain && error.kind == Kind::LoginNeeded) {
             self.record(Event::failure(action, self.name(), facts, error));
         }
     }
 
-    /// Who the parent is, for a credential that comes from that parent's issuer.
+    /// The parent's identity, if the credential has no issuer of its own and so uses the parent's.
     fn identity_of_parent(&self, ancestors: &[Link]) -> Option<String> {
         let parent = self.definition.parents().next()?.cache_name();
         if self.definition.source.issuer(self.request.engine.host.as_ref()).is_some() {

@@ -19,7 +19,7 @@ pub(super) fn fingerprints(target: &Target) -> String {
         for (name, content) in parts.iter().flat_map(|identity| identity.named_parts()) {
             let mut digest = Hasher::default();
             digest.add(content);
-            // Enough to tell two values apart, and too little to guess a secret by.
+            // Four digits are enough to tell two values apart, and too few to help guess a secret.
             lines += &format!("{:.4} {name}\n", digest.finish().as_str());
         }
     }

@@ -18,7 +18,8 @@ pub(super) struct FetchError {
     pub(super) error: Error,
     /// See [`Failure::pauses_everyone`].
     pub(super) pauses_everyone: bool,
-    /// It is an outage of this credential's own issuer, and a repeat would not trouble a person.
+    /// The credential's own issuer is unavailable, and another attempt would not ask a person
+    /// again.
     pub(super) is_worth_repeating: bool,
 }
 

@@ -22,7 +22,8 @@ const RETRY_WINDOW: Duration = Duration::from_secs(3);
 /// For how long after a pause has ended a failure counts as part of the same outage.
 const KNOWN_OUTAGE: Duration = Duration::from_secs(60);
 
-/// How often a lease is obtained if its token ends each time. One `revoke` can take two tokens.
+/// How many times a lease is obtained, if its token has ended each time before the lease is served.
+/// One `revoke` can end two tokens in a row.
 const LEASE_ATTEMPTS: u32 = 4;
 
 /// Whether the cached credential meets the caller's needs after a check or a renewal.
@@ -48,7 +49,7 @@ pub(super) fn fetch_unlocked(target: &Target) -> Result<Served> {
     let obtained = obtain(target, None, true);
     let has_stored_failure = || target.request.view.read(&target.identity.slot).failure.is_some();
     match obtained {
-        Ok((grant, ancestors)) if grant.leaves_no_trace() && !has_stored_failure() => {
+        Ok((grant, ancestors)) if grant.has_nothing_to_store() && !has_stored_failure() => {
             Ok(store::unstored(target, grant, ancestors))
         }
         _ => {
@@ -79,7 +80,8 @@ fn fetch(target: &Target, lock: &mut EntryLock, phase: Phase) -> Result<Outcome,
             }
             Ok(_) => {}
             Err(failed) if failed.error.kind == Kind::Rejected => was_rejected = true,
-            // The caller has nothing to use, and a new one may not meet the same fault.
+            // The caller cannot use the cached one, and obtaining a new one may work where renewing
+            // failed.
             Err(failed) if phase == Phase::TooShort && failed.error.status == Some(500) => {}
             Err(failed) => return Err(failed),
         }
@@ -112,7 +114,8 @@ fn fetch(target: &Target, lock: &mut EntryLock, phase: Phase) -> Result<Outcome,
 }
 
 /// Whether refreshing the session may end a token that a running command has in a variable. Some
-/// issuers end the old token at a refresh. They cannot end a JWT, which is checked without them.
+/// issuers end the old token at a refresh. That does not affect a JWT, since servers verify one
+/// without asking its issuer.
 fn would_end_a_runs_token(target: &Target, entry: &Entry) -> bool {
     let Some(credential) = &entry.credential else { return false };
     let is_exported = |run: &RunNote| run.exported.contains(&credential.id);
@@ -228,13 +231,15 @@ pub(super) fn renew(
 ) -> Result<RenewOutcome, FetchError> {
     let Some(renew) = &target.definition.renew else { return Ok(RenewOutcome::NeedsReplacing) };
     let (request, min_ttl) = (target.request, target.demand.min_ttl);
-    // Never less than it has left: a renewal can shorten a life that somebody was promised.
+    // Ask for at least the time that it has left. A renewal for less would shorten its life, and a
+    // consumer may rely on the expiry that it was told.
     let left = credential.expires_at.unwrap_or_default().since(request.now());
     let mut ttl = credential.initial_ttl.max(left);
     if !min_ttl.is_zero() {
         ttl = ttl.max(min_ttl + min_ttl / 10 + Duration::from_secs(2));
     }
-    // The record first, or a lost reply would let it expire before the credential does.
+    // Extend the record first. Otherwise, if the reply were lost, the record would expire before
+    // the credential.
     if let Some(lock) = &mut lock {
         lock.extend_record(&credential.id, request.now() + ttl);
     }
@@ -319,7 +324,8 @@ fn try_to_obtain(
         let (Err(failed), Some(pause)) = (&obtained, pauses.next()) else { return obtained };
         let pause = policy::spread(pause, request.jitter());
         let pause = pause.max(failed.error.retry_after.unwrap_or_default());
-        // What was minted for a lost reply has no record, so it could never be revoked.
+        // If only the reply was lost, the issuer has minted a credential that has no record and can
+        // never be revoked. Another attempt could add one more.
         let may_pile_up = target.definition.has_revokers && !failed.error.had_no_effect();
         if !may_repeat
             || may_pile_up
@@ -333,8 +339,8 @@ fn try_to_obtain(
     }
 }
 
-/// Calls the source. If the issuer calls a parent invalid, marks that parent dead and calls once
-/// more. So an error of [`Kind::Rejected`] from here is always about the credential itself.
+/// Calls the source. If the issuer rejects a parent, marks that parent dead and calls the source
+/// once more. So an error of [`Kind::Rejected`] from here is always about the credential itself.
 fn ask_source<T>(
     target: &Target,
     mut lock: Option<&mut EntryLock>,

@@ -1,7 +1,7 @@
 //! Guards requests that must be rare. Each guard has an entry that all scopes share.
 
 use super::context::Context;
-use crate::cache::cleanup::{self, REMEMBERED};
+use crate::cache::cleanup::{self, ONCE_FOLDER};
 use crate::cache::{EntryLock, Failure, Scope};
 use crate::{Digest, Error, Fields, Kind, Result, Secret, Storing, Value, duration, mutex, policy};
 
@@ -10,8 +10,8 @@ use crate::{Digest, Error, Fields, Kind, Result, Secret, Storing, Value, duratio
 pub enum Retention<'v> {
     /// Until the cache is deleted.
     Always,
-    /// Until every scope that has used it is revoked as a whole. If the input that it was made from
-    /// is a file, then also for as long as that is unchanged.
+    /// Until every scope that has used it has been revoked as a whole. If the value is a file, the
+    /// result is also kept for as long as that file is unchanged.
     WhileUsed(&'v Value),
 }
 
@@ -54,7 +54,7 @@ impl Context<'_> {
         retention: Retention,
         make: impl FnOnce(&mut Self) -> Result<Fields>,
     ) -> Result<Fields> {
-        let mut lock = self.lock_shared(REMEMBERED, subject)?;
+        let mut lock = self.lock_shared(ONCE_FOLDER, subject)?;
         let (entry, scope) = (&mut lock.entry, &self.request.engine.scope);
         let is_new = entry.session_state.is_empty();
         if is_new {
@@ -85,10 +85,10 @@ impl Context<'_> {
     /// Notes that a one-time code of `device` is about to be sent. Returns false if it is among the
     /// last that were sent, from any scope: it would be refused, and count against the account.
     pub fn spend_code(&mut self, device: &str, code: &Secret) -> Result<bool> {
-        // More than a device shows in the time that an issuer accepts one.
+        // A device shows fewer codes than this in the time for which an issuer accepts one.
         const KEPT: usize = 4;
         let mut lock = self.lock_shared("codes", &[device])?;
-        // Too little to tell the code by.
+        // Only four digits of the digest are stored, so that many codes have the same fingerprint.
         let fingerprint = format!("{:.4}", Digest::of(&[device, code.expose()]).as_str());
         let mut sent: Vec<_> = lock.entry.session_state.expose("sent").split_whitespace().collect();
         if sent.contains(&fingerprint.as_str()) {
@@ -96,7 +96,7 @@ impl Context<'_> {
         }
         sent.insert(0, &fingerprint);
         sent.truncate(KEPT);
-        // `prune` keeps an entry that has a session's state.
+        // They are stored as a session's state, since `prune` keeps an entry that has one.
         lock.entry.session_state = Fields::default().with("sent", sent.join(" "));
         lock.save();
         self.must_not_repeat = true;

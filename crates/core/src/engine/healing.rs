@@ -18,7 +18,8 @@ use crate::{Definition, Demand, Error, Kind, Result, Secret, Timestamp, debug};
 /// The least time between two probes of one credential.
 const PROBE_PAUSE: Duration = Duration::from_secs(10);
 
-/// A younger token may not have reached the consumer's server yet.
+/// A credential is not probed before it is this old, since the consumer's server may not know it
+/// yet.
 const LEAST_AGE: Duration = Duration::from_secs(60);
 
 /// Callers are noted in a table of this many rows, by process id. A collision only misses a repeat.
@@ -34,8 +35,9 @@ pub enum Feedback {
 /// Presents a credential to the consumer's own server. An error means that there is no clear answer.
 pub type Probe<'a> = &'a dyn Fn(&mut Context, &Served) -> Result<Feedback>;
 
-/// Notes that `caller` gets this credential and is told to come back at `return_at`. Returns whether it
-/// already had it, and came back too early. It is one read and one write, with no lock and no sync.
+/// Notes that `caller` gets this credential and is told to come back at `return_at`. Returns true
+/// if the caller had this credential already and has come back too early. This costs one read and
+/// one write, with no lock and no sync.
 pub fn is_early_repeat(
     engine: &Engine,
     caller: Process,
@@ -66,7 +68,7 @@ pub fn recheck(engine: &Engine, served: &Served, mut probe: Option<Probe>) -> Re
     if (probe.is_none() && !credential.checkable) || is_recent(credential.probed_at) {
         return Ok(false);
     }
-    // A probe spends nothing, so it may be cut off.
+    // A probe uses nothing up, so a short timeout is safe.
     let request = Request::new(&engine.with_timeout_at_most(WAIT_WHILE_VALID));
     let is_first = update(&request, link, |entry| match &mut entry.credential {
         Some(cached) if !is_recent(cached.probed_at) => {
@@ -84,8 +86,9 @@ pub fn recheck(engine: &Engine, served: &Served, mut probe: Option<Probe>) -> Re
     Ok(true)
 }
 
-/// Takes a consumer's feedback on the secret that it `presented`. Only an entry whose `field` is
-/// part of that secret is concerned, so a late report cannot drop the replacement.
+/// Records whether a consumer's server accepted the secret that was `presented`. An entry is
+/// changed only if its `field` is part of that secret, so a late report about an old credential
+/// cannot drop its replacement.
 pub fn report(
     engine: &Engine,
     definition: &Definition,
@@ -136,8 +139,9 @@ fn probe_and_replace(engine: &Engine, request: &Request, served: &Served, probe:
     }
 }
 
-/// Returns whether the credential is now marked dead. If the last replacement was rejected too,
-/// the fault is probably elsewhere, so the next one waits as after a refusal.
+/// Returns whether the credential is now marked dead. If its predecessor was rejected too, the
+/// fault is probably not in the credential. It is then replaced only after a pause, as long as that
+/// after a refusal.
 fn record_feedback(request: &Request, link: &Link, feedback: Feedback) -> bool {
     update(request, link, |entry| {
         if feedback == Feedback::Accepted {

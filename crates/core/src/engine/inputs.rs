@@ -11,7 +11,7 @@ pub(super) fn variable(request: &Request, name: &str) -> Result<Secret> {
     let bytes = variable_bytes(request, name)?;
     match str::from_utf8(bytes.expose()) {
         Ok(content) => Ok(text::without_line_ending(content).into()),
-        // The environment words the error.
+        // `var` fails with the usual error for a variable that is not UTF-8.
         Err(_) => Ok(request.engine.host.var(name)?.unwrap_or_default().into()),
     }
 }
@@ -55,7 +55,8 @@ pub(super) fn is_blank(bytes: &[u8]) -> bool {
     bytes.len() <= LONGEST && as_text(bytes).is_ok_and(|text| text.expose().is_empty())
 }
 
-/// `if_absent` is the message for a missing input, and also tells it from the others.
+/// Reads an input at most once in a request. `if_absent` is the message if it is missing, and also
+/// the key under which its content is remembered.
 fn read_once(
     request: &Request,
     if_absent: String,

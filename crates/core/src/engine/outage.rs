@@ -11,8 +11,8 @@ pub(super) struct Outage<'r> {
 }
 
 impl<'r> Outage<'r> {
-    /// Jobs with secrets of their own have different keys, so the issuer's address stands in for
-    /// `key` where it is known.
+    /// CI jobs that each have their own secret have different cache keys. So that they still share
+    /// an outage, the entry is named by the issuer's address, and by `key` only if that is unknown.
     pub(super) fn of(request: &'r Request, definition: &Definition, key: &Digest) -> Self {
         let mut chain = std::iter::successors(Some(definition), |own| Some(own.parents().next()?));
         let issuer = chain.find_map(|own| own.source.issuer(request.engine.host.as_ref()));

@@ -82,7 +82,7 @@ impl OutputContext<'_> {
         self.used.truncate(used);
     }
 
-    /// Says so if the caller wanted the issuers' confirmation, and did not get all of it.
+    /// Warns if the caller asked for each issuer's confirmation, and some did not give it.
     fn warn_of_unconfirmed(&self) {
         if !self.demand.verify {
             return;
@@ -106,7 +106,8 @@ impl OutputContext<'_> {
         self.used.iter().map(Arc::as_ref)
     }
 
-    /// The stored credential behind `name`, which may be one that only hands another on.
+    /// The stored credential that `name` resolved to. If `name` only passes another credential on,
+    /// as a `first-of` does, this is that other one.
     pub fn stored(&self, name: &str) -> Option<&Served> {
         self.0.stored(name)
     }

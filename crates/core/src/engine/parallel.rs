@@ -104,7 +104,7 @@ fn refresh_in_one_worker(request: &Request, targets: &[Target]) {
         request.view.sleep(POLL);
         let count = awaited.len();
         awaited.retain(|target| entry(target).claimed_at.is_some());
-        // Each credential has its own time: the wait ends only once the issuers stop answering.
+        // Each answer restarts the wait, so it runs out only when the issuers stop answering.
         if verify && awaited.len() < count {
             request.restart_wait();
         }
@@ -133,7 +133,7 @@ fn obtain_missing(cx: &mut Context, definitions: &[&Arc<Definition>]) {
     let parent_demand = Demand { force: demand.force, ..Demand::default() }.for_parent();
     obtain_missing(&mut Context::for_output(request, parent_demand), &parents);
 
-    // Threads would use up a parent's limited uses under each other.
+    // If a parent works only a few times, one thread could use it up while another still needs it.
     let has_limited_parent = parents.iter().any(|parent| {
         let Ok(target) = Target::new(request, parent, parent_demand, &[]) else { return false };
         let entry = request.view.read(&target.identity.slot);
@@ -153,7 +153,7 @@ fn obtain_missing(cx: &mut Context, definitions: &[&Arc<Definition>]) {
         }
     }
     for definition in in_turn {
-        // The output meets the same result when it asks.
+        // `cx` remembers the result, so any error is reported when the output uses this credential.
         let _ = cx.shared_credential(definition);
     }
 }

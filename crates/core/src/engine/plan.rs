@@ -147,14 +147,16 @@ impl Situation<'_> {
             let may_come_in_time = claim != Claim::Overdue && self.now < self.wait_deadline;
             return if needs_answer && may_come_in_time { Plan::Wait } else { Plan::Serve };
         }
-        // Only a process that stays, such as a watcher, has an unsaved entry from an earlier request.
+        // A worker could not read an unsaved entry, so this process fetches. Only a long-running
+        // one, such as `sync --watch`, has such an entry from an earlier request.
         if self.is_unsaved && self.entry.written.wall < self.started {
             return Plan::Fetch;
         }
         Plan::SendWorker(self.wait_deadline.since(self.now))
     }
 
-    /// The caller fetches by itself, unless a kill in the middle would lose something for good.
+    /// The caller fetches by itself. But if the fetch uses up a one-time secret, a worker does it,
+    /// so that the result is not lost if the caller is killed.
     fn plan_with_nothing_to_serve(&self) -> Plan {
         if let Some(error) = self.pause() {
             return Plan::Fail(error);

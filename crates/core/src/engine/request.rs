@@ -49,7 +49,8 @@ pub(super) struct Identity {
     pub(super) key: Digest,
     /// A digest of the inputs' exact content, which changes when one rotates.
     pub(super) inputs: Digest,
-    /// The error for a missing input that the key does without, but that obtaining would need.
+    /// The error for a missing input that is not part of the key, but is needed to obtain the
+    /// credential.
     pub(super) absent: Option<Error>,
     /// A command's variables are in the key.
     pub(super) has_command: bool,
@@ -156,9 +157,10 @@ impl Request {
     /// Takes every concealed secret out of an error, and shortens it.
     pub(crate) fn scrub(&self, mut error: Error) -> Error {
         for secret in mutex::lock(&self.secrets).iter() {
-            // A very short one would blank out ordinary words, and so give itself away.
+            // A very short secret is left in. Replacing it inside ordinary words would show what it
+            // is.
             if secret.expose().len() >= 6 {
-                // A gateway may quote a form as it was sent.
+                // A gateway may quote the request's body, in which the secret is form-encoded.
                 let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"*-._ ".contains(&byte);
                 let in_form = crate::text::escape(secret.expose(), is_plain).replace(' ', "+");
                 for form in [secret.expose(), &in_form] {

@@ -17,11 +17,13 @@ impl Context<'_> {
         self.shared_credential(definition).map(Arc::unwrap_or_clone)
     }
 
-    /// A parent that the result may die with. It lasts as long as the result must, if it can.
+    /// A parent that the result may expire with, such as the token of a lease. If possible, it has
+    /// the minimum life that the caller needs of the result.
     pub fn lasting_credential(&mut self, definition: &Arc<Definition>) -> Result<Served> {
         let demand = Demand { verify: false, recheck: false, ..self.demand.for_parent() };
         let mut served = self.resolve(definition, demand);
-        // The result may turn out to outlive its parent. If not, the caller finds it too short.
+        // Take a parent with less life: the result may turn out not to expire with it. If it does,
+        // the caller reports that the result is too short.
         if served.is_err() && !demand.min_ttl.is_zero() {
             self.resolved.remove(&definition.name);
             served = self.resolve(definition, Demand { min_ttl: Duration::ZERO, ..demand });
@@ -88,7 +90,7 @@ impl Context<'_> {
     fn derive(&mut self, definition: &Arc<Definition>) -> Result<Served> {
         refuse_reentry(self.request, definition)?;
         let (first_part, min_ttl) = (self.used.len(), self.demand.min_ttl);
-        // The lock is that of another credential's entry.
+        // The lock that this context holds is another credential's, so this source must not use it.
         let lock = self.lock.take();
         self.demand.min_ttl = min_ttl.max(definition.policy.min_ttl);
         self.chain.push(definition.settings.clone());

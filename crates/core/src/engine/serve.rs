@@ -15,14 +15,15 @@ use crate::{Definition, Result, debug, mutex};
 /// How often a caller looks whether a worker is done.
 pub(super) const POLL: Duration = Duration::from_millis(10);
 
-/// The best that can be had of a stored credential. It may fall short of the caller's `min_ttl`.
+/// Serves a stored credential. It may have less life than the caller's `min_ttl`, so the caller
+/// checks that.
 pub(super) fn serve(target: &Target) -> Result<Served> {
     let view = &target.request.view;
     keep_token_alive(target)?;
     let mut served = read_or_fetch(target)?;
     if let Some(on_serve) = &target.request.engine.on_serve {
-        // A `revoke` may have taken it before the run's note was written. It then sees no note,
-        // and this sees no credential.
+        // A `revoke` may have taken the credential before `on_serve` noted it for the run. So look
+        // at the cache again afterwards, and get another credential if this one is gone.
         for _ in 0..3 {
             on_serve(&served);
             if is_still_cached(target, &served) {
@@ -70,7 +71,7 @@ fn read_or_fetch(target: &Target) -> Result<Served> {
             if !progress.has_tried_early {
                 explain::miss(target, &entry);
             }
-            // What this call obtains is not refreshed by it too.
+            // A credential that this call obtains is not refreshed in the same call.
             progress.has_tried_early = true;
             wait.get_or_insert_with(|| request.engine.host.begin_wait(&|| describe_wait(target)));
         }

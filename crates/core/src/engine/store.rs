@@ -30,7 +30,8 @@ pub(crate) fn lock_entry(target: &Target) -> Result<EntryLock> {
         let error = Error::login_needed(&definition.name, "the last login was abandoned");
         target.record_failure(Action::Obtain, &PublicFacts::default(), &error);
         note_failure(target, &mut lock.entry, &FetchError::local(error, true));
-        // A pause that cannot be written would begin anew for every caller.
+        // If the entry cannot be written, every caller would find the abandoned login and start the
+        // pause again, so nobody could log in.
         if !lock.save() {
             lock.entry.failure = None;
         }
@@ -50,7 +51,7 @@ pub(crate) fn store(
     lock.entry.is_unstorable = grant.life == Life::Once
         || grant.is_single_use
         || (grant.is_for_children_only && !target.demand.is_for_parent);
-    if grant.leaves_no_trace() {
+    if grant.has_nothing_to_store() {
         lock.entry.supersede(now);
         return Outcome::NotStorable(Box::new(unstored(target, grant, ancestors)));
     }
@@ -79,8 +80,9 @@ pub(crate) fn store(
     target.record(arrival);
 
     let (entry, storing) = (&mut lock.entry, definition.source.storing());
-    // The old one is not kept as still alive if it is this same secret, or an input that the user
-    // has replaced and so has probably revoked.
+    // The old credential is usually listed as superseded, so that its leases stay valid. Not if it
+    // is the same secret as the new one, or an input that the user has replaced and has probably
+    // revoked.
     if entry.holds(&new.id) || storing == Storing::Input {
         entry.credential = None;
     }
@@ -90,7 +92,7 @@ pub(crate) fn store(
     }
     (entry.subject, entry.credential) = (subject, Some(new));
     entry.fingerprints = explain::fingerprints(target);
-    cleanup::clean_beside(&request.view, lock);
+    cleanup::clean_slot_and_neighbours(&request.view, lock);
     if lock.entry.is_unstorable
         && let Some(served) = target.served(&lock.entry, target.validity(&lock.entry))
     {

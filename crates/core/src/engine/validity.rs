@@ -9,8 +9,8 @@ use crate::{SessionFile, Timestamp};
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Validity {
     pub(crate) expires_at: Option<Timestamp>,
-    /// The expiry that only this credential's own refresh can put off. It leaves out a token
-    /// that is still current, since that token is renewed by itself.
+    /// The expiry that decides when this credential is refreshed. It ignores the expiry of the
+    /// token that it dies with while that token is current, since the token is renewed separately.
     pub(super) own_end: Option<Timestamp>,
     pub(crate) refresh_at: Option<Timestamp>,
     /// It dies with a token that has been replaced, and so is no longer renewed.
@@ -28,7 +28,8 @@ impl Validity {
         if credential.fields.is_empty() || credential.ancestors.iter().any(is_somebody_else) {
             return None;
         }
-        // One that was obtained during this call is as new as the caller could have it.
+        // A credential that was obtained during this call is exempt, since there can be no newer
+        // one.
         if credential.obtained_at < view.origin.wall
             && (credential.kept_until.is_some_and(|end| end <= view.now())
                 || credential.session_files.iter().any(SessionFile::has_changed))

@@ -98,7 +98,8 @@ impl Event {
             kind: error.kind,
             status: error.status.or(error.foreign_status),
             parent: error.credential.clone().filter(|failed| failed != name),
-            // A revocation asks the issuer first, and only then meets any error of its login.
+            // A revocation always asks the issuer before it tries a login, so it was a real attempt
+            // even if that login's error came from the cache.
             is_from_attempt: action == Action::Revoke
                 || !(error.is_from_cache || error.kind == Kind::Absent),
         };

@@ -54,8 +54,8 @@ impl PublicFacts {
         }
     }
 
-    /// Whether text from a grant's issuer is short, and holds neither the credential's token nor
-    /// the one that it is renewed with.
+    /// Whether text from the issuer may go into the history: it is short, and holds neither the
+    /// credential's token nor the one that it is renewed with.
     pub(crate) fn may_show(grant: &Grant, text: &str) -> bool {
         let mut tokens = [&grant.fields, &grant.renewal_data]
             .into_iter()

@@ -46,8 +46,8 @@ impl Ending<'_> {
             }));
         }
 
-        // A lease that could not be revoked has still ended if its token has, so the outcomes are
-        // read in the reverse order.
+        // A lease that could not be revoked has still ended if its token was revoked. So the
+        // outcomes are read in reverse order, parents first.
         let mut ended = BTreeSet::new();
         for ((slot, record), outcome) in records.into_iter().zip(outcomes).rev() {
             let has_lost_token =

@@ -71,7 +71,7 @@ pub fn forget(engine: &Engine, name: Option<&str>) -> Result<()> {
     Ok(())
 }
 
-/// Empties an entry. Its file stays, since leases and children are judged by what it says.
+/// Empties an entry. Its file stays, since the validity of its leases and children depends on it.
 pub(super) fn forget_entry(lock: &mut EntryLock, now: Timestamp) -> Result<()> {
     let entry = &mut lock.entry;
     entry.supersede(now);

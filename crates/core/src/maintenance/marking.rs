@@ -1,7 +1,8 @@
 //! The first half of a revocation: stop serving credentials, and mark their records.
 //!
-//! A run notes a credential and then looks whether it is still in the cache. This code takes it out
-//! of the cache and then looks whether a run has noted it. So at least one of them sees the other.
+//! A run first notes a credential, and then checks that it is still in the cache. This code first
+//! removes it from the cache, and then checks whether a run has noted it. So if both happen at
+//! once, at least one of them sees the other.
 
 use std::collections::BTreeSet;
 
@@ -17,7 +18,8 @@ pub(super) struct Marking<'a> {
     pub(super) request: &'a Request,
     pub(super) report: &'a mut RevokeReport,
     pub(super) scope: &'a Scope,
-    /// Credentials whose descendants are selected too. None means the whole scope.
+    /// The credentials to revoke, with their descendants. If it is empty, the whole scope is
+    /// revoked.
     pub(super) names: &'a [String],
     /// Take even what a run holds.
     pub(super) force: bool,
@@ -125,7 +127,8 @@ impl Marking<'_> {
         Ok(marked)
     }
 
-    /// Empties an entry, except for what a run holds by the time that it has been written.
+    /// Empties an entry, except for the credentials that a run holds. If a run notes one of them
+    /// meanwhile, the entry is written again with that one kept.
     fn forget_unless_held(&mut self, lock: &mut EntryLock) -> Result<()> {
         let before = lock.entry.clone();
         let own = before.credential.as_ref().map(|own| &own.id);

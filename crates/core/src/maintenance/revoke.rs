@@ -16,7 +16,7 @@ use crate::engine::request::Request;
 /// scope. Without `force`, it spares what a running `exec` holds.
 pub fn revoke(engine: &Engine, names: &[String], force: bool, lookup: Lookup) -> RevokeReport {
     with_pass(engine, lookup, |pass| {
-        pass.ensure_readable(&engine.scope);
+        pass.report_if_unreadable(&engine.scope);
         pass.revoke_scope(&engine.scope, names, force);
         if names.is_empty() {
             cleanup::finish_scope(&pass.ending.request.view, &engine.scope);
@@ -41,10 +41,10 @@ pub fn revoke_run(engine: &Engine, run: Run, lookup: Lookup) -> RevokeReport {
 pub fn prune(engine: &Engine, lookup: Lookup) -> RevokeReport {
     with_pass(engine, lookup, |pass| {
         let (cache, view) = (&engine.cache, &pass.ending.request.view);
-        pass.ensure_readable(&engine.scope);
+        pass.report_if_unreadable(&engine.scope);
         pass.revoke_ended_runs();
         for scope in Scope::all(cache.storage()).iter().filter(|scope| !scope.is_private()) {
-            pass.ensure_readable(scope);
+            pass.report_if_unreadable(scope);
             let mut marked = Vec::new();
             for files in cache.slots(scope, None) {
                 let records = cache.records(&files).into_iter();
@@ -81,7 +81,8 @@ impl Pass<'_> {
 
     fn revoke_ended_runs(&mut self) {
         let cache = &self.ending.request.engine.cache;
-        // A run is noted before its scope exists, so in this order none that is starting is missed.
+        // A run writes its note before its scope exists. Listing the scopes first therefore never
+        // takes a run that is just starting for one that has ended.
         let (scopes, live) = (Scope::all(cache.storage()), RunNote::live(cache));
         for scope in scopes.iter().filter(|scope| !live.iter().any(|run| run.scope == **scope)) {
             let Some(run) = scope.run() else { continue };
@@ -95,13 +96,13 @@ impl Pass<'_> {
     }
 
     fn remove_private_scope(&mut self, scope: &Scope) {
-        self.ensure_readable(scope);
+        self.report_if_unreadable(scope);
         self.revoke_scope(scope, &[], false);
         cleanup::finish_scope(&self.ending.request.view, scope);
     }
 
     /// Notes in the report if a scope has a folder that cannot be listed.
-    fn ensure_readable(&mut self, scope: &Scope) {
+    fn report_if_unreadable(&mut self, scope: &Scope) {
         let storage = self.ending.request.engine.cache.storage();
         let names = storage.list(scope.path()).into_iter();
         let mut folders = names.map(|name| format!("{}/{name}", scope.path()));

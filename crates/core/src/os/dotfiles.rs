@@ -100,7 +100,8 @@ pub fn settings_path(unix: &str, windows: &str) -> Option<PathBuf> {
     Some(if cfg!(windows) { absolute_var("APPDATA")?.join(windows) } else { home()?.join(unix) })
 }
 
-/// The same before and after the file and its folders are made.
+/// The canonical path, also for a file that does not exist yet. It is the same once the file
+/// exists.
 fn resolved(path: &Path) -> PathBuf {
     fs::canonicalize(path).unwrap_or_else(|_| match path.parent().zip(path.file_name()) {
         Some((parent, name)) => resolved(parent).join(name),

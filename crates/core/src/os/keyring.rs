@@ -1,6 +1,7 @@
 //! The system's keyrings, each holding a secret under a name.
 //!
-//! Secret Service is reached through `secret-tool`, since every call would have to load its library.
+//! Secret Service is reached through the program `secret-tool`. With a linked library, every call
+//! of freshcred would have to load that library.
 
 use std::io::Write as _;
 use std::path::Path;
@@ -100,7 +101,8 @@ fn secret_tool(
     let mut command = Command::new(&path);
     command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped());
     let mut child = command.spawn().map_err(|error| Error::io("run", &path, &error))?;
-    // It fits in the pipe, and a program that does not read it says so by its status.
+    // The input fits in the pipe's buffer, so this cannot block. If it fails, the exit status shows
+    // it.
     let _ = child.stdin.take().expect("stdin is piped").write_all(input.as_bytes());
     let (status, output) = super::child::collect(&mut child, timeout).map_err(|error| {
         let _ = child.kill().and_then(|()| child.wait());
@@ -135,7 +137,8 @@ mod kernel {
         }
     }
 
-    /// Into the user's keyring where the session links to it, so that other logins find it too.
+    /// Writes to the user's keyring if the session's keyring links to it, so that other logins find
+    /// the key too. Otherwise writes to the session's.
     pub(super) fn write(name: &str, secret: &str) -> Result<()> {
         let session = session().map_err(refusal)?;
         let links = session.get_links(1024).map_err(refusal)?;
@@ -146,7 +149,8 @@ mod kernel {
         added.map(drop).map_err(refusal)
     }
 
-    /// Never a new one, which would end with this process.
+    /// The session's keyring. It is never created here, since a new one would end with this
+    /// process.
     fn session() -> Result<KeyRing, KeyError> {
         KeyRing::from_special_id(KeyRingIdentifier::Session, false)
     }

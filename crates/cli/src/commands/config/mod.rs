@@ -11,7 +11,8 @@ use crate::app::{Common, Inputs, Output, config};
 use crate::commands::names;
 use crate::commands::sections::SECTIONS;
 
-/// Places line up, unless a setting is longer than this.
+/// The `# FILE:LINE` comments of a table are aligned, except after a setting that is wider than
+/// this.
 const MOST_WIDTH: usize = 60;
 
 /// Show the settings in effect, and the file and line of each; no secret, no network
@@ -56,7 +57,7 @@ impl ShowConfig {
                 Err(error) => mistakes.push(error),
             }
         }
-        // The members of one `for_each` would all repeat its mistake.
+        // Only the first mistake is shown, since each member of a `for_each` would repeat it.
         let mistake = mistakes.first().inspect(|first| log::error(first));
         Ok(Output { code: mistake.map_or(0, Error::exit_code), ..blocks.join("\n").into() })
     }

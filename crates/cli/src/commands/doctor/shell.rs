@@ -1,4 +1,4 @@
-//! What in the current folder would undo an env set.
+//! Files in the current folder that keep an env set from working: `.envrc` and `terraform.tfvars`.
 
 use std::path::Path;
 

@@ -8,13 +8,13 @@ use freshcred_core::{Digest, Kind, duration, log};
 
 use crate::keepalive::{Alarm, Task};
 
-/// A renewal spends nothing, so one that hangs is cut off and tried again.
+/// The timeout of one renewal. A renewal uses nothing up, so one that hangs can be tried again.
 const LONGEST_ATTEMPT: Duration = Duration::from_secs(5);
 
 /// A credential that ends sooner than this, and cannot be renewed, gets a warning at the start.
 const SHORT_LIFE: Duration = Duration::from_secs(3600);
 
-const WAYS_OUT: &str = "use `refreshing` in the set, or --restart";
+const ADVICE: &str = "use `refreshing` in the set, or --restart";
 
 /// Asks for a restart with another credential than the one that has this id.
 pub(super) type Restarter = Arc<dyn Fn(Digest) + Send + Sync>;
@@ -22,7 +22,8 @@ pub(super) type Restarter = Arc<dyn Fn(Digest) + Send + Sync>;
 /// What happens when a credential cannot be kept alive.
 #[derive(Clone)]
 pub(super) struct OnEnd {
-    /// The start of the command that it was given to. After a restart nobody needs it.
+    /// Alive for as long as the process that was given the credential is the current one. After a
+    /// restart, the credential is no longer needed.
     pub(super) start: Weak<()>,
     /// With `--restart`. Otherwise there is a warning.
     pub(super) restarter: Option<Restarter>,
@@ -68,7 +69,7 @@ impl ExportedCredential {
         credential
     }
 
-    /// Says in good time that a long run would fail.
+    /// Warns before the command starts if the credential expires soon and cannot be renewed.
     pub(super) fn warn_at_start(&self) {
         let Some(left) = self.served.stated_expiry().map(|end| end.since(self.engine.now())) else {
             return;
@@ -76,7 +77,7 @@ impl ExportedCredential {
         if !self.served.credential.renewable && left <= SHORT_LIFE {
             let (variables, name) = (self.variables.join(", "), &self.served.definition.name);
             log::warn(format_args!(
-                "{variables} will work for {}, since `{name}` cannot be renewed; for a longer run, {WAYS_OUT}",
+                "{variables} will work for {}, since `{name}` cannot be renewed; for a longer run, {ADVICE}",
                 duration::format(left)
             ));
         }
@@ -95,7 +96,7 @@ impl ExportedCredential {
             duration::format(self.served.expires_at.unwrap_or_default().since(self.engine.now()));
         let (variables, name) = (variables.join(", "), &self.served.definition.name);
         log::warn(format_args!(
-            "{variables} will stop working within {left}: `{name}` expires, and {cause}; {WAYS_OUT}"
+            "{variables} will stop working within {left}: `{name}` expires, and {cause}; {ADVICE}"
         ));
     }
 
@@ -136,7 +137,7 @@ impl Task for ExportedCredential {
                 self.alarm.set(None);
                 "it cannot be renewed".to_owned()
             }
-            // Any failure may pass, so it goes on until the credential has ended.
+            // The failure may be temporary, so renewal is retried until the credential expires.
             Err(error) if error.kind != Kind::Rejected && !left.is_zero() => {
                 self.alarm.retry(self.served.expires_at);
                 let near = (self.served.credential.initial_ttl / 6).max(Duration::from_secs(2));

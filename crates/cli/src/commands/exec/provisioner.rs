@@ -44,11 +44,13 @@ impl Provisioner {
         let Variables { engine, run, tasks, events, .. } = &*variables;
         let fetched = refreshing.values();
         let (resolved, contents) = engine.output(demand, |cx| {
-            // `--min-ttl` is not for what the command fetches again.
+            // `--min-ttl` does not apply to the credentials under `refreshing`, since the command
+            // fetches those again.
             let prepared = if demand.min_ttl.is_zero() { &fetched[..] } else { &[] };
             cx.prepare(variables.values.values().chain(as_files.values()).chain(prepared));
             let resolved = variables.resolve(cx)?;
-            // Here too, so that --refresh gives all parts of the run the same new credential.
+            // With --refresh, the credentials of the file sets and of `refreshing` are replaced in
+            // this same output, so that all parts of the run get the same new one.
             if demand.force == Force::Replace {
                 let values = file_sets.iter().flat_map(FileSet::values).chain(&fetched);
                 for definition in values.flat_map(Value::credentials) {
@@ -60,7 +62,7 @@ impl Provisioner {
         if engine.scope.is_private() {
             let sources = variables::sources_of(&resolved);
             let given = sources.iter().chain(&contents.1).map(|served| &served.definition);
-            warn_of_borrowed(given.chain(fetched.iter().flat_map(Value::credentials)));
+            warn_of_own_logins(given.chain(fetched.iter().flat_map(Value::credentials)));
         }
         as_files.write(contents)?;
         let mut environment = as_files.paths()?;
@@ -86,8 +88,9 @@ impl Provisioner {
     }
 }
 
-/// A person's own login is in the default scope, so the end of a private one does not touch it.
-fn warn_of_borrowed<'s>(given: impl Iterator<Item = &'s Arc<Definition>>) {
+/// Warns of each personal login that the command is given. Such a login is in the default scope, so
+/// revoking the run's private scope does not end it.
+fn warn_of_own_logins<'s>(given: impl Iterator<Item = &'s Arc<Definition>>) {
     let borrowed = given.filter(|one| one.source.storing().is_in_default_scope());
     for name in borrowed.map(|one| &one.name).collect::<BTreeSet<_>>() {
         log::warn(format_args!(

@@ -42,7 +42,8 @@ enum Restart {
     Killed,
 }
 
-/// Sets the variables that depend on all the others. It is given those of this start.
+/// Sets the variables that are computed from the others, such as `no_proxy`. It is called before
+/// each start, with the variables of that start.
 pub(super) type Completion = Box<dyn Fn(&mut Command, &Environment) + Send>;
 
 pub(super) struct Supervisor {
@@ -218,8 +219,8 @@ impl Ending {
     }
 }
 
-/// When to stop a command for a restart. One that is wanted within `pause` of its start waits for
-/// that, and doubles it.
+/// When to stop a command for a restart. If it has run for less than `pause`, it is stopped once it
+/// has run that long, and `pause` doubles. Otherwise it is stopped now, and `pause` is reset.
 fn stop_time(started: Instant, pause: &mut Duration) -> Instant {
     let earliest = started + *pause;
     if Instant::now() >= earliest {

@@ -27,7 +27,8 @@ pub(super) struct Variables {
     pub(super) run: SharedRun,
     pub(super) tasks: Tasks,
     pub(super) events: Sender<Event>,
-    /// Is replaced at each start, which ends the tasks that were for the last one.
+    /// Each start of the command gets a new `Arc`. The tasks of a start hold a `Weak` to it, so
+    /// they finish when it is replaced.
     pub(super) start: Mutex<Arc<()>>,
 }
 
@@ -41,15 +42,16 @@ struct Replacement {
 }
 
 enum Step {
-    /// The command still runs, and is stopped only once a new one could start. With an id, that
-    /// needs a credential other than this one.
+    /// The command still runs. Check that there are variables for a new start before it is stopped.
+    /// If there is an id, they must not use the credential with that id.
     Check(Option<Digest>),
     /// The command has ended. Stopping can take long, so the variables are obtained again.
     Provide,
 }
 
 impl Variables {
-    /// Names them among the parts of a run that hold credentials.
+    /// The name under which the run holds the variables' credentials. See
+    /// [`SharedRun::engine_for`].
     pub(super) const HOLDER: &str = "env";
 
     pub(super) fn resolve(&self, cx: &mut OutputContext) -> Result<Resolved> {
@@ -60,7 +62,8 @@ impl Variables {
         self.values.iter().map(resolve).collect()
     }
 
-    /// Has the command started with these variables and `others`, and renews them from then on.
+    /// Sends [`Event::Prepared`] with the resolved variables and `others`, so that the supervisor
+    /// starts the command. Then adds a task for each of their credentials, which renews it.
     pub(super) fn provide(self: &Arc<Self>, resolved: Resolved, mut others: Environment) {
         let sources = sources_of(&resolved);
         self.run.with(|run| {
@@ -92,8 +95,8 @@ impl Variables {
         }
     }
 
-    /// Sends [`Event::MayRestart`] once there are variables for a restart, with another credential
-    /// than `ending`.
+    /// Sends [`Event::MayRestart`] once there are variables for a restart that do not use the
+    /// credential whose id is `ending`.
     pub(super) fn ask_for_restart(self: &Arc<Self>, ending: Option<Digest>) {
         self.add(Step::Check(ending));
     }

@@ -30,7 +30,8 @@ impl EksCall {
             cluster: call.require(&["--cluster-name", "--cluster-id"])?,
             // `aws eks update-kubeconfig` writes the short form.
             role_arn: call.take(&["--role-arn", "--role"]),
-            // The CLI's own, which a cluster may have made part of the user's name.
+            // The session name that the AWS CLI uses. It must stay the same, since a cluster may
+            // have it in the user's name.
             session_name: Some("EKSGetTokenAuth".to_owned()),
             region: region(&mut call),
             profile: profile_of(&mut call, profile)?,

@@ -20,7 +20,8 @@ pub(super) struct Credential {
     settings: Vec<String>,
     /// The setting that names its parent, and that parent.
     parent: Option<(&'static str, Box<Self>)>,
-    /// The folder in which the plugin kept this login. People set it to be two users of one provider.
+    /// The folder in which the plugin kept this login. People set two different folders to log in
+    /// to one provider as two users, so such credentials are not merged.
     pub(super) session_folder: Option<String>,
 }
 
@@ -73,7 +74,8 @@ impl Credential {
         self.parent = Some((key, Box::new(parent)));
     }
 
-    /// Has the config's reader read it. The error has no line, since nobody sees this text.
+    /// Checks it with the config's reader. The line number is removed from the error, since nobody
+    /// sees this text.
     pub(super) fn check(&self) -> Result<()> {
         let mut alone = Draft::default();
         alone.insert(self.clone());
@@ -98,7 +100,8 @@ struct Table {
 }
 
 impl Draft {
-    /// Returns the name that it has got, which is that of an equal credential if there is one.
+    /// Adds a credential and returns its final name. If an equal one is there already, that one is
+    /// used.
     pub(super) fn add(&mut self, credential: Credential, comment: String) -> String {
         let table = self.insert(credential);
         table.comments.push(comment);

@@ -99,7 +99,8 @@ impl Status {
         let inputs = Inputs::load(common)?;
         let app = inputs.open(Interactive::Never)?;
         app.engine.cache.storage().ensure_unlocked()?;
-        // A mistake in one place must not blind the monitoring of everything else.
+        // A mistake in the config is reported at the end, so that monitoring still sees everything
+        // else.
         let mistake = check_config(&app).err();
         let (is_named, mut set_names) = (!self.names.is_empty(), app.catalog.names("files"));
         let mut names = names::expand(&self.names, || {

@@ -11,7 +11,7 @@ use crate::commands::names;
 const HEADINGS: [&str; 6] = ["NAME", "SOURCE", "STATE", "LEFT", "IDENTITY", "PARENTS"];
 const STATE_COLUMN: usize = 2;
 
-/// With more rows than this, a terminal gets only those that say something.
+/// With more rows than this, empty credentials are left out on a terminal.
 const MOST_ROWS: usize = 40;
 
 /// The table of everything, in natural order.

@@ -24,7 +24,7 @@ pub(super) fn row(app: &App, definition: &Arc<Definition>) -> Result<Row> {
     })
 }
 
-/// Stands for the first member whose inputs are present.
+/// The row of a `first-of`, which shows its first member whose inputs are present.
 fn chosen(app: &App, definition: &Definition, row: Row) -> Result<Row> {
     for member in definition.parents() {
         let presence = || app.ensure_present(member);

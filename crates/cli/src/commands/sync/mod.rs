@@ -9,7 +9,7 @@ use freshcred_core::{Demand, Error, Force, Result, Value, debug, log, os};
 use crate::app::{App, Common, Inputs, Output, Serving, binary};
 use crate::keepalive::fileset::{FileSet, Syncer, Verbosity};
 
-/// Enough that a few hanging issuers or servers hold up no other set.
+/// How many sets are synced at once. It is enough that a few servers that hang delay no other set.
 const AT_ONCE: usize = 16;
 
 /// Write file sets, tell their readers, and check what servers present
@@ -56,7 +56,8 @@ impl SyncFiles {
     fn load(&self, common: Common, verbosity: Verbosity) -> Result<(Vec<Syncer>, Vec<Error>)> {
         let inputs = Inputs::load(common)?;
         let catalog = crate::app::config::parse(&inputs.document)?;
-        // Before the cache is opened, which may encrypt it and so lock a running watcher out.
+        // The sets are checked first. Opening the cache may encrypt it, and if the config then
+        // turned out to be wrong, a running watcher would be left with no key.
         let sets = self.choose(&catalog)?;
         let app = inputs.open_with(catalog, self.serving.interactive()?)?;
         let errors = if self.serving.refresh { self.replace(&app, &sets)? } else { Vec::new() };

@@ -43,7 +43,8 @@ fn start(sync: &SyncFiles, common: &Common) -> Result<SchedulerHandle> {
     errors.iter().for_each(log::warn);
     let (starting, all_tried) = mpsc::channel();
     let count = syncers.len();
-    // Before any hook: it may reload a service that systemd holds back until this is ready.
+    // systemd is told once each set's files have been tried, without waiting for the hooks. A hook
+    // may reload a service that systemd does not start until this one is ready.
     os::start_thread(move || {
         let _ = all_tried.recv();
         log::say(format_args!("watching {count} file set{}", if count == 1 { "" } else { "s" }));

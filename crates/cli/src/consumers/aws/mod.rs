@@ -124,7 +124,8 @@ fn overriding_setting(config: &Dotfile, section: &str) -> Result<Option<String>>
 fn parse_process(line: &str) -> Option<(String, String)> {
     let words = arguments::split(line);
     let program = words.first().filter(|program| is_program(program, "freshcred"))?;
-    // Of the flags that matter here, each takes a value.
+    // The name is the first word that is not `get`, a flag, or a flag's value. Every `--flag` is
+    // assumed to take a value.
     let is_name = |pair: &&[String]| {
         !pair[1].starts_with('-')
             && pair[1] != "get"

@@ -62,7 +62,8 @@ impl Consumer for Git {
             if helpers.any(|helper| !helper.is_empty() && !settings::is_ours(helper)) {
                 setup.require_force(&file, format_args!("{url} has another helper"))?;
             }
-            // Once the host is wired, its lines stay where they are and clear nothing new.
+            // This is checked only the first time. Later runs leave the host's lines where they
+            // are, so they override no further helper.
             if let Some(known) = &known
                 && known.wired_in(&url).is_none()
                 && !setup.force
@@ -71,7 +72,8 @@ impl Consumer for Git {
                 return Err(Error::config(format!("{}: {url} has another helper", conflict.file))
                     .hint("nothing was changed; --force overrides it, and --undo brings it back"));
             }
-            // The empty one clears the list, or a general helper would store each token and serve it stale.
+            // The empty value clears git's list of helpers. Otherwise a general helper would store
+            // each token, and give it out after it has expired.
             file.set(&place, json!(["", format!("!{}", words.join(" "))]))?;
         }
         for url in logins.iter().filter(|login| github::needs_path(login)).flat_map(urls) {
@@ -100,7 +102,8 @@ fn urls(login: &HostLogin) -> Vec<String> {
     schemes.iter().map(|scheme| format!("{scheme}://{}", login.host)).collect()
 }
 
-/// git's helpers, if it is installed. A repository's own come last, so `setup` clears none of those.
+/// git's helpers as they are outside any repository, or `None` if git is not installed. A
+/// repository's own helpers are read last, so `setup` overrides none of them.
 fn outside_a_repository(setup: &SetupContext, file: &Dotfile) -> Result<Option<HelperSettings>> {
     let nowhere = format!("--git-dir={}", file.path.with_file_name(".freshcred-none").display());
     if os::find_program("git".as_ref()).is_none() {

@@ -56,7 +56,8 @@ pub(super) fn change(
             changes.extend([
                 (place.key("command"), paths::program(PLUGIN)?.into()),
                 (place.key("args"), args),
-                // For one entry for each cluster, and to ask the cluster about a rejected token.
+                // With the cluster's details, freshcred keeps a cache entry for each cluster, and
+                // can ask the cluster whether it has rejected a token.
                 (place.key("provideClusterInfo"), true.into()),
             ]);
         }

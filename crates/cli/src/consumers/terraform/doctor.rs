@@ -13,8 +13,8 @@ use crate::app::App;
 use crate::consumers::last_error;
 use crate::install::{Findings, arguments, checks};
 
-/// How long a modest run of Terraform takes.
-const RUN: Duration = Duration::from_secs(600);
+/// How long a small `terraform apply` takes.
+const TYPICAL_RUN: Duration = Duration::from_secs(600);
 
 pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
     last_error::check("terraform", findings);
@@ -92,7 +92,9 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
                 findings.problem("stored-token", message, fix);
             }
         }
-        for definition in value.credentials().filter(|own| checks::is_served_below(app, own, RUN)) {
+        for definition in
+            value.credentials().filter(|own| checks::is_served_below(app, own, TYPICAL_RUN))
+        {
             let message = format!(
                 "`{}` is served with under 10m left, and must last a whole run",
                 definition.name

@@ -57,12 +57,12 @@ impl Consumer for Terraform {
             }
             setup.notes.push(hiding);
         }
-        let mut home = None;
+        let mut file_with_block = None;
         // Terraform allows only one helper, in all of its files together.
         for (name, index) in config.helpers() {
             let file = &mut config.files[index];
             if name == BLOCK_NAME {
-                home.get_or_insert(index);
+                file_with_block.get_or_insert(index);
             } else {
                 setup.require_force(file, format_args!("there is another {BLOCK}, `{name}`"))?;
                 file.set(&KeyPath::of(&[BLOCK, &name]), Value::Null)?;
@@ -73,13 +73,13 @@ impl Consumer for Terraform {
                 .hint("use one with no dollar sign"));
         }
         let (file, place) =
-            (&mut config.files[home.unwrap_or(0)], KeyPath::of(&[BLOCK, BLOCK_NAME]));
+            (&mut config.files[file_with_block.unwrap_or(0)], KeyPath::of(&[BLOCK, BLOCK_NAME]));
         let old = &file.get(&place)["args"];
         let args = setup.updated_args(old);
-        if home.is_none() || args != *old {
+        if file_with_block.is_none() || args != *old {
             file.set(&place, json!({ "args": if args.is_null() { json!([]) } else { args } }))?;
         }
-        if home.is_none() {
+        if file_with_block.is_none() {
             setup.notes.push(
                 "`terraform login` to a new host now fails, since it hands the token to the helper; \
                  stored tokens keep working"

@@ -72,7 +72,8 @@ impl Binary for VaultHelper {
 fn get(app: &App, location: &Location, demand: Demand) -> Result<Output> {
     let (mut failure, mut nearer_login) = (None, None);
     for candidate in location.token_locations() {
-        // A login that has ended must not give way to an earlier one, which may have more rights.
+        // If the login for a nearer location has ended, an older login further out is not used in
+        // its place, since it may have more rights.
         let is_earlier = nearer_login.is_some() && stored::time_of(app, &candidate) < nearer_login;
         if !is_earlier {
             match stored::get(app, &candidate, demand) {

@@ -9,8 +9,8 @@ use freshcred_dotfile::{Dotfile, FileFormat, KeyPath};
 use super::PROGRAM;
 use crate::install::paths;
 
-/// The path to write as `token_helper`. If the helper's own path has spaces or signs, that is the
-/// path of a link to it, which is returned too unless it is there already.
+/// The path to write as `token_helper`. If the helper's own path has spaces or special characters,
+/// this is the path of a link to it. The link is returned too, unless it exists already.
 pub(super) fn helper_path(is_bao: bool) -> Result<(String, Option<Dotfile>)> {
     let helper = paths::program(PROGRAM)?;
     if is_plain(&helper) {

@@ -101,7 +101,9 @@ fn default_scope(app: &App) -> Engine {
     Engine { scope: Scope::default(), ..app.engine.clone() }
 }
 
-/// A known server is left to the variables, so that their TLS settings apply as for the CLI.
+/// The credential that stands for a location's stored token. For a known server it has no
+/// `address`, so that the `VAULT_` variables apply, including those for TLS, as they do for the
+/// CLI.
 fn definition(location: &Location) -> Result<Arc<Definition>> {
     let text = |text: &str| Setting::Text(text.to_owned());
     let place = if location.is_unknown() {

@@ -212,6 +212,7 @@ fn file(item: &Item, usual: &Ownership) -> Result<(FileName, (Value, Ownership))
             .error(format!("TOML reads the dot in `{}.{}` as nesting", item.key, ending.key))
             .hint(format!("write content.\"{}.{}\"", item.key, ending.key)));
     }
+    // A new `Table`, since `items` has marked every key of the first one as read.
     let table = item.table()?;
     let ownership = usual.clone().overridden_by(&table)?;
     Ok((name, (table.value(ACCESS_KEYS)?, ownership)))

@@ -16,8 +16,8 @@ use super::{FileSet, Health, SetState, verify};
 use crate::keepalive::alarm::{Alarm, earliest_expiry};
 use crate::keepalive::scheduler::Task;
 
-/// The cache answers a retry for as long as a refusal's pause lasts, so frequent ones
-/// cost the issuer nothing.
+/// How soon a sync is tried again after a refusal. This costs the issuer nothing, since the cache
+/// answers with the stored error for as long as the pause lasts.
 const RETRY_AFTER_REFUSAL: Duration = Duration::from_secs(5);
 
 /// Keeps one file set current.
@@ -53,7 +53,7 @@ pub(crate) enum Verbosity {
 
 /// The `exec` that a set is kept for.
 pub(crate) trait Supervision: Send {
-    /// Lets go of all credentials of this set but `sources`.
+    /// Makes the run hold `sources` for this set, and releases those that it held before.
     fn hold(&self, sources: &[Served]);
     fn notify(&self, notify: Notify);
 }
@@ -98,7 +98,7 @@ impl Syncer {
             self.state.update_hooks(&lock, |hooks| hooks.generation = generation)?;
         }
         let has_hook = matches!(self.set.on_change, OnChange::Command(_) | OnChange::Signal(..));
-        self.schedule(!(has_hook && self.is_owed()));
+        self.schedule(!(has_hook && self.is_notification_pending()));
         Ok(())
     }
 
@@ -111,7 +111,7 @@ impl Syncer {
 
     pub(crate) fn sync(&mut self) -> Result<()> {
         let mut health = self.state.health().unwrap_or_default();
-        // A server can be stale, or a notification owed, while newer files cannot be had.
+        // Notify and verify even if the write fails: a server may not have the current files yet.
         let written = self.write(&mut health);
         let mut hook_failed = false;
         let (notified, verified) = (self.notify(&mut hook_failed), self.verify(&mut health));
@@ -162,10 +162,10 @@ impl Syncer {
             run.notify(*notify);
         }
         // Whoever holds the lock looks again after letting it go, so nobody need wait for it.
-        while self.is_owed() {
+        while self.is_notification_pending() {
             let Some(lock) = self.state.try_lock_hooks()? else { break };
             let generation = self.folder().generation();
-            if self.is_owed() {
+            if self.is_notification_pending() {
                 let done =
                     self.set.notify(self.engine.timeout()).inspect_err(|_| *hook_failed = true)?;
                 self.state.update_hooks(&lock, |hooks| hooks.generation = generation)?;
@@ -178,7 +178,7 @@ impl Syncer {
     }
 
     /// Whether `on_change` has yet to succeed for the current files.
-    fn is_owed(&self) -> bool {
+    fn is_notification_pending(&self) -> bool {
         self.folder().generation().is_some_and(|now| self.state.hooks().generation != Some(now))
     }
 
@@ -195,7 +195,8 @@ impl Syncer {
         let handshakes: Vec<_> = self.engine.output(Demand::default(), |cx| {
             set.verify.iter().map(|endpoint| endpoint.prepare(cx)).collect()
         })?;
-        // From disk each time, since another sync may move the server on meanwhile.
+        // They are read from disk at each attempt, since another sync may write newer ones
+        // meanwhile.
         let current = || leaves_on_disk(set);
         // Stop waiting if an input changes: the next sync writes newer files, and verifies them.
         let (alarm, is_watching) = (&self.alarm, self.is_watching);
@@ -219,7 +220,8 @@ impl Syncer {
             .hint("reload or restart that server; `on_stale` can do so by itself"))
     }
 
-    /// Returns whether `on_stale` ran. It is noted first: a restart that fails must not loop.
+    /// Returns whether `on_stale` ran. The run is recorded before it starts, so that a command that
+    /// fails is not repeated for the same certificate.
     fn run_on_stale(&self, leaf: &Certificate, stale: &[verify::Stale]) -> Result<bool> {
         let (Some(hook), [_, ..]) = (&self.set.on_stale, stale) else { return Ok(false) };
         let Some(lock) = self.state.try_lock_hooks()? else { return Ok(false) };
@@ -242,12 +244,13 @@ impl Syncer {
         outcome: Result<()>,
         on_change_failed: bool,
     ) -> Result<()> {
-        let trouble =
+        let renewal_error =
             || self.sources.iter().find_map(|served| maintenance::last_error(&self.engine, served));
-        let error = outcome.clone().err().or_else(trouble);
+        let error = outcome.clone().err().or_else(renewal_error);
         // A hook's failure stays on record until the hook has succeeded, whoever syncs meanwhile.
-        let keeps_error =
-            error.is_none() && health.on_change_failed == Some(true) && self.is_owed();
+        let keeps_error = error.is_none()
+            && health.on_change_failed == Some(true)
+            && self.is_notification_pending();
         if !keeps_error {
             health.on_change_failed = error.is_some().then_some(on_change_failed);
             health.error.clone_from(&error);

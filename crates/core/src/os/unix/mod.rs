@@ -122,7 +122,8 @@ pub fn claim_folder(path: &Path) -> io::Result<()> {
         Ok(metadata) => metadata,
         Err(_) => {
             repair_folders(path);
-            // Under sudo, a folder of root's in somebody's home would lock its owner out.
+            // Under sudo, do not create a folder that root owns in another user's home: that user
+            // could not use it afterwards.
             let nearest = path.ancestors().find_map(|folder| fs::metadata(folder).ok());
             if user() == 0 && nearest.is_some_and(|folder| folder.uid() != 0) {
                 return Err(foreign());
@@ -208,7 +209,7 @@ pub fn boot_id() -> String {
     std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned()
 }
 
-/// Tells this installation from others, without giving its id away. Empty where the system has none.
+/// A digest of the machine's id, which is not to be shown itself. Empty where the system has none.
 pub fn machine_id() -> String {
     let id = std::fs::read_to_string("/etc/machine-id").unwrap_or_default();
     if id.trim().is_empty() { String::new() } else { Digest::of(&["freshcred", &id]).to_string() }
@@ -261,7 +262,7 @@ pub(super) fn start_time(id: u32) -> Option<u64> {
     fields.nth(18)?.parse().ok()
 }
 
-/// The start time 0 for a process of which it is only known that it exists.
+/// For a process whose start time cannot be read: 0 if it exists, and otherwise `None`.
 fn existence(id: u32) -> Option<u64> {
     let probe = rustix::process::test_kill_process(Pid::from_raw(id.try_into().ok()?)?);
     (probe != Err(rustix::io::Errno::SRCH)).then_some(0)

@@ -21,12 +21,12 @@ pub fn read_hidden(prompt: &str, timeout: Duration) -> io::Result<Option<Secret>
     hidden.local_modes -= LocalModes::ECHO | LocalModes::ICANON | LocalModes::ISIG;
     // A read gives up after a second, so that the deadline is seen.
     (hidden.special_codes[Code::VMIN], hidden.special_codes[Code::VTIME]) = (0, 10);
-    // What was typed ahead has been shown, so it is dropped.
+    // `Flush` discards what was typed before the prompt, since that has been echoed.
     termios::tcsetattr(&keyboard, OptionalActions::Flush, &hidden)?;
     let line = screen
         .write_all(prompt.as_bytes())
         .and_then(|()| read_line(&keyboard, &usual, Instant::now() + timeout));
-    // So is the rest of a paste, which the shell would otherwise run.
+    // Here it discards the rest of a paste, which the shell would otherwise run.
     termios::tcsetattr(&keyboard, OptionalActions::Flush, &usual)?;
     screen.write_all(b"\n")?;
     line

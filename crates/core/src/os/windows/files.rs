@@ -20,7 +20,8 @@ use windows_sys::Win32::System::IO::OVERLAPPED;
 
 use super::checked;
 
-/// A locked byte cannot be read, and waiters read who the holder is. So the byte is far past the end.
+/// Windows lets nobody else read a locked byte, but waiters must read the holder's name from the
+/// file. So the lock is on a byte far past the file's end.
 const LOCKED_BYTE: u32 = 1 << 30;
 
 /// The part of `PATHEXT` that can be started without the shell's help.

@@ -113,7 +113,7 @@ impl Witness {
     }
 }
 
-/// Its callers drop it to end the process that Unix has here.
+/// Does nothing. Callers drop a witness explicitly, since on Unix that ends a process.
 impl Drop for Witness {
     fn drop(&mut self) {}
 }

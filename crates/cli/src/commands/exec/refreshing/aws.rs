@@ -16,7 +16,7 @@ pub(super) const REPLACED: &str = "AWS_CONFIG_FILE AWS_SDK_LOAD_CONFIG \
     AWS_SECRET_ACCESS_KEY AWS_SECRET_KEY AWS_SESSION_TOKEN AWS_SECURITY_TOKEN AWS_CREDENTIAL_EXPIRATION \
     AWS_ACCOUNT_ID AWS_WEB_IDENTITY_TOKEN_FILE AWS_ROLE_ARN AWS_ROLE_SESSION_NAME";
 
-/// How the settings of a profile begin that say who you are.
+/// The prefixes of a profile's settings that decide who you are.
 const IDENTITY_KEYS: [&str; 10] = [
     "aws_",
     "role_",
@@ -38,7 +38,8 @@ pub(super) fn wire(
     let file =
         wiring.supply_file("aws", definition, |own| aws::keys(&own.credential.fields).map(drop))?;
     let command = [&paths::program("freshcred")?, PRINT_FLAG, "aws", &file].map(shell::native_word);
-    // A run inside another has that one's profile too.
+    // The name has the process id in it, since a run inside another run inherits that one's profile
+    // too.
     let profile = format!("freshcred-{}", std::process::id());
     let mut section = format!("[profile {profile}]\ncredential_process = {}\n", command.join(" "));
 

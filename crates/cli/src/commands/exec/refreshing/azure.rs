@@ -12,7 +12,7 @@ use serde_json::json;
 use super::Wiring;
 use super::supply::Supply;
 
-/// Ours, and those of each method that the providers try before it.
+/// The variables that are set here, and those of each login method that the providers try first.
 pub(super) const REPLACED: &str = "ARM_USE_OIDC ARM_OIDC_REQUEST_URL ARM_OIDC_REQUEST_TOKEN \
     ARM_CLIENT_CERTIFICATE ARM_CLIENT_CERTIFICATE_PATH ARM_CLIENT_CERTIFICATE_PASSWORD ARM_CLIENT_SECRET \
     ARM_CLIENT_SECRET_FILE_PATH ARM_OIDC_TOKEN ARM_OIDC_TOKEN_FILE_PATH ARM_USE_AKS_WORKLOAD_IDENTITY \

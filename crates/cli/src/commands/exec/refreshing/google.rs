@@ -14,7 +14,8 @@ use super::Wiring;
 use super::supply::Supply;
 use crate::install::paths;
 
-/// Those of the libraries, of Terraform's provider and backend, and of gcloud.
+/// The variables that give credentials to Google's libraries, to Terraform's provider and backend,
+/// and to gcloud.
 pub(super) const REPLACED: &str = "GOOGLE_APPLICATION_CREDENTIALS GOOGLE_OAUTH_ACCESS_TOKEN \
     GOOGLE_CREDENTIALS GOOGLE_BACKEND_CREDENTIALS GOOGLE_CLOUD_KEYFILE_JSON GCLOUD_KEYFILE_JSON \
     GOOGLE_GHA_CREDS_PATH CLOUDSDK_AUTH_ACCESS_TOKEN CLOUDSDK_AUTH_ACCESS_TOKEN_FILE \

@@ -12,7 +12,7 @@ use crate::app::current::PRINT_FLAG;
 use crate::consumers::kube::cluster::Cluster;
 use crate::install::paths;
 
-/// Those of Terraform's providers, and helm's.
+/// The variables that select a cluster or a login for kubectl, Terraform's providers and helm.
 pub(super) const REPLACED: &str = "KUBECONFIG KUBE_CONFIG_PATH KUBE_CONFIG_PATHS KUBE_HOST KUBE_TOKEN \
     KUBE_USER KUBE_PASSWORD KUBE_CLIENT_CERT_DATA KUBE_CLIENT_KEY_DATA KUBE_CLUSTER_CA_CERT_DATA KUBE_CTX \
     KUBE_CTX_AUTH_INFO KUBE_CTX_CLUSTER KUBERNETES_MASTER HELM_KUBEAPISERVER HELM_KUBECAFILE \
@@ -39,7 +39,7 @@ pub(super) fn wire(
     let exec = json!({
         // Clients that do not say which version they want are answered in this one.
         "apiVersion": format!("{GROUP}v1beta1"),
-        // A kuberc's allowlist has this name.
+        // `freshcred-kube` is preferred, since that is the name in a kuberc's allowlist.
         "command": paths::program("freshcred-kube").or_else(|_| paths::program("freshcred"))?,
         "args": [PRINT_FLAG, "kube", file],
         "interactiveMode": "Never",

@@ -179,7 +179,8 @@ impl Wiring<'_> {
     }
 }
 
-/// Only Go's clients leave loopback out by themselves. Any other would send the secret to the proxy.
+/// If a proxy is set, adds 127.0.0.1 to the command's `no_proxy`. Only Go's clients bypass a proxy
+/// for loopback by themselves. Any other would send the run's secret to the proxy.
 pub(super) fn keep_loopback_from_proxies(command: &mut Command) {
     let variable = |name: &str| {
         let value = match command.get_envs().find(|(own, _)| *own == name) {

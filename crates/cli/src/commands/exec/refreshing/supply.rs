@@ -107,7 +107,8 @@ impl Task for Refresher {
             Ok(sources) => {
                 self.alarm.set_for(&sources);
                 self.expires_at = earliest_expiry(&sources);
-                // An outage is worth a word only once half of the time for a refresh has gone.
+                // A failure is reported only once half of the time from the refresh to the expiry
+                // has passed.
                 let is_late = |one: &&Served| match (one.refresh_at, one.expires_at) {
                     (Some(due), Some(end)) => os::now().wall > due + end.since(due) / 2,
                     _ => false,

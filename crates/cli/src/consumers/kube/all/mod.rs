@@ -32,15 +32,15 @@ struct Entries {
 
 pub(super) fn change(setup: &mut SetupContext, files: &mut Kubeconfigs) -> Result<()> {
     let (app, flags, written) = (setup.app, setup.flags.clone(), Written::read(files)?);
-    // The members of a broken `for_each` would seem to be gone.
+    // A broken `for_each` has no members, so their entries would be removed.
     app.catalog.check_names()?;
     let usual_document = usual_config(app);
     let usual = usual_document.as_ref().and_then(|document| config::parse(document).ok());
 
     let (mut added, mut new, mut failures) = (BTreeSet::new(), Vec::new(), Vec::new());
     for name in app.catalog.names("credential") {
-        // What the usual config has is written as it is there, and with no `--config`. kubectl then
-        // uses a project's config only where FRESHCRED_CONFIG names it.
+        // A credential that the default config has too is written from that config, with no
+        // `--config`. kubectl then uses a project's config only where FRESHCRED_CONFIG names it.
         let shared = usual.as_ref().and_then(|usual| entries(app, usual, name).ok()?);
         setup.flags = flags.clone();
         let found = if shared.is_some() {

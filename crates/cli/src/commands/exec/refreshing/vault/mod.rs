@@ -15,7 +15,8 @@ use self::proxy::Proxy;
 use super::Wiring;
 use super::supply::Supply;
 
-/// Ours, and those that would send a request elsewhere. A client may choose its namespace.
+/// The variables that are set here, and those that would send a request past the listener. The
+/// namespace is not among them, since a client may choose its own.
 pub(super) fn replaced() -> Vec<String> {
     let ends = ROUTE_VARIABLES.into_iter().filter(|end| *end != "NAMESPACE").chain(["TOKEN"]);
     ends.flat_map(|end| [format!("VAULT_{end}"), format!("BAO_{end}")]).collect()

@@ -16,14 +16,14 @@ const MOST_LOGINS: usize = 16;
 pub(super) enum Role {
     /// The login's current token.
     Login,
-    /// The same token.
+    /// The token that the client presented, which the command has made itself.
     Own,
 }
 
 #[derive(Default)]
 pub(super) struct Tokens {
-    /// Those that the command has made through the listener, newest first. Looking one up by its
-    /// digest takes no time that depends on its text.
+    /// The tokens that the command has made through the listener, newest first. They are compared
+    /// by digest, so the time that a lookup takes reveals nothing about them.
     issued: Mutex<VecDeque<(Digest, Role)>>,
     /// The login's, newest first. A wrapped reply may hold one that has since been replaced.
     logins: Mutex<VecDeque<Secret>>,
