@@ -228,7 +228,7 @@ impl Soak {
                 let is_explained = |line: &str| {
                     line.contains("a running `freshcred exec` holds it")
                         || (was_down && line.contains(self.link.url()))
-                        || (was_down && line.contains("`freshcred prune` tries again"))
+                        || (was_down && line.contains("`freshcred prune` to retry"))
                 };
                 !stderr.is_empty() && stderr.lines().all(is_explained)
             }

@@ -163,13 +163,17 @@ impl Error {
     }
 }
 
-/// One line, without the hint.
+/// One line, without the hint. `{:#}` adds the hint, for a warning that quotes an error.
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(name) = &self.credential {
             write!(f, "credential `{name}`: ")?;
         }
-        f.write_str(&self.message)
+        f.write_str(&self.message)?;
+        match &self.hint {
+            Some(hint) if f.alternate() => write!(f, "; {hint}"),
+            _ => Ok(()),
+        }
     }
 }
 

@@ -62,7 +62,7 @@ impl Details {
 }
 
 fn missing(name: &str) -> Error {
-    Error::other(format!("its record has no `{name}`")).hint("revoke it at its issuer")
+    Error::other(format!("its revocation record has no `{name}`")).hint("revoke it at its issuer")
 }
 
 /// A [`Revocation`] as it is on disk, where all values are in one map.

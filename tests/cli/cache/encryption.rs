@@ -208,7 +208,7 @@ fn a_key_comes_from_a_file_too_and_a_bad_setting_is_explained() {
         ("{ env = 'SHORT' }", "openssl rand -hex 32"),
         ("{ file = '~/none' }", "does not exist"),
         ("{ command = ['false'] }", "cannot get the cache's key: `false` failed"),
-        ("{ command = ['freshcred', 'status'] }", "calls back into freshcred"),
+        ("{ command = ['freshcred', 'status'] }", "which needs that same key"),
     ] {
         status(value).code(CONFIG).stderr_has(said).stderr_lacks(KEY).stderr_lacks("hunter2");
     }

@@ -75,7 +75,7 @@ fn a_restart_empties_a_cache_whose_key_was_in_this_machines_kernel() {
     if own == "" {
         outcome.code(CONFIG);
     } else {
-        outcome.stdout_is("token-2\n").stderr_has("the restart took the cache's key");
+        outcome.stdout_is("token-2\n").stderr_has("lost the cache's key in a restart");
     }
 }
 

@@ -129,7 +129,7 @@ fn a_redirect_without_tls_is_followed_by_nobody() {
         ca_file.display()
     ));
     let run = Run::start(sandbox);
-    run.vault("write kv/app value=s3cret").run().code(2).stderr_has("redirects to where no");
+    run.vault("write kv/app value=s3cret").run().code(2).stderr_has("redirects to another address");
     assert_eq!(leader.connections(), 0);
 }
 

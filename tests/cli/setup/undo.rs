@@ -42,7 +42,10 @@ fn a_replaced_token_stays_on_record_until_it_is_back() {
         let Some(sandbox) = after(MINE, "kube app --user b --force") else { return };
         kubectl(&sandbox, edit);
         for args in ["kube --undo --dry-run", "kube --undo", "kube --undo"] {
-            setup(&sandbox, args).code(1).stdout_has("! users[b]").stdout_has("stays on record");
+            setup(&sandbox, args)
+                .code(1)
+                .stdout_has("! users[b]")
+                .stdout_has("setup still remembers");
         }
         kubectl(&sandbox, repair);
         setup(&sandbox, &format!("kube --undo {flags}")).success();

@@ -386,7 +386,9 @@ fn an_aws_profile_with_another_login_is_refused_and_keeps_its_keys() {
     sandbox.write(".aws/credentials", "[other]\ncredential_process = hunter2\n");
     setup(&sandbox, "aws other").code(CONFIG).stderr_has("`credential_process` of [other]");
     sandbox.write(".aws/config", "[profile app]\naws_access_key_id = hunter2\n");
-    setup(&sandbox, "aws app").code(CONFIG).stderr_has("--force adds the process beside them");
+    setup(&sandbox, "aws app")
+        .code(CONFIG)
+        .stderr_has("--force adds credential_process beside them");
     setup(&sandbox, "aws app --force").success().stdout_has("also has keys");
     assert!(read(&sandbox, ".aws/config").contains("hunter2"));
 }

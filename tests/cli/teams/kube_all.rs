@@ -140,7 +140,7 @@ fn another_configs_user_is_taken_over_only_by_force_and_then_whole() {
     sandbox.write("other.toml", clusters(&["a"], 2));
     setup(&sandbox, "").success();
     for (flags, is_other) in [("--config other.toml", true), ("", false)] {
-        setup(&sandbox, flags).code(CONFIG).stderr_has("is served from");
+        setup(&sandbox, flags).code(CONFIG).stderr_has("from another config");
         setup(&sandbox, &format!("{flags} --force")).success();
         let written = kubeconfig(&sandbox);
         assert_eq!([written.contains("other.toml"), written.contains(":2/a")], [is_other; 2]);

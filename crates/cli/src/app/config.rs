@@ -10,11 +10,11 @@ use freshcred_protocols::normalize_host;
 use super::options::Common;
 
 pub(super) const CACHE_KEYS: &[Key] = &[
-    Key::new("dir", Shape::Text, "The cache's folder."),
+    Key::new("dir", Shape::Text, "The folder that holds the cache."),
     Key::new(
         "encrypt",
         Shape::Either(&[Shape::OneOf(&["keyring"]), Shape::ValueWith(&[])]),
-        "\"keyring\", or an env, file or command value that gives the key.",
+        "Encrypt the cache. Either \"keyring\", or an env, file or command value that gives the key.",
     ),
 ];
 
@@ -22,12 +22,20 @@ pub(super) const CACHE_KEYS: &[Key] = &[
 /// this one define those.
 pub(crate) const fn sections(env: Shape, files: Shape, helpers: Shape) -> [Key; 6] {
     [
-        Key::new(INCLUDE, Shape::Texts, "Files to read first, or patterns with *. This file wins."),
+        Key::new(
+            INCLUDE,
+            Shape::Texts,
+            "Other configs to read first; * is a wildcard. This file's settings override theirs.",
+        ),
         Key::new("credential", Shape::Map(&Shape::Credential), "Credentials, by name."),
         Key::new("env", env, "Sets of environment variables, by name."),
         Key::new("files", files, "Sets of files, by name."),
         Key::new("helpers", helpers, "What the credential helpers serve."),
-        Key::new("cache", Shape::Table(&[CACHE_KEYS]), "The cache."),
+        Key::new(
+            "cache",
+            Shape::Table(&[CACHE_KEYS]),
+            "Where the cache is, and whether it is encrypted.",
+        ),
     ]
 }
 

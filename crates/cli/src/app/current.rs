@@ -68,11 +68,13 @@ pub(super) fn print(arguments: &[OsString]) -> Result<Output> {
                 return Err(Error::unavailable(
                     "the run's credential has expired, and there is no new one",
                 )
-                .hint("`freshcred exec` has said why on its stderr"));
+                .hint("see the stderr of `freshcred exec` for the cause"));
             }
             None => {
-                return Err(Error::config("the run that had this credential has ended")
-                    .hint("start the program under `freshcred exec` again"));
+                return Err(Error::config(
+                    "the `freshcred exec` that provided this credential has ended",
+                )
+                .hint("start the program under `freshcred exec` again"));
             }
         }
     };

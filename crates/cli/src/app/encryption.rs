@@ -59,7 +59,7 @@ fn given(key: Option<String>, if_absent: String) -> Result<KeySource> {
 
 fn run(program: &Program, timeout: Duration) -> Result<Secret> {
     if os::is_set(UNLOCKING) {
-        return Err(Error::config("its command calls back into freshcred")
+        return Err(Error::config("its command runs freshcred, which needs that same key")
             .hint("get the key in a way that needs no cached credential"));
     }
     let env = [(UNLOCKING, Some("1".as_ref())), (EXEC_INFO, None)];

@@ -59,7 +59,7 @@ impl Inputs {
             // The cache may not be encrypted yet, so continuing could store secrets in plain text.
             Err(error) if may_encrypt() => Err(error),
             Err(error) => {
-                log::warn(format_args!("going on without the config: {error}"));
+                log::warn(format_args!("going on without the config: {error:#}"));
                 let may_name_cache = match &loaded {
                     Ok(inputs) => config::mentions_cache(&inputs.document),
                     Err(_) => !config::is_missing(options.config.as_deref()),

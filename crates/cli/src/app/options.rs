@@ -15,10 +15,10 @@ pub(crate) struct Common {
     /// The cache's folder [env: FRESHCRED_CACHE_DIR]
     #[arg(long, global = true, value_name = "DIR")]
     pub(crate) cache_dir: Option<PathBuf>,
-    /// A separate part of the cache, such as one CI job's [env: FRESHCRED_SCOPE]
+    /// Use a separate part of the cache, such as one for a CI job [env: FRESHCRED_SCOPE]
     #[arg(long, global = true, value_name = "NAME")]
     pub(crate) scope: Option<String>,
-    /// The limit on each wait, request and command [env: FRESHCRED_TIMEOUT] [default: 30s]
+    /// The time limit on each wait, request and command [env: FRESHCRED_TIMEOUT] [default: 30s]
     #[arg(long, global = true, value_name = "DURATION", value_parser = timeout)]
     pub(crate) timeout: Option<Duration>,
     /// Explain each step on stderr; never shows a secret [env: FRESHCRED_LOG]
@@ -33,7 +33,7 @@ pub(crate) struct Serving {
     /// Fail unless the credential lasts at least this long
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     pub(crate) min_ttl: Option<Duration>,
-    /// Obtain a new one now, even after a failure or a refusal
+    /// Obtain a new credential now, even if one is cached or the last attempt failed
     #[arg(long)]
     pub(crate) refresh: bool,
     /// Whether a person may be asked to log in [env: FRESHCRED_INTERACTIVE] [default: auto]
@@ -107,7 +107,7 @@ fn or_variable<T>(
 
 fn timeout(text: &str) -> Result<Duration, String> {
     match duration::parse(text)? {
-        Duration::ZERO => Err("zero, but everything needs a deadline".to_owned()),
+        Duration::ZERO => Err("zero; give a time limit such as 30s".to_owned()),
         span => Ok(span),
     }
 }

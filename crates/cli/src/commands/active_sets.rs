@@ -36,8 +36,11 @@ pub(super) fn leave_earlier_sets() -> Result<()> {
     if names.is_empty() {
         return Ok(());
     }
-    let failed =
-        |error| Error::other(format!("cannot start again without the earlier set: {error}"));
+    let failed = |error| {
+        Error::other(format!(
+            "cannot run freshcred again without the earlier set's variables: {error}"
+        ))
+    };
     let mut command = Command::new(std::env::current_exe().map_err(failed)?);
     command.args(std::env::args_os().skip(1));
     for name in names {

@@ -39,7 +39,8 @@ impl Env {
         let mut text = String::new();
         if self.switch {
             text = unset_script(self.format).ok_or_else(|| {
-                Error::usage("--switch needs a shell").hint("use --format sh, fish or powershell")
+                Error::usage("--switch works only with a shell's format")
+                    .hint("use --format sh, fish or powershell")
             })?;
             if self.sets.is_empty() {
                 return Ok(text.into());
@@ -61,7 +62,7 @@ impl Env {
             && self.switch
         {
             return Err(Error::config(format!(
-                "a set has {name}, which a later switch could not put back"
+                "a set changes {name}, which a later --switch could not restore"
             ))
             .hint("use this set with `freshcred shell`"));
         }

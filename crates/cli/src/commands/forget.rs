@@ -5,12 +5,12 @@ use freshcred_core::maintenance;
 use crate::app::{Common, Inputs, Interactive, Output};
 use crate::commands::names;
 
-/// Stop serving credentials, so that the next call obtains others; revokes nothing
+/// Drop credentials from the cache, so that the next call obtains new ones; revokes nothing
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
   freshcred forget prod
-  freshcred forget aws     # a wrapped plugin goes by its program's name")]
+  freshcred forget aws     # a wrapped plugin is named after its program")]
 pub(crate) struct Forget {
     /// Credentials, or wrapped plugins; * is a wildcard
     #[arg(required_unless_present = "all", value_name = "NAME")]

@@ -15,22 +15,23 @@ const HEADINGS: [&str; 8] =
 /// The widest that a column gets. A longer value only pushes the rest of its own line to the right.
 const WIDEST_COLUMN: usize = 64;
 
-/// Show each mint, renewal, failure and revocation, oldest first; no secret, no network
+/// Show when credentials were obtained, renewed and revoked, and what failed
 #[derive(Args)]
 #[command(after_help = "\
-It covers every scope, unless --scope names one. Hits are not recorded.
+It lists the oldest first, from every scope unless --scope names one. Answers from the cache are not
+recorded. It prints no secret and asks no server.
 
 Examples:
   freshcred history --since 2h
   freshcred history vault 'prod-*' --json")]
 pub(crate) struct History {
-    /// Credentials or wrapped plugins, also past ones; * stands for any text [default: all]
+    /// Credentials or wrapped plugins, even if they are no longer in use; * is a wildcard [default: all]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
-    /// Only what happened within this time
+    /// Show only the events of this last period, such as 2h
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     since: Option<Duration>,
-    /// Print one JSON object a line
+    /// Print one JSON object on each line
     #[arg(long)]
     json: bool,
 }
@@ -60,7 +61,7 @@ impl History {
         let scope = common.scope.as_deref().map(|name| Scope::named(name).name());
         Inputs::open_leniently(common, |app| {
             if let Some(error) = &app.cache_dir_error {
-                log::warn(error);
+                log::warn(format_args!("{error:#}"));
             }
             let history::History { mut events, unreadable_lines } = history::read(&app.engine)?;
             if unreadable_lines > 0 {

@@ -8,11 +8,11 @@ use crate::app::{App, Common, Inputs, Interactive, Output, Serving};
 use crate::commands::names;
 use crate::commands::next_login::{self, NextLogin};
 
-/// Obtain credentials now, asking you if it must; prints no secret
+/// Obtain credentials now, and ask you to log in where that is needed; prints no secret
 #[derive(Args)]
 #[command(after_help = "\
-It also lifts a back-off, and lets a refused password be tried again.
-Where a person logs in, it starts a new login, so you can become somebody else.
+It tries at once, even during the pause after a failure or a refused password.
+If you are logged in already, it starts a new login, so you can change to another user.
 
 Examples:
   freshcred login vault
@@ -22,10 +22,10 @@ pub(crate) struct LoginCommand {
     /// Credentials of the config; * is a wildcard
     #[arg(required_unless_present = "all", value_name = "NAME")]
     names: Vec<String>,
-    /// Every credential that needs a person; implies --if-needed
+    /// Every credential that a person logs in to; implies --if-needed
     #[arg(long, conflicts_with_all = ["names", "refresh"])]
     all: bool,
-    /// Leave a good session alone
+    /// Do not start a new login if the current one still works
     #[arg(long, conflicts_with = "refresh")]
     if_needed: bool,
     #[command(flatten)]

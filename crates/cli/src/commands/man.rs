@@ -12,17 +12,17 @@ use crate::app::Output;
 const EXIT_STATUS: &str = "\
 .SH \"EXIT STATUS\"
 .IP 64
-Usage.
+The command line is wrong.
 .IP 69
 The issuer is unavailable, or something timed out.
 .IP 77
-Refused, or a login is needed.
+The issuer refused, or a login is needed.
 .IP 78
-The config, or a missing input.
+The config is wrong, or an input is missing.
 .IP 1
 Anything else.
 .PP
-\\fBfreshcred exec\\fR returns its command's status, and a helper follows its protocol first.
+\\fBfreshcred exec\\fR returns its command's status, and a helper returns what its tool's protocol requires.
 ";
 
 /// Write a man page for each program and command

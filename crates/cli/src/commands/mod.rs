@@ -33,9 +33,10 @@ use crate::consumers;
 #[derive(Parser)]
 #[command(name = Self::NAME, version, after_help = "\
 Examples:
-  freshcred status                                   what there is, and how long it lasts
+  freshcred init                                     write a first config
+  freshcred status                                   list credentials and their time left
   freshcred get vault                                print a token
-  freshcred exec deploy --revoke -- terraform apply  renewed while it runs, revoked when it ends")]
+  freshcred exec deploy --revoke -- terraform apply  run a command, then revoke its credentials")]
 pub struct Freshcred {
     #[command(subcommand)]
     command: Action,

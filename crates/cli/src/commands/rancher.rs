@@ -9,7 +9,7 @@ use crate::app::{Common, Inputs, Output, Serving};
 /// Tokens between two lines of progress.
 const PROGRESS_STEP: usize = 500;
 
-/// Look after the tokens on a Rancher server
+/// Manage your tokens on a Rancher server
 #[derive(Subcommand)]
 #[command(after_help = "\
 Example:
@@ -29,7 +29,7 @@ Examples:
 pub(crate) struct SweepCommand {
     /// A rancher credential of the config
     name: String,
-    /// How long a token must have been unused; with no recorded use, since its creation
+    /// How long a token must have been unused; with no recorded use, its age counts
     #[arg(long, value_name = "DURATION", value_parser = idle)]
     idle: Duration,
     /// Delete them
@@ -104,7 +104,10 @@ fn table(tokens: &[IdleToken]) -> String {
 
 fn idle(text: &str) -> Result<Duration, String> {
     match duration::parse(text)? {
-        Duration::ZERO => Err("zero, which would take in tokens that are in use".to_owned()),
+        Duration::ZERO => {
+            Err("zero, which would include tokens that are in use; give a time such as 30d"
+                .to_owned())
+        }
         span => Ok(span),
     }
 }

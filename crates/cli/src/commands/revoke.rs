@@ -10,7 +10,7 @@ use crate::app::{App, Common, Inputs, Output};
 use crate::commands::{names, next_login};
 use crate::consumers::vault::logout::{self, CliLogin};
 
-/// Revoke credentials at their issuers, children first, and forget them
+/// Revoke credentials, and those obtained with them, and drop them from the cache
 #[derive(Args)]
 #[command(
     visible_alias = "logout",
@@ -26,12 +26,12 @@ pub(crate) struct Revoke {
     /// Everything in the scope
     #[arg(long, conflicts_with = "names")]
     all: bool,
-    /// Also what a running `freshcred exec` holds
+    /// Also revoke the credentials that a running `freshcred exec` is using
     #[arg(long)]
     force: bool,
 }
 
-/// Clear expired entries, and finish revocations that a crash or an outage left
+/// Remove expired cache entries, and finish revocations that a crash or an outage interrupted
 #[derive(Args)]
 #[command(after_help = "\
 It covers every scope, and needs no config.
@@ -107,7 +107,9 @@ fn logout_message(app: &App, name: &str) -> String {
         return String::new();
     };
     if app.engine_for(name).scope != app.engine.scope {
-        log::warn(format_args!("`{name}` is only borrowed here; --scope default logs it out"));
+        log::warn(format_args!(
+            "`{name}` stays logged in, since your own logins are in the default scope; add --scope default"
+        ));
         return String::new();
     }
     let who =
@@ -151,7 +153,7 @@ pub(super) fn report(app: &App, outcome: &RevokeReport) -> Output {
         log::warn(format_args!("`{name}` is not revoked, and stays valid {life}: {cause}"));
     }
     if outcome.is_unfinished {
-        log::say("`freshcred prune` tries again where a revocation failed");
+        log::say("run `freshcred prune` to retry the revocations that failed");
     }
     if let Some(error) = &outcome.unreadable {
         log::error(error);

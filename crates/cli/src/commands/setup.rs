@@ -4,10 +4,10 @@ use freshcred_core::Result;
 use crate::app::{Common, Output};
 use crate::consumers::{self, SetupFlags, SetupTarget};
 
-/// Wire kubectl, Vault, Terraform, git, docker or AWS to freshcred
+/// Set up kubectl, Vault, Terraform, git, docker or AWS to use freshcred
 #[derive(Args)]
 #[command(after_help = "\
-It shows each change, keeps everything else in the file, and can be run twice.
+It shows each change, keeps everything else in the file, and is safe to run again.
 
 Examples:
   freshcred setup kube --wrap

@@ -40,10 +40,10 @@ pub(crate) struct SetupFlags {
     /// Show the change, and write nothing
     #[arg(long, global = true)]
     dry_run: bool,
-    /// Take back what setup has changed
+    /// Undo the changes that setup has made
     #[arg(long, global = true)]
     undo: bool,
-    /// Replace another helper, or another login; with --undo, overwrite later changes
+    /// Replace a helper or a login that is there already; with --undo, overwrite later changes
     #[arg(long, global = true)]
     force: bool,
 }

@@ -56,7 +56,8 @@ pub(super) fn check(helper: &str, findings: &mut Findings) {
     let Some(LastError { at, host, error }) = LastError::of(helper) else { return };
     let ago = duration::format(os::now().wall.since(at));
     let host = host.map(|host| format!(" for {host}")).unwrap_or_default();
-    let message = format!("the helper failed{host} {ago} ago, which {helper} hides: {error}");
+    let message =
+        format!("the helper failed{host} {ago} ago, and {helper} did not show the error: {error}");
     let fix = error.hint.unwrap_or_else(|| "correct that".to_owned());
     findings.warning("last-error", message, format!("{fix}; the next success clears this"));
 }

@@ -36,7 +36,7 @@ impl<'a> SetupContext<'a> {
     pub(crate) fn credential<'n>(&self, name: Option<&'n str>) -> Result<&'n str> {
         let name = name.ok_or_else(|| {
             let names = self.app.catalog.names("credential");
-            Error::usage("it needs the NAME of a credential")
+            Error::usage("`setup` needs the NAME of a credential")
                 .hint(freshcred_core::text::suggest("", names))
         })?;
         self.app.catalog.credential(name)?;
@@ -62,7 +62,7 @@ impl<'a> SetupContext<'a> {
     pub(crate) fn note_no_arguments(&mut self, consumer: &str) {
         if !self.flags.is_empty() {
             self.notes.push(format!(
-                "{consumer} passes a helper no arguments: export FRESHCRED_CONFIG or \
+                "{consumer} cannot pass flags to a helper: export FRESHCRED_CONFIG or \
                  FRESHCRED_CACHE_DIR where it runs"
             ));
         }

@@ -59,8 +59,11 @@ impl Journal {
         let path = folder.join("setup.json");
         let records = os::read_settings(&path)?.map(|bytes| serde_json::from_slice(&bytes));
         let records = records.transpose().map_err(|_| {
-            Error::other(format!("{} is damaged, or a newer release's", path.display()))
-                .hint("delete it; what it records can then be undone only by hand")
+            Error::other(format!(
+                "{} is damaged, or was written by a newer release",
+                path.display()
+            ))
+            .hint("delete it; what it records can then be undone only by hand")
         })?;
         Ok(Self { records: records.unwrap_or_default(), path, _lock: lock })
     }
@@ -121,7 +124,7 @@ fn lock_journal(folder: &Path) -> Result<FileLock> {
         FileLock::try_on(os::open_private(&folder.join("setup.lock"))?)
     };
     let unusable = |error| {
-        Error::io("keep a record in", folder, &error)
+        Error::io("record the changes in", folder, &error)
             .hint("run this as that folder's owner, or set XDG_STATE_HOME")
     };
     let lock = wait_for_lock(&os::System, LOCK_WAIT, || Ok(attempt().map_err(unusable)?.into()))?;

@@ -27,8 +27,8 @@ pub(crate) fn changes(files: &[Dotfile], is_dry: bool) -> String {
 }
 
 pub(crate) const PARTLY_UNDONE: &str = "\
-What is marked ! stays on record, with whatever it replaced. Put it back as setup left it and run
-this again, or add --force to undo it over the later changes.
+The settings marked ! were not undone, and setup still remembers their earlier values. Put them back
+as setup left them and run this again, or add --force to overwrite the later changes.
 ";
 
 pub(crate) fn undone(edit: &Edit) -> String {

@@ -40,7 +40,7 @@ impl EnvSet {
                     Shape::Text,
                     Shape::ValueWith(AS_FILE),
                 ]),
-                "Credentials that the clients of `exec`'s command fetch again before they expire.",
+                "Credentials that a command under `exec` fetches again before they expire, by kind of client.",
             ),
             Key::new(
                 "terraform_tokens",
@@ -121,7 +121,7 @@ pub(crate) fn resolve(
     let secrets = parts.filter(|(part, _)| !matches!(part, Value::Text(_))).map(|(_, text)| text);
     let secrets = secrets.collect();
     if whole.is_empty() && name.starts_with("TF_TOKEN_") {
-        let cause = format!("{name} is empty, and Terraform would send it all the same");
+        let cause = format!("{name} is empty, and Terraform would still send it");
         return Err(Error::config(cause).hint("check its source"));
     }
     total.add(whole.as_bytes())?;

@@ -139,7 +139,7 @@ impl<S: Storage> Encrypted<S> {
         let fits = |cipher| EncryptionHeader::read(&self.inner).is_some_and(|own| own.fits(cipher));
         match &self.cipher {
             Some(cipher) if !fits(cipher) => {
-                Err(io::Error::other("it is not set up for this process's key"))
+                Err(io::Error::other("it is not encrypted with the key that this process has"))
             }
             None if EncryptionHeader::exists(&self.inner) || is_encrypted() => {
                 Err(io::Error::other("it is encrypted"))

@@ -170,7 +170,7 @@ impl EntryLock {
             storage.write(&probe, &[0; 32 << 10], false).and_then(|()| storage.remove(&probe));
         let Some(error) = probed.as_ref().err().or(self.last_error()) else { return Ok(()) };
         let message = format!(
-            "this needs a secret that works only once, and the result could not be stored: {error}"
+            "the issuer was not asked, since that would use up a one-time secret and the result could not be stored: {error}"
         );
         Err(Error::config(message).hint("make the cache writable, or set FRESHCRED_CACHE_DIR"))
     }

@@ -61,7 +61,9 @@ pub fn unlock(
         }
         without_key => {
             if without_key.is_some() {
-                log::warn("the restart took the cache's key with it, so the cache starts empty");
+                log::warn(
+                    "the kernel keyring lost the cache's key in a restart, so the cache starts empty",
+                );
                 let mut lost = encrypted_files(storage);
                 lost.try_for_each(|(path, _)| storage.remove(&path)).map_err(unwritable)?;
                 remove_history(storage);
@@ -86,7 +88,9 @@ fn fetch(header: &EncryptionHeader, source: &KeySource, timeout: Duration) -> Re
         (KeySource::Keyring(_), None) => return Err(wrong_key()),
         (KeySource::Keyring(_), Some(KeyLocation { keyring, name, .. })) => {
             let missing = || Error::config(format!("{} has no key for the cache", keyring.label()));
-            let hint = format!("unlock the keyring, or use the login that has it; {START_OVER}");
+            let hint = format!(
+                "unlock the keyring, or run this in the login session that has the key; {START_OVER}"
+            );
             let found = keyring.read(name, timeout).and_then(|key| key.ok_or_else(missing));
             found.map_err(|error| error.hint(hint))?
         }
@@ -164,7 +168,9 @@ fn encrypt_all(storage: &dyn Storage, cipher: &Cipher) -> io::Result<bool> {
         }
     }
     if let Err(error) = encrypt_history(storage, cipher) {
-        log::warn(format_args!("the history so far is not encrypted: {error}"));
+        log::warn(format_args!(
+            "cannot encrypt the existing history, so it stays in plain text: {error}"
+        ));
     }
     Ok(is_complete)
 }
@@ -212,5 +218,5 @@ fn new_key() -> Secret {
 
 fn wrong_key() -> Error {
     Error::config("the cache is encrypted with another key")
-        .hint(format!("give `[cache] encrypt` the key that it had; {START_OVER}"))
+        .hint(format!("set `[cache] encrypt` to the earlier key; {START_OVER}"))
 }

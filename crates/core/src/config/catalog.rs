@@ -23,9 +23,13 @@ pub const POLICY_KEYS: &[Key] = &[
     Key::new(
         "refresh_before",
         Shape::Either(&[Shape::Duration, Shape::Pattern(r"^ *[0-9.]+ *% *$")]),
-        "How long before expiry to refresh, or a share of the life such as 20%.",
+        "How long before expiry to refresh: a duration, or a share of the life such as 20%.",
     ),
-    Key::new("min_ttl", Shape::Duration, "The least life that a served credential must have left."),
+    Key::new(
+        "min_ttl",
+        Shape::Duration,
+        "The minimum time that the credential must have left when it is served.",
+    ),
     Key::new(
         "check_every",
         Shape::Either(&[Shape::Duration, Shape::OneOf(&["never"])]),
@@ -106,8 +110,10 @@ impl<'d> Catalog<'d> {
         if let Some((definition, _)) = self.built.borrow().get(name) {
             return Ok(Arc::clone(definition));
         }
-        let too_deep =
-            || error_at(format!("the chain is longer than the limit of {MAX_DEPTH} credentials"));
+        let too_deep = || {
+            error_at(format!("the chain is longer than the limit of {MAX_DEPTH} credentials"))
+                .hint("shorten the chain of parents")
+        };
         let building = self.building.borrow().clone();
         if let Some(start) = building.iter().position(|other| other == name) {
             let cycle = format!(
@@ -147,7 +153,7 @@ impl<'d> Catalog<'d> {
                 return error.hint(text::suggest("", names.iter().copied()));
             }
             let like = text::suggest(name, others);
-            error.hint(format!("add it, or to override a credential use its exact name; {like}"))
+            error.hint(format!("add `source`, or give the table the exact name of the credential that it overrides; {like}"))
         })?;
         let source = source.one_of(&names)?;
         let kind = self.registry.sources.iter().find(|kind| kind.name() == source);

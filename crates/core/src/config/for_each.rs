@@ -18,7 +18,7 @@ pub const FOR_EACH: Key = Key::new(
         Shape::Flag,
         Shape::Any,
     ]))),
-    "Lists of values. There is one of these tables for each combination, with {x} and {x.key} filled in.",
+    "Lists of values. The table is repeated for each combination of them, with {x} and {x.key} filled in.",
 );
 
 const MOST_MEMBERS: usize = 10_000;
@@ -157,7 +157,7 @@ impl<'a> Family<'a> {
             name.split_once('{').and_then(|(_, rest)| rest.split_once(['.', '}']))
         {
             let message =
-                format!("`{unknown}` in `{}` is no variable of its `for_each`", self.pattern);
+                format!("`{unknown}` in `{}` is not a variable of its `for_each`", self.pattern);
             let known = self.variables.iter().map(|(own, _)| *own);
             return self.error(self.position, message).hint(text::suggest(unknown, known));
         }
@@ -165,7 +165,7 @@ impl<'a> Family<'a> {
             self.position,
             format!("`for_each` of `{}` makes the name `{name}` a second time", self.pattern),
         )
-        .hint("put each variable in the name, and see that no two members have the same values")
+        .hint("use every variable in the table's name, and check that no two members get the same name")
     }
 
     /// Adds to `found` each way in which `parts` give `rest`, given the values `chosen` so far.

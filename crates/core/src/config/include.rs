@@ -124,7 +124,7 @@ impl<'e> Loader<'e> {
             |cause: Error| Error { hint: cause.hint, ..error(format!("fails: {}", cause.message)) };
         let text = os::read_text(&path).map_err(unreadable)?.ok_or_else(|| {
             error(format!("names {shown}, which does not exist"))
-                .hint("correct the path; a pattern with * may match nothing")
+                .hint("correct the path; if the file is optional, use a pattern with *")
         })?;
         // A gap of one byte after each file keeps its end position apart from the next file's
         // start.

@@ -20,7 +20,11 @@ pub const VALUE_KEYS: &[Key] = &[
     Key::new("field", Shape::Text, "The credential's field. Default: token."),
     Key::new("template", Shape::Template, "Text with ${name.field} filled in."),
     Key::new("base64", Shape::Flag, "Decode the text as base64."),
-    Key::new("rotates", Shape::Flag, "New content is the same identity."),
+    Key::new(
+        "rotates",
+        Shape::Flag,
+        "The content may change without changing who you are, so what is cached stays in use.",
+    ),
     Key::new(
         "vary_env",
         Shape::Texts,
@@ -198,7 +202,7 @@ impl Item<'_> {
         else {
             return Err(self
                 .expected("a list of words, such as [\"pass\", \"show\", \"x\"]")
-                .hint("no shell is used"));
+                .hint("no shell is used, so write each argument as a string of its own"));
         };
         let text = first.str()?;
         let name = if text.contains(std::path::is_separator) || text.contains("${env:") {

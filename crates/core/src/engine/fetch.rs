@@ -165,7 +165,10 @@ fn ensure_valid(
         if !has_lost_token || attempts == LEASE_ATTEMPTS {
             let error = Error::other("the issuer gave a credential that has already expired");
             target.record_failure(Action::Obtain, &PublicFacts::default(), &error);
-            return Err(FetchError::local(error.hint("check both clocks"), true));
+            return Err(FetchError::local(
+                error.hint("check the clocks of this machine and of the issuer"),
+                true,
+            ));
         }
         debug!("the token of `{}` has ended meanwhile", target.name());
         attempts += 1;

@@ -111,7 +111,9 @@ pub fn report(
 fn probe_and_replace(engine: &Engine, request: &Request, served: &Served, probe: Probe) {
     let ask = |served: &Served| {
         let answer = probe(&mut Context::for_output(request, Demand::default()), served);
-        answer.inspect_err(|error| debug!("the consumer's server gives no verdict: {error}")).ok()
+        answer
+            .inspect_err(|error| debug!("cannot tell whether the server accepts it: {error}"))
+            .ok()
     };
     let (Some(link), Some(feedback)) = (&served.link, ask(served)) else { return };
     if !record_feedback(request, link, feedback) {
@@ -126,9 +128,7 @@ fn probe_and_replace(engine: &Engine, request: &Request, served: &Served, probe:
         }
         // One fault may be behind both the rejection and this error, so the old one is put back.
         Err(error) => {
-            let warning =
-                format!("warning: the cluster rejects it, but there is no other: {error}");
-            engine.host.say(&warning);
+            engine.host.say(&format!("warning: the server rejects `{}`, but it is still served, since there is no new one: {error:#}", link.name));
             if let Some(mut lock) = EntryLock::try_take(&request.view, &link.slot) {
                 let old =
                     CachedCredential { probed_at: request.now(), ..served.credential.clone() };

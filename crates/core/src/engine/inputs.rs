@@ -39,7 +39,8 @@ pub(super) fn file_bytes(request: &Request, path: &Path) -> Result<SecretBytes> 
 
 /// A parameter that the consumer has passed.
 pub(super) fn parameter(request: &Request, name: &str) -> Result<Secret> {
-    let absent = || Error::new(Kind::Absent, format!("the caller names no `{name}`"));
+    let absent =
+        || Error::new(Kind::Absent, format!("the request does not say which `{name}` it is for"));
     request.engine.parameters.get(name).map(|text| text.as_str().into()).ok_or_else(absent)
 }
 

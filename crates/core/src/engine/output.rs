@@ -46,7 +46,7 @@ impl Engine {
             };
             if attempts == 3 {
                 return Err(Error::unavailable(
-                    "it ran out before the other credentials were ready",
+                    "it had too little time left once the other credentials were ready",
                 )
                 .about(&expired.definition.name)
                 .hint("ask its issuer for a longer life"));
@@ -97,7 +97,7 @@ impl OutputContext<'_> {
         let more =
             if names.len() > 1 { format!(" and {} more", names.len() - 1) } else { String::new() };
         self.request.engine.host.say(&format!(
-            "warning: the issuer has not confirmed `{first}`{more}, so the cache is used as it is; `freshcred status` has any error"
+            "warning: the issuer has not confirmed `{first}`{more}, so what is cached is used unchecked; run `freshcred status` to see any error"
         ));
     }
 

@@ -144,7 +144,7 @@ fn require_life(request: &Request, served: &Served, min_ttl: Duration) -> Result
     let left = duration::format(served.expires_at.unwrap_or_default().since(now));
     let cause = match (&served.credential.dies_with, served.credential.max_ttl) {
         (Some(token), _) if served.expires_at != served.credential.expires_at => format!(
-            "it ends with `{}`, whose issuer grants no more than the {left} that are left",
+            "it expires with its parent `{}`, which has {left} left and cannot be extended",
             token.name
         ),
         (_, Some(most)) if served.link.is_some() => {
@@ -154,7 +154,7 @@ fn require_life(request: &Request, served: &Served, min_ttl: Duration) -> Result
     };
     Err(Error::other(format!("it must last {}, but {cause}", duration::format(min_ttl)))
         .about(&served.definition.name)
-        .hint(format!("lower the minimum, or {}", way_to_last_longer(request, served))))
+        .hint(format!("lower --min-ttl or `min_ttl`, or {}", way_to_last_longer(request, served))))
 }
 
 /// What the user can change so that a credential lasts longer.

@@ -128,5 +128,7 @@ pub(super) fn refuse_reentry(request: &Request, definition: &Definition) -> Resu
         return Ok(());
     }
     let error = Error::config("its own command calls back into it").about(&definition.name);
-    Err(error.hint("have the command use another credential, or none"))
+    Err(error.hint(
+        "the command asks freshcred for this same credential; have it use another one, or none",
+    ))
 }

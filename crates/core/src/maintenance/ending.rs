@@ -133,7 +133,9 @@ fn ask_issuer(
 ) -> Result<()> {
     let Revocation { kind, route, details, .. } = revocation;
     let Some(revoker) = request.engine.registry.revoker(kind) else {
-        let error = Error::other(format!("this release cannot revoke a `{kind}`"));
+        let error = Error::other(format!(
+            "this release of freshcred cannot revoke a credential of the kind `{kind}`"
+        ));
         return Err(error.hint("use the release that obtained it"));
     };
     let cx = &mut Context::for_output(request, Demand::default());

@@ -116,8 +116,10 @@ impl Marking<'_> {
                 // Another `revoke` has ended it meanwhile.
                 None if !lock.files().records.contains(&id) => {}
                 None => {
-                    let cause =
-                        Error::other(format!("its record {} cannot be read", slot.record(&id)));
+                    let cause = Error::other(format!(
+                        "its revocation record {} cannot be read",
+                        slot.record(&id)
+                    ));
                     let cause =
                         cause.hint("revoke it at its issuer, and delete that file from the cache");
                     self.report.survivors.push((StillValid::unknown(slot.name()), cause));

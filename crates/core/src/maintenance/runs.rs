@@ -41,7 +41,7 @@ impl Run {
         if let Err(error) = engine.cache.save(&slot.entry(), &note, false)
             && is_private
         {
-            let message = format!("cannot use the cache, so nothing could be revoked: {error}");
+            let message = format!("--revoke needs the cache, which cannot be used: {error}");
             return Err(Error::config(message).hint("set FRESHCRED_CACHE_DIR to a writable folder"));
         }
         let engine = Engine { scope, ..engine.clone() };

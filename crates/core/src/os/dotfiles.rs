@@ -29,7 +29,8 @@ pub fn link_target(path: &Path) -> Result<PathBuf> {
             Err(_) => return Ok(resolved(&target)),
         }
     }
-    Err(Error::config(format!("the links at {} form a loop", path.display())).hint("mend them"))
+    Err(Error::config(format!("the links at {} form a loop", path.display()))
+        .hint("point one of them at a file, or remove it"))
 }
 
 /// Gives a file new content, and keeps its mode and owner. A new one is private.

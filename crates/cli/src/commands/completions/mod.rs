@@ -12,7 +12,7 @@ use freshcred_core::Result;
 use crate::app::binary::read_stdin;
 use crate::app::{Common, Output};
 
-/// Print a script that completes commands, flags, credentials and sets
+/// Print a shell's script for tab completion of commands, flags, credentials and sets
 #[derive(Args)]
 #[command(after_help = "\
 Examples, each for that shell's start-up file:

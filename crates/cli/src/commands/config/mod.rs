@@ -15,10 +15,10 @@ use crate::commands::sections::SECTIONS;
 /// this.
 const MOST_WIDTH: usize = 60;
 
-/// Show the settings in effect, and the file and line of each; no secret, no network
+/// Show the settings in effect, and the file and line of each
 #[derive(Args)]
 #[command(after_help = "\
-Whatever could be a secret is shown as <hidden>. Defaults are not listed.
+Anything that could be a secret is shown as <hidden>. Defaults are not listed. No server is asked.
 
 Examples:
   freshcred config

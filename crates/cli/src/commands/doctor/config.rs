@@ -15,7 +15,7 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
     let path = &app.catalog.document.path;
     let shown = path.display();
     if !path.exists() {
-        let fix = "write it to name credentials; `setup vault` and `setup kube --wrap` need none";
+        let fix = "run `freshcred init` to write one; `setup vault` and `setup kube --wrap` work without one";
         findings.note("missing", format!("there is no config at {shown}"), fix);
         return Ok(());
     }
@@ -47,7 +47,7 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
 }
 
 pub(super) fn check_cache(app: &App, findings: &mut Findings) -> Result<()> {
-    let fallback = "so a temporary folder stands in for it";
+    let fallback = "so the cache is in a temporary folder";
     match app.cache_dir.as_deref().map(|folder| (folder.display(), try_folder(folder))) {
         None => findings.warning(
             "unusable",

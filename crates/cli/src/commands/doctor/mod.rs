@@ -11,11 +11,11 @@ use crate::app::{Common, Inputs, Interactive, Output};
 use crate::consumers;
 use crate::install::{Findings, Level};
 
-/// Check the config, the cache and each consumer's wiring, and say how to fix what is wrong
+/// Check the config, the cache and each tool's settings, and say how to fix what is wrong
 #[derive(Args)]
 #[command(after_help = "\
-It mints nothing and prints no secret. It exits 1 if it finds a problem.
-Run it in the shell and the folder where things go wrong: it looks at their variables and files.
+It obtains no credential and prints no secret. It exits 1 if it finds a problem.
+Run it in the shell and the folder where the problem occurs, since it checks their variables and files.
 
 Examples:
   freshcred doctor
@@ -25,7 +25,7 @@ pub(crate) struct Doctor {
     /// Print the findings as JSON
     #[arg(long)]
     json: bool,
-    /// Also try each issuer's address, TLS and clock, with no credential
+    /// Also connect to each issuer to check its address, TLS and clock; sends no credential
     #[arg(long)]
     online: bool,
 }

@@ -49,7 +49,7 @@ fn check_reply(site: &Site, reply: &Reply, findings: &mut Findings) {
         findings.problem("unhealthy", format!("{address} is sealed"), "unseal it");
     } else if reply.status >= 500 {
         let message = format!("{address} answers {}", reply.status);
-        findings.problem("unhealthy", message, "check the server, and any proxy before it");
+        findings.problem("unhealthy", message, "check the server, and any proxy in front of it");
     } else {
         findings.ok(format!("{address} answers"));
     }
@@ -58,8 +58,8 @@ fn check_reply(site: &Site, reply: &Reply, findings: &mut Findings) {
     if ahead.max(behind) > MOST_SKEW {
         let (skew, way) = if ahead > behind { (ahead, "ahead of") } else { (behind, "behind") };
         let message =
-            format!("the clock of {address} is {} {way} this one", duration::format(skew));
-        let fix = "set both by NTP, or JWTs and certificates may be refused";
+            format!("the clock of {address} is {} {way} this machine's", duration::format(skew));
+        let fix = "set both clocks with NTP, or JWTs and certificates may be refused";
         findings.warning("clock", message, fix);
     }
 }

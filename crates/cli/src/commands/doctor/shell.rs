@@ -34,7 +34,7 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
         }
         findings.note(
             "tf-var",
-            format!("TF_VAR_{variable} is saved in a plan in clear, even if it is sensitive"),
+            format!("TF_VAR_{variable} is saved in a plan as plain text, even if it is sensitive"),
             "if it is a secret, declare the variable with `ephemeral = true`",
         );
     }

@@ -96,7 +96,7 @@ impl Task for AsFiles {
         if let Err(error) = &updated {
             self.alarm.retry(self.expires_at);
             if !self.is_failing {
-                log::warn(format_args!("cannot update the command's files: {error}"));
+                log::warn(format_args!("cannot update the command's files: {error:#}"));
             }
         }
         self.is_failing = updated.is_err();

@@ -42,7 +42,7 @@ const NOT_FOUND: u8 = 127;
 /// How long work on credentials gets to finish, before revocation begins.
 const GRACE_PERIOD: Duration = Duration::from_secs(2);
 
-/// Run a command with sets of variables and files, and keep them alive until it ends
+/// Run a command with sets of variables and files, and renew their credentials until it ends
 #[derive(Args, Default)]
 #[command(after_help = "\
 Examples:
@@ -54,16 +54,16 @@ pub(crate) struct Exec {
     /// Env sets of the config; a later one overrides an earlier
     #[arg(value_name = "SET")]
     sets: Vec<String>,
-    /// A file set to write first, and to keep current
+    /// A file set to write before the command starts, and to keep up to date while it runs
     #[arg(long, value_name = "SET")]
     files: Vec<String>,
-    /// Use a private scope, and revoke everything in it at the end
+    /// Obtain credentials for this run alone, and revoke them when it ends
     #[arg(long)]
     revoke: bool,
-    /// Start the command again, with new variables, before one that cannot be renewed expires
+    /// Restart the command with new variables when a credential cannot be renewed any longer
     #[arg(long)]
     restart: bool,
-    /// Keep inherited variables from the command; * is a wildcard
+    /// Remove these inherited variables from the command's environment; * is a wildcard
     #[arg(long, value_name = "GLOB")]
     unset: Vec<String>,
     #[command(flatten)]
@@ -145,7 +145,7 @@ impl Exec {
         for name in ["FRESHCRED_SCOPE", "FRESHCRED_CACHE_DIR"] {
             if self.revoke && set.variables.contains_key(name) {
                 let cause = format!(
-                    "a set changes {name}, so what the command obtains would escape --revoke"
+                    "a set changes {name}, so --revoke would miss the credentials that the command obtains"
                 );
                 return Err(Error::config(cause).hint("remove it from the set"));
             }

@@ -7,7 +7,7 @@ use super::Exec;
 use crate::app::{Common, Output, Serving};
 use crate::commands::active_sets;
 
-/// Start your shell with sets of variables, and keep them alive until you leave it
+/// Start your shell with sets of variables, and renew their credentials until you leave it
 #[derive(Args)]
 #[command(after_help = "\
 Variables from an outer `shell`, `exec` or `env --switch` are left out.
@@ -19,7 +19,7 @@ pub(crate) struct Shell {
     /// Env sets of the config; a later one overrides an earlier
     #[arg(required = true, value_name = "SET")]
     sets: Vec<String>,
-    /// Use a private scope, and revoke everything in it at the end
+    /// Obtain credentials for this shell alone, and revoke them when you leave it
     #[arg(long)]
     revoke: bool,
     #[command(flatten)]

@@ -140,7 +140,7 @@ impl Supervisor {
             match (event, restart) {
                 (None, Restart::StopAt(_)) if is_told_to_stop => {
                     log::warn(
-                        "the command's variables will expire: after a signal to stop, it is not restarted",
+                        "the command is not restarted, since it was sent a signal to stop; its variables will expire",
                     );
                     restart = Restart::None;
                 }

@@ -157,7 +157,7 @@ impl Task for Replacement {
                     let end = earliest_expiry(&sources).filter(|end| *end > os::now().wall);
                     self.alarm.retry(end);
                     if end.is_none() {
-                        self.warn_once("a source gives the same credential again");
+                        self.warn_once("a source gives the same credential again; check its input or its issuer");
                     }
                 } else if !self.is_finished() {
                     let _ = variables.events.send(Event::MayRestart);
@@ -166,7 +166,7 @@ impl Task for Replacement {
             }
             (Err(error), _) => {
                 self.alarm.retry(None);
-                self.warn_once(error);
+                self.warn_once(format_args!("{error:#}"));
             }
         }
     }

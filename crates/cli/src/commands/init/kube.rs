@@ -46,7 +46,7 @@ pub(super) fn propose(
             }
             Ok((_, Translation::Wrap)) => {
                 proposal.notes.push(format!(
-                    "{what} keeps its plugin, behind the cache, since only gcloud can use gcloud's login"
+                    "{what} keeps its plugin, whose answers will be cached, since only gcloud can use gcloud's login"
                 ));
                 proposal.wiring.push(SetupCall::new("kube", &["--wrap", &user_flag]));
                 continue;

@@ -26,7 +26,7 @@ use crate::app::binary::write_stdout;
 use crate::app::{Common, Output, config, from_user};
 use crate::install::{paths, report};
 
-/// Write a first config from what is on this machine, and wire your tools to it
+/// Write a first config from what is on this machine, and set up your tools to use it
 #[derive(Args)]
 #[command(after_help = "\
 It reads your kubeconfigs, AWS profiles and VAULT_ variables. It copies no secret, runs no plugin,
@@ -36,10 +36,10 @@ Examples:
   freshcred init
   freshcred init --include ~/src/platform/freshcred.toml --yes")]
 pub(crate) struct Init {
-    /// Ask nothing: take each default, write the config and wire the tools
+    /// Ask nothing: take each default, write the config and set up the tools
     #[arg(long, short)]
     yes: bool,
-    /// Show the config and the wiring, and write nothing
+    /// Show the config and the setup commands, and write nothing
     #[arg(long)]
     dry_run: bool,
     /// Start from a team's file, in place of what is on this machine; may be repeated
@@ -111,7 +111,7 @@ impl Init {
         for hidden in machines.iter().filter(|path| path.exists() && !self.include.contains(path)) {
             let hidden = hidden.display();
             notes.push(format!(
-                "a config of your own is read in place of {hidden}; `--include {hidden}` keeps that"
+                "the new config will be read in place of {hidden}; to use both, add `--include {hidden}`"
             ));
         }
         Ok(own.clone())

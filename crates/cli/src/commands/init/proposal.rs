@@ -36,7 +36,7 @@ impl Proposal {
             section(format_args!("The config, for {}:", path.display()), &config),
             section("Left alone:", &self.left_alone),
             section("Notes:", &self.notes),
-            section("The wiring:", &commands.collect::<Result<Vec<_>>>()?),
+            section("The setup commands:", &commands.collect::<Result<Vec<_>>>()?),
         ]
         .concat())
     }

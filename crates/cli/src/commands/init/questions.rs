@@ -28,7 +28,8 @@ impl Questions {
         let _ = write!(io::stderr(), "{} ", text::printable(&format!("{question}{shown}")));
         let mut line = String::new();
         match io::stdin().read_line(&mut line) {
-            Ok(0) => Err(Error::other("the question got no answer, so init stops here")),
+            Ok(0) => Err(Error::other("the question got no answer, so init stops here")
+                .hint("run it again, or add --yes to take the defaults")),
             Ok(_) if line.trim().is_empty() => Ok(default.to_owned()),
             Ok(_) => Ok(line.trim().to_owned()),
             Err(error) => Err(Error::other(format!("cannot read the answer: {error}"))),

@@ -25,8 +25,10 @@ const UNTRANSLATED: &[&str] = &[
 pub(super) fn propose(proposal: &mut Proposal, questions: &Questions) -> Result<()> {
     if os::is_set("VAULT_TOKEN") {
         let cause = Error::config("init copies no secret");
-        proposal
-            .leave_alone("VAULT_TOKEN", &cause.hint("unset it, or the Vault CLI asks no helper"));
+        proposal.leave_alone(
+            "VAULT_TOKEN",
+            &cause.hint("unset it, since the Vault CLI does not ask freshcred while it is set"),
+        );
     }
     let mut login = match server() {
         Ok(Some(login)) => login,
@@ -41,7 +43,7 @@ pub(super) fn propose(proposal: &mut Proposal, questions: &Questions) -> Result<
     login.set("method", method);
     if method == "stored" {
         proposal.notes.push(
-            "run `vault login` once after the wiring; for freshcred to log in to Vault by itself, \
+            "run `vault login` once after the setup commands; for freshcred to log in to Vault by itself, \
              set another `method`"
                 .into(),
         );

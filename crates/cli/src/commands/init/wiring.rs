@@ -112,6 +112,6 @@ pub(super) fn run(calls: &[SetupCall], common: &Common) -> Result<()> {
     if failed.is_empty() {
         return Ok(());
     }
-    Err(Error::other("the config is written, but not all of the wiring")
+    Err(Error::other("the config is written, but a setup command has failed")
         .hint(format!("see the errors above, and then run {}", failed.join(", "))))
 }

@@ -18,10 +18,10 @@ use crate::commands::names;
 use crate::commands::next_login::{self, NextLogin};
 use crate::commands::sections::check_config;
 
-/// Show each credential's state, time left, parents and last error; no secret, no network
+/// Show each credential's state, time left, parents and last error
 #[derive(Args)]
 #[command(after_help = "\
-It also checks the whole config.
+It also checks the whole config. It prints no secret and asks no server.
 
 Examples:
   freshcred status
@@ -39,7 +39,7 @@ pub(crate) struct Status {
     /// The same as --format json
     #[arg(long, conflicts_with = "format")]
     json: bool,
-    /// Exit 1 if one expires within this time, is failing or is stale
+    /// Exit 1 if any expires within this time or is failing, or if a server has an old certificate
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     check: Option<Duration>,
 }

@@ -12,7 +12,7 @@ use crate::keepalive::fileset::{FileSet, Syncer, Verbosity};
 /// How many sets are synced at once. It is enough that a few servers that hang delay no other set.
 const AT_ONCE: usize = 16;
 
-/// Write file sets, tell their readers, and check what servers present
+/// Write file sets, notify the programs that read them, and check servers' certificates
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -26,7 +26,7 @@ pub(crate) struct SyncFiles {
     /// Keep running, and sync whenever a renewal is due or an input changes; SIGHUP reloads the config
     #[arg(long)]
     watch: bool,
-    /// Neither notify nor verify; a notification stays owed
+    /// Only write the files, and leave `on_change` and `verify` to the next sync
     #[arg(long, conflicts_with = "watch")]
     write_only: bool,
     #[command(flatten)]
@@ -78,9 +78,9 @@ impl SyncFiles {
         match others.first().map(|set| &set.name) {
             Some(name) if is_named || sets.is_empty() => {
                 let cause =
-                    format!("file set `{name}`: its `on_change` is for the command of `exec`");
+                    format!("file set `{name}`: its `on_change` works only under `freshcred exec`");
                 Err(Error::config(cause).hint(format!(
-                    "run `freshcred exec --files {name} -- CMD`, or give it a `pid_file` or a command"
+                    "run `freshcred exec --files {name} -- CMD`, or give `on_change` a `pid_file` or a `command`"
                 )))
             }
             None if sets.is_empty() => {

@@ -30,7 +30,7 @@ pub(super) fn run(mut sync: SyncFiles, common: &Common) -> Result<()> {
         }
         match start(&sync, common) {
             Ok(next) => scheduler = next,
-            Err(error) => log::warn(format_args!("keeping the old config: {error}")),
+            Err(error) => log::warn(format_args!("keeping the old config: {error:#}")),
         }
     }
     log::say("stopping");
@@ -40,7 +40,9 @@ pub(super) fn run(mut sync: SyncFiles, common: &Common) -> Result<()> {
 
 fn start(sync: &SyncFiles, common: &Common) -> Result<SchedulerHandle> {
     let (syncers, errors) = sync.load(common.clone(), Verbosity::EveryEvent)?;
-    errors.iter().for_each(log::warn);
+    for error in errors {
+        log::warn(format_args!("{error:#}"));
+    }
     let (starting, all_tried) = mpsc::channel();
     let count = syncers.len();
     // systemd is told once each set's files have been tried, without waiting for the hooks. A hook

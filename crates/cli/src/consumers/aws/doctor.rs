@@ -21,7 +21,11 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
             findings.problem("no-program", message, "give its absolute path: ~ is not expanded");
         }
         if let Some(conflict) = super::overriding_setting(&file, section)? {
-            findings.problem("hidden", format!("{conflict} hides credential_process"), "remove it");
+            findings.problem(
+                "hidden",
+                format!("{conflict} is used in place of credential_process"),
+                "remove it",
+            );
         }
         if !settings["aws_access_key_id"].is_null() {
             let message = format!("{label} also has keys, which an SDK may use instead");
@@ -42,7 +46,7 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
                 findings.note(
                     "short-life",
                     format!(
-                        "`{name}` is served with under 15m left, when botocore runs it at every use"
+                        "`{name}` can be served with under 15m left, and botocore then runs freshcred at every use"
                     ),
                     "ask its issuer for 1h or more",
                 )

@@ -43,7 +43,7 @@ impl Consumer for Aws {
         let profile = self.profile.as_deref().unwrap_or(name);
         let is_fit = |c: char| c.is_alphanumeric() || "-_.@+:/".contains(c);
         if profile.is_empty() || !profile.chars().all(is_fit) {
-            let cause = format!("not every AWS program reads the profile `{profile}`");
+            let cause = format!("some AWS programs cannot read the profile name `{profile}`");
             return Err(Error::usage(cause)
                 .hint("give --profile a name of letters, digits, dashes and dots"));
         }
@@ -68,7 +68,7 @@ impl Consumer for Aws {
             None => {
                 let path = file.path.display();
                 return Err(Error::config(format!("{path}: [{section}] has keys of its own")).hint(
-                    "remove them, or choose another --profile; --force adds the process beside them",
+                    "remove them, or choose another --profile; --force adds credential_process beside them",
                 ));
             }
         }

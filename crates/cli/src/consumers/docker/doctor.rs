@@ -27,7 +27,11 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
     for (server, helper) in helpers.as_object().into_iter().flatten() {
         if helper == "freshcred" && super::login_for(&app.catalog, server)?.is_none() {
             let message = format!("{path} names freshcred for {server}, which has no login");
-            findings.warning("no-login", message, "add it to [helpers.docker], or remove it there");
+            findings.warning(
+                "no-login",
+                message,
+                "add it to [helpers.docker], or remove it from credHelpers",
+            );
         }
     }
     let program = DockerHelper::NAME;

@@ -11,7 +11,7 @@ use crate::consumers::host_login::{self, HostLogin};
 use crate::consumers::host_request::{self, HostAnswer};
 use crate::consumers::last_error;
 
-/// Serve [helpers.docker] to docker
+/// Give docker the logins in the config's [helpers.docker]
 #[derive(Parser)]
 #[command(name = Self::NAME, version, after_help = "\
 Examples:
@@ -27,7 +27,7 @@ pub struct DockerHelper {
 enum DockerVerb {
     /// Print the login of the registry on stdin
     Get,
-    /// Refused, unless it is the login that is served already
+    /// Store nothing; fails unless stdin has the login that `get` prints
     Store,
     /// Stop serving the registry's cached credential
     Erase,
@@ -43,8 +43,7 @@ impl Binary for DockerHelper {
     fn run(self) -> Result<Output> {
         // Clients read a helper's error from stdout.
         self.serve().or_else(|error| {
-            let hint = error.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
-            let line = text::printable(&format!("{}: {error}{hint}", Self::NAME));
+            let line = text::printable(&format!("{}: {error:#}", Self::NAME));
             Ok(Output { stdout: (line + "\n").into(), code: error.exit_code() })
         })
     }

@@ -14,14 +14,14 @@ use crate::app::{App, Binary, HelperOptions, Output, Serving};
 use crate::consumers::host_login::HostLogin;
 use crate::consumers::host_request::{self, HostAnswer};
 
-/// Serve [helpers.git] to git
+/// Give git the logins in the config's [helpers.git]
 #[derive(Parser)]
 #[command(name = Self::NAME, version, after_help = "\
 Examples:
   freshcred setup git
   printf 'protocol=https\\nhost=git.example.com\\n' | git-credential-freshcred get")]
 pub struct GitHelper {
-    /// get prints the login; erase replaces a rejected one; store notes that it works
+    /// `get` prints the login, `erase` reports that it was rejected, and `store` that it worked
     verb: String,
     #[command(flatten)]
     options: HelperOptions,
@@ -89,14 +89,14 @@ fn get(app: &App, login: &HostLogin, request: &GitRequest, serving: Serving) -> 
             _ if login.is_bearer => Credential::Bearer(cx.token(&login.secret)?),
             Some(own) if is_for_another(&own) => {
                 log::warn(
-                    "the remote names another user than [helpers.git] does; \
-                     with no `username` there, any user is served",
+                    "the remote's user is not the one in [helpers.git], so no login is sent; \
+                     to serve any user, remove `username` there",
                 );
                 return Ok(Output::default());
             }
             Some(username) => Credential::Basic { username, password: cx.value(&login.secret)? },
             None => {
-                let message = format!("nothing names the user for {}", login.host);
+                let message = format!("there is no user name for {}", login.host);
                 return Err(Error::config(message).hint(
                     "set `username` in [helpers.git], or write USER@ before the remote's host",
                 ));

@@ -21,8 +21,16 @@ use crate::consumers::section;
 use crate::install::{Findings, SetupContext, UndoRules, paths};
 
 const GIT_KEYS: &[Key] = &[
-    Key::new("bearer", Shape::Value, "A bearer token, in place of both. Needs git 2.46."),
-    Key::new("allow_http", Shape::Flag, "Serve it to an http remote that is not loopback."),
+    Key::new(
+        "bearer",
+        Shape::Value,
+        "A bearer token, in place of `username` and `password`. Needs git 2.46.",
+    ),
+    Key::new(
+        "allow_http",
+        Shape::Flag,
+        "Also send the login over plain http. A loopback host does not need this.",
+    ),
 ];
 
 /// Make freshcred git's credential helper for the hosts of [helpers.git]

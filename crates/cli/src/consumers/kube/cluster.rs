@@ -51,8 +51,10 @@ impl Cluster {
             },
         };
         if !address.starts_with("https://") {
-            return Err(Error::config(format!("kubectl runs no exec plugin for {address}"))
-                .hint("use an https address"));
+            return Err(Error::config(format!(
+                "{address} does not use TLS, so kubectl would not run freshcred for it"
+            ))
+            .hint("use an https address"));
         }
 
         let mut settings = json!({ "server": address });

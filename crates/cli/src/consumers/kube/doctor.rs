@@ -98,8 +98,9 @@ impl KubeUser<'_> {
             ),
         }
         if exec["provideClusterInfo"] != true {
-            let message =
-                format!("{label} does not name its cluster, so a rejected token may stay");
+            let message = format!(
+                "{label} does not tell freshcred its cluster, so a rejected token may not be replaced"
+            );
             findings.warning("cluster-info", message, "add `provideClusterInfo: true`");
         }
         for variable in exec["env"].as_array().into_iter().flatten() {
@@ -108,7 +109,7 @@ impl KubeUser<'_> {
                 || (value.starts_with("~/") && !name.starts_with("FRESHCRED_"))
             {
                 let message = format!("{label} sets {name} with a $ or a ~, which is not expanded");
-                findings.warning("not-expanded", message, "write the value out");
+                findings.warning("not-expanded", message, "write the full value");
             }
         }
     }
@@ -159,7 +160,7 @@ impl KubeUser<'_> {
         }
         if checks::is_served_below(app, &definition, PYTHON_MARGIN) {
             let message = format!(
-                "`{name}` is served with under 5m left, when the Python client runs the plugin for every request"
+                "`{name}` can be served with under 5m left, and the Python client then runs the plugin for every request"
             );
             let fix = "if you use that client, raise `ttl` to 20m or more";
             findings.note("short-life", message, fix);
@@ -176,7 +177,7 @@ impl KubeUser<'_> {
         let clusters = files.clusters_of(self.name);
         if clusters.is_empty() {
             let fix = "run `freshcred setup kube NAME` with --server or --cluster";
-            findings.note("unused", format!("no context has {label}"), fix);
+            findings.note("unused", format!("no context uses {label}"), fix);
         }
         for cluster in clusters {
             let server = &files.get(&KeyPath::named("clusters", cluster))["cluster"]["server"];
@@ -203,7 +204,7 @@ impl KubeUser<'_> {
             ),
             None => findings.note(
                 "not-cached",
-                format!("{label} runs {} for every command", command.display()),
+                format!("{label} runs {} for every command, with no cache", command.display()),
                 "run `freshcred setup kube --wrap`",
             ),
         }

@@ -24,10 +24,10 @@ pub struct KubeHelper {
     /// A credential of the config
     #[arg(required_unless_present = "command", conflicts_with_all = ["command", "vary_env", "vary_file", "cache_for", "max_age"])]
     pub(super) name: Option<String>,
-    /// Count only these variables as the plugin's identity; * is a wildcard
+    /// The only variables that decide whose credential the plugin prints; * is a wildcard
     #[arg(long, value_name = "GLOB")]
     vary_env: Vec<String>,
-    /// Count this file's content as the plugin's identity too
+    /// A file whose content also decides whose credential the plugin prints
     #[arg(long, value_name = "PATH")]
     vary_file: Vec<PathBuf>,
     /// How long to keep an answer that states no expiry [default: not at all]

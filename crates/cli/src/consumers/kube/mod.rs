@@ -47,7 +47,7 @@ pub(crate) struct Kube {
     /// Add every credential that has a cluster, and remove those that are gone
     #[arg(long, conflicts_with_all = ["name", "wrap", "print", "server", "certificate_authority", "cluster", "user", "context", "namespace"])]
     all: bool,
-    /// Put the cache in front of every exec plugin
+    /// Cache the answers of every exec plugin that the kubeconfig has
     #[arg(long, conflicts_with_all = ["name", "print", "server", "certificate_authority", "cluster", "context", "namespace"])]
     wrap: bool,
     /// Write a whole kubeconfig with no secret to stdout, and change nothing
@@ -56,7 +56,7 @@ pub(crate) struct Kube {
     /// The API server
     #[arg(long, value_name = "URL")]
     server: Option<String>,
-    /// The API server's CA, which is copied in [default: the system's roots]
+    /// The API server's CA, which is copied into the kubeconfig [default: the system's roots]
     #[arg(long, value_name = "FILE")]
     certificate_authority: Option<PathBuf>,
     /// The cluster's name, which may be one that is there already
@@ -71,7 +71,7 @@ pub(crate) struct Kube {
     /// The context's namespace
     #[arg(long, value_name = "NAME")]
     namespace: Option<String>,
-    /// The file to change [default: as kubectl, by KUBECONFIG or ~/.kube/config]
+    /// The file to change [default: KUBECONFIG or ~/.kube/config, as for kubectl]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
 }
@@ -118,7 +118,7 @@ impl Consumer for Kube {
             None => {
                 if files.clusters_of(user).is_empty() {
                     let fix = "add --server URL or --cluster NAME";
-                    setup.notes.push(format!("no context has the user `{user}`: {fix}"));
+                    setup.notes.push(format!("no context uses the user `{user}`: {fix}"));
                 }
                 return Ok(files.0);
             }
@@ -297,5 +297,6 @@ fn exec(setup: &SetupContext, command: &str, name: &str) -> Value {
 }
 
 fn no_cluster(name: &str) -> Error {
-    Error::usage(format!("nothing says where the cluster `{name}` is")).hint("add --server URL")
+    Error::usage(format!("the address of the cluster `{name}` is not known"))
+        .hint("add --server URL")
 }

@@ -26,7 +26,7 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
     let Some(file) = own.first().map(|(_, index)| &config.files[*index]) else {
         let message = if config.is_named {
             format!(
-                "TF_CLI_CONFIG_FILE hides every other file, and {} has no {BLOCK} \"{BLOCK_NAME}\"",
+                "TF_CLI_CONFIG_FILE is set, so only {} is read, and it has no {BLOCK} \"{BLOCK_NAME}\"",
                 config.files[0].path.display()
             )
         } else {
@@ -64,7 +64,7 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
     for path in hidden {
         let (path, folder) = (path.display(), config.folder.display());
         let message = format!("OpenTofu does not read {path} while {folder} exists");
-        findings.warning("tofu-folder", message, "move the file there");
+        findings.warning("tofu-folder", message, format!("move the file into {folder}"));
     }
     if hosts.is_empty() {
         let fix = "under [helpers] in the config, add terraform.\"HOST\" = \"NAME\"";
@@ -96,10 +96,10 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
             value.credentials().filter(|own| checks::is_served_below(app, own, TYPICAL_RUN))
         {
             let message = format!(
-                "`{}` is served with under 10m left, and must last a whole run",
+                "`{}` can be served with under 10m left, which may not last for a whole Terraform run",
                 definition.name
             );
-            findings.note("short-life", message, "give it a `min_ttl` that covers one");
+            findings.note("short-life", message, "set its `min_ttl` to the length of a run");
         }
     }
     Ok(())

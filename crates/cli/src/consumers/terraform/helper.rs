@@ -11,7 +11,7 @@ use crate::app::{App, Binary, HelperOptions, Output};
 use crate::consumers::host_request::{self, HostAnswer};
 use crate::consumers::{host_login, last_error, section};
 
-/// Serve [helpers.terraform] to Terraform and OpenTofu
+/// Give Terraform and OpenTofu the tokens in the config's [helpers.terraform]
 #[derive(Parser)]
 #[command(name = Self::NAME, version, after_help = "\
 Example, in ~/.terraformrc, with this program linked into ~/.terraform.d/plugins:
@@ -29,7 +29,7 @@ pub struct TerraformHelper {
 enum TerraformVerb {
     /// Print the host's token
     Get,
-    /// Refused: tokens come from the config
+    /// Always fails, since tokens come from the config
     Store,
     /// Stop serving the host's cached token
     Forget,

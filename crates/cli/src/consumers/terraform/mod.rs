@@ -52,7 +52,7 @@ impl Consumer for Terraform {
             let hiding = format!("making {folder} stops OpenTofu from reading {path}");
             if !setup.force {
                 return Err(Error::config(hiding).hint(
-                    "make that folder and move the file into it; --force goes on without it",
+                    "make that folder and move the file into it; with --force, OpenTofu no longer reads the file",
                 ));
             }
             setup.notes.push(hiding);
@@ -91,7 +91,7 @@ impl Consumer for Terraform {
             let path = config.plugins().join(Path::new(&helper).file_name().unwrap_or_default());
             let mut link = Dotfile::open(&path, FileFormat::Link)?;
             if path.exists() && !link.exists() {
-                let cause = format!("{} is in the way, and cannot be run", path.display());
+                let cause = format!("{} exists already, and cannot be run", path.display());
                 return Err(Error::config(cause).hint("remove it"));
             }
             link.set(&KeyPath::default(), helper)?;

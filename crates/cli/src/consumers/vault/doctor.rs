@@ -35,7 +35,9 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
 
     for (name, is_read) in [("VAULT_TOKEN", true), ("BAO_TOKEN", wired[1])] {
         if is_read && os::is_set(name) {
-            let message = format!("{name} is set, and hides the helper even after it has expired");
+            let message = format!(
+                "{name} is set, so the CLI uses it in place of the helper, even after it has expired"
+            );
             findings.problem("hidden", message, format!("unset {name}"));
         }
     }
@@ -69,7 +71,8 @@ fn check_file(file: &Dotfile, is_bao: bool, findings: &mut Findings) -> bool {
     }
     for (key, _) in file.value().as_object().into_iter().flatten() {
         if key != "token_helper" {
-            let message = format!("{path} has the key `{key}`, which stops every command");
+            let message =
+                format!("{path} has the key `{key}`, which makes every command of the CLI fail");
             findings.problem("unknown-key", message, "remove it");
         }
     }
@@ -82,7 +85,7 @@ fn check_file(file: &Dotfile, is_bao: bool, findings: &mut Findings) -> bool {
         let message = format!("the token_helper in {path} is not there, or has arguments");
         findings.problem("no-program", message, fix);
     } else if super::program::is_misread(helper, is_bao) {
-        let message = format!("the CLI misreads the spaces or signs in {helper}");
+        let message = format!("the CLI misreads the spaces or special characters in {helper}");
         findings.problem("unquoted-path", message, fix);
     } else {
         findings.ok(format!("{path} names {helper}"));

@@ -42,7 +42,7 @@ impl Consumer for Vault {
     const CONFIG_KEYS: &[Key] = &[Key::new(
         "vault",
         Shape::Texts,
-        "vault-login credentials, matched by address and namespace.",
+        "The vault-login credentials that the Vault CLI gets, each for its own address and namespace.",
     )];
     const CONFIG_FINDINGS: &[&str] = &["no-token"];
     const HELPER: Option<fn() -> Command> = Some(helper::VaultHelper::command);
@@ -111,8 +111,11 @@ fn settings_file(is_bao: bool) -> Result<Dotfile> {
     let usual = if is_bao { ".bao" } else { ".vault" };
     let path = path_from_variable(variable, usual)?;
     if path.is_dir() {
-        return Err(Error::config(format!("{} is a folder, where a file is read", path.display()))
-            .hint(format!("move it away, or export {variable} with a file's path")));
+        return Err(Error::config(format!(
+            "{} is a folder, but the CLI reads it as its settings file",
+            path.display()
+        ))
+        .hint(format!("move it away, or export {variable} with a file's path")));
     }
     Dotfile::open(&path, FileFormat::Hcl)
 }

@@ -29,8 +29,9 @@ pub(super) fn helper_path(is_bao: bool) -> Result<(String, Option<Dotfile>)> {
         }
     }
     if is_misread(&helper, is_bao) {
-        return Err(Error::config(format!("it would misread the path {helper}"))
-            .hint("install freshcred in a folder with no spaces or signs in its path"));
+        return Err(Error::config(format!("the CLI would misread the path {helper}")).hint(
+            "install freshcred in a folder with no spaces or special characters in its path",
+        ));
     }
     Ok((helper, None))
 }

@@ -26,23 +26,31 @@ use crate::keepalive::alarm::Alarm;
 use crate::keepalive::total_size::TotalSize;
 
 const KEYS: &[Key] = &[
-    Key::new("dir", Shape::Text, "The folder."),
+    Key::new("dir", Shape::Text, "The folder to write the files to."),
     Key::new(
         "content",
         Shape::Map(&Shape::Either(&[Shape::Text, Shape::ValueWith(ACCESS_KEYS)])),
         "Each file's name and value.",
     ),
-    Key::new("on_change", OnChange::SHAPE, "Who is told of new files. Default: none."),
+    Key::new(
+        "on_change",
+        OnChange::SHAPE,
+        "What to do when the files change: run a command, send a signal, or restart. Default: none.",
+    ),
     Key::new(
         "verify",
         Shape::List(&Shape::Either(&[Shape::Text, Shape::Table(&[handshake::KEYS])])),
         "The servers that must present the certificate.",
     ),
-    Key::new("verify_timeout", Shape::Duration, "How long they get to do so. Default: 10s."),
+    Key::new(
+        "verify_timeout",
+        Shape::Duration,
+        "How long the servers in `verify` get to present the new certificate. Default: 10s.",
+    ),
     Key::new(
         "on_stale",
         Shape::Table(&[notify::COMMAND]),
-        "A command for when one does not, once per certificate.",
+        "A command to run, once for each certificate, if a server in `verify` does not present it.",
     ),
     Key::new(
         "poll_every",

@@ -14,7 +14,11 @@ pub(super) const COMMAND: &[Key] =
 
 const SIGNAL: &[Key] = &[
     Key::required("signal", Shape::Text, "The signal's name, such as HUP."),
-    Key::new("pid_file", Shape::Text, "The file that names the process. Default: exec's command."),
+    Key::new(
+        "pid_file",
+        Shape::Text,
+        "The file with the id of the process to signal. Without it, the command of `exec` is signalled.",
+    ),
 ];
 
 pub(super) enum OnChange {

@@ -217,7 +217,7 @@ impl Syncer {
         let findings: Vec<_> =
             stale.iter().map(|one| format!("{} {}", one.label, one.finding)).collect();
         Err(Error::other(findings.join("; ") + &note)
-            .hint("reload or restart that server; `on_stale` can do so by itself"))
+            .hint("reload or restart that server, or set `on_stale` to a command that does"))
     }
 
     /// Returns whether `on_stale` ran. The run is recorded before it starts, so that a command that
@@ -261,9 +261,10 @@ impl Syncer {
         if std::mem::replace(&mut self.last_error, last_error) != self.last_error {
             match (&error, &outcome) {
                 (None, _) => self.event("all is well again"),
-                (Some(error), Ok(())) => {
-                    log::warn(self.about(error.clone().context("cannot renew")))
-                }
+                (Some(error), Ok(())) => log::warn(format_args!(
+                    "{:#}",
+                    self.about(error.clone().context("cannot renew"))
+                )),
                 (Some(_), Err(_)) => {}
             }
         }
@@ -329,8 +330,7 @@ impl Task for Syncer {
         if let Err(error) = &outcome
             && self.last_error != known
         {
-            let hint = error.hint.as_ref().map(|hint| format!(" ({hint})")).unwrap_or_default();
-            log::warn(format_args!("{error}{hint}"));
+            log::warn(format_args!("{error:#}"));
         }
         self.schedule(outcome.is_ok());
         if outcome.is_err_and(|error| error.kind == Kind::Refused) {

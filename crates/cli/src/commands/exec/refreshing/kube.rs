@@ -27,7 +27,7 @@ pub(super) fn wire(
     let engine = wiring.run.engine_for("refreshing.kube")?;
     let settings = engine.output(Demand::default(), |cx| cluster.settings(cx, Some(definition)))?;
     let settings = settings.ok_or_else(|| {
-        Error::config("nothing says where its cluster is").about(name).hint(format!(
+        Error::config("the address of its cluster is not known").about(name).hint(format!(
             "add `kube = {{ server = \"https://…\", ca_file = \"…\" }}` to [credential.{name}]"
         ))
     })?;

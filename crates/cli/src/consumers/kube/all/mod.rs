@@ -82,7 +82,7 @@ pub(super) fn change(setup: &mut SetupContext, files: &mut Kubeconfigs) -> Resul
         return Err(error.clone());
     }
     for (name, error) in &failures {
-        log::warn(format_args!("`{name}` is left out: {error}"));
+        log::warn(format_args!("`{name}` is left out: {error:#}"));
     }
 
     let covers_usual = usual.is_some() || !setup.flags.iter().any(|flag| flag == "--config");
@@ -184,8 +184,13 @@ fn take_over_user(setup: &SetupContext, files: &mut Kubeconfigs, name: &str) -> 
     if let Some(other) = config_of(&words)
         && config_of(&setup.flags).as_ref() != Some(&other)
     {
-        setup
-            .require_force(file, format!("the user `{name}` is served from {}", other.display()))?;
+        setup.require_force(
+            file,
+            format!(
+                "the user `{name}` gets its credential from another config, {}",
+                other.display()
+            ),
+        )?;
         file.set(&plugin, Value::Null)?;
     }
     Ok(())
@@ -218,7 +223,7 @@ fn remove(
         let dependents: Vec<_> = contexts.filter(|(_, context)| context[kind] == name).collect();
         match dependents.first() {
             Some((context, _)) => setup.notes.push(format!(
-                "the config no longer has the {kind} `{name}`, but the context `{context}` uses it"
+                "the config no longer has the {kind} `{name}`, but the context `{context}` uses it, so it stays"
             )),
             None => files.file_for(&entry).set(&entry, Value::Null)?,
         }

@@ -227,8 +227,12 @@ fn send_again(head: &Parts) -> Result<Response<Body>> {
 fn refuse_redirect(reply: &Response<Incoming>) -> Result<()> {
     let location = reply.headers().get(header::LOCATION).map(HeaderValue::as_bytes);
     if reply.status().is_redirection() && location.is_some_and(|to| !to.starts_with(b"/v1/")) {
-        return Err(Error::unavailable("the server redirects to where no credential is sent")
-            .hint("give the login the final `address`; if that is a login page, set `headers`"));
+        return Err(Error::unavailable(
+            "the server redirects to another address, where no credential is sent",
+        )
+        .hint(
+            "set the login's `address` to that one; if it is a gateway's login page, set `headers`",
+        ));
     }
     Ok(())
 }
