@@ -1,9 +1,9 @@
-//! What `exec` says of variables that will not last, and what `env` says of `refreshing`.
+//! The warnings of `exec`, and what `env` says of `refreshing`.
 
-use freshcred_testkit::{Sandbox, lab};
+use freshcred_testkit::{Sandbox, eventually, lab};
 use serde_json::json;
 
-use crate::keepalive::exec::VAULT_SET;
+use crate::keepalive::exec::{VAULT_SET, WAIT, read_when_written, signal};
 use crate::support::*;
 
 /// The set `run` has a JWT, which cannot be renewed.
@@ -37,6 +37,61 @@ fn a_renewal_that_is_cut_short_gets_one_warning_while_the_token_still_works() {
     assert_eq!(vault.count_by(&token, "auth/token/renew-self"), 1);
     let log = sandbox.sh("cat log").run();
     log.stdout_has("VAULT_TOKEN will stop working within").stdout_has("--restart").line();
+}
+
+#[test]
+fn revoke_warns_that_a_persons_login_under_refreshing_outlasts_the_run() {
+    let Some(vault) = lab::vault() else { return };
+    let set = "[env.run]\nrefreshing = { vault = 'vault' }";
+    let (mut sandbox, token) = (configured(login(vault, "stored") + set), vault.token(json!({})));
+    sandbox.use_vault(vault);
+    sandbox.cmd("freshcred-vault store").stdin(&*token).run().success();
+
+    sandbox.cmd("freshcred exec run -- true").run().success().silent();
+    let outcome = sandbox.cmd("freshcred exec run --revoke -- true").run();
+    outcome.success().stderr_has("your own login `vault`, which --revoke does not end");
+    assert!(vault.accepts(&token));
+}
+
+#[test]
+fn a_command_that_ignores_a_stop_signal_is_not_restarted_and_gets_a_warning() {
+    let sandbox = configured(
+        "[files.app]\ndir = '~/app'\ncontent.input = { file = '~/input' }\non_change = 'restart'",
+    );
+    sandbox.write("input", "first");
+    let script = format!("trap 'echo TERM >>events' TERM; echo start >>events; {WAIT}; exit 5");
+    let run =
+        sandbox.sh("exec freshcred exec --files app -- sh -c \"$1\" 2>log").arg(script).spawn();
+    read_when_written(&sandbox, "pid");
+    signal(&sandbox, "TERM", run.pid());
+    eventually("TERM is passed on", || read_when_written(&sandbox, "events").ends_with("TERM"));
+
+    sandbox.write("input", "second");
+    let log = read_when_written(&sandbox, "log");
+    assert!(log.contains("the command is not restarted, since it was sent a signal"), "{log}");
+    sandbox.write("go", "");
+    run.wait().code(5);
+    assert_eq!(read_when_written(&sandbox, "events"), "start\nTERM");
+}
+
+#[test]
+fn a_restart_warns_when_its_source_gives_the_same_token_with_no_expiry() {
+    let sandbox = configured(format!(
+        "[credential.me]\nsource = 'command'\ncommand = ['issue']\n{HALF_WAY}
+         [env.run]\nTOKEN = {{ credential = 'me' }}"
+    ));
+    sandbox.script(
+        "issue",
+        r#"if [ $RUN = 1 ]; then echo '{"access_token": "same", "expires_in": 4}'; else echo same; fi"#,
+    );
+    let script = format!("echo start >>events; {WAIT}");
+    let run =
+        sandbox.sh("exec freshcred exec run --restart -- sh -c \"$1\" 2>log").arg(script).spawn();
+    let log = read_when_written(&sandbox, "log");
+    sandbox.write("go", "");
+    run.wait().success();
+    assert!(log.contains("waits for new variables: a source gives the same credential"), "{log}");
+    assert_eq!(read_when_written(&sandbox, "events"), "start");
 }
 
 #[test]
