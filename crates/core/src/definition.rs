@@ -1,6 +1,7 @@
 //! A credential as the config defines it.
 
 use std::any::Any;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -49,7 +50,19 @@ impl Definition {
         self.values.iter().flat_map(Value::credentials)
     }
 
-    /// The logins of a person that only its own settings imply, directly or not.
+    /// The credential itself, its parents, their parents and so on, once each.
+    pub fn with_ancestors(&self) -> Vec<&Self> {
+        let (mut all, mut seen) = (vec![self], BTreeSet::new());
+        let mut next = 0;
+        while let Some(&child) = all.get(next) {
+            all.extend(child.parents().filter(|parent| seen.insert(&parent.name)).map(Arc::as_ref));
+            next += 1;
+        }
+        all
+    }
+
+    /// The personal logins behind it that have no table of their own, such as the SSO session of an
+    /// AWS profile.
     pub fn implied_logins(&self) -> Vec<&Arc<Self>> {
         let mut logins = Vec::new();
         for parent in self.parents().filter(|parent| parent.is_implied) {

@@ -12,25 +12,26 @@ use crate::app::{App, Common, Inputs, Output};
 const HEADINGS: [&str; 8] =
     ["TIME", "EVENT", "NAME", "SCOPE", "PROGRAM", "IDENTITY", "HANDLE", "DETAIL"];
 
-/// One long value moves the rest of its own line, and does not widen its column beyond this.
+/// The widest that a column gets. A longer value only pushes the rest of its own line to the right.
 const WIDEST_COLUMN: usize = 64;
 
-/// Show each mint, renewal, failure and revocation, oldest first; no secret, no network
+/// Show when credentials were obtained, renewed and revoked, and what failed
 #[derive(Args)]
 #[command(after_help = "\
-It covers every scope, unless --scope names one. Hits are not recorded.
+It lists the oldest first, from every scope unless --scope names one. Answers from the cache are not
+recorded. It prints no secret and asks no server.
 
 Examples:
   freshcred history --since 2h
   freshcred history vault 'prod-*' --json")]
 pub(crate) struct History {
-    /// Credentials or wrapped plugins, also past ones; * stands for any text [default: all]
+    /// Credentials or wrapped plugins, even if they are no longer in use; * is a wildcard [default: all]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
-    /// Only what happened within this time
+    /// Show only the events of this last period, such as 2h
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     since: Option<Duration>,
-    /// Print one JSON object a line
+    /// Print one JSON object on each line
     #[arg(long)]
     json: bool,
 }
@@ -55,11 +56,12 @@ struct Row<'e> {
 
 impl History {
     pub(crate) fn run(self, common: Common) -> Result<Output> {
-        // Only the flag counts, so that a variable which a run has set hides nothing.
+        // Only `--scope` filters the events. `FRESHCRED_SCOPE` does not, since `exec` sets it and
+        // the history would then look incomplete inside a run.
         let scope = common.scope.as_deref().map(|name| Scope::named(name).name());
         Inputs::open_leniently(common, |app| {
-            if let Some(doubt) = &app.cache_doubt {
-                log::warn(doubt);
+            if let Some(error) = &app.cache_dir_error {
+                log::warn(format_args!("{error:#}"));
             }
             let history::History { mut events, unreadable_lines } = history::read(&app.engine)?;
             if unreadable_lines > 0 {
@@ -80,7 +82,8 @@ impl History {
         })
     }
 
-    /// The names that the chosen events are recorded under. An exact name is not taken as a glob.
+    /// Turns the NAME arguments into the names that events are recorded under. An argument is a
+    /// pattern only if neither the history nor the config has that exact name.
     fn selected_names(&self, app: &App, events: &[Event]) -> BTreeSet<String> {
         let recorded: BTreeSet<&str> = events.iter().map(|event| event.name.as_str()).collect();
         if self.names.is_empty() {
@@ -93,7 +96,8 @@ impl History {
                 selected.insert(name);
                 continue;
             }
-            // A login that `vault login` stores is recorded under its address.
+            // The pattern is matched against the config's names too, since a credential's events
+            // may be under another name: a token from `vault login` is recorded under its address.
             let defined =
                 app.catalog.names("credential").into_iter().filter(|own| text::glob(&name, own));
             let aliases: BTreeSet<_> =

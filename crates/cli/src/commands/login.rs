@@ -8,11 +8,11 @@ use crate::app::{App, Common, Inputs, Interactive, Output, Serving};
 use crate::commands::names;
 use crate::commands::next_login::{self, NextLogin};
 
-/// Obtain credentials now, asking you if it must; prints no secret
+/// Obtain credentials now, and ask you to log in where that is needed; prints no secret
 #[derive(Args)]
 #[command(after_help = "\
-It also lifts a back-off, and lets a refused password be tried again.
-Where a person logs in, it starts a new login, so you can become somebody else.
+It tries at once, even during the pause after a failure or a refused password.
+If you are logged in already, it starts a new login, so you can change to another user.
 
 Examples:
   freshcred login vault
@@ -22,10 +22,10 @@ pub(crate) struct LoginCommand {
     /// Credentials of the config; * is a wildcard
     #[arg(required_unless_present = "all", value_name = "NAME")]
     names: Vec<String>,
-    /// Every credential that needs a person; implies --if-needed
+    /// Every credential that a person logs in to; implies --if-needed
     #[arg(long, conflicts_with_all = ["names", "refresh"])]
     all: bool,
-    /// Leave a good session alone
+    /// Do not start a new login if the current one still works
     #[arg(long, conflicts_with = "refresh")]
     if_needed: bool,
     #[command(flatten)]
@@ -35,7 +35,7 @@ pub(crate) struct LoginCommand {
 impl LoginCommand {
     pub(crate) fn run(self, common: Common) -> Result<Output> {
         let inputs = Inputs::load(common)?;
-        // Whoever runs this is there, terminal or not.
+        // A person has run this command, so they may be asked even if there is no terminal.
         let app = inputs.open(match self.serving.interactive()? {
             Interactive::Auto => Interactive::Always,
             chosen => chosen,
@@ -53,7 +53,8 @@ impl LoginCommand {
                 log::warn(format_args!("`{name}` is skipped, since `{parent}` has failed"));
                 continue;
             }
-            // A credential that is not stored stands for its parents, which are replaced only once.
+            // Logging in to a credential that is not stored replaces its parents. No parent is
+            // replaced twice.
             let mut if_needed = self.all || self.if_needed;
             if !definition.source.storing().is_stored() {
                 if_needed |= !ancestors.is_disjoint(&replaced);
@@ -133,11 +134,5 @@ fn log_in(app: &App, definition: &Arc<Definition>, demand: Demand) -> Result<Str
 
 /// The names of its parents, of their parents, and so on.
 fn ancestors(definition: &Definition) -> BTreeSet<String> {
-    let (mut pending, mut names) = (Vec::from_iter(definition.parents()), BTreeSet::new());
-    while let Some(parent) = pending.pop() {
-        if names.insert(parent.name.clone()) {
-            pending.extend(parent.parents());
-        }
-    }
-    names
+    definition.with_ancestors().iter().skip(1).map(|ancestor| ancestor.name.clone()).collect()
 }

@@ -62,7 +62,8 @@ fn may_ask_for_key(catalog: &Catalog) -> bool {
     setting.is_some_and(|own| !matches!(own.value(), Ok(Value::Env { .. } | Value::File { .. })))
 }
 
-/// Goes by the values that this shell has, since the cache may have newer ones.
+/// The state of the credentials whose values this shell has exported. The cache may have newer
+/// ones.
 fn state_of_sets(app: &App, sets: &[String]) -> Result<Option<String>> {
     let mut ends = Vec::new();
     for (variable, value) in &EnvSet::read(&app.catalog, sets)?.variables {
@@ -102,7 +103,7 @@ fn is_stored(app: &App, definition: &Definition) -> bool {
 }
 
 fn time_left(app: &App, end: Timestamp) -> String {
-    let seconds = (end.0 - app.engine.now().0).max(0).unsigned_abs() / 1000;
+    let seconds = end.since(app.engine.now()).as_secs();
     let whole_minutes = if seconds < 60 { seconds } else { seconds - seconds % 60 };
     duration::format(Duration::from_secs(whole_minutes))
 }

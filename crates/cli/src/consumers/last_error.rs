@@ -18,8 +18,8 @@ struct LastError {
     error: Error,
 }
 
-/// Saves the error of an answer about `host`, or clears the saved one. Only a host's own success
-/// clears its error, and any success clears that of a broken config.
+/// Saves the error of an answer about `host`, or clears the saved one. An error about a host is
+/// cleared only by a success for that host. An error in the config is cleared by any success.
 pub(super) fn record<T>(helper: &str, host: &str, answer: &HostAnswer<T>) {
     let (host, error) = match answer {
         HostAnswer::Served(outcome) => (Some(host.to_owned()), outcome.as_ref().err()),
@@ -56,7 +56,8 @@ pub(super) fn check(helper: &str, findings: &mut Findings) {
     let Some(LastError { at, host, error }) = LastError::of(helper) else { return };
     let ago = duration::format(os::now().wall.since(at));
     let host = host.map(|host| format!(" for {host}")).unwrap_or_default();
-    let message = format!("the helper failed{host} {ago} ago, which {helper} hides: {error}");
+    let message =
+        format!("the helper failed{host} {ago} ago, and {helper} did not show the error: {error}");
     let fix = error.hint.unwrap_or_else(|| "correct that".to_owned());
     findings.warning("last-error", message, format!("{fix}; the next success clears this"));
 }

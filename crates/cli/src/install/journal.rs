@@ -31,7 +31,7 @@ pub(crate) struct SetupSubject {
     pub(crate) undo_data: Value,
 }
 
-/// What the file's format has for a consumer with no undo data.
+/// The undo data of a consumer that has none. Its form is fixed by the file's format.
 pub(crate) fn no_undo_data() -> Value {
     json!({ "current": null, "dangling": [] })
 }
@@ -59,13 +59,17 @@ impl Journal {
         let path = folder.join("setup.json");
         let records = os::read_settings(&path)?.map(|bytes| serde_json::from_slice(&bytes));
         let records = records.transpose().map_err(|_| {
-            Error::other(format!("{} is damaged, or a newer release's", path.display()))
-                .hint("delete it; what it records can then be undone only by hand")
+            Error::other(format!(
+                "{} is damaged, or was written by a newer release",
+                path.display()
+            ))
+            .hint("delete it; what it records can then be undone only by hand")
         })?;
         Ok(Self { records: records.unwrap_or_default(), path, _lock: lock })
     }
 
-    /// Records a change, and then saves the file. After a crash, a record too many does no harm.
+    /// Records a change, and then saves the file. A crash in between leaves a record of a change
+    /// that was not made, which is harmless.
     pub(crate) fn commit(&mut self, subject: &SetupSubject, file: &Dotfile) -> Result<()> {
         let missing = file.target.ancestors().take_while(|path| path.symlink_metadata().is_err());
         // A folder that an earlier change made must go with whichever is undone last.
@@ -120,7 +124,7 @@ fn lock_journal(folder: &Path) -> Result<FileLock> {
         FileLock::try_on(os::open_private(&folder.join("setup.lock"))?)
     };
     let unusable = |error| {
-        Error::io("keep a record in", folder, &error)
+        Error::io("record the changes in", folder, &error)
             .hint("run this as that folder's owner, or set XDG_STATE_HOME")
     };
     let lock = wait_for_lock(&os::System, LOCK_WAIT, || Ok(attempt().map_err(unusable)?.into()))?;

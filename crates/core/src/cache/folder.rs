@@ -8,7 +8,7 @@ use super::log_file;
 use super::storage::{Lock, Storage};
 use crate::os::{self, FileLock};
 
-/// A credential is at most 4 MiB, but may stand in an entry twice, and escaped.
+/// A credential is at most 4 MiB, but an entry may hold it twice, and JSON escapes make it longer.
 const FILE_LIMIT: usize = 64 << 20;
 
 pub(super) struct Folder {
@@ -99,12 +99,10 @@ impl Storage for Folder {
     }
 
     fn list(&self, folder: &str) -> Vec<String> {
-        let entries = self
-            .is_mine()
-            .then(|| fs::read_dir(self.root.join(folder)))
-            .into_iter()
-            .flatten()
-            .flatten();
+        if !self.is_mine() {
+            return Vec::new();
+        }
+        let entries = fs::read_dir(self.root.join(folder)).into_iter().flatten();
         entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok()).collect()
     }
 
@@ -134,7 +132,8 @@ impl Storage for Folder {
         loop {
             let file = self.creating(path, os::open_private)?;
             match FileLock::try_on(file)? {
-                // Only a holder removes a lock's file. A lock on a removed file excludes nobody.
+                // The last holder has removed the file meanwhile. A lock on a removed file keeps
+                // nobody out, so the loop opens the file again.
                 Some(lock) if !os::is_linked(lock.file())? => {}
                 lock => return Ok(lock.map(|lock| Box::new(lock) as _)),
             }

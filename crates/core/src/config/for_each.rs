@@ -18,15 +18,16 @@ pub const FOR_EACH: Key = Key::new(
         Shape::Flag,
         Shape::Any,
     ]))),
-    "Lists of values. There is one of these tables for each combination, with {x} and {x.key} filled in.",
+    "Lists of values. The table is repeated for each combination of them, with {x} and {x.key} filled in.",
 );
 
 const MOST_MEMBERS: usize = 10_000;
 
-/// How many bytes all members of one config may come to, since a few lines can stand for very many.
+/// The limit on the total size of all members of one config, in bytes. A few lines can stand for
+/// very many members.
 pub(super) const BUDGET: usize = 64 << 20;
 
-/// What a key or a string costs beside its text.
+/// What each key or string counts against [`BUDGET`], in addition to its text.
 const NODE_SIZE: usize = 48;
 
 type Element<'a> = &'a Spanned<DeValue<'a>>;
@@ -62,7 +63,8 @@ pub(super) fn is_family(section: &str, name: &str, table: &DeValue) -> bool {
     section == "credential" || name.contains('{') || !is_value()
 }
 
-/// Whether a name fits the text around a pattern's braces, which is all that is known of a broken one.
+/// Whether a name starts and ends with the text outside a pattern's braces. This is the only test
+/// that is possible for a `for_each` that has a mistake.
 pub(super) fn may_match(pattern: &str, name: &str) -> bool {
     let (start, end) = (pattern.split('{').next(), pattern.rsplit('}').next());
     name.starts_with(start.unwrap_or_default()) && name.ends_with(end.unwrap_or_default())
@@ -118,7 +120,7 @@ impl<'a> Family<'a> {
             .collect()
     }
 
-    /// The combination that has this name. Fails if several have.
+    /// The combination whose member has this name. Fails if there is more than one.
     pub(super) fn find(&self, name: &str) -> Result<Option<Choice>> {
         if self.variables.iter().any(|(_, values)| values.is_empty()) {
             return Ok(None);
@@ -130,7 +132,7 @@ impl<'a> Family<'a> {
             index.is_none() && values.len() > 1
         };
         if found.len() > 1 || first.iter().zip(&self.variables).any(is_open) {
-            return Err(self.made_twice(name));
+            return Err(self.duplicate_name_error(name));
         }
         Ok(Some(first.iter().map(|index| index.unwrap_or(0)).collect()))
     }
@@ -150,12 +152,12 @@ impl<'a> Family<'a> {
         self.position
     }
 
-    pub(super) fn made_twice(&self, name: &str) -> Error {
+    pub(super) fn duplicate_name_error(&self, name: &str) -> Error {
         if let Some((unknown, _)) =
             name.split_once('{').and_then(|(_, rest)| rest.split_once(['.', '}']))
         {
             let message =
-                format!("`{unknown}` in `{}` is no variable of its `for_each`", self.pattern);
+                format!("`{unknown}` in `{}` is not a variable of its `for_each`", self.pattern);
             let known = self.variables.iter().map(|(own, _)| *own);
             return self.error(self.position, message).hint(text::suggest(unknown, known));
         }
@@ -163,7 +165,7 @@ impl<'a> Family<'a> {
             self.position,
             format!("`for_each` of `{}` makes the name `{name}` a second time", self.pattern),
         )
-        .hint("put each variable in the name, and see that no two members have the same values")
+        .hint("use every variable in the table's name, and check that no two members get the same name")
     }
 
     /// Adds to `found` each way in which `parts` give `rest`, given the values `chosen` so far.
@@ -231,18 +233,15 @@ impl<'a> Family<'a> {
     }
 
     fn spend(&self, size: usize) -> Result<()> {
-        let left = self.budget.get().checked_sub(size).ok_or_else(|| {
-            self.error(
-                self.position,
-                format!(
-                    "the members of `for_each` come to more than the limit of {} MiB",
-                    BUDGET >> 20
-                ),
-            )
-            .hint("shorten the lists or the tables")
-        });
-        self.budget.set(*left.as_ref().unwrap_or(&0));
-        left.map(drop)
+        let left = self.budget.get();
+        self.budget.set(left.saturating_sub(size));
+        if size <= left {
+            return Ok(());
+        }
+        let limit = BUDGET >> 20;
+        let message =
+            format!("the members of `for_each` come to more than the limit of {limit} MiB");
+        Err(self.error(self.position, message).hint("shorten the lists or the tables"))
     }
 
     /// Splits text at this family's own placeholders. Other braces, and any after `$`, are text.

@@ -33,7 +33,7 @@ pub(super) fn merged<'d>(
         }
         _ => {
             let root = document.own_file();
-            let mut loader = Loader { env, size: root.text.len(), ..Loader::new(env) };
+            let mut loader = Loader::new(env, root.text.len());
             let outcome = loader.include_all(&root, &own);
             let Loader { files, merged: loaded, .. } = loader;
             let _ = document.included.set(Included { files, is_complete: outcome.is_ok() });
@@ -54,12 +54,14 @@ struct Loader<'e> {
     open: Vec<PathBuf>,
     /// The real paths of all files so far. One that is included twice counts only the first time.
     seen: Vec<PathBuf>,
+    /// The total size of the files so far, in bytes.
     size: usize,
 }
 
 impl<'e> Loader<'e> {
-    fn new(env: &'e dyn Environment) -> Self {
-        let (files, merged, open, seen, size) = Default::default();
+    /// `size` is that of the config's own file.
+    fn new(env: &'e dyn Environment, size: usize) -> Self {
+        let (files, merged, open, seen) = Default::default();
         Self { env, files, merged, open, seen, size }
     }
 
@@ -122,9 +124,10 @@ impl<'e> Loader<'e> {
             |cause: Error| Error { hint: cause.hint, ..error(format!("fails: {}", cause.message)) };
         let text = os::read_text(&path).map_err(unreadable)?.ok_or_else(|| {
             error(format!("names {shown}, which does not exist"))
-                .hint("correct the path; a pattern with * may match nothing")
+                .hint("correct the path; if the file is optional, use a pattern with *")
         })?;
-        // One more, so that no position is in two files.
+        // A gap of one byte after each file keeps its end position apart from the next file's
+        // start.
         let start = self.size + self.seen.len() + 1;
         self.size += text.len();
         if self.size > SIZE_LIMIT {
@@ -133,7 +136,7 @@ impl<'e> Loader<'e> {
         }
         self.seen.push(identity);
 
-        let file = File { path: without_steps_up(path), text: text.into(), start };
+        let file = File { path: without_dot_dot(path), text: text.into(), start };
         let table = parse(&file).and_then(|table| self.include_all(&file, &table).map(|()| table));
         self.files.push(file);
         tree::merge_config(&mut self.merged, table?);
@@ -150,8 +153,9 @@ fn parse(file: &File) -> Result<DeTable<'static>> {
     Ok(table)
 }
 
-/// Cache keys have paths in them, so `..` must not make one file look like another.
-fn without_steps_up(path: PathBuf) -> PathBuf {
+/// Resolves `..` in a path's folder. Cache keys have paths in them, and one file must give the same
+/// key however its path is written.
+fn without_dot_dot(path: PathBuf) -> PathBuf {
     match (path.parent(), path.file_name()) {
         (Some(folder), Some(name)) if folder.iter().any(|part| part == "..") => {
             real(folder).join(name)

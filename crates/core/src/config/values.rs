@@ -6,7 +6,7 @@ use std::sync::Arc;
 use toml::de::DeValue;
 
 use super::{Item, Key, Shape, Table};
-use crate::{Definition, Environment, Fields, Json, Kind, Program, Result, Value, Vary};
+use crate::{Definition, Environment, Fields, Json, Kind, Program, Result, Value, Vary, text};
 
 /// A value's table has exactly one of these keys.
 pub const VALUE_FORMS: [&str; 5] = ["env", "file", "command", "credential", "template"];
@@ -20,7 +20,11 @@ pub const VALUE_KEYS: &[Key] = &[
     Key::new("field", Shape::Text, "The credential's field. Default: token."),
     Key::new("template", Shape::Template, "Text with ${name.field} filled in."),
     Key::new("base64", Shape::Flag, "Decode the text as base64."),
-    Key::new("rotates", Shape::Flag, "New content is the same identity."),
+    Key::new(
+        "rotates",
+        Shape::Flag,
+        "The content may change without changing who you are, so what is cached stays in use.",
+    ),
     Key::new(
         "vary_env",
         Shape::Texts,
@@ -48,13 +52,13 @@ impl Item<'_> {
 
     /// PEM text: a value, in which plain text that is not PEM is a path.
     pub fn pem(&self) -> Result<Value> {
+        // PEM in base64 is not a path either. If it were taken for one, the error that the file does
+        // not exist would show a private key.
+        let is_pem = |content: &str| {
+            content.contains("-----BEGIN") || content.trim().starts_with(text::BASE64_PEM_START)
+        };
         match self.as_str() {
-            // The second is the first in base64. Taken for a path, a key would be shown in an error.
-            Some(text)
-                if !text.contains("-----BEGIN") && !text.trim().starts_with("LS0tLS1CRUdJT") =>
-            {
-                Ok(self.counted(Value::file(self.path()?)))
-            }
+            Some(content) if !is_pem(content) => Ok(self.counted(Value::file(self.path()?))),
             _ => self.value(),
         }
     }
@@ -198,7 +202,7 @@ impl Item<'_> {
         else {
             return Err(self
                 .expected("a list of words, such as [\"pass\", \"show\", \"x\"]")
-                .hint("no shell is used"));
+                .hint("no shell is used, so write each argument as a string of its own"));
         };
         let text = first.str()?;
         let name = if text.contains(std::path::is_separator) || text.contains("${env:") {
@@ -211,8 +215,9 @@ impl Item<'_> {
         Ok(Program { name, arguments, folder, vary: Vary::default() })
     }
 
-    /// A command's folder is part of its cache key. So that moving a command to an included file
-    /// keeps the key, it runs in that file's folder only if an argument names something there.
+    /// The folder that a command runs in, which is part of its cache key. A command in an included
+    /// file runs in that file's folder only if an argument names something there. So moving a
+    /// command to an included file usually keeps its key.
     fn folder_to_run_in(&self, arguments: &[String]) -> Option<PathBuf> {
         let (document, file) = (self.catalog.document, self.file());
         let own = file.path.parent().filter(|folder| folder.is_absolute())?;
@@ -226,7 +231,8 @@ impl Item<'_> {
         if file.path == document.path || arguments.iter().any(is_named) {
             return Some(own.to_owned());
         }
-        // A project's file includes the person's, and the same command is to have one key in both.
+        // A project's config may include the person's. The command runs in the folder of the
+        // person's config, so that it has the same key with either config.
         let files = document.files();
         let persons = files.iter().find(|file| file.path.ends_with("freshcred/config.toml"));
         persons.map_or(&document.path, |file| &file.path).parent().map(PathBuf::from)

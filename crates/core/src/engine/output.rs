@@ -46,7 +46,7 @@ impl Engine {
             };
             if attempts == 3 {
                 return Err(Error::unavailable(
-                    "it ran out before the other credentials were ready",
+                    "it had too little time left once the other credentials were ready",
                 )
                 .about(&expired.definition.name)
                 .hint("ask its issuer for a longer life"));
@@ -82,7 +82,7 @@ impl OutputContext<'_> {
         self.used.truncate(used);
     }
 
-    /// Says so if the caller wanted the issuers' confirmation, and did not get all of it.
+    /// Warns if the caller asked for each issuer's confirmation, and some did not give it.
     fn warn_of_unconfirmed(&self) {
         if !self.demand.verify {
             return;
@@ -97,7 +97,7 @@ impl OutputContext<'_> {
         let more =
             if names.len() > 1 { format!(" and {} more", names.len() - 1) } else { String::new() };
         self.request.engine.host.say(&format!(
-            "warning: the issuer has not confirmed `{first}`{more}, so the cache is used as it is; `freshcred status` has any error"
+            "warning: the issuer has not confirmed `{first}`{more}, so what is cached is used unchecked; run `freshcred status` to see any error"
         ));
     }
 
@@ -106,7 +106,8 @@ impl OutputContext<'_> {
         self.used.iter().map(Arc::as_ref)
     }
 
-    /// The stored credential behind `name`, which may be one that only hands another on.
+    /// The stored credential that `name` resolved to. If `name` only passes another credential on,
+    /// as a `first-of` does, this is that other one.
     pub fn stored(&self, name: &str) -> Option<&Served> {
         self.0.stored(name)
     }

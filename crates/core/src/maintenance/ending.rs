@@ -46,8 +46,8 @@ impl Ending<'_> {
             }));
         }
 
-        // A lease that could not be revoked has still ended if its token has, so the outcomes are
-        // read in the reverse order.
+        // A lease that could not be revoked has still ended if its token was revoked. So the
+        // outcomes are read in reverse order, parents first.
         let mut ended = BTreeSet::new();
         for ((slot, record), outcome) in records.into_iter().zip(outcomes).rev() {
             let has_lost_token =
@@ -133,7 +133,9 @@ fn ask_issuer(
 ) -> Result<()> {
     let Revocation { kind, route, details, .. } = revocation;
     let Some(revoker) = request.engine.registry.revoker(kind) else {
-        let error = Error::other(format!("this release cannot revoke a `{kind}`"));
+        let error = Error::other(format!(
+            "this release of freshcred cannot revoke a credential of the kind `{kind}`"
+        ));
         return Err(error.hint("use the release that obtained it"));
     };
     let cx = &mut Context::for_output(request, Demand::default());

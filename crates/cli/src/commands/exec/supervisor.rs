@@ -19,9 +19,10 @@ use crate::keepalive::fileset::Notify;
 /// How long a command that is being restarted gets to end by itself.
 const STOP_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// The least time from one start to the next. It doubles up to the second for as long as a restart
-/// is wanted again so soon.
-const RESTART_PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(60)];
+/// The command runs for at least this long before it is restarted. The pause doubles each time that
+/// a restart is wanted sooner, up to [`LONGEST_RESTART_PAUSE`].
+const SHORTEST_RESTART_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_RESTART_PAUSE: Duration = Duration::from_secs(60);
 
 pub(super) enum Ending {
     Exited(ExitStatus),
@@ -41,7 +42,8 @@ enum Restart {
     Killed,
 }
 
-/// Sets the variables that depend on all the others. It is given those of this start.
+/// Sets the variables that are computed from the others, such as `no_proxy`. It is called before
+/// each start, with the variables of that start.
 pub(super) type Completion = Box<dyn Fn(&mut Command, &Environment) + Send>;
 
 pub(super) struct Supervisor {
@@ -65,7 +67,7 @@ impl Supervisor {
     }
 
     pub(super) fn run(&self, command: &mut Command, variables: &Arc<Variables>) -> Ending {
-        let mut pause = RESTART_PAUSES[0];
+        let mut pause = SHORTEST_RESTART_PAUSE;
         let mut run = || {
             self.prepare(command, true)?;
             loop {
@@ -138,7 +140,7 @@ impl Supervisor {
             match (event, restart) {
                 (None, Restart::StopAt(_)) if is_told_to_stop => {
                     log::warn(
-                        "the command's variables will expire: after a signal to stop, it is not restarted",
+                        "the command is not restarted, since it was sent a signal to stop; its variables will expire",
                     );
                     restart = Restart::None;
                 }
@@ -146,7 +148,10 @@ impl Supervisor {
                     restart = Restart::KillAt(Instant::now() + STOP_TIMEOUT);
                     let _ = Signal::TERM.send(pid);
                 }
-                (None, _) => (restart, _) = (Restart::Killed, Signal::KILL.send(pid)),
+                (None, _) => {
+                    restart = Restart::Killed;
+                    let _ = Signal::KILL.send(pid);
+                }
                 (Some(Event::Caught(caught)), _) => {
                     is_told_to_stop |= caught.signal.means_stop();
                     // One that came before the command existed has not reached it.
@@ -214,18 +219,18 @@ impl Ending {
     }
 }
 
-/// When to stop a command for a restart. One that is wanted within `pause` of its start waits for
-/// that, and doubles it.
+/// When to stop a command for a restart. If it has run for less than `pause`, it is stopped once it
+/// has run that long, and `pause` doubles. Otherwise it is stopped now, and `pause` is reset.
 fn stop_time(started: Instant, pause: &mut Duration) -> Instant {
-    let ([least, most], earliest) = (RESTART_PAUSES, started + *pause);
+    let earliest = started + *pause;
     if Instant::now() >= earliest {
-        *pause = least;
+        *pause = SHORTEST_RESTART_PAUSE;
         return earliest;
     }
-    if *pause == 4 * least {
+    if *pause == 4 * SHORTEST_RESTART_PAUSE {
         log::warn("the command is restarted again and again, so each restart now waits longer");
     }
-    *pause = (2 * *pause).min(most);
+    *pause = (2 * *pause).min(LONGEST_RESTART_PAUSE);
     earliest
 }
 

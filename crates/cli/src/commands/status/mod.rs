@@ -18,10 +18,10 @@ use crate::commands::names;
 use crate::commands::next_login::{self, NextLogin};
 use crate::commands::sections::check_config;
 
-/// Show each credential's state, time left, parents and last error; no secret, no network
+/// Show each credential's state, time left, parents and last error
 #[derive(Args)]
 #[command(after_help = "\
-It also checks the whole config.
+It also checks the whole config. It prints no secret and asks no server.
 
 Examples:
   freshcred status
@@ -39,7 +39,7 @@ pub(crate) struct Status {
     /// The same as --format json
     #[arg(long, conflicts_with = "format")]
     json: bool,
-    /// Exit 1 if one expires within this time, is failing or is stale
+    /// Exit 1 if any expires within this time or is failing, or if a server has an old certificate
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     check: Option<Duration>,
 }
@@ -99,7 +99,8 @@ impl Status {
         let inputs = Inputs::load(common)?;
         let app = inputs.open(Interactive::Never)?;
         app.engine.cache.storage().ensure_unlocked()?;
-        // A mistake in one place must not blind the monitoring of everything else.
+        // A mistake in the config is reported at the end, so that monitoring still sees everything
+        // else.
         let mistake = check_config(&app).err();
         let (is_named, mut set_names) = (!self.names.is_empty(), app.catalog.names("files"));
         let mut names = names::expand(&self.names, || {
@@ -112,7 +113,8 @@ impl Status {
         let count = rows.len();
         rows.extend(sets::rows(&app, &set_names));
 
-        let text = match if self.json { StatusFormat::Json } else { self.format } {
+        let format = if self.json { StatusFormat::Json } else { self.format };
+        let text = match format {
             StatusFormat::Text if is_named => table::render(&Vec::from_iter(&rows)),
             StatusFormat::Text => table::overview(&rows),
             StatusFormat::Json => {
@@ -147,9 +149,10 @@ fn rows(app: &App, names: &[String]) -> Result<Vec<Row>> {
             |report: Option<&Report>| NextLogin::of(definition.as_ref()?, report, app.engine.now());
         let is_outdated =
             |report: &Report| definition.as_ref().is_some_and(|now| report.is_outdated(now));
-        let row = |report: Report| match is_outdated(&report) {
-            true => Row { state: State::Outdated, ..Row::of(report, app.engine.now()) },
-            false => {
+        let row = |report: Report| {
+            if is_outdated(&report) {
+                Row { state: State::Outdated, ..Row::of(report, app.engine.now()) }
+            } else {
                 Row { next_login: next_login(Some(&report)), ..Row::of(report, app.engine.now()) }
             }
         };

@@ -2,19 +2,17 @@
 
 mod watch;
 
-use std::sync::Mutex;
-
 use clap::Args;
 use freshcred_core::config::Catalog;
-use freshcred_core::{Demand, Error, Force, Result, Value, debug, log, mutex, os};
+use freshcred_core::{Demand, Error, Force, Result, Value, debug, log, os};
 
 use crate::app::{App, Common, Inputs, Output, Serving, binary};
 use crate::keepalive::fileset::{FileSet, Syncer, Verbosity};
 
-/// Enough that a few hanging issuers or servers hold up no other set.
+/// How many sets are synced at once. It is enough that a few servers that hang delay no other set.
 const AT_ONCE: usize = 16;
 
-/// Write file sets, tell their readers, and check what servers present
+/// Write file sets, notify the programs that read them, and check servers' certificates
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -28,7 +26,7 @@ pub(crate) struct SyncFiles {
     /// Keep running, and sync whenever a renewal is due or an input changes; SIGHUP reloads the config
     #[arg(long)]
     watch: bool,
-    /// Neither notify nor verify; a notification stays owed
+    /// Only write the files, and leave `on_change` and `verify` to the next sync
     #[arg(long, conflicts_with = "watch")]
     write_only: bool,
     #[command(flatten)]
@@ -45,19 +43,11 @@ impl SyncFiles {
             return watch::run(self, &common).map(|()| Output::default());
         }
         let (mut syncers, mut errors) = self.load(common, Verbosity::Quiet)?;
-        let (count, queue) = (syncers.len(), Mutex::new(syncers.iter_mut().enumerate()));
-        let (next, failures) = (|| mutex::lock(&queue).next(), Mutex::new(Vec::new()));
-        os::run_on_threads(count.min(AT_ONCE), &|| {
-            while let Some((index, syncer)) = next() {
-                let outcome = if self.write_only { syncer.write_only() } else { syncer.sync() };
-                if let Err(error) = outcome {
-                    mutex::lock(&failures).push((index, error));
-                }
-            }
-        });
-        let mut failures = std::mem::take(&mut *mutex::lock(&failures));
-        failures.sort_by_key(|(index, _)| *index);
-        errors.extend(failures.into_iter().map(|(_, error)| error));
+        let outcomes =
+            os::map_on_threads(syncers.len().min(AT_ONCE), syncers.iter_mut(), |syncer| {
+                if self.write_only { syncer.write_only() } else { syncer.sync() }
+            });
+        errors.extend(outcomes.into_iter().filter_map(Result::err));
         errors.iter().for_each(log::error);
         Ok(Output::exit(errors.first().map_or(0, Error::exit_code)))
     }
@@ -66,7 +56,8 @@ impl SyncFiles {
     fn load(&self, common: Common, verbosity: Verbosity) -> Result<(Vec<Syncer>, Vec<Error>)> {
         let inputs = Inputs::load(common)?;
         let catalog = crate::app::config::parse(&inputs.document)?;
-        // Before the cache is opened, which may encrypt it and so lock a running watcher out.
+        // The sets are checked first. Opening the cache may encrypt it, and if the config then
+        // turned out to be wrong, a running watcher would be left with no key.
         let sets = self.choose(&catalog)?;
         let app = inputs.open_with(catalog, self.serving.interactive()?)?;
         let errors = if self.serving.refresh { self.replace(&app, &sets)? } else { Vec::new() };
@@ -87,9 +78,9 @@ impl SyncFiles {
         match others.first().map(|set| &set.name) {
             Some(name) if is_named || sets.is_empty() => {
                 let cause =
-                    format!("file set `{name}`: its `on_change` is for the command of `exec`");
+                    format!("file set `{name}`: its `on_change` works only under `freshcred exec`");
                 Err(Error::config(cause).hint(format!(
-                    "run `freshcred exec --files {name} -- CMD`, or give it a `pid_file` or a command"
+                    "run `freshcred exec --files {name} -- CMD`, or give `on_change` a `pid_file` or a `command`"
                 )))
             }
             None if sets.is_empty() => {
@@ -97,7 +88,9 @@ impl SyncFiles {
                 Err(Error::config(cause).hint("add [files.NAME], with `dir` and `content`"))
             }
             _ => {
-                others.iter().for_each(|set| debug!("`{}` is left to exec", set.name));
+                for set in &others {
+                    debug!("`{}` is left to exec", set.name);
+                }
                 Ok(sets)
             }
         }

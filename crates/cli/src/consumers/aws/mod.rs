@@ -43,7 +43,7 @@ impl Consumer for Aws {
         let profile = self.profile.as_deref().unwrap_or(name);
         let is_fit = |c: char| c.is_alphanumeric() || "-_.@+:/".contains(c);
         if profile.is_empty() || !profile.chars().all(is_fit) {
-            let cause = format!("not every AWS program reads the profile `{profile}`");
+            let cause = format!("some AWS programs cannot read the profile name `{profile}`");
             return Err(Error::usage(cause)
                 .hint("give --profile a name of letters, digits, dashes and dots"));
         }
@@ -68,7 +68,7 @@ impl Consumer for Aws {
             None => {
                 let path = file.path.display();
                 return Err(Error::config(format!("{path}: [{section}] has keys of its own")).hint(
-                    "remove them, or choose another --profile; --force adds the process beside them",
+                    "remove them, or choose another --profile; --force adds credential_process beside them",
                 ));
             }
         }
@@ -124,7 +124,8 @@ fn overriding_setting(config: &Dotfile, section: &str) -> Result<Option<String>>
 fn parse_process(line: &str) -> Option<(String, String)> {
     let words = arguments::split(line);
     let program = words.first().filter(|program| is_program(program, "freshcred"))?;
-    // Of the flags that matter here, each takes a value.
+    // The name is the first word that is not `get`, a flag, or a flag's value. Every `--flag` is
+    // assumed to take a value.
     let is_name = |pair: &&[String]| {
         !pair[1].starts_with('-')
             && pair[1] != "get"

@@ -13,8 +13,8 @@ use crate::app::App;
 use crate::consumers::last_error;
 use crate::install::{Findings, arguments, checks};
 
-/// How long a modest run of Terraform takes.
-const RUN: Duration = Duration::from_secs(600);
+/// How long a small `terraform apply` takes.
+const TYPICAL_RUN: Duration = Duration::from_secs(600);
 
 pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
     last_error::check("terraform", findings);
@@ -24,12 +24,13 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
         config.helpers().into_iter().partition(|(name, _)| name == BLOCK_NAME);
     let force = if others.is_empty() { "" } else { " --force" };
     let Some(file) = own.first().map(|(_, index)| &config.files[*index]) else {
-        let message = match config.is_named {
-            true => format!(
-                "TF_CLI_CONFIG_FILE hides every other file, and {} has no {BLOCK} \"{BLOCK_NAME}\"",
+        let message = if config.is_named {
+            format!(
+                "TF_CLI_CONFIG_FILE is set, so only {} is read, and it has no {BLOCK} \"{BLOCK_NAME}\"",
                 config.files[0].path.display()
-            ),
-            false => format!("the CLI config has no {BLOCK} \"{BLOCK_NAME}\""),
+            )
+        } else {
+            format!("the CLI config has no {BLOCK} \"{BLOCK_NAME}\"")
         };
         findings.not_wired(!hosts.is_empty(), message, force);
         return Ok(());
@@ -63,7 +64,7 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
     for path in hidden {
         let (path, folder) = (path.display(), config.folder.display());
         let message = format!("OpenTofu does not read {path} while {folder} exists");
-        findings.warning("tofu-folder", message, "move the file there");
+        findings.warning("tofu-folder", message, format!("move the file into {folder}"));
     }
     if hosts.is_empty() {
         let fix = "under [helpers] in the config, add terraform.\"HOST\" = \"NAME\"";
@@ -91,12 +92,14 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
                 findings.problem("stored-token", message, fix);
             }
         }
-        for definition in value.credentials().filter(|own| checks::is_served_below(app, own, RUN)) {
+        for definition in
+            value.credentials().filter(|own| checks::is_served_below(app, own, TYPICAL_RUN))
+        {
             let message = format!(
-                "`{}` is served with under 10m left, and must last a whole run",
+                "`{}` can be served with under 10m left, which may not last for a whole Terraform run",
                 definition.name
             );
-            findings.note("short-life", message, "give it a `min_ttl` that covers one");
+            findings.note("short-life", message, "set its `min_ttl` to the length of a run");
         }
     }
     Ok(())

@@ -52,34 +52,34 @@ impl Consumer for Terraform {
             let hiding = format!("making {folder} stops OpenTofu from reading {path}");
             if !setup.force {
                 return Err(Error::config(hiding).hint(
-                    "make that folder and move the file into it; --force goes on without it",
+                    "make that folder and move the file into it; with --force, OpenTofu no longer reads the file",
                 ));
             }
             setup.notes.push(hiding);
         }
-        let mut home = None;
+        let mut file_with_block = None;
         // Terraform allows only one helper, in all of its files together.
         for (name, index) in config.helpers() {
             let file = &mut config.files[index];
             if name == BLOCK_NAME {
-                home.get_or_insert(index);
+                file_with_block.get_or_insert(index);
             } else {
                 setup.require_force(file, format_args!("there is another {BLOCK}, `{name}`"))?;
                 file.set(&KeyPath::of(&[BLOCK, &name]), Value::Null)?;
             }
         }
-        if let Some(flag) = setup.flags.iter().find(|flag| flag.contains(['$'])) {
+        if let Some(flag) = setup.flags.iter().find(|flag| flag.contains('$')) {
             return Err(Error::config(format!("Terraform would misread the path {flag}"))
                 .hint("use one with no dollar sign"));
         }
         let (file, place) =
-            (&mut config.files[home.unwrap_or(0)], KeyPath::of(&[BLOCK, BLOCK_NAME]));
+            (&mut config.files[file_with_block.unwrap_or(0)], KeyPath::of(&[BLOCK, BLOCK_NAME]));
         let old = &file.get(&place)["args"];
         let args = setup.updated_args(old);
-        if home.is_none() || args != *old {
+        if file_with_block.is_none() || args != *old {
             file.set(&place, json!({ "args": if args.is_null() { json!([]) } else { args } }))?;
         }
-        if home.is_none() {
+        if file_with_block.is_none() {
             setup.notes.push(
                 "`terraform login` to a new host now fails, since it hands the token to the helper; \
                  stored tokens keep working"
@@ -91,7 +91,7 @@ impl Consumer for Terraform {
             let path = config.plugins().join(Path::new(&helper).file_name().unwrap_or_default());
             let mut link = Dotfile::open(&path, FileFormat::Link)?;
             if path.exists() && !link.exists() {
-                let cause = format!("{} is in the way, and cannot be run", path.display());
+                let cause = format!("{} exists already, and cannot be run", path.display());
                 return Err(Error::config(cause).hint("remove it"));
             }
             link.set(&KeyPath::default(), helper)?;

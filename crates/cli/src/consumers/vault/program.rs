@@ -9,8 +9,8 @@ use freshcred_dotfile::{Dotfile, FileFormat, KeyPath};
 use super::PROGRAM;
 use crate::install::paths;
 
-/// The path to write as `token_helper`. If the helper's own path has spaces or signs, that is the
-/// path of a link to it, which is returned too unless it is there already.
+/// The path to write as `token_helper`. If the helper's own path has spaces or special characters,
+/// this is the path of a link to it. The link is returned too, unless it exists already.
 pub(super) fn helper_path(is_bao: bool) -> Result<(String, Option<Dotfile>)> {
     let helper = paths::program(PROGRAM)?;
     if is_plain(&helper) {
@@ -29,8 +29,9 @@ pub(super) fn helper_path(is_bao: bool) -> Result<(String, Option<Dotfile>)> {
         }
     }
     if is_misread(&helper, is_bao) {
-        return Err(Error::config(format!("it would misread the path {helper}"))
-            .hint("install freshcred in a folder with no spaces or signs in its path"));
+        return Err(Error::config(format!("the CLI would misread the path {helper}")).hint(
+            "install freshcred in a folder with no spaces or special characters in its path",
+        ));
     }
     Ok((helper, None))
 }

@@ -32,15 +32,15 @@ struct Entries {
 
 pub(super) fn change(setup: &mut SetupContext, files: &mut Kubeconfigs) -> Result<()> {
     let (app, flags, written) = (setup.app, setup.flags.clone(), Written::read(files)?);
-    // The members of a broken `for_each` would seem to be gone.
+    // A broken `for_each` has no members, so their entries would be removed.
     app.catalog.check_names()?;
     let usual_document = usual_config(app);
     let usual = usual_document.as_ref().and_then(|document| config::parse(document).ok());
 
     let (mut added, mut new, mut failures) = (BTreeSet::new(), Vec::new(), Vec::new());
     for name in app.catalog.names("credential") {
-        // What the usual config has is written as it is there, and with no `--config`. kubectl then
-        // uses a project's config only where FRESHCRED_CONFIG names it.
+        // A credential that the default config has too is written from that config, with no
+        // `--config`. kubectl then uses a project's config only where FRESHCRED_CONFIG names it.
         let shared = usual.as_ref().and_then(|usual| entries(app, usual, name).ok()?);
         setup.flags = flags.clone();
         let found = if shared.is_some() {
@@ -82,7 +82,7 @@ pub(super) fn change(setup: &mut SetupContext, files: &mut Kubeconfigs) -> Resul
         return Err(error.clone());
     }
     for (name, error) in &failures {
-        log::warn(format_args!("`{name}` is left out: {error}"));
+        log::warn(format_args!("`{name}` is left out: {error:#}"));
     }
 
     let covers_usual = usual.is_some() || !setup.flags.iter().any(|flag| flag == "--config");
@@ -172,9 +172,10 @@ fn take_over_user(setup: &SetupContext, files: &mut Kubeconfigs, name: &str) -> 
     let user = place("user", name);
     let (file, plugin) = (files.file_for(&user), user.key("user").key("exec"));
     let exec = file.get(&plugin);
-    let Some(words) = arguments::of(&exec["args"]).filter(|_| kubeconfig::is_ours(exec)) else {
+    if !kubeconfig::is_ours(exec) {
         return Ok(());
-    };
+    }
+    let Some(words) = arguments::of(&exec["args"]) else { return Ok(()) };
     let config_of = |words: &[String]| {
         config::find_config(arguments::config(words))
             .ok()
@@ -183,8 +184,13 @@ fn take_over_user(setup: &SetupContext, files: &mut Kubeconfigs, name: &str) -> 
     if let Some(other) = config_of(&words)
         && config_of(&setup.flags).as_ref() != Some(&other)
     {
-        setup
-            .require_force(file, format!("the user `{name}` is served from {}", other.display()))?;
+        setup.require_force(
+            file,
+            format!(
+                "the user `{name}` gets its credential from another config, {}",
+                other.display()
+            ),
+        )?;
         file.set(&plugin, Value::Null)?;
     }
     Ok(())
@@ -217,7 +223,7 @@ fn remove(
         let dependents: Vec<_> = contexts.filter(|(_, context)| context[kind] == name).collect();
         match dependents.first() {
             Some((context, _)) => setup.notes.push(format!(
-                "the config no longer has the {kind} `{name}`, but the context `{context}` uses it"
+                "the config no longer has the {kind} `{name}`, but the context `{context}` uses it, so it stays"
             )),
             None => files.file_for(&entry).set(&entry, Value::Null)?,
         }
