@@ -5,10 +5,11 @@ use std::ops::Range;
 use freshcred_core::policy::Policy;
 use freshcred_core::{Demand, maintenance};
 
-use crate::host::{Caller, engine, millis};
-use crate::issuer::{Issuer, Outage, Terms};
+use crate::host::engine;
 use crate::sources;
-use crate::world::{self, MINUTE, SECOND, Time, World};
+use crate::state::issuer::{Issuer, Outage, Terms};
+use crate::units::{MINUTE, SECOND, Time, millis};
+use crate::world::{self, Caller, World};
 
 const OUTAGE: Time = 10 * MINUTE;
 const END: Time = 240 * MINUTE;

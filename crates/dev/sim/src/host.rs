@@ -1,82 +1,23 @@
-//! What the engine sees of the machine: its clocks, a caller's variables, and workers.
+//! Starts the engine for a process, and gives it threads and workers.
 
-use std::ffi::OsString;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use freshcred_core::cache::{Cache, Scope};
 use freshcred_core::engine::Engine;
-use freshcred_core::{Demand, Environment, Host, Job, Moment, Timestamp};
+use freshcred_core::{Host, Job};
 
+use crate::machine::Machine;
 use crate::sources;
 use crate::store::Files;
-use crate::world::{self, Time, World};
-
-/// Who runs a process, and what they want.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Caller {
-    pub(crate) user: &'static str,
-    pub(crate) scope: &'static str,
-    pub(crate) has_person: bool,
-    pub(crate) demand: Demand,
-}
-
-#[derive(Default)]
-pub(crate) struct Clock {
-    /// How far the wall clock is ahead of the issuer's.
-    pub(crate) skew: Time,
-    pub(crate) was_set: bool,
-    pub(crate) booted_at: Time,
-}
-
-pub(crate) struct Machine;
+use crate::units::millis;
+use crate::world::{self, Caller};
 
 /// The engine of the process that is running.
 pub(crate) fn engine() -> Engine {
     let engine = Engine::new(Arc::new(Machine), Cache::new(Arc::new(Files)), &sources::REGISTRY);
     Engine { scope: Scope::named(world::with(|world| world.caller().scope)), ..engine }
-}
-
-pub(crate) fn millis(span: Duration) -> Time {
-    span.as_millis().try_into().unwrap_or(Time::MAX)
-}
-
-pub(crate) fn duration(span: Time) -> Duration {
-    Duration::from_millis(span.max(0).unsigned_abs())
-}
-
-impl World {
-    pub(crate) fn wall(&self) -> Timestamp {
-        Timestamp(1_800_000_000_000 + self.now + self.clock.skew)
-    }
-}
-
-impl freshcred_core::Clock for Machine {
-    fn now(&self) -> Moment {
-        world::with(|world| Moment { wall: world.wall(), boot: world.now - world.clock.booted_at })
-    }
-
-    fn boot_id(&self) -> String {
-        world::with(|world| world.clock.booted_at.to_string())
-    }
-
-    fn sleep(&self, span: Duration) {
-        // Oversleeping is allowed, and saves most of the steps of a long wait for a lock.
-        let is_idling = span.as_millis() >= 50 && world::with(|it| it.process().awaits.is_some());
-        world::sleep(millis(span) * if is_idling { 20 } else { 1 });
-    }
-}
-
-impl Environment for Machine {
-    fn var_os(&self, name: &str) -> Option<OsString> {
-        let password = || world::with(|world| format!("secret-{}", world.caller().user).into());
-        (name == "PASSWORD").then(password)
-    }
-
-    fn vars(&self) -> Vec<(OsString, OsString)> {
-        unreachable!("no model source runs a command")
-    }
 }
 
 impl Host for Machine {

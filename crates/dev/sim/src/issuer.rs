@@ -1,88 +1,14 @@
-//! A model issuer, which keeps the truth about every secret, and the network that leads to it.
+//! How the model issuer answers, and the network that leads to it.
 
 use std::time::Duration;
 
 use freshcred_core::{Error, Kind, Result};
 
-use crate::host::{duration, millis};
-use crate::world::{self, SECOND, Time, World};
-
-/// The user whose password is wrong.
-pub(crate) const STRANGER: &str = "mallory";
+use crate::state::issuer::{Fault, Id, Issued, Outage, STRANGER, Terms};
+use crate::units::{SECOND, duration, millis};
+use crate::world::{self, World};
 
 const RETRY_AFTER: Duration = Duration::from_secs(120);
-
-#[derive(Default)]
-pub(crate) struct Issuer {
-    pub(crate) terms: Terms,
-    pub(crate) issued: Vec<Issued>,
-    pub(crate) outage: Outage,
-    /// When each request arrived.
-    pub(crate) arrivals: Vec<Time>,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Terms {
-    pub(crate) login: Time,
-    /// Of everything else.
-    pub(crate) child: Time,
-    /// Renewal ends at this many times the first life.
-    pub(crate) most: i64,
-    /// The longest that a request or a reply is on its way.
-    pub(crate) latency: Time,
-    /// A gateway puts a page of its own on the issuer's refusals.
-    pub(crate) hides_refusals: bool,
-}
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Outage {
-    pub(crate) during: std::ops::Range<Time>,
-    pub(crate) fault: Fault,
-}
-
-/// What an outage looks like to a caller.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Fault {
-    #[default]
-    Sealed,
-    /// The issuer asks for a pause of [`RETRY_AFTER`].
-    Overloaded,
-    Hanging,
-    /// A gateway answers in the issuer's place, with this status.
-    Page(u16),
-    /// All works, except that right passwords are refused, as after a restore.
-    RefusingPasswords,
-}
-
-/// What a caller asks for: a credential's name, in a scope, as a user.
-pub(crate) type Need = (&'static str, &'static str, &'static str);
-
-/// An index into [`Issuer::issued`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Id(pub(crate) usize);
-
-#[derive(Clone, Debug)]
-pub(crate) struct Issued {
-    pub(crate) need: Need,
-    pub(crate) owner: &'static str,
-    pub(crate) minted_at: Time,
-    pub(crate) renewed_at: Time,
-    pub(crate) expires_at: Time,
-    pub(crate) revoked_at: Option<Time>,
-    pub(crate) dies_with: Option<Id>,
-    /// Its life as first granted.
-    pub(crate) term: Time,
-}
-
-impl Id {
-    pub(crate) fn secret(self) -> String {
-        format!("secret-{:05}", self.0)
-    }
-
-    pub(crate) fn of(secret: &str) -> Self {
-        Self(secret.trim_start_matches("secret-").parse().expect("one of the issuer's secrets"))
-    }
-}
 
 /// Sends one request. `handle` runs at the issuer, if the request gets there.
 pub(crate) fn send<T>(
@@ -137,18 +63,6 @@ fn page(status: u16) -> Error {
     Error {
         foreign_status: Some(status),
         ..Error::unavailable("the reply is not the issuer's own")
-    }
-}
-
-impl Issuer {
-    pub(crate) fn expiry(&self, id: Id) -> Time {
-        let Issued { expires_at, dies_with, .. } = self.issued[id.0];
-        dies_with.map_or(expires_at, |token| expires_at.min(self.expiry(token)))
-    }
-
-    pub(crate) fn revocation(&self, id: Id) -> Option<Time> {
-        let Issued { revoked_at, dies_with, .. } = self.issued[id.0];
-        revoked_at.into_iter().chain(dies_with.and_then(|token| self.revocation(token))).min()
     }
 }
 

@@ -5,10 +5,13 @@
 mod fleet;
 mod host;
 mod issuer;
+mod machine;
 mod promises;
 mod scenario;
 mod sources;
+mod state;
 mod store;
+mod units;
 mod world;
 
 use std::ops::Range;

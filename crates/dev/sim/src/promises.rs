@@ -3,16 +3,13 @@
 //! Some hold always. Others hold unless a fault excuses them, so the history keeps when each
 //! sort of fault last struck.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use freshcred_core::engine::Served;
 use freshcred_core::maintenance::RevokeReport;
-use freshcred_core::{Error, Force, Kind, Result, Timestamp};
+use freshcred_core::{Error, Force, Kind, Result};
 
-use crate::host::millis;
-use crate::issuer::{Id, Need, STRANGER};
-use crate::sources;
-use crate::world::{MINUTE, Pid, SECOND, Time, World};
+use crate::state::issuer::{Id, Need, STRANGER, WIDE};
+use crate::units::{MINUTE, SECOND, Time, millis};
+use crate::world::World;
 
 /// The longest back-off, and then some.
 pub(crate) const RECOVERY: Time = 17 * MINUTE;
@@ -22,85 +19,6 @@ const LOCKOUT_WINDOW: Time = 20 * MINUTE;
 
 /// How much sooner than the truth the engine may count a credential as spent.
 const CAUTION: Time = 2500;
-
-#[derive(Default)]
-pub(crate) struct History {
-    /// Anything that can make a call fail or wait.
-    pub(crate) trouble: Mark,
-    /// Anything that can make the cache lose or drop what it knew.
-    pub(crate) loss: Mark,
-    /// Processes that are causing a loss for as long as they run.
-    pub(crate) losing: BTreeSet<Pid>,
-    failed_write: Mark,
-    /// Processes that may be going on without a lock.
-    unlocked: BTreeSet<Pid>,
-    /// Records that could not be written, or may fall short.
-    pub(crate) unwritten: String,
-    /// Each with when it was last handed out, and the expiry that came with it.
-    served: BTreeMap<Need, (Id, Time, Timestamp)>,
-    /// Each revocable secret, and when it was first handed out.
-    handed_out: Vec<(Id, Time)>,
-    /// Each need's newest secret, and the time before which no other is needed.
-    newest: BTreeMap<Need, (Id, Time)>,
-    /// When each user's password was refused.
-    refusals: Vec<(&'static str, Time)>,
-    /// How many logins in a row may have counted as refused, for each user.
-    failed_logins: BTreeMap<&'static str, u32>,
-    /// What each live run has been given, and when that run began.
-    held: Vec<(Pid, Id, Time)>,
-    /// Who last logged in at the browser, and when they were first served as such.
-    person: Option<(&'static str, Option<Time>)>,
-    pub(crate) calls: u64,
-}
-
-/// The last time that something happened.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Mark(Option<Time>);
-
-impl Mark {
-    pub(crate) fn extend_to(&mut self, time: Time) {
-        self.0 = self.0.max(Some(time));
-    }
-
-    pub(crate) fn last(self) -> Time {
-        self.0.unwrap_or_default()
-    }
-
-    fn is_before(self, time: Time) -> bool {
-        self.0.is_none_or(|last| last < time)
-    }
-}
-
-impl History {
-    pub(crate) fn failed_to_write(&mut self, pid: Pid, now: Time) {
-        self.failed_write.extend_to(now);
-        self.unlocked.insert(pid);
-        self.losing.insert(pid);
-    }
-
-    pub(crate) fn ended(&mut self, pid: Pid, now: Time) {
-        self.held.retain(|(run, ..)| *run != pid);
-        if self.unlocked.remove(&pid) {
-            self.failed_write.extend_to(now);
-        }
-        if self.losing.remove(&pid) {
-            self.loss.extend_to(now);
-        }
-    }
-
-    /// A request takes a moment to reach the issuer, whose times these are.
-    fn is_intact_since(&self, time: Time) -> bool {
-        self.losing.is_empty() && self.loss.is_before(time - SECOND)
-    }
-
-    fn has_written_all_since(&self, time: Time) -> bool {
-        self.unlocked.is_empty() && self.failed_write.is_before(time)
-    }
-
-    fn is_calm_since(&self, time: Time) -> bool {
-        self.is_intact_since(time) && self.trouble.is_before(time)
-    }
-}
 
 /// At the issuer.
 impl World {
@@ -217,7 +135,7 @@ impl World {
 
     /// The running process is a run that began at `began`, and keeps `served` until it ends.
     pub(crate) fn holding(&mut self, began: Time, served: &Served) {
-        self.history.held.push((self.current, sources::id(&served.credential.fields), began));
+        self.history.held.push((self.current, Id::of(&served.credential.fields), began));
     }
 
     pub(crate) fn letting_go(&mut self) {
@@ -241,16 +159,16 @@ impl World {
         }
     }
 
-    /// An output of all of [`sources::WIDE`], which fails if one of them does.
+    /// An output of all of [`WIDE`], which fails if one of them does.
     pub(crate) fn answered_wide(&mut self, started: Time, answers: Result<Vec<Served>>) {
         self.history.calls += 1;
         match answers {
             Ok(all) => {
-                for (name, served) in sources::WIDE.into_iter().zip(all) {
+                for (name, served) in WIDE.into_iter().zip(all) {
                     self.serving(self.need(name), started, &served);
                 }
             }
-            Err(error) => self.failing(self.need(sources::WIDE[0]), started, &error),
+            Err(error) => self.failing(self.need(WIDE[0]), started, &error),
         }
     }
 
@@ -274,7 +192,7 @@ impl World {
     }
 
     fn serving(&mut self, need: Need, started: Time, served: &Served) {
-        let (id, caller, name) = (sources::id(&served.credential.fields), self.caller(), need.0);
+        let (id, caller, name) = (Id::of(&served.credential.fields), self.caller(), need.0);
         self.log(format_args!("is served {}", id.secret()));
         let left = self.issuer.expiry(id) - self.now;
         self.require(left > 0, format_args!("promise 3: an expired {name} is served"));

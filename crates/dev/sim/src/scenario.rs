@@ -3,11 +3,12 @@
 use freshcred_core::maintenance::{self, Run};
 use freshcred_core::{Demand, Force, Value};
 
-use crate::host::{Caller, duration, engine};
-use crate::issuer::{Fault, Id, Issuer, Outage, STRANGER, Terms};
+use crate::host::engine;
 use crate::promises::RECOVERY;
 use crate::sources;
-use crate::world::{self, MINUTE, Odds, Pid, SECOND, Time, World};
+use crate::state::issuer::{Fault, Id, Issuer, Outage, STRANGER, Terms, WIDE};
+use crate::units::{MINUTE, Pid, SECOND, Time, duration};
+use crate::world::{self, Caller, Odds, World};
 
 const SCOPES: [&str; 2] = ["default", "job"];
 const USERS: [&str; 2] = ["alice", "bob"];
@@ -174,7 +175,7 @@ fn get_wide(world: &mut World, caller: Caller) {
             world.log(format_args!("gets a wide output: {caller:?}"));
             world.now
         });
-        let definitions = sources::WIDE.map(sources::definition);
+        let definitions = WIDE.map(sources::definition);
         let values = definitions.each_ref().map(|one| Value::field(one, "token"));
         let answers = engine().output(caller.demand, |output| {
             output.prepare(&values);
@@ -202,8 +203,7 @@ fn hit(world: &mut World, name: &'static str, caller: Caller) -> Pid {
             world::with(|world| world.process().effects = 0);
             let answer = engine().get(&sources::definition(name), caller.demand);
             world::with(|world| {
-                let works =
-                    answer.is_ok_and(|one| world.is_alive(sources::id(&one.credential.fields)));
+                let works = answer.is_ok_and(|one| world.is_alive(Id::of(&one.credential.fields)));
                 world.require(works, format_args!("promise 8: a revoked {name} does not heal"));
                 world.process().effects == 0
             })

@@ -12,9 +12,11 @@ use freshcred_core::{
     Route, Source, Storing, Timestamp, Value,
 };
 
-use crate::host::Machine;
-use crate::issuer::{Id, send};
-use crate::world::{self, SECOND};
+use crate::issuer::send;
+use crate::machine::Machine;
+use crate::state::issuer::{Id, WIDE};
+use crate::units::SECOND;
+use crate::world;
 
 const CONFIG: &str = r#"
 [credential]
@@ -26,9 +28,6 @@ cert = { source = "cert", parent = "login" }
 session = { source = "session" }
 badge = { source = "badge", parent = "session" }
 "#;
-
-/// The credentials of a wide output.
-pub(crate) const WIDE: [&str; 4] = ["lease", "lease-b", "lease-c", "cert"];
 
 const KEYS: &[&[Key]] =
     &[&[Key::new("password", Shape::Value, ""), Key::new("parent", Shape::Text, "")]];
@@ -59,8 +58,8 @@ const REVOKER: Revoker = Revoker {
     kind: "model",
     revoke: |cx, revocation| {
         send(cx.timeout(), |world| {
-            world.revoking(id(&revocation.details.secrets));
-            world.revoke(id(&revocation.details.secrets));
+            world.revoking(Id::of(&revocation.details.secrets));
+            world.revoke(Id::of(&revocation.details.secrets));
             Ok(())
         })
     },
@@ -99,10 +98,6 @@ pub(crate) fn definition(name: &str) -> Arc<Definition> {
     ALL.with(|all| Arc::clone(&all[name]))
 }
 
-pub(crate) fn id(fields: &Fields) -> Id {
-    Id::of(fields.expose(Fields::TOKEN))
-}
-
 fn granted(sent_at: Timestamp, (id, life): (Id, Duration)) -> Grant {
     Grant::new(Fields::token(id.secret()), Life::Until(sent_at + life))
 }
@@ -118,15 +113,15 @@ fn renew<S>(
     credential: &CachedCredential,
     ask: Duration,
 ) -> Result<Timestamp> {
-    cx.conceal(&id(&credential.fields).secret().into());
-    Ok(cx.now() + send(cx.timeout(), |world| world.renew(id(&credential.fields), ask))?)
+    cx.conceal(&Id::of(&credential.fields).secret().into());
+    Ok(cx.now() + send(cx.timeout(), |world| world.renew(Id::of(&credential.fields), ask))?)
 }
 
 fn check(cx: &mut Context, credential: &CachedCredential) -> Result<Timestamp> {
-    cx.conceal(&id(&credential.fields).secret().into());
+    cx.conceal(&Id::of(&credential.fields).secret().into());
     let sent_at = cx.now();
     let left = send(cx.timeout(), |world| {
-        Ok(world.recognise(id(&credential.fields))?.expires_at - world.now)
+        Ok(world.recognise(Id::of(&credential.fields))?.expires_at - world.now)
     })?;
     Ok(Timestamp(sent_at.0 + left))
 }
@@ -157,7 +152,7 @@ impl Source for Child {
         let parent: Served = cx.lasting_credential(&self.parent)?;
         cx.conceal(parent.token()?);
         let (token, is_lease, sent_at) =
-            (id(&parent.credential.fields), self.name == "lease", cx.now());
+            (Id::of(&parent.credential.fields), self.name == "lease", cx.now());
         let name = WIDE.into_iter().find(|name| *name == cx.name()).unwrap_or(self.name);
         let minted = send(cx.timeout(), |world| {
             let blame = |error| Error { parent: Some(self.parent.name.clone()), ..error };
@@ -195,8 +190,8 @@ impl Source for Session {
         let state = cx.session()?.state();
         if !state.is_empty() && !cx.wants_new_login() {
             cx.session()?.ensure_storable()?;
-            cx.conceal(&id(&state).secret().into());
-            match Self::exchange(cx, Some(id(&state))) {
+            cx.conceal(&Id::of(&state).secret().into());
+            match Self::exchange(cx, Some(Id::of(&state))) {
                 Err(error) if error.kind == Kind::Rejected => cx.session()?.mark_dead(),
                 outcome => return outcome,
             }

@@ -1,44 +1,18 @@
 //! A disk that fails writes, fills up, and loses what was not synced.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::io;
 
 use freshcred_core::cache::{Lock, Storage};
 
-use crate::world::{self, Pid, Time, World};
-
-#[derive(Default)]
-pub(crate) struct Store {
-    files: BTreeMap<String, File>,
-    locks: BTreeMap<String, Pid>,
-    pub(crate) full_until: Time,
-}
-
-#[derive(Default)]
-struct File {
-    bytes: Vec<u8>,
-    is_synced: bool,
-}
+use crate::state::store::{File, Store};
+use crate::units::Pid;
+use crate::world::{self, World};
 
 /// The store, as a process reaches it.
 pub(crate) struct Files;
 
 struct Held(String);
-
-impl Store {
-    pub(crate) fn free_locks_of(&mut self, pid: Pid) {
-        self.locks.retain(|_, holder| *holder != pid);
-    }
-
-    pub(crate) fn has_record_of(&self, secret: &str) -> bool {
-        let mut records = self.files.iter().filter(|(path, _)| path.ends_with(".record"));
-        records.any(|(_, file)| String::from_utf8_lossy(&file.bytes).contains(secret))
-    }
-
-    pub(crate) fn paths(&self) -> Vec<String> {
-        self.files.keys().cloned().collect()
-    }
-}
 
 impl World {
     /// As a power cut leaves the disk.

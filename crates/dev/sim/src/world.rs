@@ -11,18 +11,12 @@ use std::ptr;
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 use fastrand::Rng;
+use freshcred_core::{Demand, Timestamp};
 
-use crate::host::{Caller, Clock};
-use crate::issuer::Issuer;
-use crate::promises::History;
-use crate::store::Store;
-
-/// True time, in milliseconds since the run began.
-pub(crate) type Time = i64;
-pub(crate) type Pid = usize;
-
-pub(crate) const SECOND: Time = 1000;
-pub(crate) const MINUTE: Time = 60 * SECOND;
+use crate::state::history::History;
+use crate::state::issuer::Issuer;
+use crate::state::store::Store;
+use crate::units::{Pid, SECOND, Time};
 
 /// Far more than any run needs that is not stuck.
 const STEP_LIMIT: u32 = 5_000_000;
@@ -42,6 +36,23 @@ pub(crate) struct World {
     /// The first promise that was broken.
     pub(crate) breach: Option<String>,
     unstarted: Vec<(Pid, Box<dyn FnOnce()>)>,
+}
+
+/// Who runs a process, and what they want.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Caller {
+    pub(crate) user: &'static str,
+    pub(crate) scope: &'static str,
+    pub(crate) has_person: bool,
+    pub(crate) demand: Demand,
+}
+
+#[derive(Default)]
+pub(crate) struct Clock {
+    /// How far the wall clock is ahead of the issuer's.
+    pub(crate) skew: Time,
+    pub(crate) was_set: bool,
+    pub(crate) booted_at: Time,
 }
 
 /// Chances in a thousand, at each step.
@@ -178,6 +189,10 @@ pub(crate) fn wait_for(child: Pid, limit: Time) {
 impl World {
     pub(crate) fn new(seed: u64, issuer: Issuer) -> Self {
         Self { rng: Rng::with_seed(seed), issuer, ..Self::default() }
+    }
+
+    pub(crate) fn wall(&self) -> Timestamp {
+        Timestamp(1_800_000_000_000 + self.now + self.clock.skew)
     }
 
     pub(crate) fn spawn(&mut self, caller: Option<Caller>, body: impl FnOnce() + 'static) -> Pid {

@@ -1,0 +1,18 @@
+//! The simulation's numbers for times and processes.
+
+use std::time::Duration;
+
+/// True time, in milliseconds since the run began.
+pub(crate) type Time = i64;
+pub(crate) type Pid = usize;
+
+pub(crate) const SECOND: Time = 1000;
+pub(crate) const MINUTE: Time = 60 * SECOND;
+
+pub(crate) fn millis(span: Duration) -> Time {
+    span.as_millis().try_into().unwrap_or(Time::MAX)
+}
+
+pub(crate) fn duration(span: Time) -> Duration {
+    Duration::from_millis(span.max(0).unsigned_abs())
+}
