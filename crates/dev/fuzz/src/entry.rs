@@ -53,7 +53,7 @@ pub(crate) fn serve(input: &[u8]) {
                 let _ = (served.due_at(), served.return_at(engine.now()));
             }
             Err(error) => {
-                // A failure since the call began counts as its own.
+                // A stored failure that is dated after the start of the call counts as that call's own.
                 let is_own = entry.written.wall >= START;
                 assert!(force == Force::No || is_own, "--refresh does not help: {error}");
             }

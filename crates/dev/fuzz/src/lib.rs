@@ -92,14 +92,16 @@ mod tests {
     use std::fs;
     use std::path::Path;
 
-    /// An input that the fuzzer has found a fault with belongs among the seeds.
+    /// When the fuzzer finds an input that fails, add it to the seeds.
     #[test]
     fn every_seed_and_each_of_its_beginnings_passes() {
         for (name, target) in super::TARGETS {
             let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("seeds").join(name);
             for seed in fs::read_dir(folder).unwrap() {
                 let seed = fs::read(seed.unwrap().path()).unwrap();
-                (0..=seed.len()).for_each(|length| target(&seed[..length]));
+                for length in 0..=seed.len() {
+                    target(&seed[..length]);
+                }
             }
         }
     }

@@ -17,7 +17,7 @@ const END: Time = 240 * MINUTE;
 /// By then the hosts have drifted apart.
 const STEADY: Range<Time> = 150 * MINUTE..END;
 
-/// What a token lasts, and when the outage begins.
+/// Each case's name, the lifetime of its tokens, and when its outage begins.
 pub(crate) const CASES: [(&str, Time, Time); 3] = [
     ("1 h tokens; only checks fall in the outage", 60 * MINUTE, 12 * MINUTE),
     ("1 h tokens; every refresh falls in it", 60 * MINUTE, 39 * MINUTE),
@@ -37,7 +37,13 @@ pub(crate) fn load(hosts: u64, life: Time, outage_at: Time) -> Load {
     // Hosts share nothing but the issuer, so each can have a world of its own.
     for host in 0..hosts {
         let issuer = Issuer {
-            terms: Terms { login: life, child: life, most: 24, latency: 60, hides_refusals: false },
+            terms: Terms {
+                login: life,
+                child: life,
+                max_ttl_factor: 24,
+                latency: 60,
+                hides_refusals: false,
+            },
             outage: Outage { during: during.clone(), ..Outage::default() },
             ..Issuer::default()
         };
@@ -59,7 +65,7 @@ pub(crate) fn load(hosts: u64, life: Time, outage_at: Time) -> Load {
     }
 }
 
-/// The worst case: one that calls all the time. The calls that would send nothing are left out.
+/// The worst case: a caller that asks all the time. The calls that would send nothing are left out.
 fn busy_caller() {
     let (engine, login) = (engine(), sources::definition("login"));
     world::sleep(world::with(|world| world.rng.i64(0..SECOND)));

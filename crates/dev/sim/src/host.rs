@@ -26,7 +26,7 @@ impl Host for Machine {
     }
 
     fn say(&self, message: &str) {
-        world::with(|world| world.said(message));
+        world::with(|world| world.on_message(message));
     }
 
     fn has_person(&self) -> bool {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use freshcred_core::{Error, Kind, Result};
 
-use crate::state::issuer::{Fault, Id, Issued, Outage, STRANGER, Terms};
+use crate::state::issuer::{Fault, Id, Issued, Outage, Terms, WRONG_PASSWORD_USER};
 use crate::units::{SECOND, duration, millis};
 use crate::world::{self, World};
 
@@ -87,10 +87,10 @@ impl World {
 
     pub(crate) fn check_password(&mut self, password: &str) -> Result<&'static str> {
         let user = self.caller().user;
-        if user != STRANGER && self.fault() != Some(Fault::RefusingPasswords) {
+        if user != WRONG_PASSWORD_USER && self.fault() != Some(Fault::RefusingPasswords) {
             return Ok(user);
         }
-        self.refusing();
+        self.on_refusal();
         if self.issuer.terms.hides_refusals {
             return Err(page(400));
         }
@@ -104,7 +104,7 @@ impl World {
         dies_with: Option<Id>,
     ) -> (Id, Duration) {
         let Terms { login, child, .. } = self.issuer.terms;
-        let term = match name {
+        let initial_ttl = match name {
             "login" | "session" => login,
             "grant" => 86_400 * SECOND,
             _ => child,
@@ -116,21 +116,21 @@ impl World {
             owner,
             minted_at: now,
             renewed_at: now,
-            expires_at: now + term,
+            expires_at: now + initial_ttl,
             revoked_at: None,
             dies_with,
-            term,
+            initial_ttl,
         });
-        self.minted(id);
-        (id, duration(term))
+        self.on_mint(id);
+        (id, duration(initial_ttl))
     }
 
     pub(crate) fn renew(&mut self, id: Id, ask: Duration) -> Result<Duration> {
         self.recognise(id)?;
-        self.renewing(id);
-        let (now, most) = (self.now, self.issuer.terms.most);
+        self.on_renewal(id);
+        let (now, max_ttl_factor) = (self.now, self.issuer.terms.max_ttl_factor);
         let issued = &mut self.issuer.issued[id.0];
-        let end = (now + millis(ask)).min(issued.minted_at + most * issued.term);
+        let end = (now + millis(ask)).min(issued.minted_at + max_ttl_factor * issued.initial_ttl);
         (issued.renewed_at, issued.expires_at) = (now, end);
         self.log(format_args!("{} is renewed until {end}", id.secret()));
         Ok(duration(end - now))

@@ -23,7 +23,7 @@ const FLEET: u64 = 10_000;
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let number = |word: &str| word.replace(['_', ','], "").parse().ok();
-    let has_held = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+    let has_passed = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         [] => Some(search(0..3000)),
         ["--fleet"] => Some(show_fleet()),
         ["--seed", seed] => number(seed).map(replay),
@@ -33,10 +33,10 @@ fn main() -> ExitCode {
         }
         _ => None,
     };
-    if has_held.is_none() {
+    if has_passed.is_none() {
         println!("usage: scripts/simulate [COUNT [--from SEED] | --seed N | --fleet]");
     }
-    u8::from(has_held != Some(true)).into()
+    u8::from(has_passed != Some(true)).into()
 }
 
 fn search(seeds: Range<u64>) -> bool {
@@ -77,15 +77,16 @@ fn replay(seed: u64) -> bool {
 fn show_fleet() -> bool {
     println!("Requests a second from {FLEET} hosts: steady, and peaks around a 10-minute outage.");
     println!("{:<44}{:>8}{:>8}{:>8}{:>8}", "", "steady", "before", "during", "after");
-    let mut is_gentle = true;
+    let mut is_within_limits = true;
     for (name, life, outage_at) in fleet::CASES {
         let fleet::Load { steady, peaks } = fleet::load(FLEET, life, outage_at);
         let [before, during, after] = peaks;
         println!("{name:<44}{steady:>8.0}{before:>8}{during:>8}{after:>8}");
         // The longest back-off is a minute, so a fleet that is all due needs 1/45 of its size.
-        is_gentle &= before.max(after) <= 0.03 * FLEET as f64 && during <= 0.1 * FLEET as f64;
+        is_within_limits &=
+            before.max(after) <= 0.03 * FLEET as f64 && during <= 0.1 * FLEET as f64;
     }
-    is_gentle
+    is_within_limits
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! What one seed does: a storm of calls and faults, and then the proof of recovery.
+//! What one seed does: random calls and faults, and then a check that everything recovers.
 
 use freshcred_core::maintenance::{self, Run};
 use freshcred_core::{Demand, Force, Value};
@@ -6,7 +6,7 @@ use freshcred_core::{Demand, Force, Value};
 use crate::host::engine;
 use crate::promises::RECOVERY;
 use crate::sources;
-use crate::state::issuer::{Fault, Id, Issuer, Outage, STRANGER, Terms, WIDE};
+use crate::state::issuer::{Fault, Id, Issuer, Outage, Terms, WIDE, WRONG_PASSWORD_USER};
 use crate::units::{MINUTE, Pid, SECOND, Time, duration};
 use crate::world::{self, Caller, Odds, World};
 
@@ -14,10 +14,10 @@ const SCOPES: [&str; 2] = ["default", "job"];
 const USERS: [&str; 2] = ["alice", "bob"];
 const EVENTS: usize = 60;
 
-type Event = fn(&mut World, &Cast);
+type Event = fn(&mut World, &Participants);
 
-/// Each seed has only some of these, since a run with every fault excuses too much.
-const UPSETS: [Event; 11] = [
+/// Each seed has only some of these, since with every fault at once almost any failure would be excused.
+const DISRUPTIONS: [Event; 11] = [
     outage,
     full_disk,
     suspend,
@@ -31,9 +31,9 @@ const UPSETS: [Event; 11] = [
     kill_one,
 ];
 
-/// Who takes part. Small casts collide more.
+/// Who takes part, and what they ask for. The fewer they are, the more often their calls meet.
 #[derive(Debug)]
-struct Cast {
+struct Participants {
     names: Vec<&'static str>,
     scopes: Vec<&'static str>,
     users: Vec<&'static str>,
@@ -46,35 +46,36 @@ pub(crate) fn run(seed: u64, is_traced: bool) -> World {
     world.trace = is_traced.then(Vec::new);
     let lives = [40 * SECOND, 10 * MINUTE, 60 * MINUTE];
     let (login, child) = (world.pick(&lives), world.pick(&lives));
-    let (most, latency) = (world.pick(&[1, 2, 24]), world.pick(&[60, 60, 150]));
-    world.issuer.terms = Terms { login, child, most, latency, hides_refusals: world.rng.bool() };
+    let (max_ttl_factor, latency) = (world.pick(&[1, 2, 24]), world.pick(&[60, 60, 150]));
+    world.issuer.terms =
+        Terms { login, child, max_ttl_factor, latency, hides_refusals: world.rng.bool() };
     world.clock.skew = world.rng.i64(-600..600) * MINUTE;
     let mut odds = |most: u32| if world.chance(300) { world.rng.u32(1..=most) } else { 0 };
     world.odds =
         Odds { crash: odds(30), stall: odds(10), lost_reply: odds(200), failed_write: odds(60) };
-    let cast = Cast {
+    let participants = Participants {
         names: world.some_of(&sources::names(), 500),
         scopes: world.some_of(&SCOPES, 500),
-        users: world.some_of(&[USERS[0], USERS[1], STRANGER], 400),
+        users: world.some_of(&[USERS[0], USERS[1], WRONG_PASSWORD_USER], 400),
         has_runs: world.chance(300),
         has_wide_outputs: world.chance(100),
     };
-    let upsets = if world.chance(100) { Vec::new() } else { world.some_of(&UPSETS, 250) };
+    let disruptions = if world.chance(100) { Vec::new() } else { world.some_of(&DISRUPTIONS, 250) };
     let (terms, odds) = (world.issuer.terms, world.odds);
-    world.log(format_args!("{terms:?} {odds:?} {cast:?}"));
+    world.log(format_args!("{terms:?} {odds:?} {participants:?}"));
     world::run(world, move || {
-        storm(&cast, &upsets);
-        aftermath(&cast);
+        call_and_disrupt(&participants, &disruptions);
+        check_recovery(&participants);
     })
 }
 
-fn storm(cast: &Cast, upsets: &[Event]) {
+fn call_and_disrupt(participants: &Participants, disruptions: &[Event]) {
     for _ in 0..EVENTS {
         world::sleep(world::with(|world| {
-            if !upsets.is_empty() && world.chance(200) {
-                world.pick(upsets)(world, cast);
+            if !disruptions.is_empty() && world.chance(200) {
+                world.pick(disruptions)(world, participants);
             } else {
-                call(world, cast);
+                call(world, participants);
             }
             let Terms { login, child, .. } = world.issuer.terms;
             let longest = world.pick(&[0, 0, 3, 60, 300, 3 * SECOND, login / 2, child / 2]);
@@ -84,7 +85,7 @@ fn storm(cast: &Cast, upsets: &[Event]) {
 }
 
 /// Once the faults have ended: all works, a hit is free, revocation heals, and nothing is left.
-fn aftermath(cast: &Cast) {
+fn check_recovery(participants: &Participants) {
     let rest = world::with(|world| {
         world.odds = Odds::default();
         (world.issuer.outage.during.end.max(world.store.full_until) - world.now).max(0)
@@ -97,11 +98,13 @@ fn aftermath(cast: &Cast) {
     let alice = |scope| Caller { user: USERS[0], scope, has_person: true, ..Caller::default() };
     for _ in 0..2 {
         world::sleep(RECOVERY + MINUTE);
-        for (&name, &scope) in cast.names.iter().zip(cast.scopes.iter().cycle()) {
+        for (&name, &scope) in participants.names.iter().zip(participants.scopes.iter().cycle()) {
             finish(world::with(|world| get(world, name, alice(scope))));
             finish(world::with(|world| hit(world, name, alice(scope))));
         }
-        world::with(|world| (0..world.issuer.issued.len()).for_each(|id| pull(world, Id(id))));
+        world::with(|world| {
+            (0..world.issuer.issued.len()).for_each(|id| revoke_as_admin(world, Id(id)))
+        });
     }
     for scope in SCOPES {
         finish(world::with(|world| revoke_scope(world, alice(scope))));
@@ -123,13 +126,13 @@ fn finish(pid: Pid) {
     world::wait_for(pid, Time::MAX / 2);
 }
 
-fn someone(world: &mut World, cast: &Cast) -> Caller {
-    let (user, scope) = (world.pick(&cast.users), world.pick(&cast.scopes));
+fn someone(world: &mut World, participants: &Participants) -> Caller {
+    let (user, scope) = (world.pick(&participants.users), world.pick(&participants.scopes));
     Caller { user, scope, has_person: world.rng.bool(), demand: Demand::default() }
 }
 
-fn call(world: &mut World, cast: &Cast) {
-    let (name, mut caller) = (world.pick(&cast.names), someone(world, cast));
+fn call(world: &mut World, participants: &Participants) {
+    let (name, mut caller) = (world.pick(&participants.names), someone(world, participants));
     match world.rng.u8(..20) {
         0 | 1 => caller.demand.verify = true,
         2 => caller.demand.force = Force::Replace,
@@ -137,9 +140,9 @@ fn call(world: &mut World, cast: &Cast) {
         _ => {}
     }
     for _ in 0..world.pick(&[1, 1, 1, 2, 4]) {
-        if cast.has_runs && world.chance(300) {
+        if participants.has_runs && world.chance(300) {
             start_run(world, name, caller);
-        } else if cast.has_wide_outputs && world.chance(300) {
+        } else if participants.has_wide_outputs && world.chance(300) {
             get_wide(world, caller);
         } else {
             get(world, name, caller);
@@ -158,13 +161,13 @@ fn start_run(world: &mut World, name: &'static str, caller: Caller) {
         let run = Run::begin(&engine(), false).expect("only a private run needs the cache");
         let answer = run.engine_for("env").get(&sources::definition(name), caller.demand);
         world::with(|world| {
-            world.answered(name, began, &answer);
+            world.on_answer(name, began, &answer);
             if let Ok(served) = &answer {
-                world.holding(began, served);
+                world.on_run_holds(began, served);
             }
         });
         world::sleep(length);
-        world::with(World::letting_go);
+        world::with(World::on_run_end);
     });
 }
 
@@ -181,7 +184,7 @@ fn get_wide(world: &mut World, caller: Caller) {
             output.prepare(&values);
             definitions.iter().map(|one| output.credential(one)).collect::<Result<Vec<_>, _>>()
         });
-        world::with(|world| world.answered_wide(started, answers));
+        world::with(|world| world.on_wide_answer(started, answers));
     });
 }
 
@@ -192,7 +195,7 @@ fn get(world: &mut World, name: &'static str, caller: Caller) -> Pid {
             world.now
         });
         let answer = engine().get(&sources::definition(name), caller.demand);
-        world::with(|world| world.answered(name, started, &answer));
+        world::with(|world| world.on_answer(name, started, &answer));
     })
 }
 
@@ -212,7 +215,7 @@ fn hit(world: &mut World, name: &'static str, caller: Caller) -> Pid {
     })
 }
 
-fn outage(world: &mut World, _: &Cast) {
+fn outage(world: &mut World, _: &Participants) {
     let end = world.now + world.pick(&[SECOND, MINUTE, 10 * MINUTE]);
     let page = Fault::Page(world.pick(&[200, 302, 403, 404]));
     let faults = [Fault::Sealed, Fault::Overloaded, Fault::Hanging, page, Fault::RefusingPasswords];
@@ -222,11 +225,11 @@ fn outage(world: &mut World, _: &Cast) {
     world.log(format_args!("the issuer is {fault:?} until {end}"));
 }
 
-fn full_disk(world: &mut World, _: &Cast) {
+fn full_disk(world: &mut World, _: &Participants) {
     world.store.full_until = world.now + world.pick(&[100, SECOND, 5 * MINUTE]);
 }
 
-fn suspend(world: &mut World, _: &Cast) {
+fn suspend(world: &mut World, _: &Participants) {
     let span = world.rng.i64(SECOND..120 * MINUTE);
     world.log(format_args!("the machine sleeps for {span} ms"));
     for pid in world.live() {
@@ -239,7 +242,7 @@ fn suspend(world: &mut World, _: &Cast) {
 }
 
 /// Never in one run with a power cut: across a restart, nothing shows how much time has passed.
-fn set_clock(world: &mut World, _: &Cast) {
+fn set_clock(world: &mut World, _: &Participants) {
     if world.clock.booted_at > 0 {
         return;
     }
@@ -252,33 +255,35 @@ fn set_clock(world: &mut World, _: &Cast) {
     world.history.loss.extend_to(world.now);
 }
 
-fn power_cut(world: &mut World, _: &Cast) {
+fn power_cut(world: &mut World, _: &Participants) {
     if world.clock.was_set {
         return;
     }
     world.log(format_args!("the power is cut"));
-    world.live().into_iter().for_each(|pid| world.kill(pid));
+    for pid in world.live() {
+        world.kill(pid);
+    }
     world.tear_unsynced_files();
     world.now += 20 * SECOND;
     world.clock.booted_at = world.now;
     world.history.loss.extend_to(world.now);
 }
 
-fn kill_one(world: &mut World, _: &Cast) {
+fn kill_one(world: &mut World, _: &Participants) {
     if let Some(pid) = world.rng.choice(world.live()) {
         world.kill(pid);
     }
 }
 
-fn revoke_at_issuer(world: &mut World, _: &Cast) {
+fn revoke_at_issuer(world: &mut World, _: &Participants) {
     let count = world.issuer.issued.len();
     if let Some(id) = world.rng.choice(count.saturating_sub(4)..count) {
-        pull(world, Id(id));
+        revoke_as_admin(world, Id(id));
     }
 }
 
 /// An administrator revokes it, if it is of a kind that can be.
-fn pull(world: &mut World, id: Id) {
+fn revoke_as_admin(world: &mut World, id: Id) {
     let name = world.issuer.issued[id.0].need.0;
     if world.is_alive(id) && (matches!(name, "login" | "grant") || name.starts_with("lease")) {
         world.revoke(id);
@@ -286,15 +291,15 @@ fn pull(world: &mut World, id: Id) {
     }
 }
 
-fn forget(world: &mut World, cast: &Cast) {
-    let (name, caller) = (world.pick(&cast.names), someone(world, cast));
+fn forget(world: &mut World, participants: &Participants) {
+    let (name, caller) = (world.pick(&participants.names), someone(world, participants));
     world.log(format_args!("forgetting {name} in {}", caller.scope));
     let pid = world.spawn(Some(caller), move || drop(maintenance::forget(&engine(), Some(name))));
     world.history.losing.insert(pid);
 }
 
-fn revoke(world: &mut World, cast: &Cast) {
-    let caller = someone(world, cast);
+fn revoke(world: &mut World, participants: &Participants) {
+    let caller = someone(world, participants);
     revoke_scope(world, caller);
 }
 
@@ -303,14 +308,14 @@ fn revoke_scope(world: &mut World, caller: Caller) -> Pid {
     world.log(format_args!("revoking all in {}", caller.scope));
     let pid = world.spawn(Some(caller), move || {
         let report = maintenance::revoke(&engine(), &[], false, &|_| None);
-        world::with(|world| world.revoked(started, &report));
+        world::with(|world| world.after_revoke(started, &report));
     });
     world.history.losing.insert(pid);
     pid
 }
 
-fn prune(world: &mut World, cast: &Cast) {
-    let caller = someone(world, cast);
+fn prune(world: &mut World, participants: &Participants) {
+    let caller = someone(world, participants);
     start_prune(world, caller);
 }
 
@@ -318,11 +323,11 @@ fn start_prune(world: &mut World, caller: Caller) -> Pid {
     world.log(format_args!("pruning"));
     world.spawn(Some(caller), || {
         maintenance::prune(&engine(), &|_| None);
-        world::with(World::pruned);
+        world::with(World::after_prune);
     })
 }
 
-fn switch_person(world: &mut World, _: &Cast) {
+fn switch_person(world: &mut World, _: &Participants) {
     let demand = Demand { force: Force::Replace, new_login: true, ..Demand::default() };
     let user = world.pick(&USERS);
     get(world, "session", Caller { user, scope: SCOPES[0], has_person: true, demand });
@@ -333,7 +338,7 @@ impl World {
         choices[self.rng.usize(..choices.len())]
     }
 
-    /// At least one.
+    /// Picks each of `choices` with a chance of `odds` in a thousand, and always at least one.
     fn some_of<T: Copy>(&mut self, choices: &[T], odds: u32) -> Vec<T> {
         let chosen: Vec<_> = choices.iter().copied().filter(|_| self.chance(odds)).collect();
         if chosen.is_empty() { vec![self.pick(choices)] } else { chosen }

@@ -58,7 +58,7 @@ const REVOKER: Revoker = Revoker {
     kind: "model",
     revoke: |cx, revocation| {
         send(cx.timeout(), |world| {
-            world.revoking(Id::of(&revocation.details.secrets));
+            world.on_revocation(Id::of(&revocation.details.secrets));
             world.revoke(Id::of(&revocation.details.secrets));
             Ok(())
         })
@@ -135,7 +135,7 @@ impl Source for Login {
                 let owner = world.check_password(password.expose())?;
                 Ok((owner, world.mint("login", owner, None)))
             })
-            .inspect_err(|error| world::with(|world| world.login_failed(error)))?;
+            .inspect_err(|error| world::with(|world| world.on_failed_login(error)))?;
             Ok(Grant { subject: Some(owner.to_owned()), ..revocable(granted(sent_at, minted)) })
         })
     }
@@ -165,18 +165,18 @@ impl Source for Child {
 }
 
 impl Session {
-    /// `spent` is the refresh token that pays for it, unless a person has just logged in.
+    /// Gets new tokens for the refresh token `spent`, or with `None` for a person's login.
     fn exchange(cx: &mut Context, spent: Option<Id>) -> Result<Grant> {
         let sent_at = cx.now();
         let (owner, grant, minted) = send(cx.timeout(), |world| {
             let owner = match spent {
                 Some(grant) => {
-                    world.spending(grant);
+                    world.on_refresh(grant);
                     let owner = world.recognise(grant)?.owner;
                     world.revoke(grant);
                     owner
                 }
-                None => world.logging_in(),
+                None => world.on_login(),
             };
             Ok((owner, world.mint("grant", owner, None).0, world.mint("session", owner, None)))
         })?;
@@ -198,7 +198,7 @@ impl Source for Session {
         }
         cx.ask_person(|cx| {
             world::sleep(world::with(|world| {
-                world.asking();
+                world.on_prompt();
                 world.rng.i64(SECOND..45 * SECOND)
             }));
             Self::exchange(cx, None)

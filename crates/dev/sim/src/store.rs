@@ -12,7 +12,7 @@ use crate::world::{self, World};
 /// The store, as a process reaches it.
 pub(crate) struct Files;
 
-struct Held(String);
+struct HeldLock(String);
 
 impl World {
     /// As a power cut leaves the disk.
@@ -120,12 +120,12 @@ impl Storage for Files {
             world.process().awaits = None;
             world.store.files.entry(path.to_owned()).or_default();
             world.store.locks.insert(path.to_owned(), world.current);
-            Ok(Some(Box::new(Held(path.to_owned())) as _))
+            Ok(Some(Box::new(HeldLock(path.to_owned())) as _))
         })
     }
 }
 
-impl Held {
+impl HeldLock {
     fn with(&self, action: impl FnOnce(&mut Store)) {
         world::with(|world| {
             if !world::is_dying() && world.store.locks.get(&self.0) == Some(&world.current) {
@@ -135,7 +135,7 @@ impl Held {
     }
 }
 
-impl Lock for Held {
+impl Lock for HeldLock {
     fn describe(&self, holder: &str) {
         // A real process id would make two runs of one seed differ.
         let holder = holder.trim_start_matches(|c: char| c.is_ascii_digit());
@@ -143,7 +143,7 @@ impl Lock for Held {
     }
 }
 
-impl Drop for Held {
+impl Drop for HeldLock {
     fn drop(&mut self) {
         self.with(|store| _ = store.locks.remove(&self.0));
     }

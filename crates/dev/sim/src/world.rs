@@ -1,7 +1,7 @@
 //! One machine and one issuer, in which time and chance are numbers.
 //!
-//! Processes and their threads are coroutines. Each gives way at every file operation, request and sleep, so any of
-//! those is a point at which another can come between, or at which it can be killed.
+//! Processes and their threads are coroutines. Each yields at every file operation, request and
+//! sleep. At any of those points another may run, or it may be killed.
 
 use std::cell::{Cell, RefCell};
 use std::cmp::Reverse;
@@ -66,12 +66,12 @@ pub(crate) struct Odds {
 
 #[derive(Default)]
 pub(crate) struct Process {
-    /// `None` for the script that drives the run, which nothing befalls.
+    /// `None` for the script that drives the run, which is never killed.
     pub(crate) caller: Option<Caller>,
     pub(crate) has_ended: bool,
     /// It has sent a request, so its death may lose an answer.
     pub(crate) has_sent: bool,
-    /// Locks, writes, requests and workers: all that a hit does without.
+    /// Locks, writes, requests and workers: a hit must have none.
     pub(crate) effects: u32,
     /// How long it was kept from running.
     pub(crate) stalled: Time,
@@ -82,7 +82,7 @@ pub(crate) struct Process {
     /// How many of its threads have yet to end. It does not run until they have.
     threads: usize,
     wake: Time,
-    /// The end of this one wakes it early.
+    /// The process that it waits for. It wakes as soon as that ends.
     child: Option<Pid>,
 }
 
@@ -149,7 +149,7 @@ pub(crate) fn sleep(span: Time) {
     YIELDER.set(yielder);
 }
 
-/// A system call: nearly no time, as a rule.
+/// A system call. It takes at most a millisecond, unless the process stalls.
 pub(crate) fn step() {
     sleep(with(|world| {
         if !world.chance(world.odds.stall) {
@@ -264,9 +264,9 @@ impl World {
         let (now, _, index, pid) = pids.enumerate().filter_map(turn).min()?;
         (self.now, self.current) = (now, pid);
         let Process { caller, has_ended, awaits, .. } = self.process();
-        // Waiters take so many steps that none would ever live to get a lock.
-        let is_mortal = caller.is_some() && !*has_ended && awaits.is_none();
-        if is_mortal && self.chance(self.odds.crash) {
+        // A process that waits for a lock takes so many steps that it would nearly always crash.
+        let may_crash = caller.is_some() && !*has_ended && awaits.is_none();
+        if may_crash && self.chance(self.odds.crash) {
             self.kill(pid);
         }
         self.breach.is_none().then_some(index)

@@ -10,12 +10,12 @@ use crate::units::{Pid, SECOND, Time};
 #[derive(Default)]
 pub(crate) struct History {
     /// Anything that can make a call fail or wait.
-    pub(crate) trouble: Mark,
+    pub(crate) trouble: LastTime,
     /// Anything that can make the cache lose or drop what it knew.
-    pub(crate) loss: Mark,
+    pub(crate) loss: LastTime,
     /// Processes that are causing a loss for as long as they run.
     pub(crate) losing: BTreeSet<Pid>,
-    pub(crate) failed_write: Mark,
+    pub(crate) failed_write: LastTime,
     /// Processes that may be going on without a lock.
     pub(crate) unlocked: BTreeSet<Pid>,
     /// Records that could not be written, or may fall short.
@@ -39,9 +39,9 @@ pub(crate) struct History {
 
 /// The last time that something happened.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Mark(Option<Time>);
+pub(crate) struct LastTime(Option<Time>);
 
-impl Mark {
+impl LastTime {
     pub(crate) fn extend_to(&mut self, time: Time) {
         self.0 = self.0.max(Some(time));
     }
@@ -81,7 +81,7 @@ impl History {
         self.unlocked.is_empty() && self.failed_write.is_before(time)
     }
 
-    pub(crate) fn is_calm_since(&self, time: Time) -> bool {
+    pub(crate) fn has_no_fault_since(&self, time: Time) -> bool {
         self.is_intact_since(time) && self.trouble.is_before(time)
     }
 }

@@ -5,7 +5,7 @@ use freshcred_core::Fields;
 use crate::units::Time;
 
 /// The user whose password is wrong.
-pub(crate) const STRANGER: &str = "mallory";
+pub(crate) const WRONG_PASSWORD_USER: &str = "mallory";
 
 /// The credentials of a wide output.
 pub(crate) const WIDE: [&str; 4] = ["lease", "lease-b", "lease-c", "cert"];
@@ -21,11 +21,12 @@ pub(crate) struct Issuer {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Terms {
+    /// The lifetime of a login or a session.
     pub(crate) login: Time,
-    /// Of everything else.
+    /// The lifetime of everything else.
     pub(crate) child: Time,
     /// Renewal ends at this many times the first life.
-    pub(crate) most: i64,
+    pub(crate) max_ttl_factor: i64,
     /// The longest that a request or a reply is on its way.
     pub(crate) latency: Time,
     /// A gateway puts a page of its own on the issuer's refusals.
@@ -69,7 +70,7 @@ pub(crate) struct Issued {
     pub(crate) revoked_at: Option<Time>,
     pub(crate) dies_with: Option<Id>,
     /// Its life as first granted.
-    pub(crate) term: Time,
+    pub(crate) initial_ttl: Time,
 }
 
 impl Id {
