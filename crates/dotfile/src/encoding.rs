@@ -7,8 +7,8 @@ use super::FileFormat;
 
 const MARK: &str = "\u{FEFF}";
 
-/// Some programs take any bytes, such as a name in Latin-1. In the text, each byte that is not UTF-8
-/// has a character for private use in its place, counted from this one.
+/// Some programs take any bytes, such as a name in Latin-1. While the file is edited, each byte that
+/// is not UTF-8 is replaced by a private-use character: this one, plus the byte's value.
 const FIRST_STAND_IN: u32 = 0x10_FE00;
 
 pub(super) fn decode(bytes: &[u8], format: FileFormat) -> Result<String> {
@@ -37,7 +37,7 @@ pub(super) fn decode(bytes: &[u8], format: FileFormat) -> Result<String> {
     if text.contains('\0') {
         return refusal("it has NUL characters, as UTF-32 does");
     }
-    // These two would read several lines as one.
+    // git and HCL do not end a line at a lone CR, so they would read several lines as one.
     if matches!(format, FileFormat::Git | FileFormat::Hcl)
         && text.lines().any(|line| line.trim_end().contains('\r'))
     {

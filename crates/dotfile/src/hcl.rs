@@ -25,7 +25,7 @@ struct HclReader<'t> {
 
 pub(super) fn parse(text: &str) -> Result<Value, SyntaxError> {
     let items = HclReader { text, at: 0 }.items(0)?;
-    // Vault refuses to start at this.
+    // The Vault CLI does not start if this setting is repeated.
     if let Some(second) = items.iter().filter(|item| item.keys == ["token_helper"]).nth(1) {
         return Err(SyntaxError(second.range.start, "`token_helper` is set twice".into()));
     }
@@ -65,7 +65,7 @@ fn object(items: Vec<HclItem>) -> Value {
 }
 
 impl HclReader<'_> {
-    /// Up to the end of the text, or below the top level to the closing brace.
+    /// Reads items up to the closing brace, or at the top level up to the end of the text.
     fn items(&mut self, depth: usize) -> Result<Vec<HclItem>, SyntaxError> {
         let (mut items, opened) = (Vec::new(), self.at);
         while !(depth > 0 && self.take('}')?) {

@@ -137,7 +137,7 @@ fn sections(text: &str, dialect: Dialect) -> Result<Vec<Section>, SyntaxError> {
                 };
                 let entry = entry.ok_or_else(|| error("this is not `key = value`"))?;
                 let end = entry.range.end;
-                // git passes over a setting before the first section.
+                // git ignores a setting before the first section.
                 if dialect == Dialect::Git && sections.is_empty() {
                     at = end;
                     continue;

@@ -92,7 +92,9 @@ fn clear(segments: &[Segment], value: &mut Value) {
             members.is_empty()
         }
         (Some((Segment::Named(name), rest)), Value::Array(items)) => {
-            items.iter_mut().filter(|item| is_named(item, name)).for_each(|item| clear(rest, item));
+            for item in items.iter_mut().filter(|item| is_named(item, name)) {
+                clear(rest, item);
+            }
             let bare = json!({ "name": name });
             items.retain(|item| !item.is_null() && *item != bare);
             items.is_empty()

@@ -138,7 +138,7 @@ impl Dotfile {
         Ok(())
     }
 
-    /// Applies the [`Self::reversal`] of the edits that led to this very text.
+    /// Undoes edits by applying their [`Self::reversal`]. The text must be as they left it.
     pub fn reverse(&mut self, reversal: &[Splice]) -> Result<()> {
         for Splice { range, text } in reversal.iter().rev() {
             if self.text.get(range.clone()).is_none() {
@@ -223,14 +223,19 @@ impl Dotfile {
         }
         let rest = |value: &Value| {
             let mut rest = value.clone();
-            edits.iter().for_each(|edit| edit.place.clear(&mut rest));
+            for edit in edits {
+                edit.place.clear(&mut rest);
+            }
             rest
         };
         let is_right = |value: &Value| {
             edits.iter().all(|edit| *edit.place.find(value) == edit.after)
                 && rest(value) == rest(&self.value)
         };
-        self.value = self.parse(&text).ok().filter(is_right).ok_or_else(refusal)?;
+        self.value = match self.parse(&text) {
+            Ok(value) if is_right(&value) => value,
+            _ => return Err(refusal()),
+        };
         self.text = text;
         self.reversal.extend(reversal);
         Ok(())
@@ -354,19 +359,18 @@ fn json_object(text: &str) -> Result<(Value, usize), SyntaxError> {
 
 /// The line ending that most of the text has.
 fn line_ending(text: &str) -> &'static str {
-    let line_feeds = text.matches('\n').count();
-    if line_feeds == 0 && text.contains('\r') {
+    if line_break(text) == '\r' {
         "\r"
-    } else if text.matches("\r\n").count() * 2 > line_feeds {
+    } else if text.matches("\r\n").count() * 2 > text.matches('\n').count() {
         "\r\n"
     } else {
         "\n"
     }
 }
 
-/// The last character of each line.
+/// The character that ends a line: LF, unless the text has only CR.
 fn line_break(text: &str) -> char {
-    if line_ending(text) == "\r" { '\r' } else { '\n' }
+    if text.contains('\n') || !text.contains('\r') { '\n' } else { '\r' }
 }
 
 /// The offset of the line with this number, counted from 1.
@@ -378,7 +382,7 @@ fn line_start(text: &str, at: usize) -> usize {
     text[..at].rfind(['\r', '\n']).map_or(0, |found| found + 1)
 }
 
-/// Before the line ending.
+/// The offset at which the line ends, before its line ending.
 fn line_end(text: &str, at: usize) -> usize {
     text[at..].find(['\r', '\n']).map_or(text.len(), |found| at + found)
 }

@@ -32,9 +32,9 @@ pub(super) struct Node {
 /// A key and its value, or an item of a list.
 pub(super) struct Member {
     pub(super) key: String,
-    /// At the key, or the dash.
+    /// The offset of the key, or of the dash.
     pub(super) start: usize,
-    /// After the colon, or the dash.
+    /// The offset after the colon, or after the dash.
     pub(super) lead: usize,
     pub(super) node: Node,
 }
@@ -98,7 +98,8 @@ impl<'t> YamlReader<'t> {
         Ok(self.node_or_end(depth)?.ok())
     }
 
-    /// The inner error is where the enclosing collection ends.
+    /// Reads the next node. If the enclosing collection has no more, the inner error is the offset
+    /// of its end.
     fn node_or_end(&mut self, depth: usize) -> Result<Result<Node, usize>, SyntaxError> {
         let Some((event, range)) = self.event()? else { return Ok(Err(self.text.len())) };
         if depth > MAX_DEPTH {
@@ -200,7 +201,8 @@ fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Value {
     }
 }
 
-/// Before and after the dash of the item that starts at `at`, perhaps on a later line.
+/// The offsets before and after a list item's dash. The item starts at `at`, which may be on a
+/// later line than the dash.
 fn dash(text: &str, mut at: usize) -> (usize, usize) {
     loop {
         let line = line_start(text, at);

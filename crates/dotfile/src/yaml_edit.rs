@@ -31,8 +31,8 @@ pub(super) fn set(
     }]
 }
 
-/// Replaces each alias that keeps a setting from being changed alone with what it stands for:
-/// those on the way to the setting, and those that repeat it elsewhere.
+/// Replaces aliases by their values, so that a setting can be changed alone. It replaces those on
+/// the path to the setting, and those that repeat the setting elsewhere.
 pub(super) fn expand_aliases(root: &Node, place: &KeyPath) -> Vec<Splice> {
     let mut nearest = root;
     for segment in &place.0 {
@@ -57,7 +57,7 @@ struct Editor<'t> {
 }
 
 impl Editor<'_> {
-    /// `parent` has members.
+    /// Sets a value below `parent`, which must have at least one member.
     fn set(&self, parent: &Node, segments: &[Segment], new: &Value) -> Vec<Splice> {
         let Some((segment, rest)) = segments.split_first() else { return Vec::new() };
         let Some(index) = position(parent, segment) else {
@@ -126,9 +126,12 @@ impl Editor<'_> {
         let (old, new, first) = (list.value.as_array()?, new.as_array()?, list.members.first()?);
         if let Some(added) = new.strip_suffix(&old[..]) {
             let column = self.column(first.start);
-            let item = |item: &Value| match list.is_flow {
-                true => format!("{},{}", self.flow(item, first), self.gap(first)),
-                false => format!("- {}\n{:column$}", block(item, column + 2), ""),
+            let item = |item: &Value| {
+                if list.is_flow {
+                    format!("{},{}", self.flow(item, first), self.gap(first))
+                } else {
+                    format!("- {}\n{:column$}", block(item, column + 2), "")
+                }
             };
             return Some(vec![Splice::insert(
                 first.start,
@@ -137,9 +140,10 @@ impl Editor<'_> {
         }
         let dropped = old.strip_suffix(&new[..])?.len();
         let kept = list.members.get(dropped)?;
-        Some(match list.is_flow {
-            true => vec![Splice::new(first.start..kept.start, "")],
-            false => (0..dropped).map(|index| self.remove(list, index)).collect(),
+        Some(if list.is_flow {
+            vec![Splice::new(first.start..kept.start, "")]
+        } else {
+            (0..dropped).map(|index| self.remove(list, index)).collect()
         })
     }
 
@@ -160,9 +164,10 @@ impl Editor<'_> {
 
     /// What goes between a comma and a member like this one.
     fn gap(&self, member: &Member) -> String {
-        match self.starts_line(member.start) {
-            true => format!("\n{}", indentation(self.text, member.start)),
-            false => " ".to_owned(),
+        if self.starts_line(member.start) {
+            format!("\n{}", indentation(self.text, member.start))
+        } else {
+            " ".to_owned()
         }
     }
 
@@ -187,6 +192,7 @@ fn merged_from<'n>(parent: &'n Node, segment: &Segment) -> Option<&'n Node> {
     [merged].into_iter().chain(listed).find(|node| last_giving(node, segment).is_some())
 }
 
+/// The last member that provides `segment`, by its own key or through `<<`.
 fn last_giving(parent: &Node, segment: &Segment) -> Option<usize> {
     parent.members.iter().rposition(|Member { key: own, node, .. }| match segment {
         Segment::Key(key) if own == "<<" => {
@@ -198,7 +204,7 @@ fn last_giving(parent: &Node, segment: &Segment) -> Option<usize> {
     })
 }
 
-/// As kubectl writes it. The first line is not indented.
+/// Writes block-style YAML, as kubectl does. The first line is not indented.
 pub(super) fn block(value: &Value, column: usize) -> String {
     let lines: Vec<_> = match value {
         Value::Object(members) if !members.is_empty() => members
@@ -223,7 +229,7 @@ fn after_colon(value: &Value, column: usize) -> String {
     format!("\n{:column$}{}", "", block(value, column))
 }
 
-/// In quotes, unless every version of YAML reads it as this text.
+/// Writes a string, in quotes unless every version of YAML reads it unchanged without them.
 fn word(text: &str) -> String {
     const SPECIAL: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
     let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '/')
@@ -233,7 +239,7 @@ fn word(text: &str) -> String {
     if is_plain { text.to_owned() } else { escaped(&json!(text).to_string()) }
 }
 
-/// JSON leaves some characters as they are that YAML forbids, or takes for line breaks.
+/// Escapes the characters that JSON allows, but that YAML forbids or reads as line breaks.
 fn escaped(json: &str) -> String {
     let escape = |c: char| match c {
         '\u{7F}'..='\u{9F}' | '\u{2028}' | '\u{2029}' | '\u{FEFF}' | '\u{FFFE}' | '\u{FFFF}' => {

@@ -1,4 +1,4 @@
-//! The end that a JWT, an X.509 certificate or an SSH certificate states in its own content.
+//! The expiry that a JWT, an X.509 certificate or an SSH certificate states in its own content.
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
@@ -7,7 +7,7 @@ use freshcred_core::{Fields, Timestamp};
 
 use crate::pem;
 
-/// When `text` expires, if it is one of those. Of several X.509 certificates, the first counts.
+/// When `text` expires, if it is a JWT or a certificate. Of several X.509 certificates, the first counts.
 pub fn of(text: &str) -> Option<Timestamp> {
     if pem::has_certificate(text) {
         return Some(pem::certificates(text).ok()?.first()?.expires_at);

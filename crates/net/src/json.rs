@@ -55,6 +55,11 @@ pub fn parse<T: DeserializeOwned>(json: &Value) -> Result<T, String> {
     }
 }
 
+/// A string without its quotes, or any other value as JSON.
+pub fn as_text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
 fn remove_blanks(json: &mut Value) {
     let keep = |value: &mut Value| {
         remove_blanks(value);

@@ -92,7 +92,8 @@ async fn accept(socket: tokio::net::TcpListener, host: Arc<str>, handler: Arc<Ha
             continue;
         };
         open.retain(|(task, _)| !task.is_finished());
-        // The oldest that has shown no secret makes room, so that others cannot keep the command out.
+        // Closes the oldest connection that has shown no secret, so that other programs cannot use
+        // up all connections.
         if open.len() >= MOST_CONNECTIONS
             && let Some(oldest) = open.iter().position(|(_, trust)| !trust.is_given())
         {
@@ -111,7 +112,7 @@ async fn accept(socket: tokio::net::TcpListener, host: Arc<str>, handler: Arc<Ha
 async fn serve_connection(stream: TcpStream, host: Arc<str>, handler: Arc<Handler>, trust: Trust) {
     let _ = stream.set_nodelay(true);
     let service = service_fn(|mut request: Request<Incoming>| {
-        // A page whose name has been pointed at loopback still sends that name.
+        // Guards against DNS rebinding: such a page still sends its own host name.
         let is_for_this_host = request.uri().authority().is_none()
             && request.headers().get(HOST).is_some_and(|named| named == &*host);
         request.extensions_mut().insert(trust.clone());
@@ -161,7 +162,7 @@ pub fn bearer(headers: &HeaderMap) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
-/// A body that is all there.
+/// A body that is not streamed.
 pub fn whole(bytes: impl Into<Bytes>) -> Body {
     Full::new(bytes.into()).map_err(|never| match never {}).boxed()
 }

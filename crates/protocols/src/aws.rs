@@ -3,7 +3,8 @@
 use freshcred_core::{Error, Fields, Result, Timestamp};
 use serde_json::json;
 
-/// Each member, and the fields that it may come from: those of `command`, then of Vault's AWS engine.
+/// Each member of the output, and the fields that it may come from: first the name that most
+/// sources use, then that of Vault's AWS engine.
 const MEMBERS: [(&str, &[&str]); 4] = [
     ("AccessKeyId", &["access_key_id", "access_key"]),
     ("SecretAccessKey", &["secret_access_key", "secret_key"]),

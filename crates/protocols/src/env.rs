@@ -10,8 +10,8 @@ use crate::shell::single_quoted;
 /// On Linux one variable of this size, name included, makes every later exec fail.
 const VARIABLE_LIMIT: usize = 128 << 10;
 
-/// The variables that only one of the POSIX shells keeps for itself: the shell, the variable by
-/// which it is known, and their names. It would drop the value, or act on it.
+/// Variable names that one POSIX shell reserves: it would ignore the value, or act on it. Each row
+/// has the shell, a variable that only this shell sets, and the names.
 const SPECIAL_IN_SHELL: [(&str, &str, &str); 2] = [
     (
         "zsh",

@@ -12,7 +12,8 @@ pub const CHANGING_CLAIMS: &[&str] = &["/kubernetes.io/warnafter"];
 /// What every ExecCredential's `apiVersion` begins with.
 pub const GROUP: &str = "client.authentication.k8s.io/";
 
-/// Notes of a wrapped plugin's own reply: its version, and its expiry if it was not stored.
+/// Names in `renewal_data` for a wrapped plugin's own `apiVersion`, and for its own expiry if the
+/// reply is not cached.
 pub const PLUGIN_VERSION: &str = "api_version";
 pub const PLUGIN_EXPIRY: &str = "expiry";
 
@@ -80,7 +81,7 @@ impl ExecInfo {
         self.cluster.to_string()
     }
 
-    /// Absent fields are left out: clients choke on `null` and on empty text.
+    /// Absent fields are left out: clients fail on `null` and on empty text.
     pub fn reply(&self, fields: &Fields, return_at: Option<Timestamp>) -> Result<Secret> {
         let mut status = json!({});
         if let (Some(certificate), Some(key)) =

@@ -174,7 +174,7 @@ impl Connection {
             || self.head.windows(4).any(|bytes| bytes == b"\r\n\r\n")
     }
 
-    /// The login does not depend on the browser's still being there.
+    /// Errors are ignored: the login works even if the browser has gone.
     fn reply(mut self, status: &str, message: &str) {
         let _ = self.stream.write_all(wire::page(status, message).as_bytes());
     }

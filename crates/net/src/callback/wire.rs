@@ -20,7 +20,9 @@ pub fn parse(head: &[u8], path: &str, state: &str) -> Option<Answer> {
         let found = form_urlencoded::parse(query.as_bytes()).find(|(own, _)| own == name);
         found.map(|(_, value)| value.into_owned()).filter(|value| !value.is_empty())
     };
-    find("state").filter(|given| given == state)?;
+    if find("state")? != state {
+        return None;
+    }
     let code = match (find("error"), find("error_description")) {
         (Some(error), Some(description)) => Err(format!("{error}: {description}")),
         (Some(error), None) => Err(error),

@@ -14,7 +14,7 @@ pub(crate) fn signing_key(key: &PrivateKeyDer<'_>) -> Option<Arc<dyn SigningKey>
         return Some(key);
     }
     let der = key.secret_der();
-    // ring needs the public point beside the private key, and Java for one leaves it out.
+    // ring needs the public point beside the private key, and some tools, such as Java, leave it out.
     let complete = if let Ok(key) = p256::SecretKey::from_der(der) {
         key.to_sec1_der()
     } else if let Ok(key) = p384::SecretKey::from_der(der) {

@@ -43,6 +43,11 @@ impl Address {
         Self::parse(item.str()?).map_err(|error| item.locate(error))
     }
 
+    /// The scheme, host and port of `url`.
+    pub fn origin_of(url: &Url) -> Result<Self> {
+        Self::parse(&origin(url))
+    }
+
     /// The URL of `path`, which starts with a slash. Pass users' text in it through [`segment`].
     pub fn join(&self, path: &str) -> Url {
         let base = if self.socket().is_some() { SOCKET_BASE } else { &self.0 };

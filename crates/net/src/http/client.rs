@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::sync::Mutex;
 use std::time::Duration;
 
-use freshcred_core::{Error, Result, mutex};
+use freshcred_core::{Error, Result, mutex, os};
 use http_body_util::BodyExt as _;
 use hyper::body::{Buf as _, Bytes, Incoming};
 use hyper::client::conn::http1::{self, SendRequest};
@@ -50,7 +50,7 @@ impl Client {
             let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
             let (stop, stopped) = oneshot::channel();
             let handle = runtime.handle().clone();
-            std::thread::Builder::new().spawn(move || runtime.block_on(stopped))?;
+            os::start_thread(move || _ = runtime.block_on(stopped))?;
             Ok(Self { dialer, idle: Mutex::default(), runtime: handle, _stop: stop })
         };
         start().map_err(|error| Error::config(format!("cannot set up HTTP: {error}")))

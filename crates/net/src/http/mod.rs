@@ -24,8 +24,7 @@ use freshcred_core::{
 };
 use url::Url;
 
-pub use self::address::is_loopback;
-pub use self::address::{Address, endpoint, segment, segments};
+pub use self::address::{Address, endpoint, is_loopback, segment, segments};
 pub use self::call::{Call, Outgoing};
 use self::client::Client;
 use self::dial::Dialer;
@@ -44,7 +43,7 @@ struct Pool(Mutex<BTreeMap<Digest, Arc<Client>>>);
 #[derive(Clone)]
 pub struct Http {
     settings: Settings,
-    /// An error only for a request whose route they decide.
+    /// If they cannot be read, that fails only the requests that would use them.
     proxy_variables: Result<proxy::Variables>,
     pool: Arc<Pool>,
     /// The clock that dates the requests.

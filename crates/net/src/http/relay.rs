@@ -1,18 +1,20 @@
 //! Passes another program's requests on to a server, with a transport's TLS, proxy and headers.
 //! Bodies are streamed both ways, and the program's own time limit applies.
 
+use std::error::Error as _;
 use std::io;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use freshcred_core::{Error, Result, mutex};
 use hyper::body::Incoming;
 use hyper::header::{self, HeaderMap, HeaderName};
 use hyper::rt::{Read, ReadBufCursor, Write};
 use hyper::{Request, Response, Uri};
-use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::{Connected, Connection};
+use hyper_util::client::legacy::{self, Client};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use url::Url;
 
@@ -22,7 +24,7 @@ use super::proxy::Protocol;
 use super::{Call, Http, address};
 use crate::listener::Body;
 
-/// The headers that concern one connection, and not the next.
+/// The headers that apply to one connection only, and so are not passed on.
 const HOP_BY_HOP: [HeaderName; 8] = [
     header::CONNECTION,
     header::EXPECT,
@@ -75,19 +77,8 @@ impl Relay {
         {
             headers.insert(header::PROXY_AUTHORIZATION, login);
         }
-        let mut response =
-            self.client.request(request).await.map_err(|error| match std::error::Error::source(
-                &error,
-            )
-            .and_then(|cause| cause.downcast_ref::<Error>())
-            {
-                Some(own) => own.clone(),
-                None => Fault::Exchange(error.into()).explain(
-                    &address::origin(&origin),
-                    None,
-                    http.timeout,
-                ),
-            })?;
+        let outcome = self.client.request(request).await;
+        let mut response = outcome.map_err(|error| explain(error, &origin, http.timeout))?;
         remove_hop_by_hop(response.headers_mut());
         Ok(response)
     }
@@ -154,6 +145,14 @@ impl Write for Link {
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
         Pin::new(&mut self.0).poll_shutdown(cx)
     }
+}
+
+/// The error for a failed request. One from [`Connector`] is already explained, and is kept.
+fn explain(error: legacy::Error, origin: &Url, timeout: Duration) -> Error {
+    if let Some(own) = error.source().and_then(|cause| cause.downcast_ref::<Error>()) {
+        return own.clone();
+    }
+    Fault::Exchange(error.into()).explain(&address::origin(origin), None, timeout)
 }
 
 fn origin_of(uri: &Uri) -> Result<Url> {

@@ -54,6 +54,11 @@ impl Reply {
         self.json.is_null() && self.text.expose().trim().is_empty()
     }
 
+    /// True if there is no body, or only an empty JSON object.
+    pub fn is_blank(&self) -> bool {
+        self.is_empty() || self.json == serde_json::json!({})
+    }
+
     /// A header's value, if it is present and is text.
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
@@ -64,7 +69,7 @@ impl Reply {
         json::parse(&self.json).map_err(|field| self.missing(&field))
     }
 
-    /// The error for a field that the reply should have. Without it the reply is no verdict.
+    /// The error for a field that the reply should have. It counts as an outage.
     pub fn missing(&self, field: &str) -> Error {
         Error::unavailable(format!("the reply of {} has no `{field}`", self.origin))
             .hint(CHECK_THE_ROUTE)

@@ -60,6 +60,12 @@ pub fn overlay(mut base: Transport, table: &Table) -> Result<Transport> {
     Ok(base)
 }
 
+/// The transport for a cloud's metadata service. It uses no proxy, which would answer with its own
+/// machine's identity. Such a service has no TLS, so none of the config's headers are sent to it.
+pub fn for_metadata() -> Transport {
+    Transport { proxy: Some(String::new()), allow_http: true, ..Transport::default() }
+}
+
 /// The PEM text to trust in place of the system's roots, if any.
 pub fn roots(transport: &Transport) -> Result<Option<String>> {
     match &transport.ca_file {

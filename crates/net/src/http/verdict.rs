@@ -55,6 +55,16 @@ impl<F> Verdict<F> {
         }
     }
 
+    /// Returns the reply to a yes, or the error of a no.
+    pub fn into_reply(self) -> Result<Reply> {
+        self.or_explain(|_, error| error)
+    }
+
+    /// Returns the reply to a yes, or the error of a no with this next step.
+    pub fn or_hint(self, hint: &str) -> Result<Reply> {
+        self.or_explain(|_, error| error.hint(hint))
+    }
+
     /// Returns the reply to a yes. For a no, `explain` adds a hint to the error or changes its kind.
     pub fn or_explain(self, explain: impl FnOnce(F, Error) -> Error) -> Result<Reply> {
         match self {
@@ -72,7 +82,7 @@ impl Http {
         call: &Call,
         is_answer: impl FnOnce(&Reply) -> bool,
     ) -> Result<Verdict<F>> {
-        self.judge(self.send(call)?, is_answer)
+        self.verdict_of(self.send(call)?, is_answer)
     }
 
     /// Sends a request to a consumer's server, and returns only the status, whoever sent it.
@@ -80,7 +90,8 @@ impl Http {
         Ok(self.send(call)?.status)
     }
 
-    pub(crate) fn judge<F: Failure>(
+    /// As [`Self::ask`], for a reply that has already come.
+    pub(crate) fn verdict_of<F: Failure>(
         &self,
         reply: Reply,
         is_answer: impl FnOnce(&Reply) -> bool,
@@ -105,11 +116,11 @@ impl Http {
         if (200..300).contains(&reply.status) && is_answer(&reply) {
             return Ok(Verdict::Yes(reply));
         }
-        Err(self.foreign(&reply))
+        Err(self.foreign_reply_error(&reply))
     }
 
     /// The error for a reply that is not the issuer's own: a gateway's, or a load balancer's.
-    fn foreign(&self, reply: &Reply) -> Error {
+    fn foreign_reply_error(&self, reply: &Reply) -> Error {
         let error = reply.error("the reply is not the issuer's own");
         let error = Error { foreign_status: Some(reply.status), ..error };
         match (&self.gateway_credential, reply.status) {

@@ -44,9 +44,9 @@ pub type ClientAuth = Registration<Secret>;
 pub struct Client {
     pub http: Http,
     pub registration: Registration,
-    /// Nobody has said how the provider wants the secret, so after a refusal the other way is tried.
+    /// The config does not say how to send the secret, so after a refusal the other way is tried.
     pub tries_both_ways: bool,
-    /// The token endpoint has turned out to want the secret the other way than `registration` has it.
+    /// The token endpoint refused the secret as `registration` sends it, and took it the other way.
     pub has_switched: Cell<bool>,
     pub token_endpoint: Url,
     /// Added to every request for a token, as by [`overlaid`].
@@ -152,8 +152,9 @@ impl Client {
 
 impl ClientAuth {
     /// Revokes a token (RFC 7009), and succeeds if it is dead already. `hint` gives the next step
-    /// for an error code. The standard says to ignore a success's body, so anything but a page
-    /// counts if `is_confirmed_later`; otherwise the body must be blank.
+    /// for an error code. The body of a success must be blank, so that a gateway's reply is not
+    /// taken for one. With `is_confirmed_later`, the caller checks who is answering, and any body
+    /// but HTML is accepted.
     pub fn revoke(
         &self,
         http: &Http,
@@ -165,9 +166,9 @@ impl ClientAuth {
     ) -> Result<()> {
         let call = self.post(endpoint, &[("token", token), ("token_type_hint", token_type)]);
         let is_answer = |reply: &Reply| {
+            let is_page = reply.text.expose().trim_start().starts_with('<');
             // Google and GitLab send an empty object.
-            let is_blank = reply.is_empty() || reply.json == serde_json::json!({});
-            is_blank || (is_confirmed_later && !reply.text.expose().trim_start().starts_with('<'))
+            reply.is_blank() || (is_confirmed_later && !is_page)
         };
         match ask(http, &call, is_answer)? {
             // Google's answer for a dead token.

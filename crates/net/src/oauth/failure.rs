@@ -88,7 +88,7 @@ pub(super) fn ask(
         let fields = url::form_urlencoded::parse(reply.text.expose().trim().as_bytes());
         reply.json = fields.into_owned().collect();
     }
-    http.judge(reply, is_answer)
+    http.verdict_of(reply, is_answer)
 }
 
 pub(super) fn accept<'h>(

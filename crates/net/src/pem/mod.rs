@@ -53,18 +53,19 @@ pub struct Pair {
 
 impl Certificate {
     /// Parses one certificate.
-    pub fn from_der(der: Vec<u8>) -> Result<Self> {
+    pub(crate) fn from_der(der: Vec<u8>) -> Result<Self> {
         let read = || -> x509_cert::der::Result<Self> {
             let parsed = CertificateInner::<Raw>::from_der(&der)?;
             let body = parsed.tbs_certificate();
             let serial = body.serial_number().as_bytes();
             let serial =
                 serial.strip_prefix(&[0]).filter(|rest| !rest.is_empty()).unwrap_or(serial);
+            let constraints = body.get_extension::<BasicConstraints>();
             Ok(Self {
                 expires_at: Timestamp::default() + body.validity().not_after.to_unix_duration(),
                 starts_at: Timestamp::default() + body.validity().not_before.to_unix_duration(),
                 serial: serial.chunks(1).map(text::hex).collect::<Vec<_>>().join(":"),
-                is_authority: matches!(body.get_extension::<BasicConstraints>(), Ok(Some((_, limits))) if limits.ca),
+                is_authority: matches!(constraints, Ok(Some((_, limits))) if limits.ca),
                 subject: body.subject().to_der()?,
                 issuer: body.issuer().to_der()?,
                 public_key: body.subject_public_key_info().to_der()?,
@@ -138,12 +139,14 @@ impl PrivateKey {
     fn matcher(&self) -> impl Fn(&Certificate) -> bool {
         let public_key = self.signing_key().and_then(|key| Some(key.public_key()?.to_vec()));
         move |certificate| match &public_key {
-            // A certificate that has the point in its compressed form is shorter.
+            // Only keys of one length are compared whole, since a certificate may have the EC point
+            // in its shorter, compressed form.
             Some(public_key) if public_key.len() == certificate.public_key.len() => {
                 *public_key == certificate.public_key
             }
-            // Other keys hold their public part: the point, or the modulus, which ends just
-            // before the exponent's five bytes.
+            // Otherwise the end of the certificate's key is searched for in the private key, which
+            // contains its public part. The last five bytes are left out: in RSA they are the
+            // exponent, which follows the modulus.
             _ => certificate.public_key.rchunks(40).next().is_some_and(|end| {
                 let part = &end[..end.len().saturating_sub(5)];
                 self.der.secret_der().windows(part.len().max(1)).any(|window| window == part)
@@ -165,7 +168,7 @@ impl Pair {
             .filter(|certificate| is_own(certificate))
             .max_by_key(|certificate| certificate.expires_at);
         let mismatch = || {
-            // Only an EC key without its public point is this short and yet unreadable.
+            // An unreadable key that is this short is an EC key without its public point.
             if key.der.secret_der().len() < 110 && key.signing_key().is_none() {
                 return Error::config(
                     "the private key lacks its public part, so it cannot be matched",
@@ -239,7 +242,7 @@ pub fn certificates(text: &str) -> Result<Vec<Certificate>> {
     }
 }
 
-/// Parses a bundle of CA certificates. As in Go, a damaged one is passed over if another is whole.
+/// Parses a bundle of CA certificates. As in Go, damaged ones are skipped if any is valid.
 pub(crate) fn roots(text: &str) -> Result<Vec<Certificate>> {
     certificates(text).or_else(|error| {
         let each = text.split(BEGIN).flat_map(|block| certificates(&format!("{BEGIN}{block}")));

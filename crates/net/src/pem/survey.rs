@@ -1,11 +1,11 @@
-//! Looks over files that are about to be written side by side, for a pair that does not match.
+//! Checks that the keys and certificates among a set of files match, before they are written.
 
 use freshcred_core::{Error, Result};
 
 use super::{BEGIN, CERTIFICATE, Certificate, PrivateKey, blocks};
 
 /// The certificates that a server given these files would present. Files are names and contents;
-/// whatever is not PEM, or is a key that cannot be read, is passed over.
+/// whatever is not PEM, or is a key that cannot be read, is skipped.
 pub fn leaves<'a>(files: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Vec<Certificate>> {
     let (mut certificates, mut keys) = (Vec::new(), Vec::new());
     for (name, content) in files {
@@ -41,7 +41,7 @@ pub fn leaves<'a>(files: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result
 }
 
 /// `openssl req -x509` marks a server's own certificate as a CA, so only the file's name tells
-/// such a one from a root.
+/// whether a self-signed certificate is a leaf or a root.
 fn is_leaf(file: &str, certificate: &Certificate) -> bool {
     let file = file.to_lowercase();
     let mut words = file.split(|c: char| !c.is_ascii_alphabetic());

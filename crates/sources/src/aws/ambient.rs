@@ -1,12 +1,11 @@
-//! The keys that AWS gives to a container or an instance. Only a setting leads here.
+//! The keys that AWS gives to a container or an instance. They are used only if the config or
+//! a profile asks for them.
 
 use std::convert::Infallible;
 
 use freshcred_core::engine::Context;
-use freshcred_core::{
-    Environment, Error, Hasher, Kind, Result, Secret, Timestamp, Transport, Value,
-};
-use freshcred_net::http::{self, Address, Call, Http, Reply};
+use freshcred_core::{Environment, Error, Hasher, Kind, Result, Secret, Timestamp, Value};
+use freshcred_net::http::{self, Address, Call, Http, Reply, transport};
 use serde::Deserialize;
 use url::Url;
 
@@ -61,7 +60,7 @@ impl Ambient {
                 if let Some(token) = token {
                     call = call.header("authorization", cx.token(token)?);
                 }
-                request_keys(&direct(cx)?, &call, None)
+                request_keys(&Http::open(cx, &transport::for_metadata())?, &call, None)
                     .map_err(|error| error.hint("check that the task or the pod has a role"))
             }
             Self::Instance => instance_keys(cx, &instance_address(cx.env())?),
@@ -71,7 +70,10 @@ impl Ambient {
 
 /// The keys of the instance's role, by version 2 of the metadata service at `address`.
 pub(crate) fn instance_keys(cx: &mut Context, address: &Address) -> Result<Keys> {
-    let (http, roles) = (direct(cx)?, "/latest/meta-data/iam/security-credentials/");
+    let (http, roles) = (
+        Http::open(cx, &transport::for_metadata())?,
+        "/latest/meta-data/iam/security-credentials/",
+    );
     let ask = || {
         let call = Call::put_empty(address.join("/latest/api/token"));
         let token =
@@ -87,16 +89,8 @@ pub(crate) fn instance_keys(cx: &mut Context, address: &Address) -> Result<Keys>
     })
 }
 
-/// A proxy would answer with its own machine's role, and the config's headers are not for these.
-fn direct(cx: &mut Context) -> Result<Http> {
-    Http::open(
-        cx,
-        &Transport { proxy: Some(String::new()), allow_http: true, ..Transport::default() },
-    )
-}
-
 fn request(http: &Http, call: &Call, is_answer: fn(&Reply) -> bool) -> Result<Reply> {
-    http.ask::<Infallible>(call, is_answer)?.or_explain(|_, error| error)
+    http.ask::<Infallible>(call, is_answer)?.into_reply()
 }
 
 fn request_word(http: &Http, call: &Call) -> Result<String> {

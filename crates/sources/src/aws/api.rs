@@ -125,7 +125,7 @@ impl Client<'_> {
         }
     }
 
-    /// As [`Self::ask`], for a plain yes. `hint` is the next step for a lack of rights.
+    /// As [`Self::ask`], but a refusal is an error. `hint` is the next step for a lack of rights.
     pub(super) fn require(
         &self,
         call: impl Fn() -> Call,

@@ -16,7 +16,7 @@ use serde::Deserialize;
 use super::child::{self, Child};
 use super::network::{self, EKS, STS};
 
-/// A cluster accepts a token for 15 minutes. The last is left for the difference of the clocks.
+/// A cluster accepts a token for 15 minutes. One minute is left for clock skew.
 const LIFE: Duration = Duration::from_secs(14 * 60);
 
 pub(crate) const KIND: &dyn SourceKind = &Declaration {
@@ -64,7 +64,7 @@ impl Eks {
 impl Source for Eks {
     fn obtain(&self, cx: &mut Context) -> Result<Grant> {
         let signer = self.child.signer(cx, STS.name)?;
-        // A cluster takes no other host than AWS's own, so `endpoints` has no say here.
+        // A cluster accepts only AWS's own STS host, so `endpoints` does not apply here.
         let sts = self.child.network.public_address(STS, &signer.region);
         let url = sts.join(&format!("/?{}", super::proof::ACTION));
         let query = signer.presigned_query(&url, &[("x-k8s-aws-id", &self.cluster)], 60);

@@ -1,8 +1,8 @@
 //! `source = "aws"`: AWS keys. The other files here are the sources that are built on them.
 //!
 //! The `origin` gives the first keys, and `sts` turns them into a role's. A `profile` is read into
-//! the same settings as a table. A login that several credentials share, though none of them
-//! defines it, is an implied credential, and so has one entry and one lock.
+//! the same settings as a table. Profiles can share a login that the config does not define. That
+//! becomes an implied credential, so that it has one entry and one lock.
 
 pub mod profile_list;
 
@@ -199,7 +199,7 @@ impl Aws {
         table.implied_credential(KIND, name, self.values(), self)
     }
 
-    /// The values that it reads, but for a code.
+    /// The values that it reads, except the MFA code.
     fn values(&self) -> Vec<Value> {
         let session = self.mfa_session.iter().map(|session| Value::field(session, Fields::TOKEN));
         self.origin.values().into_iter().chain(self.network.values()).chain(session).collect()
@@ -227,7 +227,7 @@ impl Source for Aws {
                 self.request().with_keys(cx, &keys, None)?
             }
             _ if self.calls_sts() => self.request().with_keys(cx, &keys, self.device.as_ref())?,
-            // An agent gives the same keys until they are near their end.
+            // The agent of a container or an instance returns the same keys until they near expiry.
             _ => {
                 return Ok(Grant { is_new: matches!(self.origin, Origin::Sso(_)), ..keys.grant() });
             }

@@ -73,10 +73,7 @@ impl Network {
     /// often set for a copy of S3, which must not get identity tokens.
     pub(super) fn with_variables(mut self, env: &dyn Environment) -> Result<Self> {
         let flag = |name| Ok::<_, Error>(env.var(name)?.map(|text| is_true(&text)));
-        if let Some(region) = env.var("AWS_REGION")?.or(env.var("AWS_DEFAULT_REGION")?) {
-            self.region =
-                Some(checked_region(&region).map_err(|error| error.context("AWS_REGION"))?);
-        }
+        self.region = region_in_variables(env)?.or(self.region);
         self.is_fips = flag("AWS_USE_FIPS_ENDPOINT")?.unwrap_or(self.is_fips);
         self.is_dual_stack = flag("AWS_USE_DUALSTACK_ENDPOINT")?.unwrap_or(self.is_dual_stack);
         self.transport.ca_file = env.path("AWS_CA_BUNDLE").or(self.transport.ca_file);
@@ -95,8 +92,7 @@ impl Network {
 
     /// Puts a table's settings in place of what is set.
     pub(super) fn with_settings(mut self, table: &Table) -> Result<Self> {
-        let region = |item: &Item| checked_region(item.str()?).map_err(|error| item.locate(error));
-        self.region = table.optional("region", region)?.or(self.region);
+        self.region = table.optional("region", read_region)?.or(self.region);
         self.is_fips = table.optional("fips", Item::flag)?.unwrap_or(self.is_fips);
         if let Some(endpoints) = table.optional("endpoints", Item::table)? {
             endpoints.allow(&[ENDPOINT_KEYS])?;
@@ -185,8 +181,21 @@ pub(super) fn first_region(arn: &str) -> &'static str {
     own.map_or("us-east-1", |(_, _, region, _)| region)
 }
 
-/// A region becomes a part of a host's name, so nothing else may pass for one.
-pub(crate) fn checked_region(text: &str) -> Result<String> {
+/// Reads a `region` setting.
+pub(crate) fn read_region(item: &Item) -> Result<String> {
+    checked_region(item.str()?).map_err(|error| item.locate(error))
+}
+
+/// The region in AWS's variables, if one is set.
+pub(crate) fn region_in_variables(env: &dyn Environment) -> Result<Option<String>> {
+    let region = env.var("AWS_REGION")?.or(env.var("AWS_DEFAULT_REGION")?);
+    region
+        .map(|text| checked_region(&text).map_err(|error| error.context("AWS_REGION")))
+        .transpose()
+}
+
+/// Checks the name of a region, since it becomes part of a host name.
+pub(super) fn checked_region(text: &str) -> Result<String> {
     let is_fit = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
     let region = text.trim();
     if region.is_empty() || region.starts_with("xn--") || !region.bytes().all(is_fit) {

@@ -52,18 +52,18 @@ impl<'t, 'c> Profiles<'t, 'c> {
         Ok(Aws::new(self.imply(profile, &format!("aws-profile:{name}")), network))
     }
 
-    /// `users` are the profiles that have led to this one through `source_profile`.
-    fn credential(&self, profile: &Profile, network: &Network, users: &[&str]) -> Result<Aws> {
+    /// `chain` lists the profiles that have led to this one through `source_profile`.
+    fn credential(&self, profile: &Profile, network: &Network, chain: &[&str]) -> Result<Aws> {
         let arn = profile.get("role_arn");
         let token_file = profile.get("web_identity_token_file");
         // As a source, a profile that has both gives its keys and not its role.
-        let has_role = arn.is_some() && (users.is_empty() || !profile.has_keys());
+        let has_role = arn.is_some() && (chain.is_empty() || !profile.has_keys());
         let origin = match token_file {
             Some(_) if arn.is_none() => {
                 return Err(profile.error("has a web identity token, but no `role_arn`"));
             }
             Some(path) => Origin::WebIdentity(Value::file(self.path(path))),
-            None if has_role => self.source_of_role(profile, network, users)?,
+            None if has_role => self.source_of_role(profile, network, chain)?,
             None => self.origin(profile, network)?,
         };
         let mut aws = Aws { profile: digest(profile), ..Aws::new(origin, network.clone()) };
@@ -88,24 +88,29 @@ impl<'t, 'c> Profiles<'t, 'c> {
         &self,
         profile: &Profile,
         network: &Network,
-        users: &[&str],
+        chain: &[&str],
     ) -> Result<Origin> {
         let name = match (profile.get("source_profile"), profile.get("credential_source")) {
             (Some(name), None) => name,
             (None, Some(source)) => return self.credential_source(profile, source),
-            _ => return Err(profile.error("has `role_arn`, so it needs exactly one of `source_profile` and `credential_source`")),
+            _ => {
+                return Err(profile.error(
+                    "has `role_arn`, so it needs exactly one of `source_profile` and \
+                     `credential_source`",
+                ));
+            }
         };
         let source = self.files.profile(name);
         let source = source
             .ok_or_else(|| profile.error(format!("has the unknown `source_profile` `{name}`")))?;
-        let users = [users, &[profile.name]].concat();
-        if users.contains(&name) && !(name == profile.name && source.has_keys()) {
-            return Err(profile.error(format!("is in a loop: {} -> {name}", users.join(" -> "))));
+        let chain = [chain, &[profile.name]].concat();
+        if chain.contains(&name) && !(name == profile.name && source.has_keys()) {
+            return Err(profile.error(format!("is in a loop: {} -> {name}", chain.join(" -> "))));
         }
-        if users.len() >= MAX_DEPTH {
+        if chain.len() >= MAX_DEPTH {
             return Err(profile.error(format!("is in a chain of more than {MAX_DEPTH} profiles")));
         }
-        let mut aws = self.credential(&source, network, &users)?;
+        let mut aws = self.credential(&source, network, &chain)?;
         aws.share_mfa_session(self.table);
         let kind = if source.has_keys() { "aws-keys" } else { "aws-profile" };
         Ok(self.imply(aws, &format!("{kind}:{name}")))
@@ -124,7 +129,12 @@ impl<'t, 'c> Profiles<'t, 'c> {
             }
             "ecscontainer" => Origin::Ambient(Ambient::container(env)),
             "ec2instancemetadata" => Origin::Ambient(Ambient::Instance),
-            _ => return Err(profile.error("has a `credential_source` that is not Environment, EcsContainer or Ec2InstanceMetadata")),
+            _ => {
+                return Err(profile.error(
+                    "has a `credential_source` that is not Environment, EcsContainer or \
+                     Ec2InstanceMetadata",
+                ));
+            }
         })
     }
 
@@ -238,7 +248,7 @@ fn keys(profile: &Profile, section: &Section) -> Result<Origin> {
     })
 }
 
-/// A digest of a profile's settings, but for those that say nothing of who you are.
+/// A digest of a profile's settings, except those that do not affect whose keys it gives.
 fn digest(profile: &Profile) -> Digest {
     let mut hasher = Hasher::default();
     for (key, value) in &profile.settings {

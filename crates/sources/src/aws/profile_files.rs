@@ -39,7 +39,7 @@ impl Files {
             }
         };
         let config = Dotfile::open(&path("AWS_CONFIG_FILE", "config")?, FileFormat::Aws)?;
-        // The CLI passes over anything else, such as the folder that a container's mount leaves.
+        // The CLI ignores a path that is not a file, such as the folder that a container's mount leaves.
         let path = path("AWS_SHARED_CREDENTIALS_FILE", "credentials")?;
         let credentials =
             path.is_file().then(|| Dotfile::open(&path, FileFormat::Aws)).transpose()?;

@@ -14,7 +14,7 @@ use super::{network, sigv4};
 /// The most that RDS accepts, in seconds.
 const VALIDITY: u64 = 900;
 
-/// The last minute is left for the difference of the clocks.
+/// One minute is left for clock skew.
 const LIFE: Duration = Duration::from_secs(VALIDITY - 60);
 
 pub(crate) const KIND: &dyn SourceKind = &Declaration {

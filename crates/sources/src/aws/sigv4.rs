@@ -11,7 +11,7 @@ use super::keys::Keys;
 
 const ALGORITHM: &str = "AWS4-HMAC-SHA256";
 
-/// All that a signature depends on, but for the request.
+/// All that a signature depends on, except the request.
 pub(crate) struct Signer {
     pub(crate) keys: Keys,
     pub(crate) region: String,
@@ -114,7 +114,7 @@ pub(crate) fn encode(text: &str) -> String {
     text::escape(text, |byte| byte.is_ascii_alphanumeric() || b"-_.~".contains(&byte))
 }
 
-/// With the port, unless it is the scheme's own.
+/// The host, with its port unless that is the scheme's default.
 pub(super) fn host(url: &Url) -> &str {
     &url[Position::BeforeHost..Position::AfterPort]
 }

@@ -6,6 +6,7 @@ use freshcred_core::config::{Item, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::{Error, Json, Result, Secret, Timestamp, Value};
 use freshcred_net::http::{Call, Http, Reply};
+use freshcred_net::json;
 
 use super::api::{self, Client, Failure};
 use super::keys::Keys;
@@ -76,11 +77,7 @@ impl Role {
             form.push(field(&format!("Tags.member.{number}.Value"), &**value));
         }
         if let Some(policy) = &self.policy {
-            let policy = cx.json(policy)?;
-            form.push(field(
-                "Policy",
-                policy.as_str().map_or_else(|| policy.to_string(), Into::into),
-            ));
+            form.push(field("Policy", json::as_text(&cx.json(policy)?)));
         }
         Ok(form)
     }
@@ -138,7 +135,7 @@ impl Request<'_> {
         })?)
     }
 
-    /// Any region of the right partition will do.
+    /// The configured region, or else the first one of the role's or the device's partition.
     pub(super) fn region(&self, device: Option<&Device>) -> &str {
         let arn = self.role.map(|role| &*role.arn).or(device.map(|device| &*device.serial));
         self.network

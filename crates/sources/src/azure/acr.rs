@@ -95,7 +95,7 @@ impl Source for Registry {
         let http = Http::open_at(cx, &self.transport, &self.address)?;
         let verdict = http.ask::<Failure>(&call, |reply| reply.has_any(&["refresh_token"]))?;
         let hint = "check that the registry is in this tenant, its firewall, and the identity's AcrPull role";
-        let reply = verdict.or_explain(|_, error| error.hint(hint))?;
+        let reply = verdict.or_hint(hint)?;
         let token = Token::jwt(&reply, reply.parse::<Exchanged>()?.refresh_token.expose())?;
         let mut grant = Grant { display_name: entra.display_name, ..token.grant() };
         grant.fields.set("username", USERNAME);

@@ -83,12 +83,12 @@ fn request_with_secret(cx: &mut Context, mut client: Client, secret: &Value) -> 
             Err(error) => error,
         };
         Err(match (aadsts::class(&error), &error.hint) {
-            // The guard is kept from seeing this refusal, or one wrong scope would pause all others.
+            // This refusal is hidden from the guard, so that one wrong scope does not pause the others.
             (Some(Class::Scope), _) => {
                 scope_error = Some(error);
                 Error::config("the scope is refused")
             }
-            // The guard puts its own hint in place of this one.
+            // The guard replaces the hint, so the next step moves into the message.
             (Some(Class::Refusal), Some(step)) if error.kind == Kind::Refused => {
                 Error { message: error.message.replacen(": ", &format!(" ({step}): "), 1), ..error }
             }

@@ -3,9 +3,9 @@
 use freshcred_core::config::{Item, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::{
-    Environment, Error, Grant, Hasher, Life, Result, Secret, Site, Timestamp, Transport, Value,
+    Environment, Error, Grant, Hasher, Life, Result, Secret, Site, Timestamp, Value,
 };
-use freshcred_net::http::{self, Address, Call, Http, Reply};
+use freshcred_net::http::{self, Address, Call, Http, Reply, transport};
 use freshcred_net::oauth::Token;
 use serde::Deserialize;
 use url::Url;
@@ -68,13 +68,16 @@ impl Managed {
             call = call.header("x-identity-header", secret);
         }
         let has_token = |reply: &Reply| reply.has_any(&["access_token"]);
-        let verdict = Http::open(cx, &direct())?.ask::<Failure>(&call, has_token);
-        let verdict = verdict.map_err(|error| match error.is_unsent {
-            true => error.hint("`managed_identity` works only on a machine or an app in Azure"),
-            false => error,
+        let verdict = Http::open(cx, &transport::for_metadata())?.ask::<Failure>(&call, has_token);
+        let verdict = verdict.map_err(|error| {
+            if error.is_unsent {
+                error.hint("`managed_identity` works only on a machine or an app in Azure")
+            } else {
+                error
+            }
         })?;
         let hint = "assign an identity to this machine or app; if it has several, set `client_id`";
-        let reply = verdict.or_explain(|_, error| error.hint(hint))?;
+        let reply = verdict.or_hint(hint)?;
 
         let (mut token, issued) = (Token::access(&reply)?, reply.parse::<Issued>()?);
         // The server hands out a cached token, so only its end says how long it still lasts.
@@ -95,13 +98,8 @@ pub(super) fn identify(key: &mut Hasher, env: &dyn Environment) -> Result<()> {
 }
 
 pub(super) fn site(env: &dyn Environment) -> Option<Site> {
-    let origin = Server::find(env).ok()?.url.origin().ascii_serialization();
-    Some(Address::parse(&origin).ok()?.site("/", &direct()))
-}
-
-/// A proxy would answer with its own machine's identity. These servers have no TLS.
-fn direct() -> Transport {
-    Transport { proxy: Some(String::new()), allow_http: true, ..Transport::default() }
+    let address = Address::origin_of(&Server::find(env).ok()?.url).ok()?;
+    Some(address.site("/", &transport::for_metadata()))
 }
 
 impl Server {

@@ -50,7 +50,7 @@ enum Identity {
     SameAs(Parent),
 }
 
-/// An `azure` credential, as whose identity another credential gets tokens.
+/// An `azure` credential whose identity another credential uses to get its tokens.
 #[derive(Clone)]
 struct Parent(Arc<Definition>);
 

@@ -136,7 +136,7 @@ impl Person {
         grant(&reply, &session)
     }
 
-    /// With `continued`, the person must be the one whose session that is.
+    /// Logs in. If the session `continued` is given, the same person must log in again.
     fn log_in(&self, cx: &mut Context, scope: &str, continued: Option<&Fields>) -> Result<Grant> {
         let client = self.client(cx, scope)?;
         let mut form = vec![("scope", client.parameters.expose("scope"))];

@@ -48,7 +48,7 @@ impl ServiceConnection {
         }
     }
 
-    /// Gets a new JWT. Of Entra's transport it takes only the way out of the network: the
+    /// Gets a new JWT. Of Entra's transport it uses only the CA file and the proxy: the
     /// headers and the client certificate are meant for another server.
     pub(super) fn assertion(&self, cx: &mut Context, entra: &Transport) -> Result<Secret> {
         let mut url = http::endpoint(REQUEST_URL, cx.token(&self.request_url)?.expose())?;
@@ -63,6 +63,6 @@ impl ServiceConnection {
         let http = Http::open(cx, &Transport { ca_file, proxy, ..Transport::default() })?;
         let hint = "check that `service_connection` is the connection's ID, and that a task of this job uses it";
         let verdict = http.ask::<Failure>(&call, |reply| reply.has_any(&["oidcToken"]))?;
-        Ok(verdict.or_explain(|_, error| error.hint(hint))?.parse::<Issued>()?.token)
+        Ok(verdict.or_hint(hint)?.parse::<Issued>()?.token)
     }
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use freshcred_core::{Error, Fields, Result, Timestamp};
+use freshcred_net::json::as_text;
 use freshcred_net::{expiry, pem};
 use serde_json::Value;
 
@@ -82,14 +83,13 @@ fn from_json(
     started: Timestamp,
 ) -> Result<(Fields, Option<Timestamp>)> {
     let at = |pointer: &str| json.pointer(pointer).filter(|value| !value.is_null() && *value != "");
-    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     let missing = |pointer: &str| {
         Error::other(format!("it has nothing at {pointer}")).hint("check `fields` and `expiry`")
     };
 
     let (mut fields, mut expiry) = (Fields::default(), None);
     for (name, pointer) in &pointers.fields {
-        fields.set(name, text(at(pointer).ok_or_else(|| missing(pointer))?));
+        fields.set(name, as_text(at(pointer).ok_or_else(|| missing(pointer))?));
     }
     if let Some((_, expiry_pointer, known)) = FORMATS.iter().find(|(sign, ..)| at(sign).is_some()) {
         expiry = at(expiry_pointer);
@@ -97,7 +97,7 @@ fn from_json(
             if let Some(value) = at(pointer)
                 && pointers.fields.is_empty()
             {
-                fields.set(name, text(value));
+                fields.set(name, as_text(value));
             }
         }
     }
@@ -116,7 +116,7 @@ fn from_json(
     };
     let expiry = expiry
         .filter(|expiry| **expiry != 0)
-        .map(|expiry| time(&text(expiry), started).ok_or_else(unreadable));
+        .map(|expiry| time(&as_text(expiry), started).ok_or_else(unreadable));
     Ok((fields, expiry.transpose()?))
 }
 

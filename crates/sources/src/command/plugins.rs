@@ -18,7 +18,7 @@ const AZURE_VARIABLES: &str = "AZURE_* AAD_* ARM_* AZD_* AZURESUBSCRIPTION_* ACT
 /// One plugin, as it is called with these arguments and variables.
 #[derive(Default)]
 pub struct Plugin {
-    /// See [`ProgramFacts::account_files`]. They are in the cache key, so a row's list never changes.
+    /// See [`ProgramFacts::account_files`]. They are in the cache key, so a plugin's list must never change.
     account_files: Vec<PathBuf>,
     /// Patterns for the files that a login or a logout changes.
     session_files: Vec<PathBuf>,
@@ -31,7 +31,7 @@ pub struct Plugin {
 }
 
 impl Plugin {
-    /// The table. `None` for a program that is not in it.
+    /// Looks a program up by its name and arguments. `None` if it is not a known plugin.
     pub fn of(name: &Path, arguments: &[String], env: &dyn Environment) -> Option<Self> {
         let call = Call { arguments, env };
         let is_oidc_login = call.flag(&["--oidc-issuer-url"]).is_some();
@@ -95,7 +95,7 @@ struct Call<'a> {
     env: &'a dyn Environment,
 }
 
-/// The rows.
+/// One method for each known plugin.
 impl Call<'_> {
     fn aws(&self) -> Plugin {
         let account_files = vec![

@@ -28,7 +28,7 @@ const ALWAYS_IGNORED: &str = "\
     KUBERNETES_EXEC_INFO PLUGIN_CLIENT_CERT PLUGIN_MAX_PORT PLUGIN_MIN_PORT PLUGIN_PROTOCOL_VERSIONS \
     PLUGIN_UNIX_SOCKET_DIR PLUGIN_UNIX_SOCKET_GROUP TF_PLUGIN_MAGIC_COOKIE GIT_EXEC_PATH GIT_PREFIX FRESHCRED_*";
 
-/// Release 0.1.0 counted these.
+/// Release 0.1.0 put these into the cache key.
 const NOW_IGNORED: &str = "\
     SSH_AUTH_SOCK SSH_AGENT_PID SHELL_SESSION_ID WSL_INTEROP WSLENV XPC_FLAGS XPC_SERVICE_NAME \
     JENKINS_SERVER_COOKIE JENKINS_NODE_COOKIE HUDSON_COOKIE HUDSON_SERVER_COOKIE STAGE_NAME \
@@ -47,7 +47,7 @@ static PATTERNS: LazyLock<Vec<(&str, bool)>> = LazyLock::new(|| {
 
 pub(crate) fn is_ignored(name: &str, rules: KeyRules) -> bool {
     PATTERNS.iter().any(|(pattern, is_old)| {
-        // The first bytes settle nearly all, which keeps a hit fast.
+        // Two bytes rule out nearly all patterns, which keeps a hit fast.
         pattern.as_bytes().get(..2) == name.as_bytes().get(..2)
             && (*is_old || rules == KeyRules::Present)
             && text::glob(pattern, name)

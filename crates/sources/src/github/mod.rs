@@ -68,8 +68,8 @@ impl Actions {
 }
 
 impl Source for Actions {
-    /// The request token is a JWT, which as an input counts by its claims alone. Those are not
-    /// documented, so nothing says that two jobs differ in them.
+    /// Puts both variables into the key whole. The engine would use only the claims of the request
+    /// token, which is a JWT. Those are not documented, and may be the same for two jobs.
     fn identify(&self, key: &mut Hasher, env: &dyn Environment) -> Result<()> {
         for name in [REQUEST_URL, REQUEST_TOKEN] {
             key.add(env.var(name)?.ok_or_else(|| {
@@ -91,13 +91,12 @@ impl Source for Actions {
         let hint =
             "the request token works only while its job runs: check `audience`, or rerun the job";
         let verdict = http.ask::<Failure>(&call, |reply| reply.has_any(&["value"]))?;
-        let reply = verdict.or_explain(|_, error| error.hint(hint))?;
+        let reply = verdict.or_hint(hint)?;
         Ok(Token::jwt(&reply, reply.parse::<Issued>()?.value.expose())?.grant())
     }
 
     fn issuer(&self, env: &dyn Environment) -> Option<Site> {
         let url = http::endpoint(REQUEST_URL, &env.var(REQUEST_URL).ok()??).ok()?;
-        let address = http::Address::parse(&url.origin().ascii_serialization()).ok()?;
-        Some(address.site("/", &self.transport))
+        Some(http::Address::origin_of(&url).ok()?.site("/", &self.transport))
     }
 }

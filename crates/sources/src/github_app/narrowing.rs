@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 /// What a permission can be set to.
 pub(super) const LEVELS: &[&str] = &["read", "write", "admin"];
 
-/// The body of a request for a token. GitHub grants all that the installation has in place of a
-/// member that is left out.
+/// The body of a request for a token. If `repositories` or `permissions` is left out, GitHub
+/// grants all that the installation has.
 pub(super) struct Narrowing(pub(super) Value);
 
 impl Narrowing {

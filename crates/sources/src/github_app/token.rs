@@ -25,8 +25,8 @@ impl Token {
         let call = || Call::get(api.address.join("/installation/repositories?per_page=1"));
         match self.ask(cx, api, call, |reply| reply.has_any(&["total_count"]))? {
             Verdict::Yes(_) => Ok(()),
-            // The limit is the installation's. As an outage it would also hold up new tokens,
-            // which it does not apply to.
+            // This rate limit does not apply to making tokens. Reporting it as an outage would
+            // pause that too.
             Verdict::No(failure, _) if failure.throttled_for.is_some() => Ok(()),
             Verdict::No(_, error) if error.status == Some(401) => Err(error
                 .kind(Kind::Rejected)

@@ -33,20 +33,22 @@ impl AwsSubject {
             },
         };
         // STS answers for any region of a partition, so the instance is not asked for its own.
-        let region = cx.env().var("AWS_REGION")?.or(cx.env().var("AWS_DEFAULT_REGION")?);
-        let region = network::checked_region(region.as_deref().unwrap_or(GLOBAL_REGION))
-            .map_err(|error| error.context("AWS_REGION"))?;
+        let region =
+            network::region_in_variables(cx.env())?.unwrap_or_else(|| GLOBAL_REGION.into());
         let text = match &self.verification_url {
             Some(template) => template.replace("{region}", &region),
             None => format!("{}?{ACTION}", proof::sts_address(&region)),
         };
         let url = http::endpoint("`regional_cred_verification_url`", &text)?;
-        // Signed, it keeps the request from being used at another provider.
+        // Signing this header keeps the request from being used at another provider.
         let target = Fields::default().with("x-goog-cloud-target-resource", audience);
         let headers = proof::signed_headers(cx, keys, &region, &url, "", target);
-        let header = |(name, value): (&str, &Secret)| json!({ "key": name.replace("authorization", "Authorization"), "value": value.expose() });
-        let headers: Vec<_> = headers.iter().map(header).collect();
-        let request = json!({ "url": text, "method": "POST", "headers": headers });
+        let mut listed = Vec::new();
+        for (name, value) in headers.iter() {
+            let name = name.replace("authorization", "Authorization");
+            listed.push(json!({ "key": name, "value": value.expose() }));
+        }
+        let request = json!({ "url": text, "method": "POST", "headers": listed });
         Ok(sigv4::encode(&request.to_string()).into())
     }
 }

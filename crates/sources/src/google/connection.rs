@@ -5,8 +5,7 @@ use std::sync::Arc;
 use freshcred_core::config::{Item, Key, Shape};
 use freshcred_core::engine::Context;
 use freshcred_core::{Definition, Error, Result, Transport};
-use freshcred_net::http::{self, Address, Call, Http, Reply};
-use freshcred_net::oauth;
+use freshcred_net::http::{self, Address, Http};
 use url::Url;
 
 pub(super) const TOKEN_URL: &str = "https://oauth2.googleapis.com/token";
@@ -49,15 +48,6 @@ impl Endpoints {
 }
 
 impl Connection<'_, '_> {
-    /// Sends a request to a token endpoint. `hint` gives the next step for an error code.
-    pub(super) fn request_token<'h>(
-        &self,
-        call: &Call,
-        hint: impl FnOnce(&str) -> &'h str,
-    ) -> Result<Reply> {
-        oauth::request_token(&self.http, call, hint)
-    }
-
     /// Where a key or a user gets tokens, given what their file says.
     pub(super) fn token_url(&self, in_file: Option<&str>) -> Result<Url> {
         match &self.endpoints.oauth {

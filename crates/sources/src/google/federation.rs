@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use freshcred_core::config::Item;
 use freshcred_core::jwt::Claims;
 use freshcred_core::{Error, Fields, Hasher, Result, Secret, Transport, Value, os};
-use freshcred_net::http::{Call, Http, Reply};
+use freshcred_net::http::{Call, Http, Reply, Verdict};
 use freshcred_net::oauth::{self, Token};
 use freshcred_protocols::kube::CHANGING_CLAIMS;
 use serde_json::json;
@@ -98,7 +98,7 @@ impl Federation {
             call = call.basic(id, secret);
         }
         let hint = "check the subject token's issuer, audience and expiry against the provider";
-        Token::access(&google.request_token(&call, |_| hint)?)
+        Token::access(&oauth::request_token(&google.http, &call, |_| hint)?)
     }
 }
 
@@ -122,7 +122,7 @@ impl Subject {
                 let field = field.as_deref();
                 let reply = Http::open(google.cx, &transport)?
                     .ask::<Infallible>(&call, |reply| !token_in_reply(reply, field).is_empty())
-                    .and_then(|verdict| verdict.or_explain(|_, error| error))
+                    .and_then(Verdict::into_reply)
                     .map_err(|error| {
                         let hint = "check `credential_source` in the credentials file";
                         error.context("no subject token").hint(hint)
@@ -153,7 +153,11 @@ impl SubjectFile {
     fn token_in(&self, content: &str) -> Result<Secret> {
         let Some(field) = &self.field else { return Ok(content.into()) };
         let json: serde_json::Value = serde_json::from_str(content).unwrap_or_default();
-        require(json[field].as_str(), &self.path.display().to_string())
+        match json[field].as_str().unwrap_or_default().trim() {
+            "" => Err(Error::config(format!("{} holds no subject token", self.path.display()))
+                .hint("check `credential_source.format` in the credentials file")),
+            token => Ok(token.into()),
+        }
     }
 }
 
@@ -164,11 +168,4 @@ fn token_in_reply<'r>(reply: &'r Reply, field: Option<&str>) -> &'r str {
         None => reply.text.expose().trim(),
     };
     if token.starts_with('<') { "" } else { token }
-}
-
-fn require(token: Option<&str>, place: &str) -> Result<Secret> {
-    token.map(str::trim).filter(|token| !token.is_empty()).map(Secret::from).ok_or_else(|| {
-        Error::config(format!("{place} holds no subject token"))
-            .hint("check `credential_source.format` in the credentials file")
-    })
 }

@@ -92,11 +92,8 @@ impl<'a> Object<'a> {
         match (self.text("file"), self.text("url"), self.text("environment_id")) {
             (Some(path), _, None) => Ok(Subject::File(SubjectFile { path: path.into(), field })),
             (_, metadata, Some(id)) if id == "aws1" => {
-                let origin = |url: String| {
-                    http::Address::parse(
-                        &http::endpoint("`url`", &url)?.origin().ascii_serialization(),
-                    )
-                };
+                let origin =
+                    |url: String| http::Address::origin_of(&http::endpoint("`url`", &url)?);
                 Ok(Subject::Aws(AwsSubject {
                     verification_url: Some(self.require("regional_cred_verification_url")?.into()),
                     metadata: metadata.map(origin).transpose()?,

@@ -2,7 +2,7 @@
 
 use freshcred_core::{Result, Secret};
 use freshcred_net::http::{Call, Reply};
-use freshcred_net::oauth::Token;
+use freshcred_net::oauth::{self, Token};
 use freshcred_net::signing::JwtSigner;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -54,6 +54,6 @@ impl AccountKey {
             "check that this key of {} is still enabled, and this machine's clock",
             self.email
         );
-        google.request_token(&call, |_| &hint)
+        oauth::request_token(&google.http, &call, |_| &hint)
     }
 }

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use freshcred_core::engine::Context;
-use freshcred_core::{Error, Kind, Result, Transport, os};
-use freshcred_net::http::{self, Address, Call, Http, Reply};
+use freshcred_core::{Error, Kind, Result, os};
+use freshcred_net::http::{self, Address, Call, Http, Reply, transport};
 use freshcred_net::oauth::Token;
 
 const HOST: &str = "metadata.google.internal";
@@ -56,20 +56,17 @@ impl Metadata {
         if !query.is_empty() {
             url.query_pairs_mut().extend_pairs(query);
         }
-        // A proxy would answer with its own machine's identity. There is no TLS either, so
-        // none of the config's headers go here.
-        let direct =
-            Transport { proxy: Some(String::new()), allow_http: true, ..Transport::default() };
         let call = Call::get(url).header("metadata-flavor", "Google");
-        let verdict = Http::open(cx, &direct)?.ask::<Failure>(&call, is_googles);
-        let verdict = verdict.map_err(|error| self.unanswered(error, is_googles_machine()))?;
+        let verdict = Http::open(cx, &transport::for_metadata())?.ask::<Failure>(&call, is_googles);
+        let verdict =
+            verdict.map_err(|error| self.explain_no_answer(error, is_googles_machine()))?;
         let hint = "attach a service account to this machine or workload, and check `scopes`";
-        verdict.or_explain(|_, error| error.hint(hint))
+        verdict.or_hint(hint)
     }
 
     /// Outside Google Cloud there is no server to connect to, which is no outage: the credential is
     /// absent, and `first-of` goes on to the next.
-    fn unanswered(&self, mut error: Error, is_googles_machine: bool) -> Error {
+    fn explain_no_answer(&self, mut error: Error, is_googles_machine: bool) -> Error {
         if error.is_unsent && !self.is_named && !is_googles_machine {
             error.kind = Kind::Absent;
         }
@@ -120,7 +117,10 @@ mod tests {
             let server =
                 Metadata { address: Address::parse("http://localhost").unwrap(), is_named };
             server
-                .unanswered(Error { is_unsent, ..Error::unavailable("") }, is_googles_machine)
+                .explain_no_answer(
+                    Error { is_unsent, ..Error::unavailable("") },
+                    is_googles_machine,
+                )
                 .kind
         };
         assert_eq!(kind(false, true, false), Kind::Absent);

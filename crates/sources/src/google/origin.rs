@@ -23,7 +23,7 @@ pub(super) enum Origin {
         reads_aws_variables: bool,
     },
     Provider(Federation),
-    /// An error if there is none to ask, which is no fault of the config.
+    /// The metadata server. If there is none, the error is reported only when a token is needed.
     Machine(Result<Metadata>),
 }
 

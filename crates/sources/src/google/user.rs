@@ -4,7 +4,7 @@
 
 use freshcred_core::{Result, Secret};
 use freshcred_net::http::Call;
-use freshcred_net::oauth::Token;
+use freshcred_net::oauth::{self, Token};
 use serde::Deserialize;
 
 use super::connection::Connection;
@@ -30,7 +30,7 @@ impl User {
             ("scope", scope),
         ];
         let call = Call::form(google.token_url(self.token_uri.as_deref())?, &form);
-        Token::access(&google.request_token(&call, |code| match code {
+        Token::access(&oauth::request_token(&google.http, &call, |code| match code {
             "invalid_scope" => "run `gcloud auth application-default login --scopes=…`",
             _ => "run `gcloud auth application-default login`",
         })?)

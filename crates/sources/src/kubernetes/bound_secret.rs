@@ -19,7 +19,7 @@ const LABEL: &str = "freshcred/token-anchor";
 const KEEP_FOR: &str = "freshcred/keep-for";
 /// Covers the time until the token is made, and the minute that a cluster accepts it after its end.
 const MARGIN: Duration = Duration::from_secs(300);
-/// Keeps a backlog from holding up one caller. Each mint adds only one.
+/// The most Secrets that one mint deletes, so that a backlog does not delay its caller.
 const MOST_CLEARED: usize = 20;
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 

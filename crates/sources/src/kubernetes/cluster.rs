@@ -7,8 +7,8 @@ use freshcred_core::engine::healing::Feedback;
 use freshcred_core::{Error, Fields, Result, Transport, Value};
 use freshcred_net::http::{Address, Call, Http};
 
-/// Presents a credential to a cluster. `cluster` is `spec.cluster` of an exec plugin's request. Only a 401 is a no: a 403 comes from
-/// a credential that works.
+/// Presents a credential to a cluster. `cluster` is `spec.cluster` of an exec plugin's request.
+/// Only a 401 is a rejection: a 403 means that the credential works, but lacks a right.
 pub fn probe(
     cx: &mut Context,
     cluster: &serde_json::Value,

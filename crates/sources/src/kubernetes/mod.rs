@@ -177,7 +177,8 @@ impl Source for Kubernetes {
         } else {
             self.request(&client, None)?
         };
-        // A token for others always gets 401 here, and only the cluster knows its own audiences.
+        // The cluster answers 401 to a token for other audiences, so such a token cannot be checked.
+        // Its own audiences are not known here, so one request finds out.
         if !self.audiences.is_empty()
             && let Ok(Verdict::No(..)) = self.review(cx, &grant.fields)
         {

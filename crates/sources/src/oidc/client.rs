@@ -12,7 +12,7 @@ pub(super) const REVOKER: Revoker = Revoker { kind: "oauth-token", revoke };
 
 pub(super) const AUTH_METHODS: &[&str] = &["basic", "post"];
 
-// These count as part of a record's route, so that a revocation can fall back on the present ones.
+// These are stored in a record's route, so that a failed revocation is retried with current values.
 const SECRET: &str = "client_secret_token";
 const ASSERTION: &str = "client_assertion_token";
 

@@ -97,9 +97,12 @@ impl Oidc {
     }
 
     fn exchange(&self, cx: &mut Context, token: &Value, token_type: &str) -> Result<Grant> {
-        let uri = |name: &str| match name.contains(':') {
-            true => name.to_owned(),
-            false => format!("urn:ietf:params:oauth:token-type:{name}"),
+        let uri = |name: &str| {
+            if name.contains(':') {
+                name.to_owned()
+            } else {
+                format!("urn:ietf:params:oauth:token-type:{name}")
+            }
         };
         let wanted = if self.uses_id_token { uri("id_token") } else { String::new() };
         let token = cx.token(token)?;

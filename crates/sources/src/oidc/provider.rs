@@ -108,7 +108,7 @@ impl Provider {
     }
 
     /// Whether `offline_access` needs `prompt=consent`, as the standard has it. Microsoft's providers
-    /// need none, and with it turn away everybody who may not give consent.
+    /// do not, and with that prompt they refuse every user who may not give consent.
     pub(super) fn wants_consent_prompt(&self) -> bool {
         let page = self.endpoint("authorization").ok();
         let host = page.as_ref().and_then(Url::host_str).unwrap_or_default();
@@ -164,7 +164,7 @@ pub(super) fn discovery_document(http: &Http, issuer: &Address) -> Result<Reply>
         Err(error) if error.foreign_status == Some(404) => Err(error
             .context(format!("{issuer} has no discovery document"))
             .hint("check `issuer` and `headers`, or set `endpoints`")),
-        verdict => verdict?.or_explain(|_, error| error),
+        verdict => verdict?.into_reply(),
     }
 }
 

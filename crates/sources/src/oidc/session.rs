@@ -35,7 +35,7 @@ impl Oidc {
             session.set(DISPLAY_NAME, name.unwrap_or_default());
             session.set(SUBJECT, subject(&claims));
         }
-        // Before it is kept: a failed login must leave the earlier person's session as it is.
+        // This comes before saving, so that a failed login leaves the earlier session unchanged.
         let grant = self.grant(cx, client, reply)?;
         Ok(with_identity(grant, &save(cx, client, session, &tokens, reply.sent_at)?))
     }

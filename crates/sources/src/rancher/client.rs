@@ -90,7 +90,7 @@ impl Client {
 
     /// Returns a reply that has one of `members`.
     pub(super) fn call(&self, call: Call, members: &[&str]) -> Result<Reply> {
-        self.ask(call, |reply| reply.has_any(members))?.or_explain(|_, error| error)
+        self.ask(call, |reply| reply.has_any(members))?.into_reply()
     }
 
     /// The engine removes secrets from errors, but a sweep runs outside it.
@@ -117,7 +117,7 @@ impl Client {
             url.set_query(next.split_once('?').map(|(_, query)| query));
             reply = self.call(Call::list(url.clone()), &["data"])?;
         }
-        Err(endless(&reply))
+        Err(too_many_pages(&reply))
     }
 
     pub(super) fn route(&self) -> Route {
@@ -147,7 +147,7 @@ pub(super) fn take_list<T: DeserializeOwned>(reply: &mut Reply, field: &str) -> 
     }
 }
 
-pub(super) fn endless(reply: &Reply) -> Error {
+pub(super) fn too_many_pages(reply: &Reply) -> Error {
     Error::other(format!("a list from {} has over {MOST_PAGES} pages", reply.origin))
         .hint("check that a proxy in front of Rancher passes queries on")
 }

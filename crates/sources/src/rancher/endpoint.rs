@@ -33,7 +33,7 @@ impl AuthorizedEndpoint {
     /// Waits until the endpoint accepts a new token. It only warns if that does not happen, since
     /// another token would have to wait just as long.
     pub(super) fn wait_for(&self, cx: &Context, http: &Http, token: &Secret) {
-        // The other half is for callers that wait for this one.
+        // Only half the timeout, so that callers that wait for this one's lock do not time out.
         let deadline = cx.now() + cx.timeout() / 2;
         let call = Call::get(self.address.join("/api")).bearer(token);
         let cause = loop {

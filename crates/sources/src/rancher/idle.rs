@@ -6,7 +6,7 @@ use freshcred_core::{Error, Result, Timestamp, debug, log};
 use freshcred_net::http::{Call, Reply};
 use serde_json::Value;
 
-use super::client::{Client, MOST_PAGES, Page, any_status, endless, take_list};
+use super::client::{Client, MOST_PAGES, Page, any_status, take_list, too_many_pages};
 use super::throttle::Throttle;
 use super::token::{self, EXT, EXT_PREFIX, V3};
 use super::wire::Token;
@@ -19,7 +19,7 @@ pub struct IdleToken {
     /// `None` if Rancher has recorded no use.
     pub last_used: Option<Duration>,
     /// That time, as Rancher wrote it.
-    stamp: Value,
+    last_used_at: Value,
 }
 
 /// What matters of a token, from either API.
@@ -74,7 +74,7 @@ pub(super) fn find(client: &Client, idle: Duration) -> Result<Vec<IdleToken>> {
         listed.extend(take_list(&mut reply, "items")?.into_iter().map(Listed::ext));
         let Some(next) = reply.parse::<Page>()?.metadata.next else { break };
         if page == MOST_PAGES {
-            return Err(endless(&reply));
+            return Err(too_many_pages(&reply));
         }
         url.query_pairs_mut().clear().append_pair("continue", &next);
     }
@@ -108,7 +108,7 @@ impl IdleToken {
     /// `shown` is what Rancher shows of this token now.
     pub(super) fn was_used_since(&self, shown: Token) -> bool {
         let read = if self.name.starts_with(EXT_PREFIX) { Listed::ext } else { Listed::v3 };
-        read(shown).last_used != self.stamp
+        read(shown).last_used != self.last_used_at
     }
 
     fn unused_for(&self) -> Duration {
@@ -146,6 +146,11 @@ impl Listed {
         let age = ago(self.created.as_ref()?)?;
         let last_used =
             if self.last_used.is_null() { None } else { Some(ago(self.last_used.as_str()?)?) };
-        Some(IdleToken { name: self.name.clone(), age, last_used, stamp: self.last_used.clone() })
+        Some(IdleToken {
+            name: self.name.clone(),
+            age,
+            last_used,
+            last_used_at: self.last_used.clone(),
+        })
     }
 }

@@ -86,5 +86,5 @@ fn log_out(session: &Client, path: &str) -> Result<()> {
         return token::delete(session, token::name(&session.bearer)).map(drop);
     }
     let verdict = session.ask(Call::post(session.url(path), &json!({})), Reply::is_empty)?;
-    verdict.or_explain(|_, error| error).map(drop)
+    verdict.into_reply().map(drop)
 }

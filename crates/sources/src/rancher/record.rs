@@ -53,7 +53,8 @@ fn revoke(cx: &mut Context, Revocation { route, details, .. }: &Revocation) -> R
 pub(super) fn revoke_as(parent: &Client, details: &Details) -> Result<()> {
     let served = parent.with(details.secret(Fields::TOKEN)?.clone());
     let was_known = token::delete(parent, token::name(&served.bearer))?;
-    // Another user's token is a 404 too. Rancher has just let one token in, so a 401 now counts.
+    // Another user's token gives a 404 too, so the token itself is tried. Rancher has just accepted
+    // `parent`, so a 401 now means that the token is dead, and is not a fault in Rancher.
     if !was_known && !is_refused(&served, details.public.get("cluster"))? {
         return Err(Error::refused("the token still works, and the present login cannot see it")
             .hint("delete it in Rancher, as the user who made it"));

@@ -75,7 +75,7 @@ pub(super) fn create(
 ) -> Result<Minted> {
     let reply = client.call(request(client, purpose, cluster, ttl), MEMBERS)?;
     let bearer = bearer(&reply)?;
-    // `expiresAt` is still empty, and the TTL may have been cut down without a word.
+    // `expiresAt` is still empty, and the TTL may have been lowered silently.
     let Token { ttl, spec, .. } = reply.parse()?;
     let Some(millis) = ttl.or(spec.ttl).filter(|millis| *millis > 0) else {
         discard(client, &bearer);
@@ -143,7 +143,7 @@ pub(super) fn discard(client: &Client, bearer: &Secret) -> bool {
     delete(client, name).inspect_err(warn).is_ok()
 }
 
-/// Rancher also answers 404 while its own API server is away. Only the message tells the two apart.
+/// Rancher also answers 404 while its own API server is down. Only the message tells the two apart.
 fn unless_gone(verdict: Verdict<Failure>) -> Result<Option<Reply>> {
     match verdict {
         Verdict::Yes(reply) => Ok(Some(reply)),

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use crate::aws::keys::Keys;
-use crate::aws::network::checked_region;
+use crate::aws::network::read_region;
 use crate::aws::proof::{self, ACTION, GLOBAL_REGION};
 
 pub(super) const KEYS: &[Key] = &[
@@ -31,12 +31,11 @@ pub(super) struct AwsMethod {
 
 impl AwsMethod {
     pub(super) fn read(table: &Table) -> Result<Self> {
-        let region = |item: &Item| checked_region(item.str()?).map_err(|error| item.locate(error));
         Ok(Self {
             parent: table.require("aws")?.parent()?,
             role: table.optional("role", Item::text)?.unwrap_or_default(),
             server_id: table.optional("server_id", Item::text)?,
-            region: table.optional("region", region)?.unwrap_or_else(|| GLOBAL_REGION.into()),
+            region: table.optional("region", read_region)?.unwrap_or_else(|| GLOBAL_REGION.into()),
         })
     }
 

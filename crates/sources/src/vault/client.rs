@@ -72,7 +72,7 @@ impl Failure {
 
 impl http::Failure for Failure {
     fn read(reply: &Reply) -> Option<Self> {
-        // The list may be empty. A deleted KV version has none, but the rest of a reply.
+        // The list may be empty. For a deleted KV version there is no list, but a `request_id`.
         let errors = match reply.json["errors"].as_array() {
             Some(errors) => errors.iter().map(Value::as_str).collect::<Option<Vec<_>>>()?,
             None if reply.has_any(&["request_id"]) => Vec::new(),
@@ -189,8 +189,8 @@ impl Client {
             Ok(_) | Err(Error { foreign_status: Some(403 | 404), .. }) => return Ok(false),
             Err(error) => return Err(error),
         }
-        // A live token is denied there too if it is bound to another address. So the plain 403
-        // counts only on a server that says no more than that of a token which does not exist.
+        // A live token that is bound to another address also gets that 403. So this sends a made-up
+        // token: if the server calls that one invalid, it would have said so of a dead one too.
         let verdict = self.send("auth/token/lookup-self", Some(&"no-such-token".into()), None)?;
         Ok(verdict.status() == 403 && !errors(&verdict).contains(INVALID_TOKEN))
     }

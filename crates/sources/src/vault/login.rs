@@ -204,7 +204,7 @@ impl Login {
     /// As [`Self::describe`], but fails if the server cannot be asked.
     pub fn look_up(&self, cx: &mut Context, token: &Secret) -> Result<Grant> {
         cx.conceal(token);
-        if self.unreachable().is_some() {
+        if self.address_error().is_some() {
             return Ok(Grant { upkeep: Upkeep::None, ..token::unknown(token) });
         }
         token::describe(&self.connect_for_upkeep(cx)?, token)
@@ -215,8 +215,8 @@ impl Login {
         self.connect_for_upkeep(cx).map(|client| (client.http, client.address))
     }
 
-    /// Why nothing may be sent to the address, if it is not surely the server's.
-    fn unreachable(&self) -> Option<Error> {
+    /// An error if the address may not be the server's, in which case nothing is sent to it.
+    fn address_error(&self) -> Option<Error> {
         if self.may_hide_socket {
             let cause = "OpenBao names any Unix socket http://localhost, so nothing is sent there";
             let hint = "set `address`; for a server on port 80, write http://localhost:80";
@@ -227,7 +227,7 @@ impl Login {
     }
 
     fn connect(&self, cx: &mut Context) -> Result<Client> {
-        match self.unreachable() {
+        match self.address_error() {
             Some(error) => Err(error),
             None => self.server.connect(cx),
         }
@@ -238,7 +238,7 @@ impl Login {
     fn connect_for_upkeep(&self, cx: &mut Context) -> Result<Client> {
         let address = self.server.agent().unwrap_or(&self.location()?.address);
         let is_plain = address.as_str().starts_with("http://");
-        if !(matches!(self.method, Method::Stored) && is_plain) || self.unreachable().is_some() {
+        if !(matches!(self.method, Method::Stored) && is_plain) || self.address_error().is_some() {
             return self.connect(cx);
         }
         let mut server = self.server.clone();

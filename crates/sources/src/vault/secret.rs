@@ -11,6 +11,7 @@ use freshcred_core::{
 };
 use freshcred_net::expiry;
 use freshcred_net::http::{self, Reply, segments};
+use freshcred_net::json::as_text;
 use serde::Deserialize;
 use serde_json::Value;
 use url::form_urlencoded;
@@ -225,7 +226,7 @@ impl VaultSecret {
         Ok(grant)
     }
 
-    /// Fails unless there are other fields, which are still of use.
+    /// Removes an expired token. Fails if no other field is left to serve.
     fn remove_expired_token(&self, fields: &mut Fields, end: Timestamp) -> Result<()> {
         let token = fields.remove(Fields::TOKEN).unwrap_or_default();
         if fields.iter().any(|(_, other)| *other != token) {
@@ -275,10 +276,6 @@ fn query_string(parameters: &Value) -> String {
         }
     }
     format!("?{}", query.finish())
-}
-
-fn as_text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 /// The credential's token, if the credential is a Vault token and not a lease.

@@ -19,7 +19,7 @@ pub struct Location {
 
 #[derive(Clone)]
 pub(super) struct Server {
-    /// An error if it is left to `VAULT_ADDR` and that is unset, which is no fault of the config.
+    /// An error if neither `address` nor `VAULT_ADDR` is set. It is reported only on use.
     location: Result<Location>,
     /// A Vault Agent that requests go through.
     agent: Option<Address>,
@@ -29,7 +29,7 @@ pub(super) struct Server {
 const LISTENER_VARIABLE: &str = "FRESHCRED_VAULT_LISTENER";
 const OUTER_PREFIX: &str = "FRESHCRED_OUTER_VAULT_";
 
-/// The ends of the variables that say where a client's requests go.
+/// The variables that say where a client's requests go, without their `VAULT_` or `BAO_`.
 pub const ROUTE_VARIABLES: [&str; 5] =
     ["ADDR", "AGENT_ADDR", "NAMESPACE", "PROXY_ADDR", "HTTP_PROXY"];
 
@@ -126,8 +126,8 @@ pub fn outer_variables(env: &dyn Environment, listener: &str) -> Result<Vec<(Str
     Ok(variables)
 }
 
-/// `VAULT_<name>`, or its `BAO_` twin. OpenBao sets both addresses to the one in use before it
-/// calls a helper, so where they differ the caller is Vault, and the twins are not for it.
+/// `VAULT_<name>`, or `BAO_<name>`. OpenBao sets both addresses to the one in use before it calls a
+/// helper. So if they differ, the caller is Vault, and the `BAO_` variables are ignored.
 fn variable_name(env: &dyn Environment, name: &str) -> String {
     let listener = env.var_os(LISTENER_VARIABLE);
     let is_in_run = listener.is_some() && listener == env.var_os("VAULT_ADDR");

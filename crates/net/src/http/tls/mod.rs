@@ -84,8 +84,8 @@ struct Verifier {
 }
 
 impl Verifier {
-    /// The key of a certificate that rustls cannot read, such as one of version 1. Only where
-    /// certificates are not checked may such a one sign the handshake.
+    /// The key of a certificate that rustls cannot read, such as one of version 1. It may sign the
+    /// handshake only if verification is turned off.
     fn bare_key(&self, signer: &CertificateDer<'_>) -> Option<SubjectPublicKeyInfoDer<'static>> {
         if !self.accepts_any || ParsedCertificate::try_from(signer).is_ok() {
             return None;
@@ -120,7 +120,7 @@ impl ServerCertVerifier for Verifier {
         if self.accepts_any {
             return Ok(ServerCertVerified::assertion());
         }
-        // Go accepts a self-signed CA certificate as a server's own, and `openssl req -x509` makes such.
+        // `openssl req -x509` makes a self-signed CA certificate, and Go accepts it as a server's own.
         let is_current = |root: &Certificate| {
             root.expires_at > Timestamp::from_seconds(now.as_secs().cast_signed())
         };

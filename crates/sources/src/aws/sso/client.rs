@@ -94,5 +94,5 @@ impl Client<'_> {
 }
 
 pub(super) fn accept(verdict: Verdict<Failure>) -> Result<Reply> {
-    verdict.or_explain(|_, error| error.hint(HINT))
+    verdict.or_hint(HINT)
 }

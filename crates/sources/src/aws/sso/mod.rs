@@ -48,7 +48,7 @@ pub(super) struct Sso {
     start_url: String,
     /// Where Identity Center is, which need not be where the roles are used.
     region: String,
-    /// `None` is whichever works here.
+    /// With `None`, the browser is used if one can be opened.
     uses_browser: Option<bool>,
     redirect: Redirect,
     scopes: Vec<String>,

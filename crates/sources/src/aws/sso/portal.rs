@@ -140,10 +140,9 @@ fn revoke(cx: &mut Context, Revocation { route, details, .. }: &Revocation) -> R
 /// Returns false if the portal does not know the token.
 fn log_out(http: &Http, portal: &Address, token: &Secret) -> Result<bool> {
     let call = Call::post_empty(portal.join("/logout")).header(BEARER, token.clone());
-    let is_blank = |reply: &Reply| reply.is_empty() || reply.json == serde_json::json!({});
-    let reply = match http.ask::<Failure>(&call, is_blank)? {
+    let reply = match http.ask::<Failure>(&call, Reply::is_blank)? {
         verdict if verdict.status() == 401 => return Ok(false),
-        verdict => verdict.or_explain(|_, error| error.hint("sign out in the access portal"))?,
+        verdict => verdict.or_hint("sign out in the access portal")?,
     };
     // Anybody could send an empty reply, so without AWS's own header the token is tried once more.
     if reply.header("x-amzn-requestid").is_none()
