@@ -15,14 +15,18 @@ pub(super) fn decode(bytes: &[u8], format: FileFormat) -> Result<String> {
     let refusal = |cause: &str| Err(Error::config(cause).hint("save it as UTF-8, with no BOM"));
     match (Encoding::for_bom(bytes), format) {
         (None, _) if bytes.contains(&0) => {
-            return refusal("it has NUL bytes, as UTF-16 with no BOM does");
+            return refusal("it has NUL bytes, so it may be UTF-16 with no byte order mark");
         }
         (None, _) | (_, FileFormat::Kubeconfig | FileFormat::Yaml) => {}
         (Some((encoding, _)), _) if encoding != UTF_8 => {
-            return refusal("it is UTF-16, which its program cannot read");
+            return refusal("it is UTF-16, which the program that uses it cannot read");
         }
         (_, FileFormat::Git) => {}
-        _ => return refusal("it starts with a byte order mark, which its program cannot read"),
+        _ => {
+            return refusal(
+                "it starts with a byte order mark, which the program that uses it cannot read",
+            );
+        }
     }
     let text = match text::decode(bytes.to_vec()) {
         Ok(text) => text,
@@ -35,7 +39,7 @@ pub(super) fn decode(bytes: &[u8], format: FileFormat) -> Result<String> {
         }
     };
     if text.contains('\0') {
-        return refusal("it has NUL characters, as UTF-32 does");
+        return refusal("it has NUL characters, so it may be UTF-32");
     }
     // git and HCL do not end a line at a lone CR, so they would read several lines as one.
     if matches!(format, FileFormat::Git | FileFormat::Hcl)

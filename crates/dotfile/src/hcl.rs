@@ -121,7 +121,7 @@ impl HclReader<'_> {
     /// A bare word, or text in quotes.
     fn word(&mut self) -> Result<String, SyntaxError> {
         if self.peek()? == Some('"') {
-            let cause = "this text has no closing quote, or a lone backslash";
+            let cause = "this string has no closing quote, or has an invalid escape";
             return self.quoted().ok_or_else(|| self.error(cause));
         }
         let line = &self.text[self.at..line_end(self.text, self.at)];

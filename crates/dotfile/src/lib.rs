@@ -142,7 +142,11 @@ impl Dotfile {
     pub fn reverse(&mut self, reversal: &[Splice]) -> Result<()> {
         for Splice { range, text } in reversal.iter().rev() {
             if self.text.get(range.clone()).is_none() {
-                return Err(Error::other("the record of the change is damaged"));
+                let path = self.path.display();
+                return Err(Error::other(format!(
+                    "setup's record of its change to {path} is damaged"
+                ))
+                .hint("remove freshcred's settings from that file by hand"));
             }
             self.text.replace_range(range.clone(), text);
         }
@@ -156,7 +160,7 @@ impl Dotfile {
             .is_ok_and(|found| found.is_file() && found.permissions().readonly());
         if is_locked {
             return Err(Error::config(format!("{} is read-only", self.target.display()))
-                .hint("make it writable, or make the change that --dry-run shows at its source"));
+                .hint("make it writable; if a tool generates it, make the change that --dry-run shows there"));
         }
         Ok(())
     }
@@ -207,8 +211,10 @@ impl Dotfile {
         splices.sort_by_key(|splice| (splice.range.start, splice.range.end));
         let refusal = || {
             let path = self.path.display();
-            Error::config(format!("{path}: {place} cannot be changed without changing more"))
-                .hint("write it out plainly, and in one place only")
+            Error::config(format!(
+                "{path}: cannot edit {place} without changing other settings too"
+            ))
+            .hint("edit the file so that this setting appears once, in its simplest form")
         };
         if splices.windows(2).any(|pair| pair[0].range.end > pair[1].range.start) {
             return Err(refusal());
@@ -292,7 +298,7 @@ impl Dotfile {
     fn io_error(&self, action: &str, error: &std::io::Error) -> Error {
         Error::io(action, &self.target, error).hint(match error.kind() {
             ErrorKind::ReadOnlyFilesystem => {
-                "it is on a read-only mount: make the change that --dry-run shows at its source"
+                "it is on a read-only mount: make the change that --dry-run shows in the original file"
             }
             _ => "check the owner and mode of the file and its folder, and the free space",
         })

@@ -78,7 +78,7 @@ pub(super) fn kubeconfig(text: &str) -> Result<Value, SyntaxError> {
         let mut names = BTreeSet::new();
         for item in &node.members {
             if item.node.value["name"].as_str().is_some_and(|name| !names.insert(name)) {
-                return error(item.start, "has this name twice");
+                return error(item.start, "has two items with this name");
             }
         }
     }
@@ -120,7 +120,7 @@ impl<'t> YamlReader<'t> {
                 if self.aliased > ALIAS_LIMIT {
                     return Err(SyntaxError(
                         range.start,
-                        "its aliases stand for over 16 MiB".into(),
+                        "its aliases expand to more than 16 MiB".into(),
                     ));
                 }
                 (0, Node { range, value, alias_of: Some(anchored), ..Node::default() })

@@ -19,7 +19,7 @@ use crate::pem::Certificate;
 /// The settings of an [`Endpoint`] that is written as a table.
 pub const KEYS: &[Key] = &[
     Key::required("address", Shape::Text, "The server, as HOST:PORT."),
-    Key::new("server_name", Shape::Text, "The name to ask for. Default: the address's host."),
+    Key::new("server_name", Shape::Text, "The name to send as SNI. Default: the address's host."),
     Key::new("alpn", Shape::Texts, "The protocols to offer, such as h2."),
     Key::new("client_cert", Shape::Value, "A client certificate: a path or a value."),
     Key::new("client_key", Shape::Value, "The client certificate's key: a path or a value."),
@@ -110,7 +110,8 @@ impl Handshake<'_> {
             .map_err(|error| Error::unavailable(error.to_string()))?;
         let started = self.clock.now();
         let left = || timeout.checked_sub(self.clock.elapsed(started));
-        let (mut leaves, mut failure) = (Vec::new(), Error::unavailable("it has no address"));
+        let (mut leaves, mut failure) =
+            (Vec::new(), Error::unavailable("its host name resolves to no address"));
         for address in addresses {
             match self.leaf_at(address, &left) {
                 Ok(der) => leaves.push(Certificate::from_der(der)?),
@@ -126,7 +127,7 @@ impl Handshake<'_> {
         left: &dyn Fn() -> Option<Duration>,
     ) -> std::io::Result<Vec<u8>> {
         use std::io::{Error, ErrorKind};
-        let late = || Error::other("no handshake in time");
+        let late = || Error::other("the TLS handshake timed out");
         let left = || left().filter(|left| !left.is_zero()).ok_or_else(late);
         let (recorder, mut config) = (Arc::new(Recorder::default()), self.config.clone());
         config.dangerous().set_certificate_verifier(Arc::clone(&recorder) as _);

@@ -78,7 +78,7 @@ impl GitRequest {
 fn line(key: &str, value: &Secret) -> Result<String> {
     if value.expose().contains(['\n', '\r', '\0']) {
         return Err(Error::config(format!("the {key} has a line break or a NUL"))
-            .hint("check that its source gives that and nothing else"));
+            .hint("check that its source gives only that value, on one line"));
     }
     Ok(format!("{key}={}\n", value.expose()))
 }

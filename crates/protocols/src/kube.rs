@@ -19,8 +19,16 @@ pub const PLUGIN_EXPIRY: &str = "expiry";
 
 /// The keys of a credential's `kube` table.
 pub const CLUSTER_KEYS: &[Key] = &[
-    Key::new("server", Shape::Text, "The API server. Default: the one that the source knows."),
-    Key::new("ca_file", Shape::Text, "The API server's CA. Default: the system's roots."),
+    Key::new(
+        "server",
+        Shape::Text,
+        "The API server's URL. Default: the one that the source reports.",
+    ),
+    Key::new(
+        "ca_file",
+        Shape::Text,
+        "A file with the API server's CA. Default: the system's roots.",
+    ),
     Key::new("namespace", Shape::Text, "The context's namespace."),
     Key::new("tls_server_name", Shape::Text, "The name to expect in the server's certificate."),
     Key::new("proxy", Shape::Text, "The proxy through which to reach the server."),

@@ -195,7 +195,12 @@ fn a_server_that_never_answers_costs_only_the_timeout() {
     let verify = format!("verify = '{}'\nverify_timeout = '1s'", listener.local_addr().unwrap());
     let sandbox = configured(OWN.to_owned() + &pair_set("own") + &verify);
     supply(&sandbox);
-    sandbox.cmd("freshcred sync").run().code(1).stderr_has("no handshake in time").within_secs(20);
+    sandbox
+        .cmd("freshcred sync")
+        .run()
+        .code(1)
+        .stderr_has("the TLS handshake timed out")
+        .within_secs(20);
 }
 
 #[test]

@@ -221,6 +221,9 @@ fn ranchers_password_is_asked_for_only_to_log_in() {
     converse(&sandbox, "freshcred login prod", &[(PROMPT, &enter(PASSWORD))]);
     rancher.state().is_faulty = true;
     let screen = converse(&sandbox, "freshcred env job >/dev/null && freshcred logout prod", &[]);
-    assert!(screen.contains("may be dead already") && screen.contains("with 1."), "{screen}");
+    assert!(
+        screen.contains("may have expired or been deleted") && screen.contains("with 1."),
+        "{screen}"
+    );
     assert_eq!(rancher.server.count("/v1-public/login"), 2);
 }

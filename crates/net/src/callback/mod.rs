@@ -60,7 +60,7 @@ impl Redirect {
         if port.is_none() && !is_local(&url) {
             return Err(table
                 .error("`redirect_url` is not a plain http address on this machine")
-                .hint("use http://127.0.0.1/…, or set `redirect_port` to where it is forwarded"));
+                .hint("use http://127.0.0.1/…, or set `redirect_port` to the local port that it is forwarded to"));
         }
         if given.is_none() && port.is_some() {
             let _ = url.set_port(None);

@@ -85,7 +85,8 @@ impl fmt::Display for Address {
 pub fn endpoint(what: &str, text: &str) -> Result<Url> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     url.ok_or_else(|| {
-        Error::config(format!("{what} is not an http or https URL")).hint("check what sets it")
+        Error::config(format!("{what} is not an http or https URL"))
+            .hint("correct it where it is set: it must begin with https:// or http://")
     })
 }
 

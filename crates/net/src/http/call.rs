@@ -151,8 +151,10 @@ impl Call {
                 .hint("check the input that it comes from")
             })?;
             value.set_sensitive(true);
-            let name = HeaderName::try_from(name)
-                .map_err(|_| Error::config(format!("`{name}` is not a header name")))?;
+            let name = HeaderName::try_from(name).map_err(|_| {
+                Error::config(format!("`{name}` is not a header name"))
+                    .hint("use only letters, digits and `-` in it")
+            })?;
             map.insert(name, value);
         }
         Ok(map)

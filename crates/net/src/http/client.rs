@@ -53,7 +53,10 @@ impl Client {
             os::start_thread(move || _ = runtime.block_on(stopped))?;
             Ok(Self { dialer, idle: Mutex::default(), runtime: handle, _stop: stop })
         };
-        start().map_err(|error| Error::config(format!("cannot set up HTTP: {error}")))
+        start().map_err(|error| {
+            Error::config(format!("cannot set up HTTP: {error}"))
+                .hint("check the limits on processes and open files")
+        })
     }
 
     /// Puts a call into the form in which it is sent.

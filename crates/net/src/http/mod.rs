@@ -104,7 +104,7 @@ impl Http {
                 break;
             };
             let target = url.join(location).map_err(|_| {
-                Error::unavailable(format!("{} sent a redirect to nowhere", reply.origin))
+                Error::unavailable(format!("{} sent a redirect to an invalid URL", reply.origin))
                     .hint(reply::CHECK_THE_ROUTE)
             })?;
             let keeps_request = matches!(reply.status, 307 | 308) || call.body.is_none();
@@ -125,12 +125,12 @@ impl Http {
                 };
             } else {
                 let message = format!(
-                    "{} redirects to {}, where no credential is sent",
+                    "{} redirects to {}, and freshcred does not follow that with a credential",
                     reply.origin,
                     address::origin(&target)
                 );
                 return Err(Error::unavailable(message)
-                    .hint("use the final address; if that is a login page, set `headers`"));
+                    .hint("use the final address; if that is a gateway's login page, put its token in `headers`"));
             }
             url = target;
         }
@@ -171,9 +171,10 @@ impl Http {
         let body = os::read_limited(body, call.limit, 0).map_err(|error| match error.kind() {
             std::io::ErrorKind::FileTooLarge => {
                 Error::other(format!("cannot read the reply of {origin}: {error}"))
+                    .hint("check that the address and the path are right")
             }
             _ => Error::unavailable(format!(
-                "the reply of {origin} broke off, or took over {}",
+                "the reply of {origin} broke off, or took longer than {}",
                 duration::format(self.timeout)
             ))
             .hint(reply::CHECK_THE_ROUTE),

@@ -11,7 +11,7 @@ use crate::json;
 
 /// The next step after a reply that may not be the issuer's own.
 pub(super) const CHECK_THE_ROUTE: &str =
-    "check the address, and what a gateway in front of it wants in `headers`";
+    "check the address; if a gateway in front of it needs a header, set `headers`";
 
 /// A complete HTTP reply.
 pub struct Reply {

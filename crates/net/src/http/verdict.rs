@@ -121,14 +121,14 @@ impl Http {
 
     /// The error for a reply that is not the issuer's own: a gateway's, or a load balancer's.
     fn foreign_reply_error(&self, reply: &Reply) -> Error {
-        let error = reply.error("the reply is not the issuer's own");
+        let error = reply.error("the reply is not the issuer's own, and may be a gateway's");
         let error = Error { foreign_status: Some(reply.status), ..error };
         match (&self.gateway_credential, reply.status) {
             (Some(name), 401) => {
                 let hint = format!("a gateway rejects `{name}`: check its audience, and `headers`");
                 Error { parent: Some(name.clone()), ..error.kind(Kind::Rejected).hint(hint) }
             }
-            _ if reply.has_outage_status() => error,
+            _ if reply.has_outage_status() => error.hint("try again later"),
             _ => error.hint(CHECK_THE_ROUTE),
         }
     }

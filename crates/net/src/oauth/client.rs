@@ -174,7 +174,7 @@ impl ClientAuth {
             // Google's answer for a dead token.
             Verdict::No(failure, _) if failure.code == "invalid_token" => Ok(()),
             Verdict::No(failure, error) if failure.code == "unsupported_token_type" => Err(error
-                .context("it cannot revoke this kind of token")
+                .context("the provider cannot revoke this kind of token")
                 .hint("wait for it to expire")),
             verdict => accept(verdict, hint).map(drop),
         }

@@ -271,7 +271,10 @@ fn join<'a>(certificates: impl IntoIterator<Item = &'a Certificate>) -> String {
 fn blocks(text: &str) -> Result<Vec<Block>> {
     let inner = from_base64(text);
     let text = inner.as_ref().map_or(text, Secret::expose);
-    let cut_short = || Error::config("a PEM block is cut short").hint("check whatever writes it");
+    let cut_short = || {
+        Error::config("a PEM block is cut short")
+            .hint("check that the file or the variable has the whole block, up to its END line")
+    };
     if text.lines().last().is_some_and(|line| line.len() > 5 && BEGIN.starts_with(line)) {
         return Err(cut_short());
     }

@@ -133,7 +133,9 @@ fn instance_address(env: &dyn Environment) -> Result<Address> {
     if env.var("AWS_EC2_METADATA_DISABLED")?.is_some_and(|flag| is_true(&flag)) {
         let error =
             Error::new(Kind::Absent, "AWS_EC2_METADATA_DISABLED rules out the instance's role");
-        return Err(error.hint("unset it, or use another origin"));
+        return Err(
+            error.hint("unset it, or get the keys another way, such as with `profile` or `sso`")
+        );
     }
     let text = env.var(INSTANCE_ENDPOINT)?;
     Address::parse(text.as_deref().unwrap_or("http://169.254.169.254"))

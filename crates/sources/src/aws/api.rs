@@ -87,13 +87,15 @@ impl Failure {
                     None => error,
                 }
             }
-            "InvalidClientTokenId" | "UnrecognizedClientException" => error
-                .hint("check the access key's ID and session token, and that the region is of its partition"),
+            "InvalidClientTokenId" | "UnrecognizedClientException" => error.hint(
+                "check the access key's ID and session token, and that the key and the region \
+                     are in the same AWS partition",
+            ),
             "SignatureDoesNotMatch" | "InvalidSignatureException" => {
                 error.hint("check the secret access key")
             }
             code if WRONG_SETTINGS.contains(&code) => {
-                error.kind(Kind::Config).hint("correct the setting that it names")
+                error.kind(Kind::Config).hint("correct the setting that AWS names")
             }
             _ => error.hint(hint),
         }

@@ -13,7 +13,7 @@ use super::network::{Network, Service};
 use super::sigv4::Signer;
 
 pub(super) const KEYS: &[Key] =
-    &[Key::required("aws", Shape::Text, "Any credential with AWS keys.")];
+    &[Key::required("aws", Shape::Text, "The name of a credential that has AWS keys.")];
 
 pub(super) struct Child {
     parent: Arc<Definition>,

@@ -20,8 +20,12 @@ pub(crate) const KIND: &dyn SourceKind = &Declaration {
         child::KEYS,
         &[
             Key::required("domain", Shape::Text, "The domain's name."),
-            Key::new("owner", Shape::Text, "The account that owns it. Default: that of the keys."),
-            Key::new("ttl", Shape::Duration, "The life to ask for, from 15m. Default: 12h."),
+            Key::new(
+                "owner",
+                Shape::Text,
+                "The account that owns the domain. Default: the keys' account.",
+            ),
+            Key::new("ttl", Shape::Duration, "The lifetime to ask for, from 15m. Default: 12h."),
         ],
         network::KEYS,
         http::KEYS,

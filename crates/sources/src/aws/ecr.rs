@@ -50,7 +50,7 @@ impl Source for Ecr {
                     "AmazonEC2ContainerRegistry_V20150921.GetAuthorizationToken",
                 )
         };
-        let hint = "allow these keys ecr:GetAuthorizationToken";
+        let hint = "give these keys the permission ecr:GetAuthorizationToken";
         let reply = client.require(call, |reply| reply.has_any(&["authorizationData"]), hint)?;
         let missing = || reply.missing("authorizationToken");
         let issued = reply.parse::<Issued>()?.authorization_data.pop().ok_or_else(missing)?;

@@ -21,7 +21,7 @@ impl Device {
         let code = Secret::from(code.expose().split_whitespace().collect::<String>());
         if code.expose().len() != 6 || !code.expose().bytes().all(|byte| byte.is_ascii_digit()) {
             return Err(Error::config("the MFA code is not six digits")
-                .hint("give the device's present code"));
+                .hint("give the device's current code"));
         }
         if !cx.spend_code(&self.serial, &code)? {
             return Err(Error::config(

@@ -49,13 +49,13 @@ pub(crate) const KIND: &dyn SourceKind = &Declaration {
         &[
             Key::new("profile", Shape::Text, "A profile of the AWS CLI."),
             Key::new("access_key_id", Shape::Value, "An access key's ID."),
-            Key::new("secret_access_key", Shape::Value, "That key's secret."),
+            Key::new("secret_access_key", Shape::Value, "The access key's secret."),
             Key::new(
                 "session_token",
                 Shape::Value,
-                "That key's session token, if it is temporary.",
+                "The access key's session token, if it is temporary.",
             ),
-            Key::new("aws", Shape::Text, "Any credential with AWS keys."),
+            Key::new("aws", Shape::Text, "The name of a credential that has AWS keys."),
             Key::new("sso", Shape::Text, "An aws-sso credential."),
             Key::new("account_id", Shape::Text, "With sso: the account."),
             Key::new("role_name", Shape::Text, "With sso: the permission set."),
@@ -63,7 +63,7 @@ pub(crate) const KIND: &dyn SourceKind = &Declaration {
             Key::new(
                 "ambient",
                 Shape::OneOf(&["container", "instance"]),
-                "The role of this container or instance.",
+                "Use the role of this container or instance.",
             ),
             Key::new("role_arn", Shape::Text, "The role to assume."),
             Key::new("external_id", Shape::Value, "The external ID that the role asks for."),
@@ -84,11 +84,15 @@ pub(crate) const KIND: &dyn SourceKind = &Declaration {
                 "A policy that narrows the session: JSON text, or a table.",
             ),
             Key::new("mfa_serial", Shape::Text, "The ARN of an MFA device."),
-            Key::new("mfa_code", Shape::Value, "Its present code. Default: ask at the terminal."),
+            Key::new(
+                "mfa_code",
+                Shape::Value,
+                "The MFA device's current code. Default: ask at the terminal.",
+            ),
             Key::new(
                 "ttl",
                 Shape::Duration,
-                "The life to ask for. Default: 1h for a role, 12h for an MFA session.",
+                "The lifetime to ask for. Default: 1h for a role, 12h for an MFA session.",
             ),
         ],
         network::KEYS,

@@ -11,18 +11,22 @@ use super::Aws;
 
 /// The settings of every AWS source, beside those of HTTP.
 pub(super) const KEYS: &[Key] = &[
-    Key::new("region", Shape::Text, "Default: the parent's, AWS_REGION, or the profile's."),
+    Key::new(
+        "region",
+        Shape::Text,
+        "The AWS region. Default: the parent's, AWS_REGION, or the profile's.",
+    ),
     Key::new("fips", Shape::Flag, "Use FIPS endpoints."),
     Key::new("endpoints", Shape::Table(&[ENDPOINT_KEYS]), "Base URLs in place of AWS's own."),
 ];
 
 const ENDPOINT_KEYS: &[Key] = &[
-    Key::new("sts", Shape::Text, "In place of https://sts.REGION.amazonaws.com."),
-    Key::new("sso", Shape::Text, "In place of https://portal.sso.REGION.amazonaws.com."),
-    Key::new("oidc", Shape::Text, "In place of https://oidc.REGION.amazonaws.com."),
-    Key::new("ecr", Shape::Text, "In place of https://api.ecr.REGION.amazonaws.com."),
-    Key::new("codeartifact", Shape::Text, "In place of https://codeartifact.REGION.amazonaws.com."),
-    Key::new("eks", Shape::Text, "In place of https://eks.REGION.amazonaws.com."),
+    Key::new("sts", Shape::Text, "Replaces https://sts.REGION.amazonaws.com."),
+    Key::new("sso", Shape::Text, "Replaces https://portal.sso.REGION.amazonaws.com."),
+    Key::new("oidc", Shape::Text, "Replaces https://oidc.REGION.amazonaws.com."),
+    Key::new("ecr", Shape::Text, "Replaces https://api.ecr.REGION.amazonaws.com."),
+    Key::new("codeartifact", Shape::Text, "Replaces https://codeartifact.REGION.amazonaws.com."),
+    Key::new("eks", Shape::Text, "Replaces https://eks.REGION.amazonaws.com."),
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -115,7 +119,7 @@ impl Network {
 
     pub(super) fn require_region(&self) -> Result<&str> {
         self.region.as_deref().ok_or_else(|| {
-            Error::config("nothing says which region to use").hint("set `region`, or AWS_REGION")
+            Error::config("no AWS region is set").hint("set `region`, or AWS_REGION")
         })
     }
 
@@ -199,7 +203,9 @@ pub(super) fn checked_region(text: &str) -> Result<String> {
     let is_fit = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
     let region = text.trim();
     if region.is_empty() || region.starts_with("xn--") || !region.bytes().all(is_fit) {
-        return Err(Error::config("it is not the name of a region").hint("write it as eu-west-1"));
+        return Err(
+            Error::config("it is not the name of a region").hint("use a name such as eu-west-1")
+        );
     }
     Ok(region.to_owned())
 }

@@ -40,7 +40,7 @@ impl Origin {
             [key] => table.require(key),
             _ => Err(table
                 .error(format!("it needs exactly one of `{}`", ORIGINS.join("`, `")))
-                .hint("to chain two, define each as a credential, and name the first in `aws`")),
+                .hint("to chain two, make each a credential, and set `aws` in the second to the first")),
         }
     }
 

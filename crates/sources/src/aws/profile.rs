@@ -161,7 +161,7 @@ impl<'t, 'c> Profiles<'t, 'c> {
         }
         Ok(Origin::Absent(
             profile
-                .error("has no keys, role, login or process")
+                .error("has no keys, role, login or `credential_process`")
                 .kind(Kind::Absent)
                 .hint("add one; for the role of this machine, use `ambient` in place of `profile`"),
         ))
@@ -177,7 +177,7 @@ impl<'t, 'c> Profiles<'t, 'c> {
             {
                 if settings.insert(key, value).is_some_and(|own| own != value) {
                     return Err(
-                        profile.error(format!("has another `{key}` than its `sso_session`"))
+                        profile.error(format!("has a different `{key}` from its `sso_session`"))
                     );
                 }
             }

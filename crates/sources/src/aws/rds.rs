@@ -25,9 +25,13 @@ pub(crate) const KIND: &dyn SourceKind = &Declaration {
             Key::required(
                 "host",
                 Shape::Text,
-                "The database's own name, also if you reach it through a tunnel.",
+                "The database's real host name, even if you connect through a tunnel.",
             ),
-            Key::required("port", Shape::Number, "The database's own port."),
+            Key::required(
+                "port",
+                Shape::Number,
+                "The database's real port, even if you connect through a tunnel.",
+            ),
             Key::required("user", Shape::Text, "The database user."),
         ],
         network::KEYS,

@@ -24,7 +24,7 @@ pub(crate) const KIND: &dyn SourceKind = &Declaration {
             Key::new(
                 "scope",
                 Shape::Text,
-                "The scope of the token that it is given. Default: acr.",
+                "The scope of the Entra ID token that is sent to the registry. Default: acr.",
             ),
         ],
         http::KEYS,
@@ -94,7 +94,8 @@ impl Source for Registry {
         let call = Call::form(url.clone(), &form);
         let http = Http::open_at(cx, &self.transport, &self.address)?;
         let verdict = http.ask::<Failure>(&call, |reply| reply.has_any(&["refresh_token"]))?;
-        let hint = "check that the registry is in this tenant, its firewall, and the identity's AcrPull role";
+        let hint =
+            "check the registry's tenant and firewall, and that the identity has the AcrPull role";
         let reply = verdict.or_hint(hint)?;
         let token = Token::jwt(&reply, reply.parse::<Exchanged>()?.refresh_token.expose())?;
         let mut grant = Grant { display_name: entra.display_name, ..token.grant() };

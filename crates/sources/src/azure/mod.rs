@@ -61,7 +61,7 @@ impl Parent {
             Some(Azure { identity: Identity::SameAs(parent), .. }) => Ok(parent.clone()),
             Some(_) => Ok(Self(named)),
             None => Err(item
-                .error(format!("`{}` is a {} credential, not an azure one", named.name, named.kind))
+                .error(format!("`{}` has the source {}, not azure", named.name, named.kind))
                 .hint("name a credential with `source = \"azure\"`")),
         }
     }

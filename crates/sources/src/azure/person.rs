@@ -74,7 +74,10 @@ impl Person {
         scope: &str,
     ) -> Result<Grant> {
         let link = cx.credential(login)?.link;
-        let link = link.ok_or_else(|| Error::other("its login is not stored"))?;
+        let link = link.ok_or_else(|| {
+            Error::other(format!("the session of `{}` is not in the cache", login.name))
+                .hint(format!("run `freshcred login {}`", login.name))
+        })?;
         // After this error the engine gets the login anew, and calls again.
         let ended = || Error {
             parent: Some(login.name.clone()),
@@ -182,7 +185,10 @@ impl Person {
         if let Some(session) = continued
             && session.expose(SUBJECT) != subject
         {
-            let cause = format!("{name} logged in, but it needs {}", session.expose(DISPLAY_NAME));
+            let cause = format!(
+                "{name} logged in, but the session belongs to {}",
+                session.expose(DISPLAY_NAME)
+            );
             return Err(Error::login_needed(cx.name(), cause));
         }
         let session = Fields::default()

@@ -26,7 +26,11 @@ const WAYS: [&str; 7] = [
 pub(super) const KEYS: &[Key] = &[
     Key::new("tenant", Shape::Value, "The tenant's ID or domain."),
     Key::new("client_id", Shape::Value, "The ID of the application, or of a managed identity."),
-    Key::new("scope", Shape::Text, "arm (the default), aks, acr, database, devops, or a scope."),
+    Key::new(
+        "scope",
+        Shape::Text,
+        "What the token is for: arm (the default), aks, acr, database, devops, or a full scope.",
+    ),
     Key::new("authority", Shape::Text, "The cloud's login server. Default: the public cloud's."),
     Key::new("flow", Shape::OneOf(FLOWS), "How a person logs in."),
     Key::new("client_secret", Shape::Value, "The application's secret."),

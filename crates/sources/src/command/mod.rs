@@ -48,11 +48,15 @@ pub(crate) const KIND: &dyn SourceKind = &Declaration {
             "The only variables that decide whose credential it prints; * is a wildcard.",
         ),
         Key::new("vary_files", Shape::Texts, "Files that decide whose credential it prints."),
-        Key::new("fields", Shape::Map(&Shape::Text), "For other JSON: each field's JSON pointer."),
+        Key::new(
+            "fields",
+            Shape::Map(&Shape::Text),
+            "For JSON of no known format: each field's JSON pointer.",
+        ),
         Key::new(
             "expiry",
             Shape::Text,
-            "For other JSON: the pointer to a time or a number of seconds.",
+            "For JSON of no known format: the JSON pointer to a time or a number of seconds.",
         ),
     ]],
     read: Command::read,
@@ -158,7 +162,8 @@ impl Command {
 
     fn read_output(&self, printed: &str, started: Timestamp, now: Timestamp) -> Result<Grant> {
         let label = self.program.label();
-        let unusable = |error: Error| {
+        let unusable = |mut error: Error| {
+            error.hint.get_or_insert_with(|| "run the command by itself to see its output".into());
             error.kind(Kind::Other).context(format!("cannot use the output of `{label}`"))
         };
         let unstated = match self.cache_for {
@@ -174,7 +179,7 @@ impl Command {
             (_, Some(expiry)) if expiry <= now => Err(Error::other(format!(
                 "`{label}` printed a credential that expired at {expiry}"
             ))
-            .hint("check it, and this machine's clock")),
+            .hint("run the command by itself to see why, and check this machine's clock")),
             (fields, expiry) => Ok(Grant::new(fields, expiry.map_or(unstated, Life::Until))),
         }
     }

@@ -22,7 +22,7 @@ pub(crate) const KIND: &dyn SourceKind = &Declaration {
         Key::new(
             "on_unavailable",
             Shape::OneOf(CHOICES),
-            "Whether an outage moves on to the next one. Default: fail.",
+            "What to do if an issuer is down: fail, or try the next credential. Default: fail.",
         ),
     ]],
     read: FirstOf::read,
@@ -63,7 +63,7 @@ impl Source for FirstOf {
                 }
                 Err(error) => error,
             };
-            debug!("`{}` cannot be had: {error}", member.name);
+            debug!("`{}` is not available: {error}", member.name);
             match error.kind {
                 Kind::Absent => absences.push(format!("`{}`: {}", member.name, error.message)),
                 Kind::Unavailable if self.passes_outages && !error.is_turned_away() => {

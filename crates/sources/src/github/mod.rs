@@ -46,7 +46,7 @@ impl http::Failure for Failure {
     fn read(reply: &Reply) -> Option<Self> {
         // GitHub's own denial may have no body.
         if reply.is_empty() && matches!(reply.status, 401 | 403) {
-            return Some(Self { message: "no token".to_owned() });
+            return Some(Self { message: "it gave no token and no reason".to_owned() });
         }
         reply.parse().ok()
     }

@@ -36,13 +36,17 @@ pub(crate) const KIND: &dyn SourceKind = &Declaration {
             Key::new(
                 "owner",
                 Shape::Value,
-                "The organization or user that has installed it. Default: that of git's remote.",
+                "The organization or user that has installed the App. Default: the owner in git's remote.",
             ),
-            Key::new("repositories", Shape::Texts, "Limit the token to these. Default: all."),
+            Key::new(
+                "repositories",
+                Shape::Texts,
+                "Limit the token to these repositories. Default: all.",
+            ),
             Key::new(
                 "permissions",
                 Shape::Map(&Shape::OneOf(narrowing::LEVELS)),
-                "Limit the token to these, each read, write or admin. Default: all.",
+                "Limit the token to these permissions, each read, write or admin. Default: all.",
             ),
             Key::new("address", Shape::Text, "The API's URL. Default: https://api.github.com."),
         ],
@@ -96,9 +100,8 @@ impl GitHubApp {
             // `cx` would take it for a secret, and remove it from the errors.
             Value::Text(text) => text.trimmed(),
             Value::Parameter(_) => cx.token(&self.owner).map_err(|error| {
-                Error::new(error.kind, "nothing names the owner whose installation to use").hint(
-                    "set `owner`; for git to name it from the remote, run `freshcred setup git`",
-                )
+                Error::new(error.kind, "the owner of the App's installation is not set")
+                    .hint("set `owner`, or run `freshcred setup git` to take it from git's remote")
             })?,
             other => cx.token(other)?,
         };

@@ -63,5 +63,5 @@ pub(super) fn identify(key: &mut Hasher, env: &dyn Environment) -> Result<()> {
 
 fn no_keys() -> Error {
     Error::new(Kind::Absent, "there are no AWS keys to federate with")
-        .hint("set `aws` to a credential that has some, or set AWS_ACCESS_KEY_ID and its secret")
+        .hint("set `aws` to a credential that has some, or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
 }

@@ -13,9 +13,9 @@ const PUBLIC_UNIVERSE: &str = "googleapis.com";
 pub(super) const CLOUD_PLATFORM: &str = "https://www.googleapis.com/auth/cloud-platform";
 
 pub(super) const ENDPOINT_KEYS: &[Key] = &[
-    Key::new("oauth", Shape::Text, "In place of https://oauth2.googleapis.com."),
-    Key::new("sts", Shape::Text, "In place of https://sts.googleapis.com."),
-    Key::new("iam", Shape::Text, "In place of https://iamcredentials.googleapis.com."),
+    Key::new("oauth", Shape::Text, "Replaces https://oauth2.googleapis.com."),
+    Key::new("sts", Shape::Text, "Replaces https://sts.googleapis.com."),
+    Key::new("iam", Shape::Text, "Replaces https://iamcredentials.googleapis.com."),
 ];
 
 /// The `endpoints` setting. Each wins over Google's own address, and over the one in a credentials file.
@@ -63,8 +63,9 @@ impl Connection<'_, '_> {
         let host = url.host_str().unwrap_or_default();
         match self.universe.as_deref() {
             Some(universe) if universe != PUBLIC_UNIVERSE && host.ends_with(PUBLIC_UNIVERSE) => {
-                let cause =
-                    format!("its `universe_domain` is {universe}, so it is not sent to {host}");
+                let cause = format!(
+                    "the credentials' `universe_domain` is {universe}, so they are not sent to {host}"
+                );
                 Err(Error::config(cause).hint("set `endpoints` to the addresses of that universe"))
             }
             _ => Ok(url),

@@ -125,7 +125,7 @@ impl Subject {
                     .and_then(Verdict::into_reply)
                     .map_err(|error| {
                         let hint = "check `credential_source` in the credentials file";
-                        error.context("no subject token").hint(hint)
+                        error.context("cannot get the subject token").hint(hint)
                     })?;
                 Ok(token_in_reply(&reply, field).into())
             }

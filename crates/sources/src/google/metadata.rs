@@ -70,7 +70,7 @@ impl Metadata {
         if error.is_unsent && !self.is_named && !is_googles_machine {
             error.kind = Kind::Absent;
         }
-        error.context("there is no credentials file").hint(
+        error.context("there is no credentials file, and asking the metadata server failed").hint(
             "outside Google Cloud, run `gcloud auth application-default login` or set `credentials_file`",
         )
     }

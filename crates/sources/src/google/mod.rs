@@ -42,7 +42,11 @@ pub(crate) const KIND: &dyn SourceKind = &Declaration {
     keys: &[
         &[
             Key::new("kind", Shape::OneOf(KINDS), "What to obtain. Default: access-token."),
-            Key::new("credentials_file", Shape::Text, "Default: Application Default Credentials."),
+            Key::new(
+                "credentials_file",
+                Shape::Text,
+                "A Google credentials file. Default: Application Default Credentials.",
+            ),
             Key::new(
                 "workload_identity_provider",
                 Shape::Text,
@@ -53,7 +57,7 @@ pub(crate) const KIND: &dyn SourceKind = &Declaration {
             Key::new(
                 "impersonate",
                 Shape::Texts,
-                "A service account's email, after those of any delegates.",
+                "The email of the service account to act as. In a list, any delegates come first.",
             ),
             Key::new("scopes", Shape::Texts, "For access-token: the OAuth scopes."),
             Key::new("audience", Shape::Text, "For id-token and signed-jwt: the aud claim."),
@@ -61,7 +65,7 @@ pub(crate) const KIND: &dyn SourceKind = &Declaration {
             Key::new(
                 "ttl",
                 Shape::Duration,
-                "The life of a signed-jwt (default: 5m), or of an impersonated access-token.",
+                "The lifetime of a signed-jwt (default: 5m), or of an impersonated access-token.",
             ),
             Key::new(
                 "endpoints",

@@ -78,8 +78,10 @@ impl Origin {
                     file::parse(text.expose()).map_err(|error| error.context(path.display()))?;
                 // The token would be stored under a key that does not cover whose it is.
                 if subject_file(&principal) != subject.as_ref() {
-                    let message =
-                        format!("{} has changed its subject token's file", path.display());
+                    let message = format!(
+                        "{} changed while it was read, and now names another subject token file",
+                        path.display()
+                    );
                     return Err(Error::config(message).hint("run the command again"));
                 }
                 Ok(principal)

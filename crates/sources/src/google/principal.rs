@@ -108,7 +108,7 @@ fn or_usual(scopes: &[String]) -> Vec<&str> {
 
 fn needs_account(what: &str) -> Error {
     Error::config(format!(
-        "only a service account can have {what}, and these credentials are not one's"
+        "only a service account can have {what}, and these credentials are of another kind"
     ))
     .hint("set `impersonate` to a service account's email")
 }

@@ -23,7 +23,7 @@ pub(crate) const KIND: &dyn SourceKind = &Declaration {
         ),
         Key::new("key_id", Shape::Text, "The kid header."),
         Key::new("claims", Shape::Any, "The claims. iat, exp and jti are added."),
-        Key::new("ttl", Shape::Duration, "The token's life. Default: 1h."),
+        Key::new("ttl", Shape::Duration, "The token's lifetime. Default: 1h."),
     ]],
     read: Jwt::read,
     renew: None,
@@ -79,7 +79,11 @@ impl Source for Jwt {
     fn identify(&self, _key: &mut Hasher, _: &dyn Environment) -> Result<()> {
         let (Some(path), true) = (&self.key_file, self.would_create_input()) else { return Ok(()) };
         let created = os::create_once(path, generate_key()?.serialize_pem().as_bytes());
-        created.map_err(|error| Error::io("create", path, &error).kind(Kind::Config))
+        created.map_err(|error| {
+            Error::io("create", path, &error)
+                .kind(Kind::Config)
+                .hint("set `key_file` to a path that you may write to")
+        })
     }
 
     fn would_create_input(&self) -> bool {

@@ -36,8 +36,8 @@ pub fn probe(
     match Http::open(cx, &transport)?.status_of(&call)? {
         401 => Ok(Feedback::Rejected),
         200 | 403 => Ok(Feedback::Accepted),
-        status => {
-            Err(Error::unavailable(format!("it answered {status}, which is neither yes nor no")))
-        }
+        status => Err(Error::unavailable(format!(
+            "the cluster answered {status}, which does not show whether it accepts the credential"
+        ))),
     }
 }

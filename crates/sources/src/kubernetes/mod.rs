@@ -31,11 +31,15 @@ pub(crate) const KIND: &dyn SourceKind = &Declaration {
     keys: &[
         &[
             Key::required("server", Shape::Text, "The API server's URL."),
-            Key::new("token", Shape::Value, "The token to ask with, unless `client_cert` is set."),
+            Key::new(
+                "token",
+                Shape::Value,
+                "Your own token for the API server, unless `client_cert` is set.",
+            ),
             Key::new("namespace", Shape::Text, "The account's namespace. Default: default."),
             Key::required("service_account", Shape::Text, "The account to get a token for."),
             Key::new("audiences", Shape::Texts, "Who the token is for. Default: the cluster."),
-            Key::new("ttl", Shape::Duration, "The life to ask for, 10m or more. Default: 1h."),
+            Key::new("ttl", Shape::Duration, "The lifetime to ask for, 10m or more. Default: 1h."),
             Key::new(
                 "bind_to_secret",
                 Shape::Flag,
@@ -79,7 +83,7 @@ impl Kubernetes {
             (http::transport::read(table)?, table.optional("token", Item::value)?);
         if token.is_none() && transport.client_cert.is_none() {
             return Err(table
-                .error("there is nothing to ask with")
+                .error("it has no token or client certificate for the API server")
                 .hint("set `token`, or `client_cert` and `client_key`"));
         }
         let ttl = table.optional("ttl", |item| match item.duration()? {

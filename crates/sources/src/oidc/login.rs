@@ -27,7 +27,7 @@ impl Oidc {
             Err(error) if has_guessed && is_scope_refused(&error) => {
                 log::say(format_args!(
                     "the provider refuses the scopes `{scope}`; trying `openid` alone \
-                     (set `scopes` to save this step)"
+                     (set `scopes` to skip this step)"
                 ));
                 self.by_any_flow(cx, &Attempt { scope: "openid", ..attempt })
             }
@@ -43,7 +43,9 @@ impl Oidc {
                     Err(error) if is_scope_refused(&error) => Err(error),
                     Err(error) if error.kind == Kind::Refused || error.is_turned_away() => {
                         let cause = error.message;
-                        log::say(format_args!("no device flow ({cause}); trying the browser flow"));
+                        log::say(format_args!(
+                            "the device flow was refused ({cause}); trying the browser flow"
+                        ));
                         self.by_browser(cx, attempt, redirect)
                     }
                     outcome => outcome,

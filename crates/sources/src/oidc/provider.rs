@@ -82,8 +82,11 @@ impl Issuer {
         let reply = discovery_document(http, &self.address)?;
         let mut provider = Provider { is_discovered: true, ..reply.parse()? };
         if !provider.is_named(self.address.as_str()) {
-            return Err(Error::other(format!("{} calls itself {}", self.address, provider.issuer))
-                .hint("set `issuer` to that, if it is the provider that you mean"));
+            return Err(Error::other(format!(
+                "the discovery document of {} names another issuer, {}",
+                self.address, provider.issuer
+            ))
+            .hint("set `issuer` to that, if it is the provider that you mean"));
         }
         for (member, url) in reply.parse::<BTreeMap<String, String>>()? {
             if let Some(name) = member.strip_suffix("_endpoint") {

@@ -41,20 +41,24 @@ pub(super) const KEYS: &[Key] = &[
     Key::new(
         "flow",
         Shape::OneOf(FLOWS),
-        "Default: browser, or device if none can open and no redirect is set.",
+        "How to get the token. Default: browser, or device if no browser can open and no redirect is set.",
     ),
     Key::new("use", Shape::OneOf(USES), "The token to serve. Default for a person: id-token."),
     Key::new("scopes", Shape::Texts, "The scopes to ask for."),
     Key::new("audience", Shape::Text, "The audience to ask for."),
     Key::new("parameters", Shape::Values, "More parameters for the request that starts the flow."),
     Key::new("token_parameters", Shape::Values, "More parameters for each token request."),
-    Key::new("subject_token", Shape::Value, "For token-exchange: the token to give."),
+    Key::new("subject_token", Shape::Value, "For token-exchange: the token to exchange."),
     Key::new(
         "subject_token_type",
         Shape::Text,
-        "jwt (the default), id_token, access_token or a URI.",
+        "The type of subject_token: jwt (the default), id_token, access_token or a URI.",
     ),
-    Key::new("cache_for", Shape::Duration, "How long to use a token of unknown life. Default: 5m."),
+    Key::new(
+        "cache_for",
+        Shape::Duration,
+        "How long to use a token that states no expiry. Default: 5m.",
+    ),
 ];
 
 impl Oidc {

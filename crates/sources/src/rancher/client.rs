@@ -12,7 +12,7 @@ use url::Url;
 pub(super) const MOST_PAGES: usize = 1000;
 
 const UNAUTHORIZED: &str =
-    "check that the API token is live and has no scope; a fault in Rancher gives this answer too";
+    "check that the API token is valid and has no scope; a fault in Rancher gives this answer too";
 
 /// A connection, and the token that it calls with.
 #[derive(Clone)]
@@ -149,5 +149,5 @@ pub(super) fn take_list<T: DeserializeOwned>(reply: &mut Reply, field: &str) -> 
 
 pub(super) fn too_many_pages(reply: &Reply) -> Error {
     Error::other(format!("a list from {} has over {MOST_PAGES} pages", reply.origin))
-        .hint("check that a proxy in front of Rancher passes queries on")
+        .hint("check that a proxy in front of Rancher keeps the query of a URL")
 }

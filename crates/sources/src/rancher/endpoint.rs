@@ -17,7 +17,9 @@ impl AuthorizedEndpoint {
         let Some(item) = table.get("endpoint") else { return Ok(None) };
         if !table.has("cluster") {
             return Err(item
-                .error("an endpoint accepts only tokens of its own cluster")
+                .error(
+                    "`endpoint` needs `cluster`, since it accepts only tokens of its own cluster",
+                )
                 .hint("set `cluster`"));
         }
         // Rancher's headers and client certificate are not for another server.

@@ -51,7 +51,8 @@ pub(super) fn find(client: &Client, idle: Duration) -> Result<Vec<IdleToken>> {
     match fetch(&client.url(V3), "data")? {
         Err(_) if is_ext => {
             log::warn(
-                "this Rancher shows no v3 tokens to an ext/ token: to sweep those, use a v3 one",
+                "this Rancher shows no v3 tokens to an ext/ API token, so they are not swept; \
+                 to sweep them, set `token` to a v3 API token",
             );
         }
         reply => {
@@ -90,7 +91,7 @@ fn select(
     // An administrator is shown everybody's ext/ tokens.
     let Some(own) = listed.iter().find(|token| token.name == caller && token.user.is_some()) else {
         return Err(Error::other(
-            "Rancher's list lacks the calling token, so it may be somebody else's",
+            "Rancher's list of tokens lacks the one that asked for it, so it may be another user's list",
         )
         .hint("try again, or use another API token"));
     };

@@ -39,12 +39,20 @@ pub(crate) const KIND: &dyn SourceKind = &Declaration {
             Key::required("address", Shape::Text, "Rancher's URL."),
             Key::new("token", Shape::Value, "An API token with no scope."),
             Key::new("username", Shape::Value, "Who to log in as, in place of `token`."),
-            Key::new("password", Shape::Value, "That user's password. Default: ask."),
-            Key::new("provider", Shape::OneOf(PROVIDERS), "Who knows the user. Default: local."),
+            Key::new("password", Shape::Value, "The user's password. Default: ask."),
+            Key::new(
+                "provider",
+                Shape::OneOf(PROVIDERS),
+                "The user's authentication provider. Default: local.",
+            ),
             Key::new("cluster", Shape::Text, "The id or name of the cluster to scope tokens to."),
-            Key::new("ttl", Shape::Duration, "The life to ask for. Default: 1h."),
+            Key::new("ttl", Shape::Duration, "The lifetime to ask for. Default: 1h."),
             Key::new("endpoint", Shape::Text, "The URL of the cluster's authorized endpoint."),
-            Key::new("endpoint_ca_file", Shape::Text, "The CA of that endpoint."),
+            Key::new(
+                "endpoint_ca_file",
+                Shape::Text,
+                "A file with the CA of the authorized endpoint.",
+            ),
         ],
         http::KEYS,
     ],
@@ -171,7 +179,9 @@ impl Rancher {
     fn check_as_parent(&self, cx: &mut Context, name: &str) -> Result<()> {
         if self.storing() == Storing::Personal {
             // A check is no reason to ask a person.
-            return Err(Error::refused("Rancher turns away the token that checks this one"));
+            return Err(Error::refused(
+                "cannot check the token: Rancher refuses the request, and a new login needs a person",
+            ));
         }
         self.confirm_as_parent(cx, |parent| match token::check(parent, name) {
             Err(error) if error.kind != Kind::Rejected => Err(error),
@@ -251,7 +261,8 @@ impl Source for Rancher {
             return Err(failure);
         }
         if self.storing() == Storing::Personal {
-            return Err(failure.hint("it may be dead already: see the list of API keys in Rancher"));
+            return Err(failure
+                .hint("it may have expired or been deleted: see the list of API keys in Rancher"));
         }
         self.confirm_as_parent(cx, |parent| record::revoke_as(parent, &record.details))
     }

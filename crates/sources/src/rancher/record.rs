@@ -56,7 +56,7 @@ pub(super) fn revoke_as(parent: &Client, details: &Details) -> Result<()> {
     // Another user's token gives a 404 too, so the token itself is tried. Rancher has just accepted
     // `parent`, so a 401 now means that the token is dead, and is not a fault in Rancher.
     if !was_known && !is_refused(&served, details.public.get("cluster"))? {
-        return Err(Error::refused("the token still works, and the present login cannot see it")
+        return Err(Error::refused("the token still works, and the current login cannot see it")
             .hint("delete it in Rancher, as the user who made it"));
     }
     delete_admin_token(parent, details)

@@ -80,7 +80,9 @@ pub(super) fn create(
     let Some(millis) = ttl.or(spec.ttl).filter(|millis| *millis > 0) else {
         discard(client, &bearer);
         return Err(Error::refused(format!("{} made a token that never expires", reply.origin))
-            .hint("it is not served: check Rancher's `auth-token-max-ttl-minutes`"));
+            .hint(
+                "freshcred does not use such a token: check Rancher's `auth-token-max-ttl-minutes`",
+            ));
     };
     // Rancher counts from a whole second.
     let life = Duration::from_millis(millis).saturating_sub(Duration::from_secs(1));

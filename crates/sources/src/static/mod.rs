@@ -44,7 +44,7 @@ impl Static {
         }
         if fields.is_empty() {
             return Err(table
-                .error("it has nothing to give")
+                .error("it has no token, certificate or fields")
                 .hint("set `token`, or `certificate` and `private_key`, or `fields`"));
         }
         Ok(Self(fields))

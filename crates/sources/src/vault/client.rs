@@ -169,9 +169,9 @@ impl Client {
             _ => Ok(false),
         };
         Err(match error.status.unwrap_or_default() {
-            403 if is_dead()? => {
-                error.kind(Kind::Rejected).hint("the token has expired or was revoked")
-            }
+            403 if is_dead()? => error
+                .kind(Kind::Rejected)
+                .hint("the token has expired or was revoked: log in again, or supply a new token"),
             403 => error.hint("check the path, and that a policy allows it"),
             404 => error.hint("check the path"),
             405 => error.hint("this path wants a POST: set `data = {}`"),

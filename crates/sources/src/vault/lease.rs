@@ -20,7 +20,7 @@ use super::login::{Login, login_named_by};
 use super::server::Server;
 
 pub(super) const KEYS: &[Key] = &[
-    Key::required("vault", Shape::Text, "The vault-login credential to ask with."),
+    Key::required("vault", Shape::Text, "The vault-login credential whose token is used."),
     Key::new("namespace", Shape::Text, "The Vault namespace, in full. Default: the login's."),
 ];
 

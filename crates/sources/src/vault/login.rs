@@ -71,7 +71,11 @@ pub(crate) const KIND: &dyn SourceKind = &Declaration {
                 "For jwt, kubernetes, gcp and azure: the token to present.",
             ),
             Key::new("username", Shape::Value, "For userpass and ldap: who to log in as."),
-            Key::new("password", Shape::Value, "For userpass and ldap. Default: ask."),
+            Key::new(
+                "password",
+                Shape::Value,
+                "For userpass and ldap: the password. Default: ask.",
+            ),
             Key::new("totp", Shape::Value, "The code for TOTP login MFA. Default: ask."),
         ],
         aws::KEYS,
@@ -122,7 +126,7 @@ struct Unwrapped {
 pub fn login_named_by(item: &Item) -> Result<Arc<Definition>> {
     let login = item.parent()?;
     if login.source_as::<Login>().is_none() {
-        let message = format!("`{}` is a {} credential, not a vault-login", login.name, login.kind);
+        let message = format!("`{}` has the source {}, not vault-login", login.name, login.kind);
         let hint = "to use a token from elsewhere, add a vault-login with `method = \"token\"`";
         return Err(item.error(message).hint(hint));
     }
@@ -218,12 +222,14 @@ impl Login {
     /// An error if the address may not be the server's, in which case nothing is sent to it.
     fn address_error(&self) -> Option<Error> {
         if self.may_hide_socket {
-            let cause = "OpenBao names any Unix socket http://localhost, so nothing is sent there";
+            let cause = "OpenBao reports any Unix socket as http://localhost, so nothing is sent to that address";
             let hint = "set `address`; for a server on port 80, write http://localhost:80";
             return Some(Error::config(cause).hint(hint));
         }
         let is_unknown = self.location().is_ok_and(Location::is_unknown);
-        is_unknown.then(|| Error::config("the server is not known").hint("export VAULT_ADDR"))
+        is_unknown.then(|| {
+            Error::config("the Vault server's address is not known").hint("export VAULT_ADDR")
+        })
     }
 
     fn connect(&self, cx: &mut Context) -> Result<Client> {

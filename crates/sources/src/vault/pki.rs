@@ -30,7 +30,7 @@ pub(crate) const KIND: &dyn SourceKind = &Declaration {
             Key::new("alt_names", Shape::Texts, "More host names or email addresses."),
             Key::new("ip_sans", Shape::Texts, "IP addresses."),
             Key::new("uri_sans", Shape::Texts, "URIs, such as a SPIFFE ID."),
-            Key::new("ttl", Shape::Duration, "The life to ask for. Default: the role's."),
+            Key::new("ttl", Shape::Duration, "The lifetime to ask for. Default: the role's."),
             Key::new(
                 "local_key",
                 Shape::Flag,
@@ -114,8 +114,10 @@ impl Pki {
             }
             params.serialize_request(&key)?.pem()
         };
-        let request = request()
-            .map_err(|error| Error::config(format!("cannot make a signing request: {error}")))?;
+        let request = request().map_err(|error| {
+            Error::config(format!("cannot make a signing request: {error}"))
+                .hint("check `alt_names`, `ip_sans` and `uri_sans`")
+        })?;
         Ok((key.serialize_pem().into(), request))
     }
 }

@@ -40,7 +40,7 @@ pub(crate) const KIND: &dyn SourceKind = &Declaration {
             Key::new(
                 "cache_for",
                 Shape::Duration,
-                "How long to keep data that states no end. 0s keeps nothing. Default: 5m.",
+                "How long to keep data that states no expiry. 0s keeps nothing. Default: 5m.",
             ),
         ],
         lease::KEYS,

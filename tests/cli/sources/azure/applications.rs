@@ -139,7 +139,7 @@ fn mistakes_in_the_settings_are_named() {
         (good.replace(CLIENT, "unknown"), REFUSED, "no such application"),
         (good.clone() + "flow = 'device'", CONFIG, "two ways to log in"),
         (good.replace("scope = 'aks'", ""), CONFIG, "`arm` is not known for the cloud"),
-        (foreign.to_owned(), CONFIG, "not an azure one"),
+        (foreign.to_owned(), CONFIG, "not azure"),
     ] {
         world.sandbox.config(config);
         world.sandbox.cmd("freshcred get entra").run().code(code).stderr_has(message);

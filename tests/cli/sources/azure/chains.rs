@@ -59,7 +59,7 @@ fn a_registry_of_another_tenant_refuses() {
     let config = world.entra(&format!("client_secret = '{SECRET}'\n{}", world.registry()));
     world.sandbox.config(config.replace(TENANT, OTHER_TENANT));
     let outcome = world.sandbox.cmd("freshcred get acr").run();
-    outcome.code(REFUSED).stderr_has("UNAUTHORIZED").stderr_has("in this tenant");
+    outcome.code(REFUSED).stderr_has("UNAUTHORIZED").stderr_has("the registry's tenant");
 }
 
 /// A real Vault would check the token with Microsoft's own servers.

@@ -118,7 +118,10 @@ fn a_scope_that_needs_a_second_factor_asks_the_same_person_and_keeps_the_session
     unattended.code(REFUSED).stderr_has("second factor").stderr_has("freshcred login guarded");
     assert_eq!(laptop.world.claims("db")["oid"], "alice");
 
-    laptop.answer("login guarded", "bob").code(REFUSED).stderr_has("it needs alice@acme.test");
+    laptop
+        .answer("login guarded", "bob")
+        .code(REFUSED)
+        .stderr_has("the session belongs to alice@acme.test");
     laptop.answer("login guarded", "alice").success();
     assert!(laptop.browser.tab(3).as_str().contains("login_hint=alice"));
     for args in ["guarded --refresh", "db --refresh", "entra"] {

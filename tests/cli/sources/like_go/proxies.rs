@@ -83,7 +83,7 @@ fn a_standby_may_redirect_but_never_from_https_to_http() {
     let redirect = |status, to, expect| Case { redirect: Some((status, to)), ..case(to, expect) };
     let from_http = |case: Case| case.env("VAULT_ADDR", "http://127.0.0.1:{plain}");
     let allowing = |case| Case { settings: "allow_http = true", ..case };
-    let refused = "where no credential is sent";
+    let refused = "does not follow that with a credential";
     check([
         redirect(307, "https://0.0.0.0:{tls}", BothWork),
         from_http(redirect(307, "https://127.0.0.1:{tls}", BothWork)),

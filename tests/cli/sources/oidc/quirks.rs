@@ -224,7 +224,7 @@ fn an_issuer_may_end_in_a_slash_or_stand_for_any_tenant() {
         let claims = json!({ "iss": format!("{}{own}", double.server.url()), "tid": "acme" });
         double.run("login sso", [double.tokens(claims, json!({}))]).success();
     }
-    Double::at("", "/other", MACHINE).run("get sso", []).code(1).stderr_has("calls itself");
+    Double::at("", "/other", MACHINE).run("get sso", []).code(1).stderr_has("names another issuer");
 }
 
 #[test]

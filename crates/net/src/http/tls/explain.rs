@@ -6,7 +6,8 @@ use rustls::{AlertDescription, CertificateError, Error, InvalidMessage};
 
 const ISSUE_AGAIN: &str = "issue the server's certificate again";
 const CHECK_THE_CLOCK: &str = "renew the server's certificate, or check this machine's clock";
-const USE_MODERN_KEYS: &str = "a chain needs RSA of 2048 to 8192 bits, P-256, P-384, P-521 or Ed25519, and SHA-256 or stronger";
+const USE_MODERN_KEYS: &str = "each certificate in the chain needs SHA-256 or stronger, and a key that is \
+    RSA of 2048 to 8192 bits, P-256, P-384, P-521 or Ed25519";
 const USE_MODERN_TLS: &str = "the server must allow TLS 1.3, or TLS 1.2 with ECDHE and AES-GCM or \
     ChaCha20; if it wants a client certificate, set `client_cert` and `client_key`";
 
@@ -25,11 +26,12 @@ pub(crate) fn explain(error: &Error) -> (String, &'static str) {
             ("the server offers no supported TLS version or cipher", USE_MODERN_TLS)
         }
         // The platform's verifier has no type for this error.
-        Error::General(text) if text.starts_with("No CA certificates") => {
-            ("this system has no trusted roots", "install them, or set `ca_file`")
-        }
+        Error::General(text) if text.starts_with("No CA certificates") => (
+            "this system has no trusted roots",
+            "install the system's CA certificates, or set `ca_file`",
+        ),
         Error::General(text) => return (format!("TLS failed: {text}"), "check `ca_file`"),
-        _ => ("the server does not keep to the TLS protocol", "check the server and the network"),
+        _ => ("the server does not follow the TLS protocol", "check the server and the network"),
     };
     (cause.to_owned(), hint)
 }
@@ -87,7 +89,7 @@ fn of_certificate(fault: &CertificateError) -> (String, &'static str) {
         }
         Fault::NotValidForName => ("is for another name", USE_ITS_NAME),
         Fault::ExpiredContext { not_after, .. } => {
-            return (format!("or its issuer's expired at {}", date(not_after)), CHECK_THE_CLOCK);
+            return (format!("or one of its CAs expired at {}", date(not_after)), CHECK_THE_CLOCK);
         }
         Fault::NotValidYetContext { not_before, .. } => {
             return (format!("is not valid until {}", date(not_before)), CHECK_THE_CLOCK);
@@ -99,7 +101,7 @@ fn of_certificate(fault: &CertificateError) -> (String, &'static str) {
         }
         Fault::BadSignature => (
             "has a wrong signature, or its chain has an RSA key of under 2048 bits",
-            "check that `ca_file` has the CA's present certificate, and the size of each key",
+            "check that `ca_file` has the CA's current certificate, and the size of each key",
         ),
         Fault::UnsupportedSignatureAlgorithmContext { .. }
         | Fault::UnsupportedSignatureAlgorithmForPublicKeyContext { .. } => {
@@ -120,7 +122,7 @@ fn of_chain(fault: &webpki::Error) -> (&'static str, &'static str) {
     match fault {
         webpki::Error::CaUsedAsEndEntity => (
             "is marked as a CA",
-            "set `ca_file` to that very certificate, or issue it again with CA:FALSE",
+            "set `ca_file` to this same certificate, or issue it again with CA:FALSE",
         ),
         webpki::Error::UnsupportedCertVersion => {
             ("is X.509 v1", "issue it again, with a subject alternative name")
@@ -131,9 +133,10 @@ fn of_chain(fault: &webpki::Error) -> (&'static str, &'static str) {
         webpki::Error::NameConstraintViolation => {
             ("has a name that its CA may not issue", "check the CA's name constraints")
         }
-        webpki::Error::EndEntityUsedAsCa | webpki::Error::PathLenConstraintViolated => {
-            ("has an issuer that may not issue it", "check the basic constraints in its chain")
-        }
+        webpki::Error::EndEntityUsedAsCa | webpki::Error::PathLenConstraintViolated => (
+            "was signed by a certificate that may not act as its CA",
+            "check the basic constraints in its chain",
+        ),
         _ => ("or its chain breaks a rule of X.509", "check it with `openssl verify -x509_strict`"),
     }
 }

@@ -13,7 +13,7 @@ pub(super) const REFRESH_TOKEN: &str = "refresh_token";
 pub(super) const CLIENT_ID: &str = "client_id";
 pub(super) const CLIENT_SECRET: &str = "client_secret";
 
-const HINT: &str = "check `start_url`, and that `region` is that of Identity Center";
+const HINT: &str = "check `start_url`, and that `region` is Identity Center's region";
 
 /// A registered client. Each login registers its own.
 pub(super) struct Client<'a> {

@@ -31,7 +31,7 @@ pub(crate) const KIND: &dyn SourceKind = &Declaration {
             Key::new(
                 "flow",
                 Shape::OneOf(&["browser", "device"]),
-                "Default: the browser, if one can be opened here.",
+                "How to log in. Default: the browser, if one can be opened here.",
             ),
         ],
         network::KEYS,

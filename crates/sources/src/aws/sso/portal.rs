@@ -133,7 +133,7 @@ fn revoke(cx: &mut Context, Revocation { route, details, .. }: &Revocation) -> R
     if log_out(&http, &portal, &token)? {
         return Ok(());
     }
-    Err(Error::refused("the portal turns down the session's newest token")
+    Err(Error::refused("the access portal refuses the logout, even with a new token")
         .hint("sign out in the access portal"))
 }
 
