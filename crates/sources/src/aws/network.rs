@@ -192,10 +192,12 @@ pub(crate) fn read_region(item: &Item) -> Result<String> {
 
 /// The region in AWS's variables, if one is set.
 pub(crate) fn region_in_variables(env: &dyn Environment) -> Result<Option<String>> {
-    let region = env.var("AWS_REGION")?.or(env.var("AWS_DEFAULT_REGION")?);
-    region
-        .map(|text| checked_region(&text).map_err(|error| error.context("AWS_REGION")))
-        .transpose()
+    for name in ["AWS_REGION", "AWS_DEFAULT_REGION"] {
+        if let Some(text) = env.var(name)? {
+            return checked_region(&text).map(Some).map_err(|error| error.context(name));
+        }
+    }
+    Ok(None)
 }
 
 /// Checks the name of a region, since it becomes part of a host name.

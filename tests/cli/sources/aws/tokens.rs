@@ -106,3 +106,12 @@ fn another_region_gets_another_token_and_none_is_an_error() {
     let without = machine.cmd("get rds").env_remove("AWS_DEFAULT_REGION").run();
     without.code(CONFIG).stderr_has("set `region`");
 }
+
+#[test]
+fn a_wrong_region_is_reported_with_the_variable_that_has_it() {
+    let machine = Machine::new(keys("keys") + &child("rds", "keys"));
+    for name in ["AWS_REGION", "AWS_DEFAULT_REGION"] {
+        let outcome = machine.cmd("get rds").env(name, "EU West").run();
+        outcome.code(CONFIG).stderr_has(&format!("{name}: it is not the name of a region"));
+    }
+}
