@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::time::Duration;
 
+use freshcred_core::policy::WAIT_WHILE_VALID;
 use freshcred_core::{Environment, Moment};
 
 use crate::units::millis;
@@ -20,9 +21,13 @@ impl freshcred_core::Clock for Machine {
     }
 
     fn sleep(&self, span: Duration) {
-        // Oversleeping is allowed, and saves most of the steps of a long wait for a lock.
-        let is_idling = span.as_millis() >= 50 && world::with(|it| it.process().awaits.is_some());
-        world::sleep(millis(span) * if is_idling { 20 } else { 1 });
+        // Oversleeping saves most of the steps of a long wait for a lock. It starts only when
+        // callers have stopped waiting for a check, or it would make a check late with no fault.
+        let is_long_wait = world::with(|world| {
+            let process = &world.processes[world.current];
+            process.awaits.is_some() && world.now - process.queued_at > millis(WAIT_WHILE_VALID)
+        });
+        world::sleep(millis(span) * if is_long_wait { 20 } else { 1 });
     }
 }
 

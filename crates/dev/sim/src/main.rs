@@ -91,7 +91,15 @@ fn show_fleet() -> bool {
 
 #[cfg(test)]
 mod tests {
+    use std::cell::RefCell;
+    use std::rc::Rc;
+
+    use freshcred_core::Demand;
+
     use super::*;
+    use crate::state::issuer::{Issuer, Terms};
+    use crate::units::MINUTE;
+    use crate::world::{Caller, World};
 
     #[test]
     fn the_first_seeds_break_no_promise() {
@@ -103,6 +111,28 @@ mod tests {
     fn the_seeds_that_found_rare_faults_break_no_promise() {
         for seed in [6141, 49_846, 63_294, 153_651] {
             assert_eq!(scenario::run(seed, false).breach, None, "seed {seed}");
+        }
+    }
+
+    /// The engine looks at a lock every 50 ms, so the simulation must not wake a waiter later.
+    #[test]
+    fn a_lock_that_was_held_briefly_is_taken_as_soon_as_the_engine_would_take_it() {
+        for seed in 0..20 {
+            let terms = Terms { login: 60 * MINUTE, latency: 400, ..Terms::default() };
+            let served_at = Rc::new(RefCell::new(Vec::new()));
+            let times = Rc::clone(&served_at);
+            let call = move || {
+                host::engine().get(&sources::definition("login"), Demand::default()).unwrap();
+                times.borrow_mut().push(world::with(|world| world.now));
+            };
+            world::run(World::new(seed, Issuer { terms, ..Issuer::default() }), move || {
+                let caller = Caller { user: "alice", scope: "default", ..Caller::default() };
+                for call in [call.clone(), call] {
+                    world::with(|world| world.spawn(Some(caller), call));
+                }
+            });
+            let [first, second] = served_at.take()[..] else { panic!("seed {seed}: not both") };
+            assert!(second - first < 100, "seed {seed}: served at {first} and at {second}");
         }
     }
 

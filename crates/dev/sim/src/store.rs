@@ -38,7 +38,9 @@ impl World {
 
     /// The engine reads a lock's file only when it is going to wait for it.
     fn queue_for(&mut self, lock: &str) {
-        self.process().awaits = Some(lock.to_owned());
+        if self.process().awaits.replace(lock.to_owned()).is_none() {
+            self.process().queued_at = self.now;
+        }
         let holder_for =
             |pid: &Pid| self.store.locks.get(self.processes[*pid].awaits.as_ref()?).copied();
         let mut ahead = std::iter::successors(holder_for(&self.current), holder_for).take(16);

@@ -77,6 +77,8 @@ pub(crate) struct Process {
     pub(crate) stalled: Time,
     /// The lock that it is queueing for.
     pub(crate) awaits: Option<String>,
+    /// When it began to queue for that lock.
+    pub(crate) queued_at: Time,
     /// The process that this is a thread of, or else its own id.
     pub(crate) leader: Pid,
     /// How many of its threads have yet to end. It does not run until they have.
