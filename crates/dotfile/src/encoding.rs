@@ -7,22 +7,26 @@ use super::FileFormat;
 
 const MARK: &str = "\u{FEFF}";
 
-/// Some programs take any bytes, such as a name in Latin-1. In the text, each byte that is not UTF-8
-/// has a character for private use in its place, counted from this one.
+/// Some programs take any bytes, such as a name in Latin-1. While the file is edited, each byte that
+/// is not UTF-8 is replaced by a private-use character: this one, plus the byte's value.
 const FIRST_STAND_IN: u32 = 0x10_FE00;
 
 pub(super) fn decode(bytes: &[u8], format: FileFormat) -> Result<String> {
     let refusal = |cause: &str| Err(Error::config(cause).hint("save it as UTF-8, with no BOM"));
     match (Encoding::for_bom(bytes), format) {
         (None, _) if bytes.contains(&0) => {
-            return refusal("it has NUL bytes, as UTF-16 with no BOM does");
+            return refusal("it has NUL bytes, so it may be UTF-16 with no byte order mark");
         }
         (None, _) | (_, FileFormat::Kubeconfig | FileFormat::Yaml) => {}
         (Some((encoding, _)), _) if encoding != UTF_8 => {
-            return refusal("it is UTF-16, which its program cannot read");
+            return refusal("it is UTF-16, which the program that uses it cannot read");
         }
         (_, FileFormat::Git) => {}
-        _ => return refusal("it starts with a byte order mark, which its program cannot read"),
+        _ => {
+            return refusal(
+                "it starts with a byte order mark, which the program that uses it cannot read",
+            );
+        }
     }
     let text = match text::decode(bytes.to_vec()) {
         Ok(text) => text,
@@ -35,9 +39,9 @@ pub(super) fn decode(bytes: &[u8], format: FileFormat) -> Result<String> {
         }
     };
     if text.contains('\0') {
-        return refusal("it has NUL characters, as UTF-32 does");
+        return refusal("it has NUL characters, so it may be UTF-32");
     }
-    // These two would read several lines as one.
+    // git and HCL do not end a line at a lone CR, so they would read several lines as one.
     if matches!(format, FileFormat::Git | FileFormat::Hcl)
         && text.lines().any(|line| line.trim_end().contains('\r'))
     {

@@ -32,9 +32,9 @@ pub(super) struct Node {
 /// A key and its value, or an item of a list.
 pub(super) struct Member {
     pub(super) key: String,
-    /// At the key, or the dash.
+    /// The offset of the key, or of the dash.
     pub(super) start: usize,
-    /// After the colon, or the dash.
+    /// The offset after the colon, or after the dash.
     pub(super) lead: usize,
     pub(super) node: Node,
 }
@@ -78,7 +78,7 @@ pub(super) fn kubeconfig(text: &str) -> Result<Value, SyntaxError> {
         let mut names = BTreeSet::new();
         for item in &node.members {
             if item.node.value["name"].as_str().is_some_and(|name| !names.insert(name)) {
-                return error(item.start, "has this name twice");
+                return error(item.start, "has two items with this name");
             }
         }
     }
@@ -98,7 +98,8 @@ impl<'t> YamlReader<'t> {
         Ok(self.node_or_end(depth)?.ok())
     }
 
-    /// The inner error is where the enclosing collection ends.
+    /// Reads the next node. If the enclosing collection has no more, the inner error is the offset
+    /// of its end.
     fn node_or_end(&mut self, depth: usize) -> Result<Result<Node, usize>, SyntaxError> {
         let Some((event, range)) = self.event()? else { return Ok(Err(self.text.len())) };
         if depth > MAX_DEPTH {
@@ -119,7 +120,7 @@ impl<'t> YamlReader<'t> {
                 if self.aliased > ALIAS_LIMIT {
                     return Err(SyntaxError(
                         range.start,
-                        "its aliases stand for over 16 MiB".into(),
+                        "its aliases expand to more than 16 MiB".into(),
                     ));
                 }
                 (0, Node { range, value, alias_of: Some(anchored), ..Node::default() })
@@ -200,7 +201,8 @@ fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Value {
     }
 }
 
-/// Before and after the dash of the item that starts at `at`, perhaps on a later line.
+/// The offsets before and after a list item's dash. The item starts at `at`, which may be on a
+/// later line than the dash.
 fn dash(text: &str, mut at: usize) -> (usize, usize) {
     loop {
         let line = line_start(text, at);

@@ -12,14 +12,23 @@ pub const CHANGING_CLAIMS: &[&str] = &["/kubernetes.io/warnafter"];
 /// What every ExecCredential's `apiVersion` begins with.
 pub const GROUP: &str = "client.authentication.k8s.io/";
 
-/// Notes of a wrapped plugin's own reply: its version, and its expiry if it was not stored.
+/// Names in `renewal_data` for a wrapped plugin's own `apiVersion`, and for its own expiry if the
+/// reply is not cached.
 pub const PLUGIN_VERSION: &str = "api_version";
 pub const PLUGIN_EXPIRY: &str = "expiry";
 
 /// The keys of a credential's `kube` table.
 pub const CLUSTER_KEYS: &[Key] = &[
-    Key::new("server", Shape::Text, "The API server. Default: the one that the source knows."),
-    Key::new("ca_file", Shape::Text, "The API server's CA. Default: the system's roots."),
+    Key::new(
+        "server",
+        Shape::Text,
+        "The API server's URL. Default: the one that the source reports.",
+    ),
+    Key::new(
+        "ca_file",
+        Shape::Text,
+        "A file with the API server's CA. Default: the system's roots.",
+    ),
     Key::new("namespace", Shape::Text, "The context's namespace."),
     Key::new("tls_server_name", Shape::Text, "The name to expect in the server's certificate."),
     Key::new("proxy", Shape::Text, "The proxy through which to reach the server."),
@@ -80,7 +89,7 @@ impl ExecInfo {
         self.cluster.to_string()
     }
 
-    /// Absent fields are left out: clients choke on `null` and on empty text.
+    /// Absent fields are left out: clients fail on `null` and on empty text.
     pub fn reply(&self, fields: &Fields, return_at: Option<Timestamp>) -> Result<Secret> {
         let mut status = json!({});
         if let (Some(certificate), Some(key)) =

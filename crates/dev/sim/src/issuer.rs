@@ -1,88 +1,14 @@
-//! A model issuer, which keeps the truth about every secret, and the network that leads to it.
+//! How the model issuer answers, and the network that leads to it.
 
 use std::time::Duration;
 
 use freshcred_core::{Error, Kind, Result};
 
-use crate::host::{duration, millis};
-use crate::world::{self, SECOND, Time, World};
-
-/// The user whose password is wrong.
-pub(crate) const STRANGER: &str = "mallory";
+use crate::state::issuer::{Fault, Id, Issued, Outage, Terms, WRONG_PASSWORD_USER};
+use crate::units::{SECOND, duration, millis};
+use crate::world::{self, World};
 
 const RETRY_AFTER: Duration = Duration::from_secs(120);
-
-#[derive(Default)]
-pub(crate) struct Issuer {
-    pub(crate) terms: Terms,
-    pub(crate) issued: Vec<Issued>,
-    pub(crate) outage: Outage,
-    /// When each request arrived.
-    pub(crate) arrivals: Vec<Time>,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Terms {
-    pub(crate) login: Time,
-    /// Of everything else.
-    pub(crate) child: Time,
-    /// Renewal ends at this many times the first life.
-    pub(crate) most: i64,
-    /// The longest that a request or a reply is on its way.
-    pub(crate) latency: Time,
-    /// A gateway puts a page of its own on the issuer's refusals.
-    pub(crate) hides_refusals: bool,
-}
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Outage {
-    pub(crate) during: std::ops::Range<Time>,
-    pub(crate) fault: Fault,
-}
-
-/// What an outage looks like to a caller.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Fault {
-    #[default]
-    Sealed,
-    /// The issuer asks for a pause of [`RETRY_AFTER`].
-    Overloaded,
-    Hanging,
-    /// A gateway answers in the issuer's place, with this status.
-    Page(u16),
-    /// All works, except that right passwords are refused, as after a restore.
-    RefusingPasswords,
-}
-
-/// What a caller asks for: a credential's name, in a scope, as a user.
-pub(crate) type Need = (&'static str, &'static str, &'static str);
-
-/// An index into [`Issuer::issued`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Id(pub(crate) usize);
-
-#[derive(Clone, Debug)]
-pub(crate) struct Issued {
-    pub(crate) need: Need,
-    pub(crate) owner: &'static str,
-    pub(crate) minted_at: Time,
-    pub(crate) renewed_at: Time,
-    pub(crate) expires_at: Time,
-    pub(crate) revoked_at: Option<Time>,
-    pub(crate) dies_with: Option<Id>,
-    /// Its life as first granted.
-    pub(crate) term: Time,
-}
-
-impl Id {
-    pub(crate) fn secret(self) -> String {
-        format!("secret-{:05}", self.0)
-    }
-
-    pub(crate) fn of(secret: &str) -> Self {
-        Self(secret.trim_start_matches("secret-").parse().expect("one of the issuer's secrets"))
-    }
-}
 
 /// Sends one request. `handle` runs at the issuer, if the request gets there.
 pub(crate) fn send<T>(
@@ -140,18 +66,6 @@ fn page(status: u16) -> Error {
     }
 }
 
-impl Issuer {
-    pub(crate) fn expiry(&self, id: Id) -> Time {
-        let Issued { expires_at, dies_with, .. } = self.issued[id.0];
-        dies_with.map_or(expires_at, |token| expires_at.min(self.expiry(token)))
-    }
-
-    pub(crate) fn revocation(&self, id: Id) -> Option<Time> {
-        let Issued { revoked_at, dies_with, .. } = self.issued[id.0];
-        revoked_at.into_iter().chain(dies_with.and_then(|token| self.revocation(token))).min()
-    }
-}
-
 impl World {
     fn fault(&self) -> Option<Fault> {
         let Outage { during, fault } = &self.issuer.outage;
@@ -173,10 +87,10 @@ impl World {
 
     pub(crate) fn check_password(&mut self, password: &str) -> Result<&'static str> {
         let user = self.caller().user;
-        if user != STRANGER && self.fault() != Some(Fault::RefusingPasswords) {
+        if user != WRONG_PASSWORD_USER && self.fault() != Some(Fault::RefusingPasswords) {
             return Ok(user);
         }
-        self.refusing();
+        self.on_refusal();
         if self.issuer.terms.hides_refusals {
             return Err(page(400));
         }
@@ -190,7 +104,7 @@ impl World {
         dies_with: Option<Id>,
     ) -> (Id, Duration) {
         let Terms { login, child, .. } = self.issuer.terms;
-        let term = match name {
+        let initial_ttl = match name {
             "login" | "session" => login,
             "grant" => 86_400 * SECOND,
             _ => child,
@@ -202,21 +116,21 @@ impl World {
             owner,
             minted_at: now,
             renewed_at: now,
-            expires_at: now + term,
+            expires_at: now + initial_ttl,
             revoked_at: None,
             dies_with,
-            term,
+            initial_ttl,
         });
-        self.minted(id);
-        (id, duration(term))
+        self.on_mint(id);
+        (id, duration(initial_ttl))
     }
 
     pub(crate) fn renew(&mut self, id: Id, ask: Duration) -> Result<Duration> {
         self.recognise(id)?;
-        self.renewing(id);
-        let (now, most) = (self.now, self.issuer.terms.most);
+        self.on_renewal(id);
+        let (now, max_ttl_factor) = (self.now, self.issuer.terms.max_ttl_factor);
         let issued = &mut self.issuer.issued[id.0];
-        let end = (now + millis(ask)).min(issued.minted_at + most * issued.term);
+        let end = (now + millis(ask)).min(issued.minted_at + max_ttl_factor * issued.initial_ttl);
         (issued.renewed_at, issued.expires_at) = (now, end);
         self.log(format_args!("{} is renewed until {end}", id.secret()));
         Ok(duration(end - now))

@@ -5,10 +5,13 @@
 mod fleet;
 mod host;
 mod issuer;
+mod machine;
 mod promises;
 mod scenario;
 mod sources;
+mod state;
 mod store;
+mod units;
 mod world;
 
 use std::ops::Range;
@@ -20,7 +23,7 @@ const FLEET: u64 = 10_000;
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let number = |word: &str| word.replace(['_', ','], "").parse().ok();
-    let has_held = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+    let has_passed = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         [] => Some(search(0..3000)),
         ["--fleet"] => Some(show_fleet()),
         ["--seed", seed] => number(seed).map(replay),
@@ -30,10 +33,10 @@ fn main() -> ExitCode {
         }
         _ => None,
     };
-    if has_held.is_none() {
+    if has_passed.is_none() {
         println!("usage: scripts/simulate [COUNT [--from SEED] | --seed N | --fleet]");
     }
-    u8::from(has_held != Some(true)).into()
+    u8::from(has_passed != Some(true)).into()
 }
 
 fn search(seeds: Range<u64>) -> bool {
@@ -74,20 +77,29 @@ fn replay(seed: u64) -> bool {
 fn show_fleet() -> bool {
     println!("Requests a second from {FLEET} hosts: steady, and peaks around a 10-minute outage.");
     println!("{:<44}{:>8}{:>8}{:>8}{:>8}", "", "steady", "before", "during", "after");
-    let mut is_gentle = true;
+    let mut is_within_limits = true;
     for (name, life, outage_at) in fleet::CASES {
         let fleet::Load { steady, peaks } = fleet::load(FLEET, life, outage_at);
         let [before, during, after] = peaks;
         println!("{name:<44}{steady:>8.0}{before:>8}{during:>8}{after:>8}");
         // The longest back-off is a minute, so a fleet that is all due needs 1/45 of its size.
-        is_gentle &= before.max(after) <= 0.03 * FLEET as f64 && during <= 0.1 * FLEET as f64;
+        is_within_limits &=
+            before.max(after) <= 0.03 * FLEET as f64 && during <= 0.1 * FLEET as f64;
     }
-    is_gentle
+    is_within_limits
 }
 
 #[cfg(test)]
 mod tests {
+    use std::cell::RefCell;
+    use std::rc::Rc;
+
+    use freshcred_core::Demand;
+
     use super::*;
+    use crate::state::issuer::{Issuer, Terms};
+    use crate::units::MINUTE;
+    use crate::world::{Caller, World};
 
     #[test]
     fn the_first_seeds_break_no_promise() {
@@ -99,6 +111,28 @@ mod tests {
     fn the_seeds_that_found_rare_faults_break_no_promise() {
         for seed in [6141, 49_846, 63_294, 153_651] {
             assert_eq!(scenario::run(seed, false).breach, None, "seed {seed}");
+        }
+    }
+
+    /// The engine looks at a lock every 50 ms, so the simulation must not wake a waiter later.
+    #[test]
+    fn a_lock_that_was_held_briefly_is_taken_as_soon_as_the_engine_would_take_it() {
+        for seed in 0..20 {
+            let terms = Terms { login: 60 * MINUTE, latency: 400, ..Terms::default() };
+            let served_at = Rc::new(RefCell::new(Vec::new()));
+            let times = Rc::clone(&served_at);
+            let call = move || {
+                host::engine().get(&sources::definition("login"), Demand::default()).unwrap();
+                times.borrow_mut().push(world::with(|world| world.now));
+            };
+            world::run(World::new(seed, Issuer { terms, ..Issuer::default() }), move || {
+                let caller = Caller { user: "alice", scope: "default", ..Caller::default() };
+                for call in [call.clone(), call] {
+                    world::with(|world| world.spawn(Some(caller), call));
+                }
+            });
+            let [first, second] = served_at.take()[..] else { panic!("seed {seed}: not both") };
+            assert!(second - first < 100, "seed {seed}: served at {first} and at {second}");
         }
     }
 

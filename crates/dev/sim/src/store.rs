@@ -1,44 +1,18 @@
 //! A disk that fails writes, fills up, and loses what was not synced.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::io;
 
 use freshcred_core::cache::{Lock, Storage};
 
-use crate::world::{self, Pid, Time, World};
-
-#[derive(Default)]
-pub(crate) struct Store {
-    files: BTreeMap<String, File>,
-    locks: BTreeMap<String, Pid>,
-    pub(crate) full_until: Time,
-}
-
-#[derive(Default)]
-struct File {
-    bytes: Vec<u8>,
-    is_synced: bool,
-}
+use crate::state::store::{File, Store};
+use crate::units::Pid;
+use crate::world::{self, World};
 
 /// The store, as a process reaches it.
 pub(crate) struct Files;
 
-struct Held(String);
-
-impl Store {
-    pub(crate) fn free_locks_of(&mut self, pid: Pid) {
-        self.locks.retain(|_, holder| *holder != pid);
-    }
-
-    pub(crate) fn has_record_of(&self, secret: &str) -> bool {
-        let mut records = self.files.iter().filter(|(path, _)| path.ends_with(".record"));
-        records.any(|(_, file)| String::from_utf8_lossy(&file.bytes).contains(secret))
-    }
-
-    pub(crate) fn paths(&self) -> Vec<String> {
-        self.files.keys().cloned().collect()
-    }
-}
+struct HeldLock(String);
 
 impl World {
     /// As a power cut leaves the disk.
@@ -64,7 +38,9 @@ impl World {
 
     /// The engine reads a lock's file only when it is going to wait for it.
     fn queue_for(&mut self, lock: &str) {
-        self.process().awaits = Some(lock.to_owned());
+        if self.process().awaits.replace(lock.to_owned()).is_none() {
+            self.process().queued_at = self.now;
+        }
         let holder_for =
             |pid: &Pid| self.store.locks.get(self.processes[*pid].awaits.as_ref()?).copied();
         let mut ahead = std::iter::successors(holder_for(&self.current), holder_for).take(16);
@@ -146,12 +122,12 @@ impl Storage for Files {
             world.process().awaits = None;
             world.store.files.entry(path.to_owned()).or_default();
             world.store.locks.insert(path.to_owned(), world.current);
-            Ok(Some(Box::new(Held(path.to_owned())) as _))
+            Ok(Some(Box::new(HeldLock(path.to_owned())) as _))
         })
     }
 }
 
-impl Held {
+impl HeldLock {
     fn with(&self, action: impl FnOnce(&mut Store)) {
         world::with(|world| {
             if !world::is_dying() && world.store.locks.get(&self.0) == Some(&world.current) {
@@ -161,7 +137,7 @@ impl Held {
     }
 }
 
-impl Lock for Held {
+impl Lock for HeldLock {
     fn describe(&self, holder: &str) {
         // A real process id would make two runs of one seed differ.
         let holder = holder.trim_start_matches(|c: char| c.is_ascii_digit());
@@ -169,7 +145,7 @@ impl Lock for Held {
     }
 }
 
-impl Drop for Held {
+impl Drop for HeldLock {
     fn drop(&mut self) {
         self.with(|store| _ = store.locks.remove(&self.0));
     }

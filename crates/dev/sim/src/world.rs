@@ -1,7 +1,7 @@
 //! One machine and one issuer, in which time and chance are numbers.
 //!
-//! Processes and their threads are coroutines. Each gives way at every file operation, request and sleep, so any of
-//! those is a point at which another can come between, or at which it can be killed.
+//! Processes and their threads are coroutines. Each yields at every file operation, request and
+//! sleep. At any of those points another may run, or it may be killed.
 
 use std::cell::{Cell, RefCell};
 use std::cmp::Reverse;
@@ -11,18 +11,12 @@ use std::ptr;
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 use fastrand::Rng;
+use freshcred_core::{Demand, Timestamp};
 
-use crate::host::{Caller, Clock};
-use crate::issuer::Issuer;
-use crate::promises::History;
-use crate::store::Store;
-
-/// True time, in milliseconds since the run began.
-pub(crate) type Time = i64;
-pub(crate) type Pid = usize;
-
-pub(crate) const SECOND: Time = 1000;
-pub(crate) const MINUTE: Time = 60 * SECOND;
+use crate::state::history::History;
+use crate::state::issuer::Issuer;
+use crate::state::store::Store;
+use crate::units::{Pid, SECOND, Time};
 
 /// Far more than any run needs that is not stuck.
 const STEP_LIMIT: u32 = 5_000_000;
@@ -44,6 +38,23 @@ pub(crate) struct World {
     unstarted: Vec<(Pid, Box<dyn FnOnce()>)>,
 }
 
+/// Who runs a process, and what they want.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Caller {
+    pub(crate) user: &'static str,
+    pub(crate) scope: &'static str,
+    pub(crate) has_person: bool,
+    pub(crate) demand: Demand,
+}
+
+#[derive(Default)]
+pub(crate) struct Clock {
+    /// How far the wall clock is ahead of the issuer's.
+    pub(crate) skew: Time,
+    pub(crate) was_set: bool,
+    pub(crate) booted_at: Time,
+}
+
 /// Chances in a thousand, at each step.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Odds {
@@ -55,23 +66,25 @@ pub(crate) struct Odds {
 
 #[derive(Default)]
 pub(crate) struct Process {
-    /// `None` for the script that drives the run, which nothing befalls.
+    /// `None` for the script that drives the run, which is never killed.
     pub(crate) caller: Option<Caller>,
     pub(crate) has_ended: bool,
     /// It has sent a request, so its death may lose an answer.
     pub(crate) has_sent: bool,
-    /// Locks, writes, requests and workers: all that a hit does without.
+    /// Locks, writes, requests and workers: a hit must have none.
     pub(crate) effects: u32,
     /// How long it was kept from running.
     pub(crate) stalled: Time,
     /// The lock that it is queueing for.
     pub(crate) awaits: Option<String>,
+    /// When it began to queue for that lock.
+    pub(crate) queued_at: Time,
     /// The process that this is a thread of, or else its own id.
     pub(crate) leader: Pid,
     /// How many of its threads have yet to end. It does not run until they have.
     threads: usize,
     wake: Time,
-    /// The end of this one wakes it early.
+    /// The process that it waits for. It wakes as soon as that ends.
     child: Option<Pid>,
 }
 
@@ -138,7 +151,7 @@ pub(crate) fn sleep(span: Time) {
     YIELDER.set(yielder);
 }
 
-/// A system call: nearly no time, as a rule.
+/// A system call. It takes at most a millisecond, unless the process stalls.
 pub(crate) fn step() {
     sleep(with(|world| {
         if !world.chance(world.odds.stall) {
@@ -178,6 +191,10 @@ pub(crate) fn wait_for(child: Pid, limit: Time) {
 impl World {
     pub(crate) fn new(seed: u64, issuer: Issuer) -> Self {
         Self { rng: Rng::with_seed(seed), issuer, ..Self::default() }
+    }
+
+    pub(crate) fn wall(&self) -> Timestamp {
+        Timestamp(1_800_000_000_000 + self.now + self.clock.skew)
     }
 
     pub(crate) fn spawn(&mut self, caller: Option<Caller>, body: impl FnOnce() + 'static) -> Pid {
@@ -249,9 +266,9 @@ impl World {
         let (now, _, index, pid) = pids.enumerate().filter_map(turn).min()?;
         (self.now, self.current) = (now, pid);
         let Process { caller, has_ended, awaits, .. } = self.process();
-        // Waiters take so many steps that none would ever live to get a lock.
-        let is_mortal = caller.is_some() && !*has_ended && awaits.is_none();
-        if is_mortal && self.chance(self.odds.crash) {
+        // A process that waits for a lock takes so many steps that it would nearly always crash.
+        let may_crash = caller.is_some() && !*has_ended && awaits.is_none();
+        if may_crash && self.chance(self.odds.crash) {
             self.kill(pid);
         }
         self.breach.is_none().then_some(index)

@@ -60,7 +60,7 @@ impl Redirect {
         if port.is_none() && !is_local(&url) {
             return Err(table
                 .error("`redirect_url` is not a plain http address on this machine")
-                .hint("use http://127.0.0.1/…, or set `redirect_port` to where it is forwarded"));
+                .hint("use http://127.0.0.1/…, or set `redirect_port` to the local port that it is forwarded to"));
         }
         if given.is_none() && port.is_some() {
             let _ = url.set_port(None);
@@ -174,7 +174,7 @@ impl Connection {
             || self.head.windows(4).any(|bytes| bytes == b"\r\n\r\n")
     }
 
-    /// The login does not depend on the browser's still being there.
+    /// Errors are ignored: the login works even if the browser has gone.
     fn reply(mut self, status: &str, message: &str) {
         let _ = self.stream.write_all(wire::page(status, message).as_bytes());
     }

@@ -43,6 +43,11 @@ impl Address {
         Self::parse(item.str()?).map_err(|error| item.locate(error))
     }
 
+    /// The scheme, host and port of `url`.
+    pub fn origin_of(url: &Url) -> Result<Self> {
+        Self::parse(&origin(url))
+    }
+
     /// The URL of `path`, which starts with a slash. Pass users' text in it through [`segment`].
     pub fn join(&self, path: &str) -> Url {
         let base = if self.socket().is_some() { SOCKET_BASE } else { &self.0 };
@@ -80,7 +85,8 @@ impl fmt::Display for Address {
 pub fn endpoint(what: &str, text: &str) -> Result<Url> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     url.ok_or_else(|| {
-        Error::config(format!("{what} is not an http or https URL")).hint("check what sets it")
+        Error::config(format!("{what} is not an http or https URL"))
+            .hint("correct it where it is set: it must begin with https:// or http://")
     })
 }
 

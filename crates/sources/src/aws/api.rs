@@ -87,13 +87,15 @@ impl Failure {
                     None => error,
                 }
             }
-            "InvalidClientTokenId" | "UnrecognizedClientException" => error
-                .hint("check the access key's ID and session token, and that the region is of its partition"),
+            "InvalidClientTokenId" | "UnrecognizedClientException" => error.hint(
+                "check the access key's ID and session token, and that the key and the region \
+                     are in the same AWS partition",
+            ),
             "SignatureDoesNotMatch" | "InvalidSignatureException" => {
                 error.hint("check the secret access key")
             }
             code if WRONG_SETTINGS.contains(&code) => {
-                error.kind(Kind::Config).hint("correct the setting that it names")
+                error.kind(Kind::Config).hint("correct the setting that AWS names")
             }
             _ => error.hint(hint),
         }
@@ -125,7 +127,7 @@ impl Client<'_> {
         }
     }
 
-    /// As [`Self::ask`], for a plain yes. `hint` is the next step for a lack of rights.
+    /// As [`Self::ask`], but a refusal is an error. `hint` is the next step for a lack of rights.
     pub(super) fn require(
         &self,
         call: impl Fn() -> Call,

@@ -1,8 +1,8 @@
 //! `source = "aws"`: AWS keys. The other files here are the sources that are built on them.
 //!
 //! The `origin` gives the first keys, and `sts` turns them into a role's. A `profile` is read into
-//! the same settings as a table. A login that several credentials share, though none of them
-//! defines it, is an implied credential, and so has one entry and one lock.
+//! the same settings as a table. Profiles can share a login that the config does not define. That
+//! becomes an implied credential, so that it has one entry and one lock.
 
 pub mod profile_list;
 
@@ -49,13 +49,13 @@ pub(crate) const KIND: &dyn SourceKind = &Declaration {
         &[
             Key::new("profile", Shape::Text, "A profile of the AWS CLI."),
             Key::new("access_key_id", Shape::Value, "An access key's ID."),
-            Key::new("secret_access_key", Shape::Value, "That key's secret."),
+            Key::new("secret_access_key", Shape::Value, "The access key's secret."),
             Key::new(
                 "session_token",
                 Shape::Value,
-                "That key's session token, if it is temporary.",
+                "The access key's session token, if it is temporary.",
             ),
-            Key::new("aws", Shape::Text, "Any credential with AWS keys."),
+            Key::new("aws", Shape::Text, "The name of a credential that has AWS keys."),
             Key::new("sso", Shape::Text, "An aws-sso credential."),
             Key::new("account_id", Shape::Text, "With sso: the account."),
             Key::new("role_name", Shape::Text, "With sso: the permission set."),
@@ -63,7 +63,7 @@ pub(crate) const KIND: &dyn SourceKind = &Declaration {
             Key::new(
                 "ambient",
                 Shape::OneOf(&["container", "instance"]),
-                "The role of this container or instance.",
+                "Use the role of this container or instance.",
             ),
             Key::new("role_arn", Shape::Text, "The role to assume."),
             Key::new("external_id", Shape::Value, "The external ID that the role asks for."),
@@ -84,11 +84,15 @@ pub(crate) const KIND: &dyn SourceKind = &Declaration {
                 "A policy that narrows the session: JSON text, or a table.",
             ),
             Key::new("mfa_serial", Shape::Text, "The ARN of an MFA device."),
-            Key::new("mfa_code", Shape::Value, "Its present code. Default: ask at the terminal."),
+            Key::new(
+                "mfa_code",
+                Shape::Value,
+                "The MFA device's current code. Default: ask at the terminal.",
+            ),
             Key::new(
                 "ttl",
                 Shape::Duration,
-                "The life to ask for. Default: 1h for a role, 12h for an MFA session.",
+                "The lifetime to ask for. Default: 1h for a role, 12h for an MFA session.",
             ),
         ],
         network::KEYS,
@@ -199,7 +203,7 @@ impl Aws {
         table.implied_credential(KIND, name, self.values(), self)
     }
 
-    /// The values that it reads, but for a code.
+    /// The values that it reads, except the MFA code.
     fn values(&self) -> Vec<Value> {
         let session = self.mfa_session.iter().map(|session| Value::field(session, Fields::TOKEN));
         self.origin.values().into_iter().chain(self.network.values()).chain(session).collect()
@@ -227,7 +231,7 @@ impl Source for Aws {
                 self.request().with_keys(cx, &keys, None)?
             }
             _ if self.calls_sts() => self.request().with_keys(cx, &keys, self.device.as_ref())?,
-            // An agent gives the same keys until they are near their end.
+            // The agent of a container or an instance returns the same keys until they near expiry.
             _ => {
                 return Ok(Grant { is_new: matches!(self.origin, Origin::Sso(_)), ..keys.grant() });
             }

@@ -11,18 +11,22 @@ use super::Aws;
 
 /// The settings of every AWS source, beside those of HTTP.
 pub(super) const KEYS: &[Key] = &[
-    Key::new("region", Shape::Text, "Default: the parent's, AWS_REGION, or the profile's."),
+    Key::new(
+        "region",
+        Shape::Text,
+        "The AWS region. Default: the parent's, AWS_REGION, or the profile's.",
+    ),
     Key::new("fips", Shape::Flag, "Use FIPS endpoints."),
     Key::new("endpoints", Shape::Table(&[ENDPOINT_KEYS]), "Base URLs in place of AWS's own."),
 ];
 
 const ENDPOINT_KEYS: &[Key] = &[
-    Key::new("sts", Shape::Text, "In place of https://sts.REGION.amazonaws.com."),
-    Key::new("sso", Shape::Text, "In place of https://portal.sso.REGION.amazonaws.com."),
-    Key::new("oidc", Shape::Text, "In place of https://oidc.REGION.amazonaws.com."),
-    Key::new("ecr", Shape::Text, "In place of https://api.ecr.REGION.amazonaws.com."),
-    Key::new("codeartifact", Shape::Text, "In place of https://codeartifact.REGION.amazonaws.com."),
-    Key::new("eks", Shape::Text, "In place of https://eks.REGION.amazonaws.com."),
+    Key::new("sts", Shape::Text, "Replaces https://sts.REGION.amazonaws.com."),
+    Key::new("sso", Shape::Text, "Replaces https://portal.sso.REGION.amazonaws.com."),
+    Key::new("oidc", Shape::Text, "Replaces https://oidc.REGION.amazonaws.com."),
+    Key::new("ecr", Shape::Text, "Replaces https://api.ecr.REGION.amazonaws.com."),
+    Key::new("codeartifact", Shape::Text, "Replaces https://codeartifact.REGION.amazonaws.com."),
+    Key::new("eks", Shape::Text, "Replaces https://eks.REGION.amazonaws.com."),
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -73,10 +77,7 @@ impl Network {
     /// often set for a copy of S3, which must not get identity tokens.
     pub(super) fn with_variables(mut self, env: &dyn Environment) -> Result<Self> {
         let flag = |name| Ok::<_, Error>(env.var(name)?.map(|text| is_true(&text)));
-        if let Some(region) = env.var("AWS_REGION")?.or(env.var("AWS_DEFAULT_REGION")?) {
-            self.region =
-                Some(checked_region(&region).map_err(|error| error.context("AWS_REGION"))?);
-        }
+        self.region = region_in_variables(env)?.or(self.region);
         self.is_fips = flag("AWS_USE_FIPS_ENDPOINT")?.unwrap_or(self.is_fips);
         self.is_dual_stack = flag("AWS_USE_DUALSTACK_ENDPOINT")?.unwrap_or(self.is_dual_stack);
         self.transport.ca_file = env.path("AWS_CA_BUNDLE").or(self.transport.ca_file);
@@ -95,8 +96,7 @@ impl Network {
 
     /// Puts a table's settings in place of what is set.
     pub(super) fn with_settings(mut self, table: &Table) -> Result<Self> {
-        let region = |item: &Item| checked_region(item.str()?).map_err(|error| item.locate(error));
-        self.region = table.optional("region", region)?.or(self.region);
+        self.region = table.optional("region", read_region)?.or(self.region);
         self.is_fips = table.optional("fips", Item::flag)?.unwrap_or(self.is_fips);
         if let Some(endpoints) = table.optional("endpoints", Item::table)? {
             endpoints.allow(&[ENDPOINT_KEYS])?;
@@ -119,7 +119,7 @@ impl Network {
 
     pub(super) fn require_region(&self) -> Result<&str> {
         self.region.as_deref().ok_or_else(|| {
-            Error::config("nothing says which region to use").hint("set `region`, or AWS_REGION")
+            Error::config("no AWS region is set").hint("set `region`, or AWS_REGION")
         })
     }
 
@@ -185,12 +185,29 @@ pub(super) fn first_region(arn: &str) -> &'static str {
     own.map_or("us-east-1", |(_, _, region, _)| region)
 }
 
-/// A region becomes a part of a host's name, so nothing else may pass for one.
-pub(crate) fn checked_region(text: &str) -> Result<String> {
+/// Reads a `region` setting.
+pub(crate) fn read_region(item: &Item) -> Result<String> {
+    checked_region(item.str()?).map_err(|error| item.locate(error))
+}
+
+/// The region in AWS's variables, if one is set.
+pub(crate) fn region_in_variables(env: &dyn Environment) -> Result<Option<String>> {
+    for name in ["AWS_REGION", "AWS_DEFAULT_REGION"] {
+        if let Some(text) = env.var(name)? {
+            return checked_region(&text).map(Some).map_err(|error| error.context(name));
+        }
+    }
+    Ok(None)
+}
+
+/// Checks the name of a region, since it becomes part of a host name.
+pub(super) fn checked_region(text: &str) -> Result<String> {
     let is_fit = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
     let region = text.trim();
     if region.is_empty() || region.starts_with("xn--") || !region.bytes().all(is_fit) {
-        return Err(Error::config("it is not the name of a region").hint("write it as eu-west-1"));
+        return Err(
+            Error::config("it is not the name of a region").hint("use a name such as eu-west-1")
+        );
     }
     Ok(region.to_owned())
 }

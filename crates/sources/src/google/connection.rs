@@ -5,8 +5,7 @@ use std::sync::Arc;
 use freshcred_core::config::{Item, Key, Shape};
 use freshcred_core::engine::Context;
 use freshcred_core::{Definition, Error, Result, Transport};
-use freshcred_net::http::{self, Address, Call, Http, Reply};
-use freshcred_net::oauth;
+use freshcred_net::http::{self, Address, Http};
 use url::Url;
 
 pub(super) const TOKEN_URL: &str = "https://oauth2.googleapis.com/token";
@@ -14,9 +13,9 @@ const PUBLIC_UNIVERSE: &str = "googleapis.com";
 pub(super) const CLOUD_PLATFORM: &str = "https://www.googleapis.com/auth/cloud-platform";
 
 pub(super) const ENDPOINT_KEYS: &[Key] = &[
-    Key::new("oauth", Shape::Text, "In place of https://oauth2.googleapis.com."),
-    Key::new("sts", Shape::Text, "In place of https://sts.googleapis.com."),
-    Key::new("iam", Shape::Text, "In place of https://iamcredentials.googleapis.com."),
+    Key::new("oauth", Shape::Text, "Replaces https://oauth2.googleapis.com."),
+    Key::new("sts", Shape::Text, "Replaces https://sts.googleapis.com."),
+    Key::new("iam", Shape::Text, "Replaces https://iamcredentials.googleapis.com."),
 ];
 
 /// The `endpoints` setting. Each wins over Google's own address, and over the one in a credentials file.
@@ -49,15 +48,6 @@ impl Endpoints {
 }
 
 impl Connection<'_, '_> {
-    /// Sends a request to a token endpoint. `hint` gives the next step for an error code.
-    pub(super) fn request_token<'h>(
-        &self,
-        call: &Call,
-        hint: impl FnOnce(&str) -> &'h str,
-    ) -> Result<Reply> {
-        oauth::request_token(&self.http, call, hint)
-    }
-
     /// Where a key or a user gets tokens, given what their file says.
     pub(super) fn token_url(&self, in_file: Option<&str>) -> Result<Url> {
         match &self.endpoints.oauth {
@@ -73,8 +63,9 @@ impl Connection<'_, '_> {
         let host = url.host_str().unwrap_or_default();
         match self.universe.as_deref() {
             Some(universe) if universe != PUBLIC_UNIVERSE && host.ends_with(PUBLIC_UNIVERSE) => {
-                let cause =
-                    format!("its `universe_domain` is {universe}, so it is not sent to {host}");
+                let cause = format!(
+                    "the credentials' `universe_domain` is {universe}, so they are not sent to {host}"
+                );
                 Err(Error::config(cause).hint("set `endpoints` to the addresses of that universe"))
             }
             _ => Ok(url),

@@ -2,7 +2,7 @@
 
 use freshcred_core::{Result, Secret};
 use freshcred_net::http::{Call, Reply};
-use freshcred_net::oauth::Token;
+use freshcred_net::oauth::{self, Token};
 use freshcred_net::signing::JwtSigner;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -51,9 +51,9 @@ impl AccountKey {
         let form = [("grant_type", JWT_BEARER), ("assertion", assertion.expose())];
         let call = Call::form(google.token_url(self.token_uri.as_deref())?, &form);
         let hint = format!(
-            "check that this key of {} is still enabled, and this machine's clock",
+            "check that this key of {} is still enabled, and that this machine's clock is right",
             self.email
         );
-        google.request_token(&call, |_| &hint)
+        oauth::request_token(&google.http, &call, |_| &hint)
     }
 }

@@ -17,7 +17,9 @@ impl AuthorizedEndpoint {
         let Some(item) = table.get("endpoint") else { return Ok(None) };
         if !table.has("cluster") {
             return Err(item
-                .error("an endpoint accepts only tokens of its own cluster")
+                .error(
+                    "`endpoint` needs `cluster`, since it accepts only tokens of its own cluster",
+                )
                 .hint("set `cluster`"));
         }
         // Rancher's headers and client certificate are not for another server.
@@ -33,7 +35,7 @@ impl AuthorizedEndpoint {
     /// Waits until the endpoint accepts a new token. It only warns if that does not happen, since
     /// another token would have to wait just as long.
     pub(super) fn wait_for(&self, cx: &Context, http: &Http, token: &Secret) {
-        // The other half is for callers that wait for this one.
+        // Only half the timeout, so that callers that wait for this one's lock do not time out.
         let deadline = cx.now() + cx.timeout() / 2;
         let call = Call::get(self.address.join("/api")).bearer(token);
         let cause = loop {

@@ -75,12 +75,14 @@ pub(super) fn create(
 ) -> Result<Minted> {
     let reply = client.call(request(client, purpose, cluster, ttl), MEMBERS)?;
     let bearer = bearer(&reply)?;
-    // `expiresAt` is still empty, and the TTL may have been cut down without a word.
+    // `expiresAt` is still empty, and the TTL may have been lowered silently.
     let Token { ttl, spec, .. } = reply.parse()?;
     let Some(millis) = ttl.or(spec.ttl).filter(|millis| *millis > 0) else {
         discard(client, &bearer);
         return Err(Error::refused(format!("{} made a token that never expires", reply.origin))
-            .hint("it is not served: check Rancher's `auth-token-max-ttl-minutes`"));
+            .hint(
+                "freshcred does not use such a token: check Rancher's `auth-token-max-ttl-minutes`",
+            ));
     };
     // Rancher counts from a whole second.
     let life = Duration::from_millis(millis).saturating_sub(Duration::from_secs(1));
@@ -143,7 +145,7 @@ pub(super) fn discard(client: &Client, bearer: &Secret) -> bool {
     delete(client, name).inspect_err(warn).is_ok()
 }
 
-/// Rancher also answers 404 while its own API server is away. Only the message tells the two apart.
+/// Rancher also answers 404 while its own API server is down. Only the message tells the two apart.
 fn unless_gone(verdict: Verdict<Failure>) -> Result<Option<Reply>> {
     match verdict {
         Verdict::Yes(reply) => Ok(Some(reply)),

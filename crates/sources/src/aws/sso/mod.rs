@@ -31,7 +31,7 @@ pub(crate) const KIND: &dyn SourceKind = &Declaration {
             Key::new(
                 "flow",
                 Shape::OneOf(&["browser", "device"]),
-                "Default: the browser, if one can be opened here.",
+                "How to log in. Default: the browser, if one can be opened here.",
             ),
         ],
         network::KEYS,
@@ -48,7 +48,7 @@ pub(super) struct Sso {
     start_url: String,
     /// Where Identity Center is, which need not be where the roles are used.
     region: String,
-    /// `None` is whichever works here.
+    /// With `None`, the browser is used if one can be opened.
     uses_browser: Option<bool>,
     redirect: Redirect,
     scopes: Vec<String>,
