@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::{Kind, Timestamp};
 
 /// How long a caller with a valid credential waits for a refresh or a check.
-pub(crate) const WAIT_WHILE_VALID: Duration = Duration::from_millis(1500);
+pub const WAIT_WHILE_VALID: Duration = Duration::from_millis(1500);
 
 /// The settings that say when a credential is refreshed and checked.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -58,6 +58,6 @@ pub(super) fn check(helper: &str, findings: &mut Findings) {
     let host = host.map(|host| format!(" for {host}")).unwrap_or_default();
     let message =
         format!("the helper failed{host} {ago} ago, and {helper} did not show the error: {error}");
-    let fix = error.hint.unwrap_or_else(|| "correct that".to_owned());
+    let fix = error.hint.unwrap_or_else(|| format!("correct the cause, and run {helper} again"));
     findings.warning("last-error", message, format!("{fix}; the next success clears this"));
 }

@@ -81,8 +81,7 @@ impl BoundSecret {
     /// is gone long before.
     pub(super) fn clear_older(&self, client: &Client) {
         if let Some(Err(error)) = self.created_at().map(|now| clear_expired(client, now)) {
-            let hint = error.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
-            log::warn(format_args!("cannot clear the Secrets of expired tokens: {error}{hint}"));
+            log::warn(format_args!("cannot clear the Secrets of expired tokens: {error:#}"));
         }
     }
 
