@@ -1,7 +1,7 @@
 //! What the programs say when something is wrong or slow.
 
 use freshcred_testkit::http::{Request, Response, Server};
-use freshcred_testkit::{Terminal, programs};
+use freshcred_testkit::{Terminal, lab, programs};
 use serde_json::Value;
 
 use crate::keepalive::file_support::*;
@@ -137,4 +137,37 @@ fn the_vault_helper_tells_the_terminal_why_it_has_no_token() {
         terminal.expect(cause);
         assert!(terminal.wait().success());
     }
+}
+
+#[test]
+fn a_corrected_mistake_is_no_longer_reported() {
+    let server = Server::http(fake_vault(3600));
+    let right = fake_login(server.url());
+    let sandbox = sandbox();
+    let states = || {
+        let rows = sandbox.cmd("freshcred status --json").run().json()["credentials"].take();
+        Vec::from_iter(rows.as_array().unwrap().iter().map(|row| text(&row["state"]).to_owned()))
+    };
+    for mount in ["wrong", "other"] {
+        sandbox.config(format!("{right}mount = '{mount}'\n{}", secret("kv/app")));
+        sandbox.cmd("freshcred get secret").run().code(REFUSED);
+        assert_eq!(states(), ["failing", "failing"]);
+    }
+    sandbox.config(right + &secret("kv/app"));
+    sandbox.get("secret");
+    assert_eq!(states(), ["fresh", "fresh"]);
+    sandbox.cmd("freshcred doctor").run().stdout_lacks("the last attempt failed");
+}
+
+#[test]
+fn a_newcomers_mistakes_with_vault_get_the_hint_that_fits() {
+    let Some(vault) = lab::vault() else { return };
+    let sandbox = sandbox();
+    let get = || sandbox.cmd("freshcred get vault").run();
+    get().code(CONFIG).stderr_has("missing or empty");
+    let config = login(vault, "jwt") + "mount = 'absent'\nrole = 'a'\njwt = 'b'";
+    sandbox.config(&config);
+    get().code(REFUSED).stderr_has("check the login's `method`, `mount`");
+    sandbox.config(config.replace("https://", "http://"));
+    get().code(UNAVAILABLE).stderr_has("start its address with https://");
 }

@@ -79,5 +79,5 @@ fn status_says_when_a_persons_login_lapses_if_it_is_not_used() {
     let status = sandbox.status("vault");
     assert_about(status["next_login"]["in"].as_i64().unwrap(), 600);
     assert_eq!(status["next_login"]["at"], status["expires_at"]);
-    sandbox.cmd("freshcred status").run().success().stdout_has(" if it is not used");
+    sandbox.cmd("freshcred status").run().success().stdout_has(", or later if it is used");
 }

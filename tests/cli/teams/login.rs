@@ -83,7 +83,7 @@ fn a_refused_secret_is_sent_once_for_all_its_children() {
     let login = sandbox.cmd("freshcred login kv* other").run();
     login.code(REFUSED).stdout_is("other is valid\n");
     assert_eq!(vault.count(FAKE_LOGIN), 1);
-    sandbox.cmd("freshcred login --all").run().success().stdout_has("No credential");
+    sandbox.cmd("freshcred login --all").run().success().stdout_has("nothing to do");
 }
 
 #[test]

@@ -42,7 +42,7 @@ impl LoginCommand {
         })?;
         let (definitions, mut code) = self.select(&app)?;
         if definitions.is_empty() && code == 0 {
-            return Ok("No credential of the config needs a person to log in.\n".into());
+            return Ok("There is nothing to do: no credential needs you to log in.\n".into());
         }
         let (mut lines, mut failed) = (String::new(), BTreeSet::new());
         let mut replaced = BTreeSet::new();

@@ -45,7 +45,7 @@ impl NextLogin {
     pub(crate) fn in_words(&self) -> String {
         match self.seconds {
             Some(seconds) => {
-                let condition = if self.is_renewable { " if it is not used" } else { "" };
+                let condition = if self.is_renewable { ", or later if it is used" } else { "" };
                 format!("in {}{condition}", duration::format(Duration::from_secs(seconds)))
             }
             None if self.needed => "now".to_owned(),

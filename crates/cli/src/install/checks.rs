@@ -46,6 +46,7 @@ pub(crate) fn is_served_below(app: &App, definition: &Definition, margin: Durati
     let engine = app.engine_for(&definition.name);
     let reports =
         maintenance::reports(&engine, Some(&definition.cache_name()), |_| definition.policy);
-    let mut times = reports.iter().filter_map(|report| report.expires_at.zip(report.refresh_at));
+    let current = reports.iter().filter(|report| !report.is_outdated(definition));
+    let mut times = current.filter_map(|report| report.expires_at.zip(report.refresh_at));
     definition.policy.min_ttl < margin && times.any(|(end, refresh)| end.since(refresh) < margin)
 }

@@ -195,6 +195,9 @@ impl<'d> Catalog<'d> {
         self.root().optional(section, Item::table)?;
         let Some(entry) = self.lookup(section, name)? else {
             let hint = match self.names(section) {
+                _ if self.root.is_empty() => format!(
+                    "that file is missing or empty: add [{section}.{name}] to it, or name your config with --config"
+                ),
                 names if names.is_empty() => format!("add [{section}.{name}] to the config"),
                 names => text::suggest(name, names),
             };

@@ -23,6 +23,11 @@ impl Report {
         let is_imported = matches!(definition.source.storing(), Storing::Imported(_));
         !is_imported && self.entry.settings.as_ref().is_some_and(|old| *old != definition.settings)
     }
+
+    /// Whether the entry has a failure, and neither a credential nor a session.
+    pub fn has_only_failed(&self) -> bool {
+        self.entry.credential.is_none() && self.entry.session_state.is_empty()
+    }
 }
 
 /// Every entry under a name, or under any, oldest first. This takes no lock and uses no network.

@@ -177,7 +177,7 @@ impl Http {
                 "the reply of {origin} broke off, or took longer than {}",
                 duration::format(self.timeout)
             ))
-            .hint(reply::CHECK_THE_ROUTE),
+            .hint(reply::route_hint(&origin, status)),
         })?;
         Ok(Ok(Reply::new(origin, status, headers, body, sent_at)))
     }

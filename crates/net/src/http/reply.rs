@@ -13,6 +13,15 @@ use crate::json;
 pub(super) const CHECK_THE_ROUTE: &str =
     "check the address; if a gateway in front of it needs a header, set `headers`";
 
+/// As [`CHECK_THE_ROUTE`], for a reply with a status. TLS servers answer plain HTTP with 400.
+pub(super) fn route_hint(origin: &str, status: u16) -> &'static str {
+    if status == 400 && origin.starts_with("http://") {
+        "check the address; if the server uses TLS, start its address with https://"
+    } else {
+        CHECK_THE_ROUTE
+    }
+}
+
 /// A complete HTTP reply.
 pub struct Reply {
     pub status: u16,

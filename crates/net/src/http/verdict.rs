@@ -7,7 +7,7 @@ use std::convert::Infallible;
 
 use freshcred_core::{Error, Kind, Result, text};
 
-use super::reply::CHECK_THE_ROUTE;
+use super::reply::route_hint;
 use super::{Call, Http, Reply};
 
 /// The body of an error, in the form that one issuer gives it.
@@ -129,7 +129,7 @@ impl Http {
                 Error { parent: Some(name.clone()), ..error.kind(Kind::Rejected).hint(hint) }
             }
             _ if reply.has_outage_status() => error.hint("try again later"),
-            _ => error.hint(CHECK_THE_ROUTE),
+            _ => error.hint(route_hint(&reply.origin, reply.status)),
         }
     }
 }

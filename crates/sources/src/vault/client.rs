@@ -172,6 +172,8 @@ impl Client {
             403 if is_dead()? => error
                 .kind(Kind::Rejected)
                 .hint("the token has expired or was revoked: log in again, or supply a new token"),
+            // A mount that does not exist, and a locked account, both look like a denial.
+            403 if token.is_none() => error.hint("check the login's `method`, `mount` and `role`, and that the account is not locked"),
             403 => error.hint("check the path, and that a policy allows it"),
             404 => error.hint("check the path"),
             405 => error.hint("this path wants a POST: set `data = {}`"),

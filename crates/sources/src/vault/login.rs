@@ -254,11 +254,7 @@ impl Login {
 
     fn log_in(&self, client: &Client, body: &serde_json::Value) -> Result<Reply> {
         let path = format!("{}/login", self.mount);
-        // A mount that does not exist, and a locked account, both look like a denial.
-        client.call(&path, None, Some(body)).map_err(|error| match error.status {
-            Some(403) => error.hint("check `mount` and `role`, and that the account is not locked"),
-            _ => error,
-        })
+        client.call(&path, None, Some(body))
     }
 
     fn approle(

@@ -69,8 +69,9 @@ impl Init {
         write_stdout(&proposal.summary(&path, &common)?.into())?;
 
         if proposal.draft.is_empty() && proposal.wiring.is_empty() {
-            return Ok("Found nothing to start from, so nothing was written. With a team's file, \
-                       run `freshcred init --include PATH`.\n"
+            return Ok("Found nothing to start from, so nothing was written.\n\
+                       To cache kubectl's plugins as they are, run `freshcred setup kube --wrap`.\n\
+                       With a team's file, run `freshcred init --include PATH`.\n"
                 .into());
         }
         if self.dry_run {

@@ -162,7 +162,8 @@ impl KubeUser<'_> {
             let message = format!(
                 "`{name}` can be served with under 5m left, and the Python client then runs the plugin for every request"
             );
-            let fix = "if you use that client, raise `ttl` to 20m or more";
+            let fix =
+                "if you use that client, have the issuer grant a life of 20m or more, if it can";
             findings.note("short-life", message, fix);
         }
     }

@@ -217,7 +217,7 @@ impl Syncer {
         let findings: Vec<_> =
             stale.iter().map(|one| format!("{} {}", one.label, one.finding)).collect();
         Err(Error::other(findings.join("; ") + &note)
-            .hint("reload or restart that server, or set `on_stale` to a command that does"))
+            .hint("if the address is right, reload or restart that server, or set `on_stale` to a command that does"))
     }
 
     /// Returns whether `on_stale` ran. The run is recorded before it starts, so that a command that
