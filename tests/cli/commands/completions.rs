@@ -56,7 +56,7 @@ fn prepared() -> Sandbox {
 }
 
 fn press_tab(shell: &str, setup: &str) {
-    if !programs::available(&[shell.split(' ').next().expect("a name"), "setsid"]) {
+    if !programs::available(&[shell.split(' ').next().expect("a name")]) {
         return;
     }
     let sandbox = prepared();

@@ -1,7 +1,7 @@
 //! What the programs say when something is wrong or slow.
 
 use freshcred_testkit::http::{Request, Response, Server};
-use freshcred_testkit::{Terminal, lab, programs};
+use freshcred_testkit::{Terminal, lab};
 use serde_json::Value;
 
 use crate::keepalive::file_support::*;
@@ -94,9 +94,6 @@ fn doctor_and_status_generate_no_key() {
 
 #[test]
 fn a_slow_miss_says_once_what_it_waits_for_but_only_on_a_terminal() {
-    if !programs::available(&["setsid"]) {
-        return;
-    }
     let server = Server::http(|_: &Request| Response::stall());
     let config = fake_login(server.url()) + &secret("kv/app");
     let (seen, unseen) = (configured(&config), configured(&config));
@@ -110,9 +107,6 @@ fn a_slow_miss_says_once_what_it_waits_for_but_only_on_a_terminal() {
 
 #[test]
 fn a_command_that_may_be_prompting_is_not_interrupted() {
-    if !programs::available(&["setsid"]) {
-        return;
-    }
     let sandbox = configured("[credential.a]\nsource = 'command'\ncommand = ['slow']");
     sandbox.script("slow", "sleep 3; echo the-token");
     let terminal = Terminal::run(sandbox.cmd("freshcred get a"));
@@ -122,9 +116,6 @@ fn a_command_that_may_be_prompting_is_not_interrupted() {
 
 #[test]
 fn the_vault_helper_tells_the_terminal_why_it_has_no_token() {
-    if !programs::available(&["setsid"]) {
-        return;
-    }
     let server = Server::http(|_: &Request| {
         Response::json(400, serde_json::json!({ "errors": ["invalid role or secret ID"] }))
     });

@@ -46,7 +46,7 @@ impl Remote {
 
     pub(crate) fn list(&self, sandbox: &Sandbox) -> Outcome {
         let command = sandbox.cmd(&format!("git ls-remote {}/app.git", self.server.url()));
-        command.env("GIT_TERMINAL_PROMPT", "0").env("GIT_CONFIG_NOSYSTEM", "1").run()
+        command.env("GIT_TERMINAL_PROMPT", "0").run()
     }
 }
 

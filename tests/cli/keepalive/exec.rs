@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt as _;
 
 use freshcred_testkit::http::Server;
-use freshcred_testkit::{Outcome, Sandbox, Terminal, eventually, lab, programs};
+use freshcred_testkit::{Outcome, Sandbox, Terminal, eventually, lab};
 use serde_json::json;
 
 use crate::support::*;
@@ -175,9 +175,6 @@ fn a_minimum_life_is_met_through_the_whole_chain_or_refused_without_another_mint
 
 #[test]
 fn each_signal_reaches_the_command_once() {
-    if !programs::available(&["setsid"]) {
-        return;
-    }
     let sandbox = sandbox();
     let script =
         format!("for s in INT TERM HUP USR1 USR2; do trap \"echo $s >>got\" $s; done; {WAIT}");
@@ -232,9 +229,6 @@ fn a_signal_is_passed_on_where_the_process_groups_leader_is_outside_the_containe
 
 #[test]
 fn an_interrupt_at_the_end_of_the_set_up_keeps_the_command_from_running() {
-    if !programs::available(&["setsid"]) {
-        return;
-    }
     let sandbox = configured("[env.run]\nA = { command = ['late'] }");
     sandbox.script("late", "trap '' TERM; kill -TERM 0; sleep 0.05; echo value");
     let mut terminal =

@@ -104,7 +104,7 @@ fn an_alias_reaches_a_second_vault_through_an_outer_run() {
 
 #[test]
 fn one_interrupt_stops_terraform_gracefully_however_it_is_sent() {
-    if !programs::available(&["terraform", "setsid"]) {
+    if !programs::available(&["terraform"]) {
         return;
     }
     let ways: [fn(&Sandbox, &mut Terminal); 3] = [

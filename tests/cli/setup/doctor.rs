@@ -127,7 +127,6 @@ shell tfvars warning: add $config '[env.deploy]' 'TF_VAR_key = "x"'; add terrafo
 fn wired() -> Sandbox {
     let mut sandbox = configured(HEALTHY);
     sandbox.set_env("VAULT_ADDR", "https://vault.invalid");
-    sandbox.set_env("GIT_CONFIG_NOSYSTEM", "1");
     // So that the user comes last, where lines can be added to it.
     sandbox.write(".kube/config", "clusters:\ncontexts:\ncurrent-context:\n");
     sandbox.script("issuer", r#"echo '{"access_token":"hunter2","expires_in":240}'"#);

@@ -279,7 +279,11 @@ impl Machine {
         sandbox.set_env("AZURE_POD_IDENTITY_AUTHORITY_HOST", gateway.url());
         let container = format!("{}/container", gateway.url());
         sandbox.set_env("AWS_CONTAINER_CREDENTIALS_FULL_URI", container);
-        sandbox.cmd("setsid freshcred get it --format json --interactive always").run().success();
+        sandbox
+            .cmd("freshcred get it --format json --interactive always")
+            .without_terminal()
+            .run()
+            .success();
         Self { sandbox, is_blocked, blocked_requests, _gateway: gateway }
     }
 

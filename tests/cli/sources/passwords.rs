@@ -155,6 +155,7 @@ fn ctrl_c_cancels_and_leaves_the_terminal_as_it_was() {
 }
 
 #[test]
+#[cfg(target_os = "linux")] // for setsid
 fn with_nobody_to_ask_it_fails_and_names_the_login() {
     let Some(users) = Users::userpass() else { return };
     for script in ["CI=true freshcred get vault", "setsid -w freshcred get vault"] {

@@ -39,13 +39,11 @@ fn the_watcher_goes_on_and_stops_while_nobody_reads_its_stderr() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
 fn a_hanging_plugin_and_its_children_end_with_their_caller() {
     for name in ["TERM", "KILL"] {
         let sandbox = sandbox();
         sandbox.script("plugin", "sleep 100 & echo $$ $! >pids; wait");
-        // In a session of its own, so that it has no terminal and leads a group.
-        let caller = sandbox.cmd("setsid freshcred-kube -- plugin").spawn();
+        let caller = sandbox.cmd("freshcred-kube -- plugin").without_terminal().spawn();
         let pids = written_line(&sandbox, "pids");
         signal(&sandbox, name, format_args!("-{}", caller.pid()));
         caller.wait().within_secs(20);
@@ -91,7 +89,7 @@ fn every_signal_that_is_meant_for_the_command_reaches_it_once() {
          echo >ready; while :; do sleep 0.1; done",
         names.join(" ")
     );
-    let run = sandbox.cmd("setsid freshcred exec -- sh -c").arg(script).spawn();
+    let run = sandbox.cmd("freshcred exec -- sh -c").without_terminal().arg(script).spawn();
     written_line(&sandbox, "ready");
     for (index, name) in names.into_iter().enumerate() {
         signal(&sandbox, name, run.pid());

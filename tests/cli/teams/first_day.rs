@@ -87,7 +87,7 @@ fn a_new_person_needs_three_commands_and_one_tab_and_can_then_extend_the_teams_f
     let (Some((_, cluster)), Some(provider)) = (lab::cluster(), lab::provider(3600)) else {
         return;
     };
-    if !programs::available(&["terraform", "setsid"]) {
+    if !programs::available(&["terraform"]) {
         return;
     }
     let vaults = thread::scope(|scope| {
@@ -103,7 +103,7 @@ fn a_new_person_needs_three_commands_and_one_tab_and_can_then_extend_the_teams_f
     // The first command.
     sandbox.cmd(&format!("freshcred init --include {TEAM_FILE} --yes")).run().success();
     // The second.
-    let login = sandbox.cmd("setsid freshcred login --all").spawn();
+    let login = sandbox.cmd("freshcred login --all").without_terminal().spawn();
     browser.log_in(&browser.tab(1), "alice");
     login.wait().success().stdout_has("sso is valid");
     // The third, which only the Vault CLI needs: `export VAULT_ADDR`.
@@ -115,7 +115,7 @@ fn a_new_person_needs_three_commands_and_one_tab_and_can_then_extend_the_teams_f
     }
     sandbox.cmd("vault read -field=token kv/terraform").run().success().stdout_is("registry-us");
     terraform::init(&sandbox, "terraform", "registry-eu");
-    sandbox.cmd("setsid freshcred login --all").run().success();
+    sandbox.cmd("freshcred login --all").without_terminal().run().success();
     assert_eq!(browser.tabs(), 1);
     assert_eq!(vaults.each_ref().map(|vault| vault.count("auth/jwt/login")), [1, 1, 1]);
 

@@ -38,15 +38,20 @@ fn decline(browser: &Browser, tab: usize) {
 fn all_goes_on_after_a_failure_and_then_asks_only_for_what_is_missing() {
     let Some(provider) = lab::provider(3600) else { return };
     let (sandbox, browser) = laptop(&provider);
-    let login = sandbox.cmd("setsid freshcred login --all").spawn();
+    let login = sandbox.cmd("freshcred login --all").without_terminal().spawn();
     decline(&browser, 1);
     browser.log_in(&browser.tab(2), "alice");
     login.wait().code(REFUSED).stdout_has("work is valid").stdout_lacks("home").stdout_lacks("app");
 
-    let login = sandbox.cmd("setsid freshcred login --all").spawn();
+    let login = sandbox.cmd("freshcred login --all").without_terminal().spawn();
     browser.log_in(&browser.tab(3), "alice");
     login.wait().success().stdout_has("home is valid").stdout_has("work is valid");
-    sandbox.cmd("setsid freshcred login --if-needed *").run().success().stdout_has("app2 is valid");
+    sandbox
+        .cmd("freshcred login --if-needed *")
+        .without_terminal()
+        .run()
+        .success()
+        .stdout_has("app2 is valid");
     assert_eq!(browser.tabs(), 3);
 }
 
@@ -54,14 +59,14 @@ fn all_goes_on_after_a_failure_and_then_asks_only_for_what_is_missing() {
 fn a_shared_parent_gets_one_tab_whether_it_is_declined_or_named_last() {
     let Some(provider) = lab::provider(3600) else { return };
     let (sandbox, browser) = laptop(&provider);
-    let login = sandbox.cmd("setsid freshcred login app*").spawn();
+    let login = sandbox.cmd("freshcred login app*").without_terminal().spawn();
     decline(&browser, 1);
     login.wait().code(REFUSED).stderr_has("`app2` is skipped, since `work` has failed");
 
-    let login = sandbox.cmd("setsid freshcred login app* work work").spawn();
+    let login = sandbox.cmd("freshcred login app* work work").without_terminal().spawn();
     browser.log_in(&browser.tab(2), "alice");
     login.wait().success().stdout_has("app1 is valid");
-    let login = sandbox.cmd("setsid freshcred login app*").spawn();
+    let login = sandbox.cmd("freshcred login app*").without_terminal().spawn();
     browser.log_in(&browser.tab(3), "bob");
     login.wait().success().stdout_has("app2 is valid");
     assert_eq!(browser.tabs(), 3);

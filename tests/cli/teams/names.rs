@@ -1,6 +1,6 @@
 //! Patterns in names, the order of `status`, and the names that completions offer.
 
-use freshcred_testkit::{Sandbox, Terminal, programs};
+use freshcred_testkit::{Sandbox, Terminal};
 
 use crate::support::*;
 
@@ -45,9 +45,6 @@ fn patterns_pick_names_and_an_exact_name_wins() {
 
 #[test]
 fn a_terminal_is_spared_the_empty_rows_of_a_large_config() {
-    if !programs::available(&["setsid"]) {
-        return;
-    }
     let sandbox = team(200);
     sandbox.get("eu150");
     let terminal = Terminal::run(sandbox.cmd("freshcred status"));

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 
-use reqwest::blocking::{self, RequestBuilder};
-use url::{Url, form_urlencoded};
+use reqwest::blocking;
+use url::Url;
 
-use crate::http::Client;
+use crate::http::{Client, with_form};
 use crate::{Sandbox, poll};
 
 pub struct Browser {
@@ -79,11 +79,6 @@ impl Browser {
         let lines = text.split_inclusive('\n').filter(|line| line.ends_with('\n'));
         lines.map(|line| line.parse().expect("a URL")).collect()
     }
-}
-
-pub(crate) fn with_form(call: RequestBuilder, fields: &[(&str, &str)]) -> RequestBuilder {
-    let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
-    call.header("content-type", "application/x-www-form-urlencoded").body(body)
 }
 
 fn between<'a>(text: &'a str, start: &str, end: &str) -> Option<&'a str> {

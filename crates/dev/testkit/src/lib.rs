@@ -3,7 +3,7 @@
 //!
 //! Nothing here depends on the product's crates, so a test cannot share a bug with what it checks.
 //! Helpers panic when they fail, since their caller is always a test.
-#![cfg(unix)]
+//! What needs a shell, a terminal or signals exists only on Unix.
 
 pub mod aws;
 pub mod azure;
@@ -18,21 +18,28 @@ pub mod programs;
 pub mod rancher;
 pub mod registry;
 
+#[cfg(unix)]
 mod browser;
 mod pki;
+#[cfg_attr(unix, path = "platform/unix.rs")]
+#[cfg_attr(windows, path = "platform/windows.rs")]
+mod platform;
 mod rsa;
 mod run;
 mod sandbox;
+#[cfg(unix)]
+mod shell;
+#[cfg(unix)]
 mod terminal;
 mod wait;
 
-pub use browser::Browser;
 pub use pki::{Ca, Identity};
 pub use rsa::RsaKey;
 pub use run::{Cmd, Outcome, Running};
-pub use sandbox::{Sandbox, Script};
-pub use terminal::Terminal;
+pub use sandbox::Sandbox;
 pub use wait::{PATIENCE, eventually, poll, unix_now};
+#[cfg(unix)]
+pub use {browser::Browser, shell::Script, terminal::Terminal};
 
 /// Set for every program that the tests start. Without these, vault and terraform call home or
 /// probe cloud metadata addresses.
@@ -42,6 +49,3 @@ const STAY_LOCAL: [(&str, &str); 4] = [
     ("AWS_EC2_METADATA_DISABLED", "true"),
     ("NO_GCE_CHECK", "true"),
 ];
-
-/// Where the shell and its usual companions live.
-const SYSTEM_PATH: &str = "/usr/bin:/bin";

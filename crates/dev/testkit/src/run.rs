@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use crate::{PATIENCE, poll};
+use crate::{PATIENCE, platform, poll};
 
 /// A command that has not started yet. See [`Sandbox::cmd`](crate::Sandbox::cmd).
 #[must_use]
@@ -46,6 +46,13 @@ impl Cmd {
 
     pub fn stdin(mut self, input: impl Into<Vec<u8>>) -> Self {
         self.stdin = Some(input.into());
+        self
+    }
+
+    /// Keeps it from the terminal of whoever runs the tests. On Unix it leads a new session, and
+    /// so a process group too.
+    pub fn without_terminal(mut self) -> Self {
+        platform::leave_terminal(&mut self.command);
         self
     }
 
@@ -100,7 +107,7 @@ impl Running {
         self.child.id()
     }
 
-    /// Sends SIGKILL, and waits for it to take effect.
+    /// Kills it, on Unix with SIGKILL, and waits for it to end.
     pub fn kill(self) {
         drop(self);
     }

@@ -2,18 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, DirBuilder};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Arc, Once};
+use std::{env, fs};
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT};
 use tempfile::TempDir;
 
-use crate::{Cmd, STAY_LOCAL, SYSTEM_PATH, programs};
+use crate::{Cmd, STAY_LOCAL, platform, programs};
 
-/// A temporary home and a cleared environment, removed on drop.
+/// Keeps the developer's own git settings and browser out of the tests. macOS and Windows would
+/// open a browser at any login, unless the session seems remote.
+const ISOLATION: [(&str, &str); 2] = [("GIT_CONFIG_NOSYSTEM", "1"), ("SSH_CONNECTION", "sandbox")];
+
+/// A temporary home and a cleared environment, removed on drop. On every system the config is in
+/// `~/.config` and the cache in `~/.cache`.
 pub struct Sandbox {
     root: TempDir,
     product_dir: PathBuf,
@@ -23,24 +25,33 @@ pub struct Sandbox {
 impl Sandbox {
     /// `product_dir` holds the binaries under test, and goes on PATH.
     pub fn new(product_dir: impl Into<PathBuf>) -> Self {
-        hear_signals();
-        let root = TempDir::with_prefix("fc-").expect("a temporary folder");
-        let folder = |name| {
+        platform::reset_signals();
+        let root =
+            TempDir::with_prefix_in("fc-", platform::temp_dir()).expect("a temporary folder");
+        let [bin, home, tmp, run] = ["bin", "home", "tmp", "run"].map(|name| {
             let path = root.path().join(name);
-            DirBuilder::new().mode(0o700).create(&path).expect("a folder in the sandbox");
-            path.into_os_string()
-        };
+            platform::create_private_folder(&path).expect("a folder in the sandbox");
+            path
+        });
         let product_dir = product_dir.into();
-        let path = format!("{}:{}:{SYSTEM_PATH}", folder("bin").display(), product_dir.display());
-        let own = [
-            ("HOME", folder("home")),
-            ("TMPDIR", folder("tmp")),
-            ("XDG_RUNTIME_DIR", folder("run")),
-            ("PATH", path.into()),
-        ];
-        let env = own.into_iter().chain(STAY_LOCAL.map(|(name, value)| (name, value.into())));
-        let env = env.map(|(name, value)| (name.to_owned(), value)).collect();
-        Self { root, product_dir, env }
+        let path = [bin, product_dir.clone()].into_iter().chain(platform::system_path());
+
+        let mut sandbox = Self { root, product_dir, env: BTreeMap::new() };
+        sandbox.set_env("PATH", env::join_paths(path).expect("plain folders"));
+        for (name, value) in STAY_LOCAL.into_iter().chain(ISOLATION) {
+            sandbox.set_env(name, value);
+        }
+        for (name, folder) in platform::variables(&home, &tmp) {
+            sandbox.set_env(name, folder);
+        }
+        // Linux needs no variable for the cache to be here, and its tests cover that default.
+        if !cfg!(target_os = "linux") {
+            sandbox.set_env("XDG_CACHE_HOME", home.join(".cache"));
+        }
+        sandbox.set_env("HOME", home);
+        sandbox.set_env("TMPDIR", tmp);
+        sandbox.set_env("XDG_RUNTIME_DIR", run);
+        sandbox
     }
 
     /// Sets a variable for every later command.
@@ -71,24 +82,12 @@ impl Sandbox {
         self.write(".config/freshcred/config.toml", toml.as_ref())
     }
 
-    /// Puts a shell script on PATH. Its body sees the number of the current run in `$RUN`.
-    pub fn script(&self, name: &str, body: &str) -> Script {
-        let path = self.root().join("bin").join(name);
-        let runs = path.with_added_extension("runs");
-        let text =
-            format!("#!/bin/sh\necho >>'{0}'\nRUN=$(($(wc -l <'{0}')))\n{body}\n", runs.display());
-        // A child writes the file. Had this process opened it, a fork on another thread could
-        // still hold it open for writing when it is run, which fails with ETXTBSY.
-        self.sh(r#"cat >"$1" && chmod 755 "$1""#).arg(&path).stdin(text).run().success();
-        Script { path, runs }
-    }
-
     /// Where `name` is: a script, a product binary, or a real program on the test's own PATH.
     #[track_caller]
     pub fn program(&self, name: &str) -> PathBuf {
         [self.root().join("bin").join(name), self.product_dir.join(name)]
             .into_iter()
-            .find(|file| programs::is_program(file))
+            .find_map(platform::executable)
             .or_else(|| programs::find(name))
             .unwrap_or_else(|| panic!("there is no program `{name}`"))
     }
@@ -101,11 +100,6 @@ impl Sandbox {
         let mut command = Command::new(self.program(words.next().expect("a program name")));
         command.args(words).env_clear().envs(&self.env).current_dir(self.path(""));
         Cmd::new(command)
-    }
-
-    /// `sh -c script`. Further arguments become `$1` and so on.
-    pub fn sh(&self, script: &str) -> Cmd {
-        self.cmd("sh -c").arg(script).arg("sh")
     }
 
     /// Every file in the sandbox with this extension, in order.
@@ -124,29 +118,5 @@ impl Sandbox {
         }
         found.sort();
         found
-    }
-}
-
-/// A job that a script starts with `&` or `nohup` ignores some signals, and so would every program
-/// under test. A signal that is handled here is back at its default in each child.
-fn hear_signals() {
-    static ONCE: Once = Once::new();
-    ONCE.call_once(|| {
-        for signal in [SIGHUP, SIGINT, SIGQUIT] {
-            signal_hook::flag::register_conditional_default(signal, Arc::new(true.into()))
-                .expect("a signal that can be handled");
-        }
-    });
-}
-
-/// A script in a sandbox, which counts its runs.
-pub struct Script {
-    pub path: PathBuf,
-    runs: PathBuf,
-}
-
-impl Script {
-    pub fn runs(&self) -> usize {
-        fs::read(&self.runs).map_or(0, |marks| marks.len())
     }
 }

@@ -3,14 +3,15 @@
 use std::fs::{File, OpenOptions};
 use std::io::{Read as _, Write as _};
 use std::os::unix::fs::OpenOptionsExt as _;
-use std::process::{Child, Command, ExitStatus};
+use std::os::unix::process::CommandExt as _;
+use std::process::{Child, ExitStatus};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
 use rustix::fs::OFlags;
-use rustix::pty::{self, OpenptFlags};
+use rustix::pty;
 
-use crate::{Cmd, poll, programs};
+use crate::{Cmd, poll};
 
 /// Its program is killed on drop.
 pub struct Terminal {
@@ -20,27 +21,29 @@ pub struct Terminal {
 }
 
 impl Terminal {
-    /// Runs `cmd` as the leader of a new session, through `setsid` of util-linux.
+    /// Runs `cmd` as the leader of a new session.
     pub fn run(cmd: Cmd) -> Self {
-        let master = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC)
-            .expect("a pseudo-terminal");
-        let name = pty::unlockpt(&master)
-            .and_then(|()| pty::ptsname(&master, Vec::new()))
-            .expect("its name");
-        let side = || {
+        let open = |path: &str| {
             let mut options = OpenOptions::new();
             options.read(true).write(true).custom_flags(OFlags::NOCTTY.bits().cast_signed());
-            options.open(&*name.to_string_lossy()).expect("its other side")
+            options.open(path).expect("a pseudo-terminal")
         };
-        let inner = cmd.into_inner();
-        let mut command = Command::new(programs::find("setsid").expect("setsid is on PATH"));
-        command.arg("--ctty").arg(inner.get_program()).args(inner.get_args()).env_clear();
-        command.envs(inner.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        command.current_dir(inner.get_current_dir().expect("a sandbox's command"));
-        let child =
-            command.stdin(side()).stdout(side()).stderr(side()).spawn().expect("setsid runs");
+        let master = open("/dev/ptmx");
+        let name = pty::grantpt(&master)
+            .and_then(|()| pty::unlockpt(&master))
+            .and_then(|()| pty::ptsname(&master, Vec::new()))
+            .expect("its name");
+        let side = || open(&name.to_string_lossy());
+        let mut command = cmd.without_terminal().into_inner();
+        // SAFETY: between the fork and the exec, this only makes one system call.
+        #[expect(unsafe_code, reason = "std cannot give a child a controlling terminal")]
+        unsafe {
+            command.pre_exec(|| Ok(rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?));
+        }
+        command.stdin(side()).stdout(side()).stderr(side());
+        let child = command.spawn().expect("the terminal's program starts");
 
-        let (keyboard, screen) = (File::from(master), Arc::<Mutex<Vec<u8>>>::default());
+        let (keyboard, screen) = (master, Arc::<Mutex<Vec<u8>>>::default());
         let (mut output, shown) =
             (keyboard.try_clone().expect("a second handle"), Arc::clone(&screen));
         thread::spawn(move || {

@@ -36,7 +36,7 @@ impl Machine {
 
     /// Has no terminal, even if the tests have one.
     fn cmd(&self, args: &str) -> Cmd {
-        self.sandbox.cmd(&format!("setsid --wait freshcred {args}"))
+        self.sandbox.cmd(&format!("freshcred {args}")).without_terminal()
     }
 
     #[track_caller]

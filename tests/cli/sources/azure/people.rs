@@ -22,7 +22,7 @@ impl Laptop {
 
     /// `freshcred ARGS` with nobody there, and away from the terminal of whoever runs the tests.
     fn alone(&self, args: &str) -> Cmd {
-        self.world.sandbox.cmd(&format!("setsid freshcred {args}"))
+        self.world.sandbox.cmd(&format!("freshcred {args}")).without_terminal()
     }
 
     /// Runs `freshcred ARGS`, and logs in as `user` in the tab that it opens.

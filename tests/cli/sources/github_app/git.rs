@@ -36,7 +36,6 @@ fn wired(settings: &str, name: &str) -> Option<(GitHubApp, Sandbox)> {
     );
     sandbox.config(config(&github, settings) + &helper);
     sandbox.set_env("GIT_TERMINAL_PROMPT", "0");
-    sandbox.set_env("GIT_CONFIG_NOSYSTEM", "1");
     sandbox.sh(CREATE_REPOSITORIES).arg(sandbox.program("git")).run().success();
     github.state().repositories = sandbox.path("hosted");
     sandbox.cmd("freshcred setup git").run().success();

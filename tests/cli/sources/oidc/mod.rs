@@ -73,7 +73,7 @@ fn sso(issuer: &str, client: &str) -> String {
 
 /// `freshcred ARGS` away from the terminal of whoever runs the tests, so that it writes to stderr.
 fn alone(sandbox: &Sandbox, args: &str) -> Cmd {
-    sandbox.cmd(&format!("setsid freshcred {args}"))
+    sandbox.cmd(&format!("freshcred {args}")).without_terminal()
 }
 
 /// As [`alone`], with a person there.

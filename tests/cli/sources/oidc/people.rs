@@ -11,8 +11,8 @@ use super::*;
 #[test]
 fn thirty_two_callers_open_one_browser_and_the_others_say_so_once() {
     let Some(Laptop { sandbox, provider, browser }) = &Laptop::new(HOUR, "") else { return };
-    let script = "exec setsid freshcred get sso --interactive always 2>$$.said";
-    let callers: Vec<_> = (0..32).map(|_| sandbox.sh(script).spawn()).collect();
+    let script = "exec freshcred get sso --interactive always 2>$$.said";
+    let callers: Vec<_> = (0..32).map(|_| sandbox.sh(script).without_terminal().spawn()).collect();
     let said = |text: &str| -> usize {
         let files = sandbox.files("said").into_iter();
         files.map(|file| fs::read_to_string(file).unwrap().matches(text).count()).sum()
@@ -27,6 +27,7 @@ fn thirty_two_callers_open_one_browser_and_the_others_say_so_once() {
 }
 
 #[test]
+#[cfg(target_os = "linux")] // for setsid, and date with nanoseconds
 fn with_nobody_there_a_needed_login_fails_at_once() {
     let Some(Laptop { sandbox, provider, browser }) = &Laptop::new(HOUR, "") else { return };
     // Each runs in a terminal, and takes the person away in its own way.

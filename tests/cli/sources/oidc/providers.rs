@@ -80,11 +80,11 @@ impl Double {
     /// Logs in with no browser to open, by visiting the URL that is printed.
     fn log_in_with_no_display(&self) -> Outcome {
         let script = r#"unset BROWSER
-            { setsid -w freshcred login sso 2>&1; echo "exit $?"; } | while read -r line; do
+            { freshcred login sso 2>&1; echo "exit $?"; } | while read -r line; do
               echo "$line"
               case $line in *", open "*) echo "${line##* }" >>tabs ;; esac
             done"#;
-        let login = self.sandbox.sh(script).spawn();
+        let login = self.sandbox.sh(script).without_terminal().spawn();
         self.approve(1);
         login.wait()
     }

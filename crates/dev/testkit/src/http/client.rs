@@ -1,7 +1,9 @@
 //! A JSON client, for setting servers up and for checking a credential against them.
 
+use reqwest::blocking::RequestBuilder;
 use reqwest::redirect::Policy;
 use serde_json::Value;
+use url::form_urlencoded;
 
 use crate::PATIENCE;
 
@@ -69,4 +71,9 @@ impl Reply {
         assert!(self.status < 300, "{what} gave {}: {}", self.status, self.body);
         self.body
     }
+}
+
+pub(crate) fn with_form(call: RequestBuilder, fields: &[(&str, &str)]) -> RequestBuilder {
+    let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+    call.header("content-type", "application/x-www-form-urlencoded").body(body)
 }

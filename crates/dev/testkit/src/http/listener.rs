@@ -1,17 +1,34 @@
 //! Accepting connections, with a thread for each, until dropped.
 
 use std::io::{self, Read, Write};
-use std::net::{Ipv4Addr, TcpListener, TcpStream};
-use std::os::fd::{AsFd, OwnedFd};
+use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
+#[cfg(unix)]
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
-pub(super) trait Socket: Read + Write + AsFd + Send + 'static {}
-impl Socket for TcpStream {}
-impl Socket for UnixStream {}
+trait Socket: Read + Write + Send + 'static {
+    /// Ends the connection from any thread, through a second handle to it.
+    fn closer(&self) -> io::Result<Close>;
+}
+
+type Close = Box<dyn FnOnce() + Send>;
+
+impl Socket for TcpStream {
+    fn closer(&self) -> io::Result<Close> {
+        let stream = self.try_clone()?;
+        Ok(Box::new(move || drop(stream.shutdown(Shutdown::Both))))
+    }
+}
+
+#[cfg(unix)]
+impl Socket for UnixStream {
+    fn closer(&self) -> io::Result<Close> {
+        let stream = self.try_clone()?;
+        Ok(Box::new(move || drop(stream.shutdown(Shutdown::Both))))
+    }
+}
 
 pub(crate) struct Listener {
     state: Arc<State>,
@@ -39,7 +56,11 @@ impl Listener {
         (Self::start(accept, serve, move || drop(TcpStream::connect(address))), address.port())
     }
 
-    pub(super) fn unix(path: &Path, serve: impl Fn(UnixStream) + Send + Sync + 'static) -> Self {
+    #[cfg(unix)]
+    pub(super) fn unix(
+        path: &std::path::Path,
+        serve: impl Fn(UnixStream) + Send + Sync + 'static,
+    ) -> Self {
         let socket = UnixListener::bind(path).expect("a Unix socket");
         let path = path.to_owned();
         Self::start(move || Ok(socket.accept()?.0), serve, move || drop(UnixStream::connect(&path)))
@@ -60,7 +81,7 @@ impl Listener {
                     return;
                 }
                 let Ok(stream) = accepted else { continue };
-                let closer = Arc::new(Closer::of(&stream));
+                let closer = Arc::new(Closer(Mutex::new(stream.closer().ok())));
                 connections.push(Arc::clone(&closer));
                 let serve = Arc::clone(&serve);
                 thread::spawn(move || {
@@ -83,22 +104,19 @@ impl Drop for Listener {
         self.state.stopped.store(true, Ordering::SeqCst);
         (self.wake)();
         if let Ok(connections) = self.state.connections.lock() {
-            connections.iter().for_each(|connection| connection.close());
+            for connection in connections.iter() {
+                connection.close();
+            }
         }
     }
 }
 
-struct Closer(Mutex<Option<OwnedFd>>);
+struct Closer(Mutex<Option<Close>>);
 
 impl Closer {
-    fn of(socket: &impl AsFd) -> Self {
-        Self(Mutex::new(socket.as_fd().try_clone_to_owned().ok()))
-    }
-
     fn close(&self) {
-        if let Some(fd) = self.0.lock().ok().and_then(|mut fd| fd.take()) {
-            // shutdown(2) is the same call for every kind of socket.
-            let _ = UnixStream::from(fd).shutdown(std::net::Shutdown::Both);
+        if let Some(close) = self.0.lock().ok().and_then(|mut close| close.take()) {
+            close();
         }
     }
 }

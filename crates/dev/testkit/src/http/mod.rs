@@ -19,6 +19,7 @@ mod response;
 mod server;
 mod tls;
 
+pub(crate) use client::with_form;
 pub use client::{Client, Reply};
 pub use proxy::Proxy;
 pub use request::Request;

@@ -1,7 +1,6 @@
 //! A server whose answers come from a closure.
 
 use std::io::{BufReader, Read, Write};
-use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use super::listener::Listener;
@@ -40,7 +39,8 @@ impl Server {
         Self { listener, url: format!("https://127.0.0.1:{port}"), port: Some(port), log }
     }
 
-    pub fn unix(path: &Path, handler: impl Handler) -> Self {
+    #[cfg(unix)]
+    pub fn unix(path: &std::path::Path, handler: impl Handler) -> Self {
         let (service, log) = Service::new(handler);
         let listener = Listener::unix(path, move |socket| service.serve(socket, None, None));
         Self { listener, url: format!("unix://{}", path.display()), port: None, log }

@@ -15,11 +15,14 @@ mod leases;
 mod link;
 mod minio;
 mod moto;
+#[cfg(unix)]
 mod nomad;
 mod oidc;
 mod port;
+#[cfg(unix)]
 mod postgres;
 mod slow_link;
+#[cfg(unix)]
 mod sshd;
 mod vault;
 
@@ -36,13 +39,12 @@ pub use leases::Leases;
 pub use link::Link;
 pub use minio::Minio;
 pub use moto::Moto;
-pub use nomad::Nomad;
 pub use oidc::Provider;
 pub use port::Port;
-pub use postgres::Postgres;
 pub use slow_link::SlowLink;
-pub use sshd::Sshd;
 pub use vault::Vault;
+#[cfg(unix)]
+pub use {nomad::Nomad, postgres::Postgres, sshd::Sshd};
 
 use crate::programs;
 
@@ -94,12 +96,14 @@ pub fn provider(ttl: u64) -> Option<Provider> {
 
 /// A PostgreSQL for one test, stopped on drop.
 #[track_caller]
+#[cfg(unix)]
 pub fn postgres() -> Option<Postgres> {
     programs::available(&["initdb", "postgres", "psql"]).then(Postgres::start)
 }
 
 /// An sshd for one test, which accepts certificates that this public key has signed.
 #[track_caller]
+#[cfg(unix)]
 pub fn sshd(ca_public_key: &str) -> Option<Sshd> {
     programs::available(&["ssh", "ssh-keygen", "sshd"]).then(|| Sshd::start(ca_public_key))
 }

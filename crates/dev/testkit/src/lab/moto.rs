@@ -3,8 +3,7 @@
 use serde_json::json;
 
 use super::{Daemon, Port};
-use crate::browser::with_form;
-use crate::http::Client;
+use crate::http::{Client, with_form};
 
 pub struct Moto {
     pub url: String,

@@ -9,7 +9,7 @@ use super::daemon::Daemon;
 use super::port::Port;
 use super::unique;
 use crate::Ca;
-use crate::http::{Client, Request, Response, Server, Tls};
+use crate::http::{Client, Request, Response, Server, Tls, with_form};
 use crate::jwt::Signer;
 
 /// Stands between a client and the provider, which the second argument asks.
@@ -120,8 +120,7 @@ impl Provider {
     pub fn post(&self, path: &str, form: &[(&str, &str)]) -> Value {
         let client = Client::builder(&self.ca_pem).build().expect("a client");
         let call = client.post(format!("{}{path}", self.issuer()));
-        let reply =
-            crate::browser::with_form(call, &[form, &[("client_id", "cli")]].concat()).send();
+        let reply = with_form(call, &[form, &[("client_id", "cli")]].concat()).send();
         serde_json::from_str(&reply.and_then(|reply| reply.text()).expect("a reply"))
             .unwrap_or_default()
     }

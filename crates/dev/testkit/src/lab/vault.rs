@@ -4,7 +4,6 @@ use std::fs;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::daemon::Daemon;
@@ -155,11 +154,13 @@ impl Vault {
     }
 
     /// SIGSTOP: connections are still accepted by the kernel, and never answered.
+    #[cfg(unix)]
     pub fn pause(&self) {
-        self.daemon.signal(Signal::STOP);
+        self.daemon.signal(rustix::process::Signal::STOP);
     }
 
+    #[cfg(unix)]
     pub fn resume(&self) {
-        self.daemon.signal(Signal::CONT);
+        self.daemon.signal(rustix::process::Signal::CONT);
     }
 }

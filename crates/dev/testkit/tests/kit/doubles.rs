@@ -1,10 +1,8 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::os::unix::net::UnixStream;
-use std::time::Duration;
 
 use freshcred_testkit::http::{Client, Proxy, Request, Response, Server, Tls};
-use freshcred_testkit::{Ca, Sandbox, eventually};
+use freshcred_testkit::{Ca, eventually};
 use serde_json::{Value, json};
 
 fn echo(request: &Request) -> Response {
@@ -63,7 +61,11 @@ fn the_proxy_tunnels_any_name_to_its_double() {
 }
 
 #[test]
+#[cfg(unix)]
 fn raw_bytes_drip_over_a_unix_socket() {
+    use std::os::unix::net::UnixStream;
+    use std::time::Duration;
+
     let path = tempfile::tempdir().unwrap();
     let path = path.path().join("socket");
     let _server = Server::unix(&path, |_| Response::raw("junk").drip(Duration::from_millis(1)));
@@ -82,8 +84,9 @@ fn a_stall_lasts_until_the_double_is_dropped() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_script_counts_its_runs_in_a_cleared_environment() {
-    let sandbox = Sandbox::new("/nonexistent");
+    let sandbox = freshcred_testkit::Sandbox::new("/nonexistent");
     let script = sandbox.script("hello", r#"echo "$RUN ${CARGO_PKG_NAME-unset}""#);
     sandbox.cmd("hello").run().success().silent().stdout_is("1 unset\n");
     sandbox.sh("hello").run().success().stdout_is("2 unset\n");

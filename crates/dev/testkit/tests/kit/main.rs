@@ -1,5 +1,4 @@
-//! The kit's own tests, so that a failure elsewhere can be laid at the product's door.
-#![cfg(unix)]
+//! The kit's own tests, which show that a failure elsewhere is the product's and not the kit's.
 
 mod doubles;
 mod servers;

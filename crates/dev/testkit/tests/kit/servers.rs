@@ -56,6 +56,7 @@ fn the_cluster_accepts_what_vault_issues() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_private_vault_can_be_sealed_and_paused() {
     let Some(vault) = lab::private_vault() else { return };
     vault.seal();
