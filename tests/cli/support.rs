@@ -1,13 +1,12 @@
 //! What the topics share: configs, the commands that they all run, and a stand-in for Vault.
 
 use std::fs;
-use std::io::Write as _;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use freshcred_testkit::http::{Handler, Request, Response};
 use freshcred_testkit::lab::{AppRole, Vault};
-use freshcred_testkit::{Cmd, Outcome, Running, Sandbox, eventually, poll};
+use freshcred_testkit::{Cmd, Outcome, Running, Sandbox, eventually, poll, programs};
 use serde_json::{Value, json};
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
@@ -207,14 +206,32 @@ pub(crate) fn age(sandbox: &Sandbox) {
     }
 }
 
+/// Gives the cached credential whose name starts with `name` another life, in seconds from now.
+#[track_caller]
+pub(crate) fn set_life(sandbox: &Sandbox, name: &str, start: i64, end: i64) {
+    let at = |offset| json!((freshcred_testkit::unix_now() + offset) * 1000);
+    for path in sandbox.files("entry") {
+        let mut entry: Value =
+            serde_json::from_slice(&fs::read(&path).expect("an entry")).expect("JSON");
+        if text(&entry["name"]).starts_with(name) && entry["held"].is_object() {
+            let held = &mut entry["held"];
+            (held["obtained_at"], held["issued_at"]) = (at(start), at(start));
+            held["expires_at"] = at(end);
+            return fs::write(path, entry.to_string()).expect("an entry");
+        }
+    }
+    panic!("`{name}` is not cached");
+}
+
 /// Runs what follows it as root of namespaces of its own.
 pub(crate) const CONTAINED: &str = "unshare --map-root-user --pid --fork --mount-proc";
 
-/// Many CI containers give out none, so this alone does not fail there.
+/// Whether [`CONTAINED`] works. Many CI containers forbid it, so that is no failure even under CI.
+#[cfg(unix)]
 pub(crate) fn has_namespaces(sandbox: &Sandbox) -> bool {
     let has = sandbox.sh(&format!("{CONTAINED} true")).run().status.success();
     if !has {
-        let _ = writeln!(std::io::stderr(), "NOT RUN: a test needs user namespaces");
+        programs::not_run("user namespaces");
     }
     has
 }
@@ -227,6 +244,7 @@ pub(crate) fn accessors(vault: &Vault) -> Vec<String> {
 }
 
 /// Lists the cache's files and folders, but for what all scopes share.
+#[cfg(unix)]
 pub(crate) fn files_of_scopes(sandbox: &Sandbox) -> String {
     let others = "! -path './@shared*' ! -path './@history*' ! -path ./@runs ! -path ./@runs/exec";
     let listing = sandbox.sh(&format!("cd .cache/freshcred/v1 && find . -mindepth 1 {others}"));

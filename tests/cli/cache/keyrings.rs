@@ -2,7 +2,6 @@
 #![cfg(target_os = "linux")]
 
 use std::fs;
-use std::io::{self, Write as _};
 
 use freshcred_testkit::http::Server;
 use freshcred_testkit::{Cmd, Sandbox, programs};
@@ -34,7 +33,7 @@ fn has_kernel_keyring() -> bool {
     let works = programs::available(&["python"])
         && in_new_session(&sandbox(), "true").run().status.success();
     if !works {
-        let _ = io::stderr().write_all(b"NOT RUN: a test needs the kernel's keyrings\n");
+        programs::not_run("the kernel's keyrings");
     }
     works
 }

@@ -5,7 +5,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 
 use freshcred_testkit::http::Server;
-use freshcred_testkit::{Sandbox, lab};
+use freshcred_testkit::{Sandbox, lab, programs};
 use serde_json::json;
 
 use crate::support::*;
@@ -105,7 +105,7 @@ fn another_users_cache_is_left_untouched() {
     fs::create_dir_all(&cache).unwrap();
     set_mode(&cache, 0o700);
     if chown(&cache, Some(65_534), None).is_err() {
-        return; // only root can give a folder away, and only root could write to it afterwards
+        return programs::not_run("root, to give a folder away");
     }
     assert_falls_back(&sandbox);
     assert_eq!(fs::read_dir(&cache).unwrap().count(), 0);
@@ -117,7 +117,7 @@ fn with_no_home_the_runtime_folder_is_the_cache() {
     let config = sandbox.path(".config/freshcred/config.toml");
     for _ in 0..2 {
         let get = sandbox.cmd("freshcred get vault --config").arg(&config).env_remove("HOME");
-        assert_eq!(get.run().line(), "token-1");
+        assert_eq!(get.env_remove("XDG_CACHE_HOME").run().line(), "token-1");
     }
     assert!(only_entry(&sandbox).starts_with(sandbox.root().join("run")));
 }
@@ -129,6 +129,14 @@ fn with_nowhere_to_write_the_credential_comes_with_a_warning() {
     sandbox.set_env("XDG_RUNTIME_DIR", &file);
     sandbox.set_env("TMPDIR", &file);
     assert_eq!(sandbox.cmd("freshcred get vault").run().stderr_has("warning").line(), "token-1");
+}
+
+#[test]
+fn the_cache_is_in_the_systems_usual_folder() {
+    let (_server, sandbox) = with_issuer();
+    sandbox.cmd("freshcred get vault").env_remove("XDG_CACHE_HOME").run().success();
+    let usual = if cfg!(target_os = "macos") { "Library/Caches/freshcred" } else { CACHE };
+    assert!(only_entry(&sandbox).starts_with(sandbox.path(usual)));
 }
 
 #[test]

@@ -35,7 +35,7 @@ fn each_kind_of_failure_has_its_exit_code() {
         (fake_login(refusing.url()), REFUSED, "invalid role or secret ID"),
         (own("source = 'static'\ntoken = { env = 'NOT_SET' }"), CONFIG, "NOT_SET"),
         (own("source = 'static'\ntoken = { file = 'no-such-file' }"), CONFIG, "no-such-file"),
-        (own("source = 'command'\ncommand = ['false']"), 1, "false"),
+        (own("source = 'command'\ncommand = ['freshcred', 'frobnicate']"), 1, "`freshcred` failed"),
     ] {
         for (program, args) in [("freshcred", "get vault"), ("freshcred-kube", "vault")] {
             let outcome = configured(&config).cmd(&format!("{program} {args}")).run();

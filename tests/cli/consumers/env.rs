@@ -111,6 +111,7 @@ fn a_failed_set_exports_none_of_its_variables() {
 }
 
 #[test]
+#[cfg(unix)]
 fn one_set_resolves_each_credential_once() {
     // With no expiry it is not stored, so a second resolution would be a second run.
     let sandbox = configured(
@@ -129,6 +130,9 @@ fn one_set_resolves_each_credential_once() {
 #[test]
 #[cfg(debug_assertions)]
 fn a_panic_stops_the_script() {
+    if !programs::available(&SHELLS) {
+        return;
+    }
     let mut sandbox = configured("[env.fine]\nA = 'a'");
     sandbox.set_env("FRESHCRED_TEST_PANIC", "1");
     for shell in SHELLS {

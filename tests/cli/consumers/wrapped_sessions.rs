@@ -20,6 +20,12 @@ fn token(command: Cmd) -> String {
     text(&command.run().json()["status"]["token"]).to_owned()
 }
 
+const DOCTL: &str = if cfg!(target_os = "macos") {
+    "Library/Application Support/doctl/config.yaml"
+} else {
+    ".config/doctl/config.yaml"
+};
+
 /// A plugin's call, a variable to set, and a file that its logout removes.
 const SESSIONS: &[(&str, &str, &str)] = &[
     ("aws eks get-token", "", ".aws/sso/cache/0a.json"),
@@ -35,7 +41,7 @@ const SESSIONS: &[(&str, &str, &str)] = &[
     ("kubectl-oidc_login get-token", "", ".kube/cache/oidc-login/0a"),
     ("tsh kube credentials", "", ".tsh/current-profile"),
     ("tsh kube credentials", "TELEPORT_HOME=teleport", "teleport/keys/proxy/me.crt"),
-    ("doctl kubernetes", "", ".config/doctl/config.yaml"),
+    ("doctl kubernetes", "", DOCTL),
     ("doctl kubernetes --config do.yaml", "", "do.yaml"),
     ("oci ce cluster", "", ".oci/config"),
     ("oci ce cluster", "", ".oci/sessions/DEFAULT/token"),
@@ -47,7 +53,7 @@ const SESSIONS: &[(&str, &str, &str)] = &[
 fn each_known_plugins_logout_and_login_show_at_once() {
     for (call, variable, file) in SESSIONS {
         let sandbox = sandbox();
-        let plugin = plugin(&sandbox, call.split(' ').next().unwrap(), &format!("$(cat {file})"));
+        let plugin = plugin(&sandbox, call.split(' ').next().unwrap(), &format!("$(cat '{file}')"));
         let wrapped = || sandbox.sh(&format!("set -f; {variable} exec freshcred-kube -- {call}"));
         let session = sandbox.write(file, "alice");
         assert_eq!([token(wrapped()), token(wrapped())], ["alice"; 2]);

@@ -84,6 +84,7 @@ fn asking_for_more_than_the_issuer_grants_fails_and_does_not_mint_again() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_part_used_token_from_a_plugin_is_not_taken_for_all_that_it_grants() {
     let sandbox = configured("[credential.c]\nsource = 'command'\ncommand = ['plugin']");
     let plugin = sandbox.script(

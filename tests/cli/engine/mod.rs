@@ -2,10 +2,13 @@
 
 mod concurrency;
 mod healing;
+#[cfg(unix)]
 mod leftovers;
 mod lifetimes;
 mod lost_tokens;
 mod outages;
 mod refusals;
+#[cfg(unix)]
 mod revocation;
+#[cfg(unix)]
 mod side_by_side;

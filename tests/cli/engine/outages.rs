@@ -20,6 +20,7 @@ fn assert_served_without_waiting(sandbox: &Sandbox, token: &str) {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_valid_token_is_served_while_vault_is_sealed_or_stopped() {
     let Some(vault) = lab::private_vault() else { return };
     let role = vault.approle(json!({ "token_ttl": "26s" }));
@@ -88,6 +89,7 @@ fn a_nonsense_reply_is_an_error_and_not_a_panic() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_valid_token_is_served_when_the_issuer_hangs_and_nothing_can_be_written() {
     let vault = fake_vault(600);
     let server = Server::http(move |request: &Request| match request.path() {

@@ -61,6 +61,7 @@ fn every_form_of_a_token_file_gives_the_token() {
 }
 
 #[test]
+#[cfg(unix)]
 fn every_form_of_a_plugins_output_gives_the_token() {
     let sandbox = sandbox();
     let reply = json!({ "kind": "ExecCredential", "status": { "token": "t-1" } });
@@ -83,6 +84,7 @@ fn every_form_of_a_google_key_file_gives_a_token() {
 }
 
 #[test]
+#[cfg(unix)]
 fn white_space_in_a_password_is_never_changed() {
     const PASSWORD: &str = " \tcorrect  hörse\u{A0} ";
     let server = Server::http(|request: &Request| match request.json()["password"].as_str() {
@@ -142,6 +144,7 @@ fn durations_are_read_as_vault_and_go_write_them() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_home_may_have_spaces_accents_and_quotes() {
     let (server, mut sandbox) = (Server::http(fake_vault(600)), sandbox());
     let home = "Zoë O'Neil $(x) 100%";

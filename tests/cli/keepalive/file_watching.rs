@@ -281,12 +281,13 @@ fn a_watcher_with_no_cache_does_not_wait_for_expiry() {
 }
 
 #[test]
+#[cfg(target_os = "linux")] // for /proc
 fn a_folder_that_cannot_be_made_is_tried_again_without_haste() {
     let sandbox = configured("[files.web]\ndir = '~/in/tls'\ncontent.x = { file = '~/in' }");
     sandbox.write("in", "a file");
     let watcher = watch(&sandbox);
     std::thread::sleep(std::time::Duration::from_secs(1));
-    // Each attempt is a thread of its own, and each of those wakes the crew's.
+    // Each attempt wakes the scheduler's thread, so a fast loop would show in this count.
     let wakeups = "cat /proc/$1/task/*/status | awk '/^voluntary/ { n += $2 } END { print n + 0 }'";
     let wakeups = sandbox.sh(wakeups).arg(watcher.pid().to_string()).run().line();
     assert!(wakeups.parse::<u32>().unwrap() < 100, "{wakeups} wake-ups");

@@ -67,7 +67,8 @@ fn a_sets_proxy_is_kept_from_the_listener_and_min_ttl_is_not_for_what_is_fetched
     let server = Server::http(fake_vault(600));
     let proxy = "http_proxy = 'http://proxy.test'\nno_proxy = 'corp.test'";
     let sandbox = configured(fake_login(server.url()) + SET + proxy);
-    let run = sandbox.cmd("freshcred exec run --min-ttl 30m -- printenv no_proxy NO_PROXY").run();
+    let run = sandbox.cmd("freshcred exec run --min-ttl 30m -- sh -c");
+    let run = run.arg("printenv no_proxy && printenv NO_PROXY").run();
     run.success().stdout_is(&"corp.test,127.0.0.1\n".repeat(2));
     assert_eq!(server.count(FAKE_LOGIN), 1);
 }

@@ -137,6 +137,7 @@ fn undoing_still_works_once_kubectl_has_rewritten_the_file() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_wrapped_aws_cli_runs_once_for_each_identity() {
     if !programs::available(&["kubectl", "aws"]) {
         return;

@@ -1,7 +1,6 @@
 //! Settings files in unusual forms and places, which their own programs read.
 
 use std::fs;
-use std::io::Write as _;
 use std::os::unix::fs::{MetadataExt as _, chown};
 
 use freshcred_testkit::programs;
@@ -132,7 +131,7 @@ fn a_file_keeps_a_group_that_the_user_is_not_in() {
     let plain_user = "setpriv --bounding-set=-chown --inh-caps=-chown";
     let can_drop = sandbox.sh(&format!("{plain_user} true")).run().status.success();
     if !can_drop || chown(&path, None, Some(GROUP)).is_err() {
-        let _ = writeln!(std::io::stderr(), "NOT RUN: a test needs root, and setpriv");
+        programs::not_run("root, and setpriv");
         return;
     }
     let before = fs::metadata(&path).unwrap();

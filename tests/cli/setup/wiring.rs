@@ -1,11 +1,13 @@
 //! What `freshcred setup` promises for every consumer.
 
 use std::fs::{self, Permissions};
+#[cfg(unix)]
 use std::os::unix::fs::{PermissionsExt as _, symlink};
 
 use freshcred_testkit::{Outcome, Sandbox, programs};
 use serde_json::json;
 
+#[cfg(unix)]
 use crate::consumers::{aws, docker, git};
 use crate::support::*;
 
@@ -19,6 +21,12 @@ pub(crate) const ALL: &str = "[credential.app]
     terraform.'tfe.invalid' = 'app'
     git.'git.invalid' = { username = 'ci', password = { credential = 'app' } }
     docker.'registry.invalid' = { username = 'ci', password = { credential = 'app' } }";
+
+const JOURNAL: &str = if cfg!(windows) {
+    ".local/state/freshcred-state/setup.json"
+} else {
+    ".local/state/freshcred/setup.json"
+};
 
 struct Case {
     command: &'static str,
@@ -118,7 +126,7 @@ fn a_change_is_shown_made_once_and_undone_byte_for_byte() {
                 "{wired}"
             );
             assert!(!content.contains('\r') || !wired.replace("\r\n", "").contains('\n'));
-            assert!(!read(&sandbox, ".local/state/freshcred/setup.json").contains("hunter2"));
+            assert!(!read(&sandbox, JOURNAL).contains("hunter2"));
 
             case.run(&sandbox, "").success().stdout_has("Nothing to change");
             case.run(&sandbox, "--undo --dry-run").success().stdout_has("dry run");
@@ -131,6 +139,7 @@ fn a_change_is_shown_made_once_and_undone_byte_for_byte() {
 }
 
 #[test]
+#[cfg(unix)]
 fn what_was_made_in_an_empty_home_is_private_and_goes_again() {
     let sandbox = configured(ALL);
     CASES.iter().for_each(|case| _ = case.run(&sandbox, "").success());
@@ -184,6 +193,7 @@ fn a_setting_that_somebody_has_changed_is_left_alone() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_linked_dotfile_stays_a_link_and_keeps_its_mode() {
     for case in CASES {
         let sandbox = case.sandbox("");
@@ -237,6 +247,7 @@ fn commands_at_once_lose_no_change() {
 }
 
 /// Moves the binaries and the config to a folder with an awkward name, which is the home too.
+#[cfg(unix)]
 fn move_house(sandbox: &mut Sandbox, ending: &str) -> String {
     let home = sandbox.path(format!("José's \"home\" #1; {ending}"));
     fs::create_dir_all(home.join("bin")).expect("a folder");
@@ -252,6 +263,7 @@ fn move_house(sandbox: &mut Sandbox, ending: &str) -> String {
 }
 
 #[test]
+#[cfg(unix)]
 fn git_uses_it_from_an_awkward_home_and_no_other_helper_keeps_the_token() {
     if !programs::available(&["git"]) {
         return;
@@ -267,6 +279,7 @@ fn git_uses_it_from_an_awkward_home_and_no_other_helper_keeps_the_token() {
 }
 
 #[test]
+#[cfg(unix)]
 fn botocore_and_vault_use_it_from_an_awkward_home() {
     if !programs::python_with("botocore") || !programs::available(&["vault"]) {
         return;
@@ -285,6 +298,7 @@ fn botocore_and_vault_use_it_from_an_awkward_home() {
 }
 
 #[test]
+#[cfg(unix)]
 fn docker_uses_it_for_docker_hub() {
     let Some(daemon) = docker::Daemon::start() else { return };
     let (sandbox, _) = git::counting("docker", "docker.io", git::LOGIN);
@@ -314,6 +328,7 @@ fn what_could_not_work_is_refused_with_the_next_step() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_config_that_is_gone_is_dropped_and_other_arguments_stay() {
     let sandbox = configured(ALL);
     let own = sandbox.write("own.toml", ALL);
@@ -336,6 +351,7 @@ fn a_config_that_is_gone_is_dropped_and_other_arguments_stay() {
 }
 
 #[test]
+#[cfg(unix)]
 fn opentofus_own_folder_is_read_and_not_hidden_without_force() {
     let mut sandbox = configured(ALL);
     sandbox.set_env("XDG_CONFIG_HOME", sandbox.path(".config"));
@@ -358,6 +374,7 @@ fn opentofus_own_folder_is_read_and_not_hidden_without_force() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_hosts_git_helper_needs_force_wherever_it_is_set() {
     if !programs::available(&["git"]) {
         return;

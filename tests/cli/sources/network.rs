@@ -49,6 +49,7 @@ fn tls_server_name_is_sent_and_checked_in_place_of_the_host() {
 }
 
 #[test]
+#[cfg(unix)] // Windows drops unread data when a connection is reset
 fn a_server_that_refuses_the_client_after_the_handshake_is_quoted() {
     let ca = Ca::generate();
     let server = Server::https(Tls::mutual(&ca), fake_vault(600));
@@ -57,6 +58,7 @@ fn a_server_that_refuses_the_client_after_the_handshake_is_quoted() {
 }
 
 #[test]
+#[cfg(unix)] // on Windows, https_proxy is HTTPS_PROXY
 fn an_error_names_the_proxy_and_its_variable_but_not_its_password() {
     let proxy = Server::http(|_| Response::empty(407));
     let mut sandbox = configured(fake_login("https://vault.invalid"));
@@ -131,6 +133,7 @@ fn a_proxy_is_taken_from_the_config_or_the_environment() {
 }
 
 #[test]
+#[cfg(unix)]
 fn an_agents_unix_socket_works() {
     let sandbox = sandbox();
     let agent = Server::unix(&sandbox.path("agent.sock"), fake_vault(600));
@@ -192,6 +195,7 @@ fn a_chain_to_one_server_uses_one_connection() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_clusters_tls_server_name_is_sent_through_its_proxy() {
     let (sandbox, ca) = (sandbox(), Ca::generate());
     let cluster =

@@ -63,6 +63,7 @@ pub(crate) fn export(sandbox: &Sandbox) -> String {
 }
 
 #[test]
+#[cfg(unix)]
 fn three_plans_and_a_hundred_parallel_calls_make_one_token() {
     if !programs::available(&["terraform"]) {
         return;
@@ -120,6 +121,7 @@ fn a_new_token_comes_while_the_old_one_still_works() {
 }
 
 #[test]
+#[cfg(unix)]
 fn env_and_exec_replace_a_deleted_or_disabled_token() {
     in_every_setup(|rancher, sandbox| {
         let first = export(sandbox);
@@ -210,6 +212,7 @@ fn a_refused_password_is_sent_once() {
 }
 
 #[test]
+#[cfg(unix)]
 fn neither_a_password_nor_a_commands_token_is_stored() {
     let rancher = Rancher::start();
     let token = rancher.add(Token::named(API_TOKEN));

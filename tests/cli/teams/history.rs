@@ -206,6 +206,7 @@ fn hits_and_replayed_failures_add_nothing() {
 }
 
 #[test]
+#[cfg(target_os = "linux")] // elsewhere a script's process has its shell's name
 fn a_worker_names_the_program_that_started_it_and_no_argument() {
     let server = Server::http(fake_vault(6));
     let sandbox = configured(fake_login(server.url()) + HALF_WAY);

@@ -41,6 +41,7 @@ fn a_kubelogin_user_reaches_the_cluster() {
 }
 
 #[test]
+#[cfg_attr(target_os = "macos", ignore = "the test's CA cannot be trusted")]
 fn a_user_of_azures_kubelogin_gets_a_token_for_aks() {
     let (mut sandbox, entra) = (sandbox(), Azure::start());
     entra.state().device_user = Some("alice".to_owned());

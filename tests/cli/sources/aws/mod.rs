@@ -97,30 +97,13 @@ impl Machine {
     /// Makes the cache take a credential for expired, in place of waiting.
     #[track_caller]
     fn expire(&self, name: &str) {
-        self.set_life(name, -7200, -3600);
+        set_life(&self.sandbox, name, -7200, -3600);
     }
 
     /// Makes a credential due for a refresh, with ten minutes left.
     #[track_caller]
     fn make_due(&self, name: &str) {
-        self.set_life(name, -7200, 600);
-    }
-
-    /// The times are in seconds from now.
-    #[track_caller]
-    fn set_life(&self, name: &str, start: i64, end: i64) {
-        let at = |offset| json!((freshcred_testkit::unix_now() + offset) * 1000);
-        for path in self.sandbox.files("entry") {
-            let mut entry: Value =
-                serde_json::from_slice(&fs::read(&path).expect("an entry")).expect("JSON");
-            if text(&entry["name"]).starts_with(name) && entry["held"].is_object() {
-                let held = &mut entry["held"];
-                (held["obtained_at"], held["issued_at"]) = (at(start), at(start));
-                held["expires_at"] = at(end);
-                return fs::write(path, entry.to_string()).expect("an entry");
-            }
-        }
-        panic!("`{name}` is not cached");
+        set_life(&self.sandbox, name, -7200, 600);
     }
 }
 

@@ -28,7 +28,7 @@ fn a_signed_token_never_outlives_its_keys_and_kubectl_is_told_so() {
 fn a_token_that_must_last_longer_than_its_keys_gets_new_ones() {
     let machine = Machine::new(role("deploy") + &child("eks", "role"));
     machine.principal("role");
-    machine.set_life("role", -100, 300);
+    set_life(&machine.sandbox, "role", -100, 300);
     for (flags, life) in [("", 300), ("--min-ttl 10m", 840)] {
         let got = machine.run(&format!("get eks --format json {flags}")).json();
         assert_about(timestamp(&got["expires_at"]), unix_now() + life);

@@ -1,9 +1,12 @@
 //! `azure` and `azure-acr`, against doubles that Microsoft's own clients accept.
 
 mod applications;
+#[cfg(unix)]
 mod chains;
+#[cfg(unix)]
 mod managed;
 mod microsoft_clients;
+#[cfg(unix)]
 mod people;
 
 use freshcred_testkit::azure::{self, APPLICATION, Azure, CLIENT, FEDERATION, TENANT};

@@ -1,5 +1,6 @@
 //! `github-app`, against a double that Octokit also works with.
 
+#[cfg(unix)]
 mod git;
 mod octokit;
 mod replies;

@@ -5,7 +5,7 @@ use std::fs;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use freshcred_testkit::github_app::{APP_ID, CLIENT_ID, KEY};
-use freshcred_testkit::{eventually, unix_now};
+use freshcred_testkit::{eventually, programs, unix_now};
 use serde_json::{Value, json};
 
 use super::{config, revoked, start};
@@ -29,6 +29,9 @@ fn thirty_two_callers_get_one_narrowed_token() {
 
 #[test]
 fn a_key_works_in_every_form_that_a_variable_gives_it() {
+    if !programs::available(&["openssl"]) {
+        return;
+    }
     let (github, sandbox) = start("");
     let settings = config(&github, "owner = { env = 'OWNER' }")
         .replace("'~/app.pem'", "{ env = 'KEY' }")
