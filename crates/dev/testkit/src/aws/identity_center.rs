@@ -9,26 +9,8 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::START_URL;
-use super::state::{Failure, Principal, State};
+use super::state::{Failure, Principal, Session, State};
 use crate::http::{Request, Response};
-
-#[derive(Default)]
-pub(super) struct IdentityCenter {
-    /// Each client's registration, by its ID.
-    clients: BTreeMap<String, Value>,
-    /// The visit that each unused authorization code was given to.
-    codes: BTreeMap<String, Request>,
-    /// Whether each device code has been approved.
-    devices: BTreeMap<String, bool>,
-    pub(super) sessions: Vec<Session>,
-}
-
-pub(super) struct Session {
-    client: String,
-    /// With their expiries.
-    pub(super) access_tokens: BTreeMap<String, i64>,
-    refresh_token: Option<String>,
-}
 
 pub(super) fn register(state: &mut State, request: &Request) -> Response {
     let (id, now) = (state.unique("client-"), state.now());

@@ -2,11 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::json;
+use serde_json::{Value, json};
 use time::OffsetDateTime;
 use time::format_description::well_known::{Rfc2822, Rfc3339};
 
-use super::identity_center::IdentityCenter;
 use super::{ACCOUNT, user};
 use crate::http::{Request, Response};
 use crate::unix_now;
@@ -60,6 +59,24 @@ pub(super) struct Key {
     pub(super) session_token: Option<String>,
     pub(super) expires_at: Option<i64>,
     pub(super) principal: Principal,
+}
+
+#[derive(Default)]
+pub(super) struct IdentityCenter {
+    /// Each client's registration, by its ID.
+    pub(super) clients: BTreeMap<String, Value>,
+    /// The visit that each unused authorization code was given to.
+    pub(super) codes: BTreeMap<String, Request>,
+    /// Whether each device code has been approved.
+    pub(super) devices: BTreeMap<String, bool>,
+    pub(super) sessions: Vec<Session>,
+}
+
+pub(super) struct Session {
+    pub(super) client: String,
+    /// With their expiries.
+    pub(super) access_tokens: BTreeMap<String, i64>,
+    pub(super) refresh_token: Option<String>,
 }
 
 #[derive(Default)]
