@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use freshcred_testkit::http::{Handler, Request, Response};
 use freshcred_testkit::lab::{AppRole, Vault};
+pub(crate) use freshcred_testkit::rfc3339;
 use freshcred_testkit::{Cmd, Outcome, Running, Sandbox, eventually, poll, programs};
 use serde_json::{Value, json};
 use time::OffsetDateTime;
@@ -175,12 +176,6 @@ pub(crate) fn timestamp(value: &Value) -> i64 {
     OffsetDateTime::parse(text(value), &Rfc3339).expect("an RFC 3339 time").unix_timestamp()
 }
 
-/// The reverse of [`timestamp`].
-pub(crate) fn rfc3339(unix: i64) -> String {
-    let time = OffsetDateTime::from_unix_timestamp(unix).expect("a time in range");
-    time.format(&Rfc3339).expect("a time in range")
-}
-
 #[track_caller]
 pub(crate) fn assert_about(actual: i64, expected: i64) {
     assert!((actual - expected).abs() <= 30, "{actual} is not within 30 s of {expected}");
@@ -221,6 +216,12 @@ pub(crate) fn set_life(sandbox: &Sandbox, name: &str, start: i64, end: i64) {
         }
     }
     panic!("`{name}` is not cached");
+}
+
+/// The permission bits of a file or folder.
+#[cfg(unix)]
+pub(crate) fn mode(path: &Path) -> u32 {
+    std::os::unix::fs::MetadataExt::mode(&path.metadata().expect("a file")) & 0o777
 }
 
 /// Runs what follows it as root of namespaces of its own.

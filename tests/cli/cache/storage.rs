@@ -1,7 +1,7 @@
 //! No state of the cache keeps a caller from its credential.
 
 use std::fs::{self, Permissions};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 
 use freshcred_testkit::http::Server;
@@ -24,10 +24,6 @@ fn only_entry(sandbox: &Sandbox) -> PathBuf {
     entries.retain(|path| !path.to_string_lossy().contains("/@shared/"));
     assert_eq!(entries.len(), 1, "{entries:?}");
     entries.remove(0)
-}
-
-fn mode(path: &Path) -> u32 {
-    path.metadata().expect("a file").mode() & 0o777
 }
 
 fn set_mode(path: &Path, mode: u32) {

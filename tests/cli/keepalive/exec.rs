@@ -1,7 +1,6 @@
 //! `freshcred exec`: what the command sees, how long it lasts, and its exit status.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt as _;
 
 use freshcred_testkit::http::Server;
 use freshcred_testkit::{Outcome, Sandbox, Terminal, eventually, lab};
@@ -84,7 +83,7 @@ fn a_file_value_is_private_rewritten_and_removed() {
         sandbox.cmd("freshcred exec run -- sh -c").arg(format!("echo $JWT >path; {WAIT}")).spawn();
     let path = std::path::PathBuf::from(read_when_written(&sandbox, "path"));
     let first = fs::read_to_string(&path).unwrap();
-    assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(mode(&path), 0o600);
     eventually("the token is replaced", || fs::read_to_string(&path).unwrap() != first);
     sandbox.write("input", "second");
     eventually("the input is copied", || {

@@ -11,4 +11,4 @@ mod kubeconfig_forms;
 mod settings_files;
 #[cfg(unix)]
 mod undo;
-mod wiring;
+pub(crate) mod wiring;

@@ -143,8 +143,7 @@ fn a_change_is_shown_made_once_and_undone_byte_for_byte() {
 fn what_was_made_in_an_empty_home_is_private_and_goes_again() {
     let sandbox = configured(ALL);
     CASES.iter().for_each(|case| _ = case.run(&sandbox, "").success());
-    let mode = fs::metadata(sandbox.path(".kube/config")).unwrap().permissions().mode();
-    assert_eq!(mode & 0o777, 0o600);
+    assert_eq!(mode(&sandbox.path(".kube/config")), 0o600);
     // Undoing needs no config.
     fs::remove_dir_all(sandbox.path(".config")).unwrap();
     CASES.iter().for_each(|case| _ = case.run(&sandbox, "--undo").success());
@@ -206,7 +205,7 @@ fn a_linked_dotfile_stays_a_link_and_keeps_its_mode() {
         fs::set_permissions(&real, Permissions::from_mode(0o640)).unwrap();
         case.run(&sandbox, "").success();
         assert!(link.is_symlink() && read(&sandbox, "dotfiles/real").contains("freshcred"));
-        assert_eq!(fs::metadata(&real).unwrap().permissions().mode() & 0o777, 0o640);
+        assert_eq!(mode(&real), 0o640);
         case.run(&sandbox, "--undo").success();
         assert!(link.is_symlink() && read(&sandbox, "dotfiles/real") == case.plain);
     }

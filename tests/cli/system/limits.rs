@@ -2,15 +2,10 @@
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt as _;
-use std::path::Path;
 
 use freshcred_testkit::http::Server;
 
 use crate::support::*;
-
-fn mode(path: &Path) -> u32 {
-    fs::metadata(path).expect("a file").permissions().mode() & 0o777
-}
 
 #[test]
 fn the_caches_modes_do_not_depend_on_the_umask() {

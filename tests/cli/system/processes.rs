@@ -6,17 +6,13 @@ use std::os::unix::net::UnixStream;
 
 use freshcred_testkit::{Sandbox, eventually, poll};
 
-use crate::keepalive::exec::signal;
+use crate::keepalive::exec::{read_when_written, signal};
 use crate::keepalive::file_support::*;
 use crate::support::*;
 
 fn is_running(sandbox: &Sandbox, pid: &str) -> bool {
     let state = sandbox.cmd("ps -o stat= -p").arg(pid).run().stdout;
     !state.trim().is_empty() && !state.trim().starts_with('Z')
-}
-
-fn written_line(sandbox: &Sandbox, file: &str) -> String {
-    poll("the line is written", || read(sandbox.path(file)).strip_suffix('\n').map(str::to_owned))
 }
 
 #[test]
@@ -44,7 +40,7 @@ fn a_hanging_plugin_and_its_children_end_with_their_caller() {
         let sandbox = sandbox();
         sandbox.script("plugin", "sleep 100 & echo $$ $! >pids; wait");
         let caller = sandbox.cmd("freshcred-kube -- plugin").without_terminal().spawn();
-        let pids = written_line(&sandbox, "pids");
+        let pids = read_when_written(&sandbox, "pids");
         signal(&sandbox, name, format_args!("-{}", caller.pid()));
         caller.wait().within_secs(20);
         for pid in pids.split(' ') {
@@ -58,7 +54,7 @@ fn an_agent_that_a_finished_command_started_lives_on() {
     let sandbox = configured("[credential.a]\nsource = 'command'\ncommand = ['login']");
     sandbox.script("login", "sleep 100 >/dev/null 2>&1 & echo $! >~/pid; echo token");
     assert_eq!(sandbox.get("a"), "token");
-    let pid = written_line(&sandbox, "pid");
+    let pid = read_when_written(&sandbox, "pid");
     assert!(is_running(&sandbox, &pid));
     signal(&sandbox, "KILL", pid);
 }
@@ -90,7 +86,7 @@ fn every_signal_that_is_meant_for_the_command_reaches_it_once() {
         names.join(" ")
     );
     let run = sandbox.cmd("freshcred exec -- sh -c").without_terminal().arg(script).spawn();
-    written_line(&sandbox, "ready");
+    read_when_written(&sandbox, "ready");
     for (index, name) in names.into_iter().enumerate() {
         signal(&sandbox, name, run.pid());
         eventually(name, || read(sandbox.path("got")).lines().count() > index);

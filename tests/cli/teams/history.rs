@@ -300,7 +300,7 @@ fn a_torn_line_loses_only_itself_and_the_file_is_made_private() {
     sandbox.get("app");
     assert_eq!(summary(&sandbox, ""), ["mint app"; 2]);
     sandbox.cmd("freshcred history").run().stderr_has("left out: 1");
-    assert_eq!(fs::metadata(sandbox.path(FILE)).unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(mode(&sandbox.path(FILE)), 0o600);
 }
 
 #[test]

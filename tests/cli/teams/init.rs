@@ -1,11 +1,9 @@
 //! `init`: what it proposes, what it leaves alone, and when it writes.
 
-use std::fs;
-use std::os::unix::fs::PermissionsExt as _;
-
 use freshcred_testkit::{Sandbox, Terminal};
 use serde_json::{Value, json};
 
+use crate::setup::wiring::read;
 use crate::support::*;
 
 pub(super) const CONFIG_FILE: &str = ".config/freshcred/config.toml";
@@ -44,10 +42,6 @@ pub(super) fn write_users(sandbox: &Sandbox, users: &[(&str, Value)]) -> String 
     let text = format!("{config:#}");
     sandbox.write(".kube/config", &text);
     text
-}
-
-pub(super) fn read(sandbox: &Sandbox, path: &str) -> String {
-    fs::read_to_string(sandbox.path(path)).expect("a text file")
 }
 
 /// The arguments of a user's plugin, as they are now.
@@ -94,10 +88,7 @@ fn users_share_a_credential_only_if_they_share_a_login() {
         assert!(config.contains(lines), "{config}");
     }
     assert!(plugins.iter().all(|plugin| plugin.runs() == 0));
-    assert_eq!(
-        fs::metadata(sandbox.path(CONFIG_FILE)).unwrap().permissions().mode() & 0o777,
-        0o600
-    );
+    assert_eq!(mode(&sandbox.path(CONFIG_FILE)), 0o600);
 
     sandbox.cmd("freshcred setup kube --undo").run().success();
     assert_eq!(read(&sandbox, ".kube/config"), before);

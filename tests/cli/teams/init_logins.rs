@@ -6,7 +6,8 @@ use freshcred_testkit::lab::{self, Port};
 use freshcred_testkit::{Browser, Terminal, eventually};
 use serde_json::json;
 
-use super::init::{CONFIG_FILE, plugin, read, write_users};
+use super::init::{CONFIG_FILE, plugin, write_users};
+use crate::setup::wiring::read;
 use crate::support::*;
 
 #[test]

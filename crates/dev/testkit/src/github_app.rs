@@ -7,11 +7,10 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
-use time::OffsetDateTime;
-use time::format_description::well_known::{Rfc2822, Rfc3339};
 
+use crate::dates::http_date;
 use crate::http::{Request, Response, Server};
-use crate::{RsaKey, unix_now};
+use crate::{RsaKey, rfc3339, unix_now};
 
 /// The App's key.
 pub static KEY: LazyLock<RsaKey> = LazyLock::new(|| RsaKey::generate("app"));
@@ -87,12 +86,11 @@ impl State {
         if self.hides_date {
             return response;
         }
-        let date = self.time(0).format(&Rfc2822).expect("a date");
-        response.header("Date", &date.replace("+0000", "GMT"))
+        response.header("Date", &http_date(self.now()))
     }
 
-    fn time(&self, from_now: i64) -> OffsetDateTime {
-        OffsetDateTime::from_unix_timestamp(unix_now() + self.skew + from_now).expect("a time")
+    fn now(&self) -> i64 {
+        unix_now() + self.skew
     }
 
     fn api(&mut self, request: &Request, path: &str) -> Result<Response, Response> {
@@ -136,7 +134,7 @@ impl State {
         let Some((_, claims)) = KEY.verify_signature(jwt) else {
             return refuse("A JSON web token could not be decoded");
         };
-        let now = self.time(0).unix_timestamp();
+        let now = self.now();
         if claims["iss"] != CLIENT_ID && claims["iss"] != APP_ID {
             return refuse("'Issuer' claim ('iss') must be an Integer");
         }
@@ -170,7 +168,7 @@ impl State {
             return Err(error(422, message));
         }
         let text = format!("ghs_{APP_ID}_{owner}-{}", self.tokens.len() + 1);
-        let expires_at = self.time(3600).format(&Rfc3339).expect("a time");
+        let expires_at = rfc3339(self.now() + 3600);
         let body = json!({ "token": text, "expires_at": expires_at });
         self.tokens.push(Token { text, owner, narrowing, is_revoked: false });
         Ok(Response::json(201, body))

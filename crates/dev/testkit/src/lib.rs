@@ -20,6 +20,7 @@ pub mod registry;
 
 #[cfg(unix)]
 mod browser;
+mod dates;
 mod pki;
 #[cfg_attr(unix, path = "platform/unix.rs")]
 #[cfg_attr(windows, path = "platform/windows.rs")]
@@ -33,11 +34,12 @@ mod shell;
 mod terminal;
 mod wait;
 
+pub use dates::{rfc3339, unix_now};
 pub use pki::{Ca, Identity};
 pub use rsa::RsaKey;
 pub use run::{Cmd, Outcome, Running};
 pub use sandbox::Sandbox;
-pub use wait::{PATIENCE, eventually, poll, unix_now};
+pub use wait::{PATIENCE, eventually, poll};
 #[cfg(unix)]
 pub use {browser::Browser, shell::Script, terminal::Terminal};
 

@@ -11,6 +11,8 @@ use ring::signature::{
 };
 use serde_json::{Value, json};
 
+use crate::jwt;
+
 pub struct RsaKey {
     pub id: String,
     pair: rcgen::KeyPair,
@@ -47,7 +49,7 @@ impl RsaKey {
 
     /// Whether this key signed `token`, with the RS256 or PS256 that its header names.
     pub fn has_signed(&self, token: &str) -> bool {
-        let algorithm = match crate::jwt::header(token)["alg"].as_str() {
+        let algorithm = match jwt::header(token)["alg"].as_str() {
             Some("RS256") => &RSA_PKCS1_2048_8192_SHA256,
             Some("PS256") => &RSA_PSS_2048_8192_SHA256,
             _ => return false,
@@ -76,13 +78,7 @@ impl RsaKey {
 
     /// The header and claims of a token that this key has signed.
     pub fn verify_signature(&self, token: &str) -> Option<(Value, Value)> {
-        let (message, signature) = token.rsplit_once('.')?;
-        UnparsedPublicKey::new(&RSA_PKCS1_2048_8192_SHA256, self.pair.public_key_raw())
-            .verify(message.as_bytes(), &BASE64.decode(signature).ok()?)
-            .ok()?;
-        let decode = |part| serde_json::from_slice::<Value>(&BASE64.decode(part).ok()?).ok();
-        let (header, claims) = message.split_once('.')?;
-        let (header, claims) = (decode(header)?, decode(claims)?);
-        (header["alg"] == "RS256").then_some((header, claims))
+        let header = jwt::header(token);
+        (header["alg"] == "RS256" && self.has_signed(token)).then(|| (header, jwt::claims(token)))
     }
 }

@@ -26,8 +26,3 @@ pub fn poll<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
 pub fn eventually(what: &str, mut probe: impl FnMut() -> bool) {
     poll(what, || probe().then_some(()));
 }
-
-/// Seconds since the Unix epoch.
-pub fn unix_now() -> i64 {
-    time::OffsetDateTime::now_utc().unix_timestamp()
-}

@@ -2,9 +2,10 @@
 
 use serde_json::json;
 
-use super::state::{Principal, State, iso_date};
+use super::state::{Principal, State};
 use super::{ACCOUNT, CONTAINER_TOKEN};
 use crate::http::{Request, Response};
+use crate::rfc3339;
 
 const INSTANCE_TOKEN: &str = "instance-token";
 
@@ -33,7 +34,7 @@ fn keys(state: &mut State, role: &str) -> Response {
     let (key, expiry) = state.issue(Principal::of_role(ACCOUNT, role, "host"), 6 * 3600);
     let keys = json!({
         "Code": "Success", "AccessKeyId": key.id, "SecretAccessKey": key.secret,
-        "Token": key.session_token, "Expiration": iso_date(expiry),
+        "Token": key.session_token, "Expiration": rfc3339(expiry),
     });
     Response::json(200, keys)
 }

@@ -27,6 +27,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use self::state::{Failure, State};
 pub use self::state::{Principal, Settings};
 use crate::Sandbox;
+use crate::dates::http_date;
 use crate::http::{Request, Response, Server};
 
 pub const ACCOUNT: &str = "111122223333";
@@ -200,5 +201,5 @@ fn answer(state: &mut State, request: &Request) -> Response {
     };
     let response =
         outcome.unwrap_or_else(|failure| if is_sts { failure.xml() } else { failure.json() });
-    response.header("Date", &state::http_date(state.now())).header("x-amzn-RequestId", "request")
+    response.header("Date", &http_date(state.now())).header("x-amzn-RequestId", "request")
 }

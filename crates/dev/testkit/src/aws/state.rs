@@ -3,8 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
-use time::OffsetDateTime;
-use time::format_description::well_known::{Rfc2822, Rfc3339};
 
 use super::{ACCOUNT, user};
 use crate::http::{Request, Response};
@@ -152,16 +150,4 @@ impl Failure {
         Response::json(self.status, json!({ "message": self.message }))
             .header("x-amzn-ErrorType", self.code)
     }
-}
-
-pub(super) fn iso_date(unix: i64) -> String {
-    moment(unix).format(&Rfc3339).expect("a time in range")
-}
-
-pub(super) fn http_date(unix: i64) -> String {
-    moment(unix).format(&Rfc2822).expect("a time in range").replace("+0000", "GMT")
-}
-
-fn moment(unix: i64) -> OffsetDateTime {
-    OffsetDateTime::from_unix_timestamp(unix).expect("a time in range")
 }

@@ -1,9 +1,9 @@
 //! The Security Token Service.
 
-use super::state::{Failure, Principal, State, iso_date};
+use super::state::{Failure, Principal, State};
 use super::{ACCOUNT, EXTERNAL_ID, WRONG_CODE, signature};
 use crate::http::{Request, Response};
-use crate::{github, unix_now};
+use crate::{github, rfc3339, unix_now};
 
 const HOUR: i64 = 3600;
 
@@ -118,7 +118,7 @@ fn credentials(state: &mut State, principal: Principal, life: i64) -> String {
         key.id,
         key.secret,
         key.session_token.unwrap_or_default(),
-        iso_date(expiry),
+        rfc3339(expiry),
     )
 }
 

@@ -1,11 +1,10 @@
 //! The IAM Credentials API.
 
 use serde_json::{Value, json};
-use time::format_description::well_known::Rfc3339;
 
 use super::{CLOUD_PLATFORM, State, account_key};
-use crate::RsaKey;
 use crate::http::{Request, Response};
+use crate::{RsaKey, rfc3339};
 
 pub(super) const ACCOUNTS: &str = "projects/-/serviceAccounts/";
 const IAM_SCOPE: &str = "https://www.googleapis.com/auth/iam";
@@ -50,7 +49,7 @@ fn access_token(state: &State, email: &str, body: &Value) -> Option<Value> {
         None => state.life,
     };
     let token = state.access_token(email, scopes.iter().filter_map(Value::as_str), life);
-    Some(json!({ "accessToken": token, "expireTime": state.time(life).format(&Rfc3339).ok()? }))
+    Some(json!({ "accessToken": token, "expireTime": rfc3339(state.now() + life) }))
 }
 
 fn id_token(state: &State, email: &str, body: &Value) -> Option<Value> {

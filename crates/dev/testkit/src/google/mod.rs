@@ -13,11 +13,11 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use serde_json::{Value, json};
 use time::OffsetDateTime;
-use time::format_description::well_known::Rfc2822;
 
 pub use iap::{CLIENT_ID, Iap};
 pub use vault::gcp_auth;
 
+use crate::dates::http_date;
 use crate::http::{Request, Response, Server};
 use crate::{RsaKey, unix_now};
 
@@ -149,16 +149,11 @@ impl State {
             ("POST", _) => iam::answer(self, request),
             _ => metadata::answer(self, request),
         };
-        let date = self.time(0).format(&Rfc2822).expect("a time in range");
-        response.header("Date", &date.replace("+0000", "GMT"))
+        response.header("Date", &http_date(self.now()))
     }
 
     fn now(&self) -> i64 {
         unix_now() + self.skew
-    }
-
-    fn time(&self, ahead: i64) -> OffsetDateTime {
-        OffsetDateTime::from_unix_timestamp(self.now() + ahead).expect("a time in range")
     }
 
     fn access_token<'a>(

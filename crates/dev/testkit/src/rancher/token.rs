@@ -1,11 +1,9 @@
 //! A token, and how each API shows it.
 
 use serde_json::{Value, json};
-use time::OffsetDateTime;
-use time::format_description::well_known::Rfc3339;
 
 use super::USER;
-use crate::unix_now;
+use crate::{rfc3339, unix_now};
 
 #[derive(Clone, Debug)]
 pub struct Token {
@@ -83,9 +81,4 @@ impl Token {
         }
         shown
     }
-}
-
-fn rfc3339(unix: i64) -> String {
-    let time = OffsetDateTime::from_unix_timestamp(unix).expect("a time in range");
-    time.format(&Rfc3339).expect("a time in range")
 }
