@@ -193,7 +193,7 @@ impl Soak {
         self.check_exit(&call, output.status.code(), &String::from_utf8_lossy(&output.stderr))
     }
 
-    /// These come more seldom, so that some credentials live long enough to be renewed.
+    /// These calls are rarer, so that some credentials live long enough to be renewed.
     fn tidy(&self, args: &str) -> bool {
         pause(0, 4000);
         self.run(args).is_some()

@@ -21,7 +21,7 @@ fn a_thousand_kills_wedge_nothing_tear_nothing_and_lose_no_token_that_was_served
 
     for round in 0..KILLS {
         let doomed = mint().spawn();
-        // From before it has started to after it has ended, in no order.
+        // The delays are shuffled, and run from zero to a little more than a whole call takes.
         thread::sleep(whole * (round * 379 % KILLS) / (KILLS * 9 / 10));
         doomed.kill();
         let entries = sandbox.files("entry");

@@ -20,7 +20,7 @@ fn wrapped_plugin(sandbox: &Sandbox, life: u32) -> Script {
     )
 }
 
-/// Caches a token that the cluster has never seen, so that none of its caches can vouch for it, and then kills it.
+/// Caches a token and then ends it. The cluster has never seen it, so cannot remember it as good.
 fn cache_a_dead_token(sandbox: &Sandbox, cluster: &Cluster, account: &str) {
     sandbox.write("token", cluster.account_token(account));
     sandbox.cmd("freshcred forget --all").run().success();

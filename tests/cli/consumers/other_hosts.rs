@@ -13,7 +13,7 @@ const HOSTS: &str = "[helpers]
 
 const LOCKED: &str = "[cache]\nencrypt = { env = 'UNSET_KEY' }";
 
-/// Each with a word of its error.
+/// Homes in which freshcred cannot work, each with a word that its error must have.
 fn out_of_order() -> [(Sandbox, &'static str); 4] {
     let flaws: [(&[u8], _); 4] = [
         (LOCKED.as_bytes(), "UNSET_KEY"),

@@ -9,7 +9,7 @@ use crate::support::*;
 
 const DEPTH: usize = 200_000;
 
-/// Under caps of 256 MiB and 20 s of processor time. Passing either ends it with a signal.
+/// Under caps of 256 MiB and 20 s of processor time. A command that exceeds either dies by a signal.
 #[track_caller]
 pub(crate) fn capped(sandbox: &Sandbox, command: &str) -> Outcome {
     let outcome = sandbox.sh(&format!("ulimit -d 262144; ulimit -t 20; {command}")).run();

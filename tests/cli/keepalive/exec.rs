@@ -110,7 +110,7 @@ fn one_token_and_one_lease_last_three_times_the_tokens_ttl() {
     let run = sandbox.cmd("freshcred exec run -- sh -c").arg(script).spawn();
     let (token, lease) =
         (read_when_written(&sandbox, "token"), read_when_written(&sandbox, "lease"));
-    // The cache moves on; the command cannot.
+    // The run must go on renewing its command's credentials after the cache has forgotten them.
     sandbox.cmd("freshcred forget --all").run().success();
     read_when_written(&sandbox, "pid");
     assert!(vault.accepts(&token) && cluster.accepts(&lease));

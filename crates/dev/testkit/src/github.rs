@@ -27,7 +27,7 @@ impl GitHub {
     }
 
     /// The variables of a job. All jobs get the same URL, and request tokens that differ only in
-    /// `jti`: the least that could tell them apart.
+    /// `jti`, which is the hardest case for keeping their credentials apart.
     pub fn job(&self, name: &str) -> [(&'static str, String); 2] {
         let token =
             KEY.sign(&json!({ "aud": "runner", "jti": name, "exp": self.started + 86_400 }));

@@ -1,4 +1,4 @@
-//! What the tests stand on: a [`Sandbox`] to run whole programs in, loopback doubles ([`http`]),
+//! What the tests are built from: a [`Sandbox`] to run whole programs in, loopback doubles ([`http`]),
 //! and a [`lab`] of real servers.
 //!
 //! Nothing here depends on the product's crates, so a test cannot share a bug with what it checks.

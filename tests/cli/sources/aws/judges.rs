@@ -1,4 +1,4 @@
-//! Programs that share no code with freshcred judge its signatures.
+//! Programs that share no code with freshcred verify its signatures.
 
 use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;

@@ -135,7 +135,7 @@ pub(super) fn log_out(state: &mut State, request: &Request) -> Result<Response, 
     Ok(Response::empty(200))
 }
 
-/// The index of the session whose access token a request has.
+/// The index of the session that the request's access token belongs to.
 fn session(state: &State, request: &Request) -> Result<usize, Failure> {
     let token = request.header("x-amz-sso_bearer_token").unwrap_or_default();
     let is_own = |session: &Session| session.access_tokens.get(token) > Some(&state.now());

@@ -68,7 +68,7 @@ fn get_session_token(state: &mut State, request: &Request) -> Result<String, Fai
     Ok(credentials(state, then(caller.principal, arn, request), life))
 }
 
-/// Who `caller` becomes by `request`.
+/// The principal `arn`, with `request` added to the chain that led to `caller`.
 fn then(mut caller: Principal, arn: String, request: &Request) -> Principal {
     caller.steps.push(request.clone());
     Principal { arn, ..caller }

@@ -148,7 +148,7 @@ impl Cluster {
     }
 
     /// Lets in an issuer's ID tokens, as `oidc:SUBJECT` in `lab-users`, after a few seconds.
-    /// That lasts until the result is dropped, since the server loads no list with a dead issuer.
+    /// That lasts until the result is dropped, since the server rejects a list with a dead issuer.
     #[must_use]
     pub fn trust(&self, issuer: &str, ca_pem: &str, audience: &str) -> impl Drop + use<'_> {
         struct Trust<'c>(&'c Cluster, Value);

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{Vault, text};
 use crate::http::{Request, Response, Server};
 
-/// A request either fails before Vault sees it, or is answered. So every secret reaches its client.
+/// A cut never loses a reply: a request either fails before Vault sees it, or is answered.
 pub struct Link {
     server: Server,
     state: Arc<State>,

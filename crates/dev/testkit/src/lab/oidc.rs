@@ -12,7 +12,7 @@ use crate::Ca;
 use crate::http::{Client, Request, Response, Server, Tls, with_form};
 use crate::jwt::Signer;
 
-/// Stands between a client and the provider, which the second argument asks.
+/// Answers a client's request. Calling its second argument gets the provider's own answer.
 type Meddler = dyn Fn(&Request, &dyn Fn() -> Response) -> Response + Send + Sync;
 
 /// The one process behind every [`Provider`].
@@ -34,7 +34,7 @@ pub struct Provider {
 
 #[derive(Clone, Default)]
 struct State {
-    /// What the script makes an issuer of.
+    /// The issuer's URL and settings, which go to `provider.mjs` with each request.
     lab: Value,
     meddler: Option<Arc<Meddler>>,
 }
@@ -71,7 +71,7 @@ impl Node {
 }
 
 impl Provider {
-    /// Of every client that has one. It breaks Basic authentication unless it is form-encoded.
+    /// The secret of every client that has one. In Basic authentication it works only form-encoded.
     pub const SECRET: &str = "100%+secret:/ &";
 
     pub(super) fn new(node: &'static Node, ttl: u64) -> Self {

@@ -1,4 +1,4 @@
-//! A slow way to a real Vault.
+//! A relay that slows down requests to a real Vault.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};

@@ -74,7 +74,7 @@ impl Vault {
         vault
     }
 
-    /// A request whose failure is the caller's to judge.
+    /// Returns the reply, whatever its status.
     #[track_caller]
     pub fn send(&self, method: &str, path: &str, headers: &[(&str, &str)], body: Value) -> Reply {
         self.client

@@ -65,7 +65,7 @@ impl Rancher {
         self.state.lock().expect("no panic under the lock")
     }
 
-    /// Adds a token behind the API's back, and returns its bearer string.
+    /// Adds a token without a request, and returns its bearer string.
     pub fn add(&self, token: Token) -> String {
         let bearer = token.bearer();
         self.state().tokens.insert(token.name.clone(), token);
