@@ -181,6 +181,11 @@ pub(crate) fn assert_about(actual: i64, expected: i64) {
     assert!((actual - expected).abs() <= 30, "{actual} is not within 30 s of {expected}");
 }
 
+/// `path` as this system writes it.
+pub(crate) fn native(path: &str) -> String {
+    path.replace('/', std::path::MAIN_SEPARATOR_STR)
+}
+
 /// The code blocks of one language in a page of the manual.
 pub(crate) fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
     let fenced = page.split("```").skip(1).step_by(2);

@@ -67,7 +67,7 @@ fn a_kubeconfig_that_cannot_be_parsed_is_untouched() {
     let broken = PLUGINS.replace("      command: aws", "     command: hunter2");
     sandbox.write(".kube/config", &broken);
     for args in ["kube app", "kube app --force", "kube --wrap"] {
-        setup(&sandbox, args).code(CONFIG).stderr_has(".kube/config:11: it is not YAML");
+        setup(&sandbox, args).code(CONFIG).stderr_has(&native(".kube/config:11: it is not YAML"));
     }
     assert_eq!(read(&sandbox, ".kube/config"), broken);
 }
@@ -79,7 +79,8 @@ fn each_entry_is_changed_in_the_file_where_it_counts() {
                   users:\n- name: admin\n  user: {token: hunter2}\n";
     sandbox.write("first", "current-context: \"\"\n");
     sandbox.write("second", second);
-    sandbox.set_env("KUBECONFIG", "missing::first:second:./first");
+    let files = std::env::join_paths(["missing", "", "first", "second", "./first"]);
+    sandbox.set_env("KUBECONFIG", files.unwrap());
     let outcome = setup(&sandbox, "kube app --user admin --cluster lab --force");
     outcome.success().stdout_has("kubectl config use-context app");
 
@@ -230,7 +231,7 @@ fn wrapping_again_finds_binaries_that_have_moved() {
     sandbox.write(".kube/config", PLUGINS);
     setup(&sandbox, "kube --wrap").success();
     let wired = read(&sandbox, ".kube/config");
-    sandbox.write(".kube/config", wired.replace("/freshcred-kube", "/gone/freshcred-kube"));
+    sandbox.write(".kube/config", wired.replace("freshcred-kube", "gone/freshcred-kube"));
     sandbox.cmd("freshcred doctor").run().code(1).stdout_has("setup kube --wrap");
     setup(&sandbox, "kube --wrap").success().stdout_lacks("Nothing to change");
     assert_eq!(read(&sandbox, ".kube/config"), wired);

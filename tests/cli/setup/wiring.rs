@@ -114,7 +114,10 @@ fn a_change_is_shown_made_once_and_undone_byte_for_byte() {
     for case in CASES {
         for content in [case.plain, case.plain.trim_end(), &case.plain.replace('\n', "\r\n"), ""] {
             let sandbox = case.sandbox(content);
-            case.run(&sandbox, "--dry-run").success().stdout_has(case.file).stdout_has("freshcred");
+            case.run(&sandbox, "--dry-run")
+                .success()
+                .stdout_has(&native(case.file))
+                .stdout_has("freshcred");
             assert_eq!(read(&sandbox, case.file), content);
             assert!(!sandbox.path(".local").exists());
 

@@ -35,7 +35,8 @@ impl Ca {
     }
 
     pub fn pem(&self) -> String {
-        self.root.pem()
+        // On Windows, rcgen ends lines with CRLF.
+        self.root.pem().replace("\r\n", "\n")
     }
 
     /// A leaf for servers and clients alike. The first of `names` is also its common name.

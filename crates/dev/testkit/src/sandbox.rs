@@ -33,7 +33,7 @@ impl Sandbox {
             platform::create_private_folder(&path).expect("a folder in the sandbox");
             path
         });
-        let product_dir = product_dir.into();
+        let product_dir = std::path::absolute(product_dir.into()).expect("a path");
         let path = [bin, product_dir.clone()].into_iter().chain(platform::system_path());
 
         let mut sandbox = Self { root, product_dir, env: BTreeMap::new() };
