@@ -6,9 +6,15 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::{env, fs, io};
 
-/// Where `cmd` and the usual tools are.
+/// Where the usual tools are. `setup git` reads git's settings by running it, in any version.
 pub(crate) fn system_path() -> Vec<PathBuf> {
-    vec![Path::new(&system_root()).join("System32")]
+    let mut folders = vec![Path::new(&system_root()).join("System32")];
+    for folder in env::split_paths(&env::var_os("PATH").unwrap_or_default()) {
+        if folder.join("git.exe").is_file() {
+            folders.push(folder);
+        }
+    }
+    folders
 }
 
 /// Not resolved, since a resolved path starts with `\\?\` and `cmd` cannot run in such a folder.
