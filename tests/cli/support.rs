@@ -181,7 +181,7 @@ pub(crate) fn assert_about(actual: i64, expected: i64) {
     assert!((actual - expected).abs() <= 30, "{actual} is not within 30 s of {expected}");
 }
 
-/// `path` as this system writes it.
+/// `path`, with this system's separator.
 pub(crate) fn native(path: &str) -> String {
     path.replace('/', std::path::MAIN_SEPARATOR_STR)
 }

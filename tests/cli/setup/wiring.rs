@@ -114,10 +114,9 @@ fn a_change_is_shown_made_once_and_undone_byte_for_byte() {
     for case in CASES {
         for content in [case.plain, case.plain.trim_end(), &case.plain.replace('\n', "\r\n"), ""] {
             let sandbox = case.sandbox(content);
-            case.run(&sandbox, "--dry-run")
-                .success()
-                .stdout_has(&native(case.file))
-                .stdout_has("freshcred");
+            let shown = case.run(&sandbox, "--dry-run");
+            shown.success().stdout_has("freshcred");
+            assert!(native(&shown.stdout).contains(&native(case.file)), "{shown}");
             assert_eq!(read(&sandbox, case.file), content);
             assert!(!sandbox.path(".local").exists());
 
