@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::fmt;
 use std::io::{Read, Write};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::Mutex;
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -68,6 +69,10 @@ impl Cmd {
         let words = std::iter::once(command.get_program()).chain(command.get_args());
         let line = words.map(OsStr::to_string_lossy).collect::<Vec<_>>().join(" ");
         let started = Instant::now();
+        // macOS cannot make a pipe and mark it close-on-exec in one step. A child that another
+        // thread started in between would keep the pipe open.
+        static SPAWNING: Mutex<()> = Mutex::new(());
+        let _alone = cfg!(target_os = "macos").then(|| SPAWNING.lock());
         let spawned = command
             .stdin(if stdin.is_some() { Stdio::piped() } else { Stdio::null() })
             .stdout(Stdio::piped())
