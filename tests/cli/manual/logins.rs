@@ -44,7 +44,7 @@ fn token_sent(sandbox: &Sandbox, server: &Server) -> String {
 #[test]
 fn init_turns_kubelogins_entry_into_the_login_that_its_guide_shows() {
     let Some(provider) = lab::provider(3600) else { return };
-    if !programs::available(&["kubectl", "setsid"]) {
+    if !programs::available(&["kubectl"]) {
         return;
     }
     let port = Port::claim();
@@ -88,7 +88,7 @@ fn init_turns_kubelogins_entry_into_the_login_that_its_guide_shows() {
 #[test]
 #[cfg_attr(target_os = "macos", ignore = "the test's CA cannot be trusted")]
 fn kubectl_is_the_same_person_before_and_after_the_move_from_azures_kubelogin() {
-    if !programs::available(&["kubectl", "kubelogin", "setsid"]) {
+    if !programs::available(&["kubectl", "kubelogin"]) {
         return;
     }
     let entra = Azure::start();
@@ -101,7 +101,7 @@ fn kubectl_is_the_same_person_before_and_after_the_move_from_azures_kubelogin() 
     let other_hosts = sandbox.refuse_other_hosts();
     sandbox.install(&["kubelogin"]);
     sandbox.set_env("SSL_CERT_FILE", sandbox.write("ca.pem", &entra.ca_pem));
-    sandbox.cmd("setsid --wait freshcred login aks").run().success();
+    sandbox.cmd("freshcred login aks").without_terminal().run().success();
 
     let own_host = format!("  - --authority-host={authority}\n  - --disable-instance-discovery\n");
     let before = [VERSION, page.block("yaml", "# Before"), &own_host].concat();
