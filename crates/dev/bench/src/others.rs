@@ -30,15 +30,17 @@ pub(crate) fn run(programs: &Path, _: &mut Verdicts) {
 
     let (port, entra) = (Port::claim(), Azure::start());
     let _proxy = listener::vault_proxy(&home, &role, &port, true);
-    let lease = format!(
-        r#"curl -fsS -d {{"kubernetes_namespace":"default"}} http://127.0.0.1:{port}/v1/{creds}"#
-    );
+    // Vault Proxy caches only a lease that can be renewed, and a Kubernetes token's cannot.
+    let leases = vault.leases();
+    let lease = format!("curl -fsS http://127.0.0.1:{port}/v1/{}", leases.path);
     eventually("Vault Proxy has the lease", || home.cmd(&lease).run().status.success());
     kubelogin(&home, &entra).run().success();
     git_credential_manager(&home, "store").run().success();
     git_credential_manager(&home, "get").run().stdout_has("password=stored");
 
-    let requests = || (vault.count(&creds), entra.grants("client_credentials").len());
+    let requests = || {
+        [vault.count(&creds), vault.count(&leases.path), entra.grants("client_credentials").len()]
+    };
     let before = requests();
     let (names, commands): (Vec<_>, Vec<_>) = [
         ("cat of a token file", home.cmd("cat .vault-token")),
