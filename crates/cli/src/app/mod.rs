@@ -55,7 +55,11 @@ impl Inputs {
             || loaded.as_ref().is_ok_and(|inputs| encryption::is_mentioned(&inputs.document));
         let inputs = loaded.as_ref().map_err(Clone::clone);
         match inputs.and_then(|inputs| inputs.open(Interactive::Never)) {
-            Ok(app) => work(&app),
+            Ok(app) => {
+                let outcome = work(&app);
+                app.finish();
+                outcome
+            }
             // The cache may not be encrypted yet, so continuing could store secrets in plain text.
             Err(error) if may_encrypt() => Err(error),
             Err(error) => {
@@ -114,6 +118,11 @@ impl Inputs {
 }
 
 impl App<'_> {
+    /// Ends a call without freeing the parsed config piece by piece, since the process is about to exit.
+    pub(crate) fn finish(self) {
+        std::mem::forget(self.catalog);
+    }
+
     /// The engine for the scope that a credential lives in, which for a person's is the default one.
     pub(crate) fn engine_for(&self, name: &str) -> Engine {
         match self.definition(name) {
