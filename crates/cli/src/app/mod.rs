@@ -44,7 +44,8 @@ impl Inputs {
         Ok(Self { options, document: Arc::new(document) })
     }
 
-    /// Runs `work` with the config, or with an empty one if it is missing or broken.
+    /// Runs `work` with the config, or with an empty one if it is missing or broken. This is for
+    /// a call that ends after `work`.
     pub(crate) fn open_leniently<T>(
         options: Common,
         work: impl FnOnce(&App) -> Result<T>,
@@ -57,7 +58,7 @@ impl Inputs {
         match inputs.and_then(|inputs| inputs.open(Interactive::Never)) {
             Ok(app) => {
                 let outcome = work(&app);
-                app.finish();
+                app.catalog.drop_before_exit();
                 outcome
             }
             // The cache may not be encrypted yet, so continuing could store secrets in plain text.
@@ -118,11 +119,6 @@ impl Inputs {
 }
 
 impl App<'_> {
-    /// Ends a call without freeing the parsed config piece by piece, since the process is about to exit.
-    pub(crate) fn finish(self) {
-        std::mem::forget(self.catalog);
-    }
-
     /// The engine for the scope that a credential lives in, which for a person's is the default one.
     pub(crate) fn engine_for(&self, name: &str) -> Engine {
         match self.definition(name) {

@@ -50,7 +50,7 @@ impl Get {
         let inputs = Inputs::load(common)?;
         let app = inputs.open(self.serving.interactive()?)?;
         let served = app.engine.get(&app.catalog.credential(&self.name)?, self.serving.demand())?;
-        app.finish();
+        app.catalog.drop_before_exit();
         let text = match (self.format, &self.field) {
             // PEM has its own newline.
             (GetFormat::Text, field) => {

@@ -65,6 +65,12 @@ impl<'d> Catalog<'d> {
         Ok(Self { document, root, members, registry, env, built, building })
     }
 
+    /// Drops the credentials, which wipes their secrets, but does not free the parsed TOML. That
+    /// takes many small steps, which a process that is about to exit can skip.
+    pub fn drop_before_exit(self) {
+        std::mem::forget(self.root);
+    }
+
     /// The top-level table.
     pub fn root(&self) -> Table<'_> {
         Table {

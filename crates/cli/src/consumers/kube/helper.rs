@@ -98,7 +98,7 @@ impl Binary for KubeHelper {
                 info.assume_version(version.expose());
             }
         }
-        app.finish();
+        app.catalog.drop_before_exit();
         let reply = info.reply(&served.credential.fields, return_at);
         Ok(reply.map_err(|error| error.about(&definition.name))?.into())
     }
