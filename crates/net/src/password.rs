@@ -45,7 +45,7 @@ impl PasswordLogin {
         let password = cx.ask_secret(&format!("password of {username} at {server}"))?;
         send(username, &password).map_err(|error| match error.kind {
             Kind::Refused => {
-                error.hint(format!("run `freshcred login {}` to try again; if the password was right, check the login's settings", cx.name()))
+                error.hint(format!("run `freshcred login {}` to try again; if the password was right, check the config", cx.name()))
             }
             _ => error,
         })

@@ -139,15 +139,26 @@ fn a_corrected_mistake_is_no_longer_reported() {
         let rows = sandbox.cmd("freshcred status --json").run().json()["credentials"].take();
         Vec::from_iter(rows.as_array().unwrap().iter().map(|row| text(&row["state"]).to_owned()))
     };
+    let doctor = || sandbox.cmd("freshcred doctor").run();
+    let with_mount =
+        |mount| sandbox.config(format!("{right}mount = '{mount}'\n{}", secret("kv/app")));
     for mount in ["wrong", "other"] {
-        sandbox.config(format!("{right}mount = '{mount}'\n{}", secret("kv/app")));
+        with_mount(mount);
         sandbox.cmd("freshcred get secret").run().code(REFUSED);
         assert_eq!(states(), ["failing", "failing"]);
     }
-    sandbox.config(right + &secret("kv/app"));
+    // The child's own settings are the same, so its failure stays until its next attempt.
+    with_mount("approle");
+    assert_eq!(states(), ["failing", "empty"]);
+    assert_eq!(doctor().stdout.matches("the last attempt failed").count(), 1);
     sandbox.get("secret");
     assert_eq!(states(), ["fresh", "fresh"]);
-    sandbox.cmd("freshcred doctor").run().stdout_lacks("the last attempt failed");
+    doctor().stdout_lacks("the last attempt failed");
+
+    // A failure with the present settings shows, even if another entry is newer.
+    with_mount("wrong");
+    assert_eq!(states(), ["fresh", "outdated", "failing"]);
+    doctor().stdout_has("auth/wrong");
 }
 
 #[test]

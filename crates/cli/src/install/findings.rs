@@ -60,17 +60,8 @@ impl Findings {
     }
 
     pub(crate) fn error(&mut self, level: Level, id: &'static str, error: &Error) {
-        self.add(
-            level,
-            id,
-            error,
-            Some(
-                &error
-                    .hint
-                    .as_deref()
-                    .unwrap_or("correct what the message names, and run `freshcred doctor` again"),
-            ),
-        );
+        let general = "correct what the message names, and run `freshcred doctor` again";
+        self.add(level, id, error, Some(&error.hint.as_deref().unwrap_or(general)));
     }
 
     /// The consumer does not call freshcred, which matters only if the config has something for it.

@@ -26,7 +26,8 @@ impl Report {
 
     /// Whether the entry has a failure, and neither a credential nor a session.
     pub fn has_only_failed(&self) -> bool {
-        self.entry.credential.is_none() && self.entry.session_state.is_empty()
+        let Entry { failure, credential, session_state, .. } = &self.entry;
+        failure.is_some() && credential.is_none() && session_state.is_empty()
     }
 }
 

@@ -14,6 +14,10 @@ pub(super) const LEASE_ID: &str = "lease_id";
 /// Answers any live token, whatever its policies, and spends none of its uses.
 const MOUNTS: &str = "sys/internal/ui/mounts";
 
+/// A mount that does not exist, and a locked account, both look like a denial.
+const CHECK_THE_LOGIN: &str =
+    "check the login's `method`, `mount` and `role`, and that the account is not locked";
+
 /// What Vault says of a dead token, from 1.17 on.
 const INVALID_TOKEN: &str = "invalid token";
 
@@ -172,8 +176,7 @@ impl Client {
             403 if is_dead()? => error
                 .kind(Kind::Rejected)
                 .hint("the token has expired or was revoked: log in again, or supply a new token"),
-            // A mount that does not exist, and a locked account, both look like a denial.
-            403 if token.is_none() => error.hint("check the login's `method`, `mount` and `role`, and that the account is not locked"),
+            403 if token.is_none() => error.hint(CHECK_THE_LOGIN),
             403 => error.hint("check the path, and that a policy allows it"),
             404 => error.hint("check the path"),
             405 => error.hint("this path wants a POST: set `data = {}`"),

@@ -73,12 +73,12 @@ pub(super) fn check_cache(app: &App, findings: &mut Findings) -> Result<()> {
         findings.error(Level::Warning, "history", &error);
     }
     // Corrected settings get a new entry, and the old one keeps its failure.
-    let reports = maintenance::reports(&app.engine, None, |_| Default::default());
+    let mut reports = maintenance::reports(&app.engine, None, |_| Default::default());
+    reports.retain(|report| {
+        app.definition(&report.entry.name).is_none_or(|now| !report.is_outdated(&now))
+    });
     for report in reports.chunk_by(|a, b| a.entry.name == b.entry.name).filter_map(<[_]>::last) {
-        let definition = app.definition(&report.entry.name);
-        if let Some(failure) = report.entry.failure.clone()
-            && !definition.is_some_and(|now| report.is_outdated(&now))
-        {
+        if let Some(failure) = report.entry.failure.clone() {
             let error = failure.error.about(&report.entry.name).context("the last attempt failed");
             findings.error(Level::Warning, "last-error", &error);
         }

@@ -156,15 +156,17 @@ fn rows(app: &App, names: &[String]) -> Result<Vec<Row>> {
                 Row { next_login: next_login(Some(&report)), ..Row::of(report, app.engine.now()) }
             }
         };
-        let mut reports = maintenance::reports(&app.engine_for(name), Some(&cache_name), policy);
-        if app.catalog.has(name) {
+        let reports = maintenance::reports(&app.engine_for(name), Some(&cache_name), policy);
+        let current = reports.iter().rposition(|report| !is_outdated(report));
+        let mut found = Vec::new();
+        for (index, report) in reports.into_iter().enumerate() {
             // A corrected setting or input gets a new entry, and the old entry keeps its failure.
-            let newest =
-                reports.pop().filter(|last| !(last.has_only_failed() && is_outdated(last)));
-            reports.retain(|earlier| !earlier.has_only_failed());
-            reports.extend(newest);
+            let is_past_failure =
+                app.catalog.has(name) && Some(index) != current && report.has_only_failed();
+            if !is_past_failure {
+                found.push(row(report));
+            }
         }
-        let mut found: Vec<Row> = reports.into_iter().map(row).collect();
         found.sort_by_key(|row| row.state != State::Outdated);
         if found.is_empty() {
             found.push(match &definition {
