@@ -59,9 +59,10 @@ provider_tools=(
   provider/azurerm:terraform-provider-azurerm=4.74.0
   provider/google:terraform-provider-google=7.33.0
 )
-# PACKAGE@VERSION, from npm: a real OpenID provider, GitHub's client for Apps, and the checkers of all JavaScript.
+# PACKAGE@VERSION, from npm: a real OpenID provider, and GitHub's client for Apps.
 # shellcheck disable=SC2034 # for scripts/test
 test_packages=(oidc-provider@8.8.1 @octokit/auth-app@8.3.1)
+# The checkers of all JavaScript.
 # shellcheck disable=SC2034 # for .ci/run
 other_packages=(
   eslint@9.39.1

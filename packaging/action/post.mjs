@@ -7,6 +7,6 @@ step(() => {
   if (!env.STATE_place) return;
   /** @type {import("./runner.mjs").Variables} */
   const place = JSON.parse(env.STATE_place);
-  // The job is over, so an `exec` that it left running has no claim.
+  // The job is over, so `--force` also revokes what an `exec` that is still running uses.
   freshcred(["revoke", "--all", "--force"], { FRESHCRED_CONFIG: "", FRESHCRED_CACHE_DIR: "", ...place });
 });

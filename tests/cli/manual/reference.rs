@@ -134,7 +134,6 @@ fn the_history_has_the_columns_that_are_shown_and_leads_to_the_audit_log() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
 #[cfg(target_os = "linux")] // macOS would use the developer's keychain
 fn the_keyring_setting_encrypts_the_cache() {
     let (page, server) =

@@ -14,7 +14,7 @@ const HIT: &str = "freshcred-kube prod";
 pub(crate) fn run(programs: &Path, verdicts: &mut Verdicts) {
     let vault = lab::vault().expect("the lab's programs are on PATH");
     let (role, path) = (vault.approle(json!({})), vault.kv1(json!({ "token": "t" })));
-    let config = hit::config(&role, &path, 20).replace("data = ", "# ");
+    let config = hit::config(&role, &path, 20);
     let two_links = hit::warm(programs, &role, &config);
 
     let aws = Aws::start();

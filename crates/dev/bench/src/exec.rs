@@ -17,7 +17,7 @@ pub(crate) fn run(programs: &Path, verdicts: &mut Verdicts) {
     let sandbox = Sandbox::new(programs);
     let sets =
         "[env.quiet]\nA = { credential = 'prod' }\n[env.renewed]\nA = { credential = 'vault' }";
-    sandbox.config(crate::hit::config(&role, &path, 20).replace("data = ", "# ") + sets);
+    sandbox.config(crate::hit::config(&role, &path, 20) + sets);
     sandbox.cmd("freshcred get prod").run().success();
 
     let lines = ["true", "freshcred exec quiet -- true", "freshcred exec renewed -- true"];

@@ -81,7 +81,7 @@ fn against_cat(sandbox: &Sandbox, limit: f64, verdicts: &mut Verdicts) {
 /// The call that `setup aws` writes.
 fn aws_format(programs: &Path, role: &AppRole<'_>, verdicts: &mut Verdicts) {
     let keys = json!({ "access_key": "A".repeat(20), "secret_key": "s".repeat(40), "token": "t" });
-    let config = config(role, &role.auth.vault.kv1(keys), 20).replace("data = ", "# ");
+    let config = config(role, &role.auth.vault.kv1(keys), 20);
     let sandbox = warm(programs, role, &config);
     let [_, hit, with_flag] = between_cats(&sandbox, LINES[2], "--format aws");
     verdicts.at_most("  with --format aws, against no flag", with_flag / hit, 1.1, "x");
@@ -187,8 +187,11 @@ pub(crate) fn warm(programs: &Path, role: &AppRole<'_>, config: &str) -> Sandbox
     sandbox
 }
 
-/// kube and `get` serve a lease of a login; the Vault helper, a login with another credential's secret.
-pub(crate) fn config(role: &AppRole<'_>, creds: &str, count: usize) -> String {
+/// A config of `count` credentials: a static secret ID, a Vault login that uses it, and secrets at
+/// `path` that the login reads. The last is `prod`.
+pub(crate) fn config(role: &AppRole<'_>, path: &str, count: usize) -> String {
+    let is_kubernetes = path.starts_with("kubernetes/");
+    let data = if is_kubernetes { r#"data = { kubernetes_namespace = "default" }"# } else { "" };
     let AppRole { auth, role_id, secret_id, .. } = role;
     let mut config = format!(
         r#"
@@ -218,8 +221,8 @@ secret_id = {{ credential = "id" }}
 [credential.{name}]
 source = "vault-secret"
 vault = "vault"
-path = "{creds}"
-data = {{ kubernetes_namespace = "default" }}
+path = "{path}"
+{data}
 "#
         );
     }

@@ -36,7 +36,11 @@ fn main() -> ExitCode {
     let mut arguments = std::env::args().skip(1);
     let programs = PathBuf::from(arguments.next().expect("the folder of the release binaries"));
     let mut verdicts = Verdicts::default();
-    for name in arguments {
+    let mut names: Vec<_> = arguments.collect();
+    if names.is_empty() {
+        names = PARTS.map(|(name, _)| name.to_owned()).into();
+    }
+    for name in names {
         let Some((_, run)) = PARTS.iter().find(|(own, _)| *own == name) else {
             println!("the parts are {:?}", PARTS.map(|(name, _)| name));
             return ExitCode::FAILURE;

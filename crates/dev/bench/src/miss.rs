@@ -12,7 +12,7 @@ pub(crate) fn run(programs: &Path, verdicts: &mut Verdicts) {
     let vault = lab::vault().expect("the lab's programs are on PATH");
     let (role, path) = (vault.approle(json!({})), vault.kv1(json!({ "token": "t" })));
     let sandbox = Sandbox::new(programs);
-    sandbox.config(crate::hit::config(&role, &path, 20).replace("data = ", "# "));
+    sandbox.config(crate::hit::config(&role, &path, 20));
 
     let (common, api) = (format!("-fsS --cacert {}", vault.ca_file.display()), &vault.address);
     let login = json!({ "role_id": role.role_id, "secret_id": role.secret_id });

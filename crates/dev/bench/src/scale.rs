@@ -14,7 +14,7 @@ const LIMIT: f64 = 12.0;
 pub(crate) fn run(programs: &Path, verdicts: &mut Verdicts) {
     let vault = lab::vault().expect("the lab's programs are on PATH");
     let (role, path) = (vault.approle(json!({})), vault.kv1(json!({ "token": "t" })));
-    let home = |count| warm(programs, &role, &config(&role, &path, count).replace("data = ", "# "));
+    let home = |count| warm(programs, &role, &config(&role, &path, count));
     let mut compare = |what: &str, [small, large]: &[Sandbox; 2], lines: &[&str]| {
         for line in lines {
             let line = format!("freshcred {line}");

@@ -42,9 +42,13 @@ pub(crate) fn run(programs: &Path, verdicts: &mut Verdicts) {
         }
     }
     assert_eq!(link.server.count("/v1/sys/leases/renew"), 7 * LEASES, "each was to be checked");
-    for ((step, ..), mut trips) in steps.into_iter().zip(trips) {
-        trips.sort_by(f64::total_cmp);
-        verdicts.at_most(&format!("round trips to {step} {LEASES} leases"), trips[3], 10.0, "");
+    for ((step, ..), trips) in steps.into_iter().zip(trips) {
+        verdicts.at_most(
+            &format!("round trips to {step} {LEASES} leases"),
+            crate::timing::median(trips),
+            10.0,
+            "",
+        );
     }
     verdicts.at_most("requests in flight", link.take_peak() as f64, 16.0, "");
     verdicts.at_most("peak memory", memory, 20.0, " MiB");

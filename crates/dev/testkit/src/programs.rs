@@ -2,7 +2,7 @@
 //!
 //! Where the pinned versions are not installed, `TEST_PROGRAMS` lists the programs that may be
 //! used, with spaces between them. Any other counts as missing, and does not fail a test under CI.
-//! On Windows that list is always empty.
+//! On Windows that list is always empty. `openssl` is needed everywhere, for the doubles' RSA keys.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -78,11 +78,7 @@ fn report(missing: &[&str]) -> bool {
 /// Says that the calling test is about to return early, for lack of `need`.
 pub fn not_run(need: &str) {
     let thread = thread::current();
-    let line = format!(
-        "NOT RUN: {} needs {need}
-",
-        thread.name().unwrap_or("a test")
-    );
+    let line = format!("NOT RUN: {} needs {need}\n", thread.name().unwrap_or("a test"));
     // Not `eprintln!`, which the harness hides when a test passes.
     let _ = io::stderr().write_all(line.as_bytes());
 }
