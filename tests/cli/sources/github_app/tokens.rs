@@ -134,7 +134,9 @@ fn doctor_reaches_github_without_a_credential() {
     let (github, sandbox) = start("");
     github.state().skew = 600;
     let outcome = sandbox.cmd("freshcred doctor --online").run();
-    outcome.stdout_has(&format!("{} answers", github.address())).stdout_has("ahead of this one");
+    outcome
+        .stdout_has(&format!("{} answers", github.address()))
+        .stdout_has("ahead of this machine");
     let requests = github.server.requests();
     assert_eq!((requests.len(), requests[0].header("authorization")), (1, None));
 }
