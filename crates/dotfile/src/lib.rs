@@ -160,7 +160,7 @@ impl Dotfile {
             .is_ok_and(|found| found.is_file() && found.permissions().readonly());
         if is_locked {
             return Err(Error::config(format!("{} is read-only", self.target.display()))
-                .hint("make it writable; if a tool generates it, make the change that --dry-run shows there"));
+                .hint("make it writable; if a tool generates it, run --dry-run and make that change in the tool's input"));
         }
         Ok(())
     }

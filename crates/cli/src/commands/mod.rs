@@ -97,8 +97,8 @@ impl Binary for Freshcred {
         Some(Self { command, common: Common::default() })
     }
 
-    /// Building the parser of every command would add a fifth to a hit. A mistake or `--help` is
-    /// left to that parser.
+    /// Parses only `get`, since building the full parser makes a cache hit about 20% slower. The
+    /// call that `setup aws` writes needs no parser. A mistake or `--help` goes to the full parser.
     fn parse_with_usual_flags(words: &[&str]) -> Option<Self> {
         #[derive(Parser)]
         struct OnlyGet {

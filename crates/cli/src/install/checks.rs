@@ -10,7 +10,7 @@ use crate::app::{App, from_user};
 use crate::install::arguments;
 use crate::install::findings::Findings;
 
-/// Reports it if `words` have a `--config` whose file does not exist, and returns whether they do.
+/// Reports a problem and returns true if the `--config` in `words` names a missing file.
 /// `rest` holds the arguments of the `setup` command that repairs this.
 pub(crate) fn lacks_config(
     label: &str,

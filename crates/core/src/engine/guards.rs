@@ -10,7 +10,7 @@ use crate::{Digest, Error, Fields, Kind, Result, Secret, Storing, Value, duratio
 pub enum Retention<'v> {
     /// Until the cache is deleted.
     Always,
-    /// Until every scope that has used it has been revoked as a whole. If the value is a file, the
+    /// Until every scope that has used it has been revoked as a whole. If its input is a file, the
     /// result is also kept for as long as that file is unchanged.
     WhileUsed(&'v Value),
 }

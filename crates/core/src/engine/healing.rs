@@ -140,8 +140,8 @@ fn probe_and_replace(engine: &Engine, request: &Request, served: &Served, probe:
 }
 
 /// Returns whether the credential is now marked dead. If its predecessor was rejected too, the
-/// fault is probably not in the credential. It is then replaced only after a pause, as long as that
-/// after a refusal.
+/// fault is probably not in the credential. It is then replaced only after the same pause that
+/// follows a refusal.
 fn record_feedback(request: &Request, link: &Link, feedback: Feedback) -> bool {
     update(request, link, |entry| {
         if feedback == Feedback::Accepted {

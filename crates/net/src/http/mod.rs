@@ -43,7 +43,7 @@ struct Pool(Mutex<BTreeMap<Digest, Arc<Client>>>);
 #[derive(Clone)]
 pub struct Http {
     settings: Settings,
-    /// If they cannot be read, that fails only the requests that would use them.
+    /// An error in the proxy variables fails only the requests that would use them.
     proxy_variables: Result<proxy::Variables>,
     pool: Arc<Pool>,
     /// The clock that dates the requests.

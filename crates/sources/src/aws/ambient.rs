@@ -70,10 +70,8 @@ impl Ambient {
 
 /// The keys of the instance's role, by version 2 of the metadata service at `address`.
 pub(crate) fn instance_keys(cx: &mut Context, address: &Address) -> Result<Keys> {
-    let (http, roles) = (
-        Http::open(cx, &transport::for_metadata())?,
-        "/latest/meta-data/iam/security-credentials/",
-    );
+    let http = Http::open(cx, &transport::for_metadata())?;
+    let roles = "/latest/meta-data/iam/security-credentials/";
     let ask = || {
         let call = Call::put_empty(address.join("/latest/api/token"));
         let token =

@@ -91,8 +91,8 @@ impl Provisioner {
 /// Warns of each personal login that the command is given. Such a login is in the default scope, so
 /// revoking the run's private scope does not end it.
 fn warn_of_own_logins<'s>(given: impl Iterator<Item = &'s Arc<Definition>>) {
-    let borrowed = given.filter(|one| one.source.storing().is_in_default_scope());
-    for name in borrowed.map(|one| &one.name).collect::<BTreeSet<_>>() {
+    let logins = given.filter(|one| one.source.storing().is_in_default_scope());
+    for name in logins.map(|one| &one.name).collect::<BTreeSet<_>>() {
         log::warn(format_args!(
             "the command gets your own login `{name}`, which --revoke does not end; `freshcred logout {name}` does"
         ));
