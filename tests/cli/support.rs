@@ -206,7 +206,8 @@ pub(crate) fn age(sandbox: &Sandbox) {
     }
 }
 
-/// Gives the cached credential whose name starts with `name` another life, in seconds from now.
+/// Sets when a cached credential was issued (`start`) and when it expires (`end`), in seconds
+/// from now. `name` is the start of its name.
 #[track_caller]
 pub(crate) fn set_life(sandbox: &Sandbox, name: &str, start: i64, end: i64) {
     let at = |offset| json!((freshcred_testkit::unix_now() + offset) * 1000);

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::Path;
 
+use freshcred_testkit::lab::Daemon;
 use freshcred_testkit::{Ca, Identity, Running, Sandbox, eventually};
 
 /// A set named `web` in `~/tls` that holds `credential`'s pair, open for more settings.
@@ -57,4 +58,20 @@ pub(crate) fn watch(sandbox: &Sandbox) -> Running {
 #[track_caller]
 pub(crate) fn logged(sandbox: &Sandbox, text: &str) {
     eventually(&format!("`{text}` is logged"), || read(sandbox.path("log")).contains(text));
+}
+
+/// An nginx with these settings in its `http` block. It keeps its files, and `nginx.pid`, in the home.
+pub(crate) fn nginx(sandbox: &Sandbox, http: &str) -> Daemon {
+    let home = sandbox.path("").display().to_string();
+    let folders = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+        .map(|name| format!("{name}_temp_path {home}{name};"));
+    let settings = format!(
+        "daemon off; user root; pid {home}nginx.pid; error_log stderr; events {{}}
+         http {{ access_log off; {} {http} }}",
+        folders.concat()
+    );
+    let settings = sandbox.write("nginx.conf", settings).display().to_string();
+    let mut nginx = Daemon::start("nginx", &[], &["-e", "stderr", "-c", &settings]);
+    nginx.wait_until(|| sandbox.path("nginx.pid").exists());
+    nginx
 }

@@ -42,16 +42,8 @@ fn the_guides_consul_and_nginx_present_the_new_certificate_on_every_port() {
     let server = blocks(GUIDE, "nginx")[0]
         .replace("443", &format!("127.0.0.1:{port}"))
         .replace("/etc/", sandbox.path("").to_str().unwrap());
-    let home = sandbox.path("").display().to_string();
-    let folders = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-        .map(|name| format!("{name}_temp_path {home}{name};"));
-    let conf = format!(
-        "daemon off; user root; pid {home}nginx.pid; error_log stderr; events {{}} http {{ access_log off; {} {server} }}",
-        folders.concat()
-    );
-    let conf = sandbox.write("nginx.conf", conf);
-    let mut nginx = Daemon::start("nginx", &[], &["-e", "stderr", "-c", conf.to_str().unwrap()]);
-    nginx.wait_until(|| port.is_open() && sandbox.path("nginx.pid").exists());
+    let mut nginx = nginx(&sandbox, &server);
+    nginx.wait_until(|| port.is_open());
     sandbox.config(
         config
             .replace(":8501", &format!(":{}", consul.https))

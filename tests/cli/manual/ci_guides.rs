@@ -11,9 +11,20 @@ use super::page::{Page, indented};
 use super::shell::Shell as _;
 use crate::support::*;
 
-/// The config of the start in CI, which GitHub's guide goes on from. These tests read no secret.
-fn github_config() -> String {
-    Page::read("docs/start/ci.md").with("API_KEY =", "#").block("toml", "env.deploy").to_owned()
+const GITHUB_GUIDE: &str = include_str!("../../../docs/guides/github-actions.md");
+
+/// A job on GitHub, and its token service. It has the config of the start in CI, which GitHub's
+/// guide goes on from, but reads no secret.
+fn github_job(vault: &Vault) -> (Sandbox, github::GitHub) {
+    let start = Page::read("docs/start/ci.md").with("API_KEY =", "#");
+    let config = start.block("toml", "env.deploy");
+    let mut sandbox = checkout(GITHUB_GUIDE, config, vault, &github::KEY.public_key_pem());
+    let github = github::GitHub::start();
+    for (name, value) in github.job("deploy") {
+        sandbox.set_env(name, value);
+    }
+    sandbox.set_env("GITHUB_ENV", sandbox.write("github-env", ""));
+    (sandbox, github)
 }
 
 /// A checkout for the guide's job, with a login that this key vouches for.
@@ -69,21 +80,18 @@ fn the_gitlab_job_logs_in_and_leaves_nothing() {
 
 #[test]
 fn the_github_job_logs_in_and_leaves_nothing() {
-    const GUIDE: &str = include_str!("../../../docs/guides/github-actions.md");
     let Some(vault) = lab::vault() else { return };
     if !programs::available(&["openssl"]) {
         return;
     }
-    let github = github::GitHub::start();
-    let mut sandbox = checkout(GUIDE, &github_config(), vault, &github::KEY.public_key_pem());
-    github.job("deploy").into_iter().for_each(|(name, value)| sandbox.set_env(name, value));
-    sandbox.set_env("GITHUB_ENV", sandbox.write("github-env", ""));
+    let (mut sandbox, _github) = github_job(vault);
     sandbox.install(&["openssl"]);
-    let first = blocks(GUIDE, "yaml")[0].lines().find(|line| line.contains("FRESHCRED_SCOPE="));
+    let first =
+        blocks(GITHUB_GUIDE, "yaml")[0].lines().find(|line| line.contains("FRESHCRED_SCOPE="));
     sandbox.sh(first.unwrap().split_once("run: ").unwrap().1).run().success().silent();
     let assigned = sandbox.cmd("cat github-env").run().line();
     sandbox.set_env("FRESHCRED_SCOPE", assigned.strip_prefix("FRESHCRED_SCOPE=").unwrap());
-    let [export, revoke] = steps(GUIDE)[..] else { panic!("two steps") };
+    let [export, revoke] = steps(GITHUB_GUIDE)[..] else { panic!("two steps") };
     let token = sandbox.sh(&format!("cd ci; {export}")).run().line().replace("::add-mask::", "");
     assert!(
         vault.accepts(&token)
@@ -95,21 +103,15 @@ fn the_github_job_logs_in_and_leaves_nothing() {
 
 #[test]
 fn the_actions_inputs_export_a_token_that_its_last_step_revokes() {
-    const GUIDE: &str = include_str!("../../../docs/guides/github-actions.md");
     let Some(vault) = lab::vault() else { return };
     if !programs::available(&["node"]) {
         return;
     }
-    let github = github::GitHub::start();
-    let mut sandbox = checkout(GUIDE, &github_config(), vault, &github::KEY.public_key_pem());
-    for (name, value) in github.job("deploy") {
-        sandbox.set_env(name, value);
-    }
-    let inputs = GUIDE.split_once("with: { ").unwrap().1.split_once(" }").unwrap().0;
+    let (mut sandbox, _github) = github_job(vault);
+    let inputs = GITHUB_GUIDE.split_once("with: { ").unwrap().1.split_once(" }").unwrap().0;
     for (name, value) in inputs.split(", ").map(|input| input.split_once(": ").unwrap()) {
         sandbox.set_env(&format!("INPUT_{}", name.to_uppercase()), value);
     }
-    sandbox.set_env("GITHUB_ENV", sandbox.write("github-env", ""));
     sandbox.set_env("GITHUB_STATE", sandbox.write("github-state", ""));
     let action = crate::checkout::checkout().join("packaging/action");
     let step = |script| sandbox.cmd("node").arg(action.join(script)).env_remove("FRESHCRED_CONFIG");

@@ -36,16 +36,13 @@ fn kubectl_works_after_setup_and_with_the_entry_that_is_shown() {
     }
     assert_eq!(plugin.runs(), 1);
 
-    // kubectl merges the two files, and the first one wins.
+    let written = sandbox.cmd("kubectl config view --context prod --minify -o json").run().json();
     sandbox.write("shown", page.block("yaml", "users:"));
-    let user = |files: &str| {
-        let view = sandbox.cmd("kubectl config view --context prod --minify -o json");
-        view.env("KUBECONFIG", files).run().json()["users"][0]["user"].take()
-    };
+    // kubectl merges the two files, and the first one wins.
     let shown = sandbox.cmd("kubectl --context prod --user prod get namespaces");
     shown.env("KUBECONFIG", "shown:.kube/config").run().success();
     let view = sandbox.cmd("kubectl config view --kubeconfig shown -o json").run().json();
-    assert_eq!(view["users"][0]["user"], user(".kube/config"));
+    assert_eq!(view["users"][0]["user"], written["users"][0]["user"]);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Holds `blocks.txt` against the pages and the tests, so that a new block with no test fails.
+//! Compares `blocks.txt` with the pages and the tests, so that a new block with no test fails.
 
 use std::fs;
 
@@ -9,7 +9,7 @@ const TABLE: &str = "tests/cli/manual/blocks.txt";
 
 struct Row<'a> {
     page: &'a str,
-    /// Tells the block from the page's others.
+    /// Text that only this block of the page has.
     text: String,
     test: &'a str,
 }
@@ -50,9 +50,9 @@ fn every_block_has_a_test_that_reads_its_page() {
     let (table, mut faults) = (read(TABLE), Vec::new());
     let rows = rows(&table);
     for row @ Row { page, text, test } in &rows {
-        let blocks = Page::read(page);
+        let content = Page::read(page);
         let has_text = |block: &&Block<'_>| needs_a_row(block) && block.code.contains(text);
-        let count = blocks.blocks().iter().filter(has_text).count();
+        let count = content.blocks().iter().filter(has_text).count();
         if count != 1 {
             faults.push(format!("{page}: {count} blocks have `{text}`, and one must"));
         }

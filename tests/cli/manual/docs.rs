@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::page::words;
+use super::page::{Page, words_without_digits};
 use crate::checkout::{checkout, pages, product_files, product_source, read};
 use crate::support::*;
 
@@ -21,11 +21,11 @@ fn the_first_command_of_the_readme_prints_the_same_token_twice() {
 #[test]
 fn status_has_the_columns_that_are_shown() {
     let (page, sandbox) =
-        (read("docs/reference/commands.md"), configured(read("examples/demo.toml")));
-    let (command, shown) = blocks(&page, "text")[0].split_once('\n').unwrap();
+        (Page::read("docs/reference/commands.md"), configured(read("examples/demo.toml")));
+    let (command, shown) = page.block("text", "$ freshcred status").split_once('\n').unwrap();
     sandbox.get("demo");
     let outcome = sandbox.cmd(command.strip_prefix("$ ").unwrap()).run();
-    assert_eq!(words(&outcome.success().stdout), words(shown));
+    assert_eq!(words_without_digits(&outcome.success().stdout), words_without_digits(shown));
 }
 
 #[test]

@@ -7,7 +7,7 @@ use freshcred_testkit::lab::{self, Cluster};
 use freshcred_testkit::{Sandbox, Script, Terminal, programs};
 use serde_json::json;
 
-use super::page::{Page, words};
+use super::page::{Page, words_without_digits};
 use super::shell::Shell as _;
 use crate::support::*;
 
@@ -65,7 +65,11 @@ fn run_the_transcript(cluster: &Cluster) {
     let actual = actual
         .replace(sandbox.path("").to_str().expect("a path"), "~/")
         .replace(programs.to_str().expect("a path"), "~/.cargo/bin/");
-    assert_eq!(words(&actual), words(shown), "the run gave:\n{actual}");
+    assert_eq!(
+        words_without_digits(&actual),
+        words_without_digits(shown),
+        "the run gave:\n{actual}"
+    );
     assert_eq!(cli.runs(), 2, "once before the setup, and once after it");
 }
 

@@ -50,7 +50,7 @@ pub(super) fn indented(indent: &str, fragment: &str) -> String {
 }
 
 /// The words of a transcript, without those that have a number, since times differ between runs.
-pub(super) fn words(transcript: &str) -> Vec<&str> {
+pub(super) fn words_without_digits(transcript: &str) -> Vec<&str> {
     let all = transcript.split_whitespace();
     all.filter(|word| !word.contains(|c: char| c.is_ascii_digit())).collect()
 }

@@ -23,7 +23,7 @@ fn provision(sandbox: &mut Sandbox, command: &str) {
 }
 
 #[test]
-fn terraform_is_given_the_aws_role_and_the_google_file_of_refreshing() {
+fn a_refreshing_set_gives_terraform_an_aws_role_and_a_google_file() {
     if !programs::available(&["terraform", "aws"]) {
         return;
     }

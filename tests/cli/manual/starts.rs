@@ -3,12 +3,13 @@
 
 use std::fs;
 
-use freshcred_testkit::lab::{self, Daemon, Port, Vault};
+use freshcred_testkit::lab::{self, Port, Vault};
 use freshcred_testkit::{Browser, Sandbox, eventually, github, programs};
 use serde_json::json;
 
 use super::page::Page;
 use super::shell::Shell as _;
+use crate::keepalive::file_support::nginx;
 use crate::support::*;
 
 const LAPTOP: &str = "docs/start/laptop.md";
@@ -110,7 +111,7 @@ fn nginx_presents_the_first_certificate_and_a_renewed_one() {
         .with("/run/", &home)
         .with("127.0.0.1:443", format!("127.0.0.1:{port}"))
         .with("listen 443", format!("listen 127.0.0.1:{port}"));
-    let _nginx = nginx(&sandbox);
+    let _nginx = nginx(&sandbox, &format!("include {home}conf.d/*.conf;"));
 
     sandbox.typed(page.block("sh", "vault auth enable")).run().success();
     sandbox.config(page.block("toml", "files.nginx"));
@@ -119,20 +120,4 @@ fn nginx_presents_the_first_certificate_and_a_renewed_one() {
     sandbox.typed(page.block("sh", "sync\n")).run().success().stdout_has("nginx");
     sandbox.typed(page.block("sh", "sync --refresh")).run().success();
     assert_eq!((vault.count("auth/approle/login"), vault.count("pki/issue/web")), (1, 2));
-}
-
-/// An nginx that serves nothing yet, and includes `~/conf.d`.
-fn nginx(sandbox: &Sandbox) -> Daemon {
-    let home = sandbox.path("").display().to_string();
-    let folders = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-        .map(|name| format!("{name}_temp_path {home}{name};"));
-    let settings = format!(
-        "daemon off; user root; pid {home}nginx.pid; error_log stderr; events {{}}
-         http {{ access_log off; {} include {home}conf.d/*.conf; }}",
-        folders.concat()
-    );
-    let settings = sandbox.write("nginx.conf", settings).display().to_string();
-    let mut nginx = Daemon::start("nginx", &[], &["-e", "stderr", "-c", &settings]);
-    nginx.wait_until(|| sandbox.path("nginx.pid").exists());
-    nginx
 }

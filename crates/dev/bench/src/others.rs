@@ -4,7 +4,6 @@ use std::fs;
 use std::path::Path;
 
 use freshcred_testkit::azure::{AKS, Azure, CLIENT, SECRET, TENANT};
-use freshcred_testkit::http::{Response, Server};
 use freshcred_testkit::lab::{self, Port};
 use freshcred_testkit::{Cmd, Sandbox, aws, eventually};
 use serde_json::json;
@@ -20,12 +19,8 @@ pub(crate) fn run(programs: &Path, _: &mut Verdicts) {
     let [published, installed] = [&*hit::static_build(programs), programs]
         .map(|folder| hit::warm(folder, &role, &hit::config(&role, &creds, 20)));
 
-    // A request for any host but loopback ends at the fence.
-    let (mut home, fence) = (Sandbox::new(programs), Server::http(|_| Response::empty(403)));
-    for name in ["HTTP_PROXY", "HTTPS_PROXY"] {
-        home.set_env(name, fence.url());
-    }
-    home.set_env("NO_PROXY", "127.0.0.1");
+    let mut home = Sandbox::new(programs);
+    let fence = home.refuse_other_hosts();
     home.write(".vault-token", installed.cmd("freshcred get prod").run().line());
 
     let (port, entra) = (Port::claim(), Azure::start());

@@ -8,6 +8,7 @@ use std::{env, fs};
 
 use tempfile::TempDir;
 
+use crate::http::{Response, Server};
 use crate::{Cmd, STAY_LOCAL, platform, programs};
 
 /// Keeps the developer's own git settings and browser out of the tests. macOS and Windows would
@@ -57,6 +58,19 @@ impl Sandbox {
     /// Sets a variable for every later command.
     pub fn set_env(&mut self, name: &str, value: impl AsRef<OsStr>) {
         self.env.insert(name.to_owned(), value.as_ref().to_owned());
+    }
+
+    /// Makes the returned server the proxy for every host but 127.0.0.1. It refuses all requests.
+    #[must_use]
+    pub fn refuse_other_hosts(&mut self) -> Server {
+        let proxy = Server::http(|_| Response::empty(403));
+        for name in ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"] {
+            self.set_env(name, proxy.url());
+        }
+        for name in ["NO_PROXY", "no_proxy"] {
+            self.set_env(name, "127.0.0.1");
+        }
+        proxy
     }
 
     /// The folder that holds the home, `TMPDIR` and `XDG_RUNTIME_DIR`.

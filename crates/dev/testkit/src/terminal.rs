@@ -43,16 +43,16 @@ impl Terminal {
         command.stdin(side()).stdout(side()).stderr(side());
         let child = command.spawn().expect("the terminal's program starts");
 
-        let (keyboard, screen) = (master, Arc::<Mutex<Vec<u8>>>::default());
+        let screen = Arc::<Mutex<Vec<u8>>>::default();
         let (mut output, shown) =
-            (keyboard.try_clone().expect("a second handle"), Arc::clone(&screen));
+            (master.try_clone().expect("a second handle"), Arc::clone(&screen));
         thread::spawn(move || {
             let mut buffer = [0; 4096];
             while let Ok(count @ 1..) = output.read(&mut buffer) {
                 shown.lock().expect("no panic under the lock").extend(&buffer[..count]);
             }
         });
-        Self { keyboard, screen, child }
+        Self { keyboard: master, screen, child }
     }
 
     pub fn pid(&self) -> u32 {

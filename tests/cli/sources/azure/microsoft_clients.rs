@@ -1,7 +1,6 @@
 //! The doubles accept what Microsoft's own clients send, so they share no mistake with freshcred.
 
 use freshcred_testkit::azure::{AKS, APP_SERVICE_SECRET, PIPELINE_TOKEN, SECRET, TRUSTED_SUBJECT};
-use freshcred_testkit::http::Response;
 use freshcred_testkit::programs;
 
 use super::*;
@@ -30,11 +29,8 @@ for _ in range(2):
 
 /// A world in which a request for any other host ends at the returned server.
 fn fenced_world() -> (World, Server) {
-    let (mut world, fence) = (World::new(), Server::http(|_| Response::empty(403)));
-    for name in ["HTTP_PROXY", "HTTPS_PROXY"] {
-        world.sandbox.set_env(name, fence.url());
-    }
-    world.sandbox.set_env("NO_PROXY", "127.0.0.1");
+    let mut world = World::new();
+    let fence = world.sandbox.refuse_other_hosts();
     world.write_certificate();
     world.write_assertion(TRUSTED_SUBJECT, 600);
     world.azure.state().device_user = Some("alice".to_owned());

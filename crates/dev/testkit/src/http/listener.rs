@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 
 trait Socket: Read + Write + Send + 'static {
-    /// Ends the connection from any thread, through a second handle to it.
+    /// Returns a function that ends the connection, and that any thread may call.
     fn closer(&self) -> io::Result<Close>;
 }
 
