@@ -1,7 +1,11 @@
 //! What each release wrote, in `tests/stored`, must open whole. Nothing there is ever edited.
 
 mod file_set;
+mod history;
+#[cfg(target_os = "linux")]
+mod logins;
 mod setup;
+mod setup_all;
 // Its paths go through /proc.
 #[cfg(target_os = "linux")]
 mod sources;
@@ -46,6 +50,15 @@ fn new_stored_path(name: &str) -> PathBuf {
 fn copy_folder(sandbox: &Sandbox, from: &Path, to: &Path) {
     let copy = sandbox.sh(r#"mkdir -p "$2" && cp -RP "$1/." "$2" && chmod -R go= "$2""#);
     copy.arg(from).arg(to).run().success();
+}
+
+/// Passes on the library, such as libfaketime, that sets the clock back while a release is stored.
+fn use_callers_clock(sandbox: &mut Sandbox) {
+    for name in ["LD_PRELOAD", "FAKETIME"] {
+        if let Some(value) = std::env::var_os(name) {
+            sandbox.set_env(name, value);
+        }
+    }
 }
 
 /// It acts as a proxy, so that the stored address needs no port.

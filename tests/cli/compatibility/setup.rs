@@ -24,7 +24,7 @@ const COMMANDS: [&str; 9] = [
     "aws app --profile ci",
 ];
 
-fn wired_home(stored: &Path) -> Sandbox {
+pub(super) fn wired_home(stored: &Path) -> Sandbox {
     let sandbox = sandbox();
     let home = sandbox.path("").canonicalize().expect("a home");
     copy_folder(&sandbox, &stored.join("after"), &home);
@@ -71,14 +71,19 @@ fn every_stored_setup_is_undone_after_a_later_edit() {
 #[test]
 #[ignore = "run once for a release that changes the format, after adding its `before`"]
 fn store_this_releases_setup() {
-    let after = new_stored_path("setup/after");
+    store("setup", &COMMANDS);
+}
+
+/// Runs each `freshcred setup COMMAND` in the `before` of the folder `name`, and stores its `after`.
+pub(super) fn store(name: &str, commands: &[&str]) {
+    let after = new_stored_path(&format!("{name}/after"));
     let (sandbox, home) = (sandbox(), Path::new(ROOT).join("home"));
     fs::create_dir(ROOT).unwrap();
     copy_folder(&sandbox, &after.with_file_name("before"), &home);
     for name in crate::checkout::binaries() {
         fs::copy(sandbox.program(&name), Path::new(ROOT).join(&name)).unwrap();
     }
-    for command in COMMANDS {
+    for command in commands {
         let setup = sandbox.sh(&format!("cd && freshcred setup {command}"));
         setup.env("HOME", &home).env("PATH", ROOT).run().success();
     }
