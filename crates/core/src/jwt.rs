@@ -43,6 +43,16 @@ impl Claims {
         Some(self.expires_at()?.since(self.time("iat")?))
     }
 
+    /// What stands for `token` in a cache key, so that its successor finds the same entry. `None` if
+    /// the whole token must count: it is no JWT, or its claims may not say whose it is.
+    pub fn identity_of(token: &str, changing: &[&str]) -> Option<String> {
+        let claims = Self::of(token)?;
+        let has_subject = claims.text("sub").is_some_and(|subject| !subject.is_empty());
+        // A JWT that never expires is an API key, and its `jti` may be all that names its rights.
+        let is_api_key = claims.0.contains_key("jti") && !claims.0.contains_key("exp");
+        (has_subject && !is_api_key).then(|| claims.identity(changing))
+    }
+
     /// The claims that stay the same from one token of an identity to the next.
     /// `changing` has JSON pointers to more claims to leave out.
     pub fn identity(mut self, changing: &[&str]) -> String {

@@ -43,7 +43,7 @@ pub use environment::Environment;
 pub use error::{Error, Kind, Result};
 pub use grant::{Grant, Life, Upkeep};
 pub use host::{Host, Job};
-pub use program::{KeyRules, Program, ProgramFacts, Vary};
+pub use program::{Program, ProgramFacts, Vary};
 pub use registry::{Registry, SourceKind};
 pub use revocation::{Details, Revocation, Route};
 pub use secret::{Fields, Secret, SecretBytes};

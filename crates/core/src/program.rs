@@ -32,14 +32,10 @@ pub struct ProgramFacts {
     /// The only variables that decide whose credential it prints, as lists of patterns with spaces
     /// between them. `None` if any may.
     pub variables: Option<[&'static str; 2]>,
-}
-
-/// Which variables go into a command's cache key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum KeyRules {
-    Present,
-    /// Also those that release 0.1.0 counted, to find an entry that it stored.
-    FirstRelease,
+    /// The folder that it runs in may decide whose credential it prints.
+    pub depends_on_folder: bool,
+    /// Anything else that may decide it, each with a name to show.
+    pub others: Vec<(&'static str, OsString)>,
 }
 
 /// All that decides whose credential a program prints.
@@ -49,6 +45,7 @@ pub(crate) struct ProgramIdentity<'p> {
     folder: PathBuf,
     variables: Vec<(OsString, OsString)>,
     files: Vec<(PathBuf, Vec<u8>)>,
+    others: Vec<(&'static str, OsString)>,
 }
 
 impl Program {
@@ -75,15 +72,14 @@ impl Program {
         &self,
         env: &dyn Environment,
         registry: &Registry,
-        rules: KeyRules,
     ) -> Result<ProgramIdentity<'_>> {
         let path = self.locate()?;
         let facts = (registry.program_facts)(self, &path, env);
         let is_own = |name: &str| match facts.variables {
-            Some(patterns) if rules == KeyRules::Present => {
+            Some(patterns) => {
                 patterns.iter().flat_map(|list| list.split(' ')).any(|own| text::glob(own, name))
             }
-            _ => !(registry.is_ignored_variable)(name, rules),
+            None => !(registry.is_ignored_variable)(name),
         };
         let mut variables = env.vars();
         variables.retain(|(name, _)| {
@@ -104,20 +100,23 @@ impl Program {
             let content = os::read_bytes(&path).ok().flatten().unwrap_or_default();
             files.push((path, content));
         }
-        let folder = self.folder_that_counts().unwrap_or_default();
-        Ok(ProgramIdentity { path, arguments: &self.arguments, folder, variables, files })
+        let folder = match &self.folder {
+            Some(folder) => folder.clone(),
+            None if facts.depends_on_folder || self.names_a_file_here() => {
+                std::env::current_dir().unwrap_or_default()
+            }
+            None => PathBuf::new(),
+        };
+        let (arguments, others) = (&self.arguments, facts.others);
+        Ok(ProgramIdentity { path, arguments, folder, variables, files, others })
     }
 
-    /// The caller's folder counts only if an argument names a file in it.
-    fn folder_that_counts(&self) -> Option<PathBuf> {
+    /// Whether an argument names a file in the caller's folder.
+    fn names_a_file_here(&self) -> bool {
         let is_file = |word: &str| Path::new(word).is_relative() && Path::new(word).is_file();
-        let names_a_file = |word: &String| {
+        self.arguments.iter().any(|word| {
             is_file(word) || word.split_once('=').is_some_and(|(_, value)| is_file(value))
-        };
-        if self.is_wrapped_plugin() && self.arguments.iter().any(names_a_file) {
-            return std::env::current_dir().ok();
-        }
-        self.folder.clone()
+        })
     }
 }
 
@@ -135,12 +134,16 @@ impl ProgramIdentity<'_> {
         for (_, content) in &self.files {
             key.add(content);
         }
+        for (name, value) in &self.others {
+            key.add(name);
+            key.add(value.as_encoded_bytes());
+        }
     }
 
     /// The parts that can differ between two calls with the same settings, each with a name to show.
     pub(crate) fn named_parts(&self) -> Vec<(String, &[u8])> {
         let mut parts = vec![
-            ("PATH".to_owned(), self.path.as_os_str().as_encoded_bytes()),
+            ("the program's path".to_owned(), self.path.as_os_str().as_encoded_bytes()),
             ("the current folder".to_owned(), self.folder.as_os_str().as_encoded_bytes()),
         ];
         for (name, value) in &self.variables {
@@ -148,6 +151,9 @@ impl ProgramIdentity<'_> {
         }
         for (path, content) in &self.files {
             parts.push((path.display().to_string(), content));
+        }
+        for (name, value) in &self.others {
+            parts.push(((*name).to_owned(), value.as_encoded_bytes()));
         }
         parts
     }

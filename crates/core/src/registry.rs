@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::config::{Key, Table};
 use crate::definition::Behaviour;
-use crate::{Declaration, Environment, KeyRules, Program, ProgramFacts, Result, Revoker, Source};
+use crate::{Declaration, Environment, Program, ProgramFacts, Result, Revoker, Source};
 
 /// Everything that `core` is told about vendors.
 pub struct Registry {
@@ -14,7 +14,7 @@ pub struct Registry {
     /// Settings that any credential may have for a consumer. They are no part of its identity.
     pub consumer_keys: &'static [Key],
     /// Whether a variable never decides whose credential a command prints.
-    pub is_ignored_variable: fn(&str, KeyRules) -> bool,
+    pub is_ignored_variable: fn(&str) -> bool,
     /// Variables that a `command` value does not inherit, since they are not in its cache key.
     pub withheld_variables: &'static [&'static str],
     /// What is known of a program, given the file that it was found as.
@@ -29,7 +29,7 @@ impl Registry {
         Self {
             sources,
             consumer_keys: &[],
-            is_ignored_variable: |_, _| false,
+            is_ignored_variable: |_| false,
             withheld_variables: &[],
             program_facts: |_, _, _| ProgramFacts::default(),
             changing_claims: &[],

@@ -1,6 +1,7 @@
 //! The cache never answers with somebody else's credential.
 
-use freshcred_testkit::http::Server;
+use freshcred_testkit::http::{Request, Response, Server};
+use freshcred_testkit::jwt::Signer;
 use freshcred_testkit::{Sandbox, lab};
 use serde_json::json;
 
@@ -129,4 +130,106 @@ fn a_wrapped_script_is_told_from_its_namesake_in_another_folder() {
             .json();
         assert_eq!(reply["status"]["token"], format!("token-{folder}"));
     }
+}
+
+#[test]
+fn a_jwt_counts_whole_unless_its_claims_say_whose_it_is() {
+    for (claims, second) in [
+        (json!({ "iss": "keys", "exp": 4_000_000_000_u64 }), "token-2"),
+        (json!({ "sub": "one-key-for-each-role" }), "token-2"),
+        (json!({ "sub": "alice", "exp": 4_000_000_000_u64 }), "token-1"),
+    ] {
+        let server = Server::http(fake_vault(600));
+        let sandbox = with_secret_id(&server, "{ env = 'KEY' }");
+        let token = |jti| {
+            let mut claims = claims.clone();
+            claims["jti"] = json!(jti);
+            let get = sandbox.cmd("freshcred get vault");
+            get.env("KEY", Signer::generate().sign(&claims)).run().line()
+        };
+        assert_eq!([token("a"), token("b")], ["token-1", second], "{claims}");
+    }
+}
+
+#[test]
+fn a_child_is_not_served_after_a_logout_from_its_parents_plugin() {
+    let server = Server::http(fake_vault(600));
+    let sandbox = configured(
+        fake_login(server.url()).replace("'secret-id'", "{ credential = 'plugin' }")
+            + "[credential.plugin]\nsource = 'command'\ncommand = ['tsh']\ncache_for = '1h'",
+    );
+    sandbox.script("tsh", "cat ~/.tsh/current-profile");
+    sandbox.write(".tsh/current-profile", "alice");
+    assert_eq!([sandbox.get("vault"), sandbox.get("vault")], ["token-1"; 2]);
+    sandbox.write(".tsh/current-profile", "carol");
+    assert_eq!(sandbox.get("vault"), "token-2");
+}
+
+/// The metadata servers of all three clouds, and a source of Google's subject tokens.
+fn metadata(request: &Request) -> Response {
+    let reply = json!({
+        "access_token": "token", "expires_in": 3600,
+        "AccessKeyId": "ASIA", "SecretAccessKey": "secret", "Token": "token",
+        "Expiration": "2099-01-01T00:00:00Z",
+    });
+    match request.path() {
+        "/latest/api/token" | "/latest/meta-data/iam/security-credentials/" | "/subject" => {
+            Response::text(200, "word")
+        }
+        _ => Response::json(200, reply).header("metadata-flavor", "Google"),
+    }
+}
+
+#[test]
+fn machines_that_share_a_home_each_ask_for_their_own_identity() {
+    let (server, mut sandbox) = (Server::http(metadata), sandbox());
+    if !has_namespaces(&sandbox) {
+        return;
+    }
+    let url = server.url();
+    for name in [
+        "AWS_EC2_METADATA_SERVICE_ENDPOINT",
+        "AWS_CONTAINER_CREDENTIALS_FULL_URI",
+        "AZURE_POD_IDENTITY_AUTHORITY_HOST",
+    ] {
+        sandbox.set_env(name, url);
+    }
+    sandbox.set_env("AWS_EC2_METADATA_DISABLED", "false");
+    sandbox.set_env("GCE_METADATA_HOST", url.trim_start_matches("http://"));
+    let federated = json!({
+        "type": "external_account", "audience": "a", "subject_token_type": "jwt",
+        "token_url": format!("{url}/token"), "credential_source": { "url": format!("{url}/subject") },
+    });
+    sandbox.write("federated.json", federated.to_string());
+    let script = sandbox.script("ask-metadata", "echo token");
+    for settings in [
+        "source = 'aws'\nambient = 'instance'",
+        "source = 'aws'\nambient = 'container'",
+        "source = 'azure'\nmanaged_identity = true",
+        "source = 'google'",
+        "source = 'google'\ncredentials_file = '~/federated.json'",
+        "source = 'command'\ncommand = ['ask-metadata']\ncache_for = '1h'",
+    ] {
+        sandbox.config(format!("[credential.own]\n{settings}"));
+        let asks_on = |host: &str| {
+            let count = || server.requests().len() + script.runs();
+            let (before, get) = (count(), "freshcred get own --format json");
+            let on_host = format!("{CONTAINED} --uts sh -c 'hostname {host} && {get}'");
+            sandbox.sh(&on_host).run().success();
+            count() > before
+        };
+        assert_eq!(["one", "two", "one"].map(asks_on), [true, true, false], "{settings}");
+    }
+}
+
+#[test]
+fn a_broken_link_to_googles_default_credentials_does_not_lead_to_the_machines() {
+    let server = Server::http(metadata);
+    let mut sandbox = configured("[credential.own]\nsource = 'google'");
+    sandbox.set_env("GCE_METADATA_HOST", server.url().trim_start_matches("http://"));
+    let link =
+        "mkdir .config/gcloud && ln -s gone .config/gcloud/application_default_credentials.json";
+    sandbox.sh(link).run().success();
+    sandbox.cmd("freshcred get own").run().code(CONFIG);
+    assert_eq!(server.connections(), 0);
 }

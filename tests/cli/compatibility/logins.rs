@@ -165,6 +165,27 @@ fn every_stored_login_is_revoked_with_no_config() {
 }
 
 #[test]
+fn a_login_whose_key_has_changed_is_obtained_anew_and_the_old_one_is_still_revoked() {
+    for stored in stored_folders("logins") {
+        let issuers = Server::http(|request: &Request| match request.path() {
+            "http://vault.test/v1/auth/jwt/login" => Response::json(
+                200,
+                json!({ "auth": { "client_token": "new", "accessor": "b", "lease_duration": 600 } }),
+            ),
+            _ => Response::empty(204),
+        });
+        let sandbox = restored(&stored, &issuers);
+        assert_eq!(sandbox.get("by-jwt"), "new");
+        sandbox.cmd("freshcred revoke by-jwt").run().success();
+        let requests = issuers.requests();
+        let mut revoked: Vec<_> =
+            requests.iter().filter_map(|request| request.header("x-vault-token")).collect();
+        revoked.sort_unstable();
+        assert_eq!(revoked, ["new", "of-jwt"]);
+    }
+}
+
+#[test]
 #[ignore = "run once for a release that changes the format, after adding its config.toml, with the clock set years back"]
 fn store_this_releases_logins() {
     let cache = new_stored_path("logins/cache");

@@ -78,15 +78,15 @@ fn store_this_releases_setup() {
 pub(super) fn store(name: &str, commands: &[&str]) {
     let after = new_stored_path(&format!("{name}/after"));
     let (sandbox, home) = (sandbox(), Path::new(ROOT).join("home"));
-    fs::create_dir(ROOT).unwrap();
+    fs::create_dir(ROOT).expect("a new folder");
     copy_folder(&sandbox, &after.with_file_name("before"), &home);
     for name in crate::checkout::binaries() {
-        fs::copy(sandbox.program(&name), Path::new(ROOT).join(&name)).unwrap();
+        fs::copy(sandbox.program(&name), Path::new(ROOT).join(&name)).expect("a binary");
     }
     for command in commands {
         let setup = sandbox.sh(&format!("cd && freshcred setup {command}"));
         setup.env("HOME", &home).env("PATH", ROOT).run().success();
     }
     copy_folder(&sandbox, &home, &after);
-    fs::remove_dir_all(ROOT).unwrap();
+    fs::remove_dir_all(ROOT).expect("the folder");
 }

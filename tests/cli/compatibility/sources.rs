@@ -29,9 +29,8 @@ const CREDENTIALS: [&str; 11] = [
     "oidc",
 ];
 
-/// The arguments of `freshcred-kube` that wrap a plugin: with the default variables, and with few.
-const WRAPPED: [&str; 2] =
-    ["", "--vary-env 'ACCOUNT*' --vary-file /proc/self/cwd/account --cache-for 1h"];
+/// With these, a wrapped plugin's key has neither the folder nor the machine.
+const WRAP_FLAGS: &str = "--vary-env 'ACCOUNT*' --vary-file /proc/self/cwd/account --cache-for 1h";
 
 const EXEC_INFO: &str = r#"{"kind":"ExecCredential","apiVersion":"client.authentication.k8s.io/v1",
     "spec":{"interactive":false,"cluster":{"server":"https://cluster.test"}}}"#;
@@ -144,7 +143,7 @@ fn restored(stored: &Path, issuers: &Server) -> Sandbox {
     sandbox
 }
 
-/// The fields of every credential, and the token of each wrapped plugin. The commands print
+/// The fields of every credential, and the token of a wrapped plugin. The commands print
 /// `~/answer`, and so fail where only the cache has been restored.
 fn serve_everything(sandbox: &Sandbox) -> Value {
     let mut served = json!({});
@@ -152,14 +151,11 @@ fn serve_everything(sandbox: &Sandbox) -> Value {
         let get = sandbox.cmd(&format!("freshcred get {name} --format json"));
         served[name] = get.run().json()["fields"].take();
     }
-    for (number, flags) in WRAPPED.iter().enumerate() {
-        let wrap = sandbox.sh(&format!(
-            r#"env -i ACCOUNT=alice TERM="$$" FRESHCRED_CACHE_DIR="$PWD/cache" KUBERNETES_EXEC_INFO="$1" \
-               "$(command -v freshcred-kube)" {flags} -- /bin/sh -c 'cat answer'"#
-        ));
-        served[format!("wrapped-{number}")] =
-            wrap.arg(EXEC_INFO).run().json()["status"]["token"].take();
-    }
+    let wrap = sandbox.sh(&format!(
+        r#"env -i ACCOUNT=alice TERM="$$" FRESHCRED_CACHE_DIR="$PWD/cache" KUBERNETES_EXEC_INFO="$1" \
+           "$(command -v freshcred-kube)" {WRAP_FLAGS} -- /bin/sh -c 'cat answer'"#
+    ));
+    served["wrapped-1"] = wrap.arg(EXEC_INFO).run().json()["status"]["token"].take();
     served
 }
 
@@ -173,9 +169,10 @@ fn every_sources_stored_entry_is_found_under_the_same_key() {
         let issuers = issuers();
         let sandbox = restored(&stored, &issuers);
         let entries = sandbox.files("entry");
-        // One more holds the key that `jwt` has generated.
-        assert_eq!(entries.len(), CREDENTIALS.len() + WRAPPED.len() + 1);
-        assert_eq!(serve_everything(&sandbox), read_json(&stored.join("served.json")));
+        let mut expected = read_json(&stored.join("served.json"));
+        // Its key counted too little. `variables.rs` tests such an entry.
+        expected.as_object_mut().unwrap().remove("wrapped-0");
+        assert_eq!(serve_everything(&sandbox), expected);
         assert_eq!(issuers.requests().len(), 0, "something was not found in {stored:?}");
         assert_eq!(sandbox.files("entry"), entries);
     }

@@ -114,3 +114,40 @@ fn gclouds_file_takes_the_variables_keys_or_else_the_instances() {
     get().run().success();
     verify_last(&sandbox, &server, "ASIAINSTANCE", "eu-west-1");
 }
+
+#[test]
+#[cfg(unix)]
+fn a_token_is_not_cached_for_keys_that_a_program_prints_at_each_use() {
+    let server = servers();
+    let sandbox = configured(format!(
+        "[credential.keys]\nsource = 'command'\ncommand = ['keys']
+         [credential.google]\nsource = 'google'\naws = 'keys'
+         workload_identity_provider = '{PROVIDER}'\nendpoints.sts = '{}'",
+        server.url()
+    ));
+    let keys = json!({ "Version": 1, "AccessKeyId": "AKIA$RUN", "SecretAccessKey": "test-secret" });
+    sandbox.script("keys", &format!("cat <<END\n{keys}\nEND"));
+    for id in ["AKIA1", "AKIA2"] {
+        sandbox.get("google");
+        assert!(server.requests().pop().unwrap().form("subject_token").unwrap().contains(id));
+    }
+}
+
+#[test]
+fn half_a_key_pair_does_not_lead_to_the_instances_role() {
+    let server = servers();
+    let sandbox =
+        configured("[credential.google]\nsource = 'google'\ncredentials_file = '~/aws.json'");
+    let file = json!({
+        "type": "external_account", "audience": PROVIDER, "subject_token_type": "aws",
+        "token_url": format!("{}/v1/token", server.url()),
+        "credential_source": {
+            "environment_id": "aws1", "url": server.url(),
+            "regional_cred_verification_url": "https://sts.{region}.amazonaws.com",
+        },
+    });
+    sandbox.write("aws.json", file.to_string());
+    let get = sandbox.cmd("freshcred get google").env("AWS_ACCESS_KEY_ID", "AKIA");
+    get.run().code(CONFIG).stderr_has("set both, or neither");
+    assert_eq!(server.connections(), 0);
+}

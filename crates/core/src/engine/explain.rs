@@ -7,7 +7,6 @@ use std::collections::BTreeSet;
 
 use super::target::Target;
 use crate::cache::Entry;
-use crate::program::KeyRules;
 use crate::{Hasher, Value, debug, log};
 
 /// A line for each variable and file that the target's commands count: a short digest, and its name.
@@ -15,7 +14,7 @@ pub(super) fn fingerprints(target: &Target) -> String {
     let (engine, mut lines) = (&target.request.engine, String::new());
     for value in target.definition.values.iter().flat_map(Value::parts) {
         let Value::Command { program, rotates: false } = value else { continue };
-        let parts = program.identity(engine.host.as_ref(), engine.registry, KeyRules::Present);
+        let parts = program.identity(engine.host.as_ref(), engine.registry);
         for (name, content) in parts.iter().flat_map(|identity| identity.named_parts()) {
             let mut digest = Hasher::default();
             digest.add(content);

@@ -322,7 +322,11 @@ fn try_to_obtain(
     loop {
         debug!("obtaining `{}`", target.name());
         let obtained = ask_source(target, lock.as_deref_mut(), |cx| {
-            Ok((target.definition.source.obtain(cx)?, cx.ancestors()))
+            let mut grant = target.definition.source.obtain(cx)?;
+            // A logout from a parent's program must end what was obtained with that parent too.
+            let parents = cx.used.iter().flat_map(|parent| &parent.credential.session_files);
+            grant.session_files.extend(parents.cloned());
+            Ok((grant, cx.ancestors()))
         });
         let (Err(failed), Some(pause)) = (&obtained, pauses.next()) else { return obtained };
         let pause = policy::spread(pause, request.jitter());

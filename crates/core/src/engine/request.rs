@@ -34,8 +34,8 @@ pub(crate) struct Request {
     pub(super) is_worker: bool,
     /// The content of variables and files, and the output of `command` values.
     pub(super) inputs: Memo<Option<SecretBytes>>,
-    /// For each of the [`KeyRules`](crate::KeyRules), by the credential's name.
-    pub(super) identities: [Memo<Arc<Identity>>; 2],
+    /// By the credential's name.
+    pub(super) identities: Memo<Arc<Identity>>,
     /// Every secret that a source was given, to be kept out of its errors.
     secrets: Mutex<Vec<Secret>>,
     pub(super) shared: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
@@ -52,8 +52,6 @@ pub(super) struct Identity {
     /// The error for a missing input that is not part of the key, but is needed to obtain the
     /// credential.
     pub(super) absent: Option<Error>,
-    /// A command's variables are in the key.
-    pub(super) has_command: bool,
 }
 
 /// Results by name. Each is computed once, even if several threads want it at the same time.
@@ -73,7 +71,7 @@ impl Request {
             is_side_by_side: false.into(),
             is_worker: false,
             inputs: Memo(Mutex::default()),
-            identities: [Memo(Mutex::default()), Memo(Mutex::default())],
+            identities: Memo(Mutex::default()),
             secrets: Mutex::default(),
             shared: Mutex::default(),
         }

@@ -35,7 +35,8 @@ pub fn run_for_bytes(run: &Invocation) -> Result<Vec<u8>> {
     command.args(&run.program.arguments).stdout(Stdio::piped());
     command.stdin(if run.interactive { Stdio::inherit() } else { Stdio::null() });
     if let Some(folder) = &run.program.folder {
-        command.current_dir(folder);
+        // The caller's `PWD` is in no cache key, so the program must not see it.
+        command.current_dir(folder).env("PWD", folder);
     }
     for (name, value) in run.env {
         match value {

@@ -16,7 +16,7 @@ mod platform;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use ring::rand::{SecureRandom as _, SystemRandom};
@@ -98,6 +98,13 @@ pub fn state_folder() -> Option<PathBuf> {
     };
     let name = if cfg!(windows) { "freshcred-state" } else { "freshcred" };
     Some(absolute_var("XDG_STATE_HOME").or_else(usual)?.join(name))
+}
+
+/// Tells this machine from others that share its home folder. Machines made from one image may
+/// share a machine id and even a name, so the id of this boot is used.
+pub fn machine() -> &'static str {
+    static MACHINE: OnceLock<String> = OnceLock::new();
+    MACHINE.get_or_init(|| format!("{} {}", host_name(), boot_id()))
 }
 
 /// Looks a bare name up in `PATH`, and checks any other path as it is.

@@ -4,7 +4,7 @@
 use std::convert::Infallible;
 
 use freshcred_core::engine::Context;
-use freshcred_core::{Environment, Error, Hasher, Kind, Result, Secret, Timestamp, Value};
+use freshcred_core::{Environment, Error, Hasher, Kind, Result, Secret, Timestamp, Value, os};
 use freshcred_net::http::{self, Address, Call, Http, Reply, transport};
 use serde::Deserialize;
 use url::Url;
@@ -50,6 +50,7 @@ impl Ambient {
             Self::Container(_) => key.add(container_url(env)?.as_str()),
             Self::Instance => key.add(instance_address(env)?.as_str()),
         }
+        key.add(os::machine());
         Ok(())
     }
 

@@ -68,8 +68,7 @@ impl Source for CodeArtifact {
         )?;
         let issued: Issued = reply.parse()?;
         let life = Life::Until(api::local_time(&reply, issued.expiration));
-        let grant = Grant::new(Fields::token(issued.authorization_token), life);
-        Ok(Grant { display_name: client.keys.display_name, ..grant })
+        Ok(client.keys.token(Fields::token(issued.authorization_token), life))
     }
 
     fn identify(&self, key: &mut Hasher, _: &dyn Environment) -> Result<()> {

@@ -59,8 +59,7 @@ impl Source for Ecr {
             Secret::from(pair.and_then(|pair| String::from_utf8(pair).ok()).ok_or_else(missing)?);
         let (username, token) = pair.expose().split_once(':').ok_or_else(missing)?;
         let life = Life::Until(api::local_time(&reply, issued.expires_at));
-        let grant = Grant::new(Fields::token(token).with("username", username), life);
-        Ok(Grant { display_name: client.keys.display_name, ..grant })
+        Ok(client.keys.token(Fields::token(token).with("username", username), life))
     }
 
     fn identify(&self, key: &mut Hasher, _: &dyn Environment) -> Result<()> {

@@ -7,6 +7,8 @@ use freshcred_core::engine::Context;
 use freshcred_core::history::HandleKind;
 use freshcred_core::{Definition, Fields, Grant, Life, Result, Secret, Timestamp};
 
+use crate::command::UNCACHED;
+
 const ID: &str = "access_key_id";
 const SECRET: &str = "secret_access_key";
 const SESSION_TOKEN: &str = "session_token";
@@ -22,6 +24,8 @@ pub(crate) struct Keys {
     pub(super) parent: Option<String>,
     /// That credential, if revoking it ends the keys.
     pub(super) dies_with: Option<Link>,
+    /// A program prints them at each use, and may print somebody else's the next time.
+    pub(crate) is_uncached: bool,
 }
 
 impl Keys {
@@ -30,7 +34,14 @@ impl Keys {
         if let Some(token) = session_token {
             fields.set(SESSION_TOKEN, token);
         }
-        Self { fields, expires_at: None, display_name: None, parent: None, dies_with: None }
+        Self {
+            fields,
+            expires_at: None,
+            display_name: None,
+            parent: None,
+            dies_with: None,
+            is_uncached: false,
+        }
     }
 
     /// The keys of any credential that has some. They last as long as the caller's result must, if
@@ -44,6 +55,7 @@ impl Keys {
             expires_at: served.stated_expiry(),
             parent: Some(parent.name.clone()),
             dies_with: if served.credential.revocable { served.link } else { None },
+            is_uncached: served.credential.renewal_data.get(UNCACHED).is_some(),
             display_name: served.credential.display_name,
         };
         keys.conceal(cx);
@@ -86,7 +98,21 @@ impl Keys {
         let life = self.expires_at.map_or(Life::Forever, Life::Until);
         // The ID of a long-lived key stays out of the history, as it does out of `status`.
         let handle = self.fields.get(SESSION_TOKEN).and_then(|_| HandleKind::KeyId.of(self.id()));
-        Grant { display_name: Some(self.owner()), handle, ..Grant::new(self.fields, life) }
+        let mut grant =
+            Grant { display_name: Some(self.owner()), handle, ..Grant::new(self.fields, life) };
+        if self.is_uncached {
+            grant.renewal_data.set(UNCACHED, "true");
+        }
+        grant
+    }
+
+    /// The credential for a token that stands for the owner of these keys.
+    pub(super) fn token(self, fields: Fields, life: Life) -> Grant {
+        Grant {
+            display_name: self.display_name,
+            is_single_use: self.is_uncached,
+            ..Grant::new(fields, life)
+        }
     }
 
     /// The credential for a token that these keys have signed, and that works until `end` or until
@@ -95,10 +121,10 @@ impl Keys {
         let keys_end = self.expires_at.filter(|keys_end| *keys_end < end);
         Grant {
             display_name: Some(self.owner()),
-            dies_with: self.dies_with,
+            dies_with: self.dies_with.clone(),
             // A token from newer keys may last longer.
             is_new: keys_end.is_none(),
-            ..Grant::new(Fields::token(token), Life::Until(keys_end.unwrap_or(end)))
+            ..self.token(Fields::token(token), Life::Until(keys_end.unwrap_or(end)))
         }
     }
 }

@@ -221,7 +221,7 @@ impl<'t, 'c> Profiles<'t, 'c> {
             command::KIND,
             name,
             values,
-            Command::of(program),
+            Command::of_process(program),
         )))
     }
 

@@ -2,7 +2,7 @@
 //! keys signed it.
 
 use freshcred_core::engine::Context;
-use freshcred_core::{Fields, Result};
+use freshcred_core::{Error, Fields, Result};
 use freshcred_net::http::{Address, Outgoing};
 use url::Url;
 
@@ -27,7 +27,15 @@ pub(crate) fn sts_address(region: &str) -> Address {
 /// The keys in AWS's usual variables, if they are set.
 pub(crate) fn keys_in_variables(cx: &mut Context) -> Result<Option<Keys>> {
     let [id, secret, token] = KEY_VARIABLES.map(|name| cx.env().var(name));
-    let (Some(id), Some(secret)) = (id?, secret?) else { return Ok(None) };
+    let (id, secret) = match (id?, secret?) {
+        (Some(id), Some(secret)) => (id, secret),
+        (None, None) => return Ok(None),
+        // Otherwise the instance's role would take the place of these keys.
+        _ => {
+            let message = "only one of AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY is set";
+            return Err(Error::config(message).hint("set both, or neither"));
+        }
+    };
     let keys = Keys::new(id.into(), secret.into(), token?.map(Into::into));
     keys.conceal(cx);
     Ok(Some(keys))

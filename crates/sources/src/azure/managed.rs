@@ -3,7 +3,7 @@
 use freshcred_core::config::{Item, Table};
 use freshcred_core::engine::Context;
 use freshcred_core::{
-    Environment, Error, Grant, Hasher, Life, Result, Secret, Site, Timestamp, Value,
+    Environment, Error, Grant, Hasher, Life, Result, Secret, Site, Timestamp, Value, os,
 };
 use freshcred_net::http::{self, Address, Call, Http, Reply, transport};
 use freshcred_net::oauth::Token;
@@ -89,11 +89,12 @@ impl Managed {
     }
 }
 
-/// Adds the server to a cache key. Apps that share a home folder differ in their secret.
+/// Adds the machine and its server to a cache key. Apps that share a home folder differ in their secret.
 pub(super) fn identify(key: &mut Hasher, env: &dyn Environment) -> Result<()> {
     for name in [METADATA_OVERRIDE, ENDPOINT, HEADER] {
         key.add(env.var(name)?.unwrap_or_default());
     }
+    key.add(os::machine());
     Ok(())
 }
 

@@ -24,9 +24,8 @@ use self::plugins::Plugin;
 /// How long an answer is kept if a logout of its plugin could not be seen.
 pub const UNSEEN_SESSION_MAX_AGE: Duration = Duration::from_secs(15 * 60);
 
-/// How long an answer is kept if the session files changed while the plugin ran. Usually that was its
-/// own login, but somebody may have switched accounts after it had read them.
-const CHANGED_SESSION_MAX_AGE: Duration = Duration::from_secs(60);
+/// In `renewal_data`: the output is not cached, so the next call may get another identity.
+pub(crate) const UNCACHED: &str = "uncached";
 
 pub(crate) const KIND: &dyn SourceKind = &Declaration {
     name: "command",
@@ -70,12 +69,15 @@ pub(crate) struct Command {
     cache_for: Option<Duration>,
     max_age: Option<Duration>,
     pointers: Pointers,
+    /// Another program's settings name it, so nobody has asked freshcred to cache it.
+    is_process: bool,
 }
 
 impl Command {
-    /// A command whose output is of a known kind, and is kept until the expiry that it states.
-    pub(crate) fn of(program: Program) -> Self {
-        Self { program, cache_for: None, max_age: None, pointers: Pointers::default() }
+    /// A profile's `credential_process`. Its output is cached only if a logout can be seen.
+    pub(crate) fn of_process(program: Program) -> Self {
+        let pointers = Pointers::default();
+        Self { program, cache_for: None, max_age: None, pointers, is_process: true }
     }
 
     fn read(table: &Table) -> Result<Self> {
@@ -98,6 +100,7 @@ impl Command {
                 fields: fields.collect::<Result<_>>()?,
                 expiry: table.optional("expiry", pointer)?,
             },
+            is_process: false,
         })
     }
 }
@@ -105,6 +108,10 @@ impl Command {
 impl Source for Command {
     fn identify(&self, key: &mut Hasher, env: &dyn Environment) -> Result<()> {
         key.add(ExecInfo::parse(env.var(EXEC_INFO)?.as_deref())?.cluster_identity());
+        // Any program may ask a metadata server.
+        if self.program.vary.env.is_none() {
+            key.add(os::machine());
+        }
         Ok(())
     }
 
@@ -128,20 +135,29 @@ impl Source for Command {
         let (started, session_before) = (cx.now(), self.session(cx.env()));
         let printed = cx.run(&self.program, &[(EXEC_INFO, info.as_deref())])?;
         let session_files = self.session(cx.env());
-        let grant = self.read_output(printed.expose(), started, cx.now())?;
+        let mut grant = self.read_output(printed.expose(), started, cx.now())?;
 
-        let mut max_age = self.max_age;
-        if self.plugin(cx.env()).uses_keyring {
-            max_age = max_age.or(Some(UNSEEN_SESSION_MAX_AGE));
-        }
-        if session_files != session_before {
-            max_age = Some(max_age.unwrap_or(Duration::MAX).min(CHANGED_SESSION_MAX_AGE));
+        let plugin = self.plugin(cx.env());
+        let hides_login = plugin.as_ref().is_some_and(|plugin| plugin.hides_login);
+        let max_age = self.max_age.or(hides_login.then_some(UNSEEN_SESSION_MAX_AGE));
+        let is_login_unseen = match plugin {
+            Some(plugin) if plugin.runs_process(cx.env()) => self.max_age.is_none(),
+            _ => self.is_process && (hides_login || plugin.is_none()),
+        };
+        // Usually that was the plugin's own login, but somebody may have switched accounts after it
+        // had read the files.
+        let has_session_changed = session_files != session_before;
+        let is_single_use = is_login_unseen
+            || has_session_changed
+            || [self.cache_for, self.max_age].contains(&Some(Duration::ZERO));
+        if is_single_use || grant.life == Life::Once {
+            grant.renewal_data.set(UNCACHED, "true");
         }
         let subject = Claims::of(grant.fields.expose(Fields::TOKEN))
             .and_then(|claims| claims.text("sub").map(str::to_owned));
         Ok(Grant {
             subject,
-            is_single_use: [self.cache_for, self.max_age].contains(&Some(Duration::ZERO)),
+            is_single_use,
             // Many plugins have a cache of their own.
             is_new: false,
             kept_until: max_age.map(|age| cx.now() + age),
@@ -152,12 +168,12 @@ impl Source for Command {
 }
 
 impl Command {
-    fn plugin(&self, env: &dyn Environment) -> Plugin {
-        Plugin::of(&self.program.name, &self.program.arguments, env).unwrap_or_default()
+    fn plugin(&self, env: &dyn Environment) -> Option<Plugin> {
+        Plugin::of(&self.program.name, &self.program.arguments, env)
     }
 
     fn session(&self, env: &dyn Environment) -> Vec<SessionFile> {
-        self.plugin(env).session(self.program.folder.as_deref())
+        self.plugin(env).unwrap_or_default().session(self.program.folder.as_deref())
     }
 
     fn read_output(&self, printed: &str, started: Timestamp, now: Timestamp) -> Result<Grant> {

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 use freshcred_core::{Environment, Program, ProgramFacts, SessionFile, os};
 
+use super::variables;
+use crate::aws::profile_list::{self, ProfileKeys};
 use crate::google::gcloud_folder;
 
 /// The variables that say where any program's files are.
@@ -18,7 +20,7 @@ const AZURE_VARIABLES: &str = "AZURE_* AAD_* ARM_* AZD_* AZURESUBSCRIPTION_* ACT
 /// One plugin, as it is called with these arguments and variables.
 #[derive(Default)]
 pub struct Plugin {
-    /// See [`ProgramFacts::account_files`]. They are in the cache key, so a plugin's list must never change.
+    /// See [`ProgramFacts::account_files`]. They are in the cache key, so prefer `session_files`.
     account_files: Vec<PathBuf>,
     /// Patterns for the files that a login or a logout changes.
     session_files: Vec<PathBuf>,
@@ -26,8 +28,12 @@ pub struct Plugin {
     own_cache: Option<PathBuf>,
     /// `None` if it may run another program, which could read any variable.
     variables: Option<&'static str>,
-    /// It keeps its login in the system's keyring, so a logout cannot be seen.
-    pub uses_keyring: bool,
+    /// The AWS profiles that it may use. Empty if no profile has a `credential_process`.
+    aws_profiles: Vec<PathBuf>,
+    /// It can log in with the identity of the machine that it runs on.
+    may_use_machine: bool,
+    /// It keeps its login in no file, but for example in a keyring, so a logout cannot be seen.
+    pub hides_login: bool,
 }
 
 impl Plugin {
@@ -36,14 +42,15 @@ impl Plugin {
         let call = Call { arguments, env };
         let is_oidc_login = call.flag(&["--oidc-issuer-url"]).is_some();
         Some(match name.file_stem()?.to_str()? {
-            "aws" | "aws-iam-authenticator" => call.aws(),
+            "aws" => call.aws(),
+            "aws-iam-authenticator" => call.aws_iam_authenticator(),
             "aws-vault" => {
                 let mut aws = call.aws();
                 let keys = call.path(&["--file-dir"], &["AWS_VAULT_FILE_DIR"], ".awsvault/keys");
                 aws.session_files.push(keys.join("*"));
                 let backend = call.setting(&["--backend"], &["AWS_VAULT_BACKEND"]);
-                let uses_keyring = backend.is_none_or(|backend| backend != Path::new("file"));
-                Self { variables: None, uses_keyring, ..aws }
+                let hides_login = backend.is_none_or(|backend| backend != Path::new("file"));
+                Self { variables: None, aws_profiles: Vec::new(), hides_login, ..aws }
             }
             "gcloud" | "gke-gcloud-auth-plugin" => call.gcloud(),
             "kubelogin" if is_oidc_login => {
@@ -64,6 +71,16 @@ impl Plugin {
         })
     }
 
+    /// Whether its keys come from a `credential_process`, which may give another user's at any time.
+    pub(super) fn runs_process(&self, env: &dyn Environment) -> bool {
+        if self.aws_profiles.is_empty() {
+            return false;
+        }
+        let Ok(profiles) = profile_list::read(env) else { return true };
+        let mut processes = profiles.iter().filter(|profile| profile.keys == ProfileKeys::Process);
+        processes.any(|profile| self.aws_profiles.iter().any(|name| *name == profile.name))
+    }
+
     /// What its session files hold now. A relative path starts at `folder`, or the current one.
     pub(super) fn session(&self, folder: Option<&Path>) -> Vec<SessionFile> {
         let whole =
@@ -76,18 +93,43 @@ impl Plugin {
 /// What goes into the cache key of a program that was found at `path`.
 pub(crate) fn facts(program: &Program, path: &Path, env: &dyn Environment) -> ProgramFacts {
     let plugin = Plugin::of(&program.name, &program.arguments, env).unwrap_or_default();
-    let variables = match plugin.variables {
-        Some(own) if !is_script(path) => Some([FOLDER_VARIABLES, own]),
-        _ => None,
+    let variables = plugin.variables.filter(|_| !is_wrapper(path));
+    let mut facts = ProgramFacts {
+        variables: variables.map(|own| [FOLDER_VARIABLES, own]),
+        depends_on_folder: plugin.session_files.iter().any(|path| path.is_relative()),
+        account_files: plugin.account_files,
+        others: Vec::new(),
     };
-    ProgramFacts { account_files: plugin.account_files, variables }
+    // With a list of variables, the user has said what decides.
+    if program.vary.env.is_some() {
+        return facts;
+    }
+    if plugin.may_use_machine {
+        facts.others.push(("the machine", os::machine().into()));
+    }
+    if variables.is_none() {
+        facts.depends_on_folder = true;
+        facts.others.extend(variables::chosen_path(env).map(|path| ("PATH", path)));
+        // It may ask freshcred. A config's own command is told apart by that config's folder.
+        if program.is_wrapped_plugin() {
+            let name = "FRESHCRED_CONFIG";
+            facts.others.extend(env.var_os(name).map(|config| (name, config)));
+        }
+    }
+    facts
 }
 
-/// A script may be somebody's own wrapper under the plugin's name, and read any variable.
-fn is_script(path: &Path) -> bool {
+/// Whether something else may stand under the plugin's name, and read any variable or file: a script,
+/// or a link to a version manager such as mise.
+fn is_wrapper(path: &Path) -> bool {
     let mut start = [0; 2];
     let is_read = File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok();
-    !is_read || start == *b"#!" || path.extension().is_some_and(|ending| ending != "exe")
+    // kubelogin is installed under two names.
+    let is_shim = path.read_link().is_ok_and(|target| {
+        target.file_name() != path.file_name() && !target.ends_with("kubelogin")
+    });
+    let is_script = start == *b"#!" || path.extension().is_some_and(|ending| ending != "exe");
+    !is_read || is_shim || is_script
 }
 
 struct Call<'a> {
@@ -111,11 +153,38 @@ impl Call<'_> {
         let mut session_files = vec![
             self.home(".aws/sso/cache/*"),
             self.path(&[], &["AWS_LOGIN_CACHE_DIRECTORY"], ".aws/login/cache").join("*"),
+            self.path(&[], &["BOTO_CONFIG"], ".boto"),
         ];
-        session_files.extend(self.env.path("AWS_WEB_IDENTITY_TOKEN_FILE"));
-        let variables =
-            if account_files.iter().any(has_process) { None } else { Some("AWS_* BOTO_CONFIG") };
-        Plugin { account_files, session_files, variables, ..Plugin::default() }
+        session_files.extend(self.paths(&[
+            "AWS_WEB_IDENTITY_TOKEN_FILE",
+            "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
+            "AWS_CREDENTIAL_FILE",
+        ]));
+        let has_process = account_files.iter().any(has_process);
+        let aws_profiles = match self.flag(&["--profile"]) {
+            _ if !has_process => Vec::new(),
+            Some(name) => vec![name.into()],
+            // Clients disagree on which of the two variables wins.
+            None => match self.paths(&["AWS_PROFILE", "AWS_DEFAULT_PROFILE"]) {
+                named if named.is_empty() => vec!["default".into()],
+                named => named,
+            },
+        };
+        Plugin {
+            account_files,
+            session_files,
+            variables: if has_process { None } else { Some("AWS_* BOTO_CONFIG") },
+            aws_profiles,
+            may_use_machine: true,
+            ..Plugin::default()
+        }
+    }
+
+    fn aws_iam_authenticator(&self) -> Plugin {
+        let mut plugin = self.aws();
+        plugin.session_files.extend(self.setting(&["--config", "-c"], &[]));
+        let variables = "AWS_* DEFAULT_ROLE KUBERNETES_AWS_AUTHENTICATOR_*";
+        Plugin { variables: plugin.variables.and(Some(variables)), ..plugin }
     }
 
     fn gcloud(&self) -> Plugin {
@@ -131,6 +200,17 @@ impl Call<'_> {
         let kubeconfig = std::env::split_paths(&listed).find(|path| path.is_file());
         let kubeconfig = kubeconfig.unwrap_or_else(|| self.home(".kube/config"));
         let runs_others = self.env.is_set("GOOGLE_EXTERNAL_ACCOUNT_ALLOW_EXECUTABLES");
+        let mut session_files = vec![folder.join("legacy_credentials/*/adc.json")];
+        session_files.extend(
+            self.paths(&[
+                "CLOUDSDK_AUTH_ACCESS_TOKEN_FILE",
+                "CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE",
+            ]),
+        );
+        session_files.extend(self.setting(&["--access-token-file"], &[]));
+        let named = self.flag(&["--configuration"]);
+        session_files
+            .extend(named.map(|name| folder.join(format!("configurations/config_{name}"))));
         Plugin {
             account_files: vec![
                 folder.join("active_config"),
@@ -138,11 +218,13 @@ impl Call<'_> {
                 self.path(&[], &["GOOGLE_APPLICATION_CREDENTIALS"], ""),
                 folder.join("application_default_credentials.json"),
             ],
-            session_files: vec![folder.join("legacy_credentials/*/adc.json")],
+            session_files,
             own_cache: Some(kubeconfig.with_file_name("gke_gcloud_auth_plugin_cache")),
             // Workload identity federation can start from AWS keys.
             variables: if runs_others { None } else { Some("CLOUDSDK_* GOOGLE_* GCE_* AWS_*") },
-            uses_keyring: false,
+            may_use_machine: true,
+            hides_login: runs_others,
+            aws_profiles: Vec::new(),
         }
     }
 
@@ -151,6 +233,7 @@ impl Call<'_> {
         Plugin {
             account_files: vec![profile],
             variables: Some(AZURE_VARIABLES),
+            may_use_machine: true,
             ..Plugin::default()
         }
     }
@@ -173,14 +256,15 @@ impl Call<'_> {
         Plugin {
             session_files: vec![folder.join("*")],
             variables: Some("KUBECACHEDIR OIDC_*"),
-            uses_keyring: matches!(self.flag(&["--token-cache-storage"]), Some("keyring" | "auto")),
+            hides_login: self.flag(&["--token-cache-storage"]).is_some_and(|kind| kind != "disk"),
             ..Plugin::default()
         }
     }
 
     fn tsh(&self) -> Plugin {
         let folder = self.path(&[], &["TELEPORT_HOME"], ".tsh");
-        let mut files = vec![folder.join("current-profile"), folder.join("keys/*/*")];
+        let mut files =
+            vec![folder.join("current-profile"), folder.join("*.yaml"), folder.join("keys/*/*")];
         files.extend(self.setting(&["--identity", "-i"], &["TELEPORT_IDENTITY_FILE"]));
         Plugin { session_files: files, variables: Some("TELEPORT_* TSH_*"), ..Plugin::default() }
     }
@@ -203,7 +287,12 @@ impl Call<'_> {
             self.path(&["--cli-rc-file"], &["OCI_CLI_RC_FILE"], ".oci/oci_cli_rc"),
             self.home(".oci/sessions/*/token"),
         ];
-        Plugin { session_files, variables: Some("OCI_*"), ..Plugin::default() }
+        Plugin {
+            session_files,
+            variables: Some("OCI_*"),
+            may_use_machine: true,
+            ..Plugin::default()
+        }
     }
 
     fn rancher(&self) -> Plugin {
@@ -258,6 +347,11 @@ impl Call<'_> {
     /// As [`Self::setting`], with a default below the home folder.
     fn path(&self, flags: &[&str], variables: &[&str], default: &str) -> PathBuf {
         self.setting(flags, variables).unwrap_or_else(|| self.home(default))
+    }
+
+    /// The paths in those of `variables` that are set.
+    fn paths(&self, variables: &[&str]) -> Vec<PathBuf> {
+        variables.iter().filter_map(|name| self.env.path(name)).collect()
     }
 
     fn home(&self, below: &str) -> PathBuf {

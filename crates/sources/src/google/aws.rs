@@ -35,6 +35,7 @@ impl AwsSubject {
         // STS answers for any region of a partition, so the instance is not asked for its own.
         let region =
             network::region_in_variables(cx.env())?.unwrap_or_else(|| GLOBAL_REGION.into());
+        google.has_uncached_keys = keys.is_uncached;
         let text = match &self.verification_url {
             Some(template) => template.replace("{region}", &region),
             None => format!("{}?{ACTION}", proof::sts_address(&region)),

@@ -36,6 +36,8 @@ pub(super) struct Connection<'a, 'cx> {
     pub(super) aws: Option<&'a Arc<Definition>>,
     /// The `universe_domain` of the credentials file, if it has one.
     pub(super) universe: Option<String>,
+    /// The AWS keys may be somebody else's at the next call, so the token must not be cached.
+    pub(super) has_uncached_keys: bool,
 }
 
 impl Endpoints {

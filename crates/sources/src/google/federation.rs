@@ -66,6 +66,14 @@ impl Federation {
         })
     }
 
+    /// Whether the subject token may come from a server that answers each machine differently.
+    pub(super) fn may_ask_machine(&self) -> bool {
+        matches!(
+            self.subject,
+            Subject::Url { .. } | Subject::Aws(AwsSubject { metadata: Some(_), .. })
+        )
+    }
+
     pub(super) fn subject_file(&self) -> Option<&SubjectFile> {
         match &self.subject {
             Subject::File(file) => Some(file),
@@ -144,7 +152,7 @@ impl SubjectFile {
             && let Some(content) = os::read_text(&self.path)?
         {
             let token = self.token_in(&content)?;
-            let claims = Claims::of(token.expose()).map(|claims| claims.identity(CHANGING_CLAIMS));
+            let claims = Claims::identity_of(token.expose(), CHANGING_CLAIMS);
             key.add(claims.as_deref().unwrap_or(token.expose()));
         }
         Ok(())

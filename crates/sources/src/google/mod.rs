@@ -136,8 +136,15 @@ impl Source for Google {
         let http = Http::open(cx, &self.transport)?;
         let (transport, endpoints) = (&self.transport, &self.endpoints);
         let universe = self.origin.universe(cx)?;
-        let google =
-            &mut Connection { cx, aws: self.aws.as_ref(), http, transport, endpoints, universe };
+        let google = &mut Connection {
+            cx,
+            aws: self.aws.as_ref(),
+            http,
+            transport,
+            endpoints,
+            universe,
+            has_uncached_keys: false,
+        };
         let token = match &self.kind {
             TokenKind::AccessToken { scopes } => principal.access_token(google, scopes)?,
             TokenKind::IdToken { audience } => principal.id_token(google, audience)?,
@@ -151,7 +158,11 @@ impl Source for Google {
                 Token { secret: principal.sign(google, claims)?, life: Life::Until(expiry) }
             }
         };
-        Ok(Grant { display_name: principal.email().map(str::to_owned), ..token.grant() })
+        Ok(Grant {
+            display_name: principal.email().map(str::to_owned),
+            is_single_use: google.has_uncached_keys,
+            ..token.grant()
+        })
     }
 }
 

@@ -21,6 +21,8 @@ pub(super) enum Origin {
         subject: Option<SubjectFile>,
         /// It federates from AWS, and the config names no keys.
         reads_aws_variables: bool,
+        /// Its subject token may be this machine's own.
+        may_ask_machine: bool,
     },
     Provider(Federation),
     /// The metadata server. If there is none, the error is reported only when a token is needed.
@@ -57,7 +59,10 @@ impl Origin {
         if let Some(subject) = &subject {
             table.implied(subject.input());
         }
-        Ok(Self::File { path, subject, reads_aws_variables: is_aws && !table.has("aws") })
+        let has_keys = table.has("aws");
+        let may_ask_machine = !has_keys
+            && principal.as_ref().and_then(federation).is_some_and(Federation::may_ask_machine);
+        Ok(Self::File { path, subject, reads_aws_variables: is_aws && !has_keys, may_ask_machine })
     }
 
     pub(super) fn identify(&self, key: &mut Hasher, env: &dyn Environment) -> Result<()> {
@@ -66,6 +71,9 @@ impl Origin {
             Self::File { subject: Some(subject), .. } => subject.identify(key)?,
             Self::Machine(metadata) => key.add(metadata.clone()?.address.as_str()),
             Self::File { .. } | Self::Provider(_) => {}
+        }
+        if matches!(self, Self::Machine(_) | Self::File { may_ask_machine: true, .. }) {
+            key.add(os::machine());
         }
         Ok(())
     }
@@ -111,7 +119,8 @@ fn default_file(env: &dyn Environment) -> Option<PathBuf> {
     let path = gcloud_folder(env).join(ADC_FILE);
     // With no home the folder is relative, and the current folder must not choose an identity.
     let is_known = path.is_absolute() || env.is_set("CLOUDSDK_CONFIG");
-    (is_known && path.exists()).then_some(path)
+    // A broken link is an error, so that the machine's identity does not take the person's place.
+    (is_known && path.symlink_metadata().is_ok()).then_some(path)
 }
 
 fn subject_file(principal: &Principal) -> Option<&SubjectFile> {

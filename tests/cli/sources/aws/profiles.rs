@@ -223,3 +223,24 @@ fn a_damaged_file_gives_its_line_and_no_secret() {
         }
     }
 }
+
+#[test]
+fn tokens_follow_a_credential_process_that_changes_its_user() {
+    for expiry in [Value::Null, json!(rfc3339(unix_now() + 3600))] {
+        let machine = with_files("[profile it]\nregion = eu-west-1\ncredential_process = keys", "");
+        machine.sandbox.config(of_profile("it") + &child("eks", "it") + &child("ecr", "it"));
+        machine.sandbox.script("keys", "cat ~/keys.json");
+        for user in ["alice", "bob"] {
+            let (id, secret) = aws::user(user);
+            let keys = json!({
+                "Version": 1, "AccessKeyId": id, "SecretAccessKey": secret, "Expiration": expiry,
+            });
+            machine.sandbox.write("keys.json", keys.to_string());
+            let signer = machine.aws.eks_principal(&machine.sandbox.get("eks"), "prod").unwrap();
+            assert!(signer.arn.ends_with(user), "{}", signer.arn);
+            machine.sandbox.get("ecr");
+            let request = machine.aws.calls("GetEcrToken").pop().unwrap();
+            assert!(request.header("authorization").unwrap().contains(&id));
+        }
+    }
+}

@@ -215,6 +215,14 @@ pub fn machine_id() -> String {
     if id.trim().is_empty() { String::new() } else { Digest::of(&["freshcred", &id]).to_string() }
 }
 
+#[expect(unsafe_code, reason = "std does not wrap gethostname")]
+pub(super) fn host_name() -> String {
+    let mut name = [0_u8; 256];
+    // SAFETY: the call writes at most `name.len()` bytes. If it fails, the name stays empty.
+    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len()) };
+    String::from_utf8_lossy(name.split(|byte| *byte == 0).next().unwrap_or_default()).into_owned()
+}
+
 pub(super) fn boot_millis() -> i64 {
     // Linux's monotonic clock stops during sleep; that of macOS does not.
     #[cfg(target_os = "linux")]

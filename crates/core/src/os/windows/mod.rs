@@ -92,6 +92,10 @@ pub fn machine_id() -> String {
     String::new()
 }
 
+pub(super) fn host_name() -> String {
+    super::var("COMPUTERNAME").ok().flatten().unwrap_or_default()
+}
+
 fn checked(result: BOOL) -> io::Result<()> {
     if result == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
