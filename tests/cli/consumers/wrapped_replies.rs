@@ -24,7 +24,7 @@ fn use_plugin(sandbox: &Sandbox, cluster: &Cluster) {
 }
 
 fn wrap(sandbox: &Sandbox) {
-    sandbox.cmd("freshcred setup kube --wrap").run().success();
+    sandbox.cmd("freshcred setup kube --wrap --user lab").run().success();
 }
 
 fn reply(status: Value) -> String {

@@ -26,8 +26,8 @@ fn kubectl_works_after_setup_and_with_the_entry_that_is_shown() {
         "apiVersion": "client.authentication.k8s.io/v1beta1", "kind": "ExecCredential",
         "status": { "token": token, "expirationTimestamp": rfc3339(freshcred_testkit::unix_now() + 3600) },
     });
-    let plugin = sandbox.script("plugin", &format!("echo '{reply}'"));
-    let exec = json!({ "apiVersion": reply["apiVersion"], "command": "plugin" });
+    let plugin = sandbox.script("tsh", &format!("echo '{reply}'"));
+    let exec = json!({ "apiVersion": reply["apiVersion"], "command": "tsh" });
     sandbox.write(".kube/config", cluster.kubeconfig(json!({ "exec": exec })));
 
     sandbox.typed(page.block("sh", "setup kube")).run().success();

@@ -77,14 +77,15 @@ fn follow_the_start(cluster: &Cluster) {
     let (sandbox, cli) = laptop(cluster);
     let page = Page::read("docs/start/laptop.md");
     let mut terminal = Terminal::run(sandbox.typed(page.block("sh", "freshcred init")));
-    terminal.type_keys("\ry\ry\r");
+    terminal.type_keys("y\ry\r");
     assert!(terminal.wait().success(), "{}", terminal.screen());
     sandbox.typed(page.block("sh", "login --all")).run().success();
     let used = sandbox.typed(page.block("sh", "get pods")).run();
     used.success().stderr_has("No resources found").stdout_has("fresh");
-    assert_eq!(cli.runs(), 0);
+    sandbox.cmd("kubectl get pods").run().success();
+    assert_eq!(cli.runs(), 1, "the entry names no profile, so its plugin stays behind the cache");
 
     sandbox.typed(page.block("sh", "doctor")).run().success();
     sandbox.cmd("kubectl get pods").run().success();
-    assert_eq!(cli.runs(), 1);
+    assert_eq!(cli.runs(), 2);
 }

@@ -27,7 +27,7 @@ users:
       command: aws
 - name: local
   user:
-    exec: {apiVersion: client.authentication.k8s.io/v1beta1, command: ./plugin, args: null}
+    exec: {apiVersion: client.authentication.k8s.io/v1beta1, command: ./tsh, args: null}
 ";
 
 pub(crate) fn view(sandbox: &Sandbox) -> Value {

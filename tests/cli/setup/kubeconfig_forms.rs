@@ -20,7 +20,7 @@ users:
   user:
     exec:
       apiVersion: VERSION
-      command: plugin
+      command: tsh
       args:
       - one
 contexts:
@@ -35,7 +35,7 @@ current-context: lab
 ";
 
 const JSON: &str = r#"{
-	"users": [{"name": "me", "user": {"exec": {"apiVersion": "VERSION", "command": "plugin", "args": ["one"]}}}],
+	"users": [{"name": "me", "user": {"exec": {"apiVersion": "VERSION", "command": "tsh", "args": ["one"]}}}],
 	"contexts": [{"name": "lab", "context": {"user": "me", "cluster": "lab"}}],
 	"clusters": [{"name": "lab", "cluster": {"server": "SERVER", "certificate-authority": "../ca.pem"}}],
 	"current-context": "lab"
@@ -83,7 +83,7 @@ fn values_and_aliases() -> Vec<Form> {
     let second = |user: &str| format!("- name: two\n  user: {user}\ncontexts:");
     let own =
         &PLAIN[PLAIN.find("    exec:").expect("exec")..PLAIN.find("contexts:").expect("an end")];
-    let exec = "{apiVersion: VERSION, command: plugin, args: [one], provideClusterInfo: no}";
+    let exec = "{apiVersion: VERSION, command: tsh, args: [one], provideClusterInfo: no}";
     let shared = |anchored: &str, user: &str| format!("x: &x {anchored}\n{}", with(own, user));
     vec![
         (
@@ -101,7 +101,7 @@ fn values_and_aliases() -> Vec<Form> {
             with("name: me", "name: !!str 12").replace("user: me", "user: '12'"),
             Works,
         ),
-        ("a command in base64", with("command: plugin", "command: !!binary cGx1Z2lu"), Works),
+        ("a command in base64", with("command: tsh", "command: !!binary dHNo"), Works),
         (
             "a shared plugin",
             with("exec:", "exec: &x").replace("contexts:", &second("{exec: *x}")),
@@ -158,7 +158,7 @@ fn compare(forms: Vec<Form>) {
         json!({ "apiVersion": VERSION, "kind": "ExecCredential", "status": { "token": "%s" } });
     // Only a wrapped entry has `provideClusterInfo`, so the token shows whether it is wrapped.
     let which = r#"case $KUBERNETES_EXEC_INFO in *server*) how=wrapped;; *) how=bare;; esac"#;
-    sandbox.script("plugin", &format!("{which}; printf '{reply}' \"$1-$how\""));
+    sandbox.script("tsh", &format!("{which}; printf '{reply}' \"$1-$how\""));
     for (name, form, expected) in forms {
         let text = form.replace("VERSION", VERSION).replace("SERVER", cluster.url());
         let content = if name == "UTF-16" { utf16(&text) } else { text.into_bytes() };

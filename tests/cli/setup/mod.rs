@@ -4,7 +4,8 @@
 mod doctor;
 #[cfg(unix)]
 mod first_minute;
-mod kube;
+pub(crate) mod kube;
+mod kube_servers;
 #[cfg(unix)]
 mod kubeconfig_forms;
 #[cfg(unix)]

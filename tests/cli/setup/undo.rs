@@ -77,7 +77,7 @@ fn a_plugin_is_unwrapped_whatever_flags_were_added() {
     let users = &view(&sandbox)["users"];
     let call = |at: usize| ["command", "args"].map(|key| users[at]["user"]["exec"][key].clone());
     assert_eq!(call(0), [json!("aws"), json!(["eks", "--", "new"])]);
-    assert_eq!(call(1), [json!("./plugin"), json!(null)]);
+    assert_eq!(call(1), [json!("./tsh"), json!(null)]);
 }
 
 #[test]

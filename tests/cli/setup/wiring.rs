@@ -335,8 +335,10 @@ fn a_config_that_is_gone_is_dropped_and_other_arguments_stay() {
     let own = sandbox.write("own.toml", ALL);
     let plugin = "{apiVersion: client.authentication.k8s.io/v1beta1, command: sh, args: [--config, /its/own]}";
     sandbox.write(".kube/config", format!("users:\n- name: a\n  user:\n    exec: {plugin}\n"));
-    let (commands, files) =
-        (["kube --wrap", "kube app", "terraform"], [".kube/config", ".terraform.d/freshcred.tfrc"]);
+    let (commands, files) = (
+        ["kube --wrap --user a", "kube app", "terraform"],
+        [".kube/config", ".terraform.d/freshcred.tfrc"],
+    );
     for command in commands {
         setup(&sandbox, &format!("{command} --config own.toml --cache-dir kept")).success();
         setup(&sandbox, command).success().stdout_has("Nothing to change");

@@ -1,8 +1,9 @@
 //! `init`: what it proposes, what it leaves alone, and when it writes.
 
-use freshcred_testkit::{Sandbox, Terminal};
+use freshcred_testkit::{Sandbox, Terminal, programs};
 use serde_json::{Value, json};
 
+use crate::setup::kube::echoing_cluster;
 use crate::setup::wiring::read;
 use crate::support::*;
 
@@ -76,7 +77,11 @@ fn users_share_a_credential_only_if_they_share_a_login() {
 
     sandbox.cmd("freshcred init --yes").run().success().stdout_lacks("Left alone");
     for (name, _, expected) in users {
-        assert_eq!(arguments(&sandbox, name), expected, "{name}");
+        let mut found = arguments(&sandbox, name);
+        if found[0] == "--unless-set" {
+            found = json!([found[2]]);
+        }
+        assert_eq!(found, expected, "{name}");
     }
     let config = read(&sandbox, CONFIG_FILE);
     for lines in [
@@ -171,6 +176,59 @@ fn a_variable_of_the_shell_that_changes_the_identity_stops_a_translation() {
         outcome.stdout_has(&format!("{name}, which is set in this shell"));
     }
     assert!(!sandbox.path(CONFIG_FILE).exists());
+}
+
+#[test]
+fn the_variables_that_chose_an_identity_before_init_still_do() {
+    if !programs::available(&["kubectl"]) {
+        return;
+    }
+    let named = format!("AWS_PROFILE=default {EKS}");
+    let authenticator =
+        "AWS_PROFILE=default AWS_REGION=eu-west-1 aws-iam-authenticator token -i prod";
+    for (line, variable) in [
+        (EKS, "AWS_PROFILE"),
+        (EKS, "AWS_ACCESS_KEY_ID"),
+        (&named, "AWS_ACCESS_KEY_ID"),
+        (authenticator, "DEFAULT_ROLE"),
+        (AZURE, "AAD_LOGIN_METHOD"),
+    ] {
+        let (sandbox, user) = (sandbox(), plugin(line));
+        let (cluster, exec) = (echoing_cluster(&sandbox), &user["exec"]);
+        sandbox.write(".aws/credentials", KEYS);
+        let status = json!({ "token": format!("${variable},$AWS_PROFILE") });
+        let reply =
+            json!({ "apiVersion": exec["apiVersion"], "kind": "ExecCredential", "status": status });
+        let script = sandbox.script(text(&exec["command"]), &format!("cat <<END\n{reply}\nEND"));
+        let before = write_users(&sandbox, &[("a", user.clone())]);
+        let before = before.replace("https://127.0.0.1:1", cluster.url());
+        sandbox.write(".kube/config", &before);
+        let kubectl = || sandbox.cmd("kubectl --certificate-authority ca.pem get --raw /");
+        let who = || kubectl().env(variable, "viewer").run().success().stdout.clone();
+
+        let bare = who();
+        sandbox.cmd("freshcred init --yes").run().success();
+        assert!(read(&sandbox, ".kube/config").contains("freshcred-kube"));
+        assert_eq!(who(), bare, "{line}");
+        if line.starts_with("AWS_PROFILE") {
+            kubectl().run().stdout_has("k8s-aws-v1.");
+            assert_eq!(script.runs(), 2);
+        }
+        sandbox.cmd("freshcred setup kube --undo").run().success();
+        assert_eq!(read(&sandbox, ".kube/config"), before);
+    }
+}
+
+#[test]
+fn a_kubeconfig_with_no_current_context_gets_none() {
+    let sandbox = sandbox();
+    let mut config: Value =
+        serde_json::from_str(&write_users(&sandbox, &[("prod", plugin(KUBELOGIN))])).unwrap();
+    config.as_object_mut().unwrap().remove("current-context");
+    sandbox.write(".kube/config", config.to_string());
+    sandbox.cmd("freshcred init --yes").run().success();
+    assert_eq!(arguments(&sandbox, "prod"), json!(["sso"]));
+    assert!(!read(&sandbox, ".kube/config").contains("current-context"));
 }
 
 #[test]

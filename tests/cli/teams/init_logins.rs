@@ -76,13 +76,13 @@ fn eks_users_keep_their_profiles_and_roles() {
     sandbox.write(".aws/config", &profiles);
     let cli = "aws --region eu-west-1 eks get-token --output json --cluster-name";
     let users = [
-        ("a", plugin(&format!("{cli} one"))),
+        ("a", plugin(&format!("{cli} one --profile default"))),
         ("b", plugin(&format!("AWS_PROFILE=ops {cli} two --role {role}"))),
         ("c", plugin("AWS_PROFILE=ops aws-iam-authenticator token -i three")),
     ];
     let before = write_users(&sandbox, &users);
     let outcome = sandbox.cmd("freshcred init --yes").run();
-    outcome.success().stdout_has("\"a\" will always use the AWS profile \"default\"");
+    outcome.success();
     assert_eq!(cloud.count("AssumeRole"), 0);
     assert!(!read(&sandbox, CONFIG_FILE).contains(&aws::user("bob").1));
 

@@ -5,10 +5,9 @@ use std::collections::BTreeSet;
 use freshcred_core::{Error, Result, os};
 use freshcred_sources::aws::profile_list::{self, ProfileKeys, ProfileSummary};
 
-use super::call::{Call, refuse_shell_variables};
+use super::call::Call;
 use super::draft::{Credential, quoted};
 use super::proposal::Proposal;
-use super::questions::Questions;
 
 /// Without `--profile`, these can win over `AWS_PROFILE`.
 const OTHER_ORIGINS: &[&str] =
@@ -17,7 +16,9 @@ const OTHER_ORIGINS: &[&str] =
 /// What a call of `aws eks get-token` or aws-iam-authenticator asks for.
 pub(super) struct EksCall {
     cluster: String,
-    profile: Option<String>,
+    pub(super) profile: Option<String>,
+    /// The variables that would make the plugin act as somebody else.
+    pub(super) overrides: Vec<&'static str>,
     region: Option<String>,
     role_arn: Option<String>,
     session_name: Option<String>,
@@ -26,6 +27,7 @@ pub(super) struct EksCall {
 impl EksCall {
     pub(super) fn of_cli(mut call: Call) -> Result<Self> {
         let profile = call.take(&["--profile"]);
+        let overrides = if profile.is_some() { &[] } else { OTHER_ORIGINS }.to_vec();
         let eks = Self {
             cluster: call.require(&["--cluster-name", "--cluster-id"])?,
             // `aws eks update-kubeconfig` writes the short form.
@@ -34,7 +36,8 @@ impl EksCall {
             // have it in the user's name.
             session_name: Some("EKSGetTokenAuth".to_owned()),
             region: region(&mut call),
-            profile: profile_of(&mut call, profile)?,
+            profile: profile.or(call.take_variable("AWS_PROFILE")),
+            overrides,
         };
         call.ignore(&["--output", "--no-cli-pager"]);
         call.take_variable("AWS_PAGER");
@@ -43,34 +46,17 @@ impl EksCall {
     }
 
     pub(super) fn of_authenticator(mut call: Call) -> Result<Self> {
-        refuse_shell_variables(&["DEFAULT_ROLE"])?;
         let eks = Self {
             cluster: call.require(&["--cluster-id", "-i"])?,
             role_arn: call.take(&["--role", "-r"]),
             session_name: call.take(&["--session-name", "-s"]),
             region: region(&mut call),
-            profile: profile_of(&mut call, None)?,
+            profile: call.take_variable("AWS_PROFILE"),
+            overrides: [OTHER_ORIGINS, &["DEFAULT_ROLE"]].concat(),
         };
         call.ignore(&["--cache"]);
         call.finish(&["token"])?;
         Ok(eks)
-    }
-
-    /// Asks for the profile if the entry names none. Returns a note on what that changes.
-    pub(super) fn choose_profile(
-        &mut self,
-        user: &str,
-        questions: &Questions,
-    ) -> Result<Option<String>> {
-        if self.profile.is_some() {
-            return Ok(None);
-        }
-        let usual = os::var("AWS_PROFILE")?.unwrap_or_else(|| "default".to_owned());
-        let profile = questions.ask(&format!("Which AWS profile is {user} for?"), &usual)?;
-        let profile = quoted(self.profile.insert(profile));
-        Ok(Some(format!(
-            "{user} will always use the AWS profile {profile}, whatever AWS_PROFILE says"
-        )))
     }
 }
 
@@ -79,13 +65,6 @@ fn region(call: &mut Call) -> Option<String> {
     call.take_variable("AWS_STS_REGIONAL_ENDPOINTS");
     let [own, default] = ["AWS_REGION", "AWS_DEFAULT_REGION"].map(|name| call.take_variable(name));
     call.take(&["--region"]).or(own).or(default)
-}
-
-fn profile_of(call: &mut Call, flag: Option<String>) -> Result<Option<String>> {
-    if flag.is_none() {
-        refuse_shell_variables(OTHER_ORIGINS)?;
-    }
-    Ok(flag.or(call.take_variable("AWS_PROFILE")))
 }
 
 pub(super) struct Profiles {

@@ -2,7 +2,7 @@
 
 use freshcred_core::Result;
 
-use super::call::{Call, not_understood, refuse_shell_variables};
+use super::call::{Call, not_understood};
 use super::draft::Credential;
 
 const AKS_SERVER_ID: &str = "6dae42f8-4368-4678-94ff-3960e28e3630";
@@ -11,15 +11,15 @@ const AKS_SERVER_ID: &str = "6dae42f8-4368-4678-94ff-3960e28e3630";
 const OVERRIDES: &[&str] =
     &["AAD_LOGIN_METHOD", "AAD_SERVICE_PRINCIPAL_CLIENT_ID", "AZURE_CLIENT_ID", "AZURE_TENANT_ID"];
 
-pub(super) fn translate(mut call: Call) -> Result<Credential> {
+/// The login, and the variables that would make the plugin act as somebody else.
+pub(super) fn translate(mut call: Call) -> Result<(Credential, &'static [&'static str])> {
     let flow = match call.take(&["--login", "-l"]).as_deref() {
         None | Some("devicecode") => "device",
         Some("interactive") => "browser",
         Some(_) => return Err(not_understood("a --login other than devicecode or interactive")),
     };
-    if !call.take_switch("--disable-environment-override") {
-        refuse_shell_variables(OVERRIDES)?;
-    }
+    let overrides =
+        if call.take_switch("--disable-environment-override") { &[] } else { OVERRIDES };
     let mut login = Credential::new("aks", "azure");
     login.set("tenant", &call.require(&["--tenant-id", "-t"])?);
     login.set("client_id", &call.require(&["--client-id"])?);
@@ -45,5 +45,5 @@ pub(super) fn translate(mut call: Call) -> Result<Credential> {
     login.session_folder = call.take(&["--cache-dir", "--token-cache-dir"]);
     call.ignore(&["--timeout", "-v", "--v"]);
     call.finish(&["get-token"])?;
-    Ok(login)
+    Ok((login, overrides))
 }

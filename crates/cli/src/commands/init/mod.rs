@@ -55,7 +55,7 @@ impl Init {
             Questions::new(self.yes || (self.dry_run && !std::io::stdin().is_terminal()))?;
         if self.include.is_empty() {
             let mut profiles = aws::Profiles::read(&mut proposal);
-            kube::propose(&mut proposal, &mut profiles, &questions)?;
+            kube::propose(&mut proposal, &mut profiles);
             profiles.propose_unused(&mut proposal);
             vault::propose(&mut proposal, &questions)?;
         }

@@ -9,7 +9,8 @@ use freshcred_protocols::shell;
 use serde_json::Value;
 
 use super::kubeconfig::{self, Kubeconfigs, PLUGIN, V1, V1BETA1};
-use super::kuberc;
+use super::server::Mismatch;
+use super::{kuberc, wrap};
 use crate::app::App;
 use crate::install::{Findings, Level, arguments, checks};
 
@@ -37,7 +38,7 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
             if kubeconfig::is_ours(user.exec) {
                 let before = findings.count();
                 user.check_entry(&path, findings);
-                user.check_call(app, findings);
+                user.check_call(app, &files, findings);
                 user.check_use(&files, findings);
                 if findings.count() == before {
                     findings.ok(format!("{} runs {PLUGIN}", user.label));
@@ -99,7 +100,7 @@ impl KubeUser<'_> {
         }
         if exec["provideClusterInfo"] != true {
             let message = format!(
-                "{label} does not tell freshcred its cluster, so a rejected token may not be replaced"
+                "{label} does not tell freshcred its cluster, so any server gets the credential, and a rejected one may not be replaced"
             );
             findings.warning("cluster-info", message, "add `provideClusterInfo: true`");
         }
@@ -114,7 +115,7 @@ impl KubeUser<'_> {
         }
     }
 
-    fn check_call(&self, app: &App, findings: &mut Findings) {
+    fn check_call(&self, app: &App, files: &Kubeconfigs, findings: &mut Findings) {
         let label = &self.label;
         let Some(call) = kubeconfig::call(self.exec) else {
             let message = format!("{label} has args that {PLUGIN} does not take");
@@ -151,6 +152,15 @@ impl KubeUser<'_> {
                 return findings.error(Level::Problem, "credential", &error.context(label));
             }
         };
+        for cluster in files.clusters_of(self.name) {
+            let server = &files.get(&KeyPath::named("clusters", cluster))["cluster"]["server"];
+            if let Some(server) = server.as_str()
+                && let Ok(Some(mismatch)) =
+                    Mismatch::find(&app.catalog, &name, server, &call.same_cluster)
+            {
+                findings.error(Level::Problem, "other-cluster", &mismatch.error().context(label));
+            }
+        }
         if definition.source.storing() == Storing::Personal
             && self.exec["interactiveMode"] == "Never"
         {
@@ -196,6 +206,9 @@ impl KubeUser<'_> {
         let script = os::find_program(command).and_then(|path| os::read_text(&path).ok()?);
         let script = script.filter(|text| text.starts_with("#!")).unwrap_or_default();
         let mut calls = script.lines().filter(|line| !line.trim_start().starts_with('#'));
+        let words = arguments::of(&self.exec["args"]).unwrap_or_default();
+        let is_unseen = wrap::why_logout_is_unseen(&command.to_string_lossy(), &words).is_some();
+        let user = format!(" --user={}", shell::native_word(self.name));
         match calls.rfind(|line| line.contains(PLUGIN)) {
             Some(line) if line.split_whitespace().any(|word| word == "exec") => {}
             Some(_) => findings.warning(
@@ -206,7 +219,7 @@ impl KubeUser<'_> {
             None => findings.note(
                 "not-cached",
                 format!("{label} runs {} for every command, with no cache", command.display()),
-                "run `freshcred setup kube --wrap`",
+                format!("run `freshcred setup kube --wrap{}`", if is_unseen { &user } else { "" }),
             ),
         }
     }

@@ -11,6 +11,7 @@ use freshcred_core::{Definition, Error, Result, Timestamp, duration, os};
 use freshcred_protocols::kube::{EXEC_INFO, ExecInfo, PLUGIN_EXPIRY, PLUGIN_VERSION};
 use freshcred_sources::kubernetes::cluster;
 
+use super::server::Mismatch;
 use crate::app::config::inline_definition;
 use crate::app::{Binary, HelperOptions, Inputs, Output, from_user};
 
@@ -22,8 +23,14 @@ Examples, as `args` in a kubeconfig:
   [--, aws, eks, get-token, --cluster-name, prod]")]
 pub struct KubeHelper {
     /// A credential of the config
-    #[arg(required_unless_present = "command", conflicts_with_all = ["command", "vary_env", "vary_file", "cache_for", "max_age"])]
+    #[arg(required_unless_present = "command", conflicts_with_all = ["vary_env", "vary_file", "cache_for", "max_age"])]
     pub(super) name: Option<String>,
+    /// Let NAME go to SERVER, for as long as the config says that its cluster is at OWN
+    #[arg(long, num_args = 2, value_names = ["SERVER", "OWN"], requires = "name")]
+    pub(super) same_cluster: Vec<String>,
+    /// Run the other plugin in place of NAME while one of these variables is set
+    #[arg(long, value_name = "VARIABLES", value_delimiter = ',', requires_all = ["name", "command"])]
+    unless_set: Vec<String>,
     /// The only variables that decide whose credential the plugin prints; * is a wildcard
     #[arg(long, value_name = "GLOB")]
     vary_env: Vec<String>,
@@ -51,18 +58,34 @@ impl Binary for KubeHelper {
         Some(Self { name: Some((*name).to_owned()), ..Self::default() })
     }
 
-    /// The two forms that `setup kube --wrap` writes.
+    /// The forms that `setup kube --wrap` and `init` write.
     fn parse_with_usual_flags(words: &[&str]) -> Option<Self> {
-        let (max_age, command) = match words {
-            ["--", command @ ..] => (None, command),
-            ["--max-age", age, "--", command @ ..] => (Some(duration::parse(age).ok()?), command),
+        let mut call = Self::default();
+        let command = match words {
+            ["--", command @ ..] => command,
+            ["--max-age", age, "--", command @ ..] => {
+                call.max_age = Some(duration::parse(age).ok()?);
+                command
+            }
+            ["--unless-set", variables, name, "--", command @ ..] if !name.starts_with('-') => {
+                call.unless_set = variables.split(',').map(str::to_owned).collect();
+                call.name = Some((*name).to_owned());
+                command
+            }
             _ => return None,
         };
-        let command: Vec<_> = command.iter().map(|word| (*word).to_owned()).collect();
-        (!command.is_empty()).then(|| Self { max_age, command, ..Self::default() })
+        call.command = command.iter().map(|word| (*word).to_owned()).collect();
+        (!command.is_empty()).then_some(call)
     }
 
-    fn run(self) -> Result<Output> {
+    fn run(mut self) -> Result<Output> {
+        if self.name.is_some() && !self.command.is_empty() && self.unless_set.is_empty() {
+            let error = Error::usage("both a credential and another plugin are named");
+            return Err(error.hint("write [NAME] or [--, COMMAND, …]"));
+        }
+        if self.unless_set.iter().any(|variable| os::is_set(variable)) {
+            self.name = None;
+        }
         let mut info = ExecInfo::parse(os::var(EXEC_INFO)?.as_deref())?;
         let inputs = Inputs::load(self.options.common.clone())?;
         let app = inputs.open(self.options.serving.interactive()?)?;
@@ -70,6 +93,11 @@ impl Binary for KubeHelper {
             Some(name) => app.catalog.credential(name)?,
             None => self.wrapped()?,
         };
+        if let (Some(name), Some(server)) = (&self.name, info.cluster["server"].as_str())
+            && let Some(mismatch) = Mismatch::find(&app.catalog, name, server, &self.same_cluster)?
+        {
+            return Err(mismatch.error());
+        }
         let get = |cx: &mut OutputContext| {
             Ok((cx.credential(&definition)?, cx.stored(&definition.name).cloned()))
         };

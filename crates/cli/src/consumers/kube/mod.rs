@@ -7,6 +7,7 @@ mod doctor;
 pub mod helper;
 mod kubeconfig;
 mod kuberc;
+mod server;
 mod undo;
 pub(crate) mod users;
 mod wrap;
@@ -23,10 +24,11 @@ use serde_json::{Value, json};
 
 use self::cluster::Cluster;
 use self::kubeconfig::{Kubeconfigs, PLUGIN, V1, V1BETA1};
+use self::server::Mismatch;
 use self::undo::EarlierContexts;
 use crate::app::{App, Common, from_user};
 use crate::consumers::consumer::Consumer;
-use crate::install::{Findings, SetupContext, helper_flags, paths};
+use crate::install::{Findings, SetupContext, arguments, helper_flags, paths};
 
 /// Add a credential to the kubeconfig, or cache the exec plugins that are in it
 #[derive(Args)]
@@ -47,7 +49,7 @@ pub(crate) struct Kube {
     /// Add every credential that has a cluster, and remove those that are gone
     #[arg(long, conflicts_with_all = ["name", "wrap", "print", "server", "certificate_authority", "cluster", "user", "context", "namespace"])]
     all: bool,
-    /// Cache the answers of every exec plugin that the kubeconfig has
+    /// Cache the answers of the exec plugins whose logout freshcred can see
     #[arg(long, conflicts_with_all = ["name", "print", "server", "certificate_authority", "cluster", "context", "namespace"])]
     wrap: bool,
     /// Write a whole kubeconfig with no secret to stdout, and change nothing
@@ -62,7 +64,7 @@ pub(crate) struct Kube {
     /// The cluster's name, which may be one that is there already
     #[arg(long, value_name = "NAME")]
     cluster: Option<String>,
-    /// The user's name; with --wrap, the only user to change
+    /// The user's name; with --wrap, the only user to change, whatever its plugin
     #[arg(long, value_name = "NAME")]
     user: Option<String>,
     /// The context's name
@@ -71,6 +73,9 @@ pub(crate) struct Kube {
     /// The context's namespace
     #[arg(long, value_name = "NAME")]
     namespace: Option<String>,
+    /// Keep the user's plugin, and run it in place of NAME while one of these variables is set
+    #[arg(long, value_name = "VARIABLES", requires = "user", conflicts_with_all = ["wrap", "print"])]
+    unless_set: Option<String>,
     /// The file to change [default: KUBECONFIG or ~/.kube/config, as for kubectl]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
@@ -103,7 +108,14 @@ impl Consumer for Kube {
         }
         let name = setup.credential(self.name.as_deref())?;
         let [cluster, user, context] = self.names(name);
+        let is_first_context =
+            files.0.iter().all(|file| kubeconfig::entries(file, "contexts").next().is_none());
+        let plugin = KeyPath::named("users", user).key("user").key("exec");
+        let old = files.get(&plugin).clone();
         add_user(setup, &mut files, user, name)?;
+        if let Some(variables) = &self.unless_set {
+            wrap::keep_as_fallback(files.file_for(&plugin), &plugin, &old, variables)?;
+        }
 
         let place = KeyPath::named("clusters", cluster);
         let is_known = !files.get(&place).is_null();
@@ -123,12 +135,17 @@ impl Consumer for Kube {
                 return Ok(files.0);
             }
         }
+        let server = &files.get(&place)["cluster"]["server"];
+        if let Some(args) = self.allow_server(setup.app, name, server, files.get(&plugin))? {
+            files.file_for(&plugin).set(&plugin.key("args"), args)?;
+        }
         let file = files.file_for(&KeyPath::named("contexts", context));
         merge(setup, file, "context", context, &self.context_settings(setup.app, name)?)?;
 
         let current = kubeconfig::current_context();
         match files.get(&current) {
-            Value::Null => files.file_for(&current).set(&current, context)?,
+            // With contexts and no current one, the person wants a bare kubectl to reach no cluster.
+            Value::Null if is_first_context => files.file_for(&current).set(&current, context)?,
             other if other == context => {}
             _ => setup.notes.push(format!(
                 "to switch to it, run `kubectl config use-context {}`",
@@ -149,6 +166,9 @@ impl Consumer for Kube {
         let settings =
             self.cluster_settings(setup.app, name, true)?.ok_or_else(|| no_cluster(cluster))?;
         let mut exec = exec(setup, PLUGIN, name);
+        if let Some(args) = self.allow_server(app, name, &settings["server"], &exec)? {
+            exec["args"] = args;
+        }
         exec["installHint"] = "Install freshcred, and put freshcred-kube on PATH.".into();
         Ok(Some(freshcred_dotfile::to_yaml(&json!({
             "apiVersion": "v1",
@@ -193,6 +213,24 @@ impl Kube {
             );
         }
         Ok(settings)
+    }
+
+    /// If the flags send the credential to a `server` that is not its own: the `args` that allow that.
+    fn allow_server(
+        &self,
+        app: &App,
+        name: &str,
+        server: &Value,
+        exec: &Value,
+    ) -> Result<Option<Value>> {
+        let is_chosen = self.server.is_some() || self.cluster.is_some();
+        let (true, Some(server), Some(call)) = (is_chosen, server.as_str(), kubeconfig::call(exec))
+        else {
+            return Ok(None);
+        };
+        let mismatch = Mismatch::find(&app.catalog, name, server, &call.same_cluster)?;
+        let words = arguments::of(&exec["args"]).unwrap_or_default();
+        Ok(mismatch.map(|mismatch| mismatch.flag().into_iter().chain(words).collect()))
     }
 
     fn context_settings(&self, app: &App, name: &str) -> Result<Value> {

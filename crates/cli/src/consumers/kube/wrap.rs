@@ -4,6 +4,7 @@ use std::path::Path;
 
 use freshcred_core::{Error, Result, duration, os, text};
 use freshcred_dotfile::{Dotfile, Edit, KeyPath};
+use freshcred_protocols::shell;
 use freshcred_sources::command::UNSEEN_SESSION_MAX_AGE;
 use freshcred_sources::command::plugins::Plugin;
 use serde_json::{Value, json};
@@ -46,12 +47,17 @@ pub(super) fn change(
                     .push(format!("`{user}` is left out: its apiVersion is not {V1} or v1beta1"));
                 continue;
             }
-            // As an argument, a relative path would no longer start at the kubeconfig's folder.
-            let command = paths::path_text(&kubeconfig::command_path(file, command))?;
-            let front =
-                setup.flags.iter().cloned().chain(["--".to_owned(), command]).map(Value::from);
-            let args =
-                front.chain(exec["args"].as_array().into_iter().flatten().cloned()).collect();
+            let words = arguments::of(&exec["args"]).unwrap_or_default();
+            if let (None, Some(cause)) = (only, why_logout_is_unseen(command, &words)) {
+                setup.notes.push(format!(
+                    "`{user}` is left out: {cause}, so the cache would outlive a logout. To accept that \
+                     for up to {}, run `freshcred setup kube --wrap --user={}`",
+                    duration::format(UNSEEN_SESSION_MAX_AGE),
+                    shell::native_word(user)
+                ));
+                continue;
+            }
+            let args = with_plugin(&setup.flags, file, exec)?;
             let args = limit_age(setup, user, args);
             changes.extend([
                 (place.key("command"), paths::program(PLUGIN)?.into()),
@@ -73,34 +79,66 @@ pub(super) fn change(
     Ok(())
 }
 
+/// After the entry at `place` has become a credential's, brings back its `old` plugin for the calls in
+/// which one of `variables` is set.
+pub(super) fn keep_as_fallback(
+    file: &mut Dotfile,
+    place: &KeyPath,
+    old: &Value,
+    variables: &str,
+) -> Result<()> {
+    if kubeconfig::is_ours(old) {
+        return Ok(());
+    }
+    if !old["command"].is_string() {
+        return Err(Error::usage("--unless-set needs a user that has an exec plugin")
+            .hint("check --user, or leave out --unless-set"));
+    }
+    let mut words = vec!["--unless-set".to_owned(), variables.to_owned()];
+    words.extend(arguments::of(file.get(&place.key("args"))).unwrap_or_default());
+    let args = with_plugin(&words, file, old)?;
+    file.set_all(vec![(place.key("args"), args), (place.key("env"), old["env"].clone())])
+}
+
+/// `words`, and after `--` the command and the arguments of `exec`.
+fn with_plugin(words: &[String], file: &Dotfile, exec: &Value) -> Result<Value> {
+    // As an argument, a relative path would no longer start at the kubeconfig's folder.
+    let command = kubeconfig::command_path(file, exec["command"].as_str().unwrap_or_default());
+    let front = words.iter().cloned().chain(["--".to_owned(), paths::path_text(&command)?]);
+    Ok(front
+        .map(Value::from)
+        .chain(exec["args"].as_array().into_iter().flatten().cloned())
+        .collect())
+}
+
+/// `None` if freshcred notices a logout from this plugin at once.
+pub(super) fn why_logout_is_unseen(command: &str, arguments: &[String]) -> Option<String> {
+    let program = Path::new(command).file_name().unwrap_or_default().display();
+    match Plugin::of(command.as_ref(), arguments, &os::System) {
+        None => Some(format!("freshcred does not know where `{program}` keeps its login")),
+        Some(plugin) if plugin.hides_login => {
+            Some(format!("`{program}` keeps its login in no file"))
+        }
+        Some(_) => None,
+    }
+}
+
 /// Adds `--max-age` to a wrapped entry's `args` if a logout of its plugin could not be seen, and
 /// says why.
 fn limit_age(setup: &mut SetupContext, user: &str, args: Value) -> Value {
     let Some(call) = kubeconfig::call(&json!({ "args": args })) else { return args };
-    let (Some((name, rest)), None) = (call.command.split_first(), call.max_age) else {
+    let (Some((name, rest)), None, None) = (call.command.split_first(), call.max_age, &call.name)
+    else {
         return args;
     };
-    let name = Path::new(name);
-    let program = name.file_name().unwrap_or_default().display();
+    let Some(cause) = why_logout_is_unseen(name, rest) else { return args };
     let age = duration::format(UNSEEN_SESSION_MAX_AGE);
-    match Plugin::of(name, rest, &os::System) {
-        Some(plugin) if plugin.uses_keyring => {
-            setup.notes.push(format!(
-                "`{user}`: `{program}` keeps its login in a keyring, so a logout can take {age} to show"
-            ));
-            args
-        }
-        Some(_) => args,
-        None => {
-            setup.notes.push(format!(
-                "`{user}` gets --max-age {age}: freshcred does not know where `{program}` keeps its \
-                 login, so a logout or another login can take that long to show"
-            ));
-            let mut words = arguments::of(&args).unwrap_or_default();
-            arguments::update(&mut words, &["--max-age".to_owned(), age]);
-            words.into()
-        }
-    }
+    setup.notes.push(format!(
+        "`{user}` gets --max-age {age}: {cause}, so a logout or another login can take that long to show"
+    ));
+    let mut words = arguments::of(&args).unwrap_or_default();
+    arguments::update(&mut words, &["--max-age".to_owned(), age]);
+    words.into()
 }
 
 /// Unwraps a user by what follows `--`, whatever flags have been added on either side.
