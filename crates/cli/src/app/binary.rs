@@ -43,6 +43,7 @@ pub trait Binary: Parser {
 
 /// Runs a binary, or the helper process that its first argument asks for.
 pub fn main<B: Binary>() -> ExitCode {
+    os::forbid_core_dumps();
     log::set_program(B::NAME);
     report_panics(B::on_failure);
     os::survive_file_size_limit();

@@ -276,6 +276,18 @@ fn existence(id: u32) -> Option<u64> {
     (probe != Err(rustix::io::Errno::SRCH)).then_some(0)
 }
 
+/// Keeps this process's memory out of core dumps.
+pub fn forbid_core_dumps() {
+    // Unlike a limit, this also stops a dump into a pipe, and no program that is run inherits it.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
+    #[cfg(not(target_os = "linux"))]
+    {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), ..getrlimit(Resource::Core) });
+    }
+}
+
 /// The controlling terminal, for reading and for writing, whatever stdin and stdout are.
 pub fn terminal() -> Option<(File, File)> {
     let terminal = OpenOptions::new().read(true).write(true).open("/dev/tty").ok()?;

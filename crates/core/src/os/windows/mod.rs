@@ -99,3 +99,6 @@ pub(super) fn host_name() -> String {
 fn checked(result: BOOL) -> io::Result<()> {
     if result == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
+
+/// Windows writes a dump only if an administrator has turned that on.
+pub fn forbid_core_dumps() {}
