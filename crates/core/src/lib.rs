@@ -27,6 +27,7 @@ mod error;
 mod grant;
 mod host;
 mod program;
+mod redact;
 mod registry;
 mod revocation;
 mod secret;

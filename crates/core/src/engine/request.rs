@@ -1,6 +1,7 @@
 //! What lasts for one call of the engine.
 
 use std::any::Any;
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
@@ -9,7 +10,7 @@ use super::handle::Engine;
 use super::served::Served;
 use crate::cache::{EntryLock, Slot, View};
 use crate::policy::WAIT_WHILE_VALID;
-use crate::{Digest, Error, Result, Secret, SecretBytes, Timestamp, mutex};
+use crate::{Digest, Error, Result, Secret, SecretBytes, Timestamp, mutex, redact};
 
 /// The most requests that one call has in flight.
 const MOST_THREADS: usize = 16;
@@ -154,17 +155,11 @@ impl Request {
 
     /// Takes every concealed secret out of an error, and shortens it.
     pub(crate) fn scrub(&self, mut error: Error) -> Error {
-        for secret in mutex::lock(&self.secrets).iter() {
-            // A very short secret is left in. Replacing it inside ordinary words would show what it
-            // is.
-            if secret.expose().len() >= 6 {
-                // A gateway may quote the request's body, in which the secret is form-encoded.
-                let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"*-._ ".contains(&byte);
-                let in_form = crate::text::escape(secret.expose(), is_plain).replace(' ', "+");
-                for form in [secret.expose(), &in_form] {
-                    error.message = error.message.replace(form, "[secret]");
-                }
-            }
+        let mut secrets = mutex::lock(&self.secrets);
+        // The longest go first, since one secret may be a part of another.
+        secrets.sort_by_key(|secret| Reverse(secret.expose().len()));
+        for secret in secrets.iter() {
+            redact::remove(&mut error.message, secret.expose());
         }
         if let Some((end, _)) = error.message.char_indices().nth(600) {
             error.message.replace_range(end.., "…");
