@@ -45,13 +45,13 @@ pub(crate) fn find_config(named: Option<&Path>) -> Result<Document> {
     if let Some(path) = named {
         let path = from_user(path)?;
         let missing = || Error::config(format!("the config {} does not exist", path.display()));
-        let text = os::read_text(&path)?
+        let text = os::read_config(&path)?
             .ok_or_else(|| missing().hint("check --config or FRESHCRED_CONFIG"))?;
         return Ok(Document::new(path, text));
     }
     let paths = usual_paths();
     for path in &paths {
-        if let Some(text) = os::read_text(path)? {
+        if let Some(text) = os::read_config(path)? {
             return Ok(Document::new(path.clone(), text));
         }
     }

@@ -122,7 +122,7 @@ impl<'e> Loader<'e> {
         }
         let unreadable =
             |cause: Error| Error { hint: cause.hint, ..error(format!("fails: {}", cause.message)) };
-        let text = os::read_text(&path).map_err(unreadable)?.ok_or_else(|| {
+        let text = os::read_config(&path).map_err(unreadable)?.ok_or_else(|| {
             error(format!("names {shown}, which does not exist"))
                 .hint("correct the path; if the file is optional, use a pattern with *")
         })?;

@@ -15,6 +15,17 @@ pub fn read_text(path: &Path) -> Result<Option<String>> {
     read_bytes(path)?.map(|bytes| text::decode(bytes).map_err(undecodable)).transpose()
 }
 
+/// As [`read_text`], for a config. One that every user can write is refused, since it can run
+/// commands. Who owns it does not count: in a container, a mounted file is often another user's.
+pub fn read_config(path: &Path) -> Result<Option<String>> {
+    let text = read_text(path)?;
+    if text.is_some() && super::is_writable_by_all(path) {
+        let message = format!("every user can write {}, so it is not used", path.display());
+        return Err(Error::config(message).hint("check its content, and run `chmod o-w` on it"));
+    }
+    Ok(text)
+}
+
 /// A regular file's content, up to the size limit, or `None` if it does not exist.
 pub fn read_bytes(path: &Path) -> Result<Option<Vec<u8>>> {
     read_up_to(path, SIZE_LIMIT)

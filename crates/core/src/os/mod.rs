@@ -26,7 +26,8 @@ pub use self::dotfiles::{
     HAS_POSIX_QUOTING, link_target, read_settings, replace_link, rewrite, settings_path,
 };
 pub use self::files::{
-    create_once, matching_paths, open_private, read_bytes, read_limited, read_text, replace,
+    create_once, matching_paths, open_private, read_bytes, read_config, read_limited, read_text,
+    replace,
 };
 pub use self::keyring::Keyring;
 pub use self::lock::FileLock;

@@ -159,6 +159,10 @@ pub fn is_unforgeable(_: &Path, metadata: &Metadata) -> bool {
     metadata.mode() & 0o022 == 0
 }
 
+pub(super) fn is_writable_by_all(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|metadata| metadata.mode() & 0o002 != 0)
+}
+
 pub(super) fn rename(from: &Path, to: &Path) -> io::Result<()> {
     fs::rename(from, to)
 }

@@ -102,3 +102,8 @@ fn checked(result: BOOL) -> io::Result<()> {
 
 /// Windows writes a dump only if an administrator has turned that on.
 pub fn forbid_core_dumps() {}
+
+/// Windows has no such mode. `doctor` reads the file's access list.
+pub(super) fn is_writable_by_all(_: &std::path::Path) -> bool {
+    false
+}
