@@ -3,11 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use freshcred_core::config::{Catalog, Document, INCLUDE, Item, Key, Setting, Shape};
+use freshcred_core::config::{Catalog, Document, INCLUDE, Item, Key, Setting, Shape, Table};
 use freshcred_core::{Definition, Error, Fields, Result, Value, os};
 use freshcred_protocols::normalize_host;
-
-use super::options::Common;
 
 pub(super) const CACHE_KEYS: &[Key] = &[
     Key::new("dir", Shape::Text, "The folder that holds the cache."),
@@ -63,39 +61,10 @@ pub(crate) fn usual_paths() -> Vec<PathBuf> {
     folders.map(|folder| folder.join("freshcred").join("config.toml")).collect()
 }
 
-/// The text of a config that cannot be decoded, with the invalid bytes replaced. `None` if it
-/// cannot be read at all.
-pub(crate) fn lossy_text(options: &Common) -> Option<String> {
-    let path = match options.clone().completed().ok()?.config {
-        Some(named) => from_user(&named).ok()?,
-        None => usual_paths().into_iter().find(|path| path.exists())?,
-    };
-    Some(String::from_utf8_lossy(&os::read_bytes(&path).ok()??).replace('\0', ""))
-}
-
 /// Whether a config was named, and is known not to exist.
 pub(super) fn is_missing(named: Option<&Path>) -> bool {
     let path = named.and_then(|path| from_user(path).ok());
     path.is_some_and(|path| matches!(path.try_exists(), Ok(false)))
-}
-
-/// Whether a config that does not load may have been meant to set `[cache] dir`. The mistake may be
-/// in those very lines, so any word that starts like `cache` counts. So does an `include`, since
-/// the setting may be in a file that was not read.
-pub(super) fn mentions_cache(document: &Document) -> bool {
-    let text = whole_text(document);
-    text.lines().any(|line| {
-        let start = line.trim_start_matches(|c: char| c.is_whitespace() || "[\"'".contains(c));
-        let word = start.split(|c: char| !c.is_alphanumeric() && c != '_').next();
-        word.is_some_and(|word| {
-            word == INCLUDE || (word != "cache_for" && word.to_lowercase().starts_with("cach"))
-        })
-    })
-}
-
-/// The text of the config and of all that it has included.
-pub(crate) fn whole_text(document: &Document) -> String {
-    document.files().iter().map(|file| format!("{}\n", file.text)).collect()
 }
 
 /// Makes a path from a flag or a variable absolute. It expands `~`, since a kubeconfig does not.
@@ -109,6 +78,15 @@ pub(crate) fn from_user(path: &Path) -> Result<PathBuf> {
 /// Parses a config with all sources, in this process's environment.
 pub(crate) fn parse(document: &Arc<Document>) -> Result<Catalog<'_>> {
     Catalog::parse(document, &freshcred_sources::REGISTRY, &os::System)
+}
+
+/// The `[cache]` table. Fails at an unknown section too, which may be a misspelt `[cache]`.
+pub(super) fn cache_table<'a>(catalog: &'a Catalog) -> Result<Option<Table<'a>>> {
+    let root = catalog.root();
+    root.allow(&[&const { sections(Shape::Any, Shape::Any, Shape::Any) }])?;
+    let cache = root.optional("cache", Item::table)?;
+    cache.iter().try_for_each(|table| table.allow(&[CACHE_KEYS]))?;
+    Ok(cache)
 }
 
 /// A credential that flags define, and that no config has.

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use freshcred_core::cache::{self, Disk, KeySource};
-use freshcred_core::config::{Document, Item};
+use freshcred_core::config::Item;
 use freshcred_core::{Digest, Error, Kind, Program, Result, Secret, Value, os};
 use freshcred_protocols::kube::EXEC_INFO;
 
@@ -13,17 +13,6 @@ const SHORTEST_KEY: usize = 32;
 
 /// Set for the key's command, which would start itself without end if it used the cache.
 const UNLOCKING: &str = "FRESHCRED_UNLOCKING";
-
-/// Whether a config that does not load may have been meant to turn encryption on.
-pub(super) fn is_mentioned(document: &Document) -> bool {
-    let text = super::config::whole_text(document);
-    let mut lines = text.lines().filter_map(|line| line.split('#').next());
-    lines.any(|line| {
-        line.match_indices("encrypt").any(|(at, word)| {
-            line[at + word.len()..].trim_start_matches([' ', '\t', '"', '\'']).starts_with('=')
-        })
-    })
-}
 
 /// Gets the key that the `encrypt` setting names, and unlocks the cache in `folder` with it.
 pub(super) fn unlock(item: &Item, folder: Option<&Path>, timeout: Duration) -> Result<Secret> {

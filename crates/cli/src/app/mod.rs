@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use freshcred_core::cache::Scope;
-use freshcred_core::config::{Catalog, Document, Item, Shape};
+use freshcred_core::config::{Catalog, Document};
 use freshcred_core::engine::Engine;
 use freshcred_core::{Definition, Demand, Error, Fields, Result, debug, log, os};
 
@@ -44,7 +44,7 @@ impl Inputs {
         Ok(Self { options, document: Arc::new(document) })
     }
 
-    /// Runs `work` with the config, or with an empty one if it is missing or broken. This is for
+    /// Runs `work` with the config, or with an empty one if the config does not load. This is for
     /// a call that ends after `work`.
     pub(crate) fn open_leniently<T>(
         options: Common,
@@ -52,24 +52,22 @@ impl Inputs {
     ) -> Result<T> {
         let options = options.completed()?;
         let loaded = Self::load(options.clone());
-        let may_encrypt =
-            || loaded.as_ref().is_ok_and(|inputs| encryption::is_mentioned(&inputs.document));
-        let inputs = loaded.as_ref().map_err(Clone::clone);
-        match inputs.and_then(|inputs| inputs.open(Interactive::Never)) {
-            Ok(app) => {
+        let parsed = loaded.as_ref().map_err(Clone::clone).and_then(|inputs| {
+            let catalog = config::parse(&inputs.document)?;
+            config::cache_table(&catalog)?;
+            Ok((inputs, catalog))
+        });
+        match parsed {
+            Ok((inputs, catalog)) => {
+                let app = inputs.open_with(catalog, Interactive::Never)?;
                 let outcome = work(&app);
                 app.catalog.drop_before_exit();
                 outcome
             }
-            // The cache may not be encrypted yet, so continuing could store secrets in plain text.
-            Err(error) if may_encrypt() => Err(error),
             Err(error) => {
                 log::warn(format_args!("going on without the config: {error:#}"));
-                let may_name_cache = match &loaded {
-                    Ok(inputs) => config::mentions_cache(&inputs.document),
-                    Err(_) => !config::is_missing(options.config.as_deref()),
-                };
-                let may_be_wrong_folder = may_name_cache && options.cache_dir.is_none();
+                let may_be_wrong_folder =
+                    options.cache_dir.is_none() && !config::is_missing(options.config.as_deref());
                 let cache_dir_error = may_be_wrong_folder.then(|| {
                     Error::config(
                         "the config may name another cache folder, which was not looked at",
@@ -92,12 +90,7 @@ impl Inputs {
         catalog: Catalog<'d>,
         interactive: Interactive,
     ) -> Result<App<'d>> {
-        let root = catalog.root();
-        root.allow(&[&const { config::sections(Shape::Any, Shape::Any, Shape::Any) }])?;
-        let cache = root.optional("cache", Item::table)?;
-        if let Some(cache) = &cache {
-            cache.allow(&[config::CACHE_KEYS])?;
-        }
+        let cache = config::cache_table(&catalog)?;
         let cache_dir =
             match (&self.options.cache_dir, cache.as_ref().and_then(|cache| cache.get("dir"))) {
                 (Some(folder), _) => Some(from_user(folder)?),
@@ -113,7 +106,6 @@ impl Inputs {
         };
         let engine = EngineSettings { cache_dir: cache_dir.clone(), scope, timeout, key }
             .engine(interactive);
-        drop(root);
         Ok(App { catalog, engine, cache_dir, cache_dir_error: None })
     }
 }

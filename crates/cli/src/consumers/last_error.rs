@@ -24,9 +24,7 @@ pub(super) fn record<T>(helper: &str, host: &str, answer: &HostAnswer<T>) {
     let (host, error) = match answer {
         HostAnswer::Served(outcome) => (Some(host.to_owned()), outcome.as_ref().err()),
         HostAnswer::Unlisted => (None, None),
-        HostAnswer::BrokenAndNamed(error)
-        | HostAnswer::Broken(error)
-        | HostAnswer::Unreadable(error) => (None, Some(error)),
+        HostAnswer::Broken(error) => (None, Some(error)),
     };
     let Some((folder, path)) = os::state_folder().zip(path(helper)) else { return };
     let is_cleared = |last: LastError| last.host.is_none() || last.host == host;

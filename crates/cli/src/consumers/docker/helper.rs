@@ -102,9 +102,8 @@ impl DockerHelper {
         server: &str,
         serve: impl FnOnce(&App, HostLogin) -> Result<T>,
     ) -> HostAnswer<T> {
-        let is_host = |word: &str| docker::host(word) == docker::host(server);
         let find = |catalog: &Catalog| super::login_for(catalog, server);
-        host_request::answer(&self.options, is_host, find, serve)
+        host_request::answer(&self.options, find, serve)
     }
 
     /// The user name and the secret.

@@ -6,7 +6,6 @@ use freshcred_core::engine::healing::Feedback;
 use freshcred_core::engine::{Engine, OutputContext};
 use freshcred_core::{Error, Result, Secret, log};
 use freshcred_protocols::git::{self, Credential, GitRequest};
-use freshcred_protocols::normalize_host;
 
 use super::github;
 use crate::app::binary::read_stdin_bytes;
@@ -51,21 +50,16 @@ impl Binary for GitHelper {
             }
             Ok(Output::default())
         };
-        let is_host = |word: &str| normalize_host(word) == normalize_host(&request.host);
         let find = |catalog: &Catalog| super::login_for(catalog, &request.host);
-        match host_request::answer(&self.options, is_host, find, serve) {
+        match host_request::answer(&self.options, find, serve) {
             // git ignores the exit code, and would go on to ask for a password.
-            HostAnswer::Served(Err(error)) | HostAnswer::BrokenAndNamed(error)
-                if self.verb == "get" =>
-            {
+            HostAnswer::Served(Err(error)) | HostAnswer::Broken(error) if self.verb == "get" => {
                 log::error(&error);
                 Ok(Output { stdout: git::QUIT.into(), code: error.exit_code() })
             }
             HostAnswer::Served(outcome) => outcome,
             HostAnswer::Unlisted => Ok(Output::default()),
-            HostAnswer::BrokenAndNamed(error)
-            | HostAnswer::Broken(error)
-            | HostAnswer::Unreadable(error) => Err(error),
+            HostAnswer::Broken(error) => Err(error),
         }
     }
 }

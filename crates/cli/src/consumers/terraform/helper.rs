@@ -2,8 +2,8 @@
 
 use clap::{Parser, ValueEnum};
 use freshcred_core::config::Catalog;
-use freshcred_core::{Error, Result, Value};
-use freshcred_protocols::{normalize_host, terraform};
+use freshcred_core::{Error, Result, Value, log};
+use freshcred_protocols::terraform;
 
 use crate::app::binary::read_stdin;
 use crate::app::config::named_or_value;
@@ -45,6 +45,11 @@ impl Binary for TerraformHelper {
                 let answer =
                     self.answer(|app, value| app.engine.output(demand, |cx| cx.value(&value)));
                 last_error::record("terraform", &self.host, &answer);
+                // Terraform asks about every host, and gives up on a public registry after a failure.
+                if let HostAnswer::Broken(error) = &answer {
+                    log::error(error);
+                    return Ok(terraform::reply(None)?.into());
+                }
                 Ok(terraform::reply(answer.for_own_host()?.as_ref())?.into())
             }
             TerraformVerb::Store => {
@@ -73,7 +78,6 @@ impl TerraformHelper {
                 .map(named_or_value)
                 .transpose()
         };
-        let is_host = |word: &str| normalize_host(word) == normalize_host(&self.host);
-        host_request::answer(&self.options, is_host, find, serve)
+        host_request::answer(&self.options, find, serve)
     }
 }
