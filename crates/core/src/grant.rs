@@ -12,7 +12,8 @@ pub struct Grant {
     /// What consumers get. There need not be a `token` among them.
     pub fields: Fields,
     pub life: Life,
-    /// What the source needs in order to renew or check it. This is never served.
+    /// What the source needs in order to renew or check it. This is never served. The name of
+    /// each secret in it must end in `token`.
     pub renewal_data: Fields,
     pub upkeep: Upkeep,
     /// It goes to one caller and is never served again, since using it may use it up.

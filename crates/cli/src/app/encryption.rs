@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use freshcred_core::cache::{self, Disk, KeySource};
+use freshcred_core::cache::{self, CacheKey, KeySource};
 use freshcred_core::config::Item;
 use freshcred_core::{Digest, Error, Kind, Program, Result, Secret, Value, os};
 use freshcred_protocols::kube::EXEC_INFO;
@@ -15,7 +15,7 @@ const SHORTEST_KEY: usize = 32;
 const UNLOCKING: &str = "FRESHCRED_UNLOCKING";
 
 /// Gets the key that the `encrypt` setting names, and unlocks the cache in `folder` with it.
-pub(super) fn unlock(item: &Item, folder: Option<&Path>, timeout: Duration) -> Result<Secret> {
+pub(super) fn unlock(item: &Item, folder: Option<&Path>, timeout: Duration) -> Result<CacheKey> {
     let label = folder.unwrap_or(Path::new("the runtime folder")).to_string_lossy();
     let source = match item.value() {
         Ok(Value::Text(text)) if text.expose() == "keyring" => {
@@ -37,8 +37,7 @@ pub(super) fn unlock(item: &Item, folder: Option<&Path>, timeout: Duration) -> R
     // Never `Absent`, which callers take for "nothing to give".
     let source =
         source.map_err(|error| error.context("cannot get the cache's key").kind(Kind::Config))?;
-    cache::unlock(&Disk::new(folder), &source, &os::System, timeout)
-        .map_err(|error| error.context(label))
+    cache::unlock(folder, &source, &os::System, timeout).map_err(|error| error.context(label))
 }
 
 fn given(key: Option<String>, if_absent: String) -> Result<KeySource> {

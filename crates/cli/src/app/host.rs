@@ -8,9 +8,9 @@ use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use freshcred_core::cache::{Cache, Disk, Encrypted, Scope};
+use freshcred_core::cache::{Cache, CacheKey, Scope};
 use freshcred_core::engine::Engine;
-use freshcred_core::{Clock, Environment, Fields, Host, Job, Moment, log, os};
+use freshcred_core::{Clock, Environment, Host, Job, Moment, log, os};
 use freshcred_protocols::kube::{EXEC_INFO, ExecInfo};
 use freshcred_sources::REGISTRY;
 use serde::{Deserialize, Serialize};
@@ -31,8 +31,8 @@ pub(super) struct EngineSettings {
     pub(super) cache_dir: Option<PathBuf>,
     pub(super) scope: Scope,
     pub(super) timeout: Option<Duration>,
-    /// The cache's key, as the token, if it is encrypted.
-    pub(super) key: Fields,
+    /// The key from `[cache] encrypt`.
+    pub(super) key: Option<CacheKey>,
 }
 
 impl EngineSettings {
@@ -45,11 +45,10 @@ impl EngineSettings {
         caller: OnceLock<Option<String>>,
         interactive: Interactive,
     ) -> Engine {
-        let storage =
-            Encrypted::new(Disk::new(self.cache_dir.as_deref()), self.key.get(Fields::TOKEN));
+        let cache = Cache::open(self.cache_dir.as_deref(), self.key.as_ref());
         let (scope, timeout) = (self.scope.clone(), self.timeout);
         let host = Arc::new(ThisProcess { settings: self, interactive, caller });
-        Engine { scope, timeout, ..Engine::new(host, Cache::new(Arc::new(storage)), &REGISTRY) }
+        Engine { scope, timeout, ..Engine::new(host, cache, &REGISTRY) }
     }
 }
 

@@ -10,10 +10,10 @@ mod options;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use freshcred_core::cache::Scope;
+use freshcred_core::cache::{self, Scope};
 use freshcred_core::config::{Catalog, Document};
 use freshcred_core::engine::Engine;
-use freshcred_core::{Definition, Demand, Error, Fields, Result, debug, log, os};
+use freshcred_core::{Definition, Demand, Error, Result, debug, log};
 
 pub(crate) use self::binary::{Binary, Output};
 pub(crate) use self::config::from_user;
@@ -95,15 +95,15 @@ impl Inputs {
             match (&self.options.cache_dir, cache.as_ref().and_then(|cache| cache.get("dir"))) {
                 (Some(folder), _) => Some(from_user(folder)?),
                 (None, Some(item)) => Some(item.path()?),
-                (None, None) => os::cache_home().map(|home| home.join("freshcred")),
+                (None, None) => cache::default_folder(),
             };
         let scope = self.options.scope.as_deref().map_or_else(Scope::default, Scope::named);
         let timeout = self.options.timeout;
         let wait = timeout.unwrap_or(Engine::DEFAULT_TIMEOUT);
-        let key = match cache.and_then(|cache| cache.get("encrypt")) {
-            Some(item) => Fields::token(encryption::unlock(&item, cache_dir.as_deref(), wait)?),
-            None => Fields::default(),
-        };
+        let encrypt = cache.and_then(|cache| cache.get("encrypt"));
+        let key = encrypt
+            .map(|item| encryption::unlock(&item, cache_dir.as_deref(), wait))
+            .transpose()?;
         let engine = EngineSettings { cache_dir: cache_dir.clone(), scope, timeout, key }
             .engine(interactive);
         Ok(App { catalog, engine, cache_dir, cache_dir_error: None })

@@ -22,6 +22,12 @@ pub struct Cache {
     pub(super) locked_in_memory: Mutex<BTreeSet<Slot>>,
 }
 
+/// A file's content.
+pub(crate) trait Document: Serialize {
+    /// Whether it has a secret that may work for longer than a day, and so must be encrypted.
+    fn has_standing_secret(&self) -> bool;
+}
+
 impl Cache {
     /// The cache in `storage`.
     pub fn new(storage: Arc<dyn Storage>) -> Self {
@@ -39,6 +45,11 @@ impl Cache {
             Some(name) => Files::in_folder(self.storage(), &scope.folder(name)),
             None => Files::in_scope(self.storage(), scope),
         }
+    }
+
+    /// The paths of the files that are encrypted with a key that this process lacks.
+    pub fn undecryptable(&self) -> Vec<String> {
+        Files::all(self.storage()).flat_map(|files| files.undecryptable).collect()
     }
 
     /// Reads an entry. A missing, damaged or misplaced one is empty.
@@ -65,9 +76,13 @@ impl Cache {
     }
 
     /// Writes a document, or else keeps it in memory and fails.
-    pub(crate) fn save(&self, path: &str, document: &impl Serialize, sync: bool) -> io::Result<()> {
+    pub(crate) fn save(&self, path: &str, document: &impl Document, sync: bool) -> io::Result<()> {
         let bytes = Zeroizing::new(serde_json::to_vec(document)?);
-        let written = self.storage.write(path, &bytes, sync);
+        let written = if document.has_standing_secret() {
+            self.storage.write_secret(path, &bytes, sync)
+        } else {
+            self.storage.write(path, &bytes, sync)
+        };
         match written {
             Ok(()) => mutex::lock(&self.unsaved).remove(path),
             Err(_) => mutex::lock(&self.unsaved).insert(path.to_owned(), bytes),

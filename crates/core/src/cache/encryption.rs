@@ -7,7 +7,9 @@ use base64::prelude::BASE64_STANDARD;
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::hmac;
 use serde::{Deserialize, Serialize};
+use zeroize::Zeroizing;
 
+use super::disk::is_lasting;
 use super::slot::Scope;
 use super::storage::{Lock, Storage};
 use crate::os::{self, Keyring};
@@ -115,17 +117,16 @@ impl Cipher {
     }
 }
 
-/// A storage that encrypts. Every cache is accessed through one. With no key it reads and writes
-/// plain text, and checks that the cache is not encrypted only before a write, so a hit costs no
-/// more.
-pub struct Encrypted<S> {
+/// A storage that encrypts everything, for `[cache] encrypt`. Every cache is accessed through one.
+/// With no key it passes files on as they are, and checks that the cache is not encrypted only
+/// before a write, so a hit costs no more.
+pub(super) struct Encrypted<S> {
     inner: S,
     cipher: Option<Cipher>,
 }
 
 impl<S: Storage> Encrypted<S> {
-    /// Wraps `inner`. `key` comes from [`unlock`](super::unlock), or is `None` for a plain cache.
-    pub fn new(inner: S, key: Option<&Secret>) -> Self {
+    pub(super) fn new(inner: S, key: Option<&Secret>) -> Self {
         Self { inner, cipher: key.map(Cipher::new) }
     }
 
@@ -168,6 +169,14 @@ impl<S: Storage> Storage for Encrypted<S> {
             Some(cipher) => self.inner.write(path, &cipher.encrypt(path, bytes), sync),
             None => self.inner.write(path, bytes, sync),
         }
+    }
+
+    fn write_secret(&self, path: &str, bytes: &[u8], sync: bool) -> io::Result<()> {
+        if self.cipher.is_some() && !is_lasting(path) {
+            return self.write(path, bytes, sync);
+        }
+        self.ensure_key_fits(Some(path))?;
+        self.inner.write_secret(path, bytes, sync)
     }
 
     fn exchange(&self, path: &str, offset: u64, bytes: &[u8]) -> io::Result<Vec<u8>> {
@@ -221,7 +230,11 @@ pub(super) fn is_encrypted_file(file: &[u8]) -> bool {
     file.starts_with(MAGIC)
 }
 
-fn holds_secrets(path: &str) -> bool {
+pub(super) fn new_key() -> Secret {
+    text::hex(&*Zeroizing::new(os::random::<32>())).into()
+}
+
+pub(super) fn holds_secrets(path: &str) -> bool {
     (path.ends_with(".entry") || path.ends_with(".record")) && !is_run_note(path)
 }
 

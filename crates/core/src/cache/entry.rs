@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::documents::Document;
 use super::slot::{Scope, Slot};
 use crate::history::PublicFacts;
 use crate::policy::{Jitter, Policy};
@@ -117,6 +118,9 @@ pub struct CachedCredential {
     /// See [`Grant::session_files`](crate::Grant::session_files).
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub session_files: Vec<SessionFile>,
+    /// It may be stored in plain text if it expires by this time. See `engine/standing.rs`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plain_until: Option<Timestamp>,
     /// A digest of the exact inputs that it came from.
     pub inputs: Digest,
     /// Every stored credential that went into it, directly or not.
@@ -173,6 +177,9 @@ pub struct Record {
     pub expires_at: Option<Timestamp>,
     /// Whoever has the credential may have extended it beyond `expires_at`.
     pub renewable: bool,
+    /// See [`CachedCredential::plain_until`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plain_until: Option<Timestamp>,
     pub ancestors: Vec<Link>,
     pub dies_with: Option<Link>,
     /// A revocation was asked for and has not succeeded yet, so `prune` tries again.
@@ -180,7 +187,29 @@ pub struct Record {
     pub is_marked_for_revocation: bool,
 }
 
+impl Document for Entry {
+    fn has_standing_secret(&self) -> bool {
+        !self.session_state.is_empty()
+            || self.credential.as_ref().is_some_and(CachedCredential::is_standing)
+    }
+}
+
+impl Document for Record {
+    fn has_standing_secret(&self) -> bool {
+        !ends_by(self.expires_at, self.plain_until)
+    }
+}
+
+fn ends_by(expiry: Option<Timestamp>, limit: Option<Timestamp>) -> bool {
+    expiry.zip(limit).is_some_and(|(expiry, limit)| expiry <= limit)
+}
+
 impl CachedCredential {
+    /// Whether it has a secret that may work for longer than a day.
+    pub(crate) fn is_standing(&self) -> bool {
+        !ends_by(self.expires_at, self.plain_until)
+    }
+
     /// When the issuer is next asked whether it still works, if ever.
     pub(crate) fn check_at(&self, policy: &Policy) -> Option<Timestamp> {
         if self.checkable { policy.check_at(self.checked_at, self.jitter) } else { None }
@@ -205,6 +234,7 @@ impl Record {
             revocation,
             expires_at: None,
             renewable: false,
+            plain_until: None,
             ancestors: Vec::new(),
             dies_with: None,
             is_marked_for_revocation: false,

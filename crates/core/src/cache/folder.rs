@@ -11,13 +11,22 @@ use crate::os::{self, FileLock};
 /// A credential is at most 4 MiB, but an entry may hold it twice, and JSON escapes make it longer.
 const FILE_LIMIT: usize = 64 << 20;
 
+#[derive(Clone)]
 pub(super) struct Folder {
     /// The folder that must be this user's alone: `root`, or one above it.
-    pub(super) guard: PathBuf,
+    guard: PathBuf,
     pub(super) root: PathBuf,
 }
 
 impl Folder {
+    pub(super) fn private(root: PathBuf) -> Self {
+        Self { guard: root.clone(), root }
+    }
+
+    pub(super) fn below(guard: PathBuf, name: &str) -> Self {
+        Self { root: guard.join(name), guard }
+    }
+
     /// Runs `action` on a file, making its folders first. `prune` may remove an empty one at
     /// any moment, so this tries again.
     fn creating<T>(
@@ -40,6 +49,12 @@ impl Folder {
                 .and_then(|()| action(&path));
         }
         outcome
+    }
+
+    /// Creates a file, unless it exists.
+    pub(super) fn create_once(&self, path: &str, bytes: &[u8]) -> io::Result<()> {
+        self.creating(path, |path| os::create_once(path, bytes))?;
+        os::sync_folder(&self.root)
     }
 
     fn is_mine(&self) -> bool {

@@ -166,8 +166,9 @@ impl EntryLock {
     /// Fails unless a result could be written: the lock is on a file, and the disk has room.
     pub(crate) fn ensure_storable(&self) -> Result<()> {
         let (storage, probe) = (self.view.cache.storage(), self.entry.slot.file("probe.tmp"));
-        let probed =
-            storage.write(&probe, &[0; 32 << 10], false).and_then(|()| storage.remove(&probe));
+        let probed = storage
+            .write_secret(&probe, &[0; 32 << 10], false)
+            .and_then(|()| storage.remove(&probe));
         let Some(error) = probed.as_ref().err().or(self.last_error()) else { return Ok(()) };
         let message = format!(
             "the issuer was not asked, since that would use up a one-time secret and the result could not be stored: {error}"

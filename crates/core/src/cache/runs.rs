@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::documents::Cache;
+use super::documents::{Cache, Document};
 use super::slot::{Scope, Slot};
 use crate::Digest;
 use crate::os::Process;
@@ -25,6 +25,12 @@ pub struct RunNote {
     /// A folder of secrets, which is removed when the run ends.
     #[serde(default, with = "crate::os::stored_path::optional")]
     pub folder: Option<PathBuf>,
+}
+
+impl Document for RunNote {
+    fn has_standing_secret(&self) -> bool {
+        false
+    }
 }
 
 impl RunNote {

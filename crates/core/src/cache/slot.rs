@@ -1,9 +1,11 @@
 //! Where things are in the cache. Users' names become paths here and nowhere else.
 
 use std::collections::BTreeMap;
+use std::io;
 
 use serde::{Deserialize, Serialize};
 
+use super::keyed;
 use super::storage::Storage;
 use crate::{Digest, text};
 
@@ -24,9 +26,14 @@ pub struct Files {
     pub records: Vec<Digest>,
     /// Paths of temporary files.
     pub leftovers: Vec<String>,
+    /// Paths of the entries and records that are encrypted with a key that this process lacks.
+    pub undecryptable: Vec<String>,
 }
 
 impl Scope {
+    /// Holds, for each credential, the servers at which its secrets have worked.
+    pub(crate) const SERVERS: &str = "@servers";
+
     /// The scope that a user calls `name`.
     pub fn named(name: &str) -> Self {
         Self(component(name))
@@ -151,6 +158,38 @@ impl Files {
         found.unwrap_or_else(|| Self { slot: slot.clone(), ..Self::default() })
     }
 
+    /// Lists every slot that can hold a secret.
+    pub(super) fn all(storage: &dyn Storage) -> impl Iterator<Item = Self> {
+        let scopes = Scope::all(storage).into_iter().chain([Scope::shared()]);
+        scopes.flat_map(|scope| Self::in_scope(storage, &scope))
+    }
+
+    /// Calls `rewrite` for the path of each entry and record, under its lock, and removes temporary
+    /// files. Returns false if a slot was busy, and so is left for the next call: its holder may be
+    /// waiting for a person, or for this very process.
+    pub(super) fn rewrite_all(
+        storage: &dyn Storage,
+        rewrite: impl Fn(&str) -> io::Result<()>,
+    ) -> io::Result<bool> {
+        let mut is_complete = true;
+        for slot in Self::all(storage).map(|files| files.slot) {
+            let Some(_lock) = storage.try_lock(&slot.lock())? else {
+                is_complete = false;
+                continue;
+            };
+            // Listed again, since the last holder may have added a record.
+            let files = Self::of(storage, &slot);
+            files.leftovers.iter().try_for_each(|path| storage.remove(path))?;
+            files.documents().iter().try_for_each(|path| rewrite(path))?;
+        }
+        Ok(is_complete)
+    }
+
+    /// The paths of the slot's records and of its entry.
+    pub(super) fn documents(&self) -> Vec<String> {
+        self.records.iter().map(|id| self.slot.record(id)).chain([self.slot.entry()]).collect()
+    }
+
     /// Lists the slots of every name in a scope.
     pub(super) fn in_scope(storage: &dyn Storage, scope: &Scope) -> Vec<Self> {
         let names = storage.list(scope.path()).into_iter();
@@ -172,6 +211,8 @@ impl Files {
             files.records.extend(ending.strip_suffix(".record").and_then(Digest::parse));
             if ending.ends_with(".tmp") {
                 files.leftovers.push(format!("{folder}/{name}"));
+            } else if keyed::split(&name).is_some() {
+                files.undecryptable.push(format!("{folder}/{name}"));
             }
         }
         slots.into_values().collect()

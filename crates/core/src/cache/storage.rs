@@ -12,6 +12,11 @@ pub trait Storage: Send + Sync {
     /// Replaces the whole file or nothing. With `sync` it survives a power cut too.
     fn write(&self, path: &str, bytes: &[u8], sync: bool) -> io::Result<()>;
 
+    /// As [`Self::write`], for a file that holds a standing secret, and so must not be plain text.
+    fn write_secret(&self, path: &str, bytes: &[u8], sync: bool) -> io::Result<()> {
+        self.write(path, bytes, sync)
+    }
+
     /// Overwrites a few bytes in place and returns what was there. Only for data with no secret.
     fn exchange(&self, path: &str, offset: u64, bytes: &[u8]) -> io::Result<Vec<u8>>;
 

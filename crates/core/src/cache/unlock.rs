@@ -1,17 +1,21 @@
 //! Gets a cache's key, and on its first use encrypts what is there.
 
 use std::io;
+use std::path::Path;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
-use super::encryption::{Cipher, EncryptionHeader, KeyLocation, is_encrypted_file};
+use super::disk::{Disk, is_lasting};
+use super::encryption::{Cipher, EncryptionHeader, KeyLocation, is_encrypted_file, new_key};
+use super::keyed::Keyed;
 use super::log_file::{HISTORY, OLDER};
-use super::slot::{Files, Scope};
+use super::slot::Files;
 use super::storage::Storage;
 use super::wait::wait_for_lock;
 use crate::os::{self, Keyring};
-use crate::{Clock, Error, Result, Secret, debug, duration, log, text};
+use crate::{Clock, Error, Fields, Result, Secret, debug, duration, log};
 
 const START_OVER: &str = "if the key is lost, delete the cache's folder to start again";
 
@@ -23,14 +27,31 @@ pub enum KeySource {
     Keyring(String),
 }
 
-/// Gets the key for an [`Encrypted`](super::Encrypted) over `storage`. With a missing or wrong key this
-/// fails, and changes nothing.
+/// The key from `[cache] encrypt`.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct CacheKey {
+    /// The key is the token. Only [`Fields`] can be sent to a worker.
+    fields: Fields,
+    /// False for a key in the kernel, which must not encrypt what cannot be obtained again.
+    pub(super) outlasts_restart: bool,
+}
+
+impl CacheKey {
+    pub(super) fn secret(&self) -> Secret {
+        self.fields.expose(Fields::TOKEN).into()
+    }
+}
+
+/// Gets the key of the cache in `folder`, for [`Cache::open`](super::Cache::open). With a missing
+/// or wrong key this fails, and changes nothing.
 pub fn unlock(
-    storage: &dyn Storage,
+    folder: Option<&Path>,
     source: &KeySource,
     clock: &dyn Clock,
     timeout: Duration,
-) -> Result<Secret> {
+) -> Result<CacheKey> {
+    let disk = Disk::new(folder);
+    let storage: &dyn Storage = &Keyed::new(disk.clone(), None);
     let usable = || EncryptionHeader::read(storage).filter(|header| !header.has_lost_key());
     if let Some(header) = usable().filter(|header| header.is_complete) {
         return fetch(&header, source, timeout);
@@ -47,7 +68,8 @@ pub fn unlock(
         Some(Err(error)) => {
             // A key that no header matches cannot write to the cache, and the engine warns of that.
             debug!("cannot set up encryption: {error}");
-            return usable().map_or_else(|| Ok(new_key()), |own| fetch(&own, source, timeout));
+            let unused = || CacheKey { fields: Fields::token(new_key()), outlasts_restart: false };
+            return usable().map_or_else(|| Ok(unused()), |own| fetch(&own, source, timeout));
         }
     };
     let unwritable = |error: io::Error| {
@@ -70,19 +92,32 @@ pub fn unlock(
             }
             let (header, key) = choose(storage, source, timeout)?;
             // Written first, so that nobody adds a plain file while the others are encrypted.
-            header.write(storage).map_err(unwritable)?;
+            header.write(storage).and_then(|()| disk.mark_unconverted()).map_err(unwritable)?;
+            let key = header.key(key);
             (header, key)
         }
     };
-    if !header.is_complete && encrypt_all(storage, &Cipher::new(&key)).map_err(unwritable)? {
+    if !header.is_complete
+        && encrypt_all(storage, &Cipher::new(&key.secret())).map_err(unwritable)?
+    {
         header.is_complete = true;
         header.write(storage).map_err(unwritable)?;
     }
     Ok(key)
 }
 
+impl EncryptionHeader {
+    fn key(&self, secret: Secret) -> CacheKey {
+        let keyring = self.key_location.as_ref().map(|place| place.keyring);
+        CacheKey {
+            fields: Fields::token(secret),
+            outlasts_restart: keyring != Some(Keyring::Kernel),
+        }
+    }
+}
+
 /// Gets the key from its source, and checks it against the header.
-fn fetch(header: &EncryptionHeader, source: &KeySource, timeout: Duration) -> Result<Secret> {
+fn fetch(header: &EncryptionHeader, source: &KeySource, timeout: Duration) -> Result<CacheKey> {
     let key = match (source, &header.key_location) {
         (KeySource::Given(key), _) => key.clone(),
         (KeySource::Keyring(_), None) => return Err(wrong_key()),
@@ -95,7 +130,7 @@ fn fetch(header: &EncryptionHeader, source: &KeySource, timeout: Duration) -> Re
             found.map_err(|error| error.hint(hint))?
         }
     };
-    if header.fits(&Cipher::new(&key)) { Ok(key) } else { Err(wrong_key()) }
+    if header.fits(&Cipher::new(&key)) { Ok(header.key(key)) } else { Err(wrong_key()) }
 }
 
 /// Picks the key for a cache with no header. If it has encrypted files, the key must open one.
@@ -146,27 +181,18 @@ fn from_any_keyring(name: &str, may_make: bool, timeout: Duration) -> Result<(Se
         .hint("unlock the keyring, or set `[cache] encrypt` to an env, file or command value"))
 }
 
-/// Encrypts each slot under its lock. Returns false if one was busy, and so is left for the next
-/// call: its holder may be waiting for a person, or for this very process.
+/// Encrypts each entry and record, and the history. Returns false if a slot was busy.
 fn encrypt_all(storage: &dyn Storage, cipher: &Cipher) -> io::Result<bool> {
-    let mut is_complete = true;
-    for slot in slots(storage).map(|files| files.slot) {
-        let Some(_lock) = storage.try_lock(&slot.lock())? else {
-            is_complete = false;
-            continue;
-        };
-        // Listed again, since the last holder may have added a record.
-        let files = Files::of(storage, &slot);
-        files.leftovers.iter().try_for_each(|path| storage.remove(path))?;
-        for path in documents(&files) {
-            match storage.read(&path).map(Zeroizing::new) {
-                Some(file) if is_encrypted_file(&file) => {}
-                Some(plain) => storage.write(&path, &cipher.encrypt(&path, &plain), true)?,
-                // A file that cannot be trusted is of no use, and may be plain text.
-                None => storage.remove(&path)?,
-            }
+    let is_complete = Files::rewrite_all(storage, |path| {
+        match storage.read(path).map(Zeroizing::new) {
+            // `Cache::open` encrypts these, since they are not in the cache's folder.
+            _ if is_lasting(path) => Ok(()),
+            Some(file) if is_encrypted_file(&file) => Ok(()),
+            Some(plain) => storage.write(path, &cipher.encrypt(path, &plain), true),
+            // A file that cannot be trusted is of no use, and may be plain text.
+            None => storage.remove(path),
         }
-    }
+    })?;
     if let Err(error) = encrypt_history(storage, cipher) {
         log::warn(format_args!(
             "cannot encrypt the existing history, so it stays in plain text: {error}"
@@ -196,24 +222,11 @@ fn remove_history(storage: &dyn Storage) {
     }
 }
 
-fn slots(storage: &dyn Storage) -> impl Iterator<Item = Files> {
-    let scopes = Scope::all(storage).into_iter().chain([Scope::shared()]);
-    scopes.flat_map(|scope| Files::in_scope(storage, &scope))
-}
-
-fn documents(files: &Files) -> Vec<String> {
-    files.records.iter().map(|id| files.slot.record(id)).chain([files.slot.entry()]).collect()
-}
-
 fn encrypted_files(storage: &dyn Storage) -> impl Iterator<Item = (String, Vec<u8>)> {
-    slots(storage).flat_map(|files| documents(&files)).filter_map(|path| {
+    Files::all(storage).flat_map(|files| files.documents()).filter_map(|path| {
         let file = storage.read(&path).filter(|file| is_encrypted_file(file))?;
         Some((path, file))
     })
-}
-
-fn new_key() -> Secret {
-    text::hex(&*Zeroizing::new(os::random::<32>())).into()
 }
 
 fn wrong_key() -> Error {

@@ -8,7 +8,7 @@ use crate::{Digest, Error, Fields, Kind, Result, Secret, Storing, Value, duratio
 /// How long [`Context::once`] keeps a result.
 #[derive(Clone, Copy)]
 pub enum Retention<'v> {
-    /// Until the cache is deleted.
+    /// For good, in the state folder.
     Always,
     /// Until every scope that has used it has been revoked as a whole. If its input is a file, the
     /// result is also kept for as long as that file is unchanged.
@@ -55,8 +55,14 @@ impl Context<'_> {
         make: impl FnOnce(&mut Self) -> Result<Fields>,
     ) -> Result<Fields> {
         let mut lock = self.lock_shared(ONCE_FOLDER, subject)?;
+        let is_new = lock.entry.session_state.is_empty();
+        if is_new && !lock.files().undecryptable.is_empty() {
+            self.request.engine.host.say(&format!(
+                "warning: the secret that was kept for `{}` is encrypted with a key that is out of reach; run `freshcred doctor`",
+                self.name()
+            ));
+        }
         let (entry, scope) = (&mut lock.entry, &self.request.engine.scope);
-        let is_new = entry.session_state.is_empty();
         if is_new {
             entry.session_state = make(self)?;
         }

@@ -30,6 +30,7 @@ mod plan;
 mod resolve;
 mod serve;
 mod served;
+mod standing;
 mod temporary;
 #[cfg(test)]
 mod tests;

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::explain;
 use super::failure::{FetchError, note_failure};
 use super::served::Served;
 use super::target::Target;
+use super::{explain, standing};
 use crate::cache::{CachedCredential, EntryLock, Link, Record, cleanup};
 use crate::history::{Action, PublicFacts};
 use crate::{Definition, Error, Force, Grant, Hasher, Life, Result, Storing, Timestamp, Upkeep};
@@ -60,6 +60,7 @@ pub(crate) fn store(
     let mut new = to_cached(definition, grant, ancestors, now);
     new.public = arrival.facts.clone();
     (new.jitter, new.inputs) = (request.jitter(), target.identity.inputs.clone());
+    new.plain_until = standing::plain_until(target, &new);
     if !new.renewable && new.initial_ttl <= target.demand.min_ttl {
         new.max_ttl = Some(new.initial_ttl);
     }
@@ -72,6 +73,7 @@ pub(crate) fn store(
             expires_at: lock.latest_expiry(new.expires_at),
             public: new.public.clone(),
             renewable: new.renewable,
+            plain_until: standing::record_plain_until(target, &new, &revocation),
             ancestors: new.ancestors.clone(),
             dies_with: new.dies_with.clone(),
             ..Record::new(new.id.clone(), &definition.cache_name(), revocation)

@@ -108,6 +108,18 @@ pub fn machine() -> &'static str {
     MACHINE.get_or_init(|| format!("{} {}", host_name(), boot_id()))
 }
 
+/// The state folder in the home that the system's list of users gives, whatever `HOME` says.
+pub(crate) fn accounts_state_folder() -> Option<PathBuf> {
+    Some(accounts_home()?.join(".local/state/freshcred"))
+}
+
+/// A path with its links resolved, and without the home folder if it is below that.
+pub(crate) fn relative_to_home(path: &Path) -> PathBuf {
+    let real = |path: &Path| link_target(path).unwrap_or_else(|_| path.to_owned());
+    let (path, home) = (real(path), home().or_else(accounts_home));
+    home.and_then(|home| path.strip_prefix(real(&home)).ok()).unwrap_or(&path).to_owned()
+}
+
 /// Looks a bare name up in `PATH`, and checks any other path as it is.
 pub fn find_program(name: &Path) -> Option<PathBuf> {
     if name.components().count() > 1 {

@@ -19,7 +19,7 @@ pub(crate) const KIND: &dyn SourceKind = &Declaration {
         Key::new(
             "generate_key",
             Shape::Flag,
-            "Make a P-256 key if there is none: in key_file, or else in the cache.",
+            "Make a P-256 key if there is none: in key_file, or else in the state folder.",
         ),
         Key::new("key_id", Shape::Text, "The kid header."),
         Key::new("claims", Shape::Any, "The claims. iat, exp and jti are added."),

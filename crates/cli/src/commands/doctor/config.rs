@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::{fs, io};
 
-use freshcred_core::cache::FORMAT;
+use freshcred_core::cache::{FORMAT, KeyFile};
 use freshcred_core::config::File;
 use freshcred_core::{Result, Storing, history, maintenance, os, text};
 
@@ -67,6 +67,7 @@ pub(super) fn check_cache(app: &App, findings: &mut Findings) -> Result<()> {
         let message = format!("others can enter {}", own.display());
         findings.warning("open", message, "run `chmod 700` on it");
     }
+    check_key(app, findings);
     if app.engine.cache.storage().ensure_unlocked().is_ok()
         && let Err(error) = history::read(&app.engine)
     {
@@ -84,6 +85,46 @@ pub(super) fn check_cache(app: &App, findings: &mut Findings) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Says where the key for standing secrets is, and which files it does not open.
+fn check_key(app: &App, findings: &mut Findings) {
+    let has_own_key = app
+        .catalog
+        .root()
+        .get("cache")
+        .is_some_and(|cache| cache.table().is_ok_and(|table| table.has("encrypt")));
+    match KeyFile::find(app.cache_dir.as_deref()) {
+        _ if has_own_key => findings.ok("it is encrypted with the key from `[cache] encrypt`"),
+        KeyFile { usual: Some(usual), in_use } if in_use.as_ref() == Some(&usual) => {
+            findings
+                .ok(format!("standing secrets are encrypted with the key in {}", usual.display()));
+        }
+        KeyFile { usual: Some(usual), .. } if usual.exists() => findings.warning(
+            "key",
+            format!(
+                "{} is not used, since it is damaged, another user's, or open to others",
+                usual.display()
+            ),
+            "restore it, or run `chmod 600` on it; to start with a new key, delete it",
+        ),
+        KeyFile { in_use: Some(other), .. } => findings.warning(
+            "key",
+            format!("the state folder could not be used, so the key is in {}", other.display()),
+            "set XDG_STATE_HOME to a folder that lasts and that you may write to",
+        ),
+        KeyFile { usual: Some(usual), .. } => {
+            findings.ok(format!("the key for standing secrets will be in {}", usual.display()));
+        }
+        KeyFile { usual: None, .. } => {}
+    }
+    if let files @ [first, ..] = &app.engine.cache.undecryptable()[..] {
+        findings.warning(
+            "other-key",
+            format!("files are encrypted with a key that is not here: {}, such as {first}", files.len()),
+            "use the home or the XDG_STATE_HOME that has the key; if the key is lost, delete those files",
+        );
+    }
 }
 
 /// Writes a file in the cache's folder, or where that would be made, and removes it.

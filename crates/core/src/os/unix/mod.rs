@@ -348,6 +348,11 @@ pub(super) fn kill_tree(child: &mut Child) {
     let _ = child.kill();
 }
 
+pub(super) fn accounts_home() -> Option<PathBuf> {
+    use uzers::os::unix::UserExt as _;
+    Some(uzers::get_user_by_uid(user())?.home_dir().to_owned()).filter(|home| home.is_absolute())
+}
+
 fn user() -> u32 {
     rustix::process::geteuid().as_raw()
 }

@@ -107,3 +107,8 @@ pub fn forbid_core_dumps() {}
 pub(super) fn is_writable_by_all(_: &std::path::Path) -> bool {
     false
 }
+
+/// Services on Windows have the usual variables.
+pub(super) fn accounts_home() -> Option<PathBuf> {
+    None
+}

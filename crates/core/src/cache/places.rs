@@ -1,0 +1,65 @@
+//! Where a cache and the things that belong to it are on disk.
+
+use std::path::{Path, PathBuf};
+
+use super::disk::FORMAT;
+use super::folder::Folder;
+use crate::{Digest, os};
+
+/// The cache's folder if the user names none.
+pub fn default_folder() -> Option<PathBuf> {
+    Some(os::cache_home()?.join("freshcred"))
+}
+
+/// The folders of one cache.
+#[derive(Clone)]
+pub(super) struct Places {
+    pub(super) cache: Option<PathBuf>,
+    /// Holds the key, and what cannot be obtained again.
+    pub(super) state: Option<PathBuf>,
+}
+
+impl Places {
+    pub(super) fn of(cache: Option<&Path>) -> Self {
+        // A service has no `HOME`, but must find the state that its user's own commands use.
+        let state = os::state_folder().or_else(|| cache.and_then(|_| os::accounts_state_folder()));
+        Self { cache: cache.map(PathBuf::from), state }
+    }
+
+    /// The cache's own folder, and then the runtime folders that stand in for it.
+    pub(super) fn for_entries(&self) -> Vec<Folder> {
+        let own = self.cache.iter().map(|folder| Folder::private(folder.join(FORMAT)));
+        // The name depends on the folder, so that two caches that both fall back stay apart.
+        let name = name_for(self.cache.as_deref().unwrap_or(Path::new("")));
+        let runtime = os::runtime_folders().into_iter();
+        own.chain(runtime.map(|guard| Folder::below(guard, &name))).collect()
+    }
+
+    /// The part of the state folder that all caches share.
+    pub(super) fn shared_state(&self) -> Option<Folder> {
+        Some(Folder::below(self.state.clone()?, FORMAT))
+    }
+
+    /// This cache's part of the state folder. It has the same name after the home folder has moved.
+    pub(super) fn own_state(&self) -> Option<Folder> {
+        let cache = os::relative_to_home(self.cache.as_ref()?);
+        Some(Folder::below(self.state.clone()?, &name_for(&cache)))
+    }
+
+    /// The folders that may hold a key, best first.
+    pub(super) fn for_keys(&self) -> Vec<Folder> {
+        let folders = self.state.clone().into_iter().chain(self.named_cache());
+        folders.chain(os::runtime_folders()).map(Folder::private).collect()
+    }
+
+    /// The folder for a key inside a cache that the user has named. With no state folder, only this
+    /// lasts as long as the cache. The default cache never holds a key, since backups copy it.
+    pub(super) fn named_cache(&self) -> Option<PathBuf> {
+        let folder = self.cache.as_ref().filter(|_| self.cache != default_folder())?;
+        Some(folder.join(FORMAT).join("@key"))
+    }
+}
+
+fn name_for(cache: &Path) -> String {
+    format!("{FORMAT}-{}", Digest::of(&[&cache.to_string_lossy()]))
+}
