@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::cache::CachedCredential;
-use crate::config::Document;
+use crate::config::{Document, Origins};
 use crate::engine::Context;
 use crate::policy::Policy;
 use crate::{Digest, Result, Source, Storing, Timestamp, Value};
@@ -30,6 +30,7 @@ pub struct Definition {
     pub values: Vec<Value>,
     /// Every file that the settings name.
     pub paths: Vec<PathBuf>,
+    pub(crate) origins: Origins,
     /// The config that it was read from.
     pub(crate) document: Arc<Document>,
 }

@@ -58,6 +58,22 @@ impl Value {
         })
     }
 
+    /// Whether `other` is this value, or a piece of this template.
+    pub(crate) fn contains(&self, other: &Self) -> bool {
+        self.undecoded().parts().iter().any(|part| match (part, other.undecoded()) {
+            (Self::Text(a), Self::Text(b)) => a == b,
+            (Self::Env { name: a, .. }, Self::Env { name: b, .. }) => a == b,
+            (Self::File { path: a, .. }, Self::File { path: b, .. }) => a == b,
+            (Self::Command { program: a, .. }, Self::Command { program: b, .. }) => {
+                (&a.name, &a.arguments) == (&b.name, &b.arguments)
+            }
+            (Self::Credential { definition: a, .. }, Self::Credential { definition: b, .. }) => {
+                a.name == b.name
+            }
+            _ => false,
+        })
+    }
+
     /// The same value without `base64 = true`.
     pub fn undecoded(&self) -> &Self {
         match self {

@@ -14,7 +14,7 @@ impl PasswordLogin {
     /// Reads both settings. Only `username` is required.
     pub fn read(table: &Table) -> Result<Self> {
         Ok(Self {
-            username: table.require("username")?.value()?,
+            username: table.require("username")?.public_value()?,
             password: table.optional("password", Item::value)?,
         })
     }

@@ -235,7 +235,8 @@ pub(super) fn new_key() -> Secret {
 }
 
 pub(super) fn holds_secrets(path: &str) -> bool {
-    (path.ends_with(".entry") || path.ends_with(".record")) && !is_run_note(path)
+    [".entry", ".record", ".servers"].iter().any(|ending| path.ends_with(ending))
+        && !is_run_note(path)
 }
 
 fn is_run_note(path: &str) -> bool {

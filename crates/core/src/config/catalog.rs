@@ -174,7 +174,8 @@ impl<'d> Catalog<'d> {
         let Behaviour { source, renew, check } = kind.read(table)?;
         table.finish()?;
         let settings = digest(name, table, for_consumers);
-        let Found { values, paths, .. } = table.found.take();
+        let Found { values, paths, mut origins, .. } = table.found.take();
+        origins.settings = table.entries.values().map(|setting| setting.span().start).collect();
         Ok(Definition {
             name: name.to_owned(),
             kind: kind.name(),
@@ -187,6 +188,7 @@ impl<'d> Catalog<'d> {
             settings,
             values,
             paths,
+            origins,
             document: Arc::clone(self.document),
         })
     }

@@ -37,6 +37,7 @@ impl Table<'_> {
                 policy: Policy::default(),
                 values,
                 paths: Vec::new(),
+                origins: Default::default(),
                 document: Arc::clone(self.catalog.document),
             };
             (Arc::new(definition), 0)

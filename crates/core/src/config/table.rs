@@ -19,6 +19,7 @@ use crate::{Environment, Error, Hasher, Result, Value, duration, text};
 pub(super) struct Found {
     pub(super) values: Vec<Value>,
     pub(super) paths: Vec<PathBuf>,
+    pub(super) origins: super::Origins,
     /// The member of a `for_each` that the table is, for its errors.
     pub(super) member: Option<String>,
 }

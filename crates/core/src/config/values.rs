@@ -37,7 +37,7 @@ impl Item<'_> {
     /// Text, or a table that says where to get it.
     pub fn value(&self) -> Result<Value> {
         if let Some(text) = self.as_str() {
-            return Ok(Value::Text(text.into()));
+            return Ok(self.placed(Value::Text(text.into())));
         }
         if !self.is_table() {
             return Err(self.expected("text in quotes, or a table such as { env = \"NAME\" }"));
@@ -133,6 +133,11 @@ impl Item<'_> {
 
     fn counted(&self, value: Value) -> Value {
         self.found.borrow_mut().values.push(value.clone());
+        self.placed(value)
+    }
+
+    fn placed(&self, value: Value) -> Value {
+        self.found.borrow_mut().origins.values.push((value.clone(), self.toml.span().start));
         value
     }
 }

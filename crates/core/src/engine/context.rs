@@ -7,6 +7,7 @@
 //! | `person.rs` | Asking a person |
 //! | `session.rs` | State that outlives a credential |
 //! | `account.rs` | Passwords, which can lock an account |
+//! | `binding.rs` | Which servers a secret may go to |
 //! | `guards.rs` | Other requests that must be rare |
 //! | `temporary.rs` | Tokens that are minted but never served |
 
@@ -15,6 +16,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::binding::SecretGuard;
 use super::request::Request;
 use super::served::Served;
 use super::target::Target;
@@ -34,6 +36,8 @@ pub struct Context<'a> {
     pub(super) is_output: bool,
     /// The lock of the credential's entry, if it is stored.
     pub(super) lock: Option<&'a mut EntryLock>,
+    /// The secrets that the source has been given.
+    pub(super) guard: Option<Arc<SecretGuard>>,
     /// What each name has resolved to. A name that is used twice gives the same result.
     pub(super) resolved: BTreeMap<String, Result<Arc<Served>>>,
     /// Each use of a credential, in order.
@@ -56,6 +60,7 @@ impl<'a> Context<'a> {
             demand,
             is_output: true,
             lock: None,
+            guard: None,
             resolved: BTreeMap::new(),
             used: Vec::new(),
             has_new_parent: false,
@@ -67,7 +72,9 @@ impl<'a> Context<'a> {
 
     pub(crate) fn for_source(target: &Target<'a>, lock: Option<&'a mut EntryLock>) -> Self {
         let (name, chain) = (target.name().to_owned(), target.chain.clone());
+        let (view, inputs) = (&target.request.view, Some(&target.identity.inputs));
         Self {
+            guard: Some(SecretGuard::new(view, target.definition, inputs, target.demand)),
             name,
             chain,
             is_output: false,

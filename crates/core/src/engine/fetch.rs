@@ -357,7 +357,10 @@ fn ask_source<T>(
     loop {
         let mut cx = Context { has_new_parent, ..Context::for_source(target, lock.as_deref_mut()) };
         let error = match ask(&mut cx) {
-            Ok(answer) => return Ok(answer),
+            Ok(answer) => {
+                cx.guard.inspect(|guard| guard.bind());
+                return Ok(answer);
+            }
             Err(error) => target.request.scrub(error).about(target.name()),
         };
         if let Some(rejected) = error.parent.as_ref().and_then(|name| cx.stored(name))

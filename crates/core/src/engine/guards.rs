@@ -82,8 +82,9 @@ impl Context<'_> {
         if is_new || is_new_user {
             lock.save();
         }
+        let input = if let Retention::WhileUsed(input) = retention { Some(input) } else { None };
         for (_, secret) in lock.entry.session_state.iter() {
-            self.conceal(secret);
+            self.guard_value(secret, input);
         }
         Ok(lock.entry.session_state.clone())
     }

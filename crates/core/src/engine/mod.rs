@@ -13,6 +13,7 @@ pub(crate) mod store;
 pub(crate) mod target;
 
 mod account;
+mod binding;
 mod context;
 mod events;
 mod explain;
@@ -38,6 +39,7 @@ mod validity;
 mod values;
 mod worker;
 
+pub use self::binding::SecretGuard;
 pub use self::context::Context;
 pub use self::guards::Retention;
 pub use self::handle::Engine;

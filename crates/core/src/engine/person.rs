@@ -42,7 +42,7 @@ impl Context<'_> {
             let cause = match os::read_hidden(&prompt, PERSON_TIMEOUT) {
                 // An empty password would only count against the account.
                 Ok(Some(typed)) if !typed.expose().is_empty() => {
-                    cx.conceal(&typed);
+                    cx.guard_typed(&typed);
                     return Ok(typed);
                 }
                 Ok(_) => "the login was cancelled".to_owned(),

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::binding::SecretGuard;
 use super::context::Context;
 use super::request::Request;
 use super::served::Served;
@@ -125,12 +126,14 @@ impl Context<'_> {
     /// Does `work` under a credential's name, and keeps that credential's secrets out of its error.
     pub fn on_behalf_of<T>(
         &mut self,
-        definition: &Definition,
+        definition: &Arc<Definition>,
         work: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
         let own_name = std::mem::replace(&mut self.name, definition.name.clone());
-        let outcome = work(self);
-        self.name = own_name;
+        let guard = SecretGuard::new(&self.request.view, definition, None, self.demand);
+        let own_guard = self.guard.replace(Arc::clone(&guard));
+        let outcome = work(self).inspect(|_| guard.bind());
+        (self.name, self.guard) = (own_name, own_guard);
         outcome.map_err(|error| self.request.scrub(error))
     }
 }

@@ -48,6 +48,7 @@ impl Context<'_> {
             chain: self.chain.clone(),
             is_output: false,
             lock: Some(&mut lock),
+            guard: self.guard.clone(),
             has_new_parent: self.has_new_parent,
             ..Context::for_output(self.request, self.demand)
         };

@@ -8,6 +8,7 @@ use base64::engine::general_purpose::STANDARD_NO_PAD;
 
 use super::context::Context;
 use super::inputs;
+use super::standing::SHORT_LIFE;
 use super::target::PRODUCING;
 use crate::cache::{PERSON_TIMEOUT, WaitReason};
 use crate::{Error, Json, Program, Result, SIZE_LIMIT, Secret, SecretBytes, Value, os, text};
@@ -35,7 +36,13 @@ impl Context<'_> {
                 }
             },
             Value::Credential { definition, field } => {
-                self.shared_credential(definition)?.field(field)?.clone()
+                let parent = self.shared_credential(definition)?;
+                let secret = parent.field(field)?.clone();
+                if parent.stated_expiry().is_some_and(|end| end <= self.now() + SHORT_LIFE) {
+                    self.conceal(&secret);
+                    return Ok(secret);
+                }
+                secret
             }
             Value::Parameter(name) => return inputs::parameter(self.request, name),
             Value::Template(_) => {
@@ -43,7 +50,7 @@ impl Context<'_> {
                 return Ok(parts.iter().map(Secret::expose).collect::<String>().into());
             }
         };
-        self.conceal(&secret);
+        self.guard_value(&secret, Some(value));
         Ok(secret)
     }
 
@@ -79,7 +86,14 @@ impl Context<'_> {
     pub fn parts(&mut self, value: &Value) -> Result<Vec<Secret>> {
         let (mut texts, mut size) = (Vec::new(), 0);
         for part in value.parts() {
-            let text = self.value(part)?;
+            let text = match (value, part) {
+                // The text around a template's fields is no secret of its own.
+                (Value::Template(_), Value::Text(text)) => {
+                    self.conceal(text);
+                    text.clone()
+                }
+                _ => self.value(part)?,
+            };
             size += text.expose().len();
             // Templates of templates would otherwise multiply without end.
             if size > SIZE_LIMIT {

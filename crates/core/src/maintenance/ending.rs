@@ -40,7 +40,7 @@ impl Ending<'_> {
                 if has_surely_expired(request, record) {
                     return Ok(());
                 }
-                let outcome = end(request, hanging, record, definition.as_deref());
+                let outcome = end(request, hanging, record, definition.as_ref());
                 record_outcome(request, slot, record, &outcome);
                 outcome
             }));
@@ -106,7 +106,7 @@ fn end(
     request: &Request,
     hanging: &Hanging,
     record: &Record,
-    definition: Option<&Definition>,
+    definition: Option<&Arc<Definition>>,
 ) -> Result<()> {
     let address = &record.revocation.route.address;
     if let Some(error) = mutex::lock(hanging).get(address) {
@@ -129,7 +129,7 @@ fn end(
 fn ask_issuer(
     request: &Request,
     revocation: &Revocation,
-    definition: Option<&Definition>,
+    definition: Option<&Arc<Definition>>,
 ) -> Result<()> {
     let Revocation { kind, route, details, .. } = revocation;
     let Some(revoker) = request.engine.registry.revoker(kind) else {

@@ -40,6 +40,7 @@ impl Address {
 
     /// As [`Self::parse`], for a setting.
     pub fn read(item: &Item) -> Result<Self> {
+        item.note_address();
         Self::parse(item.str()?).map_err(|error| item.locate(error))
     }
 

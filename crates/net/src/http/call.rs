@@ -16,6 +16,8 @@ pub struct Call {
     pub(super) url: Url,
     headers: Fields,
     signer: Option<Box<Signer>>,
+    /// The bearer token or the password that `signer` sends.
+    login: Secret,
     pub(super) body: Option<Secret>,
     pub(super) limit: usize,
     pub(super) allows_other_origin: bool,
@@ -41,6 +43,7 @@ impl Call {
             url,
             headers,
             signer: None,
+            login: Secret::default(),
             body: None,
             limit: SIZE_LIMIT,
             allows_other_origin: false,
@@ -106,14 +109,14 @@ impl Call {
     /// Authenticates with a bearer token.
     #[must_use]
     pub fn bearer(self, token: &Secret) -> Self {
-        self.authorization(format!("Bearer {}", token.expose()).into())
+        self.authorization(token, format!("Bearer {}", token.expose()).into())
     }
 
     /// Authenticates with HTTP Basic.
     #[must_use]
     pub fn basic(self, user: &str, password: &Secret) -> Self {
         let pair = STANDARD.encode(format!("{user}:{}", password.expose()));
-        self.authorization(format!("Basic {pair}").into())
+        self.authorization(password, format!("Basic {pair}").into())
     }
 
     /// Allows one 307 to another origin, with which a standby server names its leader. It may not
@@ -123,8 +126,24 @@ impl Call {
         Self { allows_other_origin: true, ..self }
     }
 
-    fn authorization(self, value: Secret) -> Self {
-        self.signed(move |_| Ok(Fields::default().with("authorization", value.clone())))
+    fn authorization(self, login: &Secret, value: Secret) -> Self {
+        let call = Self { login: login.clone(), ..self };
+        call.signed(move |_| Ok(Fields::default().with("authorization", value.clone())))
+    }
+
+    /// Whether sending it, with a transport's headers, would give `secret` to the server.
+    pub(super) fn holds<'a>(
+        &'a self,
+        secret: &str,
+        transport: impl Iterator<Item = (&'a str, &'a Secret)>,
+    ) -> bool {
+        let in_json = Secret::from(Value::from(secret).to_string());
+        let in_form =
+            Secret::from(String::from_iter(form_urlencoded::byte_serialize(secret.as_bytes())));
+        let forms = [secret, &in_json.expose()[1..in_json.expose().len() - 1], in_form.expose()];
+        let headers = transport.chain(self.headers.iter()).map(|(_, value)| value);
+        let parts = headers.chain(&self.body).chain([&self.login]).map(Secret::expose);
+        parts.chain(self.url.query()).any(|part| forms.iter().any(|form| part.contains(form)))
     }
 
     /// The headers to send to `url`. The signer's win over the call's, and those over the transport's.

@@ -18,7 +18,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use freshcred_core::engine::Context;
+use freshcred_core::engine::{Context, SecretGuard};
 use freshcred_core::{
     Clock, Digest, Error, Result, Route, Secret, Transport, debug, duration, mutex, os,
 };
@@ -51,6 +51,7 @@ pub struct Http {
     timeout: Duration,
     /// The credential in a header, which a gateway in front of the issuer may reject.
     gateway_credential: Option<String>,
+    guard: Option<Arc<SecretGuard>>,
 }
 
 impl Http {
@@ -79,7 +80,15 @@ impl Http {
     fn new(cx: &Context, settings: Settings) -> Self {
         let (pool, clock, timeout) = (cx.shared(), cx.clock(), cx.timeout());
         let proxy_variables = proxy::Variables::read(cx.env());
-        Self { settings, proxy_variables, pool, clock, timeout, gateway_credential: None }
+        Self {
+            settings,
+            proxy_variables,
+            pool,
+            clock,
+            timeout,
+            gateway_credential: None,
+            guard: cx.secret_guard(),
+        }
     }
 
     /// Sends a bearer token with every request. It is part of the route, so a revocation whose
@@ -97,7 +106,7 @@ impl Http {
 
     /// Sends a request, follows safe redirects, and returns the reply whatever its status.
     pub(crate) fn send(&self, call: &Call) -> Result<Reply> {
-        let mut reply = self.exchange(call, &call.url)?;
+        let mut reply = self.send_once(call)?;
         let mut url = call.url.clone();
         for hop in 0.. {
             let (300..400, Some(location)) = (reply.status, reply.header("location")) else {
@@ -139,7 +148,16 @@ impl Http {
 
     /// As [`Self::send`], but follows no redirect.
     pub(crate) fn send_once(&self, call: &Call) -> Result<Reply> {
+        if let Some(guard) = &self.guard {
+            let holds = |secret: &str| call.holds(secret, self.settings.headers());
+            guard.allow(&self.server(&call.url), holds)?;
+        }
         self.exchange(call, &call.url)
+    }
+
+    /// The origin or the socket that a request goes to.
+    fn server(&self, url: &Url) -> String {
+        self.settings.socket_for(url).map_or_else(|| address::origin(url), str::to_owned)
     }
 
     fn exchange(&self, call: &Call, url: &Url) -> Result<Reply> {
@@ -148,8 +166,7 @@ impl Http {
 
     /// The inner error means that there was no connection, so nothing was sent.
     fn exchange_unless_down(&self, call: &Call, url: &Url) -> Result<Result<Reply>> {
-        let origin =
-            self.settings.socket_for(url).map_or_else(|| address::origin(url), str::to_owned);
+        let origin = self.server(url);
         self.ensure_tls(url)?;
         let client = self.client(url)?;
         let request = client.request(call, url, call.headers_for(url, self.settings.headers())?)?;

@@ -20,8 +20,8 @@ pub(super) struct User {
 
 impl User {
     pub(super) fn access_token(&self, google: &Connection, scope: &str) -> Result<Token> {
-        google.cx.conceal(&self.client_secret);
-        google.cx.conceal(&self.refresh_token);
+        google.cx.guard_secret(&self.client_secret);
+        google.cx.guard_secret(&self.refresh_token);
         let form = [
             ("grant_type", "refresh_token"),
             ("client_id", &self.client_id),

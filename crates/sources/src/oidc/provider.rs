@@ -61,6 +61,7 @@ impl Issuer {
         if let Some(given) = table.optional("endpoints", Item::table)? {
             given.allow(&[ENDPOINTS])?;
             for item in given.items() {
+                item.note_address();
                 let url = http::endpoint("it", item.str()?).map_err(|error| item.locate(error))?;
                 endpoints.insert(item.key.to_owned(), url.into());
             }

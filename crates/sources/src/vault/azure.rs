@@ -23,7 +23,7 @@ impl AzureMethod {
     pub(super) fn read(table: &Table) -> Result<Self> {
         let mut fields = vec![("jwt", table.require("jwt")?.value()?)];
         for key in KEYS {
-            if let Some(value) = table.optional(key.name, Item::value)? {
+            if let Some(value) = table.optional(key.name, Item::public_value)? {
                 fields.push((key.name, value));
             }
         }

@@ -145,8 +145,10 @@ impl Login {
                     if is_wrapped { "wrapped_secret_id" } else { "secret_id" },
                     Item::value,
                 )?;
+                // With no secret ID, the role ID is all that a login needs.
+                let read = if secret_id.is_some() { Item::public_value } else { Item::value };
                 Method::AppRole {
-                    role_id: table.require("role_id")?.value()?,
+                    role_id: read(&table.require("role_id")?)?,
                     secret_id,
                     is_wrapped,
                 }
