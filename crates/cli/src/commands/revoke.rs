@@ -55,12 +55,7 @@ impl Revoke {
             app.engine.cache.storage().ensure_unlocked()?;
             let named = names::expand(&self.names, || names::of_config_and_cache(app))?;
             let cli_logins = logout::covered_by(app, &named);
-            // Only the default scope holds a person's logins.
-            let asked = if app.engine.scope == Scope::default() {
-                app.with_implied_logins(&named)
-            } else {
-                named
-            };
+            let asked = app.with_implied_logins(&named);
             let mut names = Vec::new();
             for name in &asked {
                 match app.cache_name(name) {
@@ -106,12 +101,6 @@ fn logout_message(app: &App, name: &str) -> String {
     let Some(credential) = logins.iter().find_map(|report| report.entry.credential.as_ref()) else {
         return String::new();
     };
-    if app.engine_for(name).scope != app.engine.scope {
-        log::warn(format_args!(
-            "`{name}` stays logged in, since your own logins are in the default scope; add --scope default"
-        ));
-        return String::new();
-    }
     let who =
         credential.display_name.as_ref().map(|who| format!(" (was {who})")).unwrap_or_default();
     text::printable(&format!("{name} is logged out{who}")) + "\n"

@@ -143,6 +143,9 @@ pub struct Link {
 pub struct Superseded {
     pub id: Digest,
     pub expires_at: Option<Timestamp>,
+    /// It has no record, and works until the expiry that its issuer stated.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_unrevocable: bool,
 }
 
 /// A failed attempt, and the pause that follows it.
@@ -260,8 +263,13 @@ impl Entry {
 
     /// Stops serving the credential. It stays alive for whoever has it, and so do its leases.
     pub(crate) fn supersede(&mut self, now: Timestamp) {
-        if let Some(CachedCredential { id, expires_at, .. }) = self.credential.take() {
-            self.superseded.push(Superseded { id, expires_at });
+        if let Some(old) = self.credential.take() {
+            let is_unrevocable = !old.revocable && !old.is_expiry_unstated;
+            self.superseded.push(Superseded {
+                id: old.id,
+                expires_at: old.expires_at,
+                is_unrevocable,
+            });
         }
         self.superseded.retain(|old| old.expires_at.is_none_or(|expiry| expiry > now));
         // The list is bounded. If a credential is dropped from it, its leases are only obtained

@@ -80,14 +80,7 @@ impl Scope {
 
     /// The name that the user gave it. Of a very long one, only the start and a digest are known.
     pub fn name(&self) -> String {
-        let mut parts = self.0.split('%');
-        let mut name = parts.next().unwrap_or_default().as_bytes().to_vec();
-        for part in parts {
-            let (code, rest) = part.split_at_checked(2).unwrap_or(("", part));
-            name.extend(u8::from_str_radix(code, 16));
-            name.extend(rest.bytes());
-        }
-        String::from_utf8_lossy(&name).into_owned()
+        unescaped(&self.0)
     }
 
     /// Its folder in the cache.
@@ -120,9 +113,9 @@ impl Slot {
         Scope::runs().slot("exec", id)
     }
 
-    /// The credential's name, escaped.
-    pub(crate) fn name(&self) -> &str {
-        self.folder().rsplit_once('/').map_or("", |(_, name)| name)
+    /// The credential's name. Of a very long one, only the start and a digest are known.
+    pub(crate) fn name(&self) -> String {
+        unescaped(self.folder().rsplit_once('/').map_or("", |(_, name)| name))
     }
 
     pub(crate) fn entry(&self) -> String {
@@ -228,6 +221,18 @@ fn component(name: &str) -> String {
     } else {
         format!("{escaped:.60}~{}", Digest::of(&[name]))
     }
+}
+
+/// The reverse of [`component`].
+fn unescaped(component: &str) -> String {
+    let mut parts = component.split('%');
+    let mut name = parts.next().unwrap_or_default().as_bytes().to_vec();
+    for part in parts {
+        let (code, rest) = part.split_at_checked(2).unwrap_or(("", part));
+        name.extend(u8::from_str_radix(code, 16));
+        name.extend(rest.bytes());
+    }
+    String::from_utf8_lossy(&name).into_owned()
 }
 
 #[cfg(test)]

@@ -71,7 +71,7 @@ pub fn last_error(engine: &Engine, served: &Served) -> Option<Error> {
 pub fn forget(engine: &Engine, name: Option<&str>) -> Result<()> {
     let view = engine.view();
     for files in engine.cache.slots(&engine.scope, name) {
-        let mut lock = EntryLock::take(&view, &files.slot, name.unwrap_or(files.slot.name()))?;
+        let mut lock = EntryLock::take(&view, &files.slot, &files.slot.name())?;
         forget_entry(&mut lock, view.now())?;
     }
     Ok(())

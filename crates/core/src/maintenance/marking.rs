@@ -8,99 +8,150 @@ use std::collections::BTreeSet;
 
 use super::inventory::forget_entry;
 use super::report::{RevokeReport, StillValid};
-use crate::cache::{EntryLock, Files, Link, Record, RunNote, Scope, Slot};
+use super::selection::Selection;
+use crate::cache::{CachedCredential, Entry, EntryLock, Files, Record, RunNote, Slot};
 use crate::engine::request::Request;
 use crate::engine::session;
-use crate::{Digest, Error, Result};
+use crate::{Digest, Error, Result, Timestamp};
 
-/// Marks the selected credentials of one scope.
+/// Marks the selected credentials.
 pub(super) struct Marking<'a> {
-    pub(super) request: &'a Request,
-    pub(super) report: &'a mut RevokeReport,
-    pub(super) scope: &'a Scope,
-    /// The credentials to revoke, with their descendants. If it is empty, the whole scope is
-    /// revoked.
-    pub(super) names: &'a [String],
+    request: &'a Request,
+    report: &'a mut RevokeReport,
+    selection: Selection<'a>,
     /// Take even what a run holds.
-    pub(super) force: bool,
+    force: bool,
     /// The ids that live runs have been seen to hold.
-    pub(super) spared: BTreeSet<Digest>,
-    /// The ids that have been dealt with.
-    pub(super) seen: BTreeSet<Digest>,
+    spared: BTreeSet<Digest>,
+    /// The paths of the records and the undecryptable files that have been dealt with.
+    seen: BTreeSet<String>,
+    /// The ids of the selected records.
+    recorded: BTreeSet<Digest>,
+    /// The credentials that were forgotten. One that has no record cannot be revoked.
+    forgotten: Vec<StillValid>,
 }
 
-impl Marking<'_> {
+impl<'a> Marking<'a> {
+    pub(super) fn new(
+        request: &'a Request,
+        report: &'a mut RevokeReport,
+        selection: Selection<'a>,
+        force: bool,
+    ) -> Self {
+        Self {
+            request,
+            report,
+            selection,
+            force,
+            spared: BTreeSet::new(),
+            seen: BTreeSet::new(),
+            recorded: BTreeSet::new(),
+            forgotten: Vec::new(),
+        }
+    }
+
     /// Returns the marked records.
     pub(super) fn run(mut self) -> Vec<(Slot, Record)> {
         let (mut marked, mut failed) = (Vec::new(), Vec::new());
+        let engine = &self.request.engine;
         self.spare_what_runs_hold();
         // Twice, since a mint that the first round waited for may have obtained a new parent.
         for _ in 0..2 {
-            for files in self.request.engine.cache.slots(self.scope, None) {
+            let scopes = self.selection.scopes(engine);
+            for files in scopes.iter().flat_map(|scope| engine.cache.slots(scope, None)) {
                 if failed.contains(&files.slot) || !self.has_selected(&files) {
                     continue;
                 }
+                self.report_undecryptable(&files);
                 match self.mark(&files.slot) {
                     Ok(records) => {
                         marked.extend(records.into_iter().map(|own| (files.slot.clone(), own)))
                     }
                     Err(error) => {
-                        self.report.survivors.push((StillValid::unknown(files.slot.name()), error));
+                        self.report
+                            .survivors
+                            .push((StillValid::unknown(&files.slot.name()), error));
                         failed.push(files.slot);
                     }
                 }
             }
         }
+        for credential in std::mem::take(&mut self.forgotten) {
+            if self.recorded.insert(credential.id.clone()) {
+                self.report_not_revoked(credential);
+            }
+        }
         marked
     }
 
-    fn selects(&self, slot: &Slot, ancestors: &[Link]) -> bool {
-        self.names.is_empty()
-            || self.names.iter().any(|name| slot.folder() == self.scope.folder(name))
-            || ancestors.iter().any(|link| self.names.contains(&link.name))
-    }
-
-    /// Whether a slot has anything that is selected. This takes no lock.
+    /// Whether a slot may have anything that is selected. This takes no lock.
     fn has_selected(&self, files: &Files) -> bool {
         let (Request { view, engine, .. }, slot) = (self.request, &files.slot);
-        self.selects(slot, &[])
-            || view.read(slot).credential.iter().any(|own| self.selects(slot, &own.ancestors))
-            || engine.cache.records(files).iter().any(|own| self.selects(slot, &own.ancestors))
+        let has = |id, ancestors| self.selection.has(slot, id, ancestors);
+        let (entry, records) = (view.read(slot), engine.cache.records(files));
+        self.selection.may_have(slot)
+            || entry.credential.iter().any(|cached| has(&cached.id, &cached.ancestors))
+            || records.iter().any(|record| has(&record.id, &record.ancestors))
+    }
+
+    fn report_undecryptable(&mut self, files: &Files) {
+        for path in files.undecryptable.iter().filter(|path| self.seen.insert((*path).clone())) {
+            let cause = Error::other(format!("{path} in the cache is encrypted with a key that is not here"))
+                .hint("run this in the home that has the key; if the key is lost, revoke it at its issuer and delete that file");
+            self.report.survivors.push((StillValid::unknown(&files.slot.name()), cause));
+        }
+    }
+
+    /// Notes what an entry has that stays valid unless a record ends it. A value with no stated
+    /// expiry, or one that was replaced, is worth a word only if its credential was named.
+    fn note_forgotten(&mut self, entry: &Entry) {
+        let (now, is_named) = (self.request.now(), self.selection.is_named(&entry.slot));
+        let is_valid = |expiry: Option<Timestamp>| expiry.is_none_or(|end| end > now);
+        if let Some(cached) = entry.credential.as_ref().filter(|cached| is_valid(cached.expires_at))
+        {
+            self.report.parents.extend(cached.ancestors.iter().map(|link| link.id.clone()));
+            if !cached.revocable && (is_named || !cached.is_expiry_unstated) {
+                let expiry = cached.expires_at.filter(|_| !cached.is_expiry_unstated);
+                self.forgotten.push(StillValid::new(&entry.name, &cached.id, expiry));
+                self.selection.passed_on.extend(is_named.then(|| cached.id.clone()));
+            }
+        } else if let Some(old) = entry.superseded.last()
+            && is_named
+            && old.is_unrevocable
+            && is_valid(old.expires_at)
+        {
+            self.forgotten.push(StillValid::new(&entry.name, &old.id, old.expires_at));
+        }
     }
 
     /// Stops serving what is selected in a slot, and marks and returns its records.
     fn mark(&mut self, slot: &Slot) -> Result<Vec<Record>> {
-        let mut lock = self.request.lock(slot, slot.name())?;
-        let credential = lock.entry.credential.clone();
+        let mut lock = self.request.lock(slot, &slot.name())?;
+        let before = lock.entry.clone();
         // A session's record is written before it is known who has logged in.
-        let own_session = session::record_of(&lock.entry);
-        let identity = credential.as_ref().and_then(|own| own.public.identity.clone());
-        if self.selects(slot, credential.as_ref().map_or(&[], |own| &own.ancestors)) {
+        let own_session = session::record_of(&before);
+        let identity = before.credential.as_ref().and_then(|own| own.public.identity.clone());
+        let is_selected =
+            |cached: &CachedCredential| self.selection.has(slot, &cached.id, &cached.ancestors);
+        if self.selection.has_slot(slot) || before.credential.as_ref().is_some_and(is_selected) {
             self.forget_unless_held(&mut lock)?;
-            let now = self.request.now();
-            if let Some(own) = credential.filter(|own| own.expires_at.is_none_or(|end| end > now)) {
-                self.report.parents.extend(own.ancestors.iter().map(|link| link.id.clone()));
-                if !own.revocable && !own.is_expiry_unstated && self.seen.insert(own.id.clone()) {
-                    self.report_not_revoked(StillValid::new(
-                        &lock.entry.name,
-                        &own.id,
-                        own.expires_at,
-                    ));
-                }
-            }
+            self.note_forgotten(&before);
         }
-
         // An entry that is still there is held by a run, which needs the session behind it too.
         let spared_session = session::record_of(&lock.entry);
         let mut marked = Vec::new();
         // The records are listed again, now that any mint in progress has ended.
         for id in lock.files().records {
             let record = self.request.engine.cache.record(slot, &id);
-            let is_selected = record.as_ref().is_none_or(|own| self.selects(slot, &own.ancestors));
-            if !is_selected || spared_session.as_ref() == Some(&id) || !self.seen.insert(id.clone())
+            let is_selected =
+                record.as_ref().is_none_or(|own| self.selection.has(slot, &id, &own.ancestors));
+            if !is_selected
+                || spared_session.as_ref() == Some(&id)
+                || !self.seen.insert(slot.record(&id))
             {
                 continue;
             }
+            self.recorded.insert(id.clone());
             match record {
                 Some(record) if self.spared.contains(&id) => {
                     self.report_not_revoked(StillValid::of(&record))
@@ -122,7 +173,7 @@ impl Marking<'_> {
                     ));
                     let cause =
                         cause.hint("revoke it at its issuer, and delete that file from the cache");
-                    self.report.survivors.push((StillValid::unknown(slot.name()), cause));
+                    self.report.survivors.push((StillValid::unknown(&slot.name()), cause));
                 }
             }
         }

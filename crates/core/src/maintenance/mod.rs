@@ -6,6 +6,7 @@ mod marking;
 mod report;
 mod revoke;
 mod runs;
+mod selection;
 
 pub use self::ending::Lookup;
 pub use self::inventory::{

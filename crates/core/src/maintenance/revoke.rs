@@ -7,16 +7,16 @@ use super::ending::{Ending, Lookup};
 use super::marking::Marking;
 use super::report::RevokeReport;
 use super::runs::Run;
+use super::selection::Selection;
 use crate::Error;
 use crate::cache::{RunNote, Scope, cleanup};
 use crate::engine::Engine;
 use crate::engine::request::Request;
 
-/// Revokes and forgets the named credentials and their descendants, or with no name the whole
-/// scope. Without `force`, it spares what a running `exec` holds.
+/// Revokes and forgets the named credentials, or with no name the whole scope, and their
+/// descendants in every scope. Without `force`, it spares what a running `exec` holds.
 pub fn revoke(engine: &Engine, names: &[String], force: bool, lookup: Lookup) -> RevokeReport {
     with_pass(engine, lookup, |pass| {
-        pass.report_if_unreadable(&engine.scope);
         pass.revoke_scope(&engine.scope, names, force);
         if names.is_empty() {
             cleanup::finish_scope(&pass.ending.request.view, &engine.scope);
@@ -73,9 +73,12 @@ fn with_pass(engine: &Engine, lookup: Lookup, work: impl FnOnce(&mut Pass)) -> R
 
 impl Pass<'_> {
     fn revoke_scope(&mut self, scope: &Scope, names: &[String], force: bool) {
-        let (request, report) = (self.ending.request, &mut self.report);
-        let (spared, seen) = Default::default();
-        let marked = Marking { request, report, scope, names, force, spared, seen }.run();
+        let request = self.ending.request;
+        let selection = Selection::new(&request.engine, scope, names, self.ending.lookup);
+        for scope in selection.scopes(&request.engine) {
+            self.report_if_unreadable(&scope);
+        }
+        let marked = Marking::new(request, &mut self.report, selection, force).run();
         self.ending.end_all(marked, &mut self.report);
     }
 
@@ -96,7 +99,6 @@ impl Pass<'_> {
     }
 
     fn remove_private_scope(&mut self, scope: &Scope) {
-        self.report_if_unreadable(scope);
         self.revoke_scope(scope, &[], false);
         cleanup::finish_scope(&self.ending.request.view, scope);
     }
