@@ -7,6 +7,7 @@ use freshcred_core::{Definition, Demand, Force, Kind, Result, Storing, duration,
 use crate::app::{App, Common, Inputs, Interactive, Output, Serving};
 use crate::commands::names;
 use crate::commands::next_login::{self, NextLogin};
+use crate::consumers::vault::logout;
 
 /// Obtain credentials now, and ask you to log in where that is needed; prints no secret
 #[derive(Args)]
@@ -118,6 +119,7 @@ impl LoginCommand {
 /// Returns a line that says who is logged in, and for how long.
 fn log_in(app: &App, definition: &Arc<Definition>, demand: Demand) -> Result<String> {
     let (served, name) = (app.engine.get(definition, demand)?, &definition.name);
+    logout::replace_ended_login(app, name)?;
     let who =
         served.credential.display_name.as_ref().map(|who| format!(" as {who}")).unwrap_or_default();
     let life = served

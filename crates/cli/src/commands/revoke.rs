@@ -2,7 +2,6 @@ use std::collections::BTreeMap;
 use std::io::{self, IsTerminal as _};
 
 use clap::Args;
-use freshcred_core::cache::Scope;
 use freshcred_core::maintenance::{RevokeReport, StillValid};
 use freshcred_core::{Error, Result, Storing, Timestamp, duration, log, maintenance, text};
 
@@ -54,26 +53,27 @@ impl Revoke {
         Inputs::open_leniently(common, |app| {
             app.engine.cache.storage().ensure_unlocked()?;
             let named = names::expand(&self.names, || names::of_config_and_cache(app))?;
-            let cli_logins = logout::covered_by(app, &named);
+            let stored_names = logout::stored_names(app, &named);
+            let cli_logins = logout::valid_logins(app, (!self.all).then_some(&stored_names));
             let asked = app.with_implied_logins(&named);
             let mut names = Vec::new();
             for name in &asked {
                 match app.cache_name(name) {
                     Ok(cache_name) => names.push(cache_name),
-                    Err(_) if logout::is_cli_name(app, name) && !cli_logins.is_empty() => {}
+                    Err(_) if logout::is_cli_name(app, name) && !stored_names.is_empty() => {}
                     Err(unknown) => return Err(unknown),
                 }
             }
-            if !self.all {
-                names.extend(cli_logins.iter().map(|login| login.name.clone()));
-            }
+            names.extend(stored_names);
             let mut messages: String = asked.iter().map(|name| logout_message(app, name)).collect();
             let mut outcome =
                 maintenance::revoke(&app.engine, &names, self.force, &|name| app.definition(name));
             for login in &cli_logins {
                 if !maintenance::has_import(&app.engine, &login.name) {
-                    outcome.unrevocable.retain(|credential| credential.name != login.name);
-                    warn_of_cli_token(app, login);
+                    if outcome.unrevocable.extract_if(.., |one| one.name == login.name).count() > 0
+                    {
+                        warn_of_cli_token(app, login);
+                    }
                     messages += &format!("the Vault CLI is logged out of {}\n", login.name);
                 }
             }
@@ -154,7 +154,8 @@ pub(super) fn report(app: &App, outcome: &RevokeReport) -> Output {
     Output::exit((!outcome.is_complete()).into())
 }
 
-/// Says how to revoke a token from `vault login`. freshcred does not, since it did not mint it.
+/// Says how to revoke a token that was pasted into `vault login`. Others may be using it too, so
+/// freshcred does not.
 fn warn_of_cli_token(app: &App, login: &CliLogin) {
     let way = match login.accessor.as_str() {
         "" => "to end it, unless it is a batch token, run `vault token revoke TOKEN` with a copy of it".to_owned(),

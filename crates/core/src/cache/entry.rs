@@ -48,6 +48,9 @@ pub struct Entry {
     /// When another program last handed it a credential. This outlives that credential.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub imported_at: Option<Timestamp>,
+    /// The person has since logged out of that credential, so another may take its place.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_import_forgotten: bool,
     /// The names of the variables and files that a command's key counts. See `engine/explain.rs`.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub fingerprints: String,

@@ -7,7 +7,7 @@ use crate::engine::request::Request;
 use crate::engine::target::Target;
 use crate::engine::{Context, Engine, Served, Validity, store};
 use crate::policy::Policy;
-use crate::{Definition, Demand, Error, Fields, Grant, Result, Storing, Timestamp};
+use crate::{Definition, Demand, Digest, Error, Fields, Grant, Result, Storing, Timestamp};
 
 /// One entry, as `status` shows it.
 pub struct Report {
@@ -81,6 +81,7 @@ pub fn forget(engine: &Engine, name: Option<&str>) -> Result<()> {
 pub(super) fn forget_entry(lock: &mut EntryLock, now: Timestamp) -> Result<()> {
     let entry = &mut lock.entry;
     entry.supersede(now);
+    entry.is_import_forgotten = entry.imported_at.is_some();
     (entry.session_state, entry.failure, entry.claimed_at) = (Fields::default(), None, None);
     lock.save_or_fail()
 }
@@ -97,6 +98,20 @@ pub fn imported_at(engine: &Engine, name: &str) -> Option<Timestamp> {
     entry.imported_at.or(entry.credential.map(|own| own.obtained_at))
 }
 
+/// Whether a credential was imported under a name, and the person has not logged out of it since.
+/// It may have ended by itself.
+pub fn is_import_chosen(engine: &Engine, name: &str) -> bool {
+    let entry = engine.view().load(&Slot::of_import(name));
+    (entry.imported_at.is_some() || entry.credential.is_some()) && !entry.is_import_forgotten
+}
+
+/// Drops an imported credential that its issuer no longer knows, unless it has been replaced.
+pub fn drop_dead_import(engine: &Engine, name: &str, id: &Digest) -> Result<()> {
+    let mut lock = EntryLock::take(&engine.view(), &Slot::of_import(name), name)?;
+    lock.entry.mark_dead(id);
+    lock.save_or_fail()
+}
+
 /// Stores a credential that another program obtained. `describe` finds out its life.
 pub fn import(
     engine: &Engine,
@@ -110,6 +125,6 @@ pub fn import(
     let mut lock = store::lock_entry(&target)?;
     store::store(&target, &mut lock, grant, Vec::new());
     (lock.entry.failure, lock.entry.claimed_at) = (None, None);
-    lock.entry.imported_at = Some(request.now());
+    (lock.entry.imported_at, lock.entry.is_import_forgotten) = (Some(request.now()), false);
     lock.save_or_fail()
 }

@@ -1,7 +1,7 @@
 //! What the variables that a token helper inherits say about the CLI's server.
 
 use freshcred_core::{Environment, Kind, Result};
-use freshcred_net::http::Address;
+use freshcred_net::http::{Address, segment};
 
 use super::server::Location;
 
@@ -9,6 +9,8 @@ use super::server::Location;
 const UNKNOWN: &str = "https://unknown-address.invalid";
 const DEV_SERVER: &str = "https://dev-server.invalid";
 
+/// The hosts by which a server listens on this machine's loopback, or is reached there.
+const THIS_MACHINE: [&str; 6] = ["", "localhost", "127.0.0.1", "0.0.0.0", "[::1]", "[::]"];
 /// What OpenBao tells a helper in place of any Unix socket.
 const BAO_SOCKET: &str = "http://localhost";
 
@@ -18,18 +20,30 @@ impl Location {
         Self { address: Address::parse(UNKNOWN).expect("it is a URL"), namespace: None }
     }
 
-    /// Stands for a development server, which is somewhere on this machine.
-    pub fn dev_server() -> Self {
-        Self { address: Address::parse(DEV_SERVER).expect("it is a URL"), namespace: None }
+    /// Stands for the development server that listens at `HOST:PORT`, or at the usual place.
+    pub fn dev_server(listener: Option<&str>) -> Self {
+        let (host, port) = listener.and_then(|text| text.rsplit_once(':')).unwrap_or(("", "8200"));
+        let host = if THIS_MACHINE.contains(&host) { "localhost" } else { host };
+        let address = match (host, port) {
+            ("localhost", "8200") => DEV_SERVER.to_owned(),
+            _ => format!("{DEV_SERVER}/{}", segment(&format!("{host}:{port}"))),
+        };
+        Self { address: Address::parse(&address).expect("it is a URL"), namespace: None }
+    }
+
+    /// Stands for a development server that listens at this location. With no address, the CLI
+    /// talks to the usual place.
+    pub fn as_dev_server(&self) -> Self {
+        let url = self.address.join("/");
+        let listener =
+            url.host_str().zip(url.port_or_known_default()).filter(|_| !self.is_unknown());
+        Self::dev_server(listener.map(|(host, port)| format!("{host}:{port}")).as_deref())
     }
 
     /// The CLI's server. It is unknown if `VAULT_ADDR` is unset or no address.
     pub fn of_cli(env: &dyn Environment) -> Result<Self> {
-        match env.var("VAULT_ADDR")? {
-            // What `bao server -dev` tells a helper.
-            Some(text) if text == "dev-server" => return Ok(Self::dev_server()),
-            Some(text) if Address::parse(&text).is_err() => return Ok(Self::unknown()),
-            _ => {}
+        if env.var("VAULT_ADDR")?.is_some_and(|text| Address::parse(&text).is_err()) {
+            return Ok(Self::unknown());
         }
         match Self::from_env(env) {
             Err(error) if error.kind == Kind::Absent => Ok(Self::unknown()),
@@ -38,11 +52,11 @@ impl Location {
     }
 
     pub fn is_unknown(&self) -> bool {
-        [UNKNOWN, DEV_SERVER].contains(&self.address.as_str())
+        self.address.as_str() == UNKNOWN || self.address.as_str().starts_with(DEV_SERVER)
     }
 
     /// The locations whose tokens may be used here, best first: this namespace, then each one above
-    /// it. A server that is unknown or on this machine may also be a development server.
+    /// it, and then a development server at this address.
     pub fn token_locations(&self) -> Vec<Self> {
         let mut all = vec![self.clone()];
         let mut namespace = self.namespace.as_deref();
@@ -50,11 +64,7 @@ impl Location {
             namespace = child.rsplit_once('/').map(|(parent, _)| parent);
             all.push(Self { address: self.address.clone(), namespace: namespace.map(Into::into) });
         }
-        let is_local =
-            self.address.is_loopback() || self.address.join("/").host_str() == Some("0.0.0.0");
-        if is_local || *self == Self::unknown() {
-            all.push(Self::dev_server());
-        }
+        all.push(self.as_dev_server());
         all
     }
 }

@@ -216,6 +216,18 @@ impl Login {
         token::describe(&self.connect_for_upkeep(cx)?, token)
     }
 
+    /// Adds the way to revoke a token that `vault login` has made. A batch token has no accessor,
+    /// and cannot be revoked.
+    pub fn with_revocation(&self, cx: &mut Context, grant: Grant) -> Result<Grant> {
+        let is_batch = grant.fields.get("accessor").is_some_and(|text| text.expose().is_empty());
+        if is_batch || self.address_error().is_some() {
+            return Ok(grant);
+        }
+        let token = grant.fields.expose(Fields::TOKEN).into();
+        let revocation = self.connect_for_upkeep(cx)?.revocation(&token::REVOKER, &token, None);
+        Ok(Grant { revocation: Some(revocation), ..grant })
+    }
+
     /// How to send requests to the server, and where to.
     pub fn open(&self, cx: &mut Context) -> Result<(Http, Address)> {
         self.connect_for_upkeep(cx).map(|client| (client.http, client.address))
@@ -244,8 +256,7 @@ impl Login {
     /// A connection for checking and renewing the token. The CLI sends a token that it stored for
     /// an `http` address without TLS anyway, so that needs no `allow_http`.
     fn connect_for_upkeep(&self, cx: &mut Context) -> Result<Client> {
-        let address = self.server.agent().unwrap_or(&self.location()?.address);
-        let is_plain = address.as_str().starts_with("http://");
+        let is_plain = self.location()?.address.as_str().starts_with("http://");
         if !(matches!(self.method, Method::Stored) && is_plain) || self.address_error().is_some() {
             return self.connect(cx);
         }
@@ -395,13 +406,12 @@ impl Source for Login {
 
     fn identify(&self, key: &mut Hasher, _: &dyn Environment) -> Result<()> {
         key.add(self.location()?.to_string());
-        key.add(self.server.agent().map_or("", |agent| agent.as_str()));
+        key.add(if self.server.is_agent { self.location()?.address.as_str() } else { "" });
         Ok(())
     }
 
     fn issuer(&self, _: &dyn Environment) -> Option<Site> {
-        let address = self.server.agent().or(self.location().ok().map(|own| &own.address))?;
-        Some(address.site("/v1/sys/health", &self.server.transport))
+        Some(self.location().ok()?.address.site("/v1/sys/health", &self.server.transport))
     }
 
     fn storing(&self) -> Storing {

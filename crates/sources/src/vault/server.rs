@@ -21,8 +21,8 @@ pub struct Location {
 pub(super) struct Server {
     /// An error if neither `address` nor `VAULT_ADDR` is set. It is reported only on use.
     location: Result<Location>,
-    /// A Vault Agent that requests go through.
-    agent: Option<Address>,
+    /// The address is that of a Vault Agent, from `VAULT_AGENT_ADDR`.
+    pub(super) is_agent: bool,
     pub(super) transport: Transport,
 }
 
@@ -40,8 +40,10 @@ impl Location {
             Error::new(Kind::Absent, "the variable VAULT_ADDR is not set")
                 .hint("export VAULT_ADDR=https://…")
         };
-        let address = variable("ADDR")?.or(variable("AGENT_ADDR")?).ok_or_else(unset)?;
-        let address = Address::parse(&address).map_err(|error| error.context("VAULT_ADDR"))?;
+        // As in the CLI, every request goes to an agent if there is one.
+        let name = if variable("AGENT_ADDR")?.is_some() { "AGENT_ADDR" } else { "ADDR" };
+        let address = Address::parse(&variable(name)?.ok_or_else(unset)?)
+            .map_err(|error| error.context(format!("VAULT_{name}")))?;
         Ok(Self { address, namespace: variable("NAMESPACE")?.as_deref().and_then(namespace) })
     }
 }
@@ -66,8 +68,8 @@ impl Server {
         let proxy = variable("PROXY_ADDR")?.or(variable("HTTP_PROXY")?);
         let mut transport = Transport { ca_file, ca_pem, proxy, ..Transport::default() };
 
-        let (location, agent) = match table.optional("address", Address::read)? {
-            Some(address) => (Ok(Location { address, namespace: None }), None),
+        let (location, is_agent) = match table.optional("address", Address::read)? {
+            Some(address) => (Ok(Location { address, namespace: None }), false),
             None => {
                 if !table.has("client_cert") {
                     let file = |name| path(name).map(|path| table.implied(Value::file(path)));
@@ -82,36 +84,28 @@ impl Server {
                 }
                 transport.skip_verify = variable("SKIP_VERIFY")?
                     .is_some_and(|flag| matches!(flag.to_lowercase().as_str(), "1" | "t" | "true"));
-                let agent = variable("AGENT_ADDR")?.map(|agent| {
-                    Address::parse(&agent).map_err(|error| error.context("VAULT_AGENT_ADDR"))
-                });
-                (Location::from_env(table.env()), agent.transpose()?)
+                (Location::from_env(table.env()), variable("AGENT_ADDR")?.is_some())
             }
         };
-        Self { location, agent, transport }.overlaid(table)
+        Self { location, is_agent, transport }.overlaid(table)
     }
 
     /// The same server, for a credential that may have a namespace and HTTP settings of its own.
     pub(super) fn overlaid(self, table: &Table) -> Result<Self> {
-        let Self { mut location, agent, transport } = self;
+        let Self { mut location, is_agent, transport } = self;
         if let (Some(name), Ok(location)) = (table.optional("namespace", Item::str)?, &mut location)
         {
             location.namespace = namespace(name);
         }
-        Ok(Self { location, agent, transport: transport::overlay(transport, table)? })
+        Ok(Self { location, is_agent, transport: transport::overlay(transport, table)? })
     }
 
     pub(super) fn location(&self) -> Result<&Location> {
         self.location.as_ref().map_err(Clone::clone)
     }
 
-    pub(super) fn agent(&self) -> Option<&Address> {
-        self.agent.as_ref()
-    }
-
     pub(super) fn connect(&self, cx: &mut Context) -> Result<Client> {
         let Location { address, namespace } = self.location()?.clone();
-        let address = self.agent.clone().unwrap_or(address);
         Ok(Client { http: Http::open_at(cx, &self.transport, &address)?, address, namespace })
     }
 }

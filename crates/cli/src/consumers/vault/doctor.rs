@@ -45,7 +45,7 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
         Err(error) if error.kind == Kind::Absent => findings.warning(
             "no-address",
             "VAULT_ADDR is not set, so the helper keeps one token for all servers, and cannot renew it",
-            "export VAULT_ADDR; a helper cannot see `-address`",
+            "export VAULT_ADDR",
         ),
         Err(error) => return Err(error),
         Ok(location) => check_location(app, &location, findings)?,
@@ -57,8 +57,8 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
     }
     findings.note(
         "address-flag",
-        "a helper cannot see `vault -address`, or the address in Terraform's vault provider",
-        "change VAULT_ADDR instead, and give the provider `add_address_to_env = \"true\"`",
+        "a helper cannot see the `address` of Terraform's vault provider",
+        "give the provider `add_address_to_env = \"true\"`",
     );
     Ok(())
 }
@@ -98,6 +98,11 @@ fn check_location(app: &App, location: &Location, findings: &mut Findings) -> Re
         let login = super::login_for(&app.catalog, &candidate)?;
         if maintenance::has_import(&app.engine, &candidate.to_string()) {
             findings.ok(format!("{location} gets the token from `vault login`"));
+            return Ok(());
+        }
+        if super::stored::is_chosen(app, &candidate) {
+            let (cause, fix) = super::helper::ENDED.split_once("; ").unwrap_or_default();
+            findings.warning("no-token", cause, fix);
             return Ok(());
         }
         if let Some(login) = login {

@@ -6,9 +6,13 @@ use freshcred_core::{Demand, Error, Kind, Result, debug, log, os};
 use freshcred_protocols::header_safe;
 use freshcred_sources::vault::Location;
 
-use super::{program, stored};
+use super::caller::Caller;
+use super::stored;
 use crate::app::binary::read_stdin;
 use crate::app::{App, Binary, HelperOptions, Inputs, Output};
+
+pub(super) const ENDED: &str = "the token from `vault login` has expired or was revoked; \
+    log in again, or run `freshcred-vault erase` to use a login of the config";
 
 /// Vault's token helper: one token for each VAULT_ADDR and VAULT_NAMESPACE
 #[derive(Parser)]
@@ -45,10 +49,18 @@ impl Binary for VaultHelper {
             log::copy_to_terminal();
         }
         let run = || {
-            let location = Location::of_cli(&os::System)?;
+            let caller = Caller::of_this_process();
+            caller.follow_server()?;
+            if matches!(self.verb, VaultVerb::Store) {
+                caller.follow_tls();
+            }
+            let location = match caller.dev_server()? {
+                Some(dev_server) => dev_server,
+                None => Location::of_cli(&os::System)?,
+            };
             Inputs::open_leniently(self.options.common, |app| match self.verb {
                 VaultVerb::Get => get(app, &location, self.options.serving.demand()),
-                VaultVerb::Store => store(app, location.clone()),
+                VaultVerb::Store => store(app, &location, caller.has_made_token()),
                 VaultVerb::Erase => erase(app, &location),
             })
         };
@@ -71,6 +83,8 @@ impl Binary for VaultHelper {
 
 fn get(app: &App, location: &Location, demand: Demand) -> Result<Output> {
     let (mut failure, mut nearer_login) = (None, None);
+    // A person whose own login has ended must not silently become the config's identity.
+    let mut has_ended = false;
     for candidate in location.token_locations() {
         // If the login for a nearer location has ended, an older login further out is not used in
         // its place, since it may have more rights.
@@ -84,19 +98,20 @@ fn get(app: &App, location: &Location, demand: Demand) -> Result<Output> {
                     failure.get_or_insert(error);
                 }
             }
+            has_ended |= stored::is_chosen(app, &candidate);
         }
-        if let Some(login) = super::login_for(&app.catalog, &candidate)? {
+        if !has_ended && let Some(login) = super::login_for(&app.catalog, &candidate)? {
             return reply(&app.engine.get(&login, demand)?);
         }
         nearer_login = nearer_login.max(stored::time_of(app, &candidate));
     }
     log::say_on_terminal(match failure {
-        Some(error) if error.kind == Kind::LoginNeeded => {
-            "the token from `vault login` has expired or was revoked".to_owned()
+        Some(error) if error.kind != Kind::LoginNeeded => {
+            format!("the token from `vault login` cannot be used: {}", error.message)
         }
-        Some(error) => format!("the token from `vault login` cannot be used: {}", error.message),
-        None if location.is_unknown() => "there is no token, and VAULT_ADDR names no server".into(),
-        None => format!("there is no token for {location}"),
+        _ if has_ended => ENDED.to_owned(),
+        _ if location.is_unknown() => "there is no token, and VAULT_ADDR names no server".into(),
+        _ => format!("there is no token for {location}"),
     });
     Ok(Output::default())
 }
@@ -115,23 +130,18 @@ fn erase(app: &App, location: &Location) -> Result<Output> {
     Ok(Output::default())
 }
 
-fn store(app: &App, location: Location) -> Result<Output> {
+fn store(app: &App, location: &Location, is_ours: bool) -> Result<Output> {
     let token = read_stdin()?.trimmed();
     if header_safe(token.expose())?.is_empty() {
         return Err(
             Error::usage("there is no token on stdin").hint("use `erase` to forget the stored one")
         );
     }
-    let location = if program::caller_is_dev_server() { Location::dev_server() } else { location };
-    if location == Location::dev_server() {
+    if *location == Location::dev_server(None) {
         // It would otherwise hide the newer token from a CLI that has no VAULT_ADDR.
         stored::erase(app, &Location::unknown())?;
     }
-    stored::store(app, &location, &token).map_err(|error| match error.kind {
-        Kind::Rejected => error
-            .context("the token is not stored")
-            .hint("if it is for another server, export VAULT_ADDR; a helper cannot see `-address`"),
-        _ => error.context("the token is not stored"),
-    })?;
+    stored::store(app, location, &token, is_ours)
+        .map_err(|error| error.context("the token is not stored"))?;
     Ok(Output::default())
 }

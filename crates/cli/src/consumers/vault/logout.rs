@@ -1,11 +1,10 @@
 //! Finds the tokens from `vault login` that a logout covers. The helper prefers such a token to the
 //! config's login, so the CLI would stay logged in if only that login were revoked.
 
-use freshcred_core::cache::Scope;
-use freshcred_core::{Storing, Timestamp, maintenance, os};
+use freshcred_core::{Result, Storing, Timestamp, maintenance, os};
 use freshcred_sources::vault::{Location, Login};
 
-use super::Vault;
+use super::{Vault, stored};
 use crate::app::App;
 use crate::consumers::consumer::Consumer as _;
 
@@ -23,26 +22,41 @@ pub(crate) fn is_cli_name(app: &App, name: &str) -> bool {
     name == Vault::NAME && !app.catalog.has(name)
 }
 
-/// The stored tokens that revoking `names`, or with none the whole scope, must log out.
-pub(crate) fn covered_by(app: &App, names: &[String]) -> Vec<CliLogin> {
-    if app.engine.scope != Scope::default() {
-        return Vec::new();
-    }
-    let servers: Vec<String> =
-        names.iter().flat_map(|name| locations_of(app, name)).map(|one| one.to_string()).collect();
+/// The names under which tokens have been stored that the CLI would use in place of `names`.
+pub(crate) fn stored_names(app: &App, names: &[String]) -> Vec<String> {
+    let locations = names.iter().flat_map(|name| locations_of(app, name));
+    locations.filter(|one| stored::time_of(app, one).is_some()).map(|one| one.to_string()).collect()
+}
+
+/// The valid tokens among those names, or with `None` all that revoking the whole scope covers.
+pub(crate) fn valid_logins(app: &App, names: Option<&[String]>) -> Vec<CliLogin> {
+    let engine = if names.is_some() { &stored::default_scope(app) } else { &app.engine };
     let mut logins = Vec::new();
-    for report in maintenance::reports(&app.engine, None, |_| Default::default()) {
+    for report in maintenance::reports(engine, None, |_| Default::default()) {
         let entry = report.entry;
         if let Some(token) = entry.credential
             && report.is_valid
-            && maintenance::has_import(&app.engine, &entry.name)
-            && (names.is_empty() || servers.contains(&entry.name))
+            && maintenance::has_import(engine, &entry.name)
+            && names.is_none_or(|names| names.contains(&entry.name))
         {
             let accessor = token.fields.expose("accessor").to_owned();
             logins.push(CliLogin { name: entry.name, expires_at: report.expires_at, accessor });
         }
     }
     logins
+}
+
+/// After `freshcred login NAME`, lets the CLI use that login in place of a stored one that has ended.
+pub(crate) fn replace_ended_login(app: &App, name: &str) -> Result<()> {
+    match server_of(app, name) {
+        Some(server)
+            if stored::is_chosen(app, &server)
+                && !maintenance::has_import(&app.engine, &server.to_string()) =>
+        {
+            stored::erase(app, &server)
+        }
+        _ => Ok(()),
+    }
 }
 
 /// The locations whose stored tokens the CLI would use in place of `name`.

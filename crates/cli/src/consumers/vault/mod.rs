@@ -1,5 +1,6 @@
 //! The CLIs of Vault and OpenBao.
 
+mod caller;
 mod doctor;
 pub mod helper;
 pub(crate) mod logout;

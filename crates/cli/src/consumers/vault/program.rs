@@ -66,10 +66,3 @@ fn vault_uses_shell() -> bool {
     };
     minor_of_version_one().is_some_and(|minor| minor < 20)
 }
-
-/// Whether the caller is `vault server -dev`, which stores its root token whatever `VAULT_ADDR` names.
-pub(super) fn caller_is_dev_server() -> bool {
-    let line = os::caller_command_line();
-    let mut after_verb = line.split_whitespace().skip_while(|word| *word != "server");
-    after_verb.any(|word| word.starts_with("-dev") || word.starts_with("--dev"))
-}

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use freshcred_core::cache::{CachedCredential, Scope};
 use freshcred_core::config::Setting;
-use freshcred_core::engine::{Engine, Served};
+use freshcred_core::engine::{Context, Engine, Served};
 use freshcred_core::{
-    Definition, Demand, Error, Fields, Force, Kind, Result, Secret, Timestamp, debug, maintenance,
+    Definition, Demand, Error, Fields, Force, Grant, Kind, Result, Secret, Timestamp, debug,
+    maintenance,
 };
 use freshcred_sources::vault::{Location, Login};
 
@@ -44,11 +45,28 @@ pub(super) fn time_of(app: &App, location: &Location) -> Option<Timestamp> {
     maintenance::imported_at(&app.engine, &location.to_string())
 }
 
-/// Keeps a token, unless its server calls it invalid.
-pub(super) fn store(app: &App, location: &Location, token: &Secret) -> Result<()> {
+/// Whether the person has chosen who to be at a location with `vault login`, and not logged out.
+pub(super) fn is_chosen(app: &App, location: &Location) -> bool {
+    maintenance::is_import_chosen(&app.engine, &location.to_string())
+}
+
+/// Keeps a token, unless its server calls it invalid. With `is_ours`, a logout revokes it.
+pub(super) fn store(app: &App, location: &Location, token: &Secret, is_ours: bool) -> Result<()> {
+    import(app, location, is_ours, |login, cx| login.describe(cx, token))
+}
+
+fn import(
+    app: &App,
+    location: &Location,
+    is_ours: bool,
+    describe: impl FnOnce(&Login, &mut Context) -> Result<Grant>,
+) -> Result<()> {
     let stored = definition(location)?;
-    let engine = app.engine.with_timeout_at_most(LOOKUP_TIMEOUT);
-    maintenance::import(&engine, &stored, |cx| login(&stored).describe(cx, token))
+    let login: &Login = stored.source_as().expect("it was written as one");
+    maintenance::import(&app.engine.with_timeout_at_most(LOOKUP_TIMEOUT), &stored, |cx| {
+        let grant = describe(login, cx)?;
+        if is_ours { login.with_revocation(cx, grant) } else { Ok(grant) }
+    })
 }
 
 pub(super) fn erase(app: &App, location: &Location) -> Result<()> {
@@ -56,20 +74,21 @@ pub(super) fn erase(app: &App, location: &Location) -> Result<()> {
 }
 
 /// Asks about a token that seems to have expired, since `vault token renew` does not tell a helper.
-/// Returns whether it is alive. A dead one is forgotten, so that it is asked about only once.
+/// Returns whether it is alive. A dead one is dropped, so that it is asked about only once.
 fn update_expiry(app: &App, location: &Location, old: &CachedCredential) -> Result<bool> {
-    let (stored, token) = (definition(location)?, old.fields.expose(Fields::TOKEN).into());
-    let engine = app.engine.with_timeout_at_most(LOOKUP_TIMEOUT);
+    let token = old.fields.expose(Fields::TOKEN).into();
     let is_still_stored = || cached(app, location).is_some_and(|now| now.id == old.id);
-    let updated = maintenance::import(&engine, &stored, |cx| {
-        let grant = login(&stored).look_up(cx, &token)?;
+    let updated = import(app, location, old.revocable, |login, cx| {
+        let grant = login.look_up(cx, &token)?;
         if is_still_stored() {
             return Ok(grant);
         }
         Err(Error::other("another token has been stored meanwhile"))
     });
     match updated {
-        Err(error) if error.kind == Kind::Rejected && is_still_stored() => erase(app, location)?,
+        Err(error) if error.kind == Kind::Rejected => {
+            maintenance::drop_dead_import(&app.engine, &location.to_string(), &old.id)?
+        }
         Err(error) => debug!("{error}"),
         Ok(()) => return Ok(true),
     }
@@ -78,11 +97,8 @@ fn update_expiry(app: &App, location: &Location, old: &CachedCredential) -> Resu
 
 /// Whether a development server may have started at this location since its token was last checked.
 fn may_be_replaced(app: &App, location: &Location) -> bool {
-    let dev_server = Location::dev_server();
-    if location.is_unknown()
-        || !location.token_locations().contains(&dev_server)
-        || !maintenance::has_import(&app.engine, &dev_server.to_string())
-    {
+    let dev_server = location.as_dev_server();
+    if location.is_unknown() || !maintenance::has_import(&app.engine, &dev_server.to_string()) {
         return false;
     }
     match (cached(app, location), cached(app, &dev_server)) {
@@ -97,7 +113,7 @@ fn cached(app: &App, location: &Location) -> Option<CachedCredential> {
     maintenance::reports(&engine, Some(&name), |_| Default::default()).pop()?.entry.credential
 }
 
-fn default_scope(app: &App) -> Engine {
+pub(super) fn default_scope(app: &App) -> Engine {
     Engine { scope: Scope::default(), ..app.engine.clone() }
 }
 
@@ -113,8 +129,4 @@ fn definition(location: &Location) -> Result<Arc<Definition>> {
     };
     let settings = vec![("source", text("vault-login")), ("method", text("stored")), place];
     inline_definition("vault login", settings)
-}
-
-fn login(definition: &Definition) -> &Login {
-    definition.source_as().expect("it was written as one")
 }

@@ -34,15 +34,6 @@ pub fn launch(mut command: Command) -> std::io::Result<()> {
     Ok(())
 }
 
-/// The parent process's arguments, with spaces between them. Empty if they cannot be read.
-pub fn caller_command_line() -> String {
-    let id = std::os::unix::process::parent_id().to_string();
-    let line = std::fs::read(format!("/proc/{id}/cmdline")).or_else(|_| {
-        Command::new("/bin/ps").args(["-o", "args=", "-p", &id]).output().map(|ps| ps.stdout)
-    });
-    String::from_utf8_lossy(&line.unwrap_or_default()).replace('\0', " ")
-}
-
 /// The name of the parent process's program, with none of its arguments.
 pub fn caller_name() -> Option<String> {
     let name = process_name(std::os::unix::process::parent_id())?;

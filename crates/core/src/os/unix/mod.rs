@@ -1,5 +1,6 @@
 //! Linux, macOS and the BSDs.
 
+mod arguments;
 mod desktop;
 mod group;
 mod init;
@@ -21,9 +22,8 @@ use rustix::fs::OFlags;
 use rustix::process::Pid;
 use rustix::time::ClockId;
 
-pub use self::desktop::{
-    URL_OPENER_ARGUMENTS, caller_command_line, caller_name, launch, url_opener,
-};
+pub(super) use self::arguments::{arguments_of, caller_id, parent_of};
+pub use self::desktop::{URL_OPENER_ARGUMENTS, caller_name, launch, url_opener};
 pub use self::group::ProcessGroup;
 pub use self::init::run_as_init;
 pub use self::prompt::read_hidden;
@@ -241,20 +241,23 @@ pub fn caller() -> Option<super::Process> {
     super::Process::find(std::os::unix::process::parent_id())
 }
 
-/// `None` once the process has ended.
 #[cfg(target_os = "macos")]
 #[expect(unsafe_code, reason = "neither std nor rustix wraps proc_pidinfo")]
-pub(super) fn start_time(id: u32) -> Option<u64> {
+fn process_info(id: u32) -> Option<libc::proc_bsdinfo> {
     let (pid, size) = (id.try_into().ok()?, size_of::<libc::proc_bsdinfo>() as libc::c_int);
     // SAFETY: the struct is plain numbers, and the call writes at most `size` bytes to it.
     let (written, info) = unsafe {
         let mut info: libc::proc_bsdinfo = std::mem::zeroed();
         (libc::proc_pidinfo(pid, libc::PROC_PIDTBSDINFO, 0, (&raw mut info).cast(), size), info)
     };
-    if written != size {
-        // The system does not describe another user's process.
-        return existence(id);
-    }
+    (written == size).then_some(info)
+}
+
+/// `None` once the process has ended.
+#[cfg(target_os = "macos")]
+pub(super) fn start_time(id: u32) -> Option<u64> {
+    // The system does not describe another user's process.
+    let Some(info) = process_info(id) else { return existence(id) };
     (info.pbi_status != libc::SZOMB)
         .then_some(info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec)
 }

@@ -14,7 +14,7 @@ use windows_sys::Win32::Foundation::{
     FILETIME, HANDLE_FLAG_INHERIT, SetHandleInformation, UNICODE_STRING, WAIT_TIMEOUT,
 };
 use windows_sys::Win32::System::Threading::{
-    CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW, GetCurrentProcess, GetProcessTimes, OpenProcess,
+    CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW, GetProcessTimes, OpenProcess,
     PROCESS_ACCESS_RIGHTS, PROCESS_BASIC_INFORMATION, PROCESS_NAME_WIN32,
     PROCESS_QUERY_LIMITED_INFORMATION, PROCESS_SYNCHRONIZE, PROCESS_TERMINATE,
     QueryFullProcessImageNameW, TerminateProcess, WaitForSingleObject,
@@ -25,17 +25,22 @@ use crate::os::{Process, absolute_var, is_set};
 
 /// The process that started this one.
 pub fn caller() -> Option<Process> {
-    Process::find(parent_id()?)
+    Process::find(caller_id()?)
 }
 
-/// The parent process's arguments, with spaces between them. Empty if they cannot be read.
-pub fn caller_command_line() -> String {
-    parent_id().and_then(command_line).unwrap_or_default()
+/// A process's command line, split at the spaces outside quotes.
+pub(in crate::os) fn arguments_of(id: u32) -> Option<Vec<String>> {
+    let (line, mut is_quoted) = (command_line(id)?, false);
+    let words = line.split(|c: char| {
+        is_quoted ^= c == '"';
+        c.is_whitespace() && !is_quoted
+    });
+    Some(words.filter(|word| !word.is_empty()).map(|word| word.replace('"', "")).collect())
 }
 
 /// The name of the parent process's program, with none of its arguments.
 pub fn caller_name() -> Option<String> {
-    let process = open(parent_id()?, PROCESS_QUERY_LIMITED_INFORMATION).ok()?;
+    let process = open(caller_id()?, PROCESS_QUERY_LIMITED_INFORMATION).ok()?;
     let mut path = [0_u16; 1024];
     let (handle, mut length) = (process.as_raw_handle(), path.len() as u32);
     // SAFETY: the handle is open, and the call writes at most `length` units to the buffer.
@@ -147,13 +152,18 @@ fn detach(command: &mut Command) {
     command.creation_flags(CREATE_NEW_PROCESS_GROUP | CREATE_NO_WINDOW);
 }
 
-fn parent_id() -> Option<u32> {
+pub(in crate::os) fn caller_id() -> Option<u32> {
+    parent_of(std::process::id())
+}
+
+pub(in crate::os) fn parent_of(id: u32) -> Option<u32> {
+    let process = open(id, PROCESS_QUERY_LIMITED_INFORMATION).ok()?;
     let mut about = PROCESS_BASIC_INFORMATION::default();
     let (start, size) = ((&raw mut about).cast(), size_of::<PROCESS_BASIC_INFORMATION>() as u32);
     // SAFETY: the buffer is of the type that this class fills in.
     let status = unsafe {
-        let own = GetCurrentProcess();
-        NtQueryInformationProcess(own, ProcessBasicInformation, start, size, null_mut())
+        let handle = process.as_raw_handle();
+        NtQueryInformationProcess(handle, ProcessBasicInformation, start, size, null_mut())
     };
     if status < 0 { None } else { about.InheritedFromUniqueProcessId.try_into().ok() }
 }
