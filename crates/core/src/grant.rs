@@ -23,6 +23,9 @@ pub struct Grant {
     pub is_for_children_only: bool,
     /// It was made for this request, so its life is the most that the issuer grants.
     pub is_new: bool,
+    /// It is a copy of a secret that somebody may change at the issuer at any time. A run reads it
+    /// anew, and gets the copy only in an outage.
+    pub is_copy: bool,
     /// Who a login turned out to be. Children that were obtained as somebody else are not served.
     pub subject: Option<String>,
     /// The subject as a person would name it.
@@ -54,6 +57,7 @@ impl Grant {
             is_single_use: false,
             is_for_children_only: false,
             is_new: true,
+            is_copy: false,
             subject: None,
             display_name: None,
             handle: None,

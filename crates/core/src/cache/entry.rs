@@ -112,6 +112,9 @@ pub struct CachedCredential {
     /// See [`Grant::is_for_children_only`](crate::Grant::is_for_children_only).
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_for_children_only: bool,
+    /// See [`Grant::is_copy`](crate::Grant::is_copy).
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_copy: bool,
     /// It is used to its end, since an early refresh would need a person, or would not help.
     #[serde(rename = "last")]
     pub is_used_to_its_end: bool,

@@ -94,7 +94,10 @@ fn fetch(target: &Target, lock: &mut EntryLock, phase: Phase) -> Result<Outcome,
     let may_repeat = is_needed_now
         && !is_backing_off
         && !target.definition.source.spends(&lock.entry.session_state);
-    let (grant, ancestors) = obtain(target, Some(lock), may_repeat)?;
+    let (grant, ancestors) = obtain(target, Some(lock), may_repeat).inspect_err(|failed| {
+        // The secret may have been deleted, or this identity may no longer read it.
+        lock.entry.credential.take_if(|old| old.is_copy && failed.error.kind != Kind::Unavailable);
+    })?;
     let outcome = store::store(target, lock, grant, ancestors);
     let (Outcome::Stored, Some(new)) = (&outcome, &lock.entry.credential) else {
         return Ok(outcome);

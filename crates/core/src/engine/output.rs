@@ -88,7 +88,7 @@ impl OutputContext<'_> {
             return;
         }
         let is_unconfirmed = |one: &&Served| {
-            one.credential.check_at(&one.definition.policy).is_some()
+            (one.credential.is_copy || one.credential.check_at(&one.definition.policy).is_some())
                 && one.credential.checked_at < self.request.started
         };
         let unconfirmed = self.served().filter(is_unconfirmed).map(|one| &one.definition.name);

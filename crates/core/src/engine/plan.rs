@@ -115,7 +115,7 @@ impl Situation<'_> {
         }
         // A run could not keep a lease alive whose token is no longer renewed.
         let is_due = validity.refresh_at.is_some_and(|at| now >= at)
-            || (demand.verify && validity.has_superseded_token);
+            || (demand.verify && (validity.has_superseded_token || credential.is_copy));
         if is_due && credential.issued_at < started {
             return Phase::RefreshDue;
         }

@@ -19,6 +19,7 @@ pub(super) fn plain_until(target: &Target, new: &CachedCredential) -> Option<Tim
         && Scope::of(&target.identity.slot) == Scope::default();
     let secrets = new.renewal_data.iter().filter(|(name, _)| name.ends_with("token"));
     let is_short = !new.is_expiry_unstated
+        && !new.is_copy
         && !may_be_extended
         && are_short_lived(target, new, secrets.map(|(_, secret)| secret));
     is_short.then(|| new.obtained_at + SHORT_LIFE)

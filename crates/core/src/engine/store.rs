@@ -148,6 +148,7 @@ pub(super) fn to_cached(
         renewable,
         checkable: definition.check.is_some() && grant.upkeep != Upkeep::None,
         is_for_children_only: grant.is_for_children_only,
+        is_copy: grant.is_copy,
         revocable: grant.revocation.is_some(),
         kept_until: grant.kept_until,
         session_files: grant.session_files,

@@ -14,8 +14,15 @@ use serde::de::IgnoredAny;
 /// has no other password to give.
 const LIFE_WHEN_DUE: Duration = Duration::from_secs(2);
 
+/// How long data that states no expiry is kept.
+const USUAL_CACHE_TIME: Duration = Duration::from_secs(300);
+
 /// All that one reply states, apart from its lease.
 pub(super) struct Stated {
+    /// It is data that Vault keeps, and gives again until somebody changes it.
+    pub(super) is_stored: bool,
+    /// It is a secret ID, which is a credential even if it states no expiry.
+    is_secret_id: bool,
     /// The end of a credential that was made for this request.
     expiry: Option<Timestamp>,
     /// When Vault replaces a static role's secret.
@@ -67,8 +74,8 @@ struct EngineData {
 }
 
 impl Stated {
-    /// `is_post` says that the request had parameters, so that a certificate in the reply is new.
-    pub(super) fn read(reply: &Reply, fields: &Fields, is_post: bool, now: Timestamp) -> Self {
+    /// `is_made` says that the request makes something new, such as a certificate.
+    pub(super) fn read(reply: &Reply, fields: &Fields, is_made: bool, now: Timestamp) -> Self {
         let envelope: Envelope = reply.parse().unwrap_or_default();
         let read_again = if envelope.lease_id.is_none() { envelope.lease_duration } else { None };
         let is_stored_data = read_again.is_some()
@@ -83,8 +90,10 @@ impl Stated {
             .filter(|end| *end > now)
             .min();
         let stated_end = data.life().map(|life| reply.sent_at + life);
-        let is_new = is_post || stated_end.is_some();
+        let is_new = is_made || stated_end.is_some();
         Self {
+            is_stored: !is_new,
+            is_secret_id: data.secret_id_accessor.is_some(),
             expiry: if is_new { stated_end.into_iter().chain(content_end).min() } else { None },
             rotation: data.rotation(reply),
             content_end,
@@ -100,14 +109,17 @@ impl Stated {
     }
 
     /// The life of a reply that has no lease.
-    pub(super) fn life(&self, cache_for: Duration, now: Timestamp) -> Life {
+    pub(super) fn life(&self, cache_for: Option<Duration>, now: Timestamp) -> Life {
         if let Some(rotation) = self.rotation {
             return Life::UntilRotation(rotation.max(now + LIFE_WHEN_DUE));
         }
         if let Some(expiry) = self.expiry {
             return Life::Until(expiry);
         }
-        // Anything else may be changed in Vault at any time.
+        // Anything else is new at each request, such as a data key, or may be changed at any time.
+        let usual =
+            if self.is_stored || self.is_secret_id { USUAL_CACHE_TIME } else { Duration::ZERO };
+        let cache_for = cache_for.unwrap_or(usual);
         let span = cache_for.min(self.read_again.unwrap_or(cache_for));
         match self.content_end {
             Some(end) if end < now + span => Life::Until(end),

@@ -40,7 +40,7 @@ pub(crate) const KIND: &dyn SourceKind = &Declaration {
             Key::new(
                 "cache_for",
                 Shape::Duration,
-                "How long to keep data that states no expiry. 0s keeps nothing. Default: 5m.",
+                "How long to keep data that states no expiry. 0s keeps nothing. Default: 5m for stored data, and otherwise 0s.",
             ),
         ],
         lease::KEYS,
@@ -58,7 +58,7 @@ struct VaultSecret {
     data: Option<Json>,
     query: Option<Json>,
     token_field: Option<String>,
-    cache_for: Duration,
+    cache_for: Option<Duration>,
 }
 
 #[derive(Deserialize)]
@@ -96,9 +96,7 @@ impl VaultSecret {
             data: table.optional("data", Item::object)?,
             query: table.optional("query", Item::object)?,
             token_field: table.optional("token_field", Item::text)?,
-            cache_for: table
-                .optional("cache_for", Item::duration)?
-                .unwrap_or(Duration::from_secs(300)),
+            cache_for: table.optional("cache_for", Item::duration)?,
         })
     }
 
@@ -202,7 +200,10 @@ impl VaultSecret {
     /// The credential in a reply that is not a Vault token.
     fn grant(&self, vault: &ParentClient, reply: &Reply, now: Timestamp) -> Result<Grant> {
         let mut fields = self.fields(reply)?;
-        let stated = Stated::read(reply, &fields, self.data.is_some(), now);
+        // A password policy's `generate` is a GET that makes a new password each time.
+        let is_made = self.data.is_some()
+            || (self.path.starts_with("sys/") && self.path.ends_with("/generate"));
+        let stated = Stated::read(reply, &fields, is_made, now);
         let token_end = expiry::of_token(fields.expose(Fields::TOKEN)).map(|end| reply.local(end));
         let limit = token_end.into_iter().chain(stated.content_end).min();
         if let Some(mut grant) = vault.leased(reply, &fields, limit) {
@@ -218,6 +219,7 @@ impl VaultSecret {
         let mut grant = Grant::new(fields, stated.life(self.cache_for, now));
         grant.is_single_use = stated.has_use_limit || stated.is_rotation_due(now);
         grant.upkeep = Upkeep::None;
+        grant.is_copy = stated.is_stored && stated.rotation.is_none();
         if stated.rotation.is_some() {
             grant.is_new = false;
             grant.upkeep = Upkeep::allowing(vault.login.credential.checkable, false);
@@ -248,7 +250,7 @@ impl Source for VaultSecret {
             },
             None => self.grant(&vault, &reply, cx.now())?,
         };
-        grant.is_single_use |= self.cache_for.is_zero();
+        grant.is_single_use |= self.cache_for == Some(Duration::ZERO);
         grant.request_id = super::client::request_id(&reply);
         Ok(grant)
     }
