@@ -195,14 +195,13 @@ pub(crate) fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
 /// Makes every cached credential and every pause two minutes older, in place of waiting.
 pub(crate) fn age(sandbox: &Sandbox) {
     for path in sandbox.files("entry") {
-        let mut entry: Value =
-            serde_json::from_slice(&fs::read(&path).expect("an entry")).expect("JSON");
-        for pointer in ["/held/obtained_at", "/held/questioned_at", "/failure/retry_at"] {
-            if let Some(time) = entry.pointer_mut(pointer) {
-                *time = json!(time.as_i64().expect("a time") - 120_000);
+        sandbox.change_cached(&path, |entry| {
+            for pointer in ["/held/obtained_at", "/held/questioned_at", "/failure/retry_at"] {
+                if let Some(time) = entry.pointer_mut(pointer) {
+                    *time = json!(time.as_i64().expect("a time") - 120_000);
+                }
             }
-        }
-        fs::write(path, entry.to_string()).expect("an entry");
+        });
     }
 }
 
@@ -212,13 +211,13 @@ pub(crate) fn age(sandbox: &Sandbox) {
 pub(crate) fn set_life(sandbox: &Sandbox, name: &str, start: i64, end: i64) {
     let at = |offset| json!((freshcred_testkit::unix_now() + offset) * 1000);
     for path in sandbox.files("entry") {
-        let mut entry: Value =
-            serde_json::from_slice(&fs::read(&path).expect("an entry")).expect("JSON");
+        let entry = sandbox.read_cached(&path);
         if text(&entry["name"]).starts_with(name) && entry["held"].is_object() {
-            let held = &mut entry["held"];
-            (held["obtained_at"], held["issued_at"]) = (at(start), at(start));
-            held["expires_at"] = at(end);
-            return fs::write(path, entry.to_string()).expect("an entry");
+            return sandbox.change_cached(&path, |entry| {
+                let held = &mut entry["held"];
+                (held["obtained_at"], held["issued_at"]) = (at(start), at(start));
+                held["expires_at"] = at(end);
+            });
         }
     }
     panic!("`{name}` is not cached");
@@ -253,7 +252,7 @@ pub(crate) fn accessors(vault: &Vault) -> Vec<String> {
 /// Lists the cache's files and folders, but for what all scopes share.
 #[cfg(unix)]
 pub(crate) fn files_of_scopes(sandbox: &Sandbox) -> String {
-    let others = "! -path './@shared*' ! -path './@history*' ! -path ./@runs ! -path ./@runs/exec";
+    let others = "! -path './@shared*' ! -path './@history*' ! -path ./@converted ! -path ./@runs ! -path ./@runs/exec";
     let listing = sandbox.sh(&format!("cd .cache/freshcred/v1 && find . -mindepth 1 {others}"));
     listing.run().success().stdout.clone()
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::{fs, thread};
 
 use freshcred_testkit::lab;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::*;
 
@@ -24,9 +24,9 @@ fn a_thousand_kills_wedge_nothing_tear_nothing_and_lose_no_token_that_was_served
         // The delays are shuffled, and run from zero to a little more than a whole call takes.
         thread::sleep(whole * (round * 379 % KILLS) / (KILLS * 9 / 10));
         doomed.kill();
-        let entries = sandbox.files("entry");
-        let is_whole = |file| serde_json::from_slice::<Value>(&fs::read(file).unwrap()).is_ok();
-        assert!(entries.iter().all(is_whole), "torn in round {round}");
+        for entry in sandbox.files("entry") {
+            assert!(sandbox.read_cached(&entry).is_object(), "torn in round {round}");
+        }
         if round % 20 == 0 {
             assert_eq!(sandbox.get("secret --refresh"), "kv");
             let outcome = mint().run();

@@ -117,11 +117,9 @@ fn the_life_that_vault_token_renew_gives_is_kept() {
     assert_about(vault.lookup(&token).unwrap()["ttl"].as_i64().unwrap(), 86_400);
 
     let pass_the_known_expiry = || {
-        let path = &sandbox.files("entry")[0];
-        let mut entry: serde_json::Value =
-            serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
-        *entry.pointer_mut("/held/expires_at").unwrap() = json!(1);
-        fs::write(path, entry.to_string()).unwrap();
+        sandbox.change_cached(&sandbox.files("entry")[0], |entry| {
+            entry["held"]["expires_at"] = json!(1)
+        });
     };
     pass_the_known_expiry();
     assert_eq!(served(&sandbox), token);

@@ -124,10 +124,9 @@ fn a_token_that_its_holder_may_have_renewed_keeps_its_record_through_an_outage()
     let role = vault.approle(json!({}));
     let sandbox = configured(approle(&role).replace(&vault.address, gateway.url()));
     let token = sandbox.get("vault");
-    let path = &sandbox.files("record")[0];
-    let mut record: serde_json::Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
-    record["expires_at"] = ((freshcred_testkit::unix_now() - 60) * 1000).into();
-    fs::write(path, record.to_string()).unwrap();
+    sandbox.change_cached(&sandbox.files("record")[0], |record| {
+        record["expires_at"] = ((freshcred_testkit::unix_now() - 60) * 1000).into();
+    });
 
     is_down.store(true, Ordering::SeqCst);
     for command in ["freshcred revoke --all", "freshcred prune"] {
@@ -143,9 +142,7 @@ fn no_request_is_sent_for_a_token_that_has_surely_expired() {
     let server = Server::http(fake_vault(2));
     let sandbox = configured(fake_login(server.url()));
     sandbox.get("vault");
-    let record = fs::read(&sandbox.files("record")[0]).unwrap();
-    let expiry =
-        serde_json::from_slice::<serde_json::Value>(&record).unwrap()["expires_at"].as_i64();
+    let expiry = sandbox.read_cached(&sandbox.files("record")[0])["expires_at"].as_i64();
     eventually("it has expired", || Some(freshcred_testkit::unix_now() * 1000) > expiry);
     sandbox.cmd("freshcred revoke --all").run().silent().success();
     assert_eq!((server.requests().len(), sandbox.files("record").len()), (1, 0));

@@ -2,7 +2,6 @@
 //!
 //! A new source fails here until it has an entry in [`EXAMPLES`] or in [`WITHOUT_ISSUER`].
 
-use std::fs;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock};
 
@@ -289,8 +288,8 @@ impl Machine {
 
     /// Each entry's credential and session, as they are on disk.
     fn credentials(&self) -> Vec<Value> {
-        let read = |path| serde_json::from_slice(&fs::read(path).expect("an entry")).expect("JSON");
-        let entries = self.sandbox.files("entry").into_iter().map(read);
+        let entries =
+            self.sandbox.files("entry").into_iter().map(|path| self.sandbox.read_cached(&path));
         let holding = entries.filter(|entry: &Value| entry["held"].is_object());
         holding.map(|entry| json!([entry["held"], entry["kept"]])).collect()
     }

@@ -241,14 +241,12 @@ pub(crate) fn crowd(sandbox: &Sandbox, count: usize) {
             own.with_file_name(format!("other-{number}"))
         };
         let copy = folder.join(format!("{number:032x}.entry"));
-        let slot = |file: &Path| {
-            let path = file.with_extension("").display().to_string();
-            path.split_once("/v1/").expect("a file in the cache").1.to_owned()
-        };
-        let entry = fs::read_to_string(model).expect("an entry");
+        let slot = copy.with_extension("").display().to_string();
+        let mut entry = sandbox.read_cached(model);
+        entry["slot"] = slot.split_once("/v1/").expect("a file in the cache").1.into();
         fs::create_dir_all(&folder)
             .and_then(|()| fs::copy(model, &copy))
-            .and_then(|_| fs::write(&copy, entry.replacen(&slot(model), &slot(&copy), 1)))
+            .and_then(|_| fs::write(&copy, entry.to_string()))
             .expect("a copy");
     }
 }

@@ -20,6 +20,7 @@ pub mod registry;
 
 #[cfg(unix)]
 mod browser;
+mod cache;
 mod dates;
 mod pki;
 #[cfg_attr(unix, path = "platform/unix.rs")]

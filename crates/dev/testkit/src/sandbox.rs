@@ -118,6 +118,13 @@ impl Sandbox {
 
     /// Every file in the sandbox with this extension, in order.
     pub fn files(&self, extension: &str) -> Vec<PathBuf> {
+        let mut files = self.all_files();
+        files.retain(|path| path.extension().is_some_and(|own| own == extension));
+        files
+    }
+
+    /// Every file in the sandbox, in order.
+    pub fn all_files(&self) -> Vec<PathBuf> {
         let mut found = Vec::new();
         let mut folders = vec![self.root().to_owned()];
         while let Some(folder) = folders.pop() {
@@ -125,7 +132,7 @@ impl Sandbox {
                 let path = entry.path();
                 if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                     folders.push(path);
-                } else if path.extension().is_some_and(|own| own == extension) {
+                } else {
                     found.push(path);
                 }
             }

@@ -6,7 +6,7 @@ use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use freshcred_testkit::github_app::{APP_ID, CLIENT_ID, KEY};
 use freshcred_testkit::{eventually, programs, unix_now};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{config, revoked, start};
 use crate::support::*;
@@ -111,10 +111,10 @@ fn a_dead_token_counts_as_revoked_once_it_is_old_enough_to_tell() {
     let revoke = || sandbox.cmd("freshcred revoke app --timeout 1s").run();
     revoke().code(1).stderr_has("does not know the new token yet");
 
-    let path = &sandbox.files("record")[0];
-    let mut record: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
-    *record.pointer_mut("/revocation/details/issued_at").unwrap() = rfc3339(unix_now() - 60).into();
-    fs::write(path, record.to_string()).unwrap();
+    sandbox.change_cached(&sandbox.files("record")[0], |record| {
+        *record.pointer_mut("/revocation/details/issued_at").unwrap() =
+            rfc3339(unix_now() - 60).into();
+    });
     revoke().success();
     assert!(sandbox.files("record").is_empty());
 }

@@ -108,7 +108,6 @@ fn callback_address(browser: &Browser, tab: usize) -> String {
 /// No command shows it, so it is read from the cache.
 #[track_caller]
 fn stored_refresh_token(sandbox: &Sandbox) -> String {
-    let entry = std::fs::read(&sandbox.files("entry")[0]).expect("an entry");
-    let entry: serde_json::Value = serde_json::from_slice(&entry).expect("JSON");
+    let entry = sandbox.read_cached(&sandbox.files("entry")[0]);
     text(&entry["kept"]["refresh_token"]).to_owned()
 }

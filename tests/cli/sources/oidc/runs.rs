@@ -21,15 +21,14 @@ fn an_opaque_token_that_a_run_holds_is_not_refreshed_early() {
     // An issue time long ago makes the refresh due, and leaves the whole hour to the test.
     let path = &sandbox.files("entry")[..];
     let path = path.iter().find(|path| path.to_string_lossy().contains("/sso/")).unwrap();
-    let read =
-        || serde_json::from_slice::<serde_json::Value>(&std::fs::read(path).unwrap()).unwrap();
-    let mut entry = read();
-    entry["held"]["issued_at"] = (entry["held"]["issued_at"].as_i64().unwrap() - 36_000_000).into();
-    std::fs::write(path, entry.to_string()).unwrap();
+    sandbox.change_cached(path, |entry| {
+        entry["held"]["issued_at"] =
+            (entry["held"]["issued_at"].as_i64().unwrap() - 36_000_000).into();
+    });
     assert_eq!(sandbox.status("sso")["state"], "due");
 
     assert_eq!(sandbox.get("sso"), token);
-    eventually("the worker has finished", || read()["claimed_at"].is_null());
+    eventually("the worker has finished", || sandbox.read_cached(path)["claimed_at"].is_null());
     assert_eq!((sandbox.get("sso"), laptop.refreshes()), (token, 0));
     sandbox.write("go", "");
     run.wait();
