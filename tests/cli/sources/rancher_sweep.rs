@@ -23,7 +23,7 @@ fn kubeconfig(name: &str, age: i64, last_used: Option<i64>) -> Token {
 
 fn pile_of(count: usize) -> Rancher {
     let rancher = Rancher::start();
-    (0..count).for_each(|n| drop(rancher.add(kubeconfig(&format!("idle-{n}"), 90, None))));
+    (0..count).for_each(|n| drop(rancher.add(kubeconfig(&format!("idle-{n}"), 90, Some(60)))));
     rancher
 }
 
@@ -63,12 +63,26 @@ fn of_32000_tokens_exactly_the_idle_kubeconfig_ones_go_and_only_with_delete() {
 
 #[test]
 fn the_list_gives_age_and_last_use_and_a_password_leaves_nothing_behind() {
-    let rancher = pile_of(1);
+    let rancher = Rancher::start();
+    rancher.add(kubeconfig("idle-0", 90, None));
     rancher.add(kubeconfig("used", 50, Some(40)));
     let outcome = configured(with_password(&rancher)).cmd(LIST).run();
     outcome.success().stdout_has("idle-0  90d").stdout_has("none recorded");
     outcome.stdout_has("used    50d").stdout_has("  40d");
     assert_eq!(rancher.names(), ["idle-0", "used"]);
+}
+
+#[test]
+fn a_token_with_no_recorded_use_is_kept_unless_rancher_was_recording() {
+    // Rancher records nothing; it has recorded for a week; it has recorded for long enough.
+    for (oldest_use, count) in [(None, 0), (Some(7), 0), (Some(31), 1)] {
+        let rancher = Rancher::start();
+        rancher.add(kubeconfig("unrecorded", 90, None));
+        rancher.add(Token { kind: "session", ..kubeconfig("other", 90, oldest_use) });
+        let outcome = configured(with_token(&rancher, Token::named("mine"))).cmd(DELETE).run();
+        assert_eq!(outcome.success().stderr.contains("may not have recorded"), count == 0);
+        assert_eq!(deletions(&rancher), count);
+    }
 }
 
 #[test]

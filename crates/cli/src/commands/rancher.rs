@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use freshcred_core::{Demand, Error, Result, duration, log, text};
-use freshcred_sources::rancher::{self, IdleToken, Swept};
+use freshcred_sources::rancher::{self, Found, IdleToken, Swept};
 
 use crate::app::{Common, Inputs, Output, Serving};
 
@@ -29,7 +29,7 @@ Examples:
 pub(crate) struct SweepCommand {
     /// A rancher credential of the config
     name: String,
-    /// How long a token must have been unused; with no recorded use, its age counts
+    /// How long a token must have been unused
     #[arg(long, value_name = "DURATION", value_parser = idle)]
     idle: Duration,
     /// Delete them
@@ -62,12 +62,19 @@ impl SweepCommand {
     }
 
     fn carry_out(&self, sweep: &rancher::Sweep) -> Result<Output> {
-        let mut tokens = sweep.find(self.idle)?;
+        let Found { idle: mut tokens, unknown } = sweep.find(self.idle)?;
         let total = tokens.len();
         log::say(format_args!(
             "kubeconfig tokens unused for {}: {total}",
             duration::format(self.idle)
         ));
+        if unknown > 0 {
+            log::say(format_args!(
+                "kept, since Rancher may not have recorded their use: {unknown}; it does so from \
+                 version 2.10, so sweep again once that has run for {}",
+                duration::format(self.idle)
+            ));
+        }
         if tokens.is_empty() {
             return Ok(Output::default());
         }

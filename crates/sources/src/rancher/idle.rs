@@ -22,6 +22,14 @@ pub struct IdleToken {
     last_used_at: Value,
 }
 
+/// The outcome of a search for idle tokens.
+pub struct Found {
+    /// The longest unused come first.
+    pub idle: Vec<IdleToken>,
+    /// How many are old enough, but may have been used while Rancher recorded no use.
+    pub unknown: usize,
+}
+
 /// What matters of a token, from either API.
 struct Listed {
     name: String,
@@ -31,8 +39,7 @@ struct Listed {
     last_used: Value,
 }
 
-/// The longest unused come first.
-pub(super) fn find(client: &Client, idle: Duration) -> Result<Vec<IdleToken>> {
+pub(super) fn find(client: &Client, idle: Duration) -> Result<Found> {
     let (throttle, is_ext) = (Throttle::new(client), token::is_ext(&client.bearer));
     // Each API may be missing, or closed to tokens of the other. The caller's own must answer.
     let is_closed = |error: &Error| matches!(any_status(error), Some(401 | 403 | 404));
@@ -82,12 +89,7 @@ pub(super) fn find(client: &Client, idle: Duration) -> Result<Vec<IdleToken>> {
     select(&listed, token::name(&client.bearer), now.unwrap_or_default(), idle)
 }
 
-fn select(
-    listed: &[Listed],
-    caller: &str,
-    now: Timestamp,
-    idle: Duration,
-) -> Result<Vec<IdleToken>> {
+fn select(listed: &[Listed], caller: &str, now: Timestamp, idle: Duration) -> Result<Found> {
     // An administrator is shown everybody's ext/ tokens.
     let Some(own) = listed.iter().find(|token| token.name == caller && token.user.is_some()) else {
         return Err(Error::other(
@@ -101,8 +103,14 @@ fn select(
         .filter_map(|token| token.at(now))
         .filter(|token| token.unused_for() >= idle)
         .collect();
+    // Rancher records use only from 2.10 on. So a token without one is known to be idle only if
+    // another token shows that Rancher was recording when the idle time began.
+    let was_recording =
+        listed.iter().filter_map(|token| token.at(now)?.last_used).any(|ago| ago >= idle);
+    let old_enough = found.len();
+    found.retain(|token| was_recording || token.last_used.is_some());
     found.sort_by_key(|token| std::cmp::Reverse(token.unused_for()));
-    Ok(found)
+    Ok(Found { unknown: old_enough - found.len(), idle: found })
 }
 
 impl IdleToken {

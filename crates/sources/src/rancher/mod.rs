@@ -25,7 +25,7 @@ use freshcred_net::http::{self, Address, Http, segment};
 
 use self::client::{Client, is_unauthorized};
 use self::endpoint::AuthorizedEndpoint;
-pub use self::idle::IdleToken;
+pub use self::idle::{Found, IdleToken};
 use self::login::{PROVIDERS, Password};
 use self::record::{ADMIN_TOKEN, PARENT_TOKEN, REVOKER};
 pub use self::sweep::{Sweep, Swept};

@@ -10,7 +10,7 @@ use freshcred_core::mutex::lock;
 use freshcred_core::{Error, Kind, Result, log, os, text};
 
 use super::client::Client;
-use super::idle::{self, IdleToken};
+use super::idle::{self, Found, IdleToken};
 use super::record::{self, ADMIN_TOKEN};
 use super::throttle::Throttle;
 use super::token::{self, Minted};
@@ -56,8 +56,8 @@ impl Sweep {
         })
     }
 
-    /// The user's kubeconfig tokens that have been unused for `idle`, longest first.
-    pub fn find(&self, idle: Duration) -> Result<Vec<IdleToken>> {
+    /// The user's kubeconfig tokens that have been unused for `idle`.
+    pub fn find(&self, idle: Duration) -> Result<Found> {
         idle::find(&self.client, idle)
     }
 
