@@ -1,5 +1,7 @@
 //! git's credential helpers: `key=value` lines both ways.
 
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
 use freshcred_core::{Error, Result, Secret, Timestamp, text};
 
 /// Stops git from asking other helpers, or a person.
@@ -16,11 +18,22 @@ pub struct GitRequest {
     pub username: Option<String>,
     /// The password or bearer token that the server has just accepted or rejected.
     pub secret: Option<Secret>,
-    takes_bearer: bool,
+    /// git 2.46 and later can take the whole value of the `Authorization` header.
+    takes_header: bool,
+    /// The server's `WWW-Authenticate` headers, in lower case.
+    challenges: Vec<String>,
 }
 
 pub enum Credential {
-    Basic { username: Secret, password: Secret },
+    Basic {
+        username: Secret,
+        password: Secret,
+    },
+    /// The same, as a header. Helpers that know only passwords, such as `store`, cannot save that.
+    BasicHeader {
+        username: Secret,
+        password: Secret,
+    },
     Bearer(Secret),
 }
 
@@ -34,6 +47,7 @@ impl GitRequest {
 
     pub fn parse(text: &str) -> Self {
         let mut request = Self::default();
+        let mut is_basic_header = false;
         let lines = text.lines().take_while(|line| !line.is_empty());
         for (key, value) in lines.filter_map(|line| line.split_once('=')) {
             match key {
@@ -44,11 +58,25 @@ impl GitRequest {
                 "password" | "credential" if !value.is_empty() => {
                     request.secret = Some(value.into());
                 }
-                "capability[]" => request.takes_bearer |= value == "authtype",
+                "capability[]" => request.takes_header |= value == "authtype",
+                "authtype" => is_basic_header = value == "Basic",
+                "wwwauth[]" => request.challenges.push(value.to_lowercase()),
                 _ => {}
             }
         }
+        if is_basic_header {
+            request.secret = request.secret.and_then(|header| {
+                let pair = String::from_utf8(STANDARD.decode(header.expose()).ok()?).ok()?;
+                Some(pair.split_once(':')?.1.into())
+            });
+        }
         request
+    }
+
+    /// Whether both git and the server can use a [`Credential::BasicHeader`].
+    pub fn takes_basic_header(&self) -> bool {
+        let offers_basic = self.challenges.iter().any(|challenge| challenge.contains("basic"));
+        self.takes_header && (offers_basic || self.challenges.is_empty())
     }
 
     /// The first part of the remote's path, as in `OWNER/REPOSITORY.git`.
@@ -61,9 +89,11 @@ impl GitRequest {
             Credential::Basic { username, password } => {
                 line("username", username)? + &line("password", password)?
             }
-            Credential::Bearer(token) if self.takes_bearer => {
-                format!("capability[]=authtype\nauthtype=Bearer\n{}", line("credential", token)?)
+            Credential::BasicHeader { username, password } => {
+                let pair = Secret::from(format!("{}:{}", username.expose(), password.expose()));
+                header("Basic", &STANDARD.encode(pair.expose()).into())?
             }
+            Credential::Bearer(token) if self.takes_header => header("Bearer", token)?,
             Credential::Bearer(_) => {
                 return Err(Error::config("this git cannot send a bearer token")
                     .hint("use git 2.46 or later, or set `username` and `password`"));
@@ -72,6 +102,12 @@ impl GitRequest {
         reply.extend(expires_at.map(|time| format!("password_expiry_utc={}\n", time.seconds())));
         Ok(reply.into())
     }
+}
+
+/// `ephemeral` tells the helpers that could save a header not to.
+fn header(scheme: &str, value: &Secret) -> Result<String> {
+    let value = line("credential", value)?;
+    Ok(format!("capability[]=authtype\nauthtype={scheme}\nephemeral=1\n{value}"))
 }
 
 /// The format has no escapes, so a line break would start another key.

@@ -154,3 +154,60 @@ fn with_no_username_the_remote_names_the_user() {
     fill("").code(128).stderr_has("set `username`");
     assert_eq!(issuer.runs(), 1);
 }
+
+/// Each way to add `store` after `setup git`. They run in a repository.
+const LATER_STORE: [&str; 5] = [
+    "git config --global credential.helper store",
+    "git config credential.helper store",
+    "git config credential.http://ci@HOST.helper store",
+    "git config -f ~/more credential.helper store; git config --global include.path more",
+    "export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=credential.helper GIT_CONFIG_VALUE_0=store",
+];
+
+#[test]
+fn a_helper_that_is_added_later_stores_no_token() {
+    if !programs::available(&["git"]) {
+        return;
+    }
+    for addition in LATER_STORE {
+        let remote = Remote::wanting("token-2");
+        let (sandbox, issuer) = counting("git", &remote.host(), LOGIN);
+        sandbox.sh("freshcred setup git && git init -q work").run().success();
+        let git = |line: &str| {
+            let script = format!("cd work; {addition}; {line}").replace("HOST", &remote.host());
+            // The system's own git may be older than 2.46.
+            let script = format!("git() {{ \"$GIT\" \"$@\"; }}; {script}");
+            sandbox
+                .sh(&script)
+                .env("GIT", sandbox.program("git"))
+                .env("GIT_TERMINAL_PROMPT", "0")
+                .run()
+        };
+        // The rejected token is still replaced.
+        git("git ls-remote http://ci@HOST/app.git").code(128);
+        git("git ls-remote http://ci@HOST/app.git").success().stdout_has("refs/heads/main");
+        assert!(!sandbox.path(".git-credentials").exists(), "{addition}");
+
+        // Like a git before 2.46, this announces no capability.
+        let old = git("echo url=http://ci@HOST/app.git | git credential fill");
+        old.code(128).stdout_lacks("token").stderr_has("which may store it");
+        assert_eq!(issuer.runs(), 2);
+    }
+}
+
+#[test]
+fn with_the_settings_of_setup_a_hit_runs_no_git() {
+    if !programs::available(&["git"]) {
+        return;
+    }
+    let (sandbox, _) = counting("git", "git.invalid", LOGIN);
+    sandbox.write(".gitconfig", "[credential]\nhelper = store\n");
+    let script = "freshcred setup git && git config -f more user.name me &&
+        git config --global include.path more &&
+        git config --global credential.https://other.invalid.helper store";
+    sandbox.sh(script).run().success();
+    let git = sandbox.script("git", "");
+    let get = sandbox.cmd("git-credential-freshcred get").stdin("protocol=https\nhost=git.invalid");
+    get.run().stdout_has("password=token-1\n");
+    assert_eq!(git.runs(), 0);
+}

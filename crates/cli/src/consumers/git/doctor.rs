@@ -42,7 +42,7 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
         } else if let Some(other) = helpers.iter().find(|helper| helper.value != own.value) {
             // Only its file is named: a helper can be a line of shell with a password in it.
             let message = format!(
-                "a helper in {} is asked for {url} too, and may store a token and give it out after it has expired",
+                "a helper in {} is asked for {url} too, and may store a token, so git before 2.46 gets no login",
                 other.file
             );
             let fix = reorder.as_deref().unwrap_or("run `freshcred setup git`");

@@ -7,7 +7,7 @@ use freshcred_core::engine::{Engine, OutputContext};
 use freshcred_core::{Error, Result, Secret, log};
 use freshcred_protocols::git::{self, Credential, GitRequest};
 
-use super::github;
+use super::{github, other_helpers};
 use crate::app::binary::read_stdin_bytes;
 use crate::app::{App, Binary, HelperOptions, Output, Serving};
 use crate::consumers::host_login::HostLogin;
@@ -70,6 +70,18 @@ fn get(app: &App, login: &HostLogin, request: &GitRequest, serving: Serving) -> 
         return Err(Error::config(message)
             .hint("use https, or set `allow_http = true` for this host in [helpers.git]"));
     }
+    // git gives a login that has worked to every helper of the host.
+    let url = format!("{}://{}", request.protocol, login.host);
+    let other_helper =
+        if login.is_bearer { None } else { other_helpers::find(&url, app.engine.timeout())? };
+    if let Some(file) = other_helper.as_ref().filter(|_| !request.takes_basic_header()) {
+        return Err(Error::config(format!(
+            "git would give the login for {url} to a helper in {file} too, which may store it"
+        ))
+        .hint(format!(
+            "remove that helper; or run `freshcred setup git`, and move [credential \"{url}\"] below that helper"
+        )));
+    }
     let reply = |cx: &mut OutputContext| {
         let username = match (&login.username, &request.username) {
             (Some(own), _) => Some(cx.token(own)?),
@@ -87,6 +99,11 @@ fn get(app: &App, login: &HostLogin, request: &GitRequest, serving: Serving) -> 
                      to serve any user, remove `username` there",
                 );
                 return Ok(Output::default());
+            }
+            // Only where it is needed, since some releases of git leave the header out of the first
+            // request of a large push.
+            Some(username) if other_helper.is_some() => {
+                Credential::BasicHeader { username, password: cx.value(&login.secret)? }
             }
             Some(username) => Credential::Basic { username, password: cx.value(&login.secret)? },
             None => {

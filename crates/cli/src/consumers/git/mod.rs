@@ -3,6 +3,7 @@
 mod doctor;
 mod github;
 pub mod helper;
+mod other_helpers;
 mod settings;
 
 use clap::{Args, Command, CommandFactory as _};

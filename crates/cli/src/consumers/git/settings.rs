@@ -1,5 +1,6 @@
 //! git's credential helpers. git itself is asked, since only it knows every file and include.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use freshcred_core::{Program, Result, os, text};
@@ -80,6 +81,29 @@ impl HelperSettings {
         helpers.into_iter().find(|own| own.scope.is_some() && !is_ours(&own.value))
     }
 
+    /// Another helper that git may call together with freshcred, for some remote on the host.
+    pub(super) fn beside_ours(&self, url: &str) -> Option<&HelperSetting> {
+        let host = url.split_once("://").map_or(url, |(_, host)| host);
+        let mut helpers = Vec::new();
+        for helper in &self.helpers {
+            let scope = helper.scope.as_deref();
+            let is_whole_host = scope.is_none_or(|scope| is_host(scope, url));
+            // A section may also name a user, a port or a path.
+            let is_part = scope.is_some_and(|scope| {
+                let mut parts = scope.split(['/', '@']).map(|part| part.trim_end_matches(":443"));
+                parts.any(|part| text::glob(part, host))
+            });
+            match helper.value.is_empty() {
+                true if is_whole_host => helpers.clear(),
+                false if is_whole_host || is_part => helpers.push(helper),
+                _ => {}
+            }
+        }
+        // If freshcred is not among them, its caller is not git.
+        helpers.iter().find(|helper| is_ours(&helper.value))?;
+        helpers.into_iter().find(|helper| !is_ours(&helper.value))
+    }
+
     /// The helpers that apply, last first. An empty one clears those before it.
     fn in_force(&self, applies: impl Fn(&str) -> bool) -> Vec<&HelperSetting> {
         let all = self.helpers.iter().filter(|helper| helper.scope.as_deref().is_none_or(&applies));
@@ -93,11 +117,15 @@ fn is_host(scope: &str, url: &str) -> bool {
 
 /// The file that `git config --global` writes.
 pub(super) fn global_file() -> Result<Dotfile> {
+    Dotfile::open(&global_path()?, FileFormat::Git)
+}
+
+pub(super) fn global_path() -> Result<PathBuf> {
     let usual = path_from_variable("GIT_CONFIG_GLOBAL", ".gitconfig")?;
     let is_chosen = usual.exists() || os::is_set("GIT_CONFIG_GLOBAL");
     match os::config_home().map(|home| home.join("git/config")) {
-        Some(other) if !is_chosen && other.exists() => Dotfile::open(&other, FileFormat::Git),
-        _ => Dotfile::open(&usual, FileFormat::Git),
+        Some(other) if !is_chosen && other.exists() => Ok(other),
+        _ => Ok(usual),
     }
 }
 
