@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use freshcred_testkit::{Terminal, programs};
+use freshcred_testkit::{Cmd, Terminal, programs};
 
 use crate::checkout::{assert_snapshot, binaries, product_source};
 use crate::support::*;
@@ -13,7 +13,7 @@ const COMMON: &str = "Options of every command:";
 fn commands() -> Vec<(String, String)> {
     let (sandbox, mut pending, mut found) = (sandbox(), binaries(), Vec::new());
     while let Some(command) = pending.pop() {
-        let help = sandbox.cmd(&command).arg("-h").run().success().stdout.clone();
+        let help = help_of(sandbox.cmd(&command).arg("-h"));
         let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
         let names = listed.map_while(|line| line.split_whitespace().next());
         pending
@@ -24,13 +24,19 @@ fn commands() -> Vec<(String, String)> {
     found
 }
 
+/// `env` prints its help on stderr.
+fn help_of(command: Cmd) -> String {
+    let outcome = command.run();
+    outcome.success().stdout.clone() + &outcome.stderr
+}
+
 #[test]
 fn every_command_has_an_example() {
     let commands = commands();
     assert!(commands.iter().any(|(command, _)| command == "freshcred rancher sweep"));
     for (command, _) in commands {
-        let help = sandbox().cmd(&command).arg("--help").run();
-        let example = help.stdout.lines().skip_while(|line| !line.starts_with("Example")).nth(1);
+        let help = help_of(sandbox().cmd(&command).arg("--help"));
+        let example = help.lines().skip_while(|line| !line.starts_with("Example")).nth(1);
         assert!(example.is_some_and(|line| line.starts_with("  ")), "{help}");
     }
 }

@@ -168,5 +168,5 @@ fn a_name_that_one_shell_keeps_for_itself_fails_only_there() {
 fn azure_is_told_to_keep_the_case_of_a_name() {
     let sandbox = configured("[env.set]\nTF_VAR_zone = 'a'");
     let expected = "##vso[task.setvariable variable=TF_VAR_zone;preservecase=true]a\n";
-    sandbox.cmd("freshcred-env set --format azure").run().stdout_is(expected);
+    sandbox.cmd("freshcred-env set --format azure").run().stdout_has(expected);
 }

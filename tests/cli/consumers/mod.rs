@@ -8,6 +8,8 @@ mod env;
 mod formats;
 #[cfg(unix)]
 pub(crate) mod git;
+#[cfg(target_os = "linux")]
+mod job_log;
 #[cfg(unix)]
 pub(crate) mod kubectl;
 #[cfg(unix)]

@@ -22,7 +22,7 @@ fn a_set_is_written_once_through_links_and_leaves_other_files_alone() {
     );
     sandbox.write("tls/notes", "mine");
     sandbox.write("tls/cert.pem", "from before freshcred");
-    sandbox.cmd("freshcred sync").run().success().silent().stdout_is("");
+    sandbox.cmd("freshcred sync").run().success().stderr_has("is kept as").stdout_is("");
     assert_eq!(
         (shown(&sandbox), read(sandbox.path("tls/key.pem"))),
         (own.certificate, own.private_key)
@@ -47,7 +47,7 @@ fn a_set_is_written_once_through_links_and_leaves_other_files_alone() {
     sandbox.config("[files.web]\ndir = '~/tls'\ncontent.other = 'text'");
     sandbox.cmd("freshcred sync").run().success();
     let listing = sandbox.sh("LC_ALL=C ls -A tls | cut -d- -f1").run();
-    listing.stdout_is("..data\n..files\n..freshcred\nnotes\nother\n");
+    listing.stdout_is("..data\n..files\n..freshcred\n..replaced\nnotes\nother\n");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 pub(crate) mod exec;
 mod file_bytes;
+mod file_safety;
 mod file_sets;
 pub(crate) mod file_support;
 mod file_verifying;

@@ -45,12 +45,9 @@ fn env_sets_and_file_sets_have_members_too() {
         for_each.role = ['view', 'admin']
         dir = '~/{role}'
         mode = 0o640
-        content.'{role}.txt' = { credential = 'eu-{role}' }
-        [env.plain]
-        for_each = 'a variable'";
+        content.'{role}.txt' = { credential = 'eu-{role}' }";
     let sandbox = configured(TEAM.to_owned() + sets);
     sandbox.cmd("freshcred exec as-view -- printenv TOKEN").run().stdout_is("view@eu:8443\n");
-    sandbox.cmd("freshcred exec plain -- printenv for_each").run().stdout_is("a variable\n");
     sandbox.cmd("freshcred sync").run().success();
     assert_eq!(fs::read_to_string(sandbox.path("admin/admin.txt")).unwrap(), "admin@eu:8443");
 }

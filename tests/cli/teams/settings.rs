@@ -64,7 +64,7 @@ fn no_secret_is_shown_and_nothing_is_run() {
         [env.set]
         A = 'MARKER'
         refreshing = 'MARKER'
-        for_each.template = 'MARKER'
+        B.template = 'MARKER'
         terraform_tokens.host = 'MARKER'
         [files.set]
         mode = 0o640

@@ -44,6 +44,14 @@ fn switching_leaves_no_variable_of_the_earlier_set_even_if_it_fails() {
 }
 
 #[test]
+fn a_set_may_change_the_path() {
+    let script = "own=$PATH program=$(command -v freshcred)
+        eval \"$($program env --switch tools)\"; echo $PATH
+        eval \"$($program env --switch)\"; [ \"$PATH\" = \"$own\" ]";
+    home().sh(script).run().success().stdout_is("/opt\n");
+}
+
+#[test]
 fn powershell_switches_too() {
     if !programs::available(&["pwsh"]) {
         return;
@@ -62,21 +70,18 @@ fn the_list_of_exported_names_is_never_run_and_only_a_shell_can_switch() {
     listed.env("TOKEN", "old").run().success().stdout_is("--\n");
     assert!(!sandbox.path("ran").exists());
     sandbox.cmd("freshcred env --switch prod --format json").run().code(USAGE).stderr_has("fish");
-    sandbox.cmd("freshcred env --switch tools").run().code(CONFIG).stderr_has("PATH");
     sandbox.cmd("freshcred env").run().code(USAGE);
 }
 
 #[test]
-fn a_shell_has_only_its_own_sets_and_exec_adds_to_them() {
+fn a_shell_has_only_its_own_sets() {
     let mut sandbox = home();
     sandbox.set_env("SHELL", "bash");
     let in_prod = |line: &str| sandbox.cmd("freshcred shell prod").stdin(line).run();
     let staging = format!("{STAGING}--\n");
     in_prod("echo show | freshcred shell staging").success().stdout_is(&staging);
     in_prod("eval \"$(freshcred env --switch staging)\"; show").stdout_is(&staging);
-    in_prod("freshcred exec staging -- show")
-        .stdout_has("SETS=staging\n")
-        .stdout_has("TOKEN=of-prod");
+    in_prod("freshcred exec staging -- show").stdout_is(&staging);
     let in_exec = sandbox
         .cmd("freshcred exec prod -- bash -c")
         .arg("eval \"$(freshcred env --switch staging)\"; show");

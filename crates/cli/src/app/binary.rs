@@ -39,6 +39,11 @@ pub trait Binary: Parser {
     fn on_failure(code: u8) -> Output {
         Output::exit(code)
     }
+
+    /// Whether a shell runs what this call prints, unless stdout is a terminal.
+    fn is_output_a_script() -> bool {
+        false
+    }
 }
 
 /// Runs a binary, or the helper process that its first argument asks for.
@@ -81,6 +86,14 @@ pub fn main<B: Binary>() -> ExitCode {
             }
             let _ = usage.print();
             B::on_failure(Error::usage("").exit_code())
+        }
+        Err(help)
+            if help.kind() == ErrorKind::DisplayHelp
+                && B::is_output_a_script()
+                && !std::io::stdout().is_terminal() =>
+        {
+            let _ = write!(std::io::stderr(), "{}", help.render());
+            Output::default()
         }
         Err(help) => {
             let _ = help.print();

@@ -7,9 +7,11 @@ use freshcred_core::engine::OutputContext;
 use freshcred_core::{Error, Result, os};
 use freshcred_protocols::env::{Format, Variable, github_masks};
 
-use super::active_sets::{self, EXPORTED, NEVER_REMOVED, SETS};
+use super::active_sets::{ActiveSets, Changes, Incoming};
+use super::{exec, job_log};
 use crate::app::binary::write_stdout;
-use crate::app::{Common, Inputs, Output, Serving};
+use crate::app::{Common, Inputs, Output, Serving, config};
+use crate::install::paths;
 use crate::keepalive::{EnvSet, TotalSize, envset};
 
 /// Print sets of environment variables
@@ -22,11 +24,14 @@ Examples:
   freshcred-env deploy --format github --min-ttl 30m")]
 pub(crate) struct Env {
     /// Env sets of the config; a later one overrides an earlier
-    #[arg(required_unless_present = "switch", value_name = "SET")]
+    #[arg(required_unless_present_any = ["switch", "after_startup"], value_name = "SET")]
     sets: Vec<String>,
-    /// First unset what an earlier --switch exported; with no set, do only that
+    /// First leave all active sets; with no set, do only that
     #[arg(long)]
     switch: bool,
+    /// What the shell of `freshcred shell` runs after its start-up files.
+    #[arg(long, hide = true)]
+    after_startup: bool,
     /// The shell or CI system that reads them
     #[arg(long, default_value = "sh", value_parser = PossibleValuesParser::new(Format::NAMES.map(|(name, _)| name)).map(|name| named(&name)))]
     format: Format,
@@ -36,18 +41,33 @@ pub(crate) struct Env {
 
 impl Env {
     pub(crate) fn run(self, common: Common) -> Result<Output> {
-        let mut text = String::new();
-        if self.switch {
-            text = unset_script(self.format).ok_or_else(|| {
-                Error::usage("--switch works only with a shell's format")
-                    .hint("use --format sh, fish or powershell")
-            })?;
-            if self.sets.is_empty() {
-                return Ok(text.into());
-            }
-            active_sets::leave_earlier_sets()?;
+        if self.after_startup {
+            return exec::after_startup(self.format).map(Output::from);
         }
-        let inputs = Inputs::load(common)?;
+        if self.switch && !self.format.is_shell() {
+            return Err(Error::usage("--switch works only with a shell's format")
+                .hint("use --format sh, fish or powershell"));
+        }
+        let mut active = ActiveSets::read();
+        let (left, inputs) = if self.switch {
+            (active.leave(|_| true), None)
+        } else {
+            let inputs = Inputs::load(common.clone())?;
+            (self.leave_overridden(&mut active, &inputs)?, Some(inputs))
+        };
+        let mut text = String::new();
+        if self.switch || !left.variables.is_empty() {
+            text = leaving_script(&left, &active, self.format);
+        }
+        if self.sets.is_empty() {
+            return Ok(text.into());
+        }
+        if left.needs_shell() && self.format.is_shell() {
+            // The new sets may need a value that the shell is about to restore.
+            return Ok((text + &self.format.load_output_of(&own_command_line()?)).into());
+        }
+        left.apply_to_this_process();
+        let inputs = inputs.map_or_else(|| Inputs::load(common), Ok)?;
         let app = inputs.open(self.serving.interactive()?)?;
         let set = EnvSet::read(&app.catalog, &self.sets)?;
         // Check the names and the output file before anything is minted.
@@ -57,14 +77,6 @@ impl Env {
                 "`{name}` has `as_file`, and nothing would keep its file fresh or remove it"
             ));
             return Err(error.hint("use this set with `freshcred exec`"));
-        }
-        if let Some(name) = NEVER_REMOVED.iter().find(|name| set.variables.contains_key(**name))
-            && self.switch
-        {
-            return Err(Error::config(format!(
-                "a set changes {name}, which a later --switch could not restore"
-            ))
-            .hint("use this set with `freshcred shell`"));
         }
         if !set.refreshing.is_empty() {
             return Err(Error::config(
@@ -83,32 +95,46 @@ impl Env {
                 .map(|(name, value)| envset::resolve(cx, name, value, &mut total))
                 .collect()
         };
-        let mut variables: Vec<_> = app.engine.output(self.serving.verified_demand(), resolve)?;
-        if self.switch {
-            let names = active_sets::list(set.variables.keys());
-            for (name, value) in [(SETS, self.sets.join(" ")), (EXPORTED, names)] {
-                variables.push(Variable {
-                    name: name.into(),
-                    value: value.into(),
-                    secrets: Vec::new(),
-                });
-            }
-        }
-        text += self.format.render(&variables)?.expose();
-        let Some(mut file) = github_env else { return Ok(text.into()) };
+        let variables: Vec<Variable> =
+            app.engine.output(self.serving.verified_demand(), resolve)?;
+        let mut incoming = Incoming::new(&self.sets, &set);
+        incoming.values.extend(
+            variables.iter().map(|one| (one.name.clone(), Some(one.value.expose().to_owned()))),
+        );
+        let entered = active.enter(&incoming, self.format.is_shell());
+        text += self.format.render(entered.script(self.format), &variables)?.expose();
+        let secrets = variables.iter().flat_map(|variable| &variable.secrets);
+        let Some(mut file) = github_env else {
+            job_log::mask(secrets);
+            return Ok(text.into());
+        };
         // Nothing may reach a later step that has not been masked.
-        write_stdout(&github_masks(&variables))?;
+        write_stdout(&github_masks(secrets))?;
         file.write_all(text.as_bytes())
             .map_err(|error| Error::other(format!("cannot write to GITHUB_ENV: {error}")))?;
         Ok(Output::default())
     }
+
+    fn leave_overridden(&self, active: &mut ActiveSets, inputs: &Inputs) -> Result<Changes> {
+        if active.is_empty() {
+            return Ok(Changes::default());
+        }
+        let set = EnvSet::read(&config::parse(&inputs.document)?, &self.sets)?;
+        let incoming = Incoming::new(&self.sets, &set);
+        Ok(active.leave(|load| incoming.overrides(load)))
+    }
 }
 
-/// The script that unsets what an earlier switch exported. `None` if the format is no shell's.
-fn unset_script(format: Format) -> Option<String> {
-    let mut names = active_sets::words_of(EXPORTED);
-    names.push(EXPORTED.into());
-    format.unset(&names)
+/// The script that makes the changes of leaving, and records that only `active` remain.
+fn leaving_script(left: &Changes, active: &ActiveSets, format: Format) -> String {
+    left.script(format) + &active.record().script(format)
+}
+
+fn own_command_line() -> Result<Vec<String>> {
+    let program = std::env::current_exe()
+        .map_err(|error| Error::other(format!("cannot find this program's file: {error}")))?;
+    let arguments = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+    Ok(std::iter::once(paths::path_text(&program)?).chain(arguments).collect())
 }
 
 fn open_github_env() -> Result<File> {
@@ -132,11 +158,16 @@ pub(crate) fn on_failure(code: u8) -> Output {
     let mut words =
         line.iter().flat_map(|word| word.splitn(2, '=')).skip_while(|word| *word != "--format");
     let format = named(words.nth(1).unwrap_or_default());
-    // If a switch fails, the earlier set is still unset, so that nobody keeps using `prod` by
+    // If a switch fails, the earlier set is still left, so that nobody keeps using `prod` by
     // mistake.
-    let unloaded =
-        if line.iter().any(|word| word == "--switch") { unset_script(format) } else { None };
-    Output { stdout: (unloaded.unwrap_or_default() + &format.failure(code)).into(), code }
+    let unloaded = if format.is_shell() && line.iter().any(|word| word == "--switch") {
+        let mut active = ActiveSets::read();
+        let left = active.leave(|_| true);
+        leaving_script(&left, &active, format)
+    } else {
+        String::new()
+    };
+    Output { stdout: (unloaded + &format.failure(code)).into(), code }
 }
 
 fn named(name: &str) -> Format {

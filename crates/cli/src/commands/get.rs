@@ -3,6 +3,7 @@ use freshcred_core::{Fields, Result};
 use freshcred_protocols::aws;
 use serde_json::json;
 
+use super::job_log;
 use crate::app::{Common, Inputs, Output, Serving};
 
 /// Print one field of a credential
@@ -71,6 +72,13 @@ impl Get {
                     .map_err(|error| error.about(&self.name))?
             }
         };
+        let printed =
+            served.credential.fields.iter().filter(|(name, _)| match (self.format, &self.field) {
+                (GetFormat::Text, None) => *name == Fields::TOKEN,
+                (GetFormat::Aws, _) | (GetFormat::Json, None) => true,
+                (_, Some(field)) => name == field,
+            });
+        job_log::mask(printed.map(|(_, secret)| secret));
         Ok((text + "\n").into())
     }
 }

@@ -10,6 +10,7 @@ mod forget;
 mod get;
 mod history;
 mod init;
+mod job_log;
 mod login;
 mod man;
 mod names;
@@ -145,15 +146,26 @@ impl Binary for Freshcred {
         }
     }
 
-    /// The arguments may be what is wrong, so they are read loosely here.
     fn on_failure(code: u8) -> Output {
-        let parser = Self::command();
-        let command = std::env::args_os().skip(1).find_map(|word| parser.find_subcommand(word));
-        match command.map(clap::Command::get_name) {
+        match Self::subcommand().as_deref() {
             Some("exec" | "shell") => Output::exit(exec::FAILED),
             Some("env") => env::on_failure(code),
             _ => Output::exit(code),
         }
+    }
+
+    fn is_output_a_script() -> bool {
+        Self::subcommand().as_deref() == Some("env")
+            && std::env::args_os().nth(1) != Some("help".into())
+    }
+}
+
+impl Freshcred {
+    /// The arguments may be what is wrong, so they are read loosely here.
+    fn subcommand() -> Option<String> {
+        let parser = Self::command();
+        let command = std::env::args_os().skip(1).find_map(|word| parser.find_subcommand(word));
+        command.map(|command| command.get_name().to_owned())
     }
 }
 
@@ -166,5 +178,9 @@ impl Binary for FreshcredEnv {
 
     fn on_failure(code: u8) -> Output {
         env::on_failure(code)
+    }
+
+    fn is_output_a_script() -> bool {
+        true
     }
 }

@@ -20,7 +20,7 @@ pub(crate) struct EnvSet {
     pub(crate) variables: BTreeMap<String, Value>,
     /// Variables that get a file's path.
     pub(crate) files: BTreeMap<String, Value>,
-    /// Patterns of inherited variables that a command does not get.
+    /// Patterns of inherited variables that are removed.
     pub(crate) unset: Vec<String>,
     pub(crate) refreshing: Refreshing,
 }
@@ -28,18 +28,11 @@ pub(crate) struct EnvSet {
 impl EnvSet {
     pub(crate) const SHAPE: Shape = Shape::Open(
         &[
-            Key {
-                shape: Shape::Either(&[FOR_EACH.shape, Shape::Text, Shape::ValueWith(AS_FILE)]),
-                ..FOR_EACH
-            },
+            FOR_EACH,
             Key::new("unset", Shape::Texts, "Inherited variables to remove; * is a wildcard."),
             Key::new(
                 "refreshing",
-                Shape::Either(&[
-                    Shape::Table(&[refreshing::KEYS]),
-                    Shape::Text,
-                    Shape::ValueWith(AS_FILE),
-                ]),
+                Shape::Table(&[refreshing::KEYS]),
                 "Credentials that a command under `exec` fetches again before they expire, by kind of client.",
             ),
             Key::new(
@@ -58,9 +51,7 @@ impl EnvSet {
             for item in catalog.named("env", name, "env set")?.items() {
                 match item.key {
                     "unset" => set.unset.extend(item.texts()?),
-                    "refreshing" if refreshing::is_setting(&item) => {
-                        set.refreshing.extend(refreshing::read(&item)?)
-                    }
+                    "refreshing" => set.refreshing.extend(refreshing::read(&item)?),
                     "terraform_tokens" => {
                         for token in item.table()?.items() {
                             set.add_terraform_token(&token)?;

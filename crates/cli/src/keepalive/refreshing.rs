@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use freshcred_core::config::{Item, Key, Shape, VALUE_FORMS};
+use freshcred_core::config::{Item, Key, Shape};
 use freshcred_core::{Definition, Result};
 use freshcred_sources::vault::login_named_by;
 
@@ -27,13 +27,10 @@ pub(crate) enum Clients {
 
 pub(crate) type Refreshing = BTreeMap<Clients, Arc<Definition>>;
 
-/// Whether a set's `refreshing` is the setting. As text or a value it is a variable like any other.
-pub(super) fn is_setting(item: &Item) -> bool {
-    item.table().is_ok_and(|table| !VALUE_FORMS.iter().any(|form| table.has(form)))
-}
-
 pub(super) fn read(item: &Item) -> Result<Refreshing> {
-    let (table, mut all) = (item.table()?, Refreshing::new());
+    let example = "write refreshing = { kube = \"NAME\" }, or aws, vault, google or azure for kube";
+    let table = item.table().map_err(|error| error.hint(example))?;
+    let mut all = Refreshing::new();
     table.allow(&[KEYS])?;
     for item in table.items() {
         let (clients, definition) = match item.key {

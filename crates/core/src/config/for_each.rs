@@ -7,7 +7,7 @@ use std::cell::Cell;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::{Document, Key, Shape, VALUE_FORMS, tree};
+use super::{Document, Key, Shape, tree};
 use crate::{Error, Result, text};
 
 pub const FOR_EACH: Key = Key::new(
@@ -51,16 +51,9 @@ enum Part<'t> {
     Placeholder(usize, &'t str),
 }
 
-/// Whether a table has a `for_each`. In a set, that may also be the name of a variable or a file.
-pub(super) fn is_family(section: &str, name: &str, table: &DeValue) -> bool {
-    let Some(setting) = table.get(FOR_EACH.name) else { return false };
-    let is_value = || {
-        setting
-            .get_ref()
-            .as_table()
-            .is_none_or(|own| VALUE_FORMS.iter().any(|form| own.contains_key(*form)))
-    };
-    section == "credential" || name.contains('{') || !is_value()
+/// Whether a table has a `for_each`.
+pub(super) fn is_family(table: &DeValue) -> bool {
+    table.get(FOR_EACH.name).is_some()
 }
 
 /// Whether a name starts and ends with the text outside a pattern's braces. This is the only test

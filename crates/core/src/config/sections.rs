@@ -152,9 +152,7 @@ impl Catalog<'_> {
     fn patterns(&self, section: &str) -> &[String] {
         self.members.patterns[index(section)].get_or_init(|| {
             let tables = self.section(section).into_iter().flatten();
-            let families = tables.filter(|(name, table)| {
-                for_each::is_family(section, name.get_ref(), table.get_ref())
-            });
+            let families = tables.filter(|(_, table)| for_each::is_family(table.get_ref()));
             families.map(|(name, _)| name.get_ref().to_string()).collect()
         })
     }
@@ -166,9 +164,7 @@ impl Catalog<'_> {
 
     /// A table that is written under this very name.
     fn written(&self, section: &str, name: &str) -> Option<&Spanned<DeValue<'_>>> {
-        self.section(section)?
-            .get(name)
-            .filter(|own| !for_each::is_family(section, name, own.get_ref()))
+        self.section(section)?.get(name).filter(|own| !for_each::is_family(own.get_ref()))
     }
 
     fn section(&self, section: &str) -> Option<&DeTable<'_>> {

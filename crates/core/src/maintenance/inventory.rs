@@ -62,6 +62,13 @@ pub fn is_stored(engine: &Engine, name: &str) -> bool {
     slots.iter().any(|files| !view.load(&files.slot).is_unstorable)
 }
 
+/// Whether a credential that was served from a slot has been revoked or removed, and not only
+/// replaced by a newer one.
+pub fn has_ended(engine: &Engine, slot: &Slot, id: &Digest) -> bool {
+    let entry = engine.view().load(slot);
+    !entry.holds(id) && entry.superseded.iter().all(|old| old.id != *id)
+}
+
 /// Why a credential that is still served could not be refreshed or checked.
 pub fn last_error(engine: &Engine, served: &Served) -> Option<Error> {
     Some(engine.view().load(&served.link.as_ref()?.slot).failure?.error)

@@ -5,6 +5,7 @@
 mod child;
 mod dotfiles;
 mod files;
+mod job_output;
 mod keyring;
 mod lock;
 pub mod stored_path;
@@ -29,6 +30,7 @@ pub use self::files::{
     create_once, matching_paths, open_private, read_bytes, read_config, read_limited, read_text,
     replace,
 };
+pub use self::job_output::pipes_to_starter_of;
 pub use self::keyring::Keyring;
 pub use self::lock::FileLock;
 pub use self::platform::*;
@@ -49,6 +51,22 @@ pub fn var(name: &str) -> Result<Option<String>> {
 /// [`Environment::is_set`] of this process.
 pub fn is_set(name: &str) -> bool {
     System.is_set(name)
+}
+
+/// Sets a variable of this process, or with `None` removes it. Must come before any thread is
+/// started. A name or value that no environment can hold is ignored.
+#[expect(unsafe_code, reason = "std has no other way")]
+pub fn change_variable(name: &str, value: Option<&str>) {
+    if name.is_empty() || name.contains(['=', '\0']) || value.is_some_and(|v| v.contains('\0')) {
+        return;
+    }
+    // SAFETY: there is no other thread that could be reading the environment.
+    unsafe {
+        match value {
+            Some(value) => std::env::set_var(name, value),
+            None => std::env::remove_var(name),
+        }
+    }
 }
 
 /// [`Environment::path`] of this process.

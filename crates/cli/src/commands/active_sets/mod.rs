@@ -1,50 +1,202 @@
-//! The variables by which a shell remembers which sets it has, and what they exported.
+//! Loading and leaving env sets, for `exec`, `shell` and `env` alike.
+//!
+//! Each of them first leaves the outer sets that are in the way, so that those cannot decide which
+//! server or login the new sets use. It then obtains the values, and enters the new sets. Both steps
+//! give [`Changes`], which go to a command or into a script.
 
-use std::collections::BTreeSet;
-use std::process::Command;
+mod changes;
+mod companions;
+mod earlier;
 
-use freshcred_core::{Error, Result, os};
+use std::collections::{BTreeMap, BTreeSet};
+
+use freshcred_core::{Value, os, text};
+use serde::{Deserialize, Serialize};
+
+pub(super) use self::changes::{Change, Changes};
+use self::earlier::Earlier;
+use crate::keepalive::EnvSet;
 
 /// The names of the sets, with spaces between them.
 pub(super) const SETS: &str = "FRESHCRED_SETS";
 
-/// The names of the variables that the next switch removes, with spaces between them.
-pub(super) const EXPORTED: &str = "FRESHCRED_EXPORTED";
+/// The names of their variables, with spaces between them.
+const EXPORTED: &str = "FRESHCRED_EXPORTED";
 
-/// A shell cannot work without these, so no switch removes them.
-pub(super) const NEVER_REMOVED: [&str; 2] = ["PATH", "HOME"];
+/// [`ActiveSets`] as JSON.
+const LOADED: &str = "FRESHCRED_LOADED";
 
-/// The value of [`EXPORTED`] for these variables.
-pub(super) fn list<'n>(names: impl Iterator<Item = &'n String>) -> String {
-    let mut names: BTreeSet<_> = names.map(String::as_str).chain([SETS]).collect();
-    names.retain(|name| !NEVER_REMOVED.contains(name) && !name.contains(char::is_whitespace));
-    Vec::from_iter(names).join(" ")
+/// The sets that an environment has. It holds no secret, since every command can read it.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct ActiveSets {
+    /// Oldest first.
+    loads: Vec<Load>,
+    /// What variables were before the first load that changed them.
+    earlier: BTreeMap<String, Earlier>,
 }
 
-/// The words of one of these variables.
+/// The sets of one call, which are left together.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Load {
+    pub(super) sets: Vec<String>,
+    exported: BTreeSet<String>,
+    /// The removed variables that come back when it is left.
+    removed: BTreeSet<String>,
+}
+
+/// Sets that are about to be loaded.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Incoming {
+    pub(super) sets: Vec<String>,
+    /// `None` for a value that is not known yet.
+    #[serde(skip)]
+    pub(super) values: BTreeMap<String, Option<String>>,
+    /// The variables that `refreshing` takes the place of.
+    pub(super) replaced: Vec<String>,
+    /// Patterns of variables to remove.
+    pub(super) unset: Vec<String>,
+}
+
+impl ActiveSets {
+    /// Those of this process's environment.
+    pub(super) fn read() -> Self {
+        let json = os::var(LOADED).ok().flatten();
+        json.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_else(|| {
+            // Without the details, the listed variables can still be removed together.
+            let exported = BTreeSet::from_iter(words_of(EXPORTED));
+            let is_listed = !exported.is_empty();
+            let load = Load { sets: words_of(SETS), exported, removed: BTreeSet::new() };
+            Self { loads: Vec::from_iter(is_listed.then_some(load)), ..Self::default() }
+        })
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.loads.is_empty()
+    }
+
+    /// Drops the selected loads. Returns the changes that put back what was there before them.
+    pub(super) fn leave(&mut self, is_selected: impl Fn(&Load) -> bool) -> Changes {
+        let left: Vec<_> = self.loads.extract_if(.., |load| is_selected(load)).collect();
+        let names: BTreeSet<_> =
+            left.iter().flat_map(|load| load.exported.union(&load.removed)).collect();
+        let mut changes = Changes::default();
+        for name in names {
+            let change = match self.loads.iter().rfind(|load| load.has_changed(name)) {
+                // Two loads export one variable only if they give it the same value.
+                Some(load) if load.exported.contains(name) => continue,
+                Some(_) => Change::Remove,
+                None => self.earlier.remove(name).map_or(Change::Remove, Earlier::restoring),
+            };
+            changes.variables.insert(name.clone(), change);
+        }
+        changes
+    }
+
+    /// Adds a load. Returns the changes that go with its values. `has_shell` says whether they go
+    /// to a shell, which can keep an earlier secret from the commands that it runs.
+    pub(super) fn enter(&mut self, incoming: &Incoming, has_shell: bool) -> Changes {
+        let mut changes = Changes::default();
+        let exported = incoming.values.keys().cloned().collect();
+        let mut load = Load { sets: incoming.sets.clone(), exported, removed: BTreeSet::new() };
+        let companions = companions::of(incoming);
+        for (name, value) in std::env::vars_os() {
+            let Some(name) = name.to_str().map(str::to_owned) else { continue };
+            let is_exported = load.exported.contains(&name);
+            let is_unset = incoming.unset.iter().any(|pattern| text::glob(pattern, &name));
+            if !is_exported {
+                if !is_unset && !incoming.replaced.contains(&name) && !companions.contains(&*name) {
+                    continue;
+                }
+                changes.variables.insert(name.clone(), Change::Remove);
+            }
+            if is_record(&name) || self.loads.iter().any(|load| load.has_changed(&name)) {
+                continue;
+            }
+            // Whoever unsets a variable does not want the command to read it, whatever its name.
+            let public = value.to_str().filter(|_| !is_unset);
+            let earlier = match public.and_then(|value| Earlier::public(&name, value)) {
+                Some(earlier) => earlier,
+                None if has_shell => {
+                    changes.saved.push(name.clone());
+                    Earlier::InShell
+                }
+                None => continue,
+            };
+            self.earlier.insert(name.clone(), earlier);
+            if !is_exported {
+                load.removed.insert(name);
+            }
+        }
+        if !load.sets.is_empty() {
+            // `shell` enters its sets once more, after the start-up files.
+            for same in self.loads.extract_if(.., |other| other.sets == load.sets) {
+                load.removed.extend(same.removed);
+            }
+            self.loads.push(load);
+            changes.variables.extend(self.record().variables);
+        }
+        changes
+    }
+
+    /// The changes that write this into an environment.
+    pub(super) fn record(&self) -> Changes {
+        let sets = self.loads.iter().flat_map(|load| &load.sets).map(String::as_str);
+        let exported = self.loads.iter().flat_map(|load| &load.exported).map(String::as_str);
+        let exported: BTreeSet<_> =
+            exported.chain([SETS]).filter(|name| !name.contains(char::is_whitespace)).collect();
+        let values = [
+            (SETS, Vec::from_iter(sets).join(" ")),
+            (EXPORTED, Vec::from_iter(exported).join(" ")),
+            (LOADED, serde_json::json!(self).to_string()),
+        ];
+        let change = |value| if self.is_empty() { Change::Remove } else { Change::Set(value) };
+        let variables = values.map(|(name, value)| (name.to_owned(), change(value))).into();
+        Changes { variables, ..Changes::default() }
+    }
+}
+
+impl Load {
+    fn has_changed(&self, name: &str) -> bool {
+        self.exported.contains(name) || self.removed.contains(name)
+    }
+}
+
+impl Incoming {
+    /// `set` is the sets called `names`, joined.
+    pub(super) fn new(names: &[String], set: &EnvSet) -> Self {
+        let literal = |value: &Value| match value {
+            Value::Text(text) => Some(text.expose().to_owned()),
+            _ => None,
+        };
+        let variables = set.variables.iter().map(|(name, value)| (name.clone(), literal(value)));
+        Self {
+            sets: names.to_vec(),
+            values: variables.chain(set.files.keys().map(|name| (name.clone(), None))).collect(),
+            replaced: Vec::new(),
+            unset: set.unset.clone(),
+        }
+    }
+
+    /// Whether these sets load an outer one again, or may give one of its variables another value.
+    pub(super) fn overrides(&self, outer: &Load) -> bool {
+        let is_overridden = |name: &String| self.may_change(name) || self.replaced.contains(name);
+        outer.exported.iter().any(is_overridden)
+            || outer.sets.iter().all(|name| self.sets.contains(name))
+    }
+
+    /// Whether these sets have the variable, and not with the value that it has now.
+    fn may_change(&self, name: &str) -> bool {
+        let now = std::env::var(name).ok();
+        self.values.get(name).is_some_and(|value| value.is_none() || *value != now)
+    }
+}
+
+/// The words of one of the lists.
 pub(super) fn words_of(variable: &str) -> Vec<String> {
     let list = os::var(variable).ok().flatten().unwrap_or_default();
     list.split_whitespace().map(str::to_owned).collect()
 }
 
-/// If this process has inherited variables from earlier sets, runs the same command line again
-/// without them. Otherwise one such as `VAULT_ADDR` could decide which server the next set uses, or
-/// an earlier token could be sent to that server.
-pub(super) fn leave_earlier_sets() -> Result<()> {
-    let mut names = words_of(EXPORTED);
-    names.retain(|name| name != EXPORTED && std::env::var_os(name).is_some());
-    if names.is_empty() {
-        return Ok(());
-    }
-    let failed = |error| {
-        Error::other(format!(
-            "cannot run freshcred again without the earlier set's variables: {error}"
-        ))
-    };
-    let mut command = Command::new(std::env::current_exe().map_err(failed)?);
-    command.args(std::env::args_os().skip(1));
-    for name in names {
-        command.env_remove(name);
-    }
-    Err(failed(os::replace_process(&mut command)))
+fn is_record(name: &str) -> bool {
+    [SETS, EXPORTED, LOADED].contains(&name)
 }

@@ -7,6 +7,7 @@ use freshcred_core::engine::{Engine, OutputContext, Served};
 use freshcred_core::{Demand, Error, Result, SecretBytes, Timestamp, Value, log, os, text};
 
 use super::shared_run::{Environment, SharedRun};
+use crate::commands::job_log;
 use crate::keepalive::{Alarm, Task, TotalSize, earliest_expiry};
 
 pub(super) struct AsFiles {
@@ -51,6 +52,11 @@ impl AsFiles {
                 let content = cx.bytes(value)?;
                 total.add(content.expose())?;
                 contents.insert(name.clone(), content);
+            }
+            if job_log::is_present() {
+                let parts = self.values().flat_map(Value::parts);
+                let fields = parts.filter(|part| matches!(part, Value::Credential { .. }));
+                job_log::mask(&fields.map(|field| cx.value(field)).collect::<Result<Vec<_>>>()?);
             }
             Ok(contents)
         })

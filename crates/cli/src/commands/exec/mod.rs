@@ -8,9 +8,11 @@ mod provisioner;
 mod refreshing;
 mod shared_run;
 mod shell;
+mod startup;
 mod supervisor;
 mod variables;
 
+use std::cell::Cell;
 use std::ffi::OsString;
 use std::process::Command;
 use std::sync::Arc;
@@ -20,17 +22,20 @@ use clap::Args;
 use freshcred_core::engine::Engine;
 use freshcred_core::maintenance::{self, Run};
 use freshcred_core::os::{self, Witness};
-use freshcred_core::{Demand, Error, Force, Result, log, text};
+use freshcred_core::{Demand, Error, Force, Result, log};
 
 use self::as_file::AsFiles;
 use self::provisioner::Provisioner;
 use self::shared_run::{Environment, SharedRun};
 pub(super) use self::shell::Shell;
+use self::startup::StartupHook;
+pub(super) use self::startup::after_startup;
 use self::supervisor::{Ending, Supervisor};
 use self::variables::Variables;
-use super::{active_sets, revoke};
+use super::active_sets::{ActiveSets, Incoming};
+use super::revoke;
 use crate::app::binary::{self, WITNESS_FLAG};
-use crate::app::{App, Common, Inputs, Output, Serving, from_user};
+use crate::app::{App, Common, Inputs, Output, Serving, config, from_user};
 use crate::keepalive::fileset::FileSet;
 use crate::keepalive::{EnvSet, Scheduler};
 
@@ -71,6 +76,9 @@ pub(crate) struct Exec {
     /// The program and its arguments
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
+    /// The command is the person's shell, for `freshcred shell`.
+    #[arg(skip)]
+    is_shell: bool,
 }
 
 impl Exec {
@@ -81,30 +89,44 @@ impl Exec {
         if let Some(output) = binary::run_as_init()? {
             return Ok(output);
         }
+        let mut active = ActiveSets::read();
+        let inputs = self.leave_outer_sets(&mut active, common)?;
         log::never_block();
         let no_signals = |error| Error::other(format!("cannot watch for signals: {error}"));
         let mut witness = Witness::start(WITNESS_FLAG).map_err(no_signals)?;
-        let inputs = Inputs::load(common)?;
         let app = inputs.open(self.serving.interactive()?)?;
         let mut set = EnvSet::read(&app.catalog, &self.sets)?;
+        let incoming = self.incoming(&set);
         let refreshing = refreshing::Plan::take(&app.catalog, &mut set)?;
         let file_sets = FileSet::read_all(&app.catalog, &self.files)?;
         let run = Run::begin(&app.engine, self.revoke)?;
         let engine = Engine { scope: run.note().scope, ..app.engine.clone() };
         let mut command = self.command(&inputs, &set, &engine)?;
 
-        let (has_sets, has_listener) = (!self.sets.is_empty(), refreshing.has_listener());
+        let run = SharedRun::new(run);
+        let hook = match self.is_shell {
+            true => StartupHook::prepare(self.command[0].as_ref(), &run)?,
+            false => None,
+        };
+        let has_listener = refreshing.has_listener();
+        // The command keeps these changes when it is restarted.
+        let first_start = Cell::new(Some((active, incoming, hook)));
         let complete = move |command: &mut Command, given: &Environment| {
-            if has_sets {
-                let outer = active_sets::words_of(active_sets::EXPORTED);
-                command.env(active_sets::EXPORTED, active_sets::list(given.keys().chain(&outer)));
+            if let Some((mut active, mut incoming, hook)) = first_start.take() {
+                let text = |value: &OsString| value.to_str().map(str::to_owned);
+                incoming.values =
+                    given.iter().map(|(name, value)| (name.clone(), text(value))).collect();
+                active.enter(&incoming, false).apply_to(command);
+                if let Some(hook) = hook {
+                    hook.install(command, incoming, given, has_listener);
+                }
             }
             if has_listener {
                 refreshing::keep_loopback_from_proxies(command);
             }
         };
         let supervisor = Supervisor::new(&mut witness, Box::new(complete)).map_err(no_signals)?;
-        let (run, demand) = (SharedRun::new(run), self.serving.verified_demand());
+        let demand = self.serving.verified_demand();
         let scheduler = Scheduler::new();
         let variables = Arc::new(Variables {
             values: set.variables,
@@ -121,6 +143,7 @@ impl Exec {
             variables: Arc::clone(&variables),
             as_files,
             file_sets,
+            cache_dir: app.cache_dir.clone(),
             refreshing,
             demand,
         };
@@ -140,7 +163,28 @@ impl Exec {
         Ok(Output::exit(ending.exit_code()))
     }
 
-    /// The command, with all of its environment but the sets' variables.
+    /// Leaves the outer sets that these override, or for a shell all of them, and loads the config.
+    fn leave_outer_sets(&self, active: &mut ActiveSets, common: Common) -> Result<Inputs> {
+        if self.is_shell {
+            active.leave(|_| true).apply_to_this_process();
+        }
+        let inputs = Inputs::load(common)?;
+        if !active.is_empty() && !self.sets.is_empty() {
+            let set = EnvSet::read(&config::parse(&inputs.document)?, &self.sets)?;
+            let incoming = self.incoming(&set);
+            active.leave(|load| incoming.overrides(load)).apply_to_this_process();
+        }
+        Ok(inputs)
+    }
+
+    fn incoming(&self, set: &EnvSet) -> Incoming {
+        let mut incoming = Incoming::new(&self.sets, set);
+        incoming.unset.extend_from_slice(&self.unset);
+        incoming.replaced = refreshing::replaced_by(set);
+        incoming
+    }
+
+    /// The command, with the variables that do not depend on the sets.
     fn command(&self, inputs: &Inputs, set: &EnvSet, engine: &Engine) -> Result<Command> {
         for name in ["FRESHCRED_SCOPE", "FRESHCRED_CACHE_DIR"] {
             if self.revoke && set.variables.contains_key(name) {
@@ -152,15 +196,6 @@ impl Exec {
         }
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]);
-        for (name, _) in std::env::vars_os() {
-            let mut patterns = self.unset.iter().chain(&set.unset);
-            if patterns.any(|pattern| text::glob(pattern, &name.to_string_lossy())) {
-                command.env_remove(name);
-            }
-        }
-        if !self.sets.is_empty() {
-            command.env(active_sets::SETS, self.sets.join(" "));
-        }
         // So that kubectl and vault inside the run use the same config, cache and scope.
         let options = &inputs.options;
         for (name, path) in

@@ -1,6 +1,7 @@
 //! Obtains all that the command is given at its first start, and leaves tasks that keep it alive.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 use std::time::Duration;
@@ -19,6 +20,7 @@ pub(super) struct Provisioner {
     pub(super) variables: Arc<Variables>,
     pub(super) as_files: AsFiles,
     pub(super) file_sets: Vec<FileSet>,
+    pub(super) cache_dir: Option<PathBuf>,
     pub(super) refreshing: refreshing::Plan,
     pub(super) demand: Demand,
 }
@@ -40,7 +42,7 @@ impl Provisioner {
     }
 
     fn prepare(self) -> Result<()> {
-        let Self { variables, mut as_files, file_sets, refreshing, demand } = self;
+        let Self { variables, mut as_files, file_sets, cache_dir, refreshing, demand } = self;
         let Variables { engine, run, tasks, events, .. } = &*variables;
         let fetched = refreshing.values();
         let (resolved, contents) = engine.output(demand, |cx| {
@@ -71,7 +73,13 @@ impl Provisioner {
         let demand = Demand { force: Force::No, ..demand };
         for set in file_sets {
             let holder = format!("files.{}", set.name);
-            let mut syncer = Syncer::new(set, run.engine_for(&holder)?, demand, Verbosity::Quiet);
+            let mut syncer = Syncer::new(
+                set,
+                run.engine_for(&holder)?,
+                cache_dir.clone(),
+                demand,
+                Verbosity::Quiet,
+            );
             syncer.supervise(RunSupervision {
                 run: run.clone(),
                 holder,

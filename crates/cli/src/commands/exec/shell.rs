@@ -5,12 +5,11 @@ use freshcred_core::{Result, os};
 
 use super::Exec;
 use crate::app::{Common, Output, Serving};
-use crate::commands::active_sets;
 
 /// Start your shell with sets of variables, and renew their credentials until you leave it
 #[derive(Args)]
 #[command(after_help = "\
-Variables from an outer `shell`, `exec` or `env --switch` are left out.
+It first leaves all active sets. Your start-up files run, but do not override the sets.
 
 Examples:
   freshcred shell staging
@@ -28,9 +27,8 @@ pub(crate) struct Shell {
 
 impl Shell {
     pub(crate) fn run(self, common: Common) -> Result<Output> {
-        active_sets::leave_earlier_sets()?;
         let Self { sets, revoke, serving } = self;
         let command = vec![os::persons_shell().into()];
-        Exec { sets, revoke, serving, command, ..Exec::default() }.run(common)
+        Exec { sets, revoke, serving, command, is_shell: true, ..Exec::default() }.run(common)
     }
 }

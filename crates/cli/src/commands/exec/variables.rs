@@ -12,6 +12,7 @@ use freshcred_protocols::env::Variable;
 use super::event::Event;
 use super::exported::{self, OnEnd, Restarter};
 use super::shared_run::{Environment, SharedRun};
+use crate::commands::job_log;
 use crate::keepalive::{Alarm, Task, Tasks, TotalSize, earliest_expiry, envset};
 
 /// Each variable, with the credentials that went into it.
@@ -77,6 +78,7 @@ impl Variables {
         let on_end =
             OnEnd { start: Arc::downgrade(&start), restarter: self.restarts.then_some(restarter) };
         *mutex::lock(&self.start) = start;
+        job_log::mask(resolved.iter().flat_map(|(variable, _)| &variable.secrets));
         let mut exported = Vec::new();
         for (variable, sources) in resolved {
             for served in sources {

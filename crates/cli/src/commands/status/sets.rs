@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use freshcred_core::Value;
+use freshcred_core::{Error, Value, maintenance};
 
 use super::{Row, State};
 use crate::app::App;
@@ -29,11 +29,32 @@ fn row(app: &App, set: &FileSet) -> Row {
     let parents = super::sorted_names(set.values().flat_map(Value::credentials));
     let (name, source) = (set.name.clone(), SOURCE.to_owned());
     let row = Row { name, source, parents, is_expected: !set.needs_exec(), ..Row::default() };
-    let Some(Health { expires_at, error, stale, .. }) = SetState::of(&set.dir).health() else {
+    let Some(Health { expires_at, mut error, stale, credentials, cache_dir, .. }) =
+        SetState::of(&set.dir).health()
+    else {
         return row;
     };
     let is_on_disk = set.is_on_disk();
-    let row = row.expiring(if is_on_disk { expires_at } else { None }, app.engine.now());
+    let now = app.engine.now();
+    let mut expires_at = expires_at.filter(|_| is_on_disk);
+    // Another cache knows nothing of these credentials.
+    if is_on_disk
+        && cache_dir == app.cache_dir
+        && expires_at.is_none_or(|end| end > now)
+        && let Some(ended) =
+            credentials.iter().find(|one| maintenance::has_ended(&app.engine, &one.slot, &one.id))
+    {
+        let cause =
+            format!("it holds `{}`, which was revoked or is no longer in the cache", ended.name);
+        let again = if set.needs_exec() {
+            "start its `freshcred exec` again"
+        } else {
+            "run `freshcred sync`"
+        };
+        error = error.or(Some(Error::other(cause).hint(again)));
+        expires_at = None;
+    }
+    let row = row.expiring(expires_at, now);
     let state = match error {
         _ if !stale.is_empty() => State::Stale,
         Some(_) => State::Failing,

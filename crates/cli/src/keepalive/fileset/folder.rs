@@ -7,9 +7,10 @@
 //!
 //! A generation is complete before `..data` points at it, and is never changed afterwards.
 
+use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::io::Write as _;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, thread};
 
@@ -56,6 +57,12 @@ impl FileName {
     }
 }
 
+impl Borrow<str> for FileName {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
 impl AsRef<Path> for FileName {
     fn as_ref(&self) -> &Path {
         self.0.as_ref()
@@ -66,6 +73,27 @@ impl SetFolder<'_> {
     /// The name of the current generation, which is new for each new content.
     pub(super) fn generation(&self) -> Option<String> {
         fs::read_link(self.0.join(DATA)).ok()?.into_os_string().into_string().ok()
+    }
+
+    /// The names of the files in the current generation.
+    pub(super) fn generated_names(&self) -> impl Iterator<Item = String> + use<> {
+        list(&self.0.join(DATA))
+    }
+
+    pub(super) fn generated(&self, name: &str) -> PathBuf {
+        self.0.join(DATA).join(name)
+    }
+
+    /// Fails if `..data` is another program's, as in a Kubernetes volume.
+    pub(super) fn ensure_own_layout(&self) -> Result<()> {
+        let data = self.0.join(DATA);
+        if data.symlink_metadata().is_err()
+            || self.generation().is_some_and(|name| is_generation(&name))
+        {
+            return Ok(());
+        }
+        Err(Error::config(format!("{} was not made by freshcred", data.display()))
+            .hint("give the set a folder that no other program writes to"))
     }
 
     /// Makes the folder show these files, and repairs what a killed writer left. Returns
@@ -146,7 +174,7 @@ impl SetFolder<'_> {
     /// themselves, as kube-apiserver does.
     fn remove_old_generations(&self) {
         let current = self.generation();
-        let is_old = |name: &String| name.starts_with(GENERATION) && Some(name) != current.as_ref();
+        let is_old = |name: &String| is_generation(name) && Some(name) != current.as_ref();
         let old: Vec<_> = list(self.0).filter(is_old).collect();
         if !old.is_empty() {
             thread::sleep(READERS_GRACE);
@@ -165,9 +193,14 @@ impl SetFolder<'_> {
             .map_err(failed("write", &path))
     }
 
-    fn is_link(&self, name: &Path) -> bool {
+    pub(super) fn is_link(&self, name: &Path) -> bool {
         fs::read_link(self.0.join(name)).is_ok_and(|target| target == Path::new(DATA).join(name))
     }
+}
+
+fn is_generation(name: &str) -> bool {
+    let random = name.strip_prefix(GENERATION);
+    random.is_some_and(|hex| hex.len() == 12 && hex.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }
 
 fn write(path: &Path, SetFile { content, access }: &SetFile) -> Result<()> {

@@ -5,6 +5,7 @@ mod notify;
 mod state;
 mod syncer;
 mod verify;
+mod written;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -22,6 +23,7 @@ pub(crate) use self::notify::Notify;
 use self::notify::OnChange;
 pub(crate) use self::state::{Health, SetState};
 pub(crate) use self::syncer::{Supervision, Syncer, Verbosity};
+use crate::app::from_user;
 use crate::keepalive::alarm::Alarm;
 use crate::keepalive::total_size::TotalSize;
 
@@ -75,6 +77,8 @@ const NAME_OR_ID: Shape = Shape::Either(&[Shape::Text, Shape::Number]);
 pub(crate) struct FileSet {
     pub(crate) name: String,
     pub(crate) dir: PathBuf,
+    /// The config that has the set.
+    config: PathBuf,
     content: BTreeMap<FileName, (Value, Ownership)>,
     on_change: OnChange,
     verify: Vec<Endpoint>,
@@ -125,6 +129,7 @@ impl FileSet {
         let set = Self {
             name: name.to_owned(),
             dir: table.require("dir")?.path()?,
+            config: from_user(&catalog.document.path)?,
             content,
             on_change: table.optional("on_change", OnChange::read)?.unwrap_or(OnChange::None),
             verify: verify.iter().map(Endpoint::read).collect::<Result<_>>()?,

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use freshcred_core::config::{Item, Key, Shape};
-use freshcred_core::os::{self, Signal};
+use freshcred_core::os::{self, Process, Signal};
 use freshcred_core::{Error, Kind, Program, Result};
 
 use super::FileSet;
@@ -20,6 +20,9 @@ const SIGNAL: &[Key] = &[
         "The file with the id of the process to signal. Without it, the command of `exec` is signalled.",
     ),
 ];
+
+/// Some file systems keep times only to two seconds.
+const CLOCK_SLACK: Duration = Duration::from_secs(3);
 
 pub(super) enum OnChange {
     None,
@@ -116,6 +119,16 @@ fn send(signal: Signal, pid_file: &Path) -> Result<String> {
     let pid = text.split_whitespace().next().and_then(|word| word.parse().ok());
     let pid = pid.filter(|pid| ![0, std::process::id()].contains(pid));
     let pid = pid.ok_or_else(|| unusable("does not name another process"))?;
+    // A server that was killed leaves its file, and its id may since have gone to another process.
+    let age_of_file =
+        pid_file.metadata().ok().and_then(|file| file.modified().ok()?.elapsed().ok());
+    let age_of_process = Process::find(pid).and_then(os::age_of);
+    if age_of_file.zip(age_of_process).is_some_and(|(file, process)| file > process + CLOCK_SLACK) {
+        let cause = format!("{} is older than process {pid}, which it names", pid_file.display());
+        return Err(Error::other(cause).hint(
+            "nothing was signalled; start the server again, or `touch` the file if that process is the server",
+        ));
+    }
     signal.send(pid).map_err(|error| {
         unusable(&format!("names process {pid}, which cannot be signalled: {error}"))
     })?;

@@ -5,13 +5,14 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use freshcred_core::cache::wait_for_lock;
+use freshcred_core::cache::{Slot, wait_for_lock};
 use freshcred_core::os::{self, FileLock};
-use freshcred_core::{Error, Result, Timestamp, duration};
+use freshcred_core::{Digest, Error, Result, Timestamp, duration};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::failed;
+use super::written::Written;
 
 pub(crate) struct SetState(PathBuf);
 
@@ -44,11 +45,24 @@ pub(crate) struct Health {
     pub(super) on_change_failed: Option<bool>,
     /// The `verify` entries that did not present the certificate.
     pub(crate) stale: Vec<String>,
+    /// The credentials in the files that a revocation can end.
+    pub(crate) credentials: Vec<CredentialInFiles>,
+    /// The cache that those are in.
+    #[serde(with = "os::stored_path::optional")]
+    pub(crate) cache_dir: Option<PathBuf>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct CredentialInFiles {
+    pub(crate) name: String,
+    pub(crate) slot: Slot,
+    pub(crate) id: Digest,
 }
 
 impl SetState {
     const HOOKS: &str = "told.json";
     const HEALTH: &str = "health.json";
+    const WRITTEN: &str = "written.json";
 
     pub(crate) fn of(dir: &Path) -> Self {
         Self(dir.join("..freshcred"))
@@ -97,6 +111,18 @@ impl SetState {
             return Ok(());
         }
         self.save(Self::HEALTH, health)
+    }
+
+    pub(super) fn written(&self) -> Option<Written> {
+        self.load(Self::WRITTEN)
+    }
+
+    pub(super) fn written_path(&self) -> PathBuf {
+        self.0.join(Self::WRITTEN)
+    }
+
+    pub(super) fn save_written(&self, _: &WriteLock, written: &Written) -> Result<()> {
+        self.save(Self::WRITTEN, written)
     }
 
     fn try_lock(&self, name: &str) -> Result<Option<FileLock>> {

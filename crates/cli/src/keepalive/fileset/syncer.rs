@@ -3,6 +3,7 @@
 
 use std::fmt::Display;
 use std::fs;
+use std::path::PathBuf;
 use std::sync::mpsc::Sender;
 use std::time::Duration;
 
@@ -12,7 +13,8 @@ use freshcred_net::pem::{self, Certificate};
 
 use super::folder::SetFolder;
 use super::notify::{Notify, OnChange};
-use super::{FileSet, Health, SetState, verify};
+use super::state::CredentialInFiles;
+use super::{FileSet, Health, SetState, verify, written};
 use crate::keepalive::alarm::{Alarm, earliest_expiry};
 use crate::keepalive::scheduler::Task;
 
@@ -24,6 +26,7 @@ const RETRY_AFTER_REFUSAL: Duration = Duration::from_secs(5);
 pub(crate) struct Syncer {
     set: FileSet,
     engine: Engine,
+    cache_dir: Option<PathBuf>,
     demand: Demand,
     verbosity: Verbosity,
     state: SetState,
@@ -59,13 +62,20 @@ pub(crate) trait Supervision: Send {
 }
 
 impl Syncer {
-    pub(crate) fn new(set: FileSet, engine: Engine, demand: Demand, verbosity: Verbosity) -> Self {
+    pub(crate) fn new(
+        set: FileSet,
+        engine: Engine,
+        cache_dir: Option<PathBuf>,
+        demand: Demand,
+        verbosity: Verbosity,
+    ) -> Self {
         let mut alarm = Alarm::watching(set.values());
         alarm.set(Some(engine.now()));
         Self {
             state: SetState::of(&set.dir),
             set,
             engine,
+            cache_dir,
             demand,
             verbosity,
             alarm,
@@ -139,10 +149,18 @@ impl Syncer {
         if let Some((run, _)) = &self.supervision {
             run.hold(&sources);
         }
-        let is_new = self.folder().publish(&lock, &files)?;
+        let is_new = written::publish(&self.set.dir, &self.set.config, &lock, &files)?;
 
         let ends = sources.iter().filter_map(Served::stated_expiry);
         health.expires_at = ends.chain(leaves.iter().map(|leaf| leaf.expires_at)).min();
+        // A stored secret, such as one from KV, works on when the cache has dropped it.
+        let can_end =
+            |served: &&Served| served.credential.revocable || served.stated_expiry().is_some();
+        let links = sources.iter().filter(can_end).filter_map(|served| served.link.clone());
+        health.credentials = links
+            .map(|link| CredentialInFiles { name: link.name, slot: link.slot, id: link.id })
+            .collect();
+        health.cache_dir.clone_from(&self.cache_dir);
         self.sources = sources;
         if is_new {
             let until = health.expires_at.map(|end| format!(", valid until {end}"));

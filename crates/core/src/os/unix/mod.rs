@@ -277,6 +277,18 @@ pub(super) fn start_time(id: u32) -> Option<u64> {
     fields.nth(18)?.parse().ok()
 }
 
+/// How long ago a process started. `None` if the system does not say.
+pub fn age_of(process: super::Process) -> Option<std::time::Duration> {
+    let started = i64::try_from(process.started).ok().filter(|started| *started != 0)?;
+    let millis = if cfg!(target_os = "macos") {
+        super::now().wall.0 - started / 1000
+    } else {
+        // Linux counts hundredths of a second since the system started.
+        boot_millis() - started * 10
+    };
+    Some(std::time::Duration::from_millis(millis.max(0).cast_unsigned()))
+}
+
 /// For a process whose start time cannot be read: 0 if it exists, and otherwise `None`.
 fn existence(id: u32) -> Option<u64> {
     let probe = rustix::process::test_kill_process(Pid::from_raw(id.try_into().ok()?)?);
@@ -308,11 +320,6 @@ pub fn own_program() -> io::Result<Command> {
     let mut command = Command::new(if running.exists() { running } else { &path });
     command.arg0(path);
     Ok(command)
-}
-
-/// Runs `command` in place of this process, and returns only if it cannot.
-pub fn replace_process(command: &mut Command) -> io::Error {
-    command.exec()
 }
 
 /// The shell that the person has chosen.

@@ -59,14 +59,6 @@ pub fn own_program() -> io::Result<Command> {
     Ok(command)
 }
 
-/// Runs `command`, and exits with its code. Returns only if it cannot be started.
-pub fn replace_process(command: &mut Command) -> io::Error {
-    match command.status() {
-        Ok(status) => std::process::exit(status.code().unwrap_or(1)),
-        Err(error) => error,
-    }
-}
-
 /// The shell that the person has chosen.
 pub fn persons_shell() -> PathBuf {
     crate::os::path_var("SHELL").unwrap_or_else(|| "powershell.exe".into())

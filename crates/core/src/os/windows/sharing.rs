@@ -19,6 +19,11 @@ impl Access {
     }
 }
 
+/// Always `None`: only a `pid_file` needs it.
+pub fn age_of(_: crate::os::Process) -> Option<std::time::Duration> {
+    None
+}
+
 /// Always `None`: Windows has no numeric user ids.
 pub fn user_id(_: &str) -> Option<u32> {
     None

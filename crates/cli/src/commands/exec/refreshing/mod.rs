@@ -55,8 +55,7 @@ struct Wiring<'a> {
 }
 
 impl Plan {
-    /// Takes `refreshing` out of a set. The variables that would win over it are not given to the
-    /// command, whether they are inherited or in the set.
+    /// Takes `refreshing` out of a set, and with it the set's variables that would win over it.
     pub(super) fn take(catalog: &Catalog, set: &mut EnvSet) -> Result<Self> {
         let credentials = std::mem::take(&mut set.refreshing);
         let mut aws_profile = None;
@@ -66,15 +65,10 @@ impl Plan {
             aws_profile = Some(name.expose().to_owned());
             set.variables.remove("AWS_PROFILE");
         }
-        if credentials.contains_key(&Clients::Vault) {
-            // The command may choose a namespace, but one that it only inherits is not the login's.
-            set.unset.extend(["VAULT_NAMESPACE".into(), "BAO_NAMESPACE".into()]);
-        }
         for name in credentials.keys().flat_map(|clients| replaced_variables(*clients)) {
             if set.variables.remove(&name).or(set.files.remove(&name)).is_some() {
                 log::warn(format_args!("{name} is left out, since `refreshing` takes its place"));
             }
-            set.unset.push(name);
         }
         let cluster = credentials.get(&Clients::Kube).map(|own| Cluster::read(catalog, &own.name));
         Ok(Self { cluster: cluster.transpose()?.unwrap_or_default(), credentials, aws_profile })
@@ -111,6 +105,16 @@ impl Plan {
         }
         Ok(wiring.environment)
     }
+}
+
+/// The inherited variables that a set's `refreshing` takes the place of.
+pub(super) fn replaced_by(set: &EnvSet) -> Vec<String> {
+    let mut names: Vec<_> = set.refreshing.keys().copied().flat_map(replaced_variables).collect();
+    if set.refreshing.contains_key(&Clients::Vault) {
+        // The command may choose a namespace, but one that it only inherits is not the login's.
+        names.extend(["VAULT_NAMESPACE".into(), "BAO_NAMESPACE".into()]);
+    }
+    names
 }
 
 fn replaced_variables(clients: Clients) -> Vec<String> {

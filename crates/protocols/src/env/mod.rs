@@ -1,5 +1,7 @@
 //! Environment variables, as shells and CI systems read them.
 
+mod changes;
+
 use std::collections::BTreeSet;
 use std::fmt::Write as _;
 
@@ -75,8 +77,13 @@ impl Format {
         ("json", Self::Json),
     ];
 
-    /// Renders all the variables, or fails if the format cannot carry one of them.
-    pub fn render(self, variables: &[Variable]) -> Result<Secret> {
+    /// What `--format` calls it.
+    pub fn name(self) -> &'static str {
+        Self::NAMES.iter().find(|(_, format)| *format == self).map_or("", |(name, _)| name)
+    }
+
+    /// Renders `first` and then all the variables, or fails if the format cannot carry one of them.
+    pub fn render(self, first: String, variables: &[Variable]) -> Result<Secret> {
         variables.iter().try_for_each(|variable| self.check(variable))?;
         if self == Self::Json {
             let members = variables
@@ -84,24 +91,12 @@ impl Format {
                 .map(|variable| (variable.name.clone(), variable.value.expose().into()));
             return Ok(format!("{}\n", serde_json::Value::Object(members.collect())).into());
         }
-        let mut script: String =
-            variables.iter().map(|variable| self.assignment(variable)).collect();
+        let mut script = first;
+        script.extend(variables.iter().map(|variable| self.assignment(variable)));
         if self == Self::Sh {
             script = refusing_special_names(script, variables);
         }
         Ok(script.into())
-    }
-
-    /// The script that unsets those of `names` that it could have set. `None` unless it is a shell.
-    pub fn unset(self, names: &[String]) -> Option<String> {
-        let (before, after) = match self {
-            Self::Sh => ("unset -v ", ";\n"),
-            Self::Fish => ("set -eg ", "; or true;\n"),
-            Self::PowerShell => ("$env:", " = $null;\n"),
-            Self::GitHub | Self::Azure | Self::Systemd | Self::Json => return None,
-        };
-        let carried = names.iter().filter(|name| self.check_name(name).is_ok());
-        Some(carried.map(|name| format!("{before}{name}{after}")).collect())
     }
 
     /// What to print on failure. `eval` of nothing succeeds, and the script would go on.
@@ -199,11 +194,8 @@ impl Format {
 }
 
 /// The commands that hide each line of each secret in a GitHub Actions log.
-pub fn github_masks(variables: &[Variable]) -> Secret {
-    let lines = variables
-        .iter()
-        .flat_map(|variable| &variable.secrets)
-        .flat_map(|secret| secret.expose().split(['\r', '\n']));
+pub fn github_masks<'s>(secrets: impl IntoIterator<Item = &'s Secret>) -> Secret {
+    let lines = secrets.into_iter().flat_map(|secret| secret.expose().split(['\r', '\n']));
     let lines: BTreeSet<&str> = lines.map(str::trim).filter(|line| !line.is_empty()).collect();
     lines
         .into_iter()

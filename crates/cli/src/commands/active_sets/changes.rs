@@ -1,0 +1,69 @@
+//! Changes to an environment, and the three places where they are made.
+
+use std::collections::BTreeMap;
+use std::process::Command;
+
+use freshcred_core::os;
+use freshcred_protocols::env::Format;
+
+#[derive(Default)]
+pub(crate) struct Changes {
+    pub(crate) variables: BTreeMap<String, Change>,
+    /// The variables whose values a shell saves first.
+    pub(super) saved: Vec<String>,
+}
+
+pub(crate) enum Change {
+    Set(String),
+    Remove,
+    /// Gets the value that the shell saved. Anywhere but in that shell, it is removed.
+    Restore,
+}
+
+impl Changes {
+    /// Whether only the shell knows one of the values.
+    pub(crate) fn needs_shell(&self) -> bool {
+        self.variables.values().any(|change| matches!(change, Change::Restore))
+    }
+
+    /// Must come before any thread is started.
+    pub(crate) fn apply_to_this_process(&self) {
+        for (name, change) in &self.variables {
+            os::change_variable(name, change.value());
+        }
+    }
+
+    /// A variable that the command has been given is not removed.
+    pub(crate) fn apply_to(&self, command: &mut Command) {
+        for (name, change) in &self.variables {
+            match change.value() {
+                Some(value) => _ = command.env(name, value),
+                None if command.get_envs().any(|(given, _)| given == name.as_str()) => {}
+                None => _ = command.env_remove(name),
+            }
+        }
+    }
+
+    /// Leaves out the names that the format cannot carry. It is empty for a format that describes
+    /// a new environment, where there is nothing to change.
+    pub(crate) fn script(&self, format: Format) -> String {
+        let is_carried = |name: &str| format.changes_environment() && format.can_change(name);
+        let saves = self.saved.iter().filter(|name| is_carried(name)).map(|name| format.save(name));
+        let changes = self.variables.iter().filter(|(name, _)| is_carried(name));
+        let lines = changes.map(|(name, change)| match change {
+            Change::Set(value) => format.set(name, value),
+            Change::Remove => format.unset(name),
+            Change::Restore => format.restore(name),
+        });
+        saves.chain(lines).collect()
+    }
+}
+
+impl Change {
+    fn value(&self) -> Option<&str> {
+        match self {
+            Self::Set(value) => Some(value),
+            Self::Remove | Self::Restore => None,
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! Finds the pipes by which a CI runner reads a step's output. This needs Linux's `/proc`.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, OpenOptions};
+use std::path::{Path, PathBuf};
+
+/// The pipes that lead from the topmost process that was started with this one's value of
+/// `variable` to the program that started it. Empty on other systems.
+pub fn pipes_to_starter_of(variable: &str) -> Vec<File> {
+    let Some(value) = std::env::var_os(variable).filter(|_| cfg!(target_os = "linux")) else {
+        return Vec::new();
+    };
+    let setting = [variable.as_bytes(), b"=", value.as_encoded_bytes()].concat();
+    let has_setting = |id: &u32| {
+        let all = fs::read(folder_of(*id).join("environ")).unwrap_or_default();
+        all.split(|byte| *byte == 0).any(|entry| entry == setting)
+    };
+    let own = std::process::id();
+    let ancestors = std::iter::successors(parent_of(own), |id| parent_of(*id));
+    let top = ancestors.take(64).filter(has_setting).last().unwrap_or(own);
+    let leads_to_starter = |pipe: &Path| match parent_of(top) {
+        Some(starter) => is_read_by(&folder_of(starter), pipe),
+        // The starter is outside this container, so nothing in here reads its pipes.
+        None => !list("/proc".as_ref()).any(|process| is_read_by(&process, pipe)),
+    };
+    // Not only 1 and 2: while a command's output is redirected, dash keeps its own under others.
+    let links = list(&folder_of(top).join("fd"));
+    let targets: BTreeMap<_, _> =
+        links.filter_map(|link| Some((fs::read_link(&link).ok()?, link))).collect();
+    let is_output = |target: &Path| {
+        target.to_string_lossy().starts_with("pipe:")
+            && !is_read_by(&folder_of(top), target)
+            && leads_to_starter(target)
+    };
+    let outputs = targets.iter().filter(|(target, _)| is_output(target));
+    outputs.filter_map(|(_, link)| OpenOptions::new().write(true).open(link).ok()).collect()
+}
+
+fn folder_of(id: u32) -> PathBuf {
+    format!("/proc/{id}").into()
+}
+
+fn parent_of(id: u32) -> Option<u32> {
+    let status = fs::read(folder_of(id).join("status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    let parent = status.lines().find_map(|line| line.strip_prefix("PPid:"))?;
+    parent.trim().parse().ok().filter(|parent| *parent != 0)
+}
+
+/// Whether the process with this folder in `/proc` has the pipe's reading end.
+fn is_read_by(process: &Path, pipe: &Path) -> bool {
+    // The link to a descriptor can be written only if the descriptor can.
+    list(&process.join("fd")).any(|link| {
+        fs::read_link(&link).is_ok_and(|target| target == pipe)
+            && link.symlink_metadata().is_ok_and(|found| found.permissions().readonly())
+    })
+}
+
+fn list(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
