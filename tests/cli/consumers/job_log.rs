@@ -44,6 +44,7 @@ fn no_mask_goes_into_a_redirected_stream() {
         ("freshcred exec set -- true >saved 2>&1", true),
         ("freshcred exec set -- true 2>&1 | cat >saved", true),
         ("all=$(freshcred exec set -- true 2>&1); printf %s \"$all\" >saved", true),
+        ("freshcred-env set --format github >saved", true),
         ("exec >saved 2>&1; freshcred exec set -- true", false),
         ("exec bash -c 'exec > >(cat >saved) 2>&1; freshcred exec set -- true'", false),
     ] {

@@ -26,7 +26,7 @@ impl CommandLine {
     fn help(&mut self, command: &str) -> Option<String> {
         let ask = || {
             let outcome = self.sandbox.cmd(command).arg("-h").run();
-            outcome.status.success().then_some(outcome.stdout)
+            outcome.status.success().then_some(outcome.stdout + &outcome.stderr)
         };
         self.helps.entry(command.to_owned()).or_insert_with(ask).clone()
     }

@@ -69,7 +69,9 @@ fn kubectl_and_terraform_share_one_token_and_the_idle_ones_go() {
     assert_eq!(rancher.made().len(), 1);
 
     let created = unix_now() - 90 * 86_400;
-    let idle = rancher.add(Token { kind: "kubeconfig", created, ..Token::named("leaked") });
+    let last_used = Some(created);
+    let idle =
+        rancher.add(Token { kind: "kubeconfig", created, last_used, ..Token::named("leaked") });
     sandbox.typed(page.block("sh", "rancher sweep")).run().success().stdout_has("leaked");
     assert!(!rancher.accepts(&idle) && rancher.accepts(&rancher.made()[0].bearer()));
 }

@@ -68,5 +68,8 @@ fn the_environment_and_the_file_hold_no_token() {
     let run = sandbox.cmd("freshcred exec run -- sh -c");
     let shown = run.arg("env; cat $GOOGLE_APPLICATION_CREDENTIALS").run();
     shown.success().silent().stdout_has("external_account");
-    shown.stdout_lacks("stale").stdout_lacks("ya29.").stdout_lacks("user.json");
+    shown.stdout_lacks("stale").stdout_lacks("ya29.");
+    // Only the record has the earlier path, so that it can be restored.
+    let mut lines = shown.stdout.lines().filter(|line| line.contains("user.json"));
+    assert!(lines.all(|line| line.starts_with("FRESHCRED_LOADED=")), "{shown}");
 }

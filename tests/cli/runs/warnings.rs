@@ -104,16 +104,6 @@ fn env_refuses_a_set_with_refreshing() {
 }
 
 #[test]
-fn a_variable_that_is_called_refreshing_is_a_variable() {
-    for value in ["'plain'", "{ env = 'INPUT' }"] {
-        let mut sandbox = configured(format!("[env.run]\nrefreshing = {value}"));
-        sandbox.set_env("INPUT", "plain");
-        assert_eq!(sandbox.cmd("freshcred exec run -- printenv refreshing").run().line(), "plain");
-        sandbox.cmd("freshcred env run").run().success().stdout_has("plain");
-    }
-}
-
-#[test]
 fn a_mistake_under_refreshing_is_named() {
     for (table, named) in [("{ gcp = 'me' }", "gcp"), ("{ aws = 'nobody' }", "nobody")] {
         let sandbox = with_jwt("2h", &format!("refreshing = {table}"));

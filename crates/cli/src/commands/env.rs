@@ -104,12 +104,12 @@ impl Env {
         let entered = active.enter(&incoming, self.format.is_shell());
         text += self.format.render(entered.script(self.format), &variables)?.expose();
         let secrets = variables.iter().flat_map(|variable| &variable.secrets);
-        let Some(mut file) = github_env else {
-            job_log::mask(secrets);
-            return Ok(text.into());
-        };
+        let is_masked = job_log::mask(secrets.clone());
+        let Some(mut file) = github_env else { return Ok(text.into()) };
         // Nothing may reach a later step that has not been masked.
-        write_stdout(&github_masks(secrets))?;
+        if !is_masked {
+            write_stdout(&github_masks(secrets))?;
+        }
         file.write_all(text.as_bytes())
             .map_err(|error| Error::other(format!("cannot write to GITHUB_ENV: {error}")))?;
         Ok(Output::default())

@@ -64,7 +64,7 @@ fn private_folder(run: &Run) -> Result<PathBuf> {
         return Ok(folder);
     }
     let unusable = || {
-        Error::other("there is no private folder for `as_file` or `refreshing`")
+        Error::other("there is no private folder for `as_file`, `refreshing` or `shell`")
             .hint("set TMPDIR to a writable folder")
     };
     let base = os::runtime_folders()
