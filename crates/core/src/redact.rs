@@ -44,7 +44,11 @@ fn outlines(secret: &str) -> Vec<String> {
             forms.push(STANDARD_NO_PAD.encode(&bytes[..bytes.len() / 3 * 3]));
         }
     }
-    let outlines = forms.iter().map(|form| Outline::of(form, false).letters);
+    // A part of the secret may itself look like an escape.
+    let outlines = forms
+        .iter()
+        .map(|form| Outline::of(form, false).letters)
+        .chain([Outline::of(secret, true).letters]);
     outlines.filter(|letters| letters.len() >= SHORTEST).collect()
 }
 

@@ -252,7 +252,7 @@ fn an_issuers_text_brings_in_no_secret_and_no_escape() {
     let quoted = json!({ "errors": [format!("bad {encoded}")] });
     let server = Server::http(move |_| Response::json(400, quoted.clone()));
     let sandbox = configured(fake_login(server.url()).replace("secret-id", MARKER));
-    sandbox.cmd("freshcred get vault").run().code(REFUSED).stderr_has(&encoded);
+    sandbox.cmd("freshcred get vault").run().code(REFUSED).stderr_has("bad [secret]");
     assert_absent(&sandbox, &[&encoded]);
 
     let server = Server::http(|_| {
