@@ -16,9 +16,11 @@ pub fn pipes_to_starter_of(variable: &str) -> Vec<File> {
         all.split(|byte| *byte == 0).any(|entry| entry == setting)
     };
     let own = std::process::id();
-    let ancestors = std::iter::successors(parent_of(own), |id| parent_of(*id));
-    let top = ancestors.take(64).filter(has_setting).last().unwrap_or(own);
-    let leads_to_starter = |pipe: &Path| match parent_of(top) {
+    let top = ancestors_of(own).filter(has_setting).last().unwrap_or(own);
+    // A `freshcred exec` that is the step itself hides its variables and files, and so is passed over.
+    let is_readable = |id: &u32| fs::read_dir(folder_of(*id).join("fd")).is_ok();
+    let starter = ancestors_of(top).find(is_readable).or(ancestors_of(top).next());
+    let leads_to_starter = |pipe: &Path| match starter {
         Some(starter) => is_read_by(&folder_of(starter), pipe),
         // The starter is outside this container, so nothing in here reads its pipes.
         None => !list("/proc".as_ref()).any(|process| is_read_by(&process, pipe)),
@@ -40,11 +42,9 @@ fn folder_of(id: u32) -> PathBuf {
     format!("/proc/{id}").into()
 }
 
-fn parent_of(id: u32) -> Option<u32> {
-    let status = fs::read(folder_of(id).join("status")).ok()?;
-    let status = String::from_utf8_lossy(&status);
-    let parent = status.lines().find_map(|line| line.strip_prefix("PPid:"))?;
-    parent.trim().parse().ok().filter(|parent| *parent != 0)
+fn ancestors_of(id: u32) -> impl Iterator<Item = u32> {
+    let parent = |id: &u32| super::parent_of(*id).filter(|parent| *parent != 0);
+    std::iter::successors(parent(&id), parent).take(64)
 }
 
 /// Whether the process with this folder in `/proc` has the pipe's reading end.

@@ -152,7 +152,8 @@ pub fn find_program(name: &Path) -> Option<PathBuf> {
 /// Whether the parent process is computing a shell completion, going by its arguments.
 /// It may claim to be interactive even then.
 pub fn caller_is_completing() -> bool {
-    caller_arguments().iter().any(|word| matches!(&**word, "__complete" | "__completeNoDesc"))
+    let line = caller_id().and_then(arguments_of).unwrap_or_default().join(" ");
+    line.split_whitespace().any(|word| matches!(word, "__complete" | "__completeNoDesc"))
 }
 
 /// The name and the arguments of the program that ran this one, itself or through a shell. Empty if
@@ -165,13 +166,6 @@ pub fn caller_arguments() -> Vec<String> {
         if is_shell { arguments_of(parent_of(parent)?) } else { Some(words) }
     };
     read().unwrap_or_default()
-}
-
-/// Sets a variable of this process, and so of its workers. Call it before any thread is started.
-#[expect(unsafe_code)]
-pub fn set_variable_at_start(name: &str, value: &str) {
-    // SAFETY: there is no other thread that could read the environment.
-    unsafe { std::env::set_var(name, value) }
 }
 
 /// A feature that some systems lack. [`require`] checks for it.

@@ -108,7 +108,7 @@ impl Caller {
         for (flag, variable) in table {
             let Some(value) = self.flags.get(*flag) else { continue };
             for prefix in ["VAULT"].into_iter().chain(is_bao.then_some("BAO")) {
-                os::set_variable_at_start(&format!("{prefix}_{variable}"), value);
+                os::change_variable(&format!("{prefix}_{variable}"), Some(value));
             }
         }
     }
