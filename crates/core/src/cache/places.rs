@@ -21,8 +21,7 @@ pub(super) struct Places {
 
 impl Places {
     pub(super) fn of(cache: Option<&Path>) -> Self {
-        // A service has no `HOME`, but must find the state that its user's own commands use.
-        let state = os::state_folder().or_else(|| cache.and_then(|_| os::accounts_state_folder()));
+        let state = os::state_folder().or_else(|| cache.and_then(|_| os::services_state_folder()));
         Self { cache: cache.map(PathBuf::from), state }
     }
 

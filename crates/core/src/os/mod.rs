@@ -126,15 +126,20 @@ pub fn machine() -> &'static str {
     MACHINE.get_or_init(|| format!("{} {}", host_name(), boot_id()))
 }
 
-/// The state folder in the home that the system's list of users gives, whatever `HOME` says.
-pub(crate) fn accounts_state_folder() -> Option<PathBuf> {
-    Some(accounts_home()?.join(".local/state/freshcred"))
+/// The state folder of a systemd service, which has no `HOME`. It is the one that the commands of
+/// the service's user have.
+pub(crate) fn services_state_folder() -> Option<PathBuf> {
+    Some(services_home()?.join(".local/state/freshcred"))
+}
+
+fn services_home() -> Option<PathBuf> {
+    is_set("INVOCATION_ID").then(accounts_home)?
 }
 
 /// A path with its links resolved, and without the home folder if it is below that.
 pub(crate) fn relative_to_home(path: &Path) -> PathBuf {
     let real = |path: &Path| link_target(path).unwrap_or_else(|_| path.to_owned());
-    let (path, home) = (real(path), home().or_else(accounts_home));
+    let (path, home) = (real(path), home().or_else(services_home));
     home.and_then(|home| path.strip_prefix(real(&home)).ok()).unwrap_or(&path).to_owned()
 }
 
