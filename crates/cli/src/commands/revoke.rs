@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 use std::io::{self, IsTerminal as _};
 
 use clap::Args;
+use freshcred_core::cache::Scope;
 use freshcred_core::maintenance::{RevokeReport, StillValid};
 use freshcred_core::{Error, Result, Storing, Timestamp, duration, log, maintenance, text};
 
@@ -55,7 +56,12 @@ impl Revoke {
             let named = names::expand(&self.names, || names::of_config_and_cache(app))?;
             let stored_names = logout::stored_names(app, &named);
             let cli_logins = logout::valid_logins(app, (!self.all).then_some(&stored_names));
-            let asked = app.with_implied_logins(&named);
+            // A job that revokes a profile's keys must not end the person's session behind them.
+            let asked = if app.engine.scope == Scope::default() {
+                app.with_implied_logins(&named)
+            } else {
+                named
+            };
             let mut names = Vec::new();
             for name in &asked {
                 match app.cache_name(name) {
