@@ -3,6 +3,7 @@
 #[cfg(unix)]
 mod aws;
 mod azure;
+mod examples;
 mod foreign_replies;
 mod github;
 mod github_app;
