@@ -14,9 +14,12 @@ pub(super) const SHORT_LIFE: Duration = Duration::from_secs(86_400);
 
 /// The time by which a new credential must expire to be stored in plain text. `None` if it never may.
 pub(super) fn plain_until(target: &Target, new: &CachedCredential) -> Option<Timestamp> {
-    // A job's token ends with its scope, but any other may be renewed for weeks.
-    let may_be_extended = (new.renewable || target.definition.source.storing() == Storing::Input)
-        && Scope::of(&target.identity.slot) == Scope::default();
+    // A job's token ends with its scope, but any other may be renewed for weeks, by
+    // freshcred or by whoever gave it.
+    let is_given =
+        matches!(target.definition.source.storing(), Storing::Input | Storing::Imported(_));
+    let may_be_extended =
+        (new.renewable || is_given) && Scope::of(&target.identity.slot) == Scope::default();
     let secrets = new.renewal_data.iter().filter(|(name, _)| name.ends_with("token"));
     let is_short = !new.is_expiry_unstated
         && !new.is_copy

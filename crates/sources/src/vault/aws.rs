@@ -39,8 +39,8 @@ impl AwsMethod {
         })
     }
 
-    /// The body of a login.
-    pub(super) fn body(&self, cx: &mut Context) -> Result<Value> {
+    /// The body of a login, and whether the keys may be somebody else's at the next call.
+    pub(super) fn body(&self, cx: &mut Context) -> Result<(Value, bool)> {
         let url = match self.region.as_str() {
             GLOBAL_REGION => Url::parse("https://sts.amazonaws.com/").expect("it is a URL"),
             region => proof::sts_address(region).join("/"),
@@ -51,14 +51,16 @@ impl AwsMethod {
             headers.set("x-vault-aws-iam-server-id", id.as_str());
         }
         let keys = Keys::of(cx, &self.parent)?;
+        let is_uncached = keys.is_uncached;
         let headers = proof::signed_headers(cx, keys, &self.region, &url, ACTION, headers);
-        Ok(json!({
+        let body = json!({
             "role": self.role,
             "iam_http_request_method": "POST",
             "iam_request_url": STANDARD.encode(url.as_str()),
             "iam_request_body": STANDARD.encode(ACTION),
             "iam_request_headers": STANDARD.encode(json!(headers).to_string()),
-        }))
+        });
+        Ok((body, is_uncached))
     }
 }
 

@@ -360,6 +360,7 @@ impl Login {
 impl Source for Login {
     fn obtain(&self, cx: &mut Context) -> Result<Grant> {
         let client = self.connect(cx)?;
+        let mut is_single_use = false;
         let reply = match &self.method {
             Method::AppRole { role_id, secret_id, is_wrapped } => {
                 let role_id = cx.token(role_id)?;
@@ -373,7 +374,11 @@ impl Source for Login {
             Method::Jwt { role, jwt } => {
                 self.log_in(&client, &json!({ "role": role, "jwt": cx.token(jwt)?.expose() }))?
             }
-            Method::Aws(aws) => self.log_in(&client, &aws.body(cx)?).map_err(aws::explain)?,
+            Method::Aws(aws) => {
+                let body;
+                (body, is_single_use) = aws.body(cx)?;
+                self.log_in(&client, &body).map_err(aws::explain)?
+            }
             Method::Cert { role } => self.log_in(&client, &json!({ "name": role }))?,
             Method::Azure(method) => {
                 self.log_in(&client, &method.body(cx)?).map_err(azure::explain)?
@@ -395,6 +400,7 @@ impl Source for Login {
             oidc::add_username(&client, &mut new);
         }
         Ok(Grant {
+            is_single_use,
             request_id: super::client::request_id(&reply),
             ..new.grant(&client, reply.sent_at)
         })

@@ -244,3 +244,24 @@ fn tokens_follow_a_credential_process_that_changes_its_user() {
         }
     }
 }
+
+#[test]
+fn a_vault_login_with_the_keys_of_a_credential_process_is_not_cached() {
+    let vault = freshcred_testkit::http::Server::http(|request| {
+        let auth =
+            json!({ "client_token": request.json()["iam_request_headers"], "lease_duration": 600 });
+        freshcred_testkit::http::Response::json(200, json!({ "auth": auth }))
+    });
+    let machine = with_files("[profile it]\ncredential_process = keys", "");
+    let login = format!(
+        "[credential.vault]\nsource = 'vault-login'\naddress = '{}'\nmethod = 'aws'\naws = 'it'",
+        vault.url()
+    );
+    machine.sandbox.config(of_profile("it") + &login);
+    machine.sandbox.script(
+        "keys",
+        r#"echo '{"Version":1,"AccessKeyId":"user'$RUN'","SecretAccessKey":"secret"}'"#,
+    );
+    assert_ne!(machine.sandbox.get("vault"), machine.sandbox.get("vault"));
+    assert_eq!(vault.requests().len(), 2);
+}
