@@ -256,7 +256,8 @@ impl Soak {
             let is_in = |folder| path.iter().any(|part| part == folder);
             let content = fs::read_to_string(&path).unwrap_or_default();
             assert!(
-                is_in("@shared") || is_in("@history") || (is_in("@runs") && path.is_dir()),
+                ["@shared", "@history", "@converted"].into_iter().any(is_in)
+                    || (is_in("@runs") && path.is_dir()),
                 "{path:?} is left: {content}"
             );
             assert!(

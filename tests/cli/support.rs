@@ -256,3 +256,12 @@ pub(crate) fn files_of_scopes(sandbox: &Sandbox) -> String {
     let listing = sandbox.sh(&format!("cd .cache/freshcred/v1 && find . -mindepth 1 {others}"));
     listing.run().success().stdout.clone()
 }
+
+/// Whether any file in the home, the runtime folder or the temporary one holds `text`.
+#[cfg(unix)]
+pub(crate) fn is_on_disk(sandbox: &Sandbox, text: &str) -> bool {
+    let search = sandbox.cmd("grep -rqF --exclude=config.toml").arg(text).arg(sandbox.root());
+    let code = search.run().status.code();
+    assert!(matches!(code, Some(0 | 1)), "grep failed");
+    code == Some(0)
+}

@@ -3,6 +3,7 @@
 mod crashes;
 mod encryption;
 mod identity;
+mod key_file;
 mod keyrings;
 mod secrecy;
 mod storage;

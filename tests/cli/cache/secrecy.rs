@@ -129,3 +129,35 @@ fn no_child_has_a_secret_in_its_arguments() {
     assert!(seen.contains("freshcred"), "{seen:?}");
     assert!(!seen.contains(MARKER) && !seen.contains("token-1"), "{seen:?}");
 }
+
+#[test]
+fn a_secret_that_real_vault_quotes_with_escapes_is_removed() {
+    let Some(vault) = lab::vault() else { return };
+    let root = login(vault, "token") + &format!("token = '{}'\n", vault.root_token);
+    let sandbox =
+        configured(root + &secret("auth/token/create") + "data = { ttl = { env = 'VALUE' } }");
+    let get = sandbox.cmd("freshcred get secret").env("VALUE", format!("a \"b\"\n<{MARKER}>"));
+    get.run().stderr_has("[secret]").stderr_lacks(MARKER);
+    assert!(!is_on_disk(&sandbox, MARKER));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_fatal_signal_dumps_no_core_but_a_runs_command_still_may() {
+    use std::os::unix::process::ExitStatusExt as _;
+
+    let sandbox =
+        configured("[credential.a]\nsource = 'command'\ncommand = ['quit']\n[env.e]\nA = 'a'");
+    sandbox.script("quit", "kill -ABRT $PPID");
+    let dumps = |line: &str| {
+        sandbox.sh(&format!("ulimit -c unlimited; exec {line}")).run().status.core_dumped()
+    };
+    if !dumps("sh -c 'kill -ABRT $$'") {
+        return freshcred_testkit::programs::not_run("core dumps");
+    }
+    assert!(!dumps("freshcred get a"));
+    sandbox
+        .sh("ulimit -c unlimited; freshcred exec e -- sh -c 'ulimit -c'")
+        .run()
+        .stdout_is("unlimited\n");
+}

@@ -65,8 +65,6 @@ fn revoke_fails_if_a_broken_config_may_name_another_cache() {
         }
     }
     sandbox.cmd("freshcred prune --cache-dir own").run().success();
-    sandbox.config("[credential.a]\ncache_for = oops");
-    sandbox.cmd("freshcred revoke --all").run().success();
 }
 
 #[test]
@@ -82,4 +80,60 @@ fn revoke_fails_if_it_cannot_list_the_records() {
     let outcome = sandbox.cmd("freshcred revoke --all").run();
     sandbox.cmd("chmod 700").arg(root).run().success();
     outcome.code(1).stderr_has("the user who owns that folder");
+}
+
+#[test]
+fn logout_revokes_each_token_that_a_login_method_has_made() {
+    let Some(vault) = lab::vault() else { return };
+    let (auth, mut sandbox) = (vault.enable_auth("userpass"), sandbox());
+    vault.write(&auth.path("users/me"), json!({ "password": "hunter2" }));
+    sandbox.use_vault(vault);
+    sandbox.cmd("freshcred setup vault").run().success();
+    let login = format!(
+        "vault login -field=token -method userpass -path={} username=me password=hunter2",
+        auth.mount
+    );
+    for logout in ["vault", "vault --scope job", "--all"] {
+        let tokens = [(); 2].map(|()| sandbox.cmd(&login).run().success().stdout.trim().to_owned());
+        assert!(tokens.iter().all(|token| vault.accepts(token)));
+        let outcome = sandbox.cmd(&format!("freshcred logout {logout}")).run();
+        outcome.success().silent().stdout_has("the Vault CLI is logged out");
+        assert!(!tokens.iter().any(|token| vault.accepts(token)), "{logout}");
+    }
+}
+
+#[test]
+fn a_token_that_another_login_passes_on_is_revoked_under_either_name() {
+    let Some(vault) = lab::vault() else { return };
+    let parent = login(vault, "token") + &format!("token = '{}'\n", vault.root_token);
+    let child = secret("auth/token/create") + "data = { policies = ['default'], ttl = '10m' }\n";
+    // One name sorts before the child's, and one after it.
+    for name in ["agent", "worker"] {
+        let user = login(vault, "token").replace("credential.vault", &format!("credential.{name}"));
+        let sandbox =
+            configured(format!("{parent}{child}{user}token = {{ credential = 'secret' }}"));
+        for revoked in ["secret", name] {
+            let token = sandbox.get(name);
+            sandbox.cmd("freshcred revoke").arg(revoked).run().success().silent();
+            assert!(!vault.accepts(&token), "{name}, after `revoke {revoked}`");
+        }
+        let token = sandbox.get(name);
+        sandbox.cmd("freshcred revoke --all").run().success();
+        assert!(!vault.accepts(&token), "{name}");
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn a_named_credential_that_cannot_be_revoked_is_reported_even_if_it_is_no_longer_cached() {
+    let sandbox = configured(
+        "[credential.signed]\nsource = 'jwt'\ngenerate_key = true
+        [credential.printed]\nsource = 'command'\ncommand = ['echo', 'token']\ncache_for = '1h'",
+    );
+    sandbox
+        .sh("freshcred get signed && freshcred get printed && freshcred forget signed")
+        .run()
+        .success();
+    sandbox.cmd("freshcred revoke signed").run().success().stderr_has("stays valid until");
+    sandbox.cmd("freshcred revoke printed").run().success().stderr_has("with no known end");
 }

@@ -153,6 +153,7 @@ fn serve_everything(sandbox: &Sandbox) -> Value {
     }
     let wrap = sandbox.sh(&format!(
         r#"env -i ACCOUNT=alice TERM="$$" FRESHCRED_CACHE_DIR="$PWD/cache" KUBERNETES_EXEC_INFO="$1" \
+           XDG_STATE_HOME="$HOME/.local/state" \
            "$(command -v freshcred-kube)" {WRAP_FLAGS} -- /bin/sh -c 'cat answer'"#
     ));
     served["wrapped-1"] = wrap.arg(EXEC_INFO).run().json()["status"]["token"].take();
@@ -168,13 +169,28 @@ fn every_sources_stored_entry_is_found_under_the_same_key() {
     for stored in stored_folders("sources") {
         let issuers = issuers();
         let sandbox = restored(&stored, &issuers);
-        let entries = sandbox.files("entry");
+        let entries = sandbox.files("entry").len();
         let mut expected = read_json(&stored.join("served.json"));
         // Its key counted too little. `variables.rs` tests such an entry.
         expected.as_object_mut().unwrap().remove("wrapped-0");
         assert_eq!(serve_everything(&sandbox), expected);
         assert_eq!(issuers.requests().len(), 0, "something was not found in {stored:?}");
-        assert_eq!(sandbox.files("entry"), entries);
+        assert_eq!(sandbox.files("entry").len(), entries);
+    }
+}
+
+#[test]
+fn the_first_call_encrypts_every_stored_secret() {
+    for stored in stored_folders("sources") {
+        let sandbox = restored(&stored, &issuers());
+        let documents = || [sandbox.files("entry"), sandbox.files("record")].concat();
+        let before: Vec<_> = documents().iter().map(|path| read_json(path)).collect();
+        sandbox.get("jwt");
+        assert!(
+            documents().iter().all(|path| fs::read(path).unwrap().starts_with(b"freshcred sealed"))
+        );
+        let after: Vec<_> = documents().iter().map(|path| sandbox.read_cached(path)).collect();
+        assert!(before.iter().all(|document| after.contains(document)));
     }
 }
 

@@ -1,4 +1,4 @@
-//! A config that does not load, or a cache that is locked, stops only freshcred's own hosts.
+//! What a config that does not load, or a cache that is locked, means for other hosts.
 
 use freshcred_testkit::http::{Response, Server, Tls};
 use freshcred_testkit::{Ca, Sandbox, programs};
@@ -29,32 +29,36 @@ fn out_of_order() -> [(Sandbox, &'static str); 4] {
 }
 
 #[test]
-fn each_helper_fails_only_for_its_own_hosts() {
+fn a_locked_cache_fails_only_the_configs_own_hosts_and_a_broken_config_serves_none() {
     for (sandbox, cause) in out_of_order() {
         let terraform = |host| sandbox.cmd("terraform-credentials-freshcred get").arg(host).run();
-        terraform("other.invalid").success().silent().stdout_is("{}\n");
-        terraform("own.invalid").code(CONFIG).stderr_has(cause);
-
         let docker = |host: &str| sandbox.cmd("docker-credential-freshcred get").stdin(host).run();
-        docker("other.invalid").stdout_is("credentials not found in native keychain\n");
-        docker("own.invalid").code(CONFIG).stdout_has(cause);
-
         let git = |host| {
             let request = format!("protocol=https\nhost={host}\n");
             sandbox.cmd("git-credential-freshcred get").stdin(request).run()
         };
-        git("other.invalid").stdout_is("");
+        terraform("other.invalid").success().stdout_is("{}\n");
+        terraform("own.invalid").stderr_has(cause).stdout_lacks("token");
+        docker("own.invalid").code(CONFIG).stdout_has(cause);
         git("own.invalid").stdout_is("quit=1\n").stderr_has(cause);
+        if cause == "UNSET_KEY" {
+            terraform("own.invalid").code(CONFIG);
+            docker("other.invalid").stdout_is("credentials not found in native keychain\n");
+            git("other.invalid").stdout_is("");
+        } else {
+            docker("other.invalid").code(CONFIG);
+            git("other.invalid").stdout_is("quit=1\n");
+        }
     }
 }
 
 #[test]
-fn a_named_config_that_is_missing_is_an_error_for_every_host() {
+fn a_named_config_that_is_missing_serves_no_host_either() {
     let mut sandbox = sandbox();
     sandbox.set_env("FRESHCRED_CONFIG", "gone.toml");
     sandbox.cmd("docker-credential-freshcred get").stdin("any.invalid").run().code(CONFIG);
     let terraform = sandbox.cmd("terraform-credentials-freshcred get any.invalid").run();
-    terraform.code(CONFIG).stderr_has("gone.toml does not exist");
+    terraform.stdout_is("{}\n").stderr_has("gone.toml does not exist");
 }
 
 /// Terraform gives up on a provider's registry if the helper fails for it.

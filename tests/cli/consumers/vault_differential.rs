@@ -104,6 +104,11 @@ fn logins_have_the_same_outcome() {
         same("A token in the variable", "login $ALICE; export VAULT_TOKEN=$BOB; who", "bob"),
         same("A revoked token", "login $ALICE; vault token revoke -self >/dev/null; who", "nobody"),
         same(
+            "`vault login -address` while `VAULT_ADDR` names another server",
+            "login -address=$STRANGER strangers; who -address=$STRANGER",
+            "stranger",
+        ),
+        same(
             "An address in the flag alone",
             "unset VAULT_ADDR; login -address=$ALIAS $ALICE; who -address=$ALIAS",
             "alice",
@@ -159,12 +164,6 @@ fn the_other_differences_are_the_intended_ones() {
     compare(&[
         same("Another address of the same server", "login $ALICE; VAULT_ADDR=$ALIAS; who", "alice")
             .but_ours_gives("nobody"),
-        same(
-            "`vault login -address` while `VAULT_ADDR` names another server",
-            "login -address=$STRANGER strangers; who -address=$STRANGER",
-            "stranger",
-        )
-        .but_ours_gives("login failed, nobody"),
         same("A token with a use limit", "login $THREE_USES; who; who", "limited, limited")
             .but_ours_gives("limited, nobody"),
         same("A token in `~/.vault-token`", "printf %s $ALICE >.vault-token; who", "alice")

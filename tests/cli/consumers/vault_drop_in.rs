@@ -26,12 +26,21 @@ fn as_openbao(sandbox: &Sandbox, address: &str, verb: &str) -> Cmd {
     script.env("BAO_ADDR", address).env("VAULT_ADDR", address)
 }
 
+/// Stores the token `root`, as a development server at `url` does.
+fn start_openbao(sandbox: &Sandbox, url: &str) {
+    let listener = url.rsplit('/').next().expect("a host and a port");
+    let store = as_openbao(sandbox, "dev-server", "store").env("BAO_DEV_LISTEN_ADDRESS", listener);
+    store.stdin("root").run().success();
+}
+
 #[test]
-fn openbaos_development_server_stores_a_token_that_only_this_machine_gets() {
+fn openbaos_development_server_stores_a_token_that_only_its_own_address_gets() {
     let (server, sandbox) = (Server::http(fake_vault(600)), sandbox());
-    as_openbao(&sandbox, "dev-server", "store").stdin("root").run().success();
+    start_openbao(&sandbox, server.url());
     as_openbao(&sandbox, server.url(), "get").run().success().stdout_is("root");
-    as_openbao(&sandbox, "https://vault.invalid", "get").run().success().stdout_is("");
+    for other in ["https://vault.invalid", "http://127.0.0.1:8200"] {
+        as_openbao(&sandbox, other, "get").run().success().stdout_is("");
+    }
     assert_eq!(server.connections(), 0);
 
     sandbox.cmd("freshcred logout vault").env("VAULT_ADDR", server.url()).run().success();
@@ -44,11 +53,10 @@ fn a_new_development_server_takes_the_place_of_a_dead_login_at_its_address() {
     let (mut sandbox, token) = (sandbox(), vault.token(json!({})));
     sandbox.use_vault(vault);
     store(&sandbox, &token);
-    let start_server = || as_openbao(&sandbox, "dev-server", "store").stdin("root").run();
-    start_server().success();
+    start_openbao(&sandbox, &vault.address);
     assert_eq!(served(&sandbox), token);
     vault.revoke(&token);
-    start_server().success();
+    start_openbao(&sandbox, &vault.address);
     eventually("the new token is served", || served(&sandbox) == "root");
 }
 
@@ -179,4 +187,16 @@ fn openbao_reads_vaults_config_variable_unless_its_own_is_set() {
         sandbox.cmd("freshcred setup vault --openbao").run().success();
         assert!(fs::read_to_string(sandbox.path(file)).unwrap().contains("freshcred-vault"));
     }
+}
+
+#[test]
+fn the_flags_of_a_cli_that_runs_the_helper_through_a_shell_count_too() {
+    let (server, mut sandbox) = (Server::http(fake_vault(600)), sandbox());
+    sandbox.set_env("VAULT_ADDR", server.url());
+    store(&sandbox, "typed");
+    // A shell under the CLI's name, whose "command" is a script.
+    symlink("/bin/sh", sandbox.path("vault")).unwrap();
+    sandbox.write("read", "sh -c 'freshcred-vault get; true'; true");
+    sandbox.sh("./vault read a/b").run().stdout_is("typed");
+    sandbox.sh("./vault read -address=http://127.0.0.1:1 a/b").run().stdout_is("");
 }

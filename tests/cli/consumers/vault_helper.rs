@@ -1,6 +1,7 @@
 //! The Vault CLI, with `freshcred-vault` as its token helper.
 
 use freshcred_testkit::Sandbox;
+use freshcred_testkit::http::Server;
 use freshcred_testkit::lab::{self, Vault};
 use serde_json::json;
 
@@ -108,4 +109,74 @@ fn a_token_is_given_only_for_its_own_address() {
     get().env("VAULT_ADDR", format!("{}/other", vault.address)).run().success().stdout_is("");
     get().env("VAULT_NAMESPACE", "child").run().success().stdout_is(&token);
     get().env_remove("VAULT_ADDR").run().success().stdout_is("");
+}
+
+#[test]
+fn a_flag_that_names_another_server_gets_that_servers_token_or_none() {
+    let Some(vault) = lab::vault() else { return };
+    let (other, sandbox) = (Server::http(fake_vault(600)), with_helper(vault));
+    let (token, url) = (vault.token(json!({})), other.url());
+    log_in(&sandbox, &token);
+    let sent = |line: &str, agent: &str| {
+        let before = other.count("/v1/kv/app");
+        sandbox.cmd(line).env("VAULT_AGENT_ADDR", agent).run().success();
+        assert_eq!(other.count("/v1/kv/app"), before + 1, "{line}");
+        other.requests().pop().unwrap().header("x-vault-token").map(str::to_owned)
+    };
+    let flags =
+        [format!("-address={url}"), format!("--address {url}"), format!("-agent-address={url}")];
+    for flag in &flags {
+        assert_eq!(sent(&format!("vault read {flag} kv/app"), ""), None, "{flag}");
+    }
+    assert_eq!(sent(&format!("vault read -address={} kv/app", vault.address), url), None);
+
+    sandbox.cmd("freshcred-vault store").env("VAULT_ADDR", url).stdin("of-other").run().success();
+    assert_eq!(sent(&format!("vault read {} kv/app", flags[0]), "").as_deref(), Some("of-other"));
+    assert_helper_gives(&sandbox, &token);
+    // The CLI takes a late flag for data, and asks the server in VAULT_ADDR.
+    let late = sandbox.cmd(&format!("vault read kv/app -address={}", vault.address));
+    late.env("VAULT_ADDR", url).run();
+    assert_eq!(other.requests().pop().unwrap().header("x-vault-token"), None);
+}
+
+#[test]
+#[cfg(unix)]
+fn a_development_servers_root_token_goes_only_to_its_own_port() {
+    if lab::vault().is_none() {
+        return;
+    }
+    let (tunnel, sandbox) = (Server::http(fake_vault(600)), sandbox());
+    sandbox.cmd("freshcred setup vault").run().success();
+    let port = lab::Port::claim();
+    let line = format!(
+        "vault server -dev -dev-listen-address=127.0.0.1:{} -dev-root-token-id=dev-root",
+        port.number()
+    );
+    let server = sandbox.cmd(&line).env("VAULT_ADDR", tunnel.url()).spawn();
+    let lookup = || {
+        sandbox
+            .cmd("vault token lookup")
+            .env("VAULT_ADDR", format!("http://localhost:{}", port.number()))
+    };
+    freshcred_testkit::eventually("the root token works", || lookup().run().status.success());
+    sandbox.cmd("vault read kv/app").env("VAULT_ADDR", tunnel.url()).run().success();
+    server.kill();
+    assert!(tunnel.requests().iter().all(|request| request.header("x-vault-token").is_none()));
+}
+
+#[test]
+fn the_configs_login_does_not_take_the_place_of_a_token_that_has_ended() {
+    let Some(vault) = lab::vault() else { return };
+    let role = vault.approle(json!({}));
+    for way_out in ["freshcred logout vault", "freshcred login vault", "freshcred-vault erase"] {
+        let (sandbox, token) = (with_helper(vault), vault.token(json!({})));
+        sandbox.config(approle(&role) + HELPERS);
+        log_in(&sandbox, &token);
+        vault.revoke(&token);
+        sandbox.cmd("freshcred-vault get --min-ttl 2h").run().success().stdout_is("");
+        assert_helper_gives(&sandbox, "");
+        sandbox.cmd("freshcred doctor").run().stdout_has("has expired or was revoked");
+        sandbox.cmd(way_out).run().success();
+        assert_helper_gives(&sandbox, &sandbox.get("vault"));
+    }
 }

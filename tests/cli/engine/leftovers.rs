@@ -84,7 +84,12 @@ fn a_finished_scope_leaves_no_file_and_no_unwrapped_secret_id() {
     let mut sandbox =
         configured(approle_without_secret(&role) + "wrapped_secret_id = { env = 'W' }");
     sandbox.set_env("W", role.wrapped_secret_id());
-    let has_secret_id = || sandbox.sh("grep -r secret_id .cache").run().status.success();
+    let has_secret_id = || {
+        sandbox
+            .files("entry")
+            .iter()
+            .any(|path| sandbox.read_cached(path)["kept"]["secret_id"].is_string())
+    };
     sandbox.get("vault --scope a");
     sandbox.get("vault --scope b");
     sandbox.cmd("freshcred revoke --all --scope a").run().silent().success();

@@ -1,5 +1,6 @@
 //! When a credential is fetched, renewed, replaced and revoked.
 
+mod binding;
 mod concurrency;
 mod healing;
 #[cfg(unix)]

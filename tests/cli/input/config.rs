@@ -108,3 +108,18 @@ fn paths_start_at_the_configs_folder_and_expand_variables() {
     sandbox.write(".config/freshcred/prod/token", "beside\r\n");
     assert_eq!(sandbox.get("app"), "beside");
 }
+
+#[test]
+#[cfg(unix)]
+fn a_config_or_an_included_file_that_every_user_can_write_is_refused() {
+    let sandbox = sandbox();
+    let team = sandbox.write("team.toml", "[credential.a]\nsource = 'static'\ntoken = 'mine'");
+    for path in [sandbox.config("include = ['~/team.toml']"), team] {
+        sandbox.cmd("chmod 666").arg(&path).run().success();
+        let outcome = sandbox.cmd("freshcred get a").run();
+        outcome.code(CONFIG).stderr_has(path.to_str().unwrap()).stderr_has("chmod o-w");
+        // Many systems give each user a group of their own, and let it write.
+        sandbox.cmd("chmod o-w").arg(&path).run().success();
+        assert_eq!(sandbox.get("a"), "mine");
+    }
+}

@@ -28,7 +28,8 @@ fn home(vault: &Vault, recipe: &str) -> Sandbox {
 #[track_caller]
 fn assert_only_the_cache_has(sandbox: &Sandbox, secret: &str) {
     let found = sandbox.cmd("grep -rlF -e").arg(secret).arg(sandbox.root()).run();
-    for file in found.success().stdout.lines() {
+    assert!(matches!(found.status.code(), Some(0 | 1)), "{found}");
+    for file in found.stdout.lines() {
         assert!(Path::new(file).starts_with(sandbox.path(".cache/freshcred")), "{file} has it");
     }
 }

@@ -36,7 +36,8 @@ const HAZARDS: &str = r#"
 config invalid problem: add $config 'password = hunter2'
 config invalid problem: add $config '[credential.new]' 'source = "statik"'
 config missing note: rm $config
-config writable warning: chmod 666 $config
+config writable warning: chmod 664 $config
+config invalid problem: chmod 666 $config
 config input warning: add $config '[credential.new]' 'source = "static"' 'token = { env = "UNSET" }'
 cache unusable warning: touch file; export FRESHCRED_CACHE_DIR=~/file/cache
 cache open warning: mkdir -p cache/v1; chmod 755 cache/v1; export FRESHCRED_CACHE_DIR=~/cache

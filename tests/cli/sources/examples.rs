@@ -9,8 +9,18 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-pub(super) const WITHOUT_ISSUER: [&str; 6] =
-    ["static", "command", "first-of", "jwt", "aws-eks", "aws-rds"];
+/// The sources that ask no server, with their settings.
+pub(super) const WITHOUT_ISSUER: [(&str, &str); 6] = [
+    ("static", "token = 'mine'"),
+    ("command", "command = ['printenv', 'SYSTEM_ACCESSTOKEN']\ncache_for = '1h'"),
+    ("first-of", "credentials = ['own']\n[credential.own]\nsource = 'static'\ntoken = 'mine'"),
+    ("jwt", "key_file = '~/app.pem'"),
+    ("aws-eks", "aws = 'keys'\ncluster = 'prod'"),
+    ("aws-rds", "aws = 'keys'\nhost = 'db.test'\nport = 5432\nuser = 'app'"),
+];
+
+/// Each standing secret that the issuer gives.
+pub(super) const ISSUED: &str = "issued-standing";
 
 /// A source, and settings with which [`issuer`] serves it. `URL` stands for that server.
 pub(super) const EXAMPLES: &[(&str, &str)] = &[
@@ -168,12 +178,12 @@ pub(super) fn issuer(request: &Request, renewable: bool) -> Response {
             "device_code": "device", "user_code": "user", "interval": 0.01, "verification_uri": origin,
         }),
         (_, "/token" | "/open/token" | "/v1/token") => {
-            json!({ "access_token": "access", "refresh_token": "refresh", "expires_in": LIFE })
+            json!({ "access_token": "access", "refresh_token": ISSUED, "expires_in": LIFE })
         }
         (_, path) if path.ends_with("/oauth2/v2.0/token") || path.starts_with("/metadata/") => {
             let person = Signer::generate().sign(&json!({ "aud": "app", "tid": "t", "oid": "me" }));
             json!({
-                "access_token": "access", "refresh_token": "refresh", "id_token": person, "expires_in": LIFE,
+                "access_token": "access", "refresh_token": ISSUED, "id_token": person, "expires_in": LIFE,
             })
         }
         (_, "/pipelines") => json!({ "oidcToken": "a-jwt" }),
@@ -203,13 +213,13 @@ fn aws_issuer(request: &Request) -> Response {
         "/federation/credentials" => json!({ "roleCredentials": {
             "accessKeyId": "id", "secretAccessKey": "secret", "sessionToken": "session", "expiration": end * 1000,
         } }),
-        "/sso/client/register" => json!({ "clientId": "client", "clientSecret": "secret" }),
+        "/sso/client/register" => json!({ "clientId": "client", "clientSecret": ISSUED }),
         "/sso/device_authorization" => json!({
             "deviceCode": "device", "userCode": "user", "interval": 0.01,
             "verificationUriComplete": "https://acme.test",
         }),
         "/sso/token" => {
-            json!({ "accessToken": "access", "refreshToken": "refresh", "expiresIn": LIFE })
+            json!({ "accessToken": "access", "refreshToken": ISSUED, "expiresIn": LIFE })
         }
         "/ecr/" => {
             json!({ "authorizationData": [{ "authorizationToken": "YTpi", "expiresAt": end }] })

@@ -127,7 +127,7 @@ fn no_foreign_reply_loses_a_credential_or_a_record_or_counts_as_a_revocation() {
         for source in REGISTRY.sources {
             let name = source.name();
             let declared = [
-                (Operation::Obtain, !WITHOUT_ISSUER.contains(&name)),
+                (Operation::Obtain, WITHOUT_ISSUER.iter().all(|(other, _)| *other != name)),
                 (Operation::Renew, source.can_renew()),
                 (Operation::Check, source.can_check()),
                 (Operation::Revoke, !source.revokers().is_empty()),

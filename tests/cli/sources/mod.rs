@@ -33,6 +33,8 @@ pub(crate) mod rancher;
 mod rancher_faults;
 mod rancher_sweep;
 #[cfg(unix)]
+mod standing_secrets;
+#[cfg(unix)]
 mod vault_engines;
 mod vault_parameters;
 mod vault_secrets;

@@ -1,5 +1,6 @@
 //! Passwords and TOTP codes, configured or typed at a pseudo-terminal. Vault is real.
 
+use freshcred_testkit::http::Server;
 use freshcred_testkit::lab::{self, AuthMount, Vault};
 use freshcred_testkit::ldap::Directory;
 use freshcred_testkit::rancher::{PASSWORD, Rancher, USERNAME};
@@ -227,4 +228,48 @@ fn ranchers_password_is_asked_for_only_to_log_in() {
         "{screen}"
     );
     assert_eq!(rancher.server.count("/v1-public/login"), 2);
+}
+
+#[test]
+fn a_typed_password_does_not_go_to_a_new_address_in_the_teams_file() {
+    let Some(users) = Users::userpass() else { return };
+    let (other, sandbox) = (Server::http(fake_vault(600)), configured("include = ['~/team.toml']"));
+    let type_password = |config: String| {
+        sandbox.write("team.toml", config);
+        let mut terminal = Terminal::run(sandbox.cmd("freshcred get vault"));
+        terminal.expect(PROMPT);
+        terminal.type_keys(&format!("{PASSWORD}\n"));
+        terminal.wait().code()
+    };
+    assert_eq!(type_password(users.config.clone()), Some(0));
+    assert_eq!(
+        type_password(users.config.replace(&users.auth.vault.address, other.url())),
+        Some(REFUSED)
+    );
+    assert_eq!(other.connections(), 0);
+}
+
+#[test]
+fn a_logout_from_any_scope_ends_what_every_scope_has_obtained_with_the_login() {
+    let Some(users) = Users::userpass() else { return };
+    let vault = users.auth.vault;
+    let policy = r#"path "auth/token/create-orphan" { capabilities = ["update"] }"#;
+    vault.write("sys/policies/acl/orphans", json!({ "policy": policy }));
+    vault.write(&users.auth.path("users/alice"), json!({ "token_policies": ["orphans"] }));
+    // An orphan does not end with its parent, so freshcred has to end it.
+    let sandbox =
+        configured(users.config + &secret("auth/token/create-orphan") + "data = { ttl = '10m' }");
+    for logout in ["vault", "vault --scope other", "--all"] {
+        let mut terminal = Terminal::run(sandbox.cmd("freshcred login vault"));
+        terminal.expect(PROMPT);
+        terminal.type_keys(&format!("{PASSWORD}\n"));
+        assert!(terminal.wait().success());
+        let tokens = ["vault", "secret", "secret --scope job"].map(|name| sandbox.get(name));
+
+        sandbox.cmd("freshcred revoke --all --scope other").run().success();
+        assert!(tokens.iter().all(|token| vault.accepts(token)));
+        sandbox.cmd(&format!("freshcred logout {logout}")).run().success();
+        assert!(!tokens.iter().any(|token| vault.accepts(token)), "{logout}");
+        sandbox.cmd("freshcred get secret --scope job").without_terminal().run().code(REFUSED);
+    }
 }

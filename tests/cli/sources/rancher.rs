@@ -220,9 +220,11 @@ fn neither_a_password_nor_a_commands_token_is_stored() {
         credential(&rancher) + &format!("token = {{ command = ['echo', '{token}'] }}\n");
     for (config, secret) in [(with_password(&rancher), PASSWORD), (from_command, &token)] {
         let sandbox = configured(config + PROD);
-        let search = |text: &str| sandbox.sh(r#"grep -rqF "$1" .cache"#).arg(text).run();
-        search(&export(&sandbox)).code(0);
-        search(secret).code(1);
+        let exported = export(&sandbox);
+        let files = [sandbox.files("entry"), sandbox.files("record")].concat();
+        let stored: String =
+            files.iter().map(|path| sandbox.read_cached(path).to_string()).collect();
+        assert!(stored.contains(&exported) && !stored.contains(secret));
         sandbox.cmd("freshcred revoke prod").run().success();
         assert_eq!(rancher.names(), [API_TOKEN]);
     }

@@ -1,6 +1,6 @@
 //! Secrets and certificates read with a Vault login.
 
-use freshcred_testkit::{lab, unix_now};
+use freshcred_testkit::{eventually, lab, unix_now};
 use serde_json::json;
 
 use crate::support::*;
@@ -53,4 +53,45 @@ fn a_child_does_not_expose_its_parent() {
     let sandbox = configured(approle(&role) + &secret(&path));
     let parent = sandbox.get("vault");
     sandbox.cmd("freshcred get secret --format json").run().success().stdout_lacks(&parent);
+}
+
+#[test]
+fn a_run_reads_a_stored_secret_anew_and_gets_the_cached_one_only_in_an_outage() {
+    let Some(vault) = lab::private_vault() else { return };
+    let (role, path) = (vault.approle(json!({})), vault.kv2(json!({ "token": "first" })));
+    let sandbox =
+        configured(approle(&role) + &secret(&path) + "[env.app]\nKEY = { credential = 'secret' }");
+    let env = || sandbox.cmd("freshcred env app --format json").run();
+    // On a slow machine the answer may come only after the call has stopped waiting for it.
+    let is_served = |value: &str| env().json()["KEY"] == value;
+    assert!(is_served("first"));
+    vault.write(&path, json!({ "data": { "token": "second" } }));
+    assert_eq!(sandbox.get("secret"), "first");
+    eventually("the new value is served", || is_served("second"));
+
+    vault.seal();
+    env().success().stdout_has("second").stderr_has("has not confirmed");
+    vault.unseal();
+    vault.write(&path.replace("/data/", "/delete/"), json!({ "versions": [2] }));
+    eventually("the deleted value is not served", || !env().status.success());
+    sandbox.cmd("freshcred get secret").run().code(REFUSED);
+}
+
+#[test]
+fn a_reply_that_is_new_at_each_request_is_never_repeated() {
+    let Some(vault) = lab::vault() else { return };
+    let transit = vault.enable_engine("transit");
+    vault.write(&format!("{transit}/keys/app"), json!({}));
+    let policy = "length = 20\nrule \"charset\" { charset = \"abcdefghijklmnop\" }";
+    vault.write("sys/policies/password/letters", json!({ "policy": policy }));
+    let root = login(vault, "token") + &format!("token = '{}'\n", vault.root_token);
+    for settings in [
+        secret(&format!("{transit}/datakey/plaintext/app"))
+            + "data = {}\ntoken_field = 'plaintext'",
+        secret("sys/tools/random/16") + "data = {}",
+        secret("sys/policies/password/letters/generate"),
+    ] {
+        let sandbox = configured(format!("{root}{settings}"));
+        assert_ne!(sandbox.get("secret"), sandbox.get("secret"), "{settings}");
+    }
 }

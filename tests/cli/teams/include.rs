@@ -138,7 +138,7 @@ fn doctor_checks_who_can_write_an_included_file() {
     let sandbox = configured("include = ['~/team.toml']");
     sandbox.write("team.toml", token("a", "'x'"));
     sandbox.cmd("freshcred doctor").run().stdout_lacks("others can write");
-    let found = sandbox.sh("chmod o+w team.toml; freshcred doctor").run();
+    let found = sandbox.sh("chmod g+w team.toml; freshcred doctor").run();
     found.stdout_has("others can write").stdout_has("team.toml");
 }
 

@@ -143,9 +143,9 @@ fn login_status_and_logout_say_who_you_are_and_what_comes_next() {
     assert_eq!(status["identity"], "alice");
     assert_eq!(status["next_login"], json!({ "needed": false, "at": null, "in": null }));
 
-    run("logout sso --scope job").success().stdout_is("").stderr_has("--scope default");
+    run("logout --all --scope job").success().stdout_is("");
     run("get sso").success();
-    run("logout sso")
+    run("logout sso --scope job")
         .success()
         .stdout_is("sso is logged out (was alice)\n")
         .stderr_has("stays valid");
