@@ -141,8 +141,12 @@ pub(super) fn issuer(request: &Request, renewable: bool) -> Response {
             return Response::empty(204);
         }
         (_, "/v1/auth/parent/login") => auth("parent-token", 100 * LIFE),
-        (_, "/v1/auth/jwt/login" | "/v1/auth/token/create") => auth("vault-token", LIFE),
-        (_, "/v1/database/creds/app") => lease(json!({ "password": "leased" })),
+        (_, "/v1/auth/jwt/login" | "/v1/auth/token/create" | "/v1/auth/token/renew-self") => {
+            auth("vault-token", LIFE)
+        }
+        (_, "/v1/database/creds/app" | "/v1/sys/leases/renew") => {
+            lease(json!({ "password": "leased" }))
+        }
         (_, "/v1/pki/issue/web") => {
             let leaf = CA.issue(&["web.test"]);
             lease(json!({
