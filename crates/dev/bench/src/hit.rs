@@ -11,7 +11,7 @@ use crate::timing::{Verdicts, median, medians, note, peak_memory};
 
 pub(crate) const LINES: [&str; 3] =
     ["freshcred-kube prod", "freshcred-vault get", "freshcred get prod"];
-const ROUNDS: usize = 1000;
+pub(crate) const ROUNDS: usize = 1000;
 pub(crate) const EXEC_INFO: &str = r#"{"kind":"ExecCredential","apiVersion":"client.authentication.k8s.io/v1","spec":{"interactive":false}}"#;
 const ENCRYPT: &str = "[cache]\nencrypt = { env = 'KEY' }\n";
 

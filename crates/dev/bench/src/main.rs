@@ -3,6 +3,7 @@
 
 mod aws;
 mod chart;
+mod earlier;
 mod exec;
 mod hit;
 mod listener;
@@ -20,8 +21,9 @@ use self::timing::Verdicts;
 
 type Part = fn(&Path, &mut Verdicts);
 
-const PARTS: [(&str, Part); 9] = [
+const PARTS: [(&str, Part); 10] = [
     ("hit", hit::run),
+    ("earlier", earlier::run),
     ("others", others::run),
     ("miss", miss::run),
     ("aws", aws::run),
