@@ -93,23 +93,29 @@ pub(super) fn forget_entry(lock: &mut EntryLock, now: Timestamp) -> Result<()> {
     lock.save_or_fail()
 }
 
-/// Whether a credential was imported under a name and may still be valid. This reads one file.
+/// The last credential that was imported under a name.
+#[derive(Clone, Copy)]
+pub struct Import {
+    pub at: Timestamp,
+    pub may_be_valid: bool,
+    /// The person has not logged out of it, though it may have ended by itself.
+    pub is_chosen: bool,
+}
+
+/// What was last imported under a name, even if it has ended since. This reads one file.
+pub fn last_import(engine: &Engine, name: &str) -> Option<Import> {
+    let entry = engine.view().load(&Slot::of_import(name));
+    let own = entry.credential.as_ref();
+    Some(Import {
+        at: entry.imported_at.or(own.map(|own| own.obtained_at))?,
+        may_be_valid: own.is_some_and(|own| own.expires_at.is_none_or(|end| end > engine.now())),
+        is_chosen: !entry.is_import_forgotten,
+    })
+}
+
+/// Whether a credential was imported under a name and may still be valid.
 pub fn has_import(engine: &Engine, name: &str) -> bool {
-    let credential = engine.view().load(&Slot::of_import(name)).credential;
-    credential.is_some_and(|own| own.expires_at.is_none_or(|expiry| expiry > engine.now()))
-}
-
-/// When a credential was last imported under a name, even if it has ended since.
-pub fn imported_at(engine: &Engine, name: &str) -> Option<Timestamp> {
-    let entry = engine.view().load(&Slot::of_import(name));
-    entry.imported_at.or(entry.credential.map(|own| own.obtained_at))
-}
-
-/// Whether a credential was imported under a name, and the person has not logged out of it since.
-/// It may have ended by itself.
-pub fn is_import_chosen(engine: &Engine, name: &str) -> bool {
-    let entry = engine.view().load(&Slot::of_import(name));
-    (entry.imported_at.is_some() || entry.credential.is_some()) && !entry.is_import_forgotten
+    last_import(engine, name).is_some_and(|import| import.may_be_valid)
 }
 
 /// Drops an imported credential that its issuer no longer knows, unless it has been replaced.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::ending::Lookup;
-use super::inventory::imported_at;
+use super::inventory::last_import;
 use crate::cache::{Link, Scope, Slot};
 use crate::engine::Engine;
 use crate::{Definition, Digest};
@@ -29,7 +29,7 @@ impl<'a> Selection<'a> {
     ) -> Self {
         let is_personal = |name: &&String| {
             lookup(name).is_some_and(|definition| is_personal(&definition))
-                || imported_at(engine, name).is_some()
+                || last_import(engine, name).is_some()
         };
         let personal = names.iter().filter(is_personal).map(|name| Scope::default().folder(name));
         let folders = names.iter().map(|name| scope.folder(name)).chain(personal).collect();

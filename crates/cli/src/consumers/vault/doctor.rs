@@ -100,7 +100,7 @@ fn check_location(app: &App, location: &Location, findings: &mut Findings) -> Re
             findings.ok(format!("{location} gets the token from `vault login`"));
             return Ok(());
         }
-        if super::stored::is_chosen(app, &candidate) {
+        if super::stored::last(app, &candidate).is_some_and(|last| last.is_chosen) {
             let (cause, fix) = super::helper::ENDED.split_once("; ").unwrap_or_default();
             findings.warning("no-token", cause, fix);
             return Ok(());

@@ -88,9 +88,10 @@ fn get(app: &App, location: &Location, demand: Demand) -> Result<Output> {
     for candidate in location.token_locations() {
         // If the login for a nearer location has ended, an older login further out is not used in
         // its place, since it may have more rights.
-        let is_earlier = nearer_login.is_some() && stored::time_of(app, &candidate) < nearer_login;
-        if !is_earlier {
-            match stored::get(app, &candidate, demand) {
+        if let Some(last) = stored::last(app, &candidate)
+            && Some(last.at) >= nearer_login
+        {
+            match stored::get(app, &candidate, last, demand) {
                 Ok(Some(served)) => return reply(&served),
                 Ok(None) => {}
                 Err(error) => {
@@ -98,12 +99,11 @@ fn get(app: &App, location: &Location, demand: Demand) -> Result<Output> {
                     failure.get_or_insert(error);
                 }
             }
-            has_ended |= stored::is_chosen(app, &candidate);
+            (has_ended, nearer_login) = (has_ended || last.is_chosen, Some(last.at));
         }
         if !has_ended && let Some(login) = super::login_for(&app.catalog, &candidate)? {
             return reply(&app.engine.get(&login, demand)?);
         }
-        nearer_login = nearer_login.max(stored::time_of(app, &candidate));
     }
     log::say_on_terminal(match failure {
         Some(error) if error.kind != Kind::LoginNeeded => {
@@ -124,7 +124,7 @@ fn reply(served: &Served) -> Result<Output> {
 /// Forgets the token that `get` would give.
 fn erase(app: &App, location: &Location) -> Result<Output> {
     let mut candidates = location.token_locations().into_iter();
-    if let Some(nearest) = candidates.find(|one| stored::time_of(app, one).is_some()) {
+    if let Some(nearest) = candidates.find(|one| stored::last(app, one).is_some()) {
         stored::erase(app, &nearest)?;
     }
     Ok(Output::default())

@@ -25,7 +25,7 @@ pub(crate) fn is_cli_name(app: &App, name: &str) -> bool {
 /// The names under which tokens have been stored that the CLI would use in place of `names`.
 pub(crate) fn stored_names(app: &App, names: &[String]) -> Vec<String> {
     let locations = names.iter().flat_map(|name| locations_of(app, name));
-    locations.filter(|one| stored::time_of(app, one).is_some()).map(|one| one.to_string()).collect()
+    locations.filter(|one| stored::last(app, one).is_some()).map(|one| one.to_string()).collect()
 }
 
 /// The valid tokens among those names, or with `None` all that revoking the whole scope covers.
@@ -50,7 +50,7 @@ pub(crate) fn valid_logins(app: &App, names: Option<&[String]>) -> Vec<CliLogin>
 pub(crate) fn replace_ended_login(app: &App, name: &str) -> Result<()> {
     match server_of(app, name) {
         Some(server)
-            if stored::is_chosen(app, &server)
+            if stored::last(app, &server).is_some_and(|last| last.is_chosen)
                 && !maintenance::has_import(&app.engine, &server.to_string()) =>
         {
             stored::erase(app, &server)

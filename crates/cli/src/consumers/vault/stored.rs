@@ -6,9 +6,9 @@ use std::time::Duration;
 use freshcred_core::cache::{CachedCredential, Scope};
 use freshcred_core::config::Setting;
 use freshcred_core::engine::{Context, Engine, Served};
+use freshcred_core::maintenance::Import;
 use freshcred_core::{
-    Definition, Demand, Error, Fields, Force, Grant, Kind, Result, Secret, Timestamp, debug,
-    maintenance,
+    Definition, Demand, Error, Fields, Force, Grant, Kind, Result, Secret, debug, maintenance,
 };
 use freshcred_sources::vault::{Location, Login};
 
@@ -19,9 +19,14 @@ use crate::app::config::inline_definition;
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Serves the token stored for a location. `None` if there is none.
-pub(super) fn get(app: &App, location: &Location, demand: Demand) -> Result<Option<Served>> {
+pub(super) fn get(
+    app: &App,
+    location: &Location,
+    last: Import,
+    demand: Demand,
+) -> Result<Option<Served>> {
     let mut failure = None;
-    if maintenance::has_import(&app.engine, &location.to_string()) {
+    if last.may_be_valid {
         let mut demand = demand;
         if may_be_replaced(app, location) {
             (demand.recheck, demand.force) = (true, demand.force.max(Force::Retry));
@@ -40,14 +45,9 @@ pub(super) fn get(app: &App, location: &Location, demand: Demand) -> Result<Opti
     }
 }
 
-/// When a token was last stored for a location, even if it has ended since.
-pub(super) fn time_of(app: &App, location: &Location) -> Option<Timestamp> {
-    maintenance::imported_at(&app.engine, &location.to_string())
-}
-
-/// Whether the person has chosen who to be at a location with `vault login`, and not logged out.
-pub(super) fn is_chosen(app: &App, location: &Location) -> bool {
-    maintenance::is_import_chosen(&app.engine, &location.to_string())
+/// The token that was last stored for a location, even if it has ended since.
+pub(super) fn last(app: &App, location: &Location) -> Option<Import> {
+    maintenance::last_import(&app.engine, &location.to_string())
 }
 
 /// Keeps a token, unless its server calls it invalid. With `is_ours`, a logout revokes it.
