@@ -40,6 +40,25 @@ const SWITCHES: [&str; 13] = [
     "tls-skip-verify",
     "token-only",
 ];
+/// The commands that have subcommands.
+const GROUPS: [&str; 16] = [
+    "agent",
+    "audit",
+    "auth",
+    "events",
+    "kv",
+    "lease",
+    "namespace",
+    "operator",
+    "pki",
+    "plugin",
+    "policy",
+    "print",
+    "secrets",
+    "token",
+    "transform",
+    "transit",
+];
 
 /// The command line of a `vault` or `bao` that has run the helper. Empty for any other caller.
 #[derive(Default)]
@@ -132,14 +151,13 @@ impl Caller {
     }
 }
 
-/// How many of the first words name the command. A command that is not listed here takes a fixed
-/// number of arguments, and fails before any request if a flag stands after them.
+/// How many of the first words name the command.
 fn command_length(words: &[String]) -> usize {
-    let most = match words.iter().map(String::as_str).take(2).collect::<Vec<_>>()[..] {
-        ["kv", "metadata"] => 3,
-        ["kv" | "pki" | "transit" | "transform", ..] => 2,
-        ["read" | "write" | "patch" | "delete" | "login" | "ssh", ..] => 1,
-        _ => usize::MAX,
+    let most = match words.iter().map(String::as_str).take(3).collect::<Vec<_>>()[..] {
+        ["operator", "raft", "snapshot" | "autopilot"] => 4,
+        ["kv", "metadata", ..] | ["operator", "raft", ..] | ["plugin", "runtime", ..] => 3,
+        [first, ..] if GROUPS.contains(&first) => 2,
+        _ => 1,
     };
     words.iter().take(most).take_while(|word| !word.starts_with('-')).count()
 }
@@ -165,6 +183,9 @@ mod tests {
             ("vault write -f a/b -address=B", None, true),
             ("vault read a/b -address=B", None, true),
             ("vault kv put a -address=B", None, true),
+            ("vault audit enable file file_path=/x -address=B", None, true),
+            ("vault token capabilities secret/x -address=B", None, true),
+            ("vault operator raft snapshot save -address=B file", Some("B"), false),
             ("vault login - -address=B", None, true),
             ("vault write a/b address=B", None, false),
             ("nomad status -address=B", None, false),
