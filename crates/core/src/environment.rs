@@ -1,10 +1,21 @@
 //! Environment variables, behind a trait so that tests can supply their own.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Mutex;
 
 use crate::os::{HOME_VARIABLE, SETTINGS_VARIABLE};
-use crate::{Error, Result};
+use crate::{Error, Result, mutex};
+
+/// The variables that this process lacks only because an env set has taken their place.
+static HIDDEN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+
+/// Makes it an error to read `name` while it is unset. Going on without it could select another
+/// identity.
+pub fn mark_variable_hidden(name: &str) {
+    mutex::lock(&HIDDEN).insert(name.to_owned());
+}
 
 /// The variables of a process.
 pub trait Environment: Send + Sync {
@@ -22,6 +33,10 @@ pub trait Environment: Send + Sync {
             Some(Ok(text)) if !text.is_empty() => Ok(Some(text)),
             Some(Err(_)) => Err(Error::config(format!("the variable {name} is not UTF-8 text"))
                 .hint("convert it to UTF-8, or unset it")),
+            None if mutex::lock(&HIDDEN).contains(name) => Err(Error::config(format!(
+                "an outer env set has replaced the variable {name}, so its own value is out of reach"
+            ))
+            .hint("run this outside that set, or load both sets in one call")),
             _ => Ok(None),
         }
     }

@@ -40,7 +40,7 @@ pub use clock::{Clock, Moment, Timestamp};
 pub use definition::Definition;
 pub use demand::{Demand, Force};
 pub use digest::{Digest, Hasher};
-pub use environment::Environment;
+pub use environment::{Environment, mark_variable_hidden};
 pub use error::{Error, Kind, Result};
 pub use grant::{Grant, Life, Upkeep};
 pub use host::{Host, Job};

@@ -107,6 +107,7 @@ fn fish_hides_a_universal_variable_and_leaves_it_to_other_shells() {
 #[test]
 fn on_github_a_later_step_gets_nothing_of_an_overridden_set() {
     let mut sandbox = home();
+    sandbox.config(SETS.replace(", AWS_PROFILE = 'prod'", ""));
     for set in ["prod", "staging"] {
         let file = sandbox.write("github-env", "");
         let step = sandbox.cmd("freshcred-env --format github").arg(set);
@@ -116,7 +117,7 @@ fn on_github_a_later_step_gets_nothing_of_an_overridden_set() {
             sandbox.set_env(entry[0].split_once("<<").unwrap().0, entry[1]);
         }
     }
-    sandbox.cmd("show").run().stdout_is("ADDRESS=staging AWS_PROFILE= SEEN=saw- TOKEN=\n");
+    sandbox.cmd("show").run().stdout_is("ADDRESS=staging SEEN=saw- TOKEN=\n");
 }
 
 #[test]
@@ -190,4 +191,36 @@ fn a_setting_with_the_wrong_shape_is_no_variable() {
             .stdout_is("")
             .stderr_has(cause);
     }
+}
+
+#[test]
+fn a_secret_that_a_set_has_replaced_never_counts_as_absent() {
+    let mut sandbox = configured(
+        "credential.mine = { source = 'static', token = { env = 'TOKEN' } }
+         credential.bot = { source = 'static', token = 'of-bot' }
+         credential.any = { source = 'first-of', credentials = ['mine', 'bot'] }
+         env.same.TOKEN = { credential = 'any' }
+         env.derived.TOKEN = { template = 'from-${any.token}' }
+         env.other.TOKEN = { template = 'other-${any.token}' }",
+    );
+    sandbox.set_env("TOKEN", "own");
+    sandbox.script("load", "eval \"$(freshcred-env \"$1\")\" && printenv TOKEN");
+    for outer in ["freshcred exec SET --", "eval \"$(freshcred-env SET)\";"] {
+        let run = |set, inner| sandbox.sh(&format!("{} {inner}", outer.replace("SET", set))).run();
+        run("same", "freshcred exec same -- printenv TOKEN").stdout_is("own\n");
+        run("same", "load other").stdout_is("other-own\n");
+        run("derived", "freshcred exec derived -- printenv TOKEN").stdout_is("from-from-own\n");
+        for inner in ["freshcred exec other -- printenv TOKEN", "load other"] {
+            run("derived", inner).stdout_is("").stderr_has("has replaced the variable TOKEN");
+        }
+    }
+}
+
+#[test]
+fn a_ci_step_fails_rather_than_leave_an_empty_aws_profile() {
+    let sandbox = configured("env.keys.AWS_SECRET_ACCESS_KEY = 'key'");
+    let file = sandbox.write("github-env", "");
+    let step = sandbox.cmd("freshcred-env keys --format github").env("GITHUB_ENV", &file);
+    step.env("AWS_PROFILE", "other").run().code(CONFIG).stderr_has("AWS_PROFILE could select");
+    assert_eq!(std::fs::read(file).unwrap(), b"");
 }

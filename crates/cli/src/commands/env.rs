@@ -4,7 +4,7 @@ use std::io::Write as _;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser as _};
 use freshcred_core::engine::OutputContext;
-use freshcred_core::{Error, Result, os};
+use freshcred_core::{Error, Result, mark_variable_hidden, os};
 use freshcred_protocols::env::{Format, Variable, github_masks};
 
 use super::active_sets::{ActiveSets, Changes, Incoming};
@@ -32,6 +32,9 @@ pub(crate) struct Env {
     /// What the shell of `freshcred shell` runs after its start-up files.
     #[arg(long, hide = true)]
     after_startup: bool,
+    /// The variables that the shell was to restore before this call.
+    #[arg(long, hide = true)]
+    restored: Vec<String>,
     /// The shell or CI system that reads them
     #[arg(long, default_value = "sh", value_parser = PossibleValuesParser::new(Format::NAMES.map(|(name, _)| name)).map(|name| named(&name)))]
     format: Format,
@@ -48,6 +51,7 @@ impl Env {
             return Err(Error::usage("--switch works only with a shell's format")
                 .hint("use --format sh, fish or powershell"));
         }
+        self.restored.iter().for_each(|name| mark_variable_hidden(name));
         let mut active = ActiveSets::read();
         let (left, inputs) = if self.switch {
             (active.leave(|_| true), None)
@@ -62,9 +66,11 @@ impl Env {
         if self.sets.is_empty() {
             return Ok(text.into());
         }
-        if left.needs_shell() && self.format.is_shell() {
+        if !left.hidden().is_empty() && self.format.is_shell() {
             // The new sets may need a value that the shell is about to restore.
-            return Ok((text + &self.format.load_output_of(&own_command_line()?)).into());
+            return Ok(
+                (text + &self.format.load_output_of(&own_command_line(&left.hidden())?)).into()
+            );
         }
         left.apply_to_this_process();
         let inputs = inputs.map_or_else(|| Inputs::load(common), Ok)?;
@@ -102,6 +108,9 @@ impl Env {
             variables.iter().map(|one| (one.name.clone(), Some(one.value.expose().to_owned()))),
         );
         let entered = active.enter(&incoming, self.format.is_shell());
+        if self.format.changes_environment() && !self.format.is_shell() {
+            ensure_profile_stays(&[&left, &entered], &incoming)?;
+        }
         text += self.format.render(entered.script(self.format), &variables)?.expose();
         let secrets = variables.iter().flat_map(|variable| &variable.secrets);
         let is_masked = job_log::mask(secrets.clone());
@@ -125,16 +134,36 @@ impl Env {
     }
 }
 
+/// Fails if a CI system would have to remove an AWS profile. It can only make the variable empty,
+/// and the AWS CLI refuses that.
+fn ensure_profile_stays(changes: &[&Changes], incoming: &Incoming) -> Result<()> {
+    for name in ["AWS_PROFILE", "AWS_DEFAULT_PROFILE"] {
+        if changes.iter().any(|one| one.removes(name)) && !incoming.values.contains_key(name) {
+            let cause = format!(
+                "{name} could select another identity, and this CI system cannot remove a variable"
+            );
+            return Err(Error::config(cause).hint(format!(
+                "set {name} only in the steps that need it, or run the later steps with `freshcred exec`"
+            )));
+        }
+    }
+    Ok(())
+}
+
 /// The script that makes the changes of leaving, and records that only `active` remain.
 fn leaving_script(left: &Changes, active: &ActiveSets, format: Format) -> String {
     left.script(format) + &active.record().script(format)
 }
 
-fn own_command_line() -> Result<Vec<String>> {
+/// This call's command line, with the variables that are `restored` first.
+fn own_command_line(restored: &[&str]) -> Result<Vec<String>> {
     let program = std::env::current_exe()
         .map_err(|error| Error::other(format!("cannot find this program's file: {error}")))?;
     let arguments = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
-    Ok(std::iter::once(paths::path_text(&program)?).chain(arguments).collect())
+    let mut line = Vec::from_iter(std::iter::once(paths::path_text(&program)?).chain(arguments));
+    let end = line.iter().position(|word| word == "--").unwrap_or(line.len());
+    line.splice(end..end, restored.iter().map(|name| format!("--restored={name}")));
+    Ok(line)
 }
 
 fn open_github_env() -> Result<File> {

@@ -19,8 +19,11 @@ pub(super) fn variable(request: &Request, name: &str) -> Result<Secret> {
 /// The exact content of a variable.
 pub(super) fn variable_bytes(request: &Request, name: &str) -> Result<SecretBytes> {
     read_once(request, format!("the variable {name} is not set"), || {
-        let content = request.engine.host.var_os(name).filter(|content| !content.is_empty());
-        Ok(content.map(|content| content.into_encoded_bytes()))
+        match request.engine.host.var_os(name).filter(|content| !content.is_empty()) {
+            Some(content) => Ok(Some(content.into_encoded_bytes())),
+            // `var` fails for a variable that an env set hides.
+            None => request.engine.host.var(name).map(|_| None),
+        }
     })
 }
 

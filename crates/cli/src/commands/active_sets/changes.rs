@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::process::Command;
 
-use freshcred_core::os;
+use freshcred_core::{mark_variable_hidden, os};
 use freshcred_protocols::env::Format;
 
 #[derive(Default)]
@@ -21,9 +21,14 @@ pub(crate) enum Change {
 }
 
 impl Changes {
-    /// Whether only the shell knows one of the values.
-    pub(crate) fn needs_shell(&self) -> bool {
-        self.variables.values().any(|change| matches!(change, Change::Restore))
+    /// The variables whose values only a shell can know.
+    pub(crate) fn hidden(&self) -> Vec<&str> {
+        let hidden = self.variables.iter().filter(|(_, change)| matches!(change, Change::Restore));
+        hidden.map(|(name, _)| name.as_str()).collect()
+    }
+
+    pub(crate) fn removes(&self, name: &str) -> bool {
+        self.variables.get(name).is_some_and(|change| change.value().is_none())
     }
 
     /// Must come before any thread is started.
@@ -31,6 +36,7 @@ impl Changes {
         for (name, change) in &self.variables {
             os::change_variable(name, change.value());
         }
+        self.hidden().into_iter().for_each(mark_variable_hidden);
     }
 
     /// A variable that the command has been given is not removed.

@@ -17,8 +17,10 @@ const PUBLIC_NAMES: &str = "ARM_CLIENT_ID ARM_SUBSCRIPTION_ID ARM_TENANT_ID AWS_
 pub(super) enum Earlier {
     /// It is no secret, so the record has it, and an inner `exec` can restore it too.
     Public(String),
-    /// It may be a secret, so it is in a variable that the shell does not export.
-    InShell,
+    /// It may be a secret, so only the shell that had it keeps it, in a variable that is not exported.
+    Secret,
+    /// It may be a secret, but the set only passes it on.
+    Unchanged,
 }
 
 impl Earlier {
@@ -32,13 +34,15 @@ impl Earlier {
         let is_plain_word = value.len() <= 128
             && value.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:/,~".contains(c));
         let is_plain = ending == "PATH" || is_path || is_plain_word;
-        (is_public && is_plain).then(|| Self::Public(value.to_owned()))
+        (value.is_empty() || (is_public && is_plain)).then(|| Self::Public(value.to_owned()))
     }
 
-    pub(super) fn restoring(self) -> Change {
+    /// The change that puts it back, if one is needed.
+    pub(super) fn restoring(self) -> Option<Change> {
         match self {
-            Self::Public(value) => Change::Set(value),
-            Self::InShell => Change::Restore,
+            Self::Public(value) => Some(Change::Set(value)),
+            Self::Secret => Some(Change::Restore),
+            Self::Unchanged => None,
         }
     }
 }

@@ -74,6 +74,14 @@ impl ActiveSets {
         self.loads.is_empty()
     }
 
+    /// Whether the last load is of these very sets, and hides a secret that they may be made from.
+    pub(super) fn cannot_reload(&self, sets: &[String]) -> bool {
+        let is_hidden = |name: &String| matches!(self.earlier.get(name), Some(Earlier::Secret));
+        self.loads
+            .last()
+            .is_some_and(|load| load.sets == sets && load.exported.iter().any(is_hidden))
+    }
+
     /// Drops the selected loads. Returns the changes that put back what was there before them.
     pub(super) fn leave(&mut self, is_selected: impl Fn(&Load) -> bool) -> Changes {
         let left: Vec<_> = self.loads.extract_if(.., |load| is_selected(load)).collect();
@@ -84,10 +92,10 @@ impl ActiveSets {
             let change = match self.loads.iter().rfind(|load| load.has_changed(name)) {
                 // Two loads export one variable only if they give it the same value.
                 Some(load) if load.exported.contains(name) => continue,
-                Some(_) => Change::Remove,
-                None => self.earlier.remove(name).map_or(Change::Remove, Earlier::restoring),
+                Some(_) => Some(Change::Remove),
+                None => self.earlier.remove(name).map_or(Some(Change::Remove), Earlier::restoring),
             };
-            changes.variables.insert(name.clone(), change);
+            changes.variables.extend(change.map(|change| (name.clone(), change)));
         }
         changes
     }
@@ -109,19 +117,23 @@ impl ActiveSets {
                 }
                 changes.variables.insert(name.clone(), Change::Remove);
             }
-            if is_record(&name) || self.loads.iter().any(|load| load.has_changed(&name)) {
+            let is_passed_on = matches!(self.earlier.get(&name), Some(Earlier::Unchanged));
+            let is_a_sets = !is_passed_on && self.loads.iter().any(|load| load.has_changed(&name));
+            if is_record(&name) || is_a_sets {
                 continue;
             }
             // Whoever unsets a variable does not want the command to read it, whatever its name.
             let public = value.to_str().filter(|_| !is_unset);
+            let new = incoming.values.get(&name).and_then(Option::as_deref);
             let earlier = match public.and_then(|value| Earlier::public(&name, value)) {
                 Some(earlier) => earlier,
-                None if has_shell => {
-                    changes.saved.push(name.clone());
-                    Earlier::InShell
-                }
-                None => continue,
+                None if new.is_some_and(|new| value == new) => Earlier::Unchanged,
+                None if is_unset && !is_exported && !has_shell => continue,
+                None => Earlier::Secret,
             };
+            if has_shell && matches!(earlier, Earlier::Secret) {
+                changes.saved.push(name.clone());
+            }
             self.earlier.insert(name.clone(), earlier);
             if !is_exported {
                 load.removed.insert(name);

@@ -165,6 +165,10 @@ impl Exec {
 
     /// Leaves the outer sets that these override, or for a shell all of them, and loads the config.
     fn leave_outer_sets(&self, active: &mut ActiveSets, common: Common) -> Result<Inputs> {
+        if active.cannot_reload(&self.sets) {
+            // The sets' own values then stand in for those that they hide.
+            return Inputs::load(common);
+        }
         if self.is_shell {
             active.leave(|_| true).apply_to_this_process();
         }
