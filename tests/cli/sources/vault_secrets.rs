@@ -75,6 +75,8 @@ fn a_run_reads_a_stored_secret_anew_and_gets_the_cached_one_only_in_an_outage() 
     vault.write(&path.replace("/data/", "/delete/"), json!({ "versions": [2] }));
     eventually("the deleted value is not served", || !env().status.success());
     sandbox.cmd("freshcred get secret").run().code(REFUSED);
+    vault.write(&path, json!({ "data": { "token": "third" } }));
+    assert!(is_served("third"));
 }
 
 #[test]

@@ -115,6 +115,9 @@ pub struct CachedCredential {
     /// See [`Grant::is_copy`](crate::Grant::is_copy).
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_copy: bool,
+    /// It is not cached, so the next call may get another identity.
+    #[serde(skip)]
+    pub is_single_use: bool,
     /// It is used to its end, since an early refresh would need a person, or would not help.
     #[serde(rename = "last")]
     pub is_used_to_its_end: bool,
@@ -172,6 +175,9 @@ pub struct Failure {
     /// own.
     #[serde(rename = "binding")]
     pub pauses_everyone: bool,
+    /// The issuer said that nothing is there.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_not_found: bool,
 }
 
 /// How to revoke one credential. It is a file of its own, so that it outlives the entry.
@@ -229,7 +235,16 @@ impl Failure {
     /// A failure whose pause holds for every caller, whatever its inputs.
     pub(crate) fn new(error: Error, count: u32, at: Timestamp, pause: Duration) -> Self {
         let (retry_at, inputs) = (at + pause, Digest::default());
-        Self { error, count, at, retry_at, inputs, circumstances: None, pauses_everyone: true }
+        Self {
+            error,
+            count,
+            at,
+            retry_at,
+            inputs,
+            circumstances: None,
+            pauses_everyone: true,
+            is_not_found: false,
+        }
     }
 }
 

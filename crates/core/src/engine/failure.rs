@@ -38,7 +38,7 @@ impl FetchError {
         }
         let pauses_everyone = match error.kind {
             Kind::Usage | Kind::Config | Kind::Absent => false,
-            Kind::LoginNeeded => cx.has_asked_person,
+            Kind::LoginNeeded => cx.has_asked_person && !error.is_unsent,
             // A parent, and a guarded account, have pauses of their own.
             _ => is_own && !cx.has_guarded_failure,
         };
@@ -87,6 +87,7 @@ pub(super) fn note_failure(target: &Target, entry: &mut Entry, failed: &FetchErr
         inputs: target.identity.inputs.clone(),
         circumstances: target.circumstances(),
         pauses_everyone: *pauses_everyone,
+        is_not_found: error.status == Some(404),
     });
     if is_outage {
         target.outage().set(entry.failure.as_ref());

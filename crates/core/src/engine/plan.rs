@@ -188,7 +188,9 @@ impl Situation<'_> {
         }
         let applies = |last: &&Failure| {
             let would_fail_again = last.pauses_everyone && last.circumstances == self.circumstances;
-            self.now < last.retry_at && (would_fail_again || !is_needed_now)
+            // `env` and `exec` read a secret anew, even one that was missing a moment ago.
+            let is_read_anew = self.demand.verify && is_needed_now && last.is_not_found;
+            self.now < last.retry_at && (would_fail_again || !is_needed_now) && !is_read_anew
         };
         let failure = own.into_iter().chain(&self.outage).find(applies)?;
         let left = duration::format(failure.retry_at.since(self.now));
@@ -304,6 +306,7 @@ mod tests {
                         inputs: inputs.clone(),
                         circumstances: None,
                         pauses_everyone: true,
+                        is_not_found: false,
                     });
                 }
                 Harmless => entry.failure.as_mut().unwrap().pauses_everyone = false,

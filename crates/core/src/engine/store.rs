@@ -149,6 +149,7 @@ pub(super) fn to_cached(
         checkable: definition.check.is_some() && grant.upkeep != Upkeep::None,
         is_for_children_only: grant.is_for_children_only,
         is_copy: grant.is_copy,
+        is_single_use: grant.is_single_use || grant.life == Life::Once,
         revocable: grant.revocation.is_some(),
         kept_until: grant.kept_until,
         session_files: grant.session_files,

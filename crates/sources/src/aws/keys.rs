@@ -7,8 +7,6 @@ use freshcred_core::engine::Context;
 use freshcred_core::history::HandleKind;
 use freshcred_core::{Definition, Fields, Grant, Life, Result, Secret, Timestamp};
 
-use crate::command::UNCACHED;
-
 const ID: &str = "access_key_id";
 const SECRET: &str = "secret_access_key";
 const SESSION_TOKEN: &str = "session_token";
@@ -55,7 +53,7 @@ impl Keys {
             expires_at: served.stated_expiry(),
             parent: Some(parent.name.clone()),
             dies_with: if served.credential.revocable { served.link } else { None },
-            is_uncached: served.credential.renewal_data.get(UNCACHED).is_some(),
+            is_uncached: served.credential.is_single_use,
             display_name: served.credential.display_name,
         };
         keys.conceal(cx);
@@ -98,12 +96,12 @@ impl Keys {
         let life = self.expires_at.map_or(Life::Forever, Life::Until);
         // The ID of a long-lived key stays out of the history, as it does out of `status`.
         let handle = self.fields.get(SESSION_TOKEN).and_then(|_| HandleKind::KeyId.of(self.id()));
-        let mut grant =
-            Grant { display_name: Some(self.owner()), handle, ..Grant::new(self.fields, life) };
-        if self.is_uncached {
-            grant.renewal_data.set(UNCACHED, "true");
+        Grant {
+            display_name: Some(self.owner()),
+            handle,
+            is_single_use: self.is_uncached,
+            ..Grant::new(self.fields, life)
         }
-        grant
     }
 
     /// The credential for a token that stands for the owner of these keys.

@@ -24,9 +24,6 @@ use self::plugins::Plugin;
 /// How long an answer is kept if a logout of its plugin could not be seen.
 pub const UNSEEN_SESSION_MAX_AGE: Duration = Duration::from_secs(15 * 60);
 
-/// In `renewal_data`: the output is not cached, so the next call may get another identity.
-pub(crate) const UNCACHED: &str = "uncached";
-
 pub(crate) const KIND: &dyn SourceKind = &Declaration {
     name: "command",
     keys: &[&[
@@ -135,7 +132,7 @@ impl Source for Command {
         let (started, session_before) = (cx.now(), self.session(cx.env()));
         let printed = cx.run(&self.program, &[(EXEC_INFO, info.as_deref())])?;
         let session_files = self.session(cx.env());
-        let mut grant = self.read_output(printed.expose(), started, cx.now())?;
+        let grant = self.read_output(printed.expose(), started, cx.now())?;
 
         let plugin = self.plugin(cx.env());
         let hides_login = plugin.as_ref().is_some_and(|plugin| plugin.hides_login);
@@ -150,9 +147,6 @@ impl Source for Command {
         let is_single_use = is_login_unseen
             || has_session_changed
             || [self.cache_for, self.max_age].contains(&Some(Duration::ZERO));
-        if is_single_use || grant.life == Life::Once {
-            grant.renewal_data.set(UNCACHED, "true");
-        }
         let subject = Claims::of(grant.fields.expose(Fields::TOKEN))
             .and_then(|claims| claims.text("sub").map(str::to_owned));
         Ok(Grant {
