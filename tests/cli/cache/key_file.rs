@@ -136,3 +136,44 @@ fn a_backup_leaves_the_cache_out_but_not_a_folder_that_has_other_files() {
     assert!(tag.starts_with("Signature: 8a477f597d28d172789f06886806bc55"));
     assert!(!sandbox.path("work/CACHEDIR.TAG").exists());
 }
+
+#[test]
+fn a_signing_key_outlasts_a_restart_whatever_is_wrong_with_the_state_folder() {
+    for mishap in [
+        "mkdir real; ln -s ~/real .local/state/freshcred",
+        "touch .local/state/freshcred",
+        "mkdir .local/state/freshcred; echo damaged >.local/state/freshcred/key",
+    ] {
+        let sandbox = configured("[credential.me]\nsource = 'jwt'\ngenerate_key = true");
+        sandbox.sh(&format!("mkdir -p .local/state; {mishap}")).run().success();
+        let public_key = || {
+            sandbox
+                .cmd("freshcred get me --field public_key --refresh")
+                .run()
+                .success()
+                .stdout
+                .clone()
+        };
+        let key = public_key();
+        sandbox.sh("rm -rf \"$TMPDIR\"/* \"$XDG_RUNTIME_DIR\"/*").run().success();
+        assert_eq!(public_key(), key, "{mishap}");
+        assert!(!is_on_disk(&sandbox, "PRIVATE KEY"), "{mishap}");
+        assert_eq!(sandbox.path("real/key").exists(), mishap.contains("real"));
+    }
+}
+
+#[test]
+fn prune_encrypts_what_an_earlier_release_writes_after_the_conversion() {
+    let server = Server::http(fake_vault(MONTH));
+    let sandbox = configured(fake_login(server.url()));
+    sandbox.get("vault");
+    for (path, _) in documents(&sandbox) {
+        let plain = path.with_extension("").with_extension(path.extension().unwrap());
+        let text = sandbox.read_cached(&path).to_string();
+        fs::rename(&path, &plain).and_then(|()| fs::write(&plain, text)).unwrap();
+    }
+    assert!(is_on_disk(&sandbox, "token-1"));
+    sandbox.cmd("freshcred prune").run().success();
+    assert!(!is_on_disk(&sandbox, "token-1"));
+    assert_eq!(sandbox.get("vault"), "token-1");
+}

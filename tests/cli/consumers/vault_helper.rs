@@ -175,8 +175,24 @@ fn the_configs_login_does_not_take_the_place_of_a_token_that_has_ended() {
         vault.revoke(&token);
         sandbox.cmd("freshcred-vault get --min-ttl 2h").run().success().stdout_is("");
         assert_helper_gives(&sandbox, "");
-        sandbox.cmd("freshcred doctor").run().stdout_has("has expired or was revoked");
+        sandbox.cmd("freshcred doctor").run().stdout_has("has expired, was revoked or is lost");
         sandbox.cmd(way_out).run().success();
+        assert_helper_gives(&sandbox, &sandbox.get("vault"));
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn the_configs_login_does_not_take_the_place_of_a_token_that_is_lost() {
+    let Some(vault) = lab::vault() else { return };
+    let role = vault.approle(json!({}));
+    for (mishap, code) in [("rm -r .cache", 0), ("rm -r .local/state", 1)] {
+        let sandbox = with_helper(vault);
+        sandbox.config(approle(&role) + HELPERS);
+        log_in(&sandbox, &vault.token(json!({})));
+        sandbox.sh(mishap).run().success();
+        assert_helper_gives(&sandbox, "");
+        sandbox.cmd("freshcred logout vault").run().code(code);
         assert_helper_gives(&sandbox, &sandbox.get("vault"));
     }
 }

@@ -95,8 +95,29 @@ fn a_login_from_before_there_were_bindings_is_bound_too() {
     let [own, other] = two_servers();
     let sandbox = with_secret(&format!("{LOGIN}{SECRET}"));
     sandbox.cmd("freshcred get vault").env("VAULT_ADDR", own.url()).run().success();
-    std::fs::remove_file(&sandbox.files("servers")[0]).unwrap();
+    sandbox
+        .sh("rm -r .local/state/freshcred/v1/@servers .cache/freshcred/v1/@converted")
+        .run()
+        .success();
+    sandbox.cmd("freshcred forget vault").run().success();
     sandbox.cmd("freshcred get vault").env("VAULT_ADDR", other.url()).run().code(REFUSED);
     sandbox.cmd("freshcred get vault --refresh").env("VAULT_ADDR", own.url()).run().success();
     assert_eq!(other.connections(), 0);
+}
+
+#[test]
+#[cfg(unix)]
+fn a_binding_holds_under_another_name_and_without_the_key_file() {
+    let [own, other] = two_servers();
+    let config = format!("{LOGIN}{SECRET}");
+    let sandbox = with_secret(&(config.replace(".vault]", ".twin]") + &config));
+    let get = |name, server: &Server| {
+        sandbox.cmd("freshcred get").arg(name).env("VAULT_ADDR", server.url()).run()
+    };
+    get("vault", &own).success();
+    get("twin", &other).code(REFUSED);
+    sandbox.sh("umask 77; echo damaged >.local/state/freshcred/key").run().success();
+    get("vault", &other).code(REFUSED);
+    assert_eq!(other.connections(), 0);
+    get("twin", &own).success();
 }

@@ -9,7 +9,7 @@ use crate::checkout::{binaries, pages};
 use crate::support::*;
 
 /// Spans that only look like freshcred's commands: one of aws-vault's, and a file's first line.
-const NOT_COMMANDS: [&str; 2] = ["exec --ecs-server", "freshcred sealed 1"];
+const NOT_COMMANDS: [&str; 3] = ["exec --ecs-server", "freshcred cache key", "freshcred sealed 1"];
 
 struct CommandLine {
     sandbox: Sandbox,

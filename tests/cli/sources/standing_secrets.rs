@@ -40,7 +40,7 @@ struct Person {
 }
 
 impl Person {
-    fn new(source: &str, settings: &str) -> Self {
+    fn new(source: &str, settings: &str, has_gateway: bool) -> Self {
         let mut sandbox = sandbox();
         let mut own = "include = ['~/team.toml']\n".to_owned();
         let (mut team, mut keys) = (String::new(), Vec::new());
@@ -52,7 +52,8 @@ impl Person {
                 own += &format!("{line}\n");
             } else if name == "source" {
                 keys = keys_of(text.trim_matches('\''));
-            } else if text.contains("URL")
+            } else if has_gateway
+                && text.contains("URL")
                 && let Some(index) = keys.iter().position(|key| key.name == "headers")
             {
                 // Once for each table that names a server.
@@ -130,7 +131,7 @@ fn refusal(request: &Request) -> Response {
     Response::json(400, body)
 }
 
-fn live_a_whole_life(source: &str, settings: &str) {
+fn live_a_whole_life(source: &str, settings: &str, has_gateway: bool) {
     const GET: &str = "get it --format json --interactive always";
     let refuses = Arc::<AtomicBool>::default();
     let is_refusing = Arc::clone(&refuses);
@@ -138,7 +139,7 @@ fn live_a_whole_life(source: &str, settings: &str) {
         if is_refusing.load(SeqCst) { refusal(request) } else { issuer(request, true) }
     });
     let other = Server::http(|request| issuer(request, true));
-    let mut person = Person::new(source, settings);
+    let mut person = Person::new(source, settings, has_gateway);
     person.move_to(&own);
     person.run(GET).success();
     person.run(&format!("{GET} --refresh")).success();
@@ -166,7 +167,13 @@ fn no_standing_secret_reaches_a_file_a_message_or_another_server() {
             let examples = EXAMPLES.iter().chain(&WITHOUT_ISSUER).filter(|(own, _)| *own == name);
             let lives = examples.map(|(_, settings)| {
                 let thread = std::thread::Builder::new().name(format!("{name} with {settings:?}"));
-                thread.spawn_scoped(threads, move || live_a_whole_life(name, settings)).unwrap()
+                // A gateway's header alone stops a request, so the other secrets need a life without.
+                let lives = move || {
+                    for has_gateway in [true, false] {
+                        live_a_whole_life(name, settings, has_gateway)
+                    }
+                };
+                thread.spawn_scoped(threads, lives).unwrap()
             });
             assert_ne!(lives.count(), 0, "`{name}` needs an entry in EXAMPLES");
         }

@@ -2,7 +2,7 @@
 
 use std::io::Write as _;
 
-use freshcred_core::{Secret, os};
+use freshcred_core::{Secret, debug, os};
 use freshcred_protocols::env::github_masks;
 
 /// Whether this is a step of a job.
@@ -26,5 +26,8 @@ pub(super) fn mask<'s>(secrets: impl IntoIterator<Item = &'s Secret>) -> bool {
     let lines = Secret::from(format!("\n{}", masks.expose()));
     // Each step has its own GITHUB_ENV.
     let pipes = os::pipes_to_starter_of("GITHUB_ENV").into_iter();
+    if pipes.len() == 0 {
+        debug!("no mask is written, since the runner's pipes are out of reach");
+    }
     pipes.filter_map(|mut pipe| pipe.write_all(lines.expose().as_bytes()).ok()).count() > 0
 }

@@ -70,10 +70,16 @@ impl Revoke {
                     Err(unknown) => return Err(unknown),
                 }
             }
-            names.extend(stored_names);
+            names.extend_from_slice(&stored_names);
             let mut messages: String = asked.iter().map(|name| logout_message(app, name)).collect();
             let mut outcome =
                 maintenance::revoke(&app.engine, &names, self.force, &|name| app.definition(name));
+            // The revocation does not see a login whose entry is lost.
+            for name in
+                stored_names.iter().filter(|name| !maintenance::has_import(&app.engine, name))
+            {
+                maintenance::forget_import(&app.engine, name)?;
+            }
             for login in &cli_logins {
                 if !maintenance::has_import(&app.engine, &login.name) {
                     if outcome.unrevocable.extract_if(.., |one| one.name == login.name).count() > 0
@@ -94,6 +100,7 @@ impl Prune {
     pub(crate) fn run(self, common: Common) -> Result<Output> {
         Inputs::open_leniently(common, |app| {
             app.engine.cache.storage().ensure_unlocked()?;
+            app.engine.cache.encrypt_standing_secrets();
             let outcome = maintenance::prune(&app.engine, &|name| app.definition(name));
             list_ended(&outcome);
             Ok(report(app, &outcome))

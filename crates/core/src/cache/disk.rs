@@ -29,7 +29,7 @@ pub(super) struct Disk {
 
 /// Whether a file must outlast the cache, and so belongs in the state folder.
 pub(super) fn is_lasting(path: &str) -> bool {
-    path.starts_with(REMEMBERED) || path.starts_with(Scope::SERVERS)
+    [REMEMBERED, Scope::SERVERS, Scope::LOGINS].iter().any(|folder| path.starts_with(folder))
 }
 
 impl Disk {

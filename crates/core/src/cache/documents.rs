@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use zeroize::Zeroizing;
 
+use super::disk::Disk;
 use super::entry::{Entry, Record};
 use super::slot::{Files, Scope, Slot};
 use super::storage::Storage;
@@ -17,6 +18,8 @@ use crate::{Digest, mutex};
 /// still sees its own work.
 pub struct Cache {
     storage: Arc<dyn Storage>,
+    /// The files below all encryption, if they are on disk.
+    pub(super) disk: Option<Disk>,
     unsaved: Mutex<BTreeMap<String, Zeroizing<Vec<u8>>>>,
     /// The slots that threads of this process have locked, where no file could be locked.
     pub(super) locked_in_memory: Mutex<BTreeSet<Slot>>,
@@ -31,7 +34,7 @@ pub(crate) trait Document: Serialize {
 impl Cache {
     /// The cache in `storage`.
     pub fn new(storage: Arc<dyn Storage>) -> Self {
-        Self { storage, unsaved: Mutex::default(), locked_in_memory: Mutex::default() }
+        Self { storage, disk: None, unsaved: Mutex::default(), locked_in_memory: Mutex::default() }
     }
 
     /// The files behind it.

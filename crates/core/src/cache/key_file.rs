@@ -26,19 +26,19 @@ impl KeyFile {
     /// Looks for the key of the cache in `folder`, and creates none.
     pub fn find(folder: Option<&Path>) -> Self {
         let places = Places::of(folder);
-        let found = places.for_keys().into_iter().find(|folder| read(folder).is_some());
+        let found = places.for_keys(false).into_iter().find(|folder| read(folder).is_some());
         Self { usual: usual_path(&places), in_use: found.map(|folder| folder.root.join(NAME)) }
     }
 }
 
 /// Every key that can be read, best first.
-pub(super) fn read_all(places: &Places) -> Vec<Cipher> {
-    places.for_keys().iter().filter_map(read).collect()
+pub(super) fn read_all(places: &Places, lasting: bool) -> Vec<Cipher> {
+    places.for_keys(lasting).iter().filter_map(read).collect()
 }
 
 /// The key of the best folder that has one or can be given one. A key file that cannot be read is
 /// never replaced, since it may be the only way to what it has encrypted.
-pub(super) fn read_or_create(places: &Places) -> io::Result<Cipher> {
+pub(super) fn read_or_create(places: &Places, lasting: bool) -> io::Result<Cipher> {
     let has_usual = usual_path(places).is_some_and(|path| path.exists());
     let create = |folder: &Folder| {
         // A fault in the usual key is no reason to leave a key in the cache for good.
@@ -47,7 +47,8 @@ pub(super) fn read_or_create(places: &Places) -> io::Result<Cipher> {
         }
         read(folder)
     };
-    let found = places.for_keys().iter().find_map(|folder| read(folder).or_else(|| create(folder)));
+    let found =
+        places.for_keys(lasting).iter().find_map(|folder| read(folder).or_else(|| create(folder)));
     found.ok_or_else(|| io::Error::other("there is no folder for a key to encrypt it with"))
 }
 

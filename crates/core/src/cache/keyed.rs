@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex};
 use super::disk::{Disk, is_lasting};
 use super::encryption::{Cipher, holds_secrets};
 use super::key_file;
+use super::slot::Scope;
 use super::storage::{Lock, Storage};
 use crate::{Secret, mutex};
 
@@ -46,15 +47,15 @@ impl Keyed {
         Self { disk, configured: configured.map(Cipher::new), keys: Mutex::default() }
     }
 
-    fn known_keys(&self) -> Arc<[Cipher]> {
-        let known = mutex::lock(&self.keys).clone();
-        known.unwrap_or_else(|| self.present_keys())
+    fn known_keys(&self, path: &str) -> Arc<[Cipher]> {
+        let known = mutex::lock(&self.keys).clone().filter(|_| !is_lasting(path));
+        known.unwrap_or_else(|| self.present_keys(path))
     }
 
     /// Reads the key files again, since another process may have created one.
-    fn present_keys(&self) -> Arc<[Cipher]> {
-        let keys = key_file::read_all(&self.disk.places).into();
-        Arc::clone(mutex::lock(&self.keys).insert(keys))
+    fn present_keys(&self, path: &str) -> Arc<[Cipher]> {
+        let keys = key_file::read_all(&self.disk.places, is_lasting(path)).into();
+        if is_lasting(path) { keys } else { Arc::clone(mutex::lock(&self.keys).insert(keys)) }
     }
 
     fn configured_for(&self, path: &str) -> Option<&Cipher> {
@@ -68,7 +69,7 @@ impl Keyed {
 
     /// Removes each encrypted copy of a file that this process can read, except the one at `kept`.
     fn remove_encrypted(&self, path: &str, kept: &str) -> io::Result<()> {
-        let keys = self.present_keys();
+        let keys = self.present_keys(path);
         let ciphers = self.configured_for(path).into_iter().chain(keys.iter());
         let mut copies = ciphers.map(|cipher| stored_path(path, cipher)).filter(|one| one != kept);
         copies.try_for_each(|copy| self.disk.remove(&copy))
@@ -80,10 +81,10 @@ impl Storage for Keyed {
         if !holds_secrets(path) {
             return self.disk.read(path);
         }
-        self.read_encrypted(path, &self.known_keys())
+        self.read_encrypted(path, &self.known_keys(path))
             .or_else(|| self.disk.read(path))
             // A writer may have just replaced the plain file with an encrypted one.
-            .or_else(|| self.read_encrypted(path, &self.present_keys()))
+            .or_else(|| self.read_encrypted(path, &self.present_keys(path)))
     }
 
     fn write(&self, path: &str, bytes: &[u8], sync: bool) -> io::Result<()> {
@@ -98,7 +99,9 @@ impl Storage for Keyed {
     fn write_secret(&self, path: &str, bytes: &[u8], sync: bool) -> io::Result<()> {
         let cipher = match self.configured_for(path) {
             Some(cipher) => cipher,
-            None => &key_file::read_or_create(&self.disk.places)?,
+            // These lie beside the key file, and must still guard their secrets if it is lost.
+            None if path.starts_with(Scope::SERVERS) => return self.disk.write(path, bytes, sync),
+            None => &key_file::read_or_create(&self.disk.places, is_lasting(path))?,
         };
         if !holds_secrets(path) {
             return self.disk.write(path, &cipher.encrypt(path, bytes), sync);
@@ -130,7 +133,7 @@ impl Storage for Keyed {
     /// A file of another key keeps its key's ID in its name.
     fn list(&self, folder: &str) -> Vec<String> {
         let mut names = self.disk.list(folder);
-        let keys = LazyCell::new(|| self.present_keys());
+        let keys = LazyCell::new(|| self.present_keys(folder));
         for name in &mut names {
             if let Some((plain, id)) = split(name)
                 && self

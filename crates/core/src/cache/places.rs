@@ -22,7 +22,8 @@ pub(super) struct Places {
 impl Places {
     pub(super) fn of(cache: Option<&Path>) -> Self {
         let state = os::state_folder().or_else(|| cache.and_then(|_| os::services_state_folder()));
-        Self { cache: cache.map(PathBuf::from), state }
+        // With a separator at its end, the path may be a link to the folder.
+        Self { cache: cache.map(PathBuf::from), state: state.map(|folder| folder.join("")) }
     }
 
     /// The cache's own folder, and then the runtime folders that stand in for it.
@@ -45,17 +46,23 @@ impl Places {
         Some(Folder::below(self.state.clone()?, &name_for(&cache)))
     }
 
-    /// The folders that may hold a key, best first.
-    pub(super) fn for_keys(&self) -> Vec<Folder> {
-        let folders = self.state.clone().into_iter().chain(self.named_cache());
+    /// The folders that may hold a key, best first. What cannot be obtained again needs a key that
+    /// is `lasting`: one that outlives a restart if the file does.
+    pub(super) fn for_keys(&self, lasting: bool) -> Vec<Folder> {
+        let spare = self.state.iter().filter(|_| lasting).map(|state| state.join("@key"));
+        let in_cache = if lasting { self.keys_in_cache() } else { self.named_cache() };
+        let folders = self.state.clone().into_iter().chain(spare).chain(in_cache);
         folders.chain(os::runtime_folders()).map(Folder::private).collect()
     }
 
     /// The folder for a key inside a cache that the user has named. With no state folder, only this
-    /// lasts as long as the cache. The default cache never holds a key, since backups copy it.
+    /// lasts as long as the cache. The default cache is no place for that key, since backups copy it.
     pub(super) fn named_cache(&self) -> Option<PathBuf> {
-        let folder = self.cache.as_ref().filter(|_| self.cache != default_folder())?;
-        Some(folder.join(FORMAT).join("@key"))
+        self.keys_in_cache().filter(|_| self.cache != default_folder())
+    }
+
+    fn keys_in_cache(&self) -> Option<PathBuf> {
+        Some(self.cache.as_ref()?.join(FORMAT).join("@key"))
     }
 }
 

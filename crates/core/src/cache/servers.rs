@@ -1,8 +1,10 @@
 //! The servers at which each of a credential's standing secrets has worked.
 
+use std::cell::LazyCell;
+
 use serde::{Deserialize, Serialize};
 
-use super::documents::Document;
+use super::documents::{Cache, Document};
 use super::slot::Scope;
 use super::view::View;
 use super::wait::wait_for_lock;
@@ -24,6 +26,9 @@ pub(crate) struct Binding {
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Servers {
     pub(crate) bindings: Vec<Binding>,
+    /// What an earlier release's records showed. Each fingerprint is of all the credential's inputs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) earlier: Vec<Binding>,
 }
 
 impl Document for Servers {
@@ -38,9 +43,18 @@ impl Servers {
         view.cache.load(&path(name)).unwrap_or_default()
     }
 
+    /// Notes where a credential has worked under an earlier release, unless it has bindings.
+    pub(super) fn start_with(cache: &Cache, name: &str, mut earlier: Vec<Binding>) {
+        if cache.load::<Self>(&path(name)).is_none() {
+            earlier.dedup();
+            earlier.truncate(MOST_BINDINGS);
+            let _ = cache.save(&path(name), &Self { bindings: Vec::new(), earlier }, false);
+        }
+    }
+
     /// Adds bindings. A failure is no reason to lose the credential that they have just given.
     pub(crate) fn add(view: &View, name: &str, used: &[Binding]) {
-        let known = Self::of(view, name).bindings;
+        let known = LazyCell::new(|| Self::of(view, name).bindings);
         if used.iter().all(|binding| known.contains(binding)) {
             return;
         }
@@ -50,7 +64,9 @@ impl Servers {
         bindings
             .extend(Self::of(view, name).bindings.into_iter().filter(|old| !used.contains(old)));
         bindings.truncate(MOST_BINDINGS);
-        if let Err(error) = view.cache.save(&path(name), &Self { bindings }, true) {
+        if let Err(error) =
+            view.cache.save(&path(name), &Self { bindings, earlier: Vec::new() }, true)
+        {
             debug!("cannot note the server of `{name}`: {error}");
         }
     }

@@ -34,6 +34,9 @@ impl Scope {
     /// Holds, for each credential, the servers at which its secrets have worked.
     pub(crate) const SERVERS: &str = "@servers";
 
+    /// Holds an empty file for each imported login that the person has not logged out of.
+    pub(super) const LOGINS: &str = "@logins";
+
     /// The scope that a user calls `name`.
     pub fn named(name: &str) -> Self {
         Self(component(name))
@@ -122,6 +125,11 @@ impl Slot {
         format!("{}.entry", self.0)
     }
 
+    /// The file that shows that an imported login was here, even after its entry is lost.
+    pub(crate) fn login_marker(&self) -> String {
+        format!("{}/{}", Scope::LOGINS, Digest::of(&[&self.0]))
+    }
+
     pub(crate) fn lock(&self) -> String {
         format!("{}.lock", self.0)
     }
@@ -157,15 +165,19 @@ impl Files {
         scopes.flat_map(|scope| Self::in_scope(storage, &scope))
     }
 
-    /// Calls `rewrite` for the path of each entry and record, under its lock, and removes temporary
-    /// files. Returns false if a slot was busy, and so is left for the next call: its holder may be
+    /// Calls `rewrite` for the path of each entry and record that `is_due`, under its lock, and removes
+    /// temporary files. Returns false if a slot was busy, and so is left for the next call: its holder may be
     /// waiting for a person, or for this very process.
     pub(super) fn rewrite_all(
         storage: &dyn Storage,
+        is_due: impl Fn(&str) -> bool,
         rewrite: impl Fn(&str) -> io::Result<()>,
     ) -> io::Result<bool> {
         let mut is_complete = true;
-        for slot in Self::all(storage).map(|files| files.slot) {
+        let has_work = |files: &Self| {
+            !files.leftovers.is_empty() || files.documents().iter().any(|path| is_due(path))
+        };
+        for slot in Self::all(storage).filter(has_work).map(|files| files.slot) {
             let Some(_lock) = storage.try_lock(&slot.lock())? else {
                 is_complete = false;
                 continue;
@@ -173,7 +185,11 @@ impl Files {
             // Listed again, since the last holder may have added a record.
             let files = Self::of(storage, &slot);
             files.leftovers.iter().try_for_each(|path| storage.remove(path))?;
-            files.documents().iter().try_for_each(|path| rewrite(path))?;
+            files
+                .documents()
+                .iter()
+                .filter(|path| is_due(path))
+                .try_for_each(|path| rewrite(path))?;
         }
         Ok(is_complete)
     }

@@ -183,16 +183,20 @@ fn from_any_keyring(name: &str, may_make: bool, timeout: Duration) -> Result<(Se
 
 /// Encrypts each entry and record, and the history. Returns false if a slot was busy.
 fn encrypt_all(storage: &dyn Storage, cipher: &Cipher) -> io::Result<bool> {
-    let is_complete = Files::rewrite_all(storage, |path| {
-        match storage.read(path).map(Zeroizing::new) {
-            // `Cache::open` encrypts these, since they are not in the cache's folder.
-            _ if is_lasting(path) => Ok(()),
-            Some(file) if is_encrypted_file(&file) => Ok(()),
-            Some(plain) => storage.write(path, &cipher.encrypt(path, &plain), true),
-            // A file that cannot be trusted is of no use, and may be plain text.
-            None => storage.remove(path),
-        }
-    })?;
+    let is_complete = Files::rewrite_all(
+        storage,
+        |_| true,
+        |path| {
+            match storage.read(path).map(Zeroizing::new) {
+                // `Cache::open` encrypts these, since they are not in the cache's folder.
+                _ if is_lasting(path) => Ok(()),
+                Some(file) if is_encrypted_file(&file) => Ok(()),
+                Some(plain) => storage.write(path, &cipher.encrypt(path, &plain), true),
+                // A file that cannot be trusted is of no use, and may be plain text.
+                None => storage.remove(path),
+            }
+        },
+    )?;
     if let Err(error) = encrypt_history(storage, cipher) {
         log::warn(format_args!(
             "cannot encrypt the existing history, so it stays in plain text: {error}"

@@ -29,6 +29,12 @@ impl Item<'_> {
 }
 
 impl Definition {
+    /// The positions of the settings that name its server. There are none if the environment does.
+    pub(crate) fn addresses(&self, env: &dyn Environment) -> &[usize] {
+        let owner = self.with_ancestors().into_iter().find(|one| one.source.issuer(env).is_some());
+        owner.map_or(&[], |owner| &owner.origins.addresses)
+    }
+
     /// Whether `value` may go to whichever server the settings name: it is public, or one file has
     /// both its setting and the address. With `None` it is a secret that no setting gives, such as
     /// a typed one, which counts as being in the person's own config.
@@ -38,8 +44,7 @@ impl Definition {
         if self.origins.public.iter().any(is_it) {
             return true;
         }
-        let owner = chain.iter().find(|one| one.source.issuer(env).is_some());
-        let addresses = owner.map_or(&[][..], |owner| &owner.origins.addresses);
+        let addresses = self.addresses(env);
         let setting = chain.iter().flat_map(|one| &one.origins.values).find(|(one, _)| is_it(one));
         let parents = value.into_iter().flat_map(Value::credentials);
         let behind = parents.flat_map(|parent| parent.with_ancestors());

@@ -8,9 +8,12 @@ use std::sync::{Arc, Mutex};
 
 use super::context::Context;
 use super::standing::SHORT_LIFE;
-use crate::cache::{Binding, Scope, Servers, View};
+use crate::cache::{Binding, Servers, View};
 use crate::jwt::Claims;
 use crate::{Definition, Demand, Digest, Error, Force, Result, Secret, Value, mutex};
+
+/// The fingerprint of all that a person types.
+const TYPED: &str = "typed";
 
 /// The secrets that one credential's source has been given, and where it has sent them.
 pub struct SecretGuard {
@@ -109,10 +112,10 @@ impl SecretGuard {
 
     /// Binds each secret to the servers that it was sent to. Call it once the source has succeeded.
     pub(super) fn bind(&self) {
-        let sent = mutex::lock(&self.sent);
-        if !sent.is_empty() {
-            Servers::add(&self.view, &self.definition.name, &sent);
-        }
+        let mut sent = mutex::lock(&self.sent).clone();
+        Servers::add(&self.view, &self.definition.name, &sent);
+        sent.retain(|binding| self.shares(binding));
+        Servers::add(&self.view, &self.shared_name(), &sent);
     }
 
     fn is_short_lived(&self, secret: &Secret) -> bool {
@@ -128,25 +131,38 @@ impl SecretGuard {
         if self.definition.with_ancestors().iter().any(is_bound) {
             return None;
         }
-        let bindings = Servers::of(&self.view, &self.definition.name).bindings;
-        if bindings.is_empty() {
-            return self.other_server_in_records();
+        let Servers { mut bindings, earlier } = Servers::of(&self.view, &self.definition.name);
+        if self.shares(wanted) {
+            bindings.extend(Servers::of(&self.view, &self.shared_name()).bindings);
         }
-        bindings.into_iter().find(|one| one.fingerprint == wanted.fingerprint).map(|one| one.server)
+        if bindings.contains(wanted) {
+            return None;
+        }
+        let own = bindings.into_iter().find(|one| one.fingerprint == wanted.fingerprint);
+        own.map(|one| one.server).or_else(|| self.other_server_before(earlier))
     }
 
-    /// A cache from an earlier release has no bindings, but its records show where the same
-    /// inputs have worked.
-    fn other_server_in_records(&self) -> Option<String> {
-        let (view, definition) = (&self.view, &self.definition);
-        let present = definition.source.issuer(view.host.as_ref())?.address;
-        let mut slots = view.cache.slots(&Scope::default(), Some(&definition.name));
-        slots.retain(|files| {
-            view.load(&files.slot).credential.is_some_and(|own| Some(own.inputs) == self.inputs)
-        });
-        let records = slots.iter().flat_map(|files| view.cache.records(files));
-        let mut servers: Vec<_> = records.map(|record| record.revocation.route.address).collect();
-        if servers.contains(&present) { None } else { servers.pop().filter(|one| !one.is_empty()) }
+    /// The name under which the credentials of one source share their bindings.
+    fn shared_name(&self) -> String {
+        format!("@{}", self.definition.kind)
+    }
+
+    /// Whether a binding is shared: one wrong variable would move every credential with no address.
+    fn shares(&self, binding: &Binding) -> bool {
+        binding.fingerprint != TYPED
+            && self.definition.addresses(self.view.host.as_ref()).is_empty()
+    }
+
+    /// The server at which the same inputs have worked under an earlier release, if it is another.
+    fn other_server_before(&self, mut earlier: Vec<Binding>) -> Option<String> {
+        let present = self.definition.source.issuer(self.view.host.as_ref())?.address;
+        let inputs = self.inputs.as_ref()?;
+        earlier.retain(|one| one.fingerprint == inputs.as_str());
+        if earlier.iter().any(|one| one.server == present) {
+            None
+        } else {
+            Some(earlier.pop()?.server)
+        }
     }
 }
 
@@ -154,7 +170,7 @@ impl Given {
     /// Nothing is kept of a typed password, so all that a person types counts as one secret.
     fn fingerprint(&self) -> String {
         if self.is_typed {
-            return "typed".to_owned();
+            return TYPED.to_owned();
         }
         format!("{:.8}", Digest::of(&[self.secret.expose()]).as_str())
     }

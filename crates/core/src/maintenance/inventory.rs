@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::cache::{Entry, EntryLock, Slot};
+use crate::cache::{Entry, EntryLock, Scope, Slot, View};
 use crate::engine::request::Request;
 use crate::engine::target::Target;
 use crate::engine::{Context, Engine, Served, Validity, store};
@@ -79,15 +79,18 @@ pub fn forget(engine: &Engine, name: Option<&str>) -> Result<()> {
     let view = engine.view();
     for files in engine.cache.slots(&engine.scope, name) {
         let mut lock = EntryLock::take(&view, &files.slot, &files.slot.name())?;
-        forget_entry(&mut lock, view.now())?;
+        forget_entry(&view, &mut lock)?;
     }
     Ok(())
 }
 
 /// Empties an entry. Its file stays, since the validity of its leases and children depends on it.
-pub(super) fn forget_entry(lock: &mut EntryLock, now: Timestamp) -> Result<()> {
+pub(super) fn forget_entry(view: &View, lock: &mut EntryLock) -> Result<()> {
     let entry = &mut lock.entry;
-    entry.supersede(now);
+    entry.supersede(view.now());
+    if entry.imported_at.is_some() {
+        let _ = view.cache.remove(&entry.slot.login_marker());
+    }
     entry.is_import_forgotten = entry.imported_at.is_some();
     (entry.session_state, entry.failure, entry.claimed_at) = (Fields::default(), None, None);
     lock.save_or_fail()
@@ -102,12 +105,22 @@ pub struct Import {
     pub is_chosen: bool,
 }
 
-/// What was last imported under a name, even if it has ended since. This reads one file.
+/// What was last imported under a name, even if it has ended or is lost.
 pub fn last_import(engine: &Engine, name: &str) -> Option<Import> {
     let entry = engine.view().load(&Slot::of_import(name));
     let own = entry.credential.as_ref();
+    // The cache may have been emptied, or its key may be out of reach.
+    let is_lost = || {
+        engine.cache.storage().read(&entry.slot.login_marker()).is_some()
+            || engine
+                .cache
+                .slots(&Scope::default(), Some(name))
+                .iter()
+                .any(|files| !files.undecryptable.is_empty())
+    };
+    let at = entry.imported_at.or(own.map(|own| own.obtained_at));
     Some(Import {
-        at: entry.imported_at.or(own.map(|own| own.obtained_at))?,
+        at: at.or_else(|| is_lost().then(|| engine.now()))?,
         may_be_valid: own.is_some_and(|own| own.expires_at.is_none_or(|end| end > engine.now())),
         is_chosen: !entry.is_import_forgotten,
     })
@@ -116,6 +129,15 @@ pub fn last_import(engine: &Engine, name: &str) -> Option<Import> {
 /// Whether a credential was imported under a name and may still be valid.
 pub fn has_import(engine: &Engine, name: &str) -> bool {
     last_import(engine, name).is_some_and(|import| import.may_be_valid)
+}
+
+/// Logs out of an imported credential, even if it is lost. Nothing is revoked.
+pub fn forget_import(engine: &Engine, name: &str) -> Result<()> {
+    let Some(import) = last_import(engine, name) else { return Ok(()) };
+    let view = engine.view();
+    let mut lock = EntryLock::take(&view, &Slot::of_import(name), name)?;
+    lock.entry.imported_at.get_or_insert(import.at);
+    forget_entry(&view, &mut lock)
 }
 
 /// Drops an imported credential that its issuer no longer knows, unless it has been replaced.
@@ -139,5 +161,6 @@ pub fn import(
     store::store(&target, &mut lock, grant, Vec::new());
     (lock.entry.failure, lock.entry.claimed_at) = (None, None);
     (lock.entry.imported_at, lock.entry.is_import_forgotten) = (Some(request.now()), false);
+    let _ = engine.cache.storage().write(&lock.entry.slot.login_marker(), b"", false);
     lock.save_or_fail()
 }

@@ -97,7 +97,7 @@ impl<'a> Marking<'a> {
     fn report_undecryptable(&mut self, files: &Files) {
         for path in files.undecryptable.iter().filter(|path| self.seen.insert((*path).clone())) {
             let cause = Error::other(format!("{path} in the cache is encrypted with a key that is not here"))
-                .hint("run this in the home that has the key; if the key is lost, revoke it at its issuer and delete that file");
+                .hint("`freshcred doctor` checks the key; if it is lost, revoke the credential at its issuer and delete that file");
             self.report.survivors.push((StillValid::unknown(&files.slot.name()), cause));
         }
     }
@@ -195,7 +195,7 @@ impl<'a> Marking<'a> {
             }
             lock.entry.credential = None;
             lock.entry.superseded.retain(|old| self.spared.contains(&old.id));
-            forget_entry(lock, self.request.now())?;
+            forget_entry(&self.request.view, lock)?;
             self.spare_what_runs_hold();
             if ids.iter().filter(|id| self.spared.contains(id)).count() == held {
                 return Ok(());

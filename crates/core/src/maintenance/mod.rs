@@ -10,8 +10,8 @@ mod selection;
 
 pub use self::ending::Lookup;
 pub use self::inventory::{
-    Import, Report, drop_dead_import, forget, has_ended, has_import, import, is_stored, last_error,
-    last_import, reports,
+    Import, Report, drop_dead_import, forget, forget_import, has_ended, has_import, import,
+    is_stored, last_error, last_import, reports,
 };
 pub use self::report::{RevokeReport, StillValid};
 pub use self::revoke::{prune, revoke, revoke_run};

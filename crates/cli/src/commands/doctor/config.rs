@@ -94,6 +94,7 @@ fn check_key(app: &App, findings: &mut Findings) {
         .root()
         .get("cache")
         .is_some_and(|cache| cache.table().is_ok_and(|table| table.has("encrypt")));
+    app.engine.cache.encrypt_standing_secrets();
     match KeyFile::find(app.cache_dir.as_deref()) {
         _ if has_own_key => findings.ok("it is encrypted with the key from `[cache] encrypt`"),
         KeyFile { usual: Some(usual), in_use } if in_use.as_ref() == Some(&usual) => {

@@ -11,7 +11,7 @@ use super::stored;
 use crate::app::binary::read_stdin;
 use crate::app::{App, Binary, HelperOptions, Inputs, Output};
 
-pub(super) const ENDED: &str = "the token from `vault login` has expired or was revoked; \
+pub(super) const ENDED: &str = "the token from `vault login` has expired, was revoked or is lost; \
     log in again, or run `freshcred-vault erase` to use a login of the config";
 
 /// Vault's token helper: one token for each VAULT_ADDR and VAULT_NAMESPACE

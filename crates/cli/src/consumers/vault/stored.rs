@@ -70,7 +70,7 @@ fn import(
 }
 
 pub(super) fn erase(app: &App, location: &Location) -> Result<()> {
-    maintenance::forget(&default_scope(app), Some(&location.to_string()))
+    maintenance::forget_import(&app.engine, &location.to_string())
 }
 
 /// Asks about a token that seems to have expired, since `vault token renew` does not tell a helper.
