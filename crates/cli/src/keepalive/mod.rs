@@ -1,6 +1,7 @@
 //! Sets of variables and files, and the scheduler that keeps them current.
 
 mod alarm;
+pub(crate) mod companions;
 pub(crate) mod envset;
 pub(crate) mod fileset;
 pub(crate) mod refreshing;

@@ -5,7 +5,6 @@
 //! give [`Changes`], which go to a command or into a script.
 
 mod changes;
-mod companions;
 mod earlier;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub(super) use self::changes::{Change, Changes};
 use self::earlier::Earlier;
-use crate::keepalive::EnvSet;
+use crate::keepalive::{EnvSet, companions};
 
 /// The names of the sets, with spaces between them.
 pub(super) const SETS: &str = "FRESHCRED_SETS";
@@ -106,7 +105,11 @@ impl ActiveSets {
         let mut changes = Changes::default();
         let exported = incoming.values.keys().cloned().collect();
         let mut load = Load { sets: incoming.sets.clone(), exported, removed: BTreeSet::new() };
-        let companions = companions::of(incoming);
+        let companions = companions::of(
+            |name| incoming.values.get(name),
+            |name| os::var(name).ok()?,
+            |new, old| new.as_ref().is_some_and(|new| companions::is_same_place(new, old)),
+        );
         for (name, value) in std::env::vars_os() {
             let Some(name) = name.to_str().map(str::to_owned) else { continue };
             let is_exported = load.exported.contains(&name);

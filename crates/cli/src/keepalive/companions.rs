@@ -3,10 +3,6 @@
 
 use std::collections::BTreeSet;
 
-use freshcred_core::os;
-
-use super::Incoming;
-
 const AWS_SESSION: &str = "AWS_ACCESS_KEY AWS_SECRET_KEY AWS_SESSION_TOKEN AWS_SECURITY_TOKEN \
     AWS_CREDENTIAL_EXPIRATION AWS_ACCOUNT_ID";
 const AWS_KEYS: &str = "AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY";
@@ -53,19 +49,25 @@ const WHEN_CHANGED: [(&str, &str); 4] = [
     ("KUBE_HOST", KUBE_LOGIN),
 ];
 
-/// The variables to remove, unless the sets have them.
-pub(super) fn of(incoming: &Incoming) -> BTreeSet<&'static str> {
-    let given =
-        |names: &'static str| names.split_whitespace().filter_map(|name| incoming.values.get(name));
+/// The earlier variables to remove, unless the set has them. `new` and `earlier` give a variable's
+/// value, if there is one.
+pub(crate) fn of<New, Earlier>(
+    new: impl Fn(&str) -> Option<New>,
+    earlier: impl Fn(&str) -> Option<Earlier>,
+    is_same: impl Fn(&New, &Earlier) -> bool,
+) -> BTreeSet<&'static str> {
+    let given = |names: &'static str| names.split_whitespace().filter_map(&new);
     let is_changed = |names: &'static str| {
-        let mut inherited = names.split_whitespace().filter_map(|name| os::var(name).ok()?);
-        inherited.any(|old| {
-            let is_same = |new: &str| new.trim_end_matches('/') == old.trim_end_matches('/');
-            given(names).any(|new| !new.as_deref().is_some_and(is_same))
-        })
+        let mut old = names.split_whitespace().filter_map(&earlier);
+        old.any(|old| given(names).any(|new| !is_same(&new, &old)))
     };
     let of_given = WHEN_GIVEN.iter().filter(|(names, _)| given(names).next().is_some());
     let of_changed = WHEN_CHANGED.iter().filter(|(names, _)| is_changed(names));
     let lists = of_given.flat_map(|(_, lists)| *lists).chain(of_changed.map(|(_, list)| list));
     lists.flat_map(|list| list.split_whitespace()).collect()
+}
+
+/// Whether two texts name the same server or account.
+pub(crate) fn is_same_place(first: &str, second: &str) -> bool {
+    first.trim_end_matches('/') == second.trim_end_matches('/')
 }
