@@ -59,7 +59,7 @@ impl Value {
     }
 
     /// Whether `other` is this value, or a piece of this template.
-    pub(crate) fn contains(&self, other: &Self) -> bool {
+    pub fn contains(&self, other: &Self) -> bool {
         self.undecoded().parts().iter().any(|part| match (part, other.undecoded()) {
             (Self::Text(a), Self::Text(b)) => a == b,
             (Self::Env { name: a, .. }, Self::Env { name: b, .. }) => a == b,

@@ -224,3 +224,15 @@ fn a_ci_step_fails_rather_than_leave_an_empty_aws_profile() {
     step.env("AWS_PROFILE", "other").run().code(CONFIG).stderr_has("AWS_PROFILE could select");
     assert_eq!(std::fs::read(file).unwrap(), b"");
 }
+
+#[test]
+fn a_later_set_of_one_call_does_not_get_the_token_for_an_earlier_ones_server() {
+    let sandbox = configured(
+        "env.prod = { VAULT_ADDR = 'https://prod', VAULT_TOKEN = 'of-prod' }
+         env.same.VAULT_ADDR = 'https://prod/'
+         env.staging.VAULT_ADDR = 'https://staging'",
+    );
+    let token = |sets| sandbox.cmd(&format!("freshcred exec {sets} -- printenv VAULT_TOKEN")).run();
+    token("prod same").stdout_is("of-prod\n");
+    token("prod staging").code(1).stdout_is("");
+}

@@ -8,6 +8,7 @@ use freshcred_core::{Error, Result, Secret, Value};
 use freshcred_protocols::env::{Format, Variable};
 use freshcred_protocols::terraform;
 
+use super::companions;
 use super::refreshing::{self, Refreshing};
 use super::total_size::TotalSize;
 use crate::app::config::{host_of, named_or_value};
@@ -44,24 +45,45 @@ impl EnvSet {
         &Shape::Either(&[Shape::Text, Shape::ValueWith(AS_FILE)]),
     );
 
-    /// Joins sets. Where two have the same variable, the later one wins.
+    /// Joins sets. Where two have the same variable, the later one wins. It also removes what an
+    /// earlier one has for another identity, such as the token for another server.
     pub(crate) fn read(catalog: &Catalog, names: &[String]) -> Result<Self> {
-        let mut set = Self::default();
+        let mut joined = Self::default();
         for name in names {
-            for item in catalog.named("env", name, "env set")?.items() {
-                match item.key {
-                    "unset" => set.unset.extend(item.texts()?),
-                    "refreshing" => set.refreshing.extend(refreshing::read(&item)?),
-                    "terraform_tokens" => {
-                        for token in item.table()?.items() {
-                            set.add_terraform_token(&token)?;
-                        }
+            let set = Self::read_one(catalog, name)?;
+            for other in
+                companions::of(|name| set.get(name), |name| joined.get(name), is_same_place)
+            {
+                joined.variables.remove(other);
+                joined.files.remove(other);
+            }
+            set.variables.into_iter().for_each(|(name, value)| joined.insert(name, value, false));
+            set.files.into_iter().for_each(|(name, value)| joined.insert(name, value, true));
+            joined.unset.extend(set.unset);
+            joined.refreshing.extend(set.refreshing);
+        }
+        Ok(joined)
+    }
+
+    fn read_one(catalog: &Catalog, name: &str) -> Result<Self> {
+        let mut set = Self::default();
+        for item in catalog.named("env", name, "env set")?.items() {
+            match item.key {
+                "unset" => set.unset = item.texts()?,
+                "refreshing" => set.refreshing = refreshing::read(&item)?,
+                "terraform_tokens" => {
+                    for token in item.table()?.items() {
+                        set.add_terraform_token(&token)?;
                     }
-                    _ => set.add_variable(&item)?,
                 }
+                _ => set.add_variable(&item)?,
             }
         }
         Ok(set)
+    }
+
+    fn get(&self, name: &str) -> Option<&Value> {
+        self.variables.get(name).or(self.files.get(name))
     }
 
     fn add_variable(&mut self, item: &Item) -> Result<()> {
@@ -96,6 +118,13 @@ impl EnvSet {
         };
         other.remove(&name);
         into.insert(name, value);
+    }
+}
+
+fn is_same_place(first: &&Value, second: &&Value) -> bool {
+    match (first, second) {
+        (Value::Text(a), Value::Text(b)) => companions::is_same_place(a.expose(), b.expose()),
+        _ => first.contains(second),
     }
 }
 
