@@ -23,12 +23,13 @@ pub(crate) fn remove(message: &mut String, secret: &str) {
 
 /// Escapes and line breaks change everything but the letters and digits, so only those are compared.
 fn without_outlines(text: &str, wanted: &[String]) -> String {
-    [true, false].into_iter().fold(text.to_owned(), |text, skips_escapes| {
-        let outline = Outline::of(&text, skips_escapes);
-        let mut spans: Vec<_> = wanted.iter().flat_map(|letters| outline.find(letters)).collect();
-        spans.sort_by_key(|span| span.start);
-        without_words(&text, &spans)
-    })
+    let mut spans = Vec::new();
+    for skips_escapes in [true, false] {
+        let outline = Outline::of(text, skips_escapes);
+        spans.extend(wanted.iter().flat_map(|letters| outline.find(letters)));
+    }
+    spans.sort_by_key(|span| span.start);
+    without_words(text, &spans)
 }
 
 /// The letters and digits of the secret as it is, as a form has it, and of both inside base64.
