@@ -29,7 +29,7 @@ pub(super) struct Disk {
 
 /// Whether a file must outlast the cache, and so belongs in the state folder.
 pub(super) fn is_lasting(path: &str) -> bool {
-    [REMEMBERED, Scope::SERVERS, Scope::LOGINS].iter().any(|folder| path.starts_with(folder))
+    path.starts_with(REMEMBERED) || path.starts_with(Scope::SERVERS)
 }
 
 impl Disk {
@@ -67,6 +67,9 @@ impl Disk {
     /// The folders that may hold a path, best first.
     fn folders(&self, path: &str) -> Cow<'_, [Folder]> {
         let state = match path {
+            _ if path.starts_with(Scope::LOGINS) => {
+                return self.places.for_logins().into_iter().collect();
+            }
             _ if path.starts_with(Scope::SERVERS) => self.places.shared_state(),
             _ if is_lasting(path) || path == Scope::shared().path() => self.places.own_state(),
             _ => return Cow::Borrowed(&self.folders),

@@ -46,6 +46,11 @@ impl Places {
         Some(Folder::below(self.state.clone()?, &name_for(&cache)))
     }
 
+    /// The folder for this cache's login markers. A hit reads them, so its name resolves no links.
+    pub(super) fn for_logins(&self) -> Option<Folder> {
+        Some(Folder::below(self.state.clone()?, &name_for(self.cache.as_ref()?)))
+    }
+
     /// The folders that may hold a key, best first. What cannot be obtained again needs a key that
     /// is `lasting`: one that outlives a restart if the file does.
     pub(super) fn for_keys(&self, lasting: bool) -> Vec<Folder> {

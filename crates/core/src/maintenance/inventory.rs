@@ -107,16 +107,14 @@ pub struct Import {
 
 /// What was last imported under a name, even if it has ended or is lost.
 pub fn last_import(engine: &Engine, name: &str) -> Option<Import> {
-    let entry = engine.view().load(&Slot::of_import(name));
+    let (slot, listed) = (Slot::of_import(name), engine.cache.slots(&Scope::default(), Some(name)));
+    let files = listed.iter().find(|files| files.slot == slot);
+    let entry = files.map(|_| engine.view().load(&slot)).unwrap_or_default();
     let own = entry.credential.as_ref();
-    // The cache may have been emptied, or its key may be out of reach.
+    // The cache's key may be out of reach, or the cache may have been emptied.
     let is_lost = || {
-        engine.cache.storage().read(&entry.slot.login_marker()).is_some()
-            || engine
-                .cache
-                .slots(&Scope::default(), Some(name))
-                .iter()
-                .any(|files| !files.undecryptable.is_empty())
+        files.is_some_and(|files| !files.undecryptable.is_empty())
+            || engine.cache.storage().read(&slot.login_marker()).is_some()
     };
     let at = entry.imported_at.or(own.map(|own| own.obtained_at));
     Some(Import {
