@@ -13,3 +13,8 @@ mod install;
 mod keepalive;
 
 pub use self::app::binary::{Binary, Output, main};
+
+/// musl's own allocator maps and unmaps pages dozens of times in a hit.
+#[cfg(target_env = "musl")]
+#[global_allocator]
+static ALLOCATOR: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;
