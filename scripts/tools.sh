@@ -39,6 +39,7 @@ test_tools=(
   actionlint:actionlint=1.7.12
   gh:gh=2.102.0
 )
+if [[ $OSTYPE == linux* ]]; then test_tools+=(bwrap:bubblewrap=0.11.1); fi
 # In a folder of its own, since it needs older Python libraries than the rest.
 aws_tool=aws:awscli=2.36.47
 # Likewise.

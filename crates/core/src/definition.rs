@@ -20,6 +20,8 @@ pub struct Definition {
     pub source: Arc<dyn Source>,
     /// A source has derived it from another credential's settings, and no table defines it.
     pub is_implied: bool,
+    /// It or an ancestor has `confirm`.
+    pub is_guarded: bool,
     pub(crate) has_revokers: bool,
     pub(crate) renew: Option<Arc<Renew>>,
     pub(crate) check: Option<Arc<Check>>,
@@ -60,6 +62,10 @@ impl Definition {
             next += 1;
         }
         all
+    }
+
+    pub(crate) fn has_guarded_parent(values: &[Value]) -> bool {
+        values.iter().flat_map(Value::credentials).any(|parent| parent.is_guarded)
     }
 
     /// The personal logins behind it that have no table of their own, such as the SSO session of an

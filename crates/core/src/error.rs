@@ -141,6 +141,12 @@ impl Error {
             .hint(format!("run `freshcred login {name}`"))
     }
 
+    /// An error that tells the user to run `freshcred approve NAME`.
+    pub fn approval_needed(name: &str) -> Self {
+        Self::login_needed(name, "it is served only for a while after a person has agreed")
+            .hint(format!("run `freshcred approve {name}` on a terminal"))
+    }
+
     /// A failed file operation, such as `Error::io("read", path, &error)`.
     pub fn io(action: &str, path: &std::path::Path, error: &std::io::Error) -> Self {
         Self::other(format!("cannot {action} {}: {error}", path.display()))

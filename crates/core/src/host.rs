@@ -31,6 +31,12 @@ pub trait Host: Clock + Environment {
     /// Whether the caller can wait while a person logs in for another process.
     fn can_wait_for_person(&self) -> bool;
 
+    /// Asks the person at the terminal a question whose answer is yes or no. `None` if there is no
+    /// terminal.
+    fn ask_to_agree(&self, _question: &str, _is_cancelled: &dyn Fn() -> bool) -> Option<bool> {
+        None
+    }
+
     /// The name of the program that ran this one. A worker gives the same as the caller that sent it.
     fn calling_program(&self) -> Option<String> {
         None
@@ -47,7 +53,7 @@ pub trait Host: Clock + Environment {
         None
     }
 
-    /// Asks the run that this process is inside.
+    /// Asks the lender, or else the run that this process is inside.
     fn ask_outer_run(&self, _question: &Question) -> Result<Answer> {
         Err(Error::other("this process is not inside a run"))
     }

@@ -1,9 +1,11 @@
 //! An HTTP server on loopback, for one command. Other users and web pages can reach loopback too,
 //! so it checks `Host`, and keeps only connections that have shown a secret.
 
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
+use std::path::PathBuf;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,8 +21,9 @@ use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use serde_json::{Value, json};
 use subtle::ConstantTimeEq as _;
+use tokio::io::{AsyncWriteExt as _, BufReader};
 
-use crate::server::{self, Admission, Server, Stream, Trust};
+use crate::server::{self, Admission, MOST_WITH_PROXY, Server, Stream, Trust};
 
 const LONGEST_HEAD: usize = 64 << 10;
 
@@ -29,9 +32,6 @@ const TIME_TO_AUTHENTICATE: Duration = Duration::from_secs(5);
 
 /// How long it then stays open between two requests. Vault has the same limit.
 const LONGEST_IDLE: Duration = Duration::from_secs(300);
-
-/// With a proxy, all of the command's traffic comes here.
-const MOST_WITH_PROXY: usize = 2048;
 
 /// The body of a request or a reply, whole or streamed.
 pub type Body = BoxBody<Bytes, BodyError>;
@@ -42,6 +42,15 @@ pub type BodyError = Box<dyn std::error::Error + Send + Sync>;
 pub type Answer = Pin<Box<dyn Future<Output = Option<Response<Body>>> + Send>>;
 
 pub type Handler = dyn Fn(Request<Incoming>) -> Answer + Send + Sync;
+
+/// All that a listener answers.
+#[derive(Default)]
+pub struct Handlers {
+    /// For the requests to the listener itself, by the first part of their path.
+    pub own: BTreeMap<&'static str, Arc<Handler>>,
+    /// For those that name another server.
+    pub proxy: Option<Arc<Handler>>,
+}
 
 /// An open port that is not served yet.
 pub struct Port {
@@ -65,20 +74,11 @@ impl Port {
         format!("http://{}", self.host)
     }
 
-    /// Answers requests on one thread of its own, which the handlers must not block. `own` gets
-    /// those for this port itself, and `proxy` those that name another server.
-    pub fn serve(self, own: Box<Handler>, proxy: Option<Box<Handler>>) -> io::Result<Listener> {
-        let wanted = if proxy.is_some() { MOST_WITH_PROXY } else { server::MOST_CONNECTIONS };
-        let most = server::most_proxied_connections(wanted);
-        let route: Arc<Handler> = Arc::new(move |request| {
-            // Guards against DNS rebinding: such a page still sends its own host name.
-            let is_own = request.headers().get(HOST).is_some_and(|named| *named == self.host);
-            match (request.uri().authority(), &proxy) {
-                (None, _) if is_own => own(request),
-                (Some(_), Some(proxy)) => proxy(request),
-                _ => Box::pin(async { None }),
-            }
-        });
+    /// Answers requests on one thread of its own, which the handlers must not block.
+    pub fn serve(self, handlers: Arc<Handlers>) -> io::Result<Listener> {
+        let wanted =
+            if handlers.proxy.is_some() { MOST_WITH_PROXY } else { server::MOST_CONNECTIONS };
+        let (most, route) = (server::most_proxied_connections(wanted), handlers.at(self.host));
         let when_full: Arc<Handler> = Arc::new(move |_| too_many(most));
         server::serve_ports(
             vec![self.socket],
@@ -89,6 +89,93 @@ impl Port {
             },
         )
     }
+
+    pub fn number(&self) -> u16 {
+        self.socket.local_addr().map_or(0, |address| address.port())
+    }
+
+    /// Passes each connection on to a lender's socket, with `opening` sent first. The lender closes
+    /// those that show no secret.
+    pub fn pass_to(self, socket: PathBuf, opening: String) -> io::Result<Listener> {
+        let most = server::most_proxied_connections(MOST_WITH_PROXY);
+        server::serve_ports(
+            vec![self.socket],
+            most,
+            move |client, Admission { trust, has_room }| {
+                let (socket, opening) = (socket.clone(), opening.clone());
+                trust.give();
+                async move {
+                    if !has_room {
+                        return serve_connection(
+                            client,
+                            Arc::new(move |_| too_many(most)),
+                            Trust::default(),
+                        )
+                        .await;
+                    }
+                    let open = async {
+                        let mut lender = server::connect_local(&socket).await?;
+                        lender.write_all(opening.as_bytes()).await.map(|()| lender)
+                    };
+                    match open.await {
+                        Ok(lender) => pass_on(client, lender).await,
+                        Err(_) => {
+                            serve_connection(client, Arc::new(|_| no_lender()), Trust::default())
+                                .await
+                        }
+                    }
+                }
+            },
+        )
+    }
+}
+
+impl Handlers {
+    /// Answers a connection that a borrower has accepted at its own `port`.
+    pub async fn serve_passed(self: Arc<Self>, stream: Stream, port: u16) {
+        let trust = Trust::default();
+        serve_connection(stream, self.at(format!("127.0.0.1:{port}")), trust.clone()).await;
+        // A tunnel counts against the socket's limit for as long as it is open.
+        while trust.has_clones() {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    }
+
+    /// The handler for the port at `host`.
+    fn at(self: Arc<Self>, host: String) -> Arc<Handler> {
+        Arc::new(move |request| {
+            // Guards against DNS rebinding: such a page still sends its own host name.
+            let is_own = request.headers().get(HOST).is_some_and(|named| *named == host);
+            let handler = match request.uri().authority() {
+                None if is_own => {
+                    request.uri().path().split('/').nth(1).and_then(|first| self.own.get(first))
+                }
+                None => None,
+                Some(_) => self.proxy.as_ref(),
+            };
+            match handler {
+                Some(handler) => handler(request),
+                None => Box::pin(async { None }),
+            }
+        })
+    }
+}
+
+/// Ends soon after the lender has closed its side, whatever the client does, so that a stranger cannot
+/// keep a place.
+async fn pass_on(client: Stream, lender: Stream) {
+    let (mut from_client, mut to_client) = tokio::io::split(client);
+    let (mut from_lender, mut to_lender) = tokio::io::split(lender);
+    let mut upward = tokio::task::JoinSet::new();
+    upward.spawn(async move {
+        let mut from_client = BufReader::with_capacity(LONGEST_HEAD, &mut from_client);
+        let _ = tokio::io::copy_buf(&mut from_client, &mut to_lender).await;
+        to_lender.shutdown().await
+    });
+    let mut from_lender = BufReader::with_capacity(LONGEST_HEAD, &mut from_lender);
+    let _ = tokio::io::copy_buf(&mut from_lender, &mut to_client).await;
+    let _ = to_client.shutdown().await;
+    let _ = tokio::time::timeout(TIME_TO_AUTHENTICATE, upward.join_next()).await;
 }
 
 async fn serve_connection(stream: Stream, handler: Arc<Handler>, trust: Trust) {
@@ -176,6 +263,11 @@ fn refusal() -> Response<Body> {
 fn too_many(most: usize) -> Answer {
     let cause = format!("the command already has {most} connections open; close some");
     Box::pin(async move { Some(last_reply(StatusCode::SERVICE_UNAVAILABLE, &cause)) })
+}
+
+fn no_lender() -> Answer {
+    let cause = "the lender has ended, or cannot be reached";
+    Box::pin(async move { Some(last_reply(StatusCode::BAD_GATEWAY, cause)) })
 }
 
 /// An error that ends its connection.

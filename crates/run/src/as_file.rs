@@ -1,10 +1,10 @@
 //! A value with `as_file`: a private file that is rewritten for as long as the command runs.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use freshcred_core::engine::{OutputContext, Served};
-use freshcred_core::{Result, SecretBytes, Value, text};
+use freshcred_core::{Result, SecretBytes, Value, mutex, text};
 
 use crate::frontend::Environment;
 use crate::refresher::Sink;
@@ -16,10 +16,12 @@ pub(crate) struct AsFiles {
     pub(crate) run: Arc<Run>,
     /// By the variable that gets the file's path.
     pub(crate) values: BTreeMap<String, Value>,
+    /// Where a lender keeps them in place of files.
+    pub(crate) for_borrowers: Option<Arc<Mutex<Arc<Contents>>>>,
 }
 
 /// Each file's content, by its variable.
-type Contents = BTreeMap<String, SecretBytes>;
+pub(crate) type Contents = BTreeMap<String, SecretBytes>;
 
 /// Writes the files, and returns the variables with their paths.
 pub(crate) fn write(run: &Run, contents: &Contents) -> Result<Environment> {
@@ -61,6 +63,10 @@ impl Sink for AsFiles {
     }
 
     fn deliver(&mut self, contents: Contents, _: &[Served]) -> Result<()> {
-        write(&self.run, &contents).map(drop)
+        match &self.for_borrowers {
+            Some(kept) => *mutex::lock(kept) = Arc::new(contents),
+            None => _ = write(&self.run, &contents)?,
+        }
+        Ok(())
     }
 }

@@ -28,7 +28,7 @@ pub(crate) struct Folder {
 struct State {
     path: Option<PathBuf>,
     files: BTreeMap<String, SecretBytes>,
-    socket: Option<(Serve, Option<Server>)>,
+    socket: Option<(PathBuf, Serve, Option<Server>)>,
     is_closed: bool,
 }
 
@@ -64,11 +64,13 @@ impl Folder {
         Ok(os::socket_in(&self.open(&mut mutex::lock(&self.state))?))
     }
 
-    pub(crate) fn serve(self: &Arc<Self>, serve: Serve) -> Result<()> {
+    /// Serves a socket at `path`, or else at the usual place.
+    pub(crate) fn serve(self: &Arc<Self>, path: Option<PathBuf>, serve: Serve) -> Result<()> {
         let mut state = mutex::lock(&self.state);
-        let path = os::socket_in(&self.open(&mut state)?);
+        let usual = os::socket_in(&self.open(&mut state)?);
+        let path = path.unwrap_or(usual);
         let server = serve(&path).map_err(|error| Error::io("listen on", &path, &error))?;
-        state.socket = Some((serve, Some(server)));
+        state.socket = Some((path, serve, Some(server)));
         Ok(())
     }
 
@@ -113,11 +115,12 @@ fn restore(state: &mut State, path: &Path) -> io::Result<()> {
             os::replace(&path.join(name), content.expose())?;
         }
         // A named pipe is not in the folder, and so is still there.
-        let socket = os::socket_in(path);
-        if let Some((serve, server)) = state.socket.as_mut().filter(|_| socket.starts_with(path)) {
+        if let Some((socket, serve, server)) =
+            state.socket.as_mut().filter(|own| own.0.starts_with(path))
+        {
             // The old server goes first, since it removes the file at its path.
             *server = None;
-            *server = Some(serve(&socket)?);
+            *server = Some(serve(socket)?);
         }
         Ok(())
     };

@@ -2,12 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::sync::Arc;
 
 use freshcred_core::engine::Context;
 use freshcred_core::engine::healing::Feedback;
 use freshcred_core::maintenance::{Lookup, RevokeReport};
 use freshcred_core::os::{Caught, Exit, Process, Signal};
-use freshcred_core::{Error, Fields, Result, Secret};
+use freshcred_core::{Definition, Error, Fields, Result, Secret};
+
+use crate::lend::Summary;
+use crate::prepare::Plan;
 
 /// The variables that a run gives its command.
 pub type Environment = BTreeMap<String, OsString>;
@@ -66,4 +70,11 @@ pub trait Frontend: Send + Sync {
 
     /// Says what a revocation has left valid.
     fn report(&self, outcome: RevokeReport, lookup: Lookup);
+
+    /// Says what the borrowers of a run have done.
+    fn summarize(&self, summary: &Summary);
+
+    /// Hands one credential over by the key of `refreshing` that fits its kind. The plan is empty if
+    /// none does.
+    fn plan_for(&self, definition: &Arc<Definition>) -> Result<Plan>;
 }

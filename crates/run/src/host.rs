@@ -158,6 +158,10 @@ impl Host for RunHost {
         self.outside.host.can_wait_for_person()
     }
 
+    fn ask_to_agree(&self, question: &str, is_cancelled: &dyn Fn() -> bool) -> Option<bool> {
+        self.outside.host.ask_to_agree(question, is_cancelled)
+    }
+
     fn calling_program(&self) -> Option<String> {
         self.outside.host.calling_program()
     }

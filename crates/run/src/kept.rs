@@ -7,6 +7,7 @@ use freshcred_core::cache::PERSON_TIMEOUT;
 use freshcred_core::engine::{Engine, OutputContext, Served};
 use freshcred_core::{Demand, Error, Kind, Result, Timestamp, Value, mutex};
 
+use crate::lend;
 use crate::refresher::{Refresher, Sink, has_ended};
 use crate::shared::Run;
 
@@ -44,6 +45,8 @@ pub(crate) type Doubt = Box<dyn FnOnce(&Engine) -> Demand + Send>;
 
 struct State<T> {
     current: Option<Arc<Made<T>>>,
+    /// The credentials in it that are served only while they are approved.
+    guarded: Vec<Served>,
     /// Why the last refresh failed.
     failure: Option<Error>,
     doubt: Option<Doubt>,
@@ -58,6 +61,7 @@ impl<T: Send + Sync + 'static> Kept<T> {
     pub(crate) fn start(run: &Arc<Run>, recipe: Recipe<T>) -> Result<(Arc<Self>, Vec<Served>)> {
         let state = State {
             current: None,
+            guarded: Vec::new(),
             failure: None,
             doubt: None,
             is_wanted: false,
@@ -85,20 +89,34 @@ impl<T: Send + Sync + 'static> Kept<T> {
     }
 
     pub(crate) fn expiry_of(&self, made: &Made<T>) -> Option<Timestamp> {
-        made.served.iter().filter_map(|served| self.run.holdings.expiry_of(served)).min()
+        let guarded = mutex::lock(&self.state).guarded.clone();
+        let approvals = guarded.iter().filter_map(|served| self.run.engine.approved_until(served));
+        made.served
+            .iter()
+            .filter_map(|served| self.run.holdings.expiry_of(served))
+            .chain(approvals)
+            .min()
     }
 
     /// If what is kept has expired, as after a suspend, this waits a while for the next.
     pub(crate) async fn valid(&self) -> Result<Arc<Made<T>>> {
         let (host, began) = (&self.run.engine.host, self.run.engine.host.now());
         loop {
+            if let Some(record) = self.run.record.get() {
+                // A borrower's open connection may outlast the loan.
+                self.run.loan().ok_or_else(lend::has_ended)?.ensure_open()?;
+                record.note_use(self.recipe.values.iter().flat_map(Value::credentials));
+            }
             if let Some(made) = self.current() {
                 return Ok(made);
+            }
+            if let Some(error) = self.lack_of_approval() {
+                return Err(self.run.for_command(error));
             }
             let failure = mutex::lock(&self.state).failure.clone();
             if host.elapsed(began) >= self.patience(failure.as_ref()) {
                 let expired = || Error::unavailable("it has expired, and there is no new one");
-                return Err(failure.unwrap_or_else(expired));
+                return Err(self.run.for_command(failure.unwrap_or_else(expired)));
             }
             tokio::time::sleep(5 * POLL).await;
         }
@@ -142,6 +160,13 @@ impl<T: Send + Sync + 'static> Kept<T> {
         has_ended
     }
 
+    fn lack_of_approval(&self) -> Option<Error> {
+        let (guarded, engine) = (mutex::lock(&self.state).guarded.clone(), &self.run.engine);
+        let has_ended =
+            |one: &&Served| engine.approved_until(one).is_some_and(|end| end <= engine.now());
+        guarded.iter().find(has_ended).map(|served| Error::approval_needed(&served.definition.name))
+    }
+
     /// How long each client waits for a credential. A person gets time to log in elsewhere.
     fn patience(&self, failure: Option<&Error>) -> Duration {
         let needs_login = failure.is_some_and(|error| error.kind == Kind::LoginNeeded);
@@ -167,10 +192,12 @@ impl<T: Send + Sync + 'static> Sink for Arc<Kept<T>> {
         (self.recipe.resolve)(cx)
     }
 
-    fn deliver(&mut self, mut made: Made<T>, _: &[Served]) -> Result<()> {
+    fn deliver(&mut self, mut made: Made<T>, sources: &[Served]) -> Result<()> {
         // Only if the cache has it now can the cache tell later that it has been revoked.
         made.stored.retain(|stored| stored.link.is_some() && !has_ended(&self.run.engine, stored));
-        mutex::lock(&self.state).current = Some(Arc::new(made));
+        let guarded = sources.iter().filter(|served| served.definition.is_guarded);
+        let mut state = mutex::lock(&self.state);
+        (state.current, state.guarded) = (Some(Arc::new(made)), guarded.cloned().collect());
         Ok(())
     }
 

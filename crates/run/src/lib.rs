@@ -5,7 +5,10 @@
 //! those steps. `docs/architecture.md` follows a run from its start to its revocation.
 #![warn(clippy::disallowed_methods)]
 
+pub mod borrow;
+pub mod confine;
 pub mod fileset;
+pub mod lend;
 pub mod socket;
 pub mod supplier;
 pub mod variables;
@@ -22,6 +25,7 @@ mod inherited;
 mod kept;
 mod lifecycle;
 mod logins;
+mod no_command;
 mod prepare;
 mod refresher;
 mod restart;
@@ -35,10 +39,11 @@ mod wiring;
 
 pub use self::frontend::{Command, Environment, Frontend};
 pub use self::lifecycle::{FAILED, NOT_REVOKED};
+pub use self::no_command::NoCommand;
 pub use self::prepare::Plan;
 pub use self::scheduler::{Scheduler, SchedulerHandle};
 pub use self::shared::Run;
 pub use self::supervisor::supervise;
 pub use self::supply::Supply;
 pub use self::threads::{Bell, SystemThreads, Threads};
-pub use self::wiring::{Wire, Wiring};
+pub use self::wiring::{Follow, Wire, Wiring};

@@ -77,6 +77,8 @@ pub(crate) enum Event {
     /// The command should be restarted, and there are variables for that.
     RestartWanted,
     Exited(Exit),
+    /// A lender's time is over.
+    TimeUp,
     /// The time of [`Stage::deadline`] has come.
     Deadline,
     Finished {
@@ -134,6 +136,12 @@ impl Stage {
                     Self::Stopping { signal: Signal::TERM, at, pause: Some(pause) },
                     Some(Action::Stop),
                 )
+            }
+
+            (Self::Starting, Event::TimeUp) => end(Exit::Code(FAILED)),
+            (Self::Running { .. }, Event::TimeUp) => {
+                let at = now + TIME_FOR_CHILDREN;
+                (Self::Stopping { signal: Signal::TERM, at, pause: None }, Some(Action::Stop))
             }
 
             (Self::Stopping { signal, pause, .. }, Event::Deadline) => {
@@ -224,7 +232,9 @@ mod tests {
     #[test]
     fn every_way_to_end_finishes_once_and_gives_the_right_exit() {
         let ran = vec![(0, Start), (5, Finish)];
-        let cases: [(&[_], _, _); 9] = [
+        let stopped = vec![(0, Start), (4, Stop), (5, Finish)];
+        let cases: [(&[_], _, _); 10] = [
+            (&[(0, Prepared), (4, Event::TimeUp), (5, Exited(OK)), (6, DONE)], stopped, OK),
             (&[(0, Prepared), (5, Exited(OK)), (6, DONE)], ran.clone(), OK),
             (&[(0, Prepared), (5, Exited(OK)), (6, UNDONE)], ran.clone(), Exit::Code(NOT_REVOKED)),
             (&[(0, Prepared), (5, Exited(Exit::Code(3))), (6, UNDONE)], ran.clone(), Exit::Code(3)),

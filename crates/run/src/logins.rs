@@ -33,11 +33,14 @@ const NEW_LOGIN: Demand = Demand {
 #[derive(Default)]
 pub(crate) struct Logins(pub(crate) BTreeMap<String, Arc<Definition>>);
 
-/// Lets a task that has failed for want of a login try again as soon as the person has made one.
+/// Lets a task that has failed for want of a login or an approval try again as soon as there is one.
 pub(crate) struct LoginWait {
     logins: Logins,
-    /// When the newest of the logins was made, as of the start of the last attempt.
-    last_login: Option<Timestamp>,
+    /// The credentials that need an approval too.
+    guarded: Vec<Arc<Definition>>,
+    /// When the newest of the logins was made, and when each approval ends, as of the start of the
+    /// last attempt.
+    last_login: Vec<Option<Timestamp>>,
     pub(crate) is_waiting: bool,
 }
 
@@ -140,8 +143,9 @@ impl Logins {
 
 impl LoginWait {
     pub(crate) fn behind<'v>(values: impl IntoIterator<Item = &'v Value>) -> Self {
-        let logins = Logins::behind(values.into_iter().flat_map(Value::credentials));
-        Self { logins, last_login: None, is_waiting: false }
+        let all = Vec::from_iter(values.into_iter().flat_map(Value::credentials));
+        let guarded = all.iter().copied().filter(|one| one.is_guarded).cloned().collect();
+        Self { logins: Logins::behind(all), guarded, last_login: Vec::new(), is_waiting: false }
     }
 
     pub(crate) fn begin_attempt(&mut self, engine: &Engine) {
@@ -157,9 +161,10 @@ impl LoginWait {
         self.is_waiting && self.read_last_login(engine) != self.last_login
     }
 
-    fn read_last_login(&self, engine: &Engine) -> Option<Timestamp> {
+    fn read_last_login(&self, engine: &Engine) -> Vec<Option<Timestamp>> {
         let entries = self.logins.0.values().filter_map(|login| maintenance::report(engine, login));
-        entries.filter_map(|report| Some(report.entry.credential?.obtained_at)).max()
+        let newest = entries.filter_map(|report| Some(report.entry.credential?.obtained_at)).max();
+        self.guarded.iter().map(|one| engine.end_of_approvals(one)).chain([newest]).collect()
     }
 }
 

@@ -7,16 +7,20 @@ use std::time::Duration;
 
 use freshcred_core::engine::Served;
 use freshcred_core::{Definition, Demand, Error, Fields, Force, Result, Value, debug};
+use freshcred_net::server::Peers;
 
 use crate::access::Access;
 use crate::as_file::{self, AsFiles};
 use crate::fileset::{FileSet, Notify, Supervision, Syncer, Verbosity};
+use crate::frontend::Environment;
 use crate::holdings::with_renewable_leases;
 use crate::inherited::WithoutRefreshing;
+use crate::lend::{Lending, Loan, Terms};
 use crate::logins::Logins;
 use crate::refresher::Refresher;
 use crate::restart::Starts;
 use crate::shared::{Message, Run};
+use crate::socket::Door;
 use crate::wiring::{Wire, Wiring};
 use crate::{socket, variables};
 
@@ -38,6 +42,8 @@ pub struct Plan {
     pub demand: Demand,
     /// `--restart`.
     pub restarts: bool,
+    /// With these, all of the above goes to borrowers, and the command gets nothing.
+    pub lending: Option<Terms>,
 }
 
 /// Lets a file set hand its credentials over, and notify the command.
@@ -77,9 +83,14 @@ pub(crate) fn prepare(run: &Arc<Run>, plan: Plan, starts: &Arc<Starts>) -> Resul
     let (logins, engine, min_ttl) = (plan.logins(), &starts.engine, plan.demand.min_ttl);
     let fetched = plan.refreshing.iter().flat_map(|(definitions, _)| definitions);
     let fetched: Vec<_> = fetched.map(|one| Value::field(one, Fields::TOKEN)).collect();
+    let lent = Vec::from_iter(plan.credentials().map(|one| one.name.clone()));
+    let first_moment = engine.host.now();
     let has_files = !plan.files.is_empty();
     let file_values: Vec<_> = plan.files.values().cloned().collect();
-    let as_files = Refresher::new(run, AsFiles { run: Arc::clone(run), values: plan.files });
+    let for_borrowers = plan.lending.as_ref().map(|_| Arc::default());
+    let as_files =
+        AsFiles { run: Arc::clone(run), values: plan.files, for_borrowers: for_borrowers.clone() };
+    let as_files = Refresher::new(run, as_files);
 
     // `--min-ttl` applies to the logins behind `refreshing`, and not to what the command fetches again.
     let unhurried = Demand { min_ttl: Duration::ZERO, ..plan.demand };
@@ -119,7 +130,8 @@ pub(crate) fn prepare(run: &Arc<Run>, plan: Plan, starts: &Arc<Starts>) -> Resul
     }
 
     let mut given = [variables::sources_of(&resolved), files.1.clone()].concat();
-    let mut environment = as_file::write(run, &files.0)?;
+    let is_lent = plan.lending.is_some();
+    let mut environment = if is_lent { Environment::new() } else { as_file::write(run, &files.0)? };
     if has_files {
         as_files.start(files)?;
     }
@@ -142,17 +154,20 @@ pub(crate) fn prepare(run: &Arc<Run>, plan: Plan, starts: &Arc<Starts>) -> Resul
     let host = Arc::clone(&run.engine.host);
     let without_refreshing = WithoutRefreshing { of_sets, host, unset: plan.unset };
     let mut wiring = Wiring::new(run, without_refreshing, plan.withheld.clone());
+    wiring.lending = plan.lending.map(|terms| Lending::new(run, terms, first_moment));
     for (_, wire) in plan.refreshing {
         wire(&mut wiring)?;
     }
-    wiring.listen()?;
     given.append(&mut wiring.sources);
-    environment.append(&mut wiring.environment);
-    open_socket(Access {
-        run: Arc::clone(run),
-        supplies: wiring.on_socket,
-        withheld: plan.withheld,
-    })?;
+    if let Some(files) = for_borrowers {
+        let values = starts.values.values().chain(&file_values);
+        Loan::begin(wiring, starts, values, files, &lent)?;
+    } else {
+        wiring.listen()?;
+        environment.append(&mut wiring.environment);
+        let (supplies, withheld) = (wiring.on_socket, plan.withheld);
+        open_socket(Access { run: Arc::clone(run), supplies, withheld })?;
+    }
 
     // A person may have taken so long to log in that what was obtained before is due by now.
     let has_aged =
@@ -176,8 +191,8 @@ fn open_socket(access: Access) -> Result<()> {
     if !is_needed && access.withheld.is_empty() {
         return Ok(());
     }
-    let folder = Arc::clone(&access.run.folder);
-    match folder.serve(Box::new(move |path| socket::serve(&access, path))) {
+    let (folder, door) = (Arc::clone(&access.run.folder), Door::Helpers(access));
+    match folder.serve(None, Box::new(move |path| socket::serve(&door, path, Peers::Helpers))) {
         // Most commands run no freshcred, and so can do without.
         Err(error) if !is_needed => debug!("a freshcred inside the run cannot ask it: {error}"),
         outcome => outcome?,

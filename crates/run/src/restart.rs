@@ -3,11 +3,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use freshcred_core::engine::{Engine, OutputContext, Served};
-use freshcred_core::{Demand, Digest, Force, Result, Secret, Value};
+use freshcred_core::{Demand, Digest, Force, Result, Secret, Value, mutex};
+use freshcred_protocols::env::Variable;
 
 use crate::alarm::{Alarm, earliest_expiry};
 use crate::frontend::Environment;
@@ -33,6 +34,8 @@ pub(crate) struct Starts {
     /// The variables that are the same at each start, such as the paths of files. They win
     /// over the sets' own.
     pub(crate) fixed: OnceLock<Environment>,
+    /// Those of the last start, if a borrower is to fetch them.
+    pub(crate) lent: Mutex<Vec<Variable>>,
     /// Goes up when the command stops and when it starts. A task for an earlier one is finished.
     generation: AtomicU64,
 }
@@ -77,6 +80,7 @@ impl Starts {
             run: Arc::clone(run),
             demand: Demand { force: Force::No, ..demand },
             fixed: OnceLock::new(),
+            lent: Mutex::default(),
             generation: AtomicU64::new(0),
             values,
             restarts,
@@ -110,8 +114,14 @@ impl Starts {
         let links = in_sessions.filter_map(|served| served.link.as_ref());
         run.registration.update(|note| note.exported = links.map(|link| link.id.clone()).collect());
 
-        let mut environment: Environment = variables::texts(&resolved).collect();
-        environment.extend(self.fixed.get().cloned().unwrap_or_default());
+        let mut environment = Environment::new();
+        if run.record.get().is_some() {
+            *mutex::lock(&self.lent) =
+                resolved.iter().map(|(variable, _)| variable.clone()).collect();
+        } else {
+            environment.extend(variables::texts(&resolved));
+            environment.extend(self.fixed.get().cloned().unwrap_or_default());
+        }
         let generation = self.generation.fetch_add(1, Ordering::SeqCst) + 1;
         run.host.stop_asking();
         if self.restarts {
@@ -130,6 +140,19 @@ impl Starts {
         }
         run.messages.post(Message::Prepared(Ok(environment)));
         Ok(())
+    }
+
+    /// Resolves the variables for one more borrower, and keeps their credentials alive.
+    pub(crate) fn obtain_for_borrower(&self) -> Result<Vec<Variable>> {
+        let resolved = self.obtain()?;
+        self.run.people.ensure_same(&sources_of(&resolved))?;
+        let keep = |(variable, sources): (Variable, Vec<Served>)| {
+            sources
+                .into_iter()
+                .for_each(|served| self.run.holdings.keep_for(&variable.name, served, None));
+            variable
+        };
+        Ok(resolved.into_iter().map(keep).collect())
     }
 
     /// Asks for a restart once there are variables for one that do not use the credential whose

@@ -1,19 +1,20 @@
 //! What the threads of a run share.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use freshcred_core::cache::Scope;
 use freshcred_core::engine::{Engine, Served};
 use freshcred_core::maintenance::Registration;
 use freshcred_core::os::{Notice, Signal};
-use freshcred_core::{Digest, Result};
+use freshcred_core::{Digest, Error, Result, mutex};
 use freshcred_net::listener::Listener;
 
 use crate::folder::Folder;
 use crate::frontend::{Environment, Frontend};
 use crate::holdings::Holdings;
 use crate::host::RunHost;
+use crate::lend::{Loan, Record};
 use crate::lifecycle::Event;
 use crate::logins::People;
 use crate::scheduler::Scheduler;
@@ -34,7 +35,11 @@ pub struct Run {
     pub(crate) holdings: Arc<Holdings>,
     pub(crate) people: People,
     pub(crate) folder: Arc<Folder>,
-    pub(crate) listener: Mutex<Option<Listener>>,
+    /// The ports that it serves.
+    pub(crate) listeners: Mutex<Vec<Listener>>,
+    /// Only a run that lends has these. It has the loan from its start until its end begins.
+    pub(crate) record: OnceLock<Arc<Record>>,
+    pub(crate) loan: Mutex<Option<Arc<Loan>>>,
 }
 
 /// What the supervisor is told.
@@ -64,7 +69,9 @@ impl Run {
             folder: Folder::new(&engine, &registration, &scheduler),
             messages: Mailbox::new(&*threads),
             people: People::default(),
-            listener: Mutex::default(),
+            listeners: Mutex::default(),
+            record: OnceLock::new(),
+            loan: Mutex::default(),
             registration,
             engine,
             host,
@@ -96,6 +103,25 @@ impl Run {
     /// Where the run's socket will be.
     pub fn socket_path(&self) -> Result<PathBuf> {
         self.folder.socket_path()
+    }
+
+    /// What the run lends, while it does.
+    pub fn loan(&self) -> Option<Arc<Loan>> {
+        mutex::lock(&self.loan).clone()
+    }
+
+    /// Whether any borrower has taken the run's sets.
+    pub fn has_had_borrower(&self) -> bool {
+        self.record.get().is_some_and(|record| record.has_had_borrower())
+    }
+
+    /// An error as the command may see it. One for a borrower names no parent, file or issuer.
+    pub(crate) fn for_command(&self, error: Error) -> Error {
+        if self.record.get().is_none() {
+            return error;
+        }
+        Error::new(error.kind, "the lender has no valid one now")
+            .hint("its owner can see why in the lender's messages")
     }
 
     /// Notes that a part of the run now gives the command `sources`, in place of what it gave before.

@@ -8,6 +8,7 @@ use freshcred_core::os::{Exit, Notice, Signal};
 use freshcred_core::{Clock as _, Host as _, Kind, Result, maintenance, mutex};
 
 use crate::frontend::{Command, Environment};
+use crate::lend::Record;
 use crate::lifecycle::{Action, Event, FAILED, Stage};
 use crate::prepare::{self, Plan};
 use crate::restart::Starts;
@@ -33,6 +34,9 @@ struct Supervisor<'a> {
 
 /// Carries a run out, from its first credential to its revocation.
 pub fn supervise(run: &Arc<Run>, plan: Plan, command: &mut dyn Command) -> Result<Exit> {
+    if plan.lending.is_some() {
+        run.record.get_or_init(|| Record::new(&run.engine));
+    }
     let starts = Starts::new(run, plan.variables.clone(), plan.demand, plan.restarts);
     let (shared, first_start) = (Arc::clone(run), Arc::clone(&starts));
     let scheduler = run.scheduler.start(move || {
@@ -122,14 +126,19 @@ impl Supervisor<'_> {
         run.host.cancel();
         // Nothing that the command has left behind can use these.
         run.folder.close();
-        mutex::lock(&run.listener).take();
+        mutex::lock(&run.listeners).clear();
+        let loan = mutex::lock(&run.loan).take();
         let has_signal = matches!(self.stage, Stage::Ending { exit: Exit::Signal(_), .. });
         let may_take_long = run.scope().is_private() || run.host.is_minting();
         let work = move || {
             if !run.scope().is_private() && !has_signal {
                 run.host.leave_checks_to_workers();
             }
-            let has_revoked_all = end(&run, scheduler);
+            loan.iter().for_each(|loan| loan.end_grants());
+            let mut has_revoked_all = end(&run, scheduler);
+            if let Some(record) = run.record.get().filter(|record| record.is_of(&run)) {
+                has_revoked_all &= record.finish(&*run.frontend);
+            }
             run.messages.post(Message::Event(Event::Finished { has_revoked_all }));
         };
         if may_take_long { threads::start_or_do(&*self.run.threads, work) } else { work() }
@@ -158,6 +167,7 @@ fn end(run: &Run, scheduler: Option<SchedulerHandle>) -> bool {
         if let Some(mut outcome) = maintenance::end_run(&engine, &run.registration, lookup) {
             outcome.omit_unrevocable_parents();
             is_complete = outcome.is_complete();
+            run.record.get().inspect(|record| record.note_revocation(&outcome));
             run.frontend.report(outcome, lookup);
         }
     });

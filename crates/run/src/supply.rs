@@ -84,6 +84,14 @@ impl Supply {
         self.kept.ask_for_refresh(Some(ask_issuer()));
     }
 
+    /// Whether a client that describes its own server in this way means the credential's.
+    pub(crate) fn is_for(&self, server: &serde_json::Value) -> bool {
+        let address = |server: &serde_json::Value| {
+            Some(server["server"].as_str()?.trim_end_matches('/').to_owned())
+        };
+        address(server).zip(address(&self.server)).is_none_or(|(theirs, own)| theirs == own)
+    }
+
     /// How long a client can still use an answer.
     pub fn time_left(&self, answer: &Answer) -> Duration {
         answer.return_at.unwrap_or_default().since(self.kept.run.engine.now())

@@ -8,9 +8,9 @@ use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use freshcred_core::cache::{Cache, CacheKey, Scope};
+use freshcred_core::cache::{Cache, CacheKey, PERSON_TIMEOUT, Scope};
 use freshcred_core::engine::{Answer, Engine, Question, withheld};
-use freshcred_core::{Clock, Environment, Host, Job, Moment, Result, log, os};
+use freshcred_core::{Clock, Environment, Host, Job, Moment, Result, log, os, text};
 use freshcred_protocols::kube::{EXEC_INFO, ExecInfo};
 use freshcred_run::socket::{self, Socket};
 use freshcred_run::supplier::Supplier as _;
@@ -38,7 +38,12 @@ pub(crate) struct EngineSettings {
 }
 
 impl EngineSettings {
-    pub(super) fn engine(self, interactive: Interactive) -> Engine {
+    /// A borrower has no cache. It notes its run in a runtime folder, and so leaves nothing in a home.
+    pub(crate) fn of_borrower() -> Self {
+        Self { cache_dir: None, scope: Scope::default(), timeout: None, key: None }
+    }
+
+    pub(crate) fn engine(self, interactive: Interactive) -> Engine {
         self.engine_called_by(OnceLock::new(), interactive)
     }
 
@@ -134,6 +139,10 @@ impl Host for ThisProcess {
         !os::caller_is_completing()
     }
 
+    fn ask_to_agree(&self, question: &str, is_cancelled: &dyn Fn() -> bool) -> Option<bool> {
+        ask_to_agree(question, is_cancelled)
+    }
+
     fn begin_wait(&self, subject: &dyn Fn() -> String) -> Option<log::Wait> {
         log::Wait::begin(subject)
     }
@@ -147,6 +156,9 @@ impl Host for ThisProcess {
     }
 
     fn ask_outer_run(&self, question: &Question) -> Result<Answer> {
+        if let Some(lender) = Socket::of_lender() {
+            return lender.supply(question);
+        }
         let mut variables = question.withheld.iter().flat_map(|withheld| &withheld.variables);
         let variable = variables.next().map_or("a variable", String::as_str);
         let socket = os::path_var(socket::VARIABLE);
@@ -177,6 +189,19 @@ impl Host for ThisProcess {
         }
         sent
     }
+}
+
+/// Only `y` or `yes` agrees. `None` if there is no terminal.
+pub(crate) fn ask_to_agree(question: &str, is_cancelled: &dyn Fn() -> bool) -> Option<bool> {
+    let (text, _prompt) =
+        (text::printable(&format!("freshcred: {question} [y/N] ")), log::Prompt::begin());
+    let typed =
+        os::Prompt { text: &text, is_secret: false, timeout: PERSON_TIMEOUT }.ask(is_cancelled);
+    Some(
+        typed
+            .ok()?
+            .is_some_and(|typed| ["y", "yes"].contains(&&*typed.expose().trim().to_lowercase())),
+    )
 }
 
 /// The worker's `main`. Its only output is what it stores in the cache.

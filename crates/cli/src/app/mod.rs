@@ -10,6 +10,7 @@ pub(crate) mod outer_proxy;
 pub(crate) mod witness;
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use freshcred_core::cache::{self, Scope};
@@ -21,7 +22,7 @@ use freshcred_sources::kubernetes::cluster;
 
 pub(crate) use self::binary::{Binary, Output};
 pub(crate) use self::config::from_user;
-pub(crate) use self::host::{EngineSettings, WORKER_FLAG};
+pub(crate) use self::host::{EngineSettings, WORKER_FLAG, ask_to_agree};
 pub(crate) use self::mistakes::Mistakes;
 pub(crate) use self::options::{Common, HelperOptions, Interactive, Serving};
 
@@ -90,6 +91,15 @@ impl Inputs {
         self.open_with(config::parse(&self.document)?, interactive)
     }
 
+    pub(crate) fn cache_dir(&self, catalog: &Catalog) -> Result<Option<PathBuf>> {
+        let setting = config::cache_table(catalog)?.and_then(|cache| cache.get("dir"));
+        Ok(match (&self.options.cache_dir, setting) {
+            (Some(folder), _) => Some(from_user(folder)?),
+            (None, Some(item)) => Some(item.path()?),
+            (None, None) => cache::default_folder(),
+        })
+    }
+
     /// Opens the cache, for a config that has been parsed already.
     pub(crate) fn open_with<'d>(
         &self,
@@ -97,12 +107,7 @@ impl Inputs {
         interactive: Interactive,
     ) -> Result<App<'d>> {
         let cache = config::cache_table(&catalog)?;
-        let cache_dir =
-            match (&self.options.cache_dir, cache.as_ref().and_then(|cache| cache.get("dir"))) {
-                (Some(folder), _) => Some(from_user(folder)?),
-                (None, Some(item)) => Some(item.path()?),
-                (None, None) => cache::default_folder(),
-            };
+        let cache_dir = self.cache_dir(&catalog)?;
         let scope = self.options.scope.as_deref().map_or_else(Scope::default, Scope::named);
         let timeout = self.options.timeout;
         let wait = timeout.unwrap_or(Engine::DEFAULT_TIMEOUT);

@@ -64,12 +64,16 @@ impl Common {
             !matches!(level.as_str(), "0" | "off" | "false" | "warn" | "error")
         });
         Ok(Self {
+            timeout: self.timeout()?,
             config: self.config.or_else(|| os::path_var("FRESHCRED_CONFIG")),
             cache_dir: self.cache_dir.or_else(|| os::path_var("FRESHCRED_CACHE_DIR")),
             scope: or_variable(self.scope, "FRESHCRED_SCOPE", |name| Ok(name.to_owned()))?,
-            timeout: or_variable(self.timeout, "FRESHCRED_TIMEOUT", timeout)?,
             verbose: self.verbose.max(is_logging.into()),
         })
+    }
+
+    pub(crate) fn timeout(&self) -> Result<Option<Duration>> {
+        or_variable(self.timeout, "FRESHCRED_TIMEOUT", timeout)
     }
 }
 

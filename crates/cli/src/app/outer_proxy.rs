@@ -34,7 +34,7 @@ pub(crate) struct Serving {
 
 /// Digests of a host's table and its inputs, by which an inner run knows the same host. They leave
 /// out the values of withheld variables.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct HostDigests {
     /// With the variables that the run itself has.
     pub(crate) of_run: String,
@@ -136,8 +136,8 @@ pub(super) fn take_out() {
     let _ = OUTER.set(Outer { proxy, taken });
 }
 
-/// Undoes [`take_out`], for a process that only starts this program again.
-pub(super) fn put_back() {
+/// Undoes [`take_out`], for a process that asks no issuer and runs no command of the config.
+pub(crate) fn put_back() {
     for (name, value) in OUTER.get().iter().flat_map(|outer| &outer.taken) {
         os::change_variable(name, value.to_str());
     }

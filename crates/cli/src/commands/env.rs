@@ -98,6 +98,10 @@ impl Env {
             )
             .hint("use this set with `freshcred exec` or `freshcred shell`"));
         }
+        if set.confine.is_some() {
+            return Err(Error::config("a set has `confine`, and this shell is in no sandbox")
+                .hint("use this set with `freshcred exec` or `freshcred shell`"));
+        }
         let github_env =
             if self.format == Format::GitHub { Some(open_github_env()?) } else { None };
 

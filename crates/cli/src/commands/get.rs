@@ -63,10 +63,11 @@ impl Get {
         let question = Question {
             name: self.name.clone(),
             demand: self.serving.demand(),
+            timeout: common.timeout()?,
             ..Question::default()
         };
-        let answer = match &self.socket {
-            Some(socket) => Socket(socket.clone()).supply(&question)?,
+        let answer = match self.socket.clone().map(Socket).or_else(Socket::of_lender) {
+            Some(socket) => socket.supply(&question)?,
             None => {
                 let inputs = Inputs::load(common)?;
                 let app = inputs.open(self.serving.interactive()?)?;

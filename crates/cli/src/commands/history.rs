@@ -3,8 +3,8 @@ use std::time::Duration;
 
 use clap::Args;
 use freshcred_core::cache::Scope;
-use freshcred_core::history::{self, Cause, Event, EventKind, HandleKind};
-use freshcred_core::{Result, duration, log, text};
+use freshcred_core::history::{self, Cause, Event, EventKind, HandleKind, Refusal};
+use freshcred_core::{Digest, Result, duration, log, text};
 use serde::Serialize;
 
 use crate::app::{App, Common, Inputs, Output};
@@ -15,7 +15,7 @@ const HEADINGS: [&str; 8] =
 /// The widest that a column gets. A longer value only pushes the rest of its own line to the right.
 const WIDEST_COLUMN: usize = 64;
 
-/// Show when credentials were obtained, renewed and revoked, and what failed
+/// Show when credentials were obtained, renewed, lent and revoked, and what failed
 #[derive(Args)]
 #[command(after_help = "\
 It lists the oldest first, from every scope unless --scope names one. Answers from the cache are not
@@ -52,6 +52,8 @@ struct Row<'e> {
     expires_at: Option<String>,
     lingers: bool,
     cause: Option<&'e Cause>,
+    refusal: Option<Refusal>,
+    run: Option<Digest>,
 }
 
 impl History {
@@ -130,6 +132,8 @@ fn json_line(event: &Event) -> String {
         expires_at: event.expires_at.map(|end| end.to_string()),
         lingers: event.lingers,
         cause: event.cause.as_ref(),
+        refusal: event.refusal,
+        run: event.run(),
     };
     // JSON escapes only some of the characters that a terminal acts on.
     text::printable(&serde_json::to_string(&row).expect("a row is plain data")) + "\n"
@@ -179,7 +183,7 @@ fn detail(event: &Event) -> String {
         Some(end) if event.lingers => format!("still accepted until {end}"),
         None if event.lingers => "may still be accepted".to_owned(),
         Some(end) => format!("valid for {}", duration::format(end.since(event.time))),
-        None => String::new(),
+        None => event.refusal.map(word).unwrap_or_default(),
     }
 }
 

@@ -1,6 +1,7 @@
 //! `freshcred` and its commands, one to a module, and `freshcred-env`, which is one of them.
 
 mod active_sets;
+mod approve;
 mod completions;
 mod config;
 mod doctor;
@@ -55,6 +56,9 @@ enum Action {
     Env(env::Env),
     Exec(exec::Exec),
     Shell(exec::Shell),
+    Lend(exec::Lend),
+    Borrow(exec::Borrow),
+    Approve(approve::Approve),
     Prompt(prompt::Prompt),
     Sync(sync::SyncFiles),
     Login(login::LoginCommand),
@@ -142,6 +146,9 @@ impl Binary for Freshcred {
             Action::Env(command) => command.run(self.common),
             Action::Exec(command) => command.run(self.common),
             Action::Shell(command) => command.run(self.common),
+            Action::Lend(command) => command.run(self.common),
+            Action::Borrow(command) => command.run(self.common),
+            Action::Approve(command) => command.run(self.common),
             Action::Prompt(command) => Ok(command.run(self.common)),
             Action::Sync(command) => command.run(self.common),
             Action::Revoke(command) => command.run(self.common),
@@ -161,7 +168,7 @@ impl Binary for Freshcred {
 
     fn on_failure(code: u8) -> Output {
         match Self::subcommand().as_deref() {
-            Some("exec" | "shell") => Output::exit(freshcred_run::FAILED),
+            Some("exec" | "shell" | "lend" | "borrow") => Output::exit(freshcred_run::FAILED),
             Some("env") => env::on_failure(code),
             _ => Output::exit(code),
         }

@@ -1,5 +1,6 @@
 //! `freshcred prompt`. It runs before every prompt, so it only reads files, and it never fails.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
@@ -28,10 +29,19 @@ impl Prompt {
     pub(crate) fn run(self, common: Common) -> Output {
         let sets = active_sets::words_of(SETS);
         let (name, state) = if !sets.is_empty() {
-            (sets.join(" "), with_cache(common, |app| state_of_sets(app, &sets)))
+            (
+                sets.join(" "),
+                with_cache(common, |app| {
+                    let set = EnvSet::read(&app.catalog, &sets)?;
+                    Ok(with_approval(app, state_of_sets(app, &set)?, set.credentials()))
+                }),
+            )
         } else if let Some(context) = CurrentContext::read() {
             let state = context.credential(common).map_or(Ok(None), |(name, options)| {
-                with_cache(options, |app| state_of_credential(app, &name))
+                with_cache(options, |app| {
+                    let definition = app.catalog.credential(&name)?;
+                    Ok(with_approval(app, state_of_credential(app, &definition), [&definition]))
+                })
             });
             (context.name, state)
         } else {
@@ -64,9 +74,9 @@ fn may_ask_for_key(catalog: &Catalog) -> bool {
 
 /// The state of the credentials whose values this shell has exported. The cache may have newer
 /// ones.
-fn state_of_sets(app: &App, sets: &[String]) -> Result<Option<String>> {
+fn state_of_sets(app: &App, set: &EnvSet) -> Result<Option<String>> {
     let mut ends = Vec::new();
-    for (variable, value) in &EnvSet::read(&app.catalog, sets)?.variables {
+    for (variable, value) in &set.variables {
         let Some(exported) = os::var(variable)? else { continue };
         for part in value.parts() {
             let Value::Credential { definition, field } = part else { continue };
@@ -86,11 +96,25 @@ fn state_of_sets(app: &App, sets: &[String]) -> Result<Option<String>> {
 }
 
 /// kubectl gets a new credential by itself, so only a valid one is worth showing.
-fn state_of_credential(app: &App, name: &str) -> Result<Option<String>> {
-    let definition = app.catalog.credential(name)?;
-    let is_served = |report: &Report| report.is_valid && !report.is_outdated(&definition);
-    let newest = reports(app, &definition).into_iter().rfind(is_served);
-    Ok(newest.and_then(|report| report.expires_at).map(|end| time_left(app, end)))
+fn state_of_credential(app: &App, definition: &Definition) -> Option<String> {
+    let is_served = |report: &Report| report.is_valid && !report.is_outdated(definition);
+    let newest = reports(app, definition).into_iter().rfind(is_served);
+    newest.and_then(|report| report.expires_at).map(|end| time_left(app, end))
+}
+
+/// Adds for how long the credentials are approved, if any has `confirm`.
+fn with_approval<'d>(
+    app: &App,
+    state: Option<String>,
+    definitions: impl IntoIterator<Item = &'d Arc<Definition>>,
+) -> Option<String> {
+    let guarded = definitions.into_iter().filter(|one| one.is_guarded);
+    let approval = match guarded.map(|one| app.engine.end_of_approvals(one)).min() {
+        None => return state,
+        Some(None) => "unapproved".to_owned(),
+        Some(Some(end)) => format!("approved:{}", time_left(app, end)),
+    };
+    Some(state.map(|state| state + " ").unwrap_or_default() + &approval)
 }
 
 fn reports(app: &App, definition: &Definition) -> Vec<Report> {

@@ -8,7 +8,7 @@ use freshcred_core::maintenance::{RevokeReport, StillValid};
 use freshcred_core::os;
 use freshcred_core::{Error, Result, Storing, Timestamp, duration, log, maintenance, text};
 
-use crate::app::{App, Common, Inputs, Output};
+use crate::app::{App, Common, EngineSettings, Inputs, Interactive, Output};
 use crate::commands::{names, next_login};
 use crate::consumers::vault::logout::{self, CliLogin};
 
@@ -102,6 +102,9 @@ impl Prune {
         Inputs::open_leniently(common, |app| {
             app.engine.cache.storage().ensure_unlocked()?;
             app.engine.cache.encrypt_standing_secrets();
+            maintenance::clean_up_after_runs(
+                &EngineSettings::of_borrower().engine(Interactive::Never),
+            );
             let outcome = maintenance::prune(&app.engine, &|name| app.definition(name));
             list_ended(&outcome);
             Ok(report(app, &outcome))

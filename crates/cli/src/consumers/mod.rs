@@ -22,7 +22,7 @@ mod section;
 
 use clap::{Command, Subcommand};
 use freshcred_core::Result;
-use freshcred_core::config::{Catalog, Item, Key};
+use freshcred_core::config::{Catalog, Key};
 
 use self::consumer::Consumer as _;
 pub(crate) use self::consumer::SetupFlags;
@@ -75,9 +75,7 @@ macro_rules! refreshing {
     ($($clients:path,)*) => {
         pub(crate) const REFRESHING_KEYS: &[Key] = &[$($clients.key,)* hosts::KEY];
 
-        pub(crate) fn read_refreshing(item: &Item) -> Result<refreshing::Refreshing> {
-            refreshing::Refreshing::read(item, &[$(&$clients),*], REFRESHING_KEYS)
-        }
+        pub(crate) const CLIENTS: &[&refreshing::Clients] = &[$(&$clients),*];
     };
 }
 
@@ -87,4 +85,12 @@ refreshing! {
     vault::refreshing::CLIENTS,
     google::CLIENTS,
     azure::CLIENTS,
+}
+
+/// The function that follows a lender's directions for one key under `refreshing`.
+pub(crate) fn follower(key: &str) -> Option<freshcred_run::Follow> {
+    let of_clients = CLIENTS.iter().find(|clients| clients.key.name == key);
+    of_clients
+        .map(|clients| clients.follow)
+        .or((key == hosts::KEY.name).then_some(hosts::borrowed::follow))
 }

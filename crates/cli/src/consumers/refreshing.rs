@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use freshcred_core::config::{Catalog, Item, Key};
 use freshcred_core::{Definition, Result, Value, VariableName};
-use freshcred_run::Wire;
+use freshcred_run::{Follow, Wire, Wiring};
 
 use super::hosts::{self, Hosts};
+use super::{CLIENTS, REFRESHING_KEYS};
 
 /// A family of clients that all find their credentials in the same way.
 pub(crate) struct Clients {
@@ -24,6 +25,28 @@ pub(crate) struct Clients {
     /// Reads what else they need of the config and of the set's variables. The result is called
     /// when the run starts, and sets them up.
     pub(crate) plan: fn(&Catalog, Arc<Definition>, &mut Variables) -> Result<Wire>,
+    /// Gives them their variables and files, wherever the command is.
+    pub(crate) follow: Follow,
+    /// Whether a credential is for these clients, going by its kind alone.
+    pub(crate) fits: fn(&Catalog, &Definition) -> bool,
+}
+
+impl Clients {
+    /// Has [`Self::follow`] called with these directions.
+    pub(super) fn direct(&self, wiring: &mut Wiring, directions: serde_json::Value) -> Result<()> {
+        wiring.direct(self.key.name, directions, self.follow)
+    }
+
+    /// The inherited variables that the command does not get.
+    pub(crate) fn all_replaced(&self) -> impl Iterator<Item = VariableName> {
+        let lists = [self.replaced, self.replaced_if_inherited];
+        lists.into_iter().flat_map(str::split_whitespace).map(Into::into)
+    }
+}
+
+/// Text in a consumer's directions. It is empty if there is none.
+pub(super) fn text_of<'d>(directions: &'d serde_json::Value, name: &str) -> &'d str {
+    directions[name].as_str().unwrap_or_default()
 }
 
 pub(crate) type Variables = BTreeMap<VariableName, Value>;
@@ -38,22 +61,31 @@ pub(crate) struct Refreshing {
 }
 
 impl Refreshing {
-    pub(super) fn read(item: &Item, all: &[&'static Clients], keys: &[Key]) -> Result<Self> {
-        let names: Vec<_> = all.iter().map(|clients| clients.key.name).collect();
+    pub(crate) fn read(item: &Item) -> Result<Self> {
+        let names: Vec<_> = CLIENTS.iter().map(|clients| clients.key.name).collect();
         let example = format!(
             "write refreshing = {{ KEY = \"NAME\" }}, where KEY is one of {}",
             names.join(", ")
         );
         let table = item.table().map_err(|error| error.hint(example))?;
-        table.allow(&[keys])?;
+        table.allow(&[REFRESHING_KEYS])?;
         let hosts = table.optional(hosts::KEY.name, hosts::read)?;
         let mut refreshing = Self { hosts, ..Self::default() };
-        for clients in all {
+        for clients in CLIENTS {
             if let Some(definition) = table.optional(clients.key.name, clients.read)? {
                 refreshing.clients.insert(clients.key.name, (*clients, definition));
             }
         }
         Ok(refreshing)
+    }
+
+    /// One credential, under the key that fits its kind if any does.
+    pub(crate) fn of_credential(catalog: &Catalog, definition: &Arc<Definition>) -> Self {
+        let mut refreshing = Self::default();
+        if let Some(clients) = CLIENTS.iter().find(|clients| (clients.fits)(catalog, definition)) {
+            refreshing.clients.insert(clients.key.name, (*clients, Arc::clone(definition)));
+        }
+        refreshing
     }
 
     pub(crate) fn is_empty(&self) -> bool {

@@ -10,9 +10,10 @@ use freshcred_protocols::terraform;
 use freshcred_run::Wire;
 
 use super::companions;
+use super::confine::{self, Confine};
 use crate::app::config::{host_of, named_or_value};
+use crate::consumers::REFRESHING_KEYS;
 use crate::consumers::refreshing::{Refreshing, Variables};
-use crate::consumers::{REFRESHING_KEYS, read_refreshing};
 
 const AS_FILE: &[Key] =
     &[Key::new("as_file", Shape::Flag, "Export the path of a private file that holds the value.")];
@@ -25,6 +26,9 @@ pub(crate) struct EnvSet {
     /// Patterns of inherited variables that are removed.
     pub(crate) unset: Vec<String>,
     pub(crate) refreshing: Refreshing,
+    /// What a borrower may ask a person for.
+    pub(crate) on_approval: Vec<Arc<Definition>>,
+    pub(crate) confine: Option<Confine>,
 }
 
 impl EnvSet {
@@ -36,6 +40,16 @@ impl EnvSet {
                 "refreshing",
                 Shape::Table(&[REFRESHING_KEYS]),
                 "Credentials that a command under `exec` fetches again before they expire, by kind of client.",
+            ),
+            Key::new(
+                "on_approval",
+                Shape::Texts,
+                "Credentials that a borrower gets only after `freshcred approve`.",
+            ),
+            Key::new(
+                "confine",
+                Shape::Table(&[confine::KEYS]),
+                "Always run the command in a sandbox, and say what else it may use there.",
             ),
             Key::new(
                 "terraform_tokens",
@@ -62,15 +76,29 @@ impl EnvSet {
             set.files.into_iter().for_each(|(name, value)| joined.insert(name, value, true));
             joined.unset.extend(set.unset);
             joined.refreshing.join(set.refreshing);
+            joined.on_approval.extend(set.on_approval);
+            set.confine
+                .into_iter()
+                .for_each(|later| joined.confine.get_or_insert_default().join(later));
         }
         Ok(joined)
     }
 
+    /// The credentials that it gives a command, in any way.
+    pub(crate) fn credentials(&self) -> impl Iterator<Item = &Arc<Definition>> {
+        let of_hosts = self
+            .refreshing
+            .hosts
+            .iter()
+            .flat_map(|hosts| hosts.values())
+            .flat_map(|host| host.values());
+        let values = self.variables.values().chain(self.files.values()).chain(of_hosts);
+        values.flat_map(Value::credentials).chain(self.refreshing.clients().map(|(_, one)| one))
+    }
+
     /// The inherited variables that its `refreshing` takes the place of.
     pub(crate) fn replaced(&self) -> Vec<VariableName> {
-        let all = self.refreshing.clients().map(|(clients, _)| clients);
-        let lists = all.flat_map(|clients| [clients.replaced, clients.replaced_if_inherited]);
-        lists.flat_map(str::split_whitespace).map(Into::into).collect()
+        self.refreshing.clients().flat_map(|(clients, _)| clients.all_replaced()).collect()
     }
 
     /// Plans each key of `refreshing` but `hosts`, and takes out the variables that would win over it.
@@ -98,7 +126,13 @@ impl EnvSet {
         for item in catalog.named("env", name, "env set")?.items() {
             match item.key {
                 "unset" => set.unset = item.texts()?,
-                "refreshing" => set.refreshing = read_refreshing(&item)?,
+                "refreshing" => set.refreshing = Refreshing::read(&item)?,
+                "on_approval" => {
+                    item.texts()?;
+                    set.on_approval =
+                        item.list().iter().map(Item::parent).collect::<Result<_>>()?;
+                }
+                "confine" => set.confine = Some(Confine::read(&item)?),
                 "terraform_tokens" => {
                     for token in item.table()?.items() {
                         set.add_terraform_token(&token)?;

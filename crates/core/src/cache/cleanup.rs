@@ -122,6 +122,9 @@ pub(crate) fn clean_shared(view: &Arc<View>) {
             remove_expired_files(view, &note, &files, Duration::ZERO);
             let is_missing_or_damaged =
                 view.cache.load::<IgnoredAny>(&files.slot.entry()).is_none();
+            if note.approval_at(view.now()).is_some_and(|(own, _)| own.has_asker(&view.cache)) {
+                continue;
+            }
             if is_missing_or_damaged
                 || (scope == Scope::shared() && is_note_obsolete(&note, yesterday))
             {

@@ -1,18 +1,20 @@
-//! What all scopes share: pauses, used codes, and secrets that are obtained only once.
+//! What all scopes share: pauses, used codes, approvals, and secrets that are obtained only once.
 //!
 //! A note's file is named like an entry's, and its fields keep the names under which the first
 //! release stored them in one.
 
 use std::ops::{Deref, DerefMut};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::documents::{Document, SlotContent};
+use super::documents::{Cache, Document, SlotContent};
 use super::entry::{Failure, Setback};
 use super::lock::SlotLock;
+use super::runs::RunNote;
 use super::slot::{Scope, Slot};
-use crate::{Digest, Fields, Moment};
+use crate::{Digest, Fields, Moment, Timestamp};
 
 /// A note as it was read under its lock.
 pub(crate) type NoteLock = SlotLock<Note>;
@@ -32,6 +34,8 @@ pub(crate) enum Topic {
     Codes,
     /// A secret that cannot be obtained a second time.
     Remembered,
+    /// A request for a person's approval, and the answer.
+    Approval,
 }
 
 /// One note. Its [`Topic`] decides which fields are used.
@@ -58,6 +62,40 @@ pub(crate) struct Note {
     /// kept for as long as the file is unchanged.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) input_file: Option<(PathBuf, Digest)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) approval: Option<Approval>,
+}
+
+/// A request for a person's approval.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Approval {
+    pub name: String,
+    /// The program or the borrower that has asked, in words.
+    pub asker: String,
+    /// The scope of the run whose borrower has asked. The answer then holds for that run alone.
+    pub lender: Option<Scope>,
+    /// For how long the credential is served after a yes.
+    pub span: Duration,
+    /// `None` until the person has answered.
+    pub(crate) is_approved: Option<bool>,
+    /// For how long after its last write this note counts.
+    pub(crate) lasts: Duration,
+}
+
+impl Approval {
+    /// False once the run that has asked has ended.
+    pub(crate) fn has_asker(&self, cache: &Cache) -> bool {
+        let is_running = |scope: &Scope| RunNote::live(cache).iter().any(|run| run.scope == *scope);
+        self.lender.as_ref().is_none_or(is_running)
+    }
+}
+
+impl Note {
+    /// Its approval, with the time at which that ends, unless it has ended by `now`.
+    pub(crate) fn approval_at(&self, now: Timestamp) -> Option<(&Approval, Timestamp)> {
+        let approval = self.approval.as_ref()?;
+        Some((approval, self.written.wall + approval.lasts)).filter(|(_, end)| now < *end)
+    }
 }
 
 /// The part of a note that is encrypted, and does not expire.
@@ -77,7 +115,7 @@ impl Topic {
         Scope::shared().slot(self.folder(), &Digest::of(parts))
     }
 
-    pub(super) fn folder(self) -> &'static str {
+    pub(crate) fn folder(self) -> &'static str {
         match self {
             Self::Refusal => "refused",
             Self::Accepted => "accepted",
@@ -85,6 +123,7 @@ impl Topic {
             Self::Backoff => "paused",
             Self::Codes => "codes",
             Self::Remembered => "remembered",
+            Self::Approval => "approvals",
         }
     }
 }

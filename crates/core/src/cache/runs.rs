@@ -2,14 +2,14 @@
 //! credentials alone.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::documents::{Cache, Document};
 use super::slot::{Scope, Slot};
 use crate::Digest;
-use crate::os::Process;
+use crate::os::{self, Process};
 
 /// What other processes know of a run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -25,6 +25,31 @@ pub struct RunNote {
     /// A folder of secrets, which is removed when the run ends.
     #[serde(default, with = "crate::os::stored_path::optional")]
     pub folder: Option<PathBuf>,
+    /// A socket outside that folder, which is removed too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub socket: Option<SocketFile>,
+}
+
+/// A socket's file, as distinct from a later one at the same path.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SocketFile {
+    #[serde(with = "crate::os::stored_path")]
+    path: PathBuf,
+    marks: [i64; 3],
+}
+
+impl SocketFile {
+    /// The one that is at `path` now.
+    pub fn at(path: &Path) -> Option<Self> {
+        let found = std::fs::symlink_metadata(path).ok().filter(os::is_socket)?;
+        Some(Self { path: path.to_owned(), marks: os::change_marks(&found) })
+    }
+
+    pub fn remove(&self) {
+        if Self::at(&self.path).as_ref() == Some(self) {
+            let _ = std::fs::remove_file(&self.path);
+        }
+    }
 }
 
 impl Document for RunNote {
@@ -50,11 +75,12 @@ impl RunNote {
         live
     }
 
-    /// Removes the note and the run's folder.
+    /// Removes the note and the run's folder and socket.
     pub(crate) fn remove(&self, cache: &Cache, slot: &Slot) {
         if let Some(folder) = &self.folder {
             let _ = std::fs::remove_dir_all(folder);
         }
+        self.socket.iter().for_each(SocketFile::remove);
         let _ = cache.remove(&slot.entry());
     }
 }

@@ -63,7 +63,12 @@ impl Scope {
 
     /// The slot of the run that this is the private scope of.
     pub(crate) fn run(&self) -> Option<Slot> {
-        Some(Slot::of_run(&Digest::parse(self.0.strip_prefix("exec-")?)?))
+        Some(Slot::of_run(&self.run_id()?))
+    }
+
+    /// The ID of the run that this is the private scope of.
+    pub fn run_id(&self) -> Option<Digest> {
+        Digest::parse(self.0.strip_prefix("exec-")?)
     }
 
     /// Every scope that holds credentials.

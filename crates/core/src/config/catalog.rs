@@ -19,7 +19,7 @@ use crate::{Definition, Digest, Environment, Error, Hasher, Registry, Result, te
 /// The most credentials in one chain of parents.
 pub const MAX_DEPTH: usize = 16;
 
-/// The settings that say when to refresh. They do not decide who you are, so no cache key has them.
+/// The settings that say when to serve and refresh. They do not decide who you are, so no cache key has them.
 pub const POLICY_KEYS: &[Key] = &[
     Key::new(
         "refresh_before",
@@ -35,6 +35,11 @@ pub const POLICY_KEYS: &[Key] = &[
         "check_every",
         Shape::Either(&[Shape::Duration, Shape::OneOf(&["never"])]),
         "How often to ask the issuer whether it still works, or never. Default: 5m.",
+    ),
+    Key::new(
+        "confirm",
+        Shape::Duration,
+        "Serve it and its children only for this long after a person has agreed.",
     ),
 ];
 
@@ -214,6 +219,7 @@ impl<'d> Catalog<'d> {
             kind: kind.name(),
             source,
             is_implied: false,
+            is_guarded: policy.confirm.is_some() || Definition::has_guarded_parent(&values),
             renew,
             check,
             has_revokers: !kind.revokers().is_empty(),
@@ -283,6 +289,7 @@ fn policy(table: &Table) -> Result<Policy> {
         check_every: table
             .optional("check_every", period)?
             .unwrap_or(Policy::default().check_every),
+        confirm: table.optional("confirm", Item::ttl)?,
     })
 }
 

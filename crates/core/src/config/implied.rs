@@ -31,6 +31,7 @@ impl Table<'_> {
                 kind: kind.name(),
                 source: Arc::new(source),
                 is_implied: true,
+                is_guarded: Definition::has_guarded_parent(&values),
                 has_revokers: !kind.revokers().is_empty(),
                 renew: None,
                 check: None,
@@ -76,6 +77,8 @@ impl Definition {
             name,
             source: Arc::new(source),
             is_implied: true,
+            // The parent's approval covers it.
+            policy: Policy { confirm: None, ..self.policy },
             renew: self.renew.clone(),
             check: self.check.clone(),
             values: vec![Value::field(self, Fields::TOKEN)],

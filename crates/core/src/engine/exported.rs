@@ -20,7 +20,7 @@ pub fn renew(engine: &Engine, served: &mut Served) -> Result<()> {
         Some(link) => link,
         None => return renew_in_outer_run(engine, served),
     };
-    let request = Request::new(engine);
+    let request = Request::new(&engine.without_confirm());
     request.ensure_wanted()?;
     // A renewal can do without the lock, whose holder may be stopped. The cache then learns of the
     // new expiry at the next renewal.

@@ -25,6 +25,8 @@ pub struct Engine {
     pub on_serve: Option<OnServe>,
     /// When the job began, and what its calls share. See [`Self::for_one_job`].
     pub job: Option<(Timestamp, Shared)>,
+    /// See [`Self::without_confirm`].
+    pub skips_confirm: bool,
 }
 
 type OnServe = Arc<dyn Fn(&Served) + Send + Sync>;
@@ -45,6 +47,7 @@ impl Engine {
             parameters,
             on_serve: None,
             job: None,
+            skips_confirm: false,
         }
     }
 
@@ -64,6 +67,13 @@ impl Engine {
     #[must_use]
     pub fn for_one_job(&self) -> Self {
         Self { job: Some((self.now(), Shared::default())), ..self.clone() }
+    }
+
+    /// This engine, for work that `confirm` does not hold up: it serves nothing, or a person has
+    /// agreed to it in another way.
+    #[must_use]
+    pub fn without_confirm(&self) -> Self {
+        Self { skips_confirm: true, ..self.clone() }
     }
 
     /// This engine, with its timeout cut down to `limit`.

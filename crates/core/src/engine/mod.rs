@@ -4,6 +4,7 @@
 //! engine reaches the world only through a [`Host`](crate::Host), a [`Cache`](crate::cache::Cache)
 //! and the sources, so that tests can replace all three.
 
+pub mod approvals;
 pub mod exported;
 pub mod healing;
 pub mod withheld;
@@ -16,6 +17,7 @@ pub(crate) mod target;
 
 mod account;
 mod binding;
+mod confirm;
 mod context;
 mod events;
 mod explain;

@@ -11,14 +11,18 @@ use super::plan::{Phase, Plan, Progress};
 use super::request::Request;
 use super::serve::{self, POLL};
 use super::target::Target;
-use super::worker;
+use super::{confirm, worker};
 use crate::cache::{Entry, EntryLock};
 use crate::{Definition, Demand, Fields, Kind, Storing, Value, mutex};
 
 /// Does the work that `values` need, and keeps the results in `cx` for later calls.
 pub(super) fn prepare<'v>(cx: &mut Context, values: impl IntoIterator<Item = &'v Value>) {
-    let definitions = refresh_due(cx, &mut values.into_iter().flat_map(Value::credentials));
-    obtain_missing(cx, &definitions);
+    let named = Vec::from_iter(values.into_iter().flat_map(Value::credentials));
+    // Only this thread can ask, and a parent that several share must wait for the answer too.
+    if named.iter().all(|one| confirm::require(cx.request, one).is_ok()) {
+        let definitions = refresh_due(cx, &mut named.into_iter());
+        obtain_missing(cx, &definitions);
+    }
 }
 
 /// Checks and renews the stored credentials behind `named`, and returns them, if there are several.
@@ -28,7 +32,9 @@ pub(super) fn refresh_due<'d>(
 ) -> Vec<&'d Arc<Definition>> {
     let (request, mut definitions) = (cx.request, Vec::new());
     collect_stored(named, &mut BTreeSet::new(), &mut definitions);
-    definitions.retain(|definition| request.engine.withheld_from(definition).is_empty());
+    definitions.retain(|definition| {
+        !request.engine.is_from_outer_run(definition) && confirm::is_approved(request, definition)
+    });
     if definitions.len() < 2 || request.engine.host.is_cancelled() {
         return Vec::new();
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +25,8 @@ pub struct Question {
     pub server: serde_json::Value,
     /// Set if the asker turns to a run since that run has kept a variable from it.
     pub withheld: Option<Withheld>,
+    /// How long a borrower waits for an approval, if it has set a limit.
+    pub timeout: Option<Duration>,
 }
 
 /// A credential's fields and times. It has nothing of its parents, its definition or its renewal.

@@ -30,6 +30,8 @@ pub(crate) struct Request {
     pub(super) tried_early: Mutex<BTreeSet<Slot>>,
     /// The credentials that have no entry, by name, so that a command is run only once.
     pub(super) unstored: Mutex<BTreeMap<String, Arc<Served>>>,
+    /// The person has been asked about a credential with `confirm`, and has said no.
+    pub(super) is_declined: AtomicBool,
     /// Several threads are at work, so none may ask a person.
     is_side_by_side: AtomicBool,
     /// A worker has no person to ask, and nobody kills it.
@@ -74,6 +76,7 @@ impl Request {
             wait_deadline: Some(now + WAIT_WHILE_VALID.min(engine.timeout())).into(),
             tried_early: Mutex::default(),
             unstored: Mutex::default(),
+            is_declined: false.into(),
             is_side_by_side: false.into(),
             is_worker: false,
             inputs: Memo(Mutex::default()),
@@ -87,7 +90,13 @@ impl Request {
     pub(super) fn of_worker(engine: &Engine, job: &Job) -> Self {
         let (started, shared) = (job.started, Arc::clone(&job.shared));
         let wait_deadline = Some(engine.now() + engine.timeout()).into();
-        Self { started, shared, wait_deadline, is_worker: true, ..Self::new(engine) }
+        Self {
+            started,
+            shared,
+            wait_deadline,
+            is_worker: true,
+            ..Self::new(&engine.without_confirm())
+        }
     }
 
     pub(crate) fn now(&self) -> Timestamp {

@@ -8,7 +8,7 @@ use super::context::Context;
 use super::request::Request;
 use super::served::Served;
 use super::target::{Target, refuse_reentry};
-use super::{key, serve, store};
+use super::{confirm, key, serve, store};
 use crate::clock::earliest;
 use crate::{Definition, Demand, Error, Life, Result, Storing, duration, mutex};
 
@@ -35,7 +35,7 @@ impl Context<'_> {
     /// Fails with [`Kind::Absent`](crate::Kind::Absent) if a credential or a parent of it lacks
     /// an input.
     pub fn ensure_present(&self, definition: &Definition) -> Result<()> {
-        if !self.request.engine.withheld_from(definition).is_empty() {
+        if self.request.engine.is_from_outer_run(definition) {
             return Ok(());
         }
         key::identify(self.request, definition)?.absent.clone().map_or(Ok(()), Err)
@@ -69,10 +69,12 @@ impl Context<'_> {
         let name = &definition.name;
         if !self.resolved.contains_key(name) {
             let outcome = match self.request.engine.served_by_outer_run(definition, demand) {
-                Ok(None) if definition.source.storing().is_stored() => {
-                    self.serve(definition, demand)
-                }
-                Ok(None) => self.derive(definition).map(Arc::new),
+                Ok(None) => confirm::guard(self.request, definition, || {
+                    match definition.source.storing().is_stored() {
+                        true => self.serve(definition, demand),
+                        false => self.derive(definition).map(Arc::new),
+                    }
+                }),
                 Ok(Some(served)) => Ok(Arc::new(served)),
                 Err(error) => Err(error),
             };

@@ -23,6 +23,9 @@ pub const PLACEHOLDER: &str = "withheld-by-freshcred";
 /// spaces between them.
 pub const PLACEHOLDERS: &str = "FRESHCRED_PLACEHOLDERS";
 
+/// Has a lender's socket. A process with this variable gets every credential from there.
+pub const LENDER: &str = "FRESHCRED_SOCKET";
+
 /// What a run needs in order to answer in another process's place.
 #[derive(Serialize, Deserialize)]
 pub struct Withheld {
@@ -85,12 +88,24 @@ impl Engine {
         lacking
     }
 
-    /// The outer run's answer, if the credential needs a variable that only that run has.
+    pub(super) fn is_borrower(&self) -> bool {
+        self.host.is_set(LENDER)
+    }
+
+    pub(super) fn is_from_outer_run(&self, definition: &Definition) -> bool {
+        self.is_borrower() || !self.withheld_from(definition).is_empty()
+    }
+
+    /// The lender's answer, or the outer run's if the credential needs a variable that only that has.
     pub fn ask_outer_run(
         &self,
         definition: &Definition,
         question: impl FnOnce() -> Question,
     ) -> Result<Option<Answer>> {
+        if self.is_borrower() {
+            let question = Question { name: definition.name.clone(), ..question() };
+            return self.host.ask_outer_run(&question).map(Some);
+        }
         let variables = self.withheld_from(definition);
         if variables.is_empty() {
             return Ok(None);

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::public::PublicFacts;
-use crate::{Error, Kind, Timestamp};
+use crate::cache::Scope;
+use crate::{Digest, Error, Kind, Timestamp};
 
 /// Something that happened to a credential. It has no field for a secret or for a message.
 #[derive(Debug, Serialize, Deserialize)]
@@ -30,6 +31,8 @@ pub struct Event {
     pub lingers: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<Cause>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<Refusal>,
 }
 
 /// What happened.
@@ -42,6 +45,21 @@ pub enum EventKind {
     Renewal,
     Failure,
     Revocation,
+    /// A borrower may have it from now on.
+    Loan,
+    Approval,
+    Refusal,
+}
+
+/// Why a borrower or a caller did not get what it asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Refusal {
+    NotLent,
+    /// The event's name is a server's.
+    HostNotAllowed,
+    Denied,
+    Unanswered,
 }
 
 /// Why something failed. An error's text is left out: an issuer may quote a secret in it, in an
@@ -88,7 +106,26 @@ impl Event {
             expires_at,
             lingers: false,
             cause: None,
+            refusal: None,
         }
+    }
+
+    pub fn loan() -> Self {
+        Self::new(EventKind::Loan, &PublicFacts::default(), None)
+    }
+
+    /// A person's approval, which holds until `end`.
+    pub(crate) fn approval(end: Timestamp) -> Self {
+        Self::new(EventKind::Approval, &PublicFacts::default(), Some(end))
+    }
+
+    pub fn refusal(refusal: Refusal) -> Self {
+        Self { refusal: Some(refusal), kind: EventKind::Refusal, ..Self::loan() }
+    }
+
+    /// The ID of the run in whose own scope it happened.
+    pub fn run(&self) -> Option<Digest> {
+        Scope::at(&self.scope).run_id()
     }
 
     /// The failure of the credential `name`.

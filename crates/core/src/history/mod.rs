@@ -1,4 +1,5 @@
-//! The history of mints, renewals, failures and revocations. `docs/reference/history.md` describes it.
+//! The history of mints, renewals, failures, revocations, loans and approvals.
+//! `docs/reference/history.md` describes it.
 //!
 //! It is a log in the cache's folder, with one [`Event`] to a line.
 
@@ -7,11 +8,11 @@ mod public;
 
 use std::io::ErrorKind;
 
-pub use self::event::{Action, Cause, Event, EventKind};
+pub use self::event::{Action, Cause, Event, EventKind, Refusal};
 pub use self::public::{Handle, HandleKind, PublicFacts};
 use crate::cache::{Scope, Slot, View, log_file};
 use crate::engine::Engine;
-use crate::{Error, Result, debug, log};
+use crate::{Digest, Error, Result, debug, log};
 
 /// All that the history still holds.
 pub struct History {
@@ -37,6 +38,11 @@ pub fn read(engine: &Engine) -> Result<History> {
     // A runtime folder may have stood in for the cache for a while, and has its own log.
     events.sort_by_key(|event| event.time);
     Ok(History { unreadable_lines: lines.len() - events.len(), events })
+}
+
+/// Adds an event about `name` in the engine's scope.
+pub fn add(engine: &Engine, name: &str, event: Event) {
+    record(&engine.view(), &engine.scope.slot(name, &Digest::default()), name, event);
 }
 
 /// Adds an event about the credential `name` in `slot`. This never fails and waits for nobody.

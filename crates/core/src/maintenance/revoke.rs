@@ -97,7 +97,7 @@ struct Pass<'a> {
 }
 
 fn with_pass(engine: &Engine, lookup: Lookup, work: impl FnOnce(&mut Pass)) -> RevokeReport {
-    let ending = Ending { request: &Request::new(engine), lookup };
+    let ending = Ending { request: &Request::new(&engine.without_confirm()), lookup };
     let mut pass = Pass { ending, report: RevokeReport::default() };
     work(&mut pass);
     pass.report

@@ -9,6 +9,7 @@ mod job_output;
 mod keyboard;
 mod keyring;
 mod lock;
+pub mod sandbox;
 pub mod stored_path;
 mod supervised;
 
@@ -193,6 +194,7 @@ pub fn ancestors_of(id: u32) -> impl Iterator<Item = u32> {
 #[derive(Clone, Copy, Debug)]
 pub enum Feature {
     FileSets,
+    Lending,
     UnixSockets,
 }
 

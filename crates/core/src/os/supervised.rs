@@ -6,7 +6,7 @@ use std::io;
 use std::process::{Child, Command};
 use std::time::Instant;
 
-use super::{Caught, Process, Signal};
+use super::{Caught, Process, Signal, sandbox};
 
 /// How a process has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +34,8 @@ pub struct Supervised {
     stopping: Vec<Descendant>,
     /// Tells from a descendant's arguments that it is left alone.
     is_spared: fn(&[String]) -> bool,
+    /// The child is bubblewrap, which passes no signal on.
+    pub is_sandbox: bool,
 }
 
 struct Descendant {
@@ -60,7 +62,14 @@ impl Supervised {
         on_change: impl FnOnce() + Send + 'static,
     ) -> io::Result<Self> {
         let child = super::watch_child(command, on_change)?;
-        Ok(Self { child, started: Instant::now(), exit: None, stopping: Vec::new(), is_spared })
+        Ok(Self {
+            child,
+            started: Instant::now(),
+            exit: None,
+            stopping: Vec::new(),
+            is_spared,
+            is_sandbox: false,
+        })
     }
 
     pub fn process(&self) -> Option<Process> {
@@ -69,17 +78,39 @@ impl Supervised {
 
     /// Sends a signal to the command alone.
     pub fn signal(&self, signal: Signal) {
-        if self.exit.is_none() {
-            let _ = signal.send(self.child.id());
-        }
+        let _ = match self.first_in_sandbox() {
+            _ if self.exit.is_some() => return,
+            Some(first) if signal != Signal::KILL => signal.send(first.id),
+            // The sandbox is still being made.
+            None if self.is_sandbox && signal.is_fatal() => Signal::KILL.send(self.child.id()),
+            _ => signal.send(self.child.id()),
+        };
     }
 
     /// Sends a signal that this process has caught, unless the command has had it.
     pub fn pass_on(&self, caught: Caught) {
+        let first = self.first_in_sandbox();
+        if caught.signal == Signal::SUSPEND && first.is_some_and(sandbox::is_suspended) {
+            return super::terminal().into_iter().for_each(|_| super::suspend());
+        }
+        let age = match self.is_sandbox {
+            true => first.and_then(super::age_of),
+            false => Some(self.started.elapsed()),
+        };
         // One that came before the command existed has not reached it.
-        if !(caught.at > self.started && caught.has_reached(self.child.id())) {
+        if !(Some(caught.at.elapsed()) < age && caught.has_reached(self.child.id())) {
             self.signal(caught.signal);
         }
+    }
+
+    /// The program that bubblewrap has run. It is the oldest child of the sandbox's process 1.
+    fn first_in_sandbox(&self) -> Option<Process> {
+        if !self.is_sandbox {
+            return None;
+        }
+        let is_grandchild = |id: &u32| super::ancestors_of(*id).nth(1) == Some(self.child.id());
+        let found = super::all_process_ids().into_iter().filter(is_grandchild);
+        found.filter_map(Process::find).min_by_key(|process| (process.started, process.id))
     }
 
     /// Sends the command TERM. A server may stop its children in its own order, so each descendant

@@ -7,13 +7,15 @@ use crate::{Kind, Timestamp};
 /// How long a caller with a valid credential waits for a refresh or a check.
 pub const WAIT_WHILE_VALID: Duration = Duration::from_millis(1500);
 
-/// The settings that say when a credential is refreshed and checked.
+/// The settings that say when a credential is served, refreshed and checked.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Policy {
     pub refresh_before: Option<Lead>,
     pub min_ttl: Duration,
     /// `None` is "never".
     pub check_every: Option<Duration>,
+    /// For how long it is served after a person has agreed, if it needs that.
+    pub confirm: Option<Duration>,
 }
 
 /// How long before its expiry a credential is refreshed.
@@ -33,6 +35,7 @@ impl Default for Policy {
             refresh_before: None,
             min_ttl: Duration::ZERO,
             check_every: Some(Duration::from_secs(300)),
+            confirm: None,
         }
     }
 }

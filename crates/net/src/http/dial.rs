@@ -39,6 +39,8 @@ pub(super) struct Dialer {
     pub(super) tls: Arc<ClientConfig>,
     /// Replaces the host in every TLS handshake. As in Go, that includes one with a proxy.
     pub(super) server_name: Option<ServerName<'static>>,
+    /// The server may have only a public address. A proxy resolves its name, and so decides that.
+    pub(super) is_public_only: bool,
 }
 
 impl Dialer {
@@ -66,7 +68,17 @@ impl Dialer {
                 return Ok(Box::new(tokio::net::UnixStream::connect(path).await?));
             }
         }
-        Ok(Box::new(connect_to_any(lookup_host(host_and_port(url)).await?).await?))
+        // The name is resolved once, so that the addresses that are checked are those that are used.
+        let mut addresses = Vec::from_iter(lookup_host(host_and_port(url)).await?);
+        if self.is_public_only && self.proxy.is_none() {
+            addresses.retain(|address| super::is_public(address.ip()));
+            if addresses.is_empty() {
+                return Err(
+                    "its address is not public, so `confine.hosts` must name it in full".into()
+                );
+            }
+        }
+        Ok(Box::new(connect_to_any(addresses.into_iter()).await?))
     }
 
     /// Starts TLS if `url` is an `https` one.

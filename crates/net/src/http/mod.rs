@@ -8,6 +8,7 @@ mod dial;
 mod fault;
 mod no_proxy;
 mod proxy;
+mod public;
 mod relay;
 mod reply;
 mod route;
@@ -35,6 +36,7 @@ pub use self::call::{Call, Outgoing};
 use self::client::Client;
 use self::dial::Dialer;
 use self::fault::Fault;
+pub(crate) use self::public::is_public;
 pub use self::relay::Relay;
 pub(crate) use self::relay::remove_hop_by_hop;
 pub use self::reply::Reply;
@@ -65,6 +67,8 @@ pub struct Http {
     /// The credential in a header, which a gateway in front of the issuer may reject.
     gateway_credential: Option<String>,
     guard: Option<Arc<SecretGuard>>,
+    /// It connects to no loopback, link-local or private address.
+    pub(crate) is_public_only: bool,
 }
 
 impl Http {
@@ -102,6 +106,7 @@ impl Http {
             timeout,
             gateway_credential: None,
             guard: cx.secret_guard(),
+            is_public_only: false,
         }
     }
 
@@ -307,6 +312,7 @@ impl Http {
             proxy: self.proxy(url)?,
             tls,
             server_name: tls::server_name(&self.settings)?,
+            is_public_only: self.is_public_only,
         })
     }
 

@@ -1,14 +1,17 @@
 //! A run's HTTPS proxy. For a listed host it ends the command's TLS, and adds a credential to each
-//! request (`host.rs`). Any other connection is passed on unread.
+//! request (`host.rs`). Any other connection is passed on unread, for a borrower only if
+//! `allowed.rs` allows it.
 //!
 //! The server that a connection names when it is opened chooses both the credential and the
 //! destination. Nothing that comes later can change either.
 
 mod additions;
+mod allowed;
 mod certificates;
 mod exchange;
 mod host;
 mod mask;
+mod onward;
 mod path;
 mod refusal;
 mod replay;
@@ -21,23 +24,24 @@ use std::sync::Arc;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use freshcred_core::engine::Context;
-use freshcred_core::{Environment, Error, Result, Secret, Timestamp, Transport, debug};
+use freshcred_core::{Error, Result, Secret, Timestamp, debug};
 use hyper::body::Incoming;
 use hyper::header::{HeaderMap, PROXY_AUTHORIZATION};
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
-use tokio::io::copy_bidirectional_with_sizes;
 
 pub use self::additions::{Additions, HostSettings, Keeper};
-use self::exchange::{Exchange, TUNNEL_BUFFER};
+pub use self::allowed::{Allowed, Way};
+use self::exchange::Exchange;
 use self::host::Host;
 pub use self::host::Listed;
 pub use self::mask::{Masker, Secrets};
+use self::onward::join;
+pub use self::onward::{Limit, LoopbackPort, Onward};
 pub use self::path::{Path, Paths};
 use self::refusal::Refusal;
 pub use self::target::{HTTPS_PORT, Target};
-use crate::http::{Http, Relay};
+use crate::http::Relay;
 use crate::listener::{self, Body, Handler, streamed, whole};
 use crate::server::{Stream, Trust};
 
@@ -56,12 +60,9 @@ struct Proxy<K> {
     onward: Onward,
 }
 
-/// The ways to the hosts that are not listed.
-pub struct Onward {
-    /// Directly, or through the person's own proxy.
-    usual: Relay,
-    /// Through the proxy of a run that this one is inside, for each of that run's hosts.
-    outer: BTreeMap<Target, Relay>,
+/// The URL with which `user` logs in to the proxy at the listener with the URL `base`.
+pub fn url(base: &str, user: &str, secret: &str) -> String {
+    base.replace("://", &format!("://{user}:{secret}@"))
 }
 
 /// Returns the proxy's handler for the listener, and its CA as PEM.
@@ -70,7 +71,7 @@ pub fn start<K: Keeper>(
     onward: Onward,
     secret: &Secret,
     now: Timestamp,
-) -> Result<(Box<Handler>, String)> {
+) -> Result<(Arc<Handler>, String)> {
     let made = certificates::make(&Vec::from_iter(listed.keys()), now)
         .map_err(|error| Error::other(format!("cannot make the run's CA: {error}")))?;
     let hosts = listed.into_iter().map(|(target, listed)| {
@@ -80,34 +81,13 @@ pub fn start<K: Keeper>(
     let [login, unread_login] = [USER, UNREAD_USER]
         .map(|user| STANDARD.encode(format!("{user}:{}", secret.expose())).into());
     let proxy = Arc::new(Proxy { login, unread_login, hosts: hosts.collect(), onward });
-    let handler: Box<Handler> = Box::new(move |request| {
+    let handler: Arc<Handler> = Arc::new(move |request| {
         let proxy = Arc::clone(&proxy);
         Box::pin(
             async move { Some(proxy.answer(request).await.unwrap_or_else(Refusal::into_reply)) },
         )
     });
     Ok((handler, made.ca))
-}
-
-impl Onward {
-    /// `env` has the variables that the command would have had without any run's proxy. `runs` has
-    /// the proxy's URL and the hosts of each run that this one is inside, outermost first.
-    pub fn open(
-        cx: &mut Context,
-        env: &dyn Environment,
-        runs: &[(String, Vec<Target>)],
-    ) -> Result<Self> {
-        let mut relay = |proxy| {
-            let transport = Transport { proxy, allow_http: true, ..Transport::default() };
-            Http::open(cx, &transport).map(|http| Relay::new(http.with_proxies_of(env)))
-        };
-        let mut outer = BTreeMap::new();
-        for (url, hosts) in runs {
-            let way = relay(Some(url.clone()))?;
-            outer.extend(hosts.iter().map(|host| (host.clone(), way.clone())));
-        }
-        Ok(Self { usual: relay(None)?, outer })
-    }
 }
 
 impl<K: Keeper> Proxy<K> {
@@ -123,8 +103,7 @@ impl<K: Keeper> Proxy<K> {
         let target = Target::parse(name, if is_plain { 80 } else { HTTPS_PORT })
             .ok_or_else(|| Refusal::of_request("the server's name is not a plain HOST:PORT"))?;
         let host = self.hosts.get(&target).filter(|_| !is_unread);
-        let way =
-            self.onward.outer.get(&target).filter(|_| !is_unread).unwrap_or(&self.onward.usual);
+        let way = || self.onward.to(&target, is_unread);
         if request.method() == Method::CONNECT {
             return connect(request, &target, host, way).await;
         }
@@ -137,7 +116,7 @@ impl<K: Keeper> Proxy<K> {
             (Some(scheme @ ("http" | "https")), None) => {
                 let origin = format!("{scheme}://{name}");
                 let exchange = Exchange::new(request, &origin)?;
-                let mut reply = exchange.send_first(way, &HeaderMap::new()).await?;
+                let mut reply = exchange.send_first(&way()?, &HeaderMap::new()).await?;
                 exchange.finish(&mut reply, &Secrets::default(), Box::new(|| {}))?;
                 Ok(reply.map(streamed))
             }
@@ -151,7 +130,7 @@ async fn connect<K: Keeper>(
     request: Request<Incoming>,
     target: &Target,
     host: Option<&Arc<Host<K>>>,
-    way: &Relay,
+    way: impl FnOnce() -> Result<Relay, Refusal>,
 ) -> Result<Response<Body>, Refusal> {
     let trust = request.extensions().get::<Trust>().cloned().unwrap_or_default();
     let client = hyper::upgrade::on(request);
@@ -163,14 +142,13 @@ async fn connect<K: Keeper>(
             }
         });
     } else {
-        let mut server = way.tunnel(&target.url()).await?;
+        let server = way()?.tunnel(&target.url()).await?;
         debug!("the proxy passes a connection to {target} on unread");
         tokio::spawn(async move {
             let _counts_as_open = trust;
-            let mut client = client.await?;
-            copy_bidirectional_with_sizes(&mut client, &mut server, TUNNEL_BUFFER, TUNNEL_BUFFER)
-                .await
-                .ok()
+            if let Some(client) = client.await {
+                join(client, server).await;
+            }
         });
     }
     Ok(Response::new(whole("")))

@@ -25,6 +25,9 @@ use tokio::task::{AbortHandle, JoinSet};
 /// The most connections of one server, however many descriptors the process may have.
 pub(crate) const MOST_CONNECTIONS: usize = 256;
 
+/// The most of a server that gets all of a command's traffic.
+pub(crate) const MOST_WITH_PROXY: usize = 2048;
+
 /// The descriptors that a port's clients leave to the process, for its files and its own requests.
 const SPARE_DESCRIPTORS: usize = 64;
 
@@ -42,22 +45,38 @@ pub type Stream = Box<dyn Duplex>;
 #[must_use]
 pub struct Server(Arc<Shutdown>);
 
-/// Serves a Unix socket at `path`, or on Windows the named pipe with that name. A stale file at
-/// `path` is replaced, but a socket that still has a server is an error.
+/// Who connects to a local server.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Peers {
+    /// Those of this user or root, each for one question.
+    Helpers,
+    /// They bring all of a command's traffic. With `of_any_user`, only a private folder above the
+    /// socket keeps other users out.
+    Borrowers { of_any_user: bool },
+}
+
+/// Serves a Unix socket at `path`, or on Windows the named pipe with that name. A stale socket at
+/// `path` is replaced, but any other file, or a socket that still has a server, is an error.
 ///
-/// On Unix, a peer that is neither this user nor root is closed unanswered. On Windows, other users
+/// On Unix, a peer that is not among `peers` is closed unanswered. On Windows, other users
 /// can open the pipe for reading only, so `handle` must read a request before it writes anything.
 ///
 /// While the most connections are open, further clients wait.
 pub fn serve_local(
     path: &Path,
+    peers: Peers,
     handle: impl Fn(Stream) -> Pin<Box<dyn Future<Output = ()> + Send>> + Send + Sync + 'static,
 ) -> io::Result<Server> {
     // The same process may serve a port too.
     let left_by_a_port = free_descriptors().saturating_sub(2 * MOST_CONNECTIONS);
-    let most = left_by_a_port.clamp(FEWEST_LOCAL_CONNECTIONS, MOST_CONNECTIONS);
-    start(|| platform::Local::open(path), most, move |stream, _| handle(stream))
+    let most = match peers {
+        Peers::Helpers => left_by_a_port.clamp(FEWEST_LOCAL_CONNECTIONS, MOST_CONNECTIONS),
+        Peers::Borrowers { .. } => most_proxied_connections(MOST_WITH_PROXY + MOST_CONNECTIONS),
+    };
+    start(|| platform::Local::open(path, peers), most, move |stream, _| handle(stream))
 }
+
+pub(crate) use self::platform::connect as connect_local;
 
 /// Serves loopback ports, which anyone on this machine can reach. While `most` connections are
 /// open, a new one replaces the oldest that has no [`Trust`].
@@ -100,7 +119,7 @@ impl Trust {
         self.0.load(Ordering::Relaxed)
     }
 
-    fn has_clones(&self) -> bool {
+    pub(crate) fn has_clones(&self) -> bool {
         Arc::strong_count(&self.0) > 1
     }
 }

@@ -1,4 +1,4 @@
-//! A Unix socket for this user alone.
+//! A Unix socket.
 
 use std::fs::{self, Permissions};
 use std::io;
@@ -8,25 +8,30 @@ use std::path::{Path, PathBuf};
 use rustix::process::{Resource, geteuid, getrlimit};
 use tokio::net::UnixListener;
 
-use super::{Endpoint, Stream};
+use super::{Endpoint, Peers, Stream};
 
 /// Dropping this removes the socket's file.
 pub(super) struct Local {
     socket: UnixListener,
     path: PathBuf,
+    is_for_any_user: bool,
 }
 
 impl Local {
-    pub(super) fn open(path: &Path) -> io::Result<Self> {
+    pub(super) fn open(path: &Path, peers: Peers) -> io::Result<Self> {
         let socket = match UnixListener::bind(path) {
-            Err(error) if error.kind() == io::ErrorKind::AddrInUse && !is_served(path) => {
+            Err(error) if error.kind() == io::ErrorKind::AddrInUse && is_stale(path) => {
                 fs::remove_file(path)?;
                 UnixListener::bind(path)?
             }
             outcome => outcome?,
         };
-        let local = Self { socket, path: path.to_owned() };
-        fs::set_permissions(path, Permissions::from_mode(0o600))?;
+        let is_for_any_user = peers == Peers::Borrowers { of_any_user: true };
+        let local = Self { socket, path: path.to_owned(), is_for_any_user };
+        fs::set_permissions(
+            path,
+            Permissions::from_mode(if is_for_any_user { 0o666 } else { 0o600 }),
+        )?;
         Ok(local)
     }
 }
@@ -37,7 +42,10 @@ impl Endpoint for Local {
     async fn accept(&mut self) -> io::Result<Stream> {
         loop {
             let (stream, _) = self.socket.accept().await?;
-            if stream.peer_cred().is_ok_and(|peer| [0, geteuid().as_raw()].contains(&peer.uid())) {
+            let is_own = || {
+                stream.peer_cred().is_ok_and(|peer| [0, geteuid().as_raw()].contains(&peer.uid()))
+            };
+            if self.is_for_any_user || is_own() {
                 return Ok(Box::new(stream));
             }
         }
@@ -55,8 +63,22 @@ pub(super) fn descriptor_limit() -> Option<usize> {
     getrlimit(Resource::Nofile).current?.try_into().ok()
 }
 
-fn is_served(path: &Path) -> bool {
-    std::os::unix::net::UnixStream::connect(path).is_ok()
+pub(crate) async fn connect(path: &Path) -> io::Result<Stream> {
+    loop {
+        match tokio::net::UnixStream::connect(path).await {
+            // The server's queue is full.
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+            }
+            outcome => return Ok(Box::new(outcome?)),
+        }
+    }
+}
+
+fn is_stale(path: &Path) -> bool {
+    let refused = |error: io::Error| error.kind() == io::ErrorKind::ConnectionRefused;
+    fs::symlink_metadata(path).is_ok_and(|found| freshcred_core::os::is_socket(&found))
+        && std::os::unix::net::UnixStream::connect(path).is_err_and(refused)
 }
 
 #[cfg(test)]
@@ -74,7 +96,7 @@ mod tests {
 
     /// Answers each byte with the next higher one.
     fn counting_server(path: &Path) -> io::Result<Server> {
-        serve_local(path, |mut stream| {
+        serve_local(path, Peers::Helpers, |mut stream| {
             Box::pin(async move {
                 while let Ok(byte) = stream.read_u8().await {
                     tokio::time::sleep(Duration::from_millis(1)).await;
@@ -130,7 +152,7 @@ mod tests {
                 open.fetch_sub(1, Ordering::SeqCst);
             }
         };
-        let _server = start(|| Local::open(&path), 2, handle).unwrap();
+        let _server = start(|| Local::open(&path, Peers::Helpers), 2, handle).unwrap();
         let clients: Vec<_> = (0..10).map(|_| UnixStream::connect(&path).unwrap()).collect();
         // The first stays open until the end.
         let counts: Vec<_> = clients[1..].iter().map(|client| ask(client, 0)).collect();

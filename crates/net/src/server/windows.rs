@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use tokio::net::windows::named_pipe::{NamedPipeServer, ServerOptions};
 
-use super::{Endpoint, Stream};
+use super::{Endpoint, Peers, Stream};
 
 pub(super) struct Local {
     name: PathBuf,
@@ -15,7 +15,7 @@ pub(super) struct Local {
 
 impl Local {
     /// Fails if the pipe exists, since its access list would then be its maker's.
-    pub(super) fn open(name: &Path) -> io::Result<Self> {
+    pub(super) fn open(name: &Path, _: Peers) -> io::Result<Self> {
         let waiting = options().first_pipe_instance(true).create(name)?;
         Ok(Self { name: name.to_owned(), waiting })
     }
@@ -30,6 +30,11 @@ impl Endpoint for Local {
         connected?;
         Ok(Box::new(pipe))
     }
+}
+
+/// Always fails, since nothing is lent on Windows.
+pub(crate) async fn connect(_: &Path) -> io::Result<Stream> {
+    Err(io::ErrorKind::Unsupported.into())
 }
 
 /// Windows has no limit on handles that a server could reach.

@@ -40,6 +40,7 @@ pub enum Format {
     Json,
 }
 
+#[derive(Clone)]
 pub struct Variable {
     pub name: String,
     pub value: Secret,

@@ -1,107 +1,87 @@
-//! A run's socket, which on Windows is a named pipe. Only its own user and root can use it.
+//! A run's socket, which on Windows is a named pipe. `docs/reference/lending.md` has its protocol.
 //!
-//! A client sends two lines: the protocol's version, and a [`Question`] as JSON. The run answers
-//! with JSON, and closes the connection. Until then it sends a space each second, so that a client
-//! can tell a run that waits for a login from one that is stopped.
+//! A client sends a [`Request`] in two lines. The run answers with a line of JSON. Until then it sends
+//! a newline each second, so that a client can tell a run that waits from one that is stopped.
+
+mod request;
+mod serve;
 
 use std::io::{self, ErrorKind, Write as _};
-use std::path::{Path, PathBuf};
-use std::pin::pin;
-use std::sync::Arc;
-use std::time::Duration;
+use std::path::PathBuf;
 
+use freshcred_core::engine::withheld::LENDER;
 use freshcred_core::engine::{Answer, Engine, Question};
-use freshcred_core::{Error, Result, SIZE_LIMIT, SecretBytes, os};
-use freshcred_net::server::{self, Server, Stream};
-use tokio::io::{AsyncBufReadExt as _, AsyncReadExt as _, AsyncWriteExt as _, BufReader};
-use tokio::time::timeout;
+use freshcred_core::{Environment as _, Error, Result, SIZE_LIMIT, SecretBytes, os};
+use serde::de::DeserializeOwned;
 
-use crate::access::Access;
+pub use self::request::{Borrowing, Request};
+pub(crate) use self::serve::{Door, serve};
 use crate::supplier::Supplier;
 
 /// The variable with the socket of the run that keeps other variables from this process.
 pub const VARIABLE: &str = "FRESHCRED_RUN";
-
-const VERSION: &str = "freshcred-run 1\n";
-const LONGEST_QUESTION: u64 = 1 << 20;
-const TIME_TO_ASK: Duration = Duration::from_secs(5);
-const HEARTBEAT: Duration = Duration::from_secs(1);
 
 /// The socket of a run, as its clients see it.
 pub struct Socket(pub PathBuf);
 
 impl Supplier for Socket {
     fn supply(&self, question: &Question) -> Result<Answer> {
+        let stream = self.send(&request::of_helper(question))?;
+        // JSON takes up to six bytes for one of a field's.
         let reply =
-            SecretBytes::from(self.exchange(question).map_err(|error| self.explain(&error))?);
-        serde_json::from_slice(reply.expose()).map_err(|error| match error.is_eof() {
-            true => has_ended(),
-            false => Error::other(format!("{} is not the socket of a run", self.0.display()))
-                .hint(START_AGAIN),
-        })?
+            os::read_limited(stream, 8 * SIZE_LIMIT, 4096).map_err(|error| self.explain(&error))?;
+        self.parse(SecretBytes::from(reply).expose())
     }
 }
 
 impl Socket {
-    fn exchange(&self, question: &Question) -> io::Result<Vec<u8>> {
-        let mut stream = os::connect(&self.0, Engine::DEFAULT_TIMEOUT)?;
-        stream.write_all(format!("{VERSION}{}\n", serde_json::to_string(question)?).as_bytes())?;
-        // JSON takes up to six bytes for one of a field's.
-        os::read_limited(stream, 8 * SIZE_LIMIT, 4096)
+    /// The socket of the lender that this process borrows from, if it does.
+    pub fn of_lender() -> Option<Self> {
+        os::System.path(LENDER).map(Self)
     }
 
-    fn explain(&self, error: &io::Error) -> Error {
-        match error.kind() {
-            ErrorKind::NotFound | ErrorKind::ConnectionRefused | ErrorKind::ConnectionReset => {
-                has_ended()
+    pub(crate) fn send(&self, request: &str) -> Result<os::Connection> {
+        let send = || {
+            let mut stream = os::connect(&self.0, Engine::DEFAULT_TIMEOUT)?;
+            stream.write_all(request.as_bytes()).map(|()| stream)
+        };
+        send().map_err(|error| self.explain(&error))
+    }
+
+    pub(crate) fn parse<T: DeserializeOwned>(&self, reply: &[u8]) -> Result<T> {
+        serde_json::from_slice(reply).map_err(|error| match error.is_eof() {
+            true => self.explain(&ErrorKind::ConnectionReset.into()),
+            false => Error::other(format!("{} is not the socket of a run", self.0.display()))
+                .hint(START_AGAIN),
+        })?
+    }
+
+    pub(crate) fn explain(&self, error: &io::Error) -> Error {
+        use ErrorKind::{
+            BrokenPipe, ConnectionRefused, ConnectionReset, NotFound, TimedOut, WouldBlock,
+        };
+        let (path, is_lenders) =
+            (self.0.display(), Self::of_lender().is_some_and(|own| own.0 == self.0));
+        match (error.kind(), is_lenders) {
+            (NotFound | ConnectionRefused | ConnectionReset | BrokenPipe, true) => {
+                Error::config(format!("no lender answers at {path}")).hint(format!(
+                    "start `freshcred lend` again; to use a config of your own, unset {LENDER}"
+                ))
             }
-            ErrorKind::WouldBlock | ErrorKind::TimedOut => Error::unavailable(
-                "the `freshcred exec` that provides this credential does not answer",
-            )
-            .hint("if it is suspended, continue it"),
-            _ => Error::io("ask the run at", &self.0, error).hint(START_AGAIN),
+            (NotFound | ConnectionRefused | ConnectionReset | BrokenPipe, false) => {
+                Error::config("the `freshcred exec` that provided this credential has ended")
+                    .hint(START_AGAIN)
+            }
+            (WouldBlock | TimedOut, _) => {
+                let run = if is_lenders { "lender" } else { "`freshcred exec` that provides this credential" };
+                Error::unavailable(format!("the {run} does not answer")).hint("if it is suspended, continue it")
+            }
+            (_, true) => Error::io("ask the lender at", &self.0, error).hint(
+                "for another user, mount the folder of the path that `freshcred lend` prints without --socket",
+            ),
+            (_, false) => Error::io("ask the run at", &self.0, error).hint(START_AGAIN),
         }
     }
 }
 
 const START_AGAIN: &str = "start the program under `freshcred exec` again";
-
-fn has_ended() -> Error {
-    Error::config("the `freshcred exec` that provided this credential has ended").hint(START_AGAIN)
-}
-
-pub(crate) fn serve(access: &Arc<Access>, path: &Path) -> io::Result<Server> {
-    let access = Arc::clone(access);
-    server::serve_local(path, move |stream| {
-        let access = Arc::clone(&access);
-        // A client that has gone needs no answer.
-        Box::pin(async move { _ = converse(stream, access).await })
-    })
-}
-
-async fn converse(mut stream: Stream, access: Arc<Access>) -> io::Result<()> {
-    let question = timeout(TIME_TO_ASK, read_question(&mut stream)).await??;
-    let mut answer = pin!(async { access.answer(question?).await });
-    let outcome = loop {
-        match timeout(HEARTBEAT, &mut answer).await {
-            Ok(outcome) => break outcome,
-            Err(_) => stream.write_all(b" ").await?,
-        }
-    };
-    stream.write_all(SecretBytes::from(serde_json::to_vec(&outcome)?).expose()).await?;
-    stream.shutdown().await
-}
-
-async fn read_question(stream: &mut Stream) -> io::Result<Result<Question>> {
-    let mut lines = BufReader::new(stream.take(LONGEST_QUESTION));
-    let (mut version, mut json) = (Vec::new(), Vec::new());
-    lines.read_until(b'\n', &mut version).await?;
-    lines.read_until(b'\n', &mut json).await?;
-    if version != VERSION.as_bytes() {
-        let error = Error::config("the run was started by another version of freshcred");
-        return Ok(Err(error.hint(START_AGAIN)));
-    }
-    Ok(serde_json::from_slice(&json).map_err(|_| {
-        Error::usage("the run cannot read the request, or it is over the limit of 1 MiB")
-    }))
-}

@@ -40,6 +40,7 @@ use freshcred_net::http;
 
 use self::keys::Keys;
 use self::mfa::Device;
+pub use self::network::domains_of;
 use self::network::{Network, OIDC, SSO, STS};
 use self::origin::Origin;
 use self::profile::Profiles;

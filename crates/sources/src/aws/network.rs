@@ -62,6 +62,13 @@ const PARTITIONS: [(&str, &str, &str, [&str; 2]); 8] = [
     ("", "aws", "us-east-1", ["amazonaws.com", "api.aws"]),
 ];
 
+/// Patterns of the hosts of all services in a region's partition, with a space between them.
+pub fn domains_of(region: Option<&str>) -> String {
+    let found = PARTITIONS.iter().find(|(start, ..)| region.unwrap_or_default().starts_with(start));
+    let (.., [usual, dual_stack]) = found.expect("the last partition fits any region");
+    format!("*.{usual} *.{dual_stack}")
+}
+
 /// Stands for the one STS that is in no region.
 pub(super) const GLOBAL: &str = "aws-global";
 

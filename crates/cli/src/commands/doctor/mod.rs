@@ -3,6 +3,7 @@
 mod config;
 mod hosts;
 mod online;
+mod sandbox;
 mod shell;
 
 use clap::Args;
@@ -54,6 +55,7 @@ impl Doctor {
         };
         consumers::doctor(&app, has_config, &mut findings);
         findings.area("hosts", |findings| hosts::check(&app, findings));
+        findings.area("sandbox", |findings| sandbox::check(&app, findings));
         findings.area("shell", |findings| shell::check(&app, findings));
         if self.online {
             findings.area("online", |findings| online::check(&app, findings));

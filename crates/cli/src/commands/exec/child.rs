@@ -2,10 +2,12 @@
 
 use std::io::ErrorKind;
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 
 use freshcred_core::os::{self, Caught, Exit, Notice, Process, Signal, Supervised, Witness};
 use freshcred_core::{Error, VariableName, log};
-use freshcred_run::{Environment, FAILED};
+use freshcred_run::{Environment, FAILED, Run};
 
 use super::no_proxy::keep_loopback_from_proxies;
 use super::startup::StartupHook;
@@ -17,16 +19,22 @@ use crate::commands::active_sets::{ActiveSets, Incoming};
 const CANNOT_RUN: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
-pub(super) struct Child<Notify> {
+pub(super) struct Child {
     command: Command,
-    first_start: Option<FirstStart>,
+    role: Role,
     has_listener: bool,
     running: Option<Supervised>,
-    witness: Witness,
-    /// What the witness needs to clean up after a run that is killed.
-    cache: witness::Message,
-    /// Tells the run of a [`Notice`].
-    notify: Notify,
+    watch: Watch,
+    /// What to do if it cannot be run.
+    pub(super) hint: &'static str,
+}
+
+pub(super) enum Role {
+    /// It is given the sets. This has what changes its environment, until its first start.
+    Given(Option<Box<FirstStart>>),
+    /// It starts a borrower. If the run is killed, the loan is revoked without waiting for it.
+    Ssh,
+    Sandbox,
 }
 
 /// What changes the command's environment at its first start. It keeps those changes at a restart.
@@ -37,28 +45,49 @@ pub(super) struct FirstStart {
     pub(super) has_listener: bool,
 }
 
-impl<Notify> Child<Notify> {
-    pub(super) fn new(
-        command: Command,
-        first: FirstStart,
-        witness: Witness,
-        settings: EngineSettings,
-        notify: Notify,
-    ) -> Self {
-        let (has_listener, cache) = (first.has_listener, witness::Message::Cache(settings));
+/// Tells a run of its signals, and has a witness clean up if the run is killed.
+pub(super) struct Watch {
+    run: Weak<Run>,
+    pub(super) witness: Witness,
+    cache: witness::Message,
+    /// The run has had Ctrl-C.
+    was_interrupted: Arc<AtomicBool>,
+}
+
+impl Watch {
+    pub(super) fn new(run: &Arc<Run>, settings: EngineSettings) -> Result<Self, Error> {
+        let (run, was_interrupted) = (Arc::downgrade(run), Arc::<AtomicBool>::default());
+        let (noticing, interrupted) = (run.clone(), Arc::clone(&was_interrupted));
+        let witness = Witness::new(move |notice| {
+            interrupted.fetch_or(matches!(notice, Notice::Signal(Signal::INT)), Ordering::SeqCst);
+            noticing.upgrade().inspect(|run| run.notice(notice));
+        });
+        let (witness, cache) = (witness.map_err(cannot_watch)?, witness::Message::Cache(settings));
+        Ok(Self { run, witness, cache, was_interrupted })
+    }
+
+    pub(super) fn start(&mut self) -> Result<(), Error> {
+        self.witness.start(witness::FLAG).map_err(cannot_watch)?;
+        self.cache.send(&mut self.witness);
+        Ok(())
+    }
+}
+
+impl Child {
+    pub(super) fn new(command: Command, role: Role, watch: Watch) -> Self {
+        let has_listener = matches!(&role, Role::Given(Some(first)) if first.has_listener);
         Self {
             command,
-            first_start: Some(first),
+            role,
             has_listener,
             running: None,
-            witness,
-            cache,
-            notify,
+            watch,
+            hint: "check the command after `--`",
         }
     }
 }
 
-pub(super) fn cannot_watch(error: std::io::Error) -> Error {
+fn cannot_watch(error: std::io::Error) -> Error {
     Error::other(format!("cannot watch for signals: {error}"))
 }
 
@@ -82,16 +111,16 @@ impl FirstStart {
     }
 }
 
-impl<Notify: Fn(Notice) + Clone + Send + 'static> freshcred_run::Command for Child<Notify> {
+impl freshcred_run::Command for Child {
     fn get_ready(&mut self) -> Result<(), Error> {
-        self.witness.start(witness::FLAG).map_err(cannot_watch)?;
-        self.cache.send(&mut self.witness);
-        Ok(())
+        self.watch.start()
     }
 
     fn start(&mut self, variables: &Environment) -> Result<Option<Process>, u8> {
-        let (command, notify) = (self.command.envs(variables), self.notify.clone());
-        if let Some(first_start) = self.first_start.take() {
+        let (command, run) = (self.command.envs(variables), self.watch.run.clone());
+        if let Role::Given(first_start) = &mut self.role
+            && let Some(first_start) = first_start.take()
+        {
             first_start.apply(command, variables).inspect_err(log::error).map_err(|_| FAILED)?;
         }
         if self.has_listener {
@@ -101,14 +130,17 @@ impl<Notify: Fn(Notice) + Clone + Send + 'static> freshcred_run::Command for Chi
         // A worker that the command has sent may be spending a refresh token.
         let is_worker =
             |arguments: &[String]| arguments.get(1).is_some_and(|word| word == WORKER_FLAG);
-        let spawned = Supervised::spawn(command, is_worker, move || notify(Notice::ChildChanged));
-        let running = spawned.map_err(|error| {
+        let on_change = move || _ = run.upgrade().inspect(|run| run.notice(Notice::ChildChanged));
+        let mut running = Supervised::spawn(command, is_worker, on_change).map_err(|error| {
             let failure = Error::io("run", command.get_program().as_ref(), &error);
-            log::error(&failure.hint("check the command after `--`"));
+            log::error(&failure.hint(self.hint));
             if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN }
         })?;
-        let process = self.running.insert(running).process();
-        process.inspect(|process| witness::Message::Command(*process).send(&mut self.witness));
+        running.is_sandbox = matches!(self.role, Role::Sandbox);
+        let process =
+            self.running.insert(running).process().filter(|_| matches!(self.role, Role::Given(_)));
+        process
+            .inspect(|process| witness::Message::Command(*process).send(&mut self.watch.witness));
         Ok(process)
     }
 
@@ -133,7 +165,7 @@ impl<Notify: Fn(Notice) + Clone + Send + 'static> freshcred_run::Command for Chi
     }
 
     fn leave_cleanup(&mut self) {
-        self.witness.leave();
+        self.watch.witness.leave();
     }
 
     fn poll(&mut self) -> Option<Exit> {
@@ -141,6 +173,14 @@ impl<Notify: Fn(Notice) + Clone + Send + 'static> freshcred_run::Command for Chi
             log::error(&Error::other(format!("cannot wait for the command: {error}")));
             Some(Exit::Code(FAILED))
         });
-        exit.inspect(|_| self.running = None)
+        let exit = exit.inspect(|_| self.running = None)?;
+        if !matches!(self.role, Role::Sandbox) {
+            return Some(exit);
+        }
+        os::sandbox::take_terminal_back();
+        // bubblewrap turns a signal into a code, and a script stops only if its command died of Ctrl-C.
+        let is_ctrl_c =
+            exit == Exit::Code(130) && self.watch.was_interrupted.load(Ordering::SeqCst);
+        Some(if is_ctrl_c { Exit::Signal(Signal::INT) } else { exit })
     }
 }

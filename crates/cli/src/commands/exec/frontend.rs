@@ -8,12 +8,15 @@ use freshcred_core::config::Document;
 use freshcred_core::engine::Context;
 use freshcred_core::engine::healing::Feedback;
 use freshcred_core::maintenance::{Lookup, RevokeReport};
-use freshcred_core::{Error, Fields, Result, Secret, log, os, text};
-use freshcred_run::Frontend;
+use freshcred_core::{Definition, Error, Fields, Result, Secret, log, os, text};
+use freshcred_run::lend::Summary;
+use freshcred_run::{Frontend, Plan};
 use freshcred_sources::kubernetes::cluster;
 
 use crate::app::config;
 use crate::commands::{job_log, revoke};
+use crate::consumers::refreshing::Refreshing;
+use crate::sets::{EnvSet, by_spelling};
 
 /// If nobody answers a question within this time, the run goes on as if the answer were no.
 const TIME_TO_ANSWER: Duration = Duration::from_secs(30);
@@ -53,5 +56,28 @@ impl Frontend for CommandLine {
 
     fn report(&self, outcome: RevokeReport, lookup: Lookup) {
         revoke::warn_of_survivors(&outcome, lookup);
+    }
+
+    fn summarize(&self, summary: &Summary) {
+        let Summary { used, reached, refused, revoked, still_valid, .. } = summary;
+        let lists = [
+            ("used", used),
+            ("reached", reached),
+            ("refused", refused),
+            ("revoked", revoked),
+            ("still valid", still_valid),
+        ];
+        for (label, names) in lists.into_iter().filter(|(_, names)| !names.is_empty()) {
+            let names = Vec::from_iter(names.iter().map(String::as_str));
+            log::say_on_terminal(format_args!("{label}: {}", names.join(", ")));
+        }
+    }
+
+    fn plan_for(&self, definition: &Arc<Definition>) -> Result<Plan> {
+        let catalog = config::parse(&self.0)?;
+        let refreshing = Refreshing::of_credential(&catalog, definition);
+        let mut set = EnvSet { refreshing, ..EnvSet::default() };
+        let refreshing = set.plan_refreshing(&catalog)?;
+        Ok(Plan { refreshing, variables: by_spelling(set.variables), ..Plan::default() })
     }
 }

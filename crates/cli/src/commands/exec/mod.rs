@@ -1,30 +1,38 @@
 //! `freshcred exec`: turns its arguments and the config into a plan, which `freshcred_run` carries out.
 
+mod borrow;
 mod child;
+mod confine;
 mod frontend;
+mod lend;
 mod no_proxy;
 mod shell;
 mod startup;
 mod withheld;
 
-use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::process::Command;
 use std::sync::Arc;
 
 use clap::Args;
-use freshcred_core::os::{self, Witness};
-use freshcred_core::{Error, Result, log};
+use freshcred_core::{Error, Result, log, os};
 use freshcred_run::fileset::FileSet;
+use freshcred_run::lend::Terms;
+use freshcred_run::socket::Socket;
 use freshcred_run::{Plan, Run, SystemThreads};
 
-use self::child::{Child, FirstStart};
+pub(super) use self::borrow::Borrow;
+use self::child::{Child, FirstStart, Role, Watch};
+use self::confine::Confined;
 use self::frontend::CommandLine;
+pub(super) use self::lend::Lend;
 pub(super) use self::shell::Shell;
 use self::startup::StartupHook;
 pub(super) use self::startup::after_startup;
+use self::withheld::HostSecrets;
 use super::active_sets::{ActiveSets, Incoming};
-use crate::app::{Common, Inputs, Output, Serving, binary, config, from_user};
+use crate::app::outer_proxy::Serving as OuterRun;
+use crate::app::{App, Common, Inputs, Output, Serving, binary, config, from_user};
 use crate::consumers::hosts;
 use crate::sets::{EnvSet, by_spelling};
 
@@ -34,6 +42,7 @@ use crate::sets::{EnvSet, by_spelling};
 Examples:
   freshcred exec deploy --revoke -- terraform apply
   freshcred exec deploy --min-ttl 30m --unset 'VAULT_SECRET_*' -- ./release.sh
+  freshcred exec agent --confine -- npm install
   freshcred exec database --restart -- ./app
   freshcred exec --files web -- nginx -g 'daemon off;'")]
 pub(crate) struct Exec {
@@ -46,6 +55,9 @@ pub(crate) struct Exec {
     /// Obtain credentials for this run alone, and revoke them when it ends
     #[arg(long)]
     revoke: bool,
+    /// Run the command in a sandbox, where it gets these sets and nothing else; implies --revoke
+    #[arg(long)]
+    confine: bool,
     /// Restart the command with new variables when a credential cannot be renewed any longer
     #[arg(long)]
     restart: bool,
@@ -76,16 +88,25 @@ impl Exec {
         if !self.files.is_empty() {
             os::require(os::Feature::FileSets)?;
         }
+        if let Some(lender) = Socket::of_lender() {
+            return Borrow::by_name(self, lender, common);
+        }
         if let Some(output) = binary::run_as_init()? {
             return Ok(output);
         }
-        let mut active = ActiveSets::read();
-        let outer_runs = active.runs_with_hosts();
-        let inputs = self.leave_outer_sets(&mut active, common)?;
+        let (active, outer_runs, inputs) = self.load(common)?;
+        let catalog = config::parse(&inputs.document)?;
+        let set = EnvSet::read(&catalog, &self.sets)?;
+        let is_confined = self.confine || set.confine.is_some();
+        let confined =
+            is_confined.then(|| Confined::plan(&self, &inputs, &catalog, &set)).transpose()?;
         log::never_block();
-        os::reserve_stdin();
-        let app = inputs.open(self.serving.interactive()?)?;
-        let mut set = EnvSet::read(&app.catalog, &self.sets)?;
+        let app = inputs.open_with(catalog, self.serving.interactive()?)?;
+        if let Some(confined) = confined {
+            let (plan, terms) = self.plan_loan(&app, set, &active, &outer_runs)?;
+            return confined.run(&self, app, plan, terms);
+        }
+
         let incoming = self.incoming(&set);
         let has_listener = set.refreshing.clients().any(|(clients, _)| clients.use_listener);
         let mut outer = active.runs_with_hosts();
@@ -93,25 +114,63 @@ impl Exec {
         outer.retain(|run| run.sets != self.sets);
         let has_proxy = set.refreshing.hosts.is_some() || !outer.is_empty();
         let mut command = self.command(&inputs, &set)?;
-        let (mut refreshing, mut of_hosts, mut behind_hosts) =
-            (Vec::new(), Vec::new(), BTreeSet::new());
-        if has_proxy {
+        let (mut plan, secrets) =
+            self.plan(&app, set, has_proxy.then_some(outer), &active, &outer_runs)?;
+        let (run, watch) = begin(app, self.revoke)?;
+        if self.revoke {
+            command.env("FRESHCRED_SCOPE", run.scope().path());
+        }
+        if has_listener || has_proxy {
+            os::raise_file_limit(&mut command);
+        }
+        withheld::keep_from(&mut command, &mut plan, secrets, &incoming, &run);
+        let hook = match self.is_shell {
+            true => StartupHook::prepare(self.command[0].as_ref(), &run)?,
+            false => None,
+        };
+        let first_start = FirstStart { active, incoming, hook, has_listener };
+        let mut child = Child::new(command, Role::Given(Some(first_start.into())), watch);
+        let exit = freshcred_run::supervise(&run, plan, &mut child)?;
+        drop(child);
+        Ok(Output::exit(exit.code()))
+    }
+
+    /// Returns the sets that stay active, the runs with hosts that this one is inside, and the config.
+    fn load(&self, common: Common) -> Result<(ActiveSets, Vec<OuterRun>, Inputs)> {
+        let mut active = ActiveSets::read();
+        let outer_runs = active.runs_with_hosts();
+        let inputs = self.leave_outer_sets(&mut active, common)?;
+        os::reserve_stdin();
+        Ok((active, outer_runs, inputs))
+    }
+
+    /// With `passed_on`, the command gets a proxy, which also leads to the hosts of those runs.
+    fn plan(
+        &self,
+        app: &App,
+        mut set: EnvSet,
+        passed_on: Option<Vec<OuterRun>>,
+        active: &ActiveSets,
+        outer_runs: &[OuterRun],
+    ) -> Result<(Plan, HostSecrets)> {
+        let (mut refreshing, mut secrets) = (Vec::new(), HostSecrets::default());
+        if let Some(mut outer) = passed_on {
             let mut hosts = set.refreshing.hosts.take().unwrap_or_default();
-            behind_hosts = hosts::all_secret_variables(&hosts, &set.variables);
+            secrets.possible = hosts::all_secret_variables(&hosts, &set.variables);
             outer.extend(hosts::leave_to_outer_runs(
                 &app.engine,
                 &self.sets,
                 &set.variables,
                 active.cannot_reload(&self.sets),
                 &mut hosts,
-                &outer_runs,
+                outer_runs,
             )?);
-            of_hosts = hosts::secret_variables(&hosts);
+            secrets.own = hosts::secret_variables(&hosts);
             // It comes first, so that the other keys can send their clients round it.
             refreshing.push(hosts::plan(&self.sets, hosts, outer)?);
         }
         refreshing.extend(set.plan_refreshing(&app.catalog)?);
-        let mut plan = Plan {
+        let plan = Plan {
             refreshing,
             variables: by_spelling(set.variables),
             files: by_spelling(set.files),
@@ -119,34 +178,29 @@ impl Exec {
             cache_dir: app.settings.cache_dir.clone(),
             demand: self.serving.verified_demand(),
             restarts: self.restart,
-            unset: incoming.unset.clone(),
+            unset: [set.unset, self.unset.clone()].concat(),
             ..Plan::default()
         };
+        Ok((plan, secrets))
+    }
 
-        let frontend = Arc::new(CommandLine(Arc::clone(&inputs.document)));
-        let run = Run::begin(&app.engine, self.revoke, Arc::new(SystemThreads), frontend)?;
-        let noticing = Arc::downgrade(&run);
-        let notice =
-            move |notice| noticing.upgrade().into_iter().for_each(|run| run.notice(notice));
-        let witness = Witness::new(notice.clone()).map_err(child::cannot_watch)?;
-        app.catalog.drop_before_exit();
-
-        if self.revoke {
-            command.env("FRESHCRED_SCOPE", run.scope().path());
-        }
-        if has_listener || has_proxy {
-            os::raise_file_limit(&mut command);
-        }
-        withheld::keep_from(&mut command, &mut plan, of_hosts, &behind_hosts, &incoming, &run);
-        let hook = match self.is_shell {
-            true => StartupHook::prepare(self.command[0].as_ref(), &run)?,
-            false => None,
+    /// A borrower gets no host of an outer run's, and always has a proxy.
+    fn plan_loan(
+        &self,
+        app: &App,
+        mut set: EnvSet,
+        active: &ActiveSets,
+        outer_runs: &[OuterRun],
+    ) -> Result<(Plan, Terms)> {
+        let on_approval = std::mem::take(&mut set.on_approval);
+        let (plan, _) = self.plan(app, set, Some(Vec::new()), active, outer_runs)?;
+        let terms = Terms {
+            sets: self.sets.clone(),
+            unset: plan.unset.clone(),
+            on_approval,
+            ..Terms::default()
         };
-        let first_start = FirstStart { active, incoming, hook, has_listener };
-        let mut child = Child::new(command, first_start, witness, app.settings, notice);
-        let exit = freshcred_run::supervise(&run, plan, &mut child)?;
-        drop(child);
-        Ok(Output::exit(exit.code()))
+        Ok((plan, terms))
     }
 
     /// Leaves the outer sets that these override, or for a shell all of them, and loads the config.
@@ -198,4 +252,13 @@ impl Exec {
         command.envs(options.scope.as_ref().map(|scope| ("FRESHCRED_SCOPE", scope)));
         Ok(command)
     }
+}
+
+/// Begins a run. From now on signals go to it.
+fn begin(app: App, revokes: bool) -> Result<(Arc<Run>, Watch)> {
+    let frontend = Arc::new(CommandLine(Arc::clone(app.catalog.document)));
+    let run = Run::begin(&app.engine, revokes, Arc::new(SystemThreads), frontend)?;
+    let watch = Watch::new(&run, app.settings)?;
+    app.catalog.drop_before_exit();
+    Ok((run, watch))
 }

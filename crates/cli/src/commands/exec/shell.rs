@@ -13,7 +13,8 @@ It first leaves all active sets. Your start-up files run, but do not override th
 
 Examples:
   freshcred shell staging
-  freshcred shell prod --revoke")]
+  freshcred shell prod --revoke
+  freshcred shell agent --confine")]
 pub(crate) struct Shell {
     /// Env sets of the config; a later one overrides an earlier
     #[arg(required = true, value_name = "SET")]
@@ -21,14 +22,18 @@ pub(crate) struct Shell {
     /// Obtain credentials for this shell alone, and revoke them when you leave it
     #[arg(long)]
     revoke: bool,
+    /// Run the shell in a sandbox, where it gets these sets and nothing else; implies --revoke
+    #[arg(long)]
+    confine: bool,
     #[command(flatten)]
     serving: Serving,
 }
 
 impl Shell {
     pub(crate) fn run(self, common: Common) -> Result<Output> {
-        let Self { sets, revoke, serving } = self;
+        let Self { sets, revoke, confine, serving } = self;
         let command = vec![os::persons_shell().into()];
-        Exec { sets, revoke, serving, command, is_shell: true, ..Exec::default() }.run(common)
+        Exec { sets, revoke, confine, serving, command, is_shell: true, ..Exec::default() }
+            .run(common)
     }
 }

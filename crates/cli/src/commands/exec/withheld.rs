@@ -11,17 +11,24 @@ use freshcred_run::{Plan, Run, socket};
 use crate::commands::active_sets::Incoming;
 use crate::sets::companions;
 
+/// The variables with the secrets of a run's hosts.
+#[derive(Default)]
+pub(super) struct HostSecrets {
+    /// Those that belong to no credential, each with its host.
+    pub(super) own: Vec<(String, String)>,
+    /// All that the hosts may take a secret from.
+    pub(super) possible: BTreeSet<String>,
+}
+
 /// Removes those variables from `command`, and has the run answer for the credentials that need them.
-/// `secrets` has any that belong to no credential, each with what it is a secret of.
-/// `behind_hosts` are the variables that the run's hosts may take a secret from.
 pub(super) fn keep_from(
     command: &mut Command,
     plan: &mut Plan,
-    mut secrets: Vec<(String, String)>,
-    behind_hosts: &BTreeSet<String>,
+    of_hosts: HostSecrets,
     incoming: &Incoming,
     run: &Run,
 ) {
+    let mut secrets = of_hosts.own;
     let of_outer_run = withheld::variables(&os::System);
     let given = plan.variables.keys().chain(plan.files.keys());
     let given: BTreeSet<_> = given.map(|name| VariableName::canonical(name)).collect();
@@ -38,7 +45,7 @@ pub(super) fn keep_from(
             }
         }
     }
-    let mut lacking = record_placeholders(command, behind_hosts, incoming, &of_outer_run);
+    let mut lacking = record_placeholders(command, &of_hosts.possible, incoming, &of_outer_run);
     for (name, owner) in &secrets {
         let is_there = os::is_set(name) && !of_outer_run.contains(name);
         if !(is_there && !is_given(name) && lacking.insert(name.clone())) {

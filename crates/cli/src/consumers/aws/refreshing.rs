@@ -7,10 +7,11 @@ use freshcred_core::{Definition, Result, Value, os, text};
 use freshcred_dotfile::KeyPath;
 use freshcred_protocols::aws;
 use freshcred_run::{Wire, Wiring};
-use freshcred_sources::aws::{Files, region_of};
+use freshcred_sources::aws::{Files, domains_of, region_of};
+use serde_json::json;
 
 use super::process_line;
-use crate::consumers::refreshing::{Clients, Variables};
+use crate::consumers::refreshing::{Clients, Variables, text_of};
 use crate::install::paths;
 
 pub(in crate::consumers) const CLIENTS: Clients = Clients {
@@ -20,6 +21,8 @@ pub(in crate::consumers) const CLIENTS: Clients = Clients {
     replaced_if_inherited: "",
     use_listener: false,
     plan,
+    follow,
+    fits: |_, definition| definition.kind == "aws",
 };
 
 const REPLACED: &str = "AWS_CONFIG_FILE AWS_SDK_LOAD_CONFIG \
@@ -50,22 +53,37 @@ fn plan(_: &Catalog, definition: Arc<Definition>, variables: &mut Variables) -> 
         profile = Some(name.expose().to_owned());
         variables.remove(&"AWS_PROFILE".into());
     }
-    // An inherited region would win over the profile's, which is the credential's.
     let has_own_region = REGIONS.iter().any(|name| variables.contains_key(&(*name).into()));
-    let inherited = REGIONS.into_iter().filter(move |name| !has_own_region && os::is_set(name));
     Ok(Box::new(move |wiring| {
-        if let Some(region) = region_of(&definition) {
-            inherited.for_each(|name| wiring.set(name, region));
+        let supply = wiring.supply(&definition, None, |_, served| {
+            aws::keys(&served.credential.fields).map(drop)
+        })?;
+        wiring.serve_on_socket(supply);
+        let region = region_of(&definition);
+        if let Some(lending) = &wiring.lending {
+            lending.allow_if_confined(&domains_of(region));
         }
-        wire(wiring, &definition, profile.as_deref().unwrap_or("default"))
+        let directions = json!({
+            "name": definition.name,
+            "profile": profile.as_deref().unwrap_or("default"),
+            "region": region,
+            "set_has_region": has_own_region,
+        });
+        CLIENTS.direct(wiring, directions)
     }))
 }
 
-fn wire(wiring: &mut Wiring, definition: &Arc<Definition>, usual_profile: &str) -> Result<()> {
-    let supply = wiring
-        .supply(definition, None, |_, served| aws::keys(&served.credential.fields).map(drop))?;
-    let socket = paths::path_text(&wiring.serve_on_socket(supply)?)?;
-    let name = &definition.name;
+fn follow(wiring: &mut Wiring, directions: &serde_json::Value) -> Result<()> {
+    let (name, usual_profile) = (text_of(directions, "name"), text_of(directions, "profile"));
+    let region = directions["region"].as_str();
+    // An inherited region would win over the profile's, which is the credential's.
+    if let Some(region) = region.filter(|_| directions["set_has_region"] == false) {
+        REGIONS
+            .into_iter()
+            .filter(|name| os::is_set(name))
+            .for_each(|name| wiring.set(name, region));
+    }
+    let socket = paths::path_text(&wiring.socket_path()?)?;
     let line = process_line::write(&["get", "--format", "aws", "--socket", &socket, "--", name])?;
     // Each run has the same name, since `aws eks update-kubeconfig` saves it.
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
@@ -77,7 +95,7 @@ fn wire(wiring: &mut Wiring, definition: &Arc<Definition>, usual_profile: &str) 
     let mut settings =
         files.as_ref().map(|files| files.settings_of(usual_profile)).unwrap_or_default();
     settings.retain(|key, _| !IDENTITY_KEYS.iter().any(|start| key.starts_with(start)));
-    settings.extend(region_of(definition).map(|region| ("region", region)));
+    settings.extend(region.map(|region| ("region", region)));
     for (key, value) in settings {
         section += &format!("{key} = {}\n", value.replace('\n', "\n  "));
     }

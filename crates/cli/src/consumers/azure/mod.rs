@@ -11,7 +11,7 @@ use hyper::body::Incoming;
 use hyper::{Request, Response, StatusCode};
 use serde_json::json;
 
-use crate::consumers::refreshing::Clients;
+use crate::consumers::refreshing::{Clients, text_of};
 
 pub(in crate::consumers) const CLIENTS: Clients = Clients {
     key: Key::new(
@@ -24,6 +24,9 @@ pub(in crate::consumers) const CLIENTS: Clients = Clients {
     replaced_if_inherited: "",
     use_listener: true,
     plan: |_, definition, _| Ok(Box::new(move |wiring| wire(wiring, &definition))),
+    follow,
+    // Any JWT may be the one that Entra ID trusts.
+    fits: |_, _| false,
 };
 
 /// The variables that are set here, and those of each login method that the providers try first.
@@ -32,15 +35,23 @@ const REPLACED: &str = "ARM_USE_OIDC ARM_OIDC_REQUEST_URL ARM_OIDC_REQUEST_TOKEN
     ARM_CLIENT_SECRET_FILE_PATH ARM_OIDC_TOKEN ARM_OIDC_TOKEN_FILE_PATH ARM_USE_AKS_WORKLOAD_IDENTITY \
     ARM_ADO_PIPELINE_SERVICE_CONNECTION_ID ARM_OIDC_AZURE_SERVICE_CONNECTION_ID";
 
+const SERVERS: &str = "login.microsoftonline.com management.azure.com graph.microsoft.com";
+
 fn wire(wiring: &mut Wiring, definition: &Arc<Definition>) -> Result<()> {
     let supply = wiring.supply(definition, None, |_, served| served.token().map(drop))?;
-    let (url, secret) = wiring.serve_on_listener("azure", |secret| {
+    let secret = wiring.serve_on_listener("azure", |secret| {
         move |request| Box::pin(answer(request, secret.clone(), Arc::clone(&supply)))
-    })?;
+    });
+    wiring.lending.iter().for_each(|lending| lending.allow_if_confined(SERVERS));
+    CLIENTS.direct(wiring, json!({ "secret": secret.expose() }))
+}
+
+fn follow(wiring: &mut Wiring, directions: &serde_json::Value) -> Result<()> {
+    let url = wiring.listener_url()?;
     wiring.set("ARM_USE_OIDC", "true");
     // GitHub's URL has a query, so some clients only append `&audience=`.
     wiring.set("ARM_OIDC_REQUEST_URL", format!("{url}/azure/token?api-version=2.0"));
-    wiring.set("ARM_OIDC_REQUEST_TOKEN", secret.expose());
+    wiring.set("ARM_OIDC_REQUEST_TOKEN", text_of(directions, "secret"));
     Ok(())
 }
 

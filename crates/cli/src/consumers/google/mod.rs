@@ -14,7 +14,7 @@ use hyper::body::Incoming;
 use hyper::{Request, Response, StatusCode};
 use serde_json::json;
 
-use crate::consumers::refreshing::Clients;
+use crate::consumers::refreshing::{Clients, text_of};
 use crate::install::paths;
 
 pub(in crate::consumers) const CLIENTS: Clients = Clients {
@@ -24,6 +24,8 @@ pub(in crate::consumers) const CLIENTS: Clients = Clients {
     replaced_if_inherited: "",
     use_listener: true,
     plan: |_, definition, _| Ok(Box::new(move |wiring| wire(wiring, &definition))),
+    follow,
+    fits: |_, definition| definition.kind == "google",
 };
 
 /// The variables that give credentials to Google's libraries, to Terraform's provider and backend,
@@ -38,25 +40,36 @@ const LONGEST_FORM: usize = 16 << 10;
 fn wire(wiring: &mut Wiring, definition: &Arc<Definition>) -> Result<()> {
     let supply = wiring.supply(definition, None, |_, served| served.token().map(drop))?;
     let quota_project = supply.current().and_then(|first| first.fields.get(QUOTA_PROJECT).cloned());
-    let (url, secret) = wiring.serve_on_listener("google", |secret| {
+    let secret = wiring.serve_on_listener("google", |secret| {
         move |request| Box::pin(answer(request, secret.clone(), Arc::clone(&supply)))
-    })?;
+    });
     // gcloud sends no secret there, and prints the URL in its errors. So this one opens nothing else.
-    let (_, info_secret) = wiring.serve_on_listener("google-info", |secret| {
+    let info_secret = wiring.serve_on_listener("google-info", |secret| {
         move |request| Box::pin(ready(vouch(&request, &secret)))
-    })?;
-    let secret_file = paths::path_text(&wiring.write("google.secret", secret.expose())?)?;
+    });
+    wiring.lending.iter().for_each(|lending| lending.allow_if_confined("*.googleapis.com"));
+    let directions = json!({
+        "secret": secret.expose(),
+        "info_secret": info_secret.expose(),
+        QUOTA_PROJECT: quota_project.as_ref().map(Secret::expose),
+    });
+    CLIENTS.direct(wiring, directions)
+}
+
+fn follow(wiring: &mut Wiring, directions: &serde_json::Value) -> Result<()> {
+    let (url, secret) = (wiring.listener_url()?, text_of(directions, "secret"));
+    let secret_file = paths::path_text(&wiring.write("google.secret", secret)?)?;
     let mut account = json!({
         "type": "external_account",
         // It names no project, which a library would go and look up.
         "audience": "freshcred",
         "subject_token_type": "urn:ietf:params:oauth:token-type:jwt",
         "token_url": format!("{url}/google/token"),
-        "token_info_url": format!("{url}/google-info/{}", info_secret.expose()),
+        "token_info_url": format!("{url}/google-info/{}", text_of(directions, "info_secret")),
         "credential_source": { "file": secret_file },
     });
-    if let Some(project) = quota_project {
-        account[QUOTA_PROJECT] = project.expose().into();
+    if let Some(project) = directions[QUOTA_PROJECT].as_str() {
+        account[QUOTA_PROJECT] = project.into();
     }
     let path = wiring.write("google.json", account.to_string())?;
     wiring.set("GOOGLE_APPLICATION_CREDENTIALS", &path);

@@ -1,5 +1,6 @@
 //! `refreshing.hosts`: any HTTPS client gets the run's proxy, which adds each host's credential.
 
+pub(super) mod borrowed;
 mod bundles;
 mod client_settings;
 pub(crate) mod doctor;
@@ -51,23 +52,40 @@ fn wire(
     hosts: Hosts,
     mut runs: Vec<Serving>,
 ) -> Result<()> {
-    let targets_of = |run: &Serving| -> Vec<_> {
-        run.hosts.keys().filter_map(|host| Target::parse(host, HTTPS_PORT)).collect()
-    };
-    let outer = runs.iter().map(|run| (run.url.clone(), targets_of(run))).collect();
     let own = outer_runs::digests(wiring, &hosts);
-    let (url, mut ca) = wiring.serve_as_proxy(hosts, outer)?;
+    let mut ca = serve(wiring, hosts, &runs)?;
     if let Some(outer) = outer_proxy::get().filter(|_| !runs.is_empty()) {
         ca += &os::read_text(outer.proxy.ca_file.as_ref())?.unwrap_or_default();
     }
-    let ca_file = wiring.write("ca.pem", &ca)?.to_string_lossy().into_owned();
-    runs.push(Serving { sets, url: url.clone(), hosts: own });
+    if wiring.lending.is_some() {
+        let hosts = Vec::from_iter(own.keys().chain(runs.iter().flat_map(|run| run.hosts.keys())));
+        let directions = json!({ "sets": sets, "hosts": hosts, "ca": ca });
+        return wiring.direct(KEY.name, directions, borrowed::follow);
+    }
+    runs.push(Serving { sets, url: wiring.proxy_url()?, hosts: own });
+    give_proxy(wiring, runs, &ca)
+}
+
+/// Starts the run's proxy, which passes the hosts of `runs` on to those. Returns its CA.
+fn serve(wiring: &mut Wiring, hosts: Hosts, runs: &[Serving]) -> Result<String> {
+    wiring
+        .serve_as_proxy(hosts, runs.iter().map(|run| (run.url.clone(), targets_of(run))).collect())
+}
+
+fn targets_of(run: &Serving) -> Vec<Target> {
+    run.hosts.keys().filter_map(|host| Target::parse(host, HTTPS_PORT)).collect()
+}
+
+/// Leads the command's clients to the run's proxy. `ca` has the CAs of all `runs`.
+fn give_proxy(wiring: &mut Wiring, mut runs: Vec<Serving>, ca: &str) -> Result<()> {
+    let (url, ca_file) =
+        (wiring.proxy_url()?, wiring.write("ca.pem", ca)?.to_string_lossy().into_owned());
     runs.retain(|run| !run.hosts.is_empty());
 
     let env = &*wiring.without_refreshing();
     let targets: Vec<_> = runs.iter().flat_map(targets_of).collect();
     let settings = ClientSettings::read(env);
-    let mut given = bundles::write(wiring, &ca, &targets, &settings)?;
+    let mut given = bundles::write(wiring, ca, &targets, &settings)?;
     let routing = variables::for_proxy(env, &url, &targets, &settings)?;
     given.extend(routing.into_iter().map(|(name, value)| (name, value.into())));
     let mut changed = BTreeMap::new();

@@ -63,6 +63,13 @@ pub(super) fn for_proxy(
     Ok(given)
 }
 
+/// In a sandbox, the proxy at `url` is the way to everything but the sandbox's own loopback.
+pub(super) fn for_sandbox(url: &str) -> impl Iterator<Item = (&'static str, &str)> {
+    let proxies = HTTPS.into_iter().chain(HTTP).chain(OF_CLIENTS).map(move |name| (name, url));
+    let direct = ["NO_PROXY", "no_proxy"].map(|name| (name, "localhost,::1,127.0.0.1"));
+    proxies.chain(direct).chain([("NODE_USE_ENV_PROXY", "1")])
+}
+
 pub(super) fn has_https_proxy(env: &dyn Environment) -> bool {
     HTTPS.iter().chain(&ALL).any(|name| env.is_set(name))
 }

@@ -104,10 +104,12 @@ impl Binary for KubeHelper {
             // kubectl asks again early when the cluster rejects a token.
             caller: os::caller(),
             server: info.cluster.take(),
+            timeout: self.options.common.timeout()?,
             ..Question::default()
         };
-        let (name, answer) = match self.socket.take() {
-            Some(socket) => (question.name.clone(), Socket(socket).supply(&question)?),
+        let lender = || Socket::of_lender().filter(|_| self.name.is_some());
+        let (name, answer) = match self.socket.take().map(Socket).or_else(lender) {
+            Some(socket) => (question.name.clone(), socket.supply(&question)?),
             None => self.ask_engine(&question, &mut info)?,
         };
         let reply = info.reply(&answer.fields, answer.return_at);

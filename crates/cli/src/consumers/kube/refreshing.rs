@@ -5,13 +5,14 @@ use std::sync::Arc;
 use freshcred_core::config::{Key, Shape};
 use freshcred_core::engine::Served;
 use freshcred_core::{Definition, Demand, Error, Result};
+use freshcred_net::proxy::Onward;
 use freshcred_protocols::kube::{ExecInfo, GROUP};
 use freshcred_run::Wiring;
 use serde_json::json;
 
 use super::cluster::Cluster;
 use super::helper::SOCKET_FLAG;
-use crate::consumers::refreshing::Clients;
+use crate::consumers::refreshing::{Clients, text_of};
 use crate::install::paths;
 
 pub(in crate::consumers) const CLIENTS: Clients = Clients {
@@ -27,6 +28,12 @@ pub(in crate::consumers) const CLIENTS: Clients = Clients {
     plan: |catalog, definition, _| {
         let cluster = Cluster::read(catalog, &definition.name)?;
         Ok(Box::new(move |wiring| wire(wiring, &definition, &cluster)))
+    },
+    follow,
+    fits: |catalog, definition| {
+        let has_cluster =
+            || Cluster::read(catalog, &definition.name).is_ok_and(|own| own.server.is_some());
+        ["aws-eks", "kubernetes", "rancher"].contains(&definition.kind) || has_cluster()
     },
 };
 
@@ -46,13 +53,29 @@ fn wire(wiring: &mut Wiring, definition: &Arc<Definition>, cluster: &Cluster) ->
         ))
     })?;
     let supply = wiring.supply(definition, Some(settings.clone()), |_, served| check(served))?;
-    let socket = paths::path_text(&wiring.serve_on_socket(supply)?)?;
-    let way_round = settings["server"].as_str().and_then(|server| wiring.way_round_proxy(server));
-    if let Some(url) = way_round.filter(|_| settings["proxy-url"].is_null()) {
-        settings["proxy-url"] = url.into();
+    wiring.serve_on_socket(supply);
+    // A borrower reaches the cluster through the lender, which uses the cluster's own proxy.
+    if let Some(lending) = &wiring.lending {
+        let proxy = settings.as_object_mut().and_then(|all| all.remove("proxy-url"));
+        let way = |url| wiring.engine().output(Demand::default(), |cx| Onward::through(cx, url));
+        let way = proxy.as_ref().and_then(|url| url.as_str()).map(way).transpose()?;
+        lending.allow_server_of(text_of(&settings, "server"), way);
+    }
+    CLIENTS.direct(
+        wiring,
+        json!({ "name": name, "cluster": settings, "namespace": cluster.namespace }),
+    )
+}
+
+fn follow(wiring: &mut Wiring, directions: &serde_json::Value) -> Result<()> {
+    let (name, mut settings) = (text_of(directions, "name"), directions["cluster"].clone());
+    let socket = paths::path_text(&wiring.socket_path()?)?;
+    let way_round = wiring.way_round_proxy(text_of(&settings, "server"))?;
+    if let (Some(url), Some(all)) = (way_round, settings.as_object_mut()) {
+        all.entry("proxy-url").or_insert(url.into());
     }
     let mut context = json!({ "cluster": name, "user": name });
-    if let Some(namespace) = &cluster.namespace {
+    if let Some(namespace) = directions["namespace"].as_str() {
         context["namespace"] = json!(namespace);
     }
     let exec = json!({

@@ -67,7 +67,7 @@ pub(super) fn send_with_default_action(number: i32, target: i32) {
 }
 
 /// Blocks or unblocks signals on this thread, and returns a function that undoes that.
-pub(super) fn set_blocked(is_blocked: bool, numbers: &[i32]) -> impl FnOnce() + use<> {
+pub(in crate::os) fn set_blocked(is_blocked: bool, numbers: &[i32]) -> impl FnOnce() + use<> {
     let how = if is_blocked { libc::SIG_BLOCK } else { libc::SIG_UNBLOCK };
     // SAFETY: the calls only read and write these two sets.
     unsafe {

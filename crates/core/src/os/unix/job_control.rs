@@ -65,7 +65,10 @@ fn follow_stop(group: i32, cause: i32, terminal: &File) {
 
 /// Suspends this process until it is continued. It does nothing if no shell could continue it.
 pub fn suspend() {
-    send_with_default_action(libc::SIGTSTP, std::process::id().cast_signed());
+    // In a sandbox, the process that the shell waits for is outside, and learns of it by this signal.
+    let is_group_outside = group_of(0) == 0;
+    let target = if is_group_outside { 0 } else { std::process::id().cast_signed() };
+    send_with_default_action(libc::SIGTSTP, target);
 }
 
 /// Makes a command start with no controlling terminal.

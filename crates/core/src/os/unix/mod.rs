@@ -3,17 +3,18 @@
 mod arguments;
 mod desktop;
 mod group;
-mod handler;
+pub(super) mod handler;
 mod init;
 mod job_control;
 mod prompt;
 mod sharing;
-mod signals;
+pub(super) mod signals;
 
 use std::fs::{self, DirBuilder, File, Metadata, OpenOptions, Permissions};
 use std::io;
 use std::os::unix::fs::{
-    DirBuilderExt as _, MetadataExt as _, OpenOptionsExt as _, PermissionsExt as _,
+    DirBuilderExt as _, FileTypeExt as _, MetadataExt as _, OpenOptionsExt as _,
+    PermissionsExt as _,
 };
 use std::os::unix::process::CommandExt as _;
 use std::path::{Path, PathBuf};
@@ -39,6 +40,10 @@ pub use self::signals::{
     Caught, SIGNAL_GRACE, Signal, Witness, on_signals_and_hangup, survive_file_size_limit,
 };
 use crate::Digest;
+use crate::engine::withheld::LENDER;
+
+/// A connection to a run's socket.
+pub type Connection = std::os::unix::net::UnixStream;
 
 // The unwinder is linked in, since loading libgcc_s for it would take a tenth of a cache hit's time.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
@@ -238,12 +243,17 @@ pub fn socket_in(folder: &Path) -> PathBuf {
     folder.join("socket")
 }
 
-/// Connects to a run's socket, if that is this user's. Root may use any user's.
-pub fn connect(path: &Path, timeout: std::time::Duration) -> io::Result<impl io::Read + io::Write> {
-    if !is_mine(path, &fs::metadata(path)?) && user() != 0 {
+pub fn is_socket(metadata: &Metadata) -> bool {
+    metadata.file_type().is_socket()
+}
+
+/// Connects to a run's socket, if that is this user's or the lender's. Root may use any user's.
+pub fn connect(path: &Path, timeout: std::time::Duration) -> io::Result<Connection> {
+    let is_lenders = || super::path_var(LENDER).is_some_and(|lent| lent == path);
+    if !is_mine(path, &fs::metadata(path)?) && user() != 0 && !is_lenders() {
         return Err(io::Error::new(io::ErrorKind::PermissionDenied, "it is another user's"));
     }
-    let stream = std::os::unix::net::UnixStream::connect(path)?;
+    let stream = Connection::connect(path)?;
     stream.set_read_timeout(Some(timeout)).map(|()| stream)
 }
 
@@ -390,19 +400,23 @@ pub fn leave_terminal() {
 /// go of its files, since it may be waiting for one to close. Must come before any file is opened.
 pub fn leave_caller() {
     leave_terminal();
-    let names = fs::read_dir("/dev/fd").into_iter().flatten().flatten();
-    let open: Vec<i32> =
-        names.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-    // The listing's own descriptor is among them, and is closed by now.
-    for descriptor in
-        open.into_iter().filter(|n| *n > 2 && fs::metadata(format!("/dev/fd/{n}")).is_ok())
-    {
+    for descriptor in open_descriptors() {
         // SAFETY: the descriptor is open and was inherited, so nothing in this process owns it.
         #[expect(unsafe_code)]
         unsafe {
             rustix::io::close(descriptor);
         }
     }
+}
+
+/// This process's descriptors, other than the standard three.
+pub(super) fn open_descriptors() -> Vec<i32> {
+    let names = fs::read_dir("/dev/fd").into_iter().flatten().flatten();
+    let mut open: Vec<i32> =
+        names.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    // The listing's own descriptor is among them, and is closed by now.
+    open.retain(|n| *n > 2 && fs::metadata(format!("/dev/fd/{n}")).is_ok());
+    open
 }
 
 /// Kills a child, and its process group if it leads one.

@@ -235,7 +235,7 @@ impl Drop for Witness {
 /// The signals that a command gets through freshcred: all that can be caught, except those about
 /// freshcred's own faults, writes and children. A signal that the caller ignores, as `nohup` does,
 /// stays ignored, so that children inherit that.
-pub(super) fn passed_on() -> Vec<i32> {
+pub(in crate::os) fn passed_on() -> Vec<i32> {
     let mut numbers = [&Signal::NAMES.map(|(_, number)| number), FATAL, HARMLESS].concat();
     #[cfg(target_os = "linux")]
     numbers.extend(libc::SIGRTMIN()..=libc::SIGRTMAX());

@@ -36,6 +36,9 @@ pub use self::signals::{
 use super::Feature;
 use crate::{Error, Result};
 
+/// A connection to a run's pipe.
+pub type Connection = std::fs::File;
+
 /// Leaves out a statement that needs Unix sockets.
 #[macro_export]
 macro_rules! with_unix_sockets {
@@ -49,6 +52,7 @@ pub fn require(feature: Feature) -> Result<()> {
             "file sets",
             "write a file with `freshcred get NAME --field FIELD`, or use `as_file` under `exec`",
         ),
+        Feature::Lending => ("`lend` and `borrow`", "run them in WSL"),
         Feature::UnixSockets => ("unix:// addresses", "have the agent listen on 127.0.0.1"),
     };
     Err(Error::config(format!("{what} are not supported on Windows")).hint(hint))
@@ -75,11 +79,13 @@ pub fn socket_in(folder: &std::path::Path) -> PathBuf {
     format!(r"\\.\pipe\freshcred-{}", folder.file_name().unwrap_or_default().display()).into()
 }
 
+/// Always false, since a named pipe is not a file.
+pub fn is_socket(_: &std::fs::Metadata) -> bool {
+    false
+}
+
 /// Connects to a run's pipe. A read has no time limit, but fails when the run ends.
-pub fn connect(
-    path: &std::path::Path,
-    timeout: std::time::Duration,
-) -> io::Result<impl io::Read + io::Write> {
+pub fn connect(path: &std::path::Path, timeout: std::time::Duration) -> io::Result<Connection> {
     use std::os::windows::fs::OpenOptionsExt as _;
     use windows_sys::Win32::Foundation::ERROR_PIPE_BUSY;
     use windows_sys::Win32::Storage::FileSystem::SECURITY_IDENTIFICATION;

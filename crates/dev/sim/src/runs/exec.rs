@@ -7,7 +7,8 @@ use freshcred_core::engine::healing::Feedback;
 use freshcred_core::engine::{Context, Engine};
 use freshcred_core::maintenance::{Lookup, RevokeReport};
 use freshcred_core::os::{Caught, Notice, SIGNAL_GRACE, Signal};
-use freshcred_core::{Demand, Error, Fields, Result, Secret, Value};
+use freshcred_core::{Definition, Demand, Error, Fields, Result, Secret, Value};
+use freshcred_run::lend::Summary;
 use freshcred_run::{Frontend, Plan, Run, Wire};
 
 use super::command::{Model, Moment, Script};
@@ -148,6 +149,12 @@ impl Frontend for Person {
     fn report(&self, outcome: RevokeReport, _: Lookup) {
         let (ended, left) = (outcome.ended.len(), outcome.survivors.len());
         world::with(|world| world.log(format_args!("has revoked {ended}, and left {left}")));
+    }
+
+    fn summarize(&self, _: &Summary) {}
+
+    fn plan_for(&self, _: &Arc<Definition>) -> Result<Plan> {
+        Ok(Plan::default())
     }
 }
 

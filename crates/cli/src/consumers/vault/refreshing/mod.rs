@@ -12,9 +12,10 @@ use freshcred_net::http::{Address, Relay};
 use freshcred_protocols::header_safe;
 use freshcred_run::Wiring;
 use freshcred_sources::vault::{Login, login_named_by, outer_variables};
+use serde_json::json;
 
 use self::proxy::Proxy;
-use crate::consumers::refreshing::Clients;
+use crate::consumers::refreshing::{Clients, text_of};
 
 pub(in crate::consumers) const CLIENTS: Clients = Clients {
     key: Key::new("vault", Shape::Text, "A vault-login, for any client of Vault."),
@@ -29,6 +30,8 @@ pub(in crate::consumers) const CLIENTS: Clients = Clients {
         skips_child.or_insert(Value::Text("true".into()));
         Ok(Box::new(move |wiring| wire(wiring, &definition)))
     },
+    follow,
+    fits: |_, definition| definition.source_as::<Login>().is_some(),
 };
 
 /// The variables that are set here, and those that would send a request past the listener.
@@ -48,15 +51,20 @@ fn wire(wiring: &mut Wiring, definition: &Arc<Definition>) -> Result<()> {
     let (relay, address) = server.get().expect("the first token has been published").clone();
     let namespace = login(definition).location()?.namespace.clone();
 
-    let (url, secret) = wiring.serve_on_listener("v1", |secret| {
+    let secret = wiring.serve_on_listener("v1", |secret| {
         let proxy = Arc::new(Proxy::new(supply, relay, &address, namespace, secret));
         move |request| Box::pin(Arc::clone(&proxy).answer(request))
-    })?;
+    });
+    CLIENTS.direct(wiring, json!({ "secret": secret.expose() }))
+}
+
+fn follow(wiring: &mut Wiring, directions: &serde_json::Value) -> Result<()> {
+    let url = wiring.listener_url()?;
     for (name, value) in outer_variables(&os::System, &url)? {
         wiring.set(&name, value);
     }
     wiring.set("VAULT_ADDR", url);
-    wiring.set("VAULT_TOKEN", secret.expose());
+    wiring.set("VAULT_TOKEN", text_of(directions, "secret"));
     Ok(())
 }
 
