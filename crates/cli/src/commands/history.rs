@@ -52,7 +52,9 @@ struct Row<'e> {
     expires_at: Option<String>,
     lingers: bool,
     cause: Option<&'e Cause>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     refusal: Option<Refusal>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     run: Option<Digest>,
 }
 

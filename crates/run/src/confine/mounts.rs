@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use freshcred_core::{Error, Result};
+use freshcred_core::{Error, Result, os};
 
 use super::{Settings, cannot_confine, system};
 
@@ -57,6 +57,7 @@ impl Mounts {
         for (path, real) in
             settings.read.iter().filter_map(|path| Some((path, path.canonicalize().ok()?)))
         {
+            ensure_no_socket(&real)?;
             mounts.add(path, real, false);
         }
         // An earlier command may have made such a link, to choose what the next one sees.
@@ -150,6 +151,19 @@ impl Mounts {
     fn is_inside_writable(&self, step: &Path) -> bool {
         self.all.iter().any(|mount| mount.is_writable && step.starts_with(&mount.real))
     }
+}
+
+/// A socket can be used through a read-only mount, and may lead to a program that runs commands outside.
+fn ensure_no_socket(path: &Path) -> Result<()> {
+    let inside = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let is_socket =
+        |path: &PathBuf| path.symlink_metadata().is_ok_and(|found| os::is_socket(&found));
+    let Some(socket) = inside.chain([path.to_owned()]).find(is_socket) else { return Ok(()) };
+    Err(cannot_confine(format_args!(
+        "{} is a socket, and reading it means using it",
+        socket.display()
+    ))
+    .hint("name less under `confine.read`, or allow it under `confine.write`"))
 }
 
 /// Each link on the way to `path`, and last the path that it leads to, which need not exist. None of

@@ -44,10 +44,17 @@ impl Request {
             Error::usage("the run cannot read the request, or it is over the limit of 1 MiB")
         })
     }
+
+    pub fn lines(&self) -> String {
+        match self {
+            Self::Question(question) => of_helper(question),
+            Self::Borrowing(borrowing) => borrowing.lines(),
+        }
+    }
 }
 
 impl Borrowing {
-    pub fn lines(&self) -> String {
+    pub(crate) fn lines(&self) -> String {
         format!("{OF_BORROWER}{}\n", serde_json::to_string(self).expect("it is plain data"))
     }
 }

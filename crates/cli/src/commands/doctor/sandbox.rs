@@ -6,7 +6,7 @@ use freshcred_run::confine::try_sandbox;
 use crate::app::App;
 use crate::install::{Findings, Level};
 
-/// A missing sandbox is a problem only if a set needs one. A system that can have none is not told so.
+/// A missing sandbox is a problem only if a set needs one. Whoever has no bubblewrap is otherwise told nothing.
 pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
     let has_confine =
         |name| app.catalog.named("env", name, "env set").is_ok_and(|set| set.has("confine"));
@@ -14,7 +14,7 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
     match try_sandbox() {
         Ok(()) => findings.ok("a command can be confined"),
         Err(error) if is_needed => findings.error(Level::Problem, "no-sandbox", &error),
-        Err(error) if os::sandbox::require().is_ok() => {
+        Err(error) if os::find_program("bwrap".as_ref()).is_some() => {
             findings.error(Level::Note, "no-sandbox", &error)
         }
         Err(_) => {}
