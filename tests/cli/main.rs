@@ -21,6 +21,8 @@ mod hosts;
 mod input;
 #[cfg(unix)]
 mod keepalive;
+#[cfg(target_os = "linux")]
+mod lending;
 #[cfg(unix)]
 mod manual;
 #[cfg(unix)]

@@ -82,6 +82,10 @@ async function answer(request, reply) {
   const path = decodeURIComponent(url.pathname);
   if (url.search === "?late") await finished(request.resume());
   if (open[path]) return json(reply, open[path]());
+  if (path === "/v1/auth/token/revoke-self") {
+    tokens.set(String(request.headers["x-vault-token"]), 0);
+    return reply.writeHead(204).end();
+  }
   const isForbidden = path === "/never" || "x-reject" in request.headers || (path === "/read-only" && request.method !== "GET");
   if (!accepts(request) || isForbidden) {
     reply.setHeader("www-authenticate", 'Basic realm="api"');

@@ -21,6 +21,7 @@ pub struct Sandbox {
     root: TempDir,
     product_dir: PathBuf,
     env: BTreeMap<String, OsString>,
+    is_unprivileged: bool,
 }
 
 impl Sandbox {
@@ -37,7 +38,7 @@ impl Sandbox {
         let product_dir = std::path::absolute(product_dir.into()).expect("a path");
         let path = [bin, product_dir.clone()].into_iter().chain(platform::system_path());
 
-        let mut sandbox = Self { root, product_dir, env: BTreeMap::new() };
+        let mut sandbox = Self { root, product_dir, env: BTreeMap::new(), is_unprivileged: false };
         sandbox.set_env("PATH", env::join_paths(path).expect("plain folders"));
         for (name, value) in STAY_LOCAL.into_iter().chain(ISOLATION) {
             sandbox.set_env(name, value);
@@ -53,6 +54,11 @@ impl Sandbox {
         sandbox.set_env("TMPDIR", tmp);
         sandbox.set_env("XDG_RUNTIME_DIR", run);
         sandbox
+    }
+
+    /// If the tests run as root, makes every later command another user's, with all the files.
+    pub fn never_as_root(&mut self) {
+        self.is_unprivileged = true;
     }
 
     /// Sets a variable for every later command.
@@ -113,6 +119,9 @@ impl Sandbox {
         let mut words = line.split_whitespace();
         let mut command = Command::new(self.program(words.next().expect("a program name")));
         command.args(words).env_clear().envs(&self.env).current_dir(self.path(""));
+        if self.is_unprivileged {
+            platform::drop_root(&mut command, self.root());
+        }
         Cmd::new(command)
     }
 

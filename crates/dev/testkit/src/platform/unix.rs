@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fs::{self, DirBuilder};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt as _, PermissionsExt as _, chown};
+use std::os::unix::fs::{DirBuilderExt as _, PermissionsExt as _, lchown};
 use std::os::unix::process::CommandExt as _;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -60,9 +60,12 @@ pub(crate) fn drop_root(command: &mut Command, folder: &Path) {
     // `daemon` on most systems. sshd refuses `nobody`, since systemd calls that account locked.
     const USER: u32 = 1;
     if geteuid().is_root() {
-        let files = fs::read_dir(folder).expect("a folder").flatten().map(|file| file.path());
-        for path in files.chain([folder.to_owned()]) {
-            chown(path, Some(USER), Some(USER)).expect("a server's file");
+        let mut paths = vec![folder.to_owned()];
+        while let Some(path) = paths.pop() {
+            // A running command may have removed it.
+            let _ = lchown(&path, Some(USER), Some(USER));
+            let entries = fs::read_dir(&path).into_iter().flatten().flatten();
+            paths.extend(entries.filter(|_| !path.is_symlink()).map(|entry| entry.path()));
         }
         command.uid(USER).gid(USER);
     }

@@ -69,3 +69,6 @@ impl ServerProcess {
 fn system_root() -> OsString {
     env::var_os("SystemRoot").expect("Windows sets SystemRoot")
 }
+
+/// Does nothing, since no test on Windows needs another user.
+pub(crate) fn drop_root(_: &mut Command, _: &Path) {}
