@@ -24,10 +24,15 @@ login = { source = "login", password = { env = "PASSWORD" } }
 lease = { source = "lease", parent = "login" }
 lease-b = { source = "lease", parent = "login" }
 lease-c = { source = "lease", parent = "login" }
+lease-admin = { source = "lease", parent = "login", confirm = "1m" }
 cert = { source = "cert", parent = "login" }
 session = { source = "session" }
 badge = { source = "badge", parent = "session" }
 "#;
+
+/// The credential with `confirm`, and for how long a yes holds.
+pub(crate) const GUARDED: &str = "lease-admin";
+pub(crate) const APPROVED_FOR: i64 = 60 * SECOND;
 
 const KEYS: &[&[Key]] =
     &[&[Key::new("password", Shape::Value, ""), Key::new("parent", Shape::Text, "")]];
@@ -92,7 +97,7 @@ pub(crate) fn definition(name: &str) -> Arc<Definition> {
             let document = Arc::new(Document::new("config.toml".into(), CONFIG.to_owned()));
             let catalog = Catalog::parse(&document, &REGISTRY, &Machine).expect("valid TOML");
             let define = |name| (name, catalog.credential(name).expect("a valid credential"));
-            names().into_iter().chain(WIDE).map(define).collect()
+            names().into_iter().chain(WIDE).chain([GUARDED]).map(define).collect()
         };
     }
     ALL.with(|all| Arc::clone(&all[name]))
@@ -153,7 +158,8 @@ impl Source for Child {
         cx.conceal(parent.token()?);
         let (token, is_lease, sent_at) =
             (Id::of(&parent.credential.fields), self.name == "lease", cx.now());
-        let name = WIDE.into_iter().find(|name| *name == cx.name()).unwrap_or(self.name);
+        let name =
+            WIDE.into_iter().chain([GUARDED]).find(|name| *name == cx.name()).unwrap_or(self.name);
         let minted = send(cx.timeout(), |world| {
             let blame = |error| Error { parent: Some(self.parent.name.clone()), ..error };
             let owner = world.recognise(token).map_err(blame)?.owner;

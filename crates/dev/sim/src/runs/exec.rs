@@ -22,7 +22,7 @@ use crate::units::{FOR_EVER, SECOND, millis};
 use crate::world::{self, Caller, World};
 
 /// The names of private scopes in the issuer's notes. A seed has fewer runs than this.
-const SCOPES: &str = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789";
+pub(super) const SCOPES: &str = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789";
 
 #[derive(Debug)]
 pub(super) struct Exec {
@@ -34,7 +34,7 @@ pub(super) struct Exec {
     signal: Option<(Signal, Moment)>,
 }
 
-struct Person;
+pub(super) struct Person;
 
 impl Exec {
     pub(super) fn random(world: &mut World) -> Self {
@@ -116,7 +116,7 @@ impl Exec {
 }
 
 /// Sends the run a signal once [`Model`] has counted down to it.
-fn send_when_woken(run: &Run, signal: Signal) {
+pub(super) fn send_when_woken(run: &Run, signal: Signal) {
     world::sleep(FOR_EVER);
     world::with(|world| world.on_signal(signal));
     run.notice(Notice::Signal(signal));

@@ -1,8 +1,9 @@
-//! The second half of a seed: real runs, with signals at any step, restarts, runs inside runs, and
-//! `login`, `forget` and `revoke` from other terminals.
+//! The second half of a seed: real runs, with signals at any step, restarts, runs inside runs, loans,
+//! and `login`, `forget` and `revoke` from other terminals.
 
 mod command;
 mod exec;
+mod loans;
 mod promises;
 mod threads;
 
@@ -23,7 +24,8 @@ const PERSON: &str = "alice";
 type Event = fn(&mut World);
 
 /// Each seed has only some of these.
-const DISRUPTIONS: [Event; 8] = [
+const DISRUPTIONS: [Event; 9] = [
+    loans::use_own,
     scenario::begin_outage,
     revoke_at_issuer,
     log_in,
@@ -46,7 +48,9 @@ pub(crate) fn run(seed: u64, is_traced: bool) -> World {
     world::run(world, move || {
         for _ in 0..EVENTS {
             world::sleep(world::with(|world| {
-                if world.runs.all.is_empty() || world.chance(250) {
+                if world.chance(60) {
+                    loans::spawn_lender(world);
+                } else if world.runs.all.is_empty() || world.chance(250) {
                     Exec::random(world).spawn(world, None);
                 } else {
                     world.pick(&disruptions)(world);

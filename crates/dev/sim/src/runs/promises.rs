@@ -112,7 +112,7 @@ impl World {
     }
 
     /// No outage, stall or kill can still have an effect.
-    fn is_calm(&self) -> bool {
+    pub(super) fn is_calm(&self) -> bool {
         self.history.trouble.is_before(self.now - RECOVERY)
     }
 
@@ -156,6 +156,7 @@ impl World {
         let since = self.own_run().and_then(|run| run.ending_since);
         let is_late = since.is_some_and(|since| sent_at > since + TIME_TO_CANCEL);
         self.require(!is_late, format_args!("promise 19: a run that is ending obtains more"));
+        self.on_mint_of_guarded();
     }
 
     pub(super) fn on_signal(&mut self, signal: Signal) {

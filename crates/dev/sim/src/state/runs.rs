@@ -15,6 +15,8 @@ pub(crate) struct Runs {
     pub(crate) login_harmed_at: Time,
     /// Until when a person may be logging in. The login cannot be refreshed meanwhile.
     pub(crate) asking_until: Time,
+    /// Each yes: the scope that it is for, and when the person began and finished giving it.
+    pub(crate) approvals: Vec<(&'static str, Time, Time)>,
 }
 
 #[derive(Default)]
