@@ -11,13 +11,14 @@ use freshcred_core::{Fields, Timestamp, Value, duration, text};
 use freshcred_net::callback::wire;
 use freshcred_net::pem;
 use freshcred_protocols::git;
+use freshcred_run::socket::Request;
 use freshcred_sources::REGISTRY;
 use freshcred_sources::command::output;
 
 pub type Target = fn(&[u8]);
 
 /// Each has a folder of that name in `seeds`.
-pub const TARGETS: [(&str, Target); 9] = [
+pub const TARGETS: [(&str, Target); 10] = [
     ("callback", callback),
     ("duration", durations),
     ("entry", entry::serve),
@@ -26,6 +27,7 @@ pub const TARGETS: [(&str, Target); 9] = [
     ("mask", proxy::mask),
     ("output", plugin_output),
     ("path", proxy::path),
+    ("socket", socket),
     ("template", template),
 ];
 
@@ -68,6 +70,27 @@ fn plugin_output(input: &[u8]) {
     let clean = fields.expose(Fields::CERTIFICATE).to_owned();
     pem::normalise(&mut fields).expect("what was cleaned can be read");
     assert_eq!(fields.expose(Fields::CERTIFICATE), clean);
+}
+
+/// Whatever a lender accepts is two lines of a known version, and means the same when written again.
+fn socket(input: &[u8]) {
+    let parse = |bytes: &[u8]| {
+        let mut lines = bytes.split_inclusive(|byte| *byte == b'\n');
+        Request::parse(lines.next().unwrap_or_default(), lines.next().unwrap_or_default())
+    };
+    let lines = match parse(input) {
+        Ok(request) => request.lines(),
+        // It quotes nothing of the request.
+        Err(error) => return assert!(error.message.len() < 100 && error.message.is_ascii()),
+    };
+    assert_eq!(lines.matches('\n').count(), 2);
+    assert!(input.starts_with(lines.split_inclusive('\n').next().expect("a line").as_bytes()));
+    let again = parse(lines.as_bytes()).expect("what is written can be read");
+    let meaning = |request| match request {
+        Request::Question(question) => (Some(question.name), question.timeout, None),
+        Request::Borrowing(borrowing) => (borrowing.name, borrowing.timeout, borrowing.port),
+    };
+    assert_eq!(meaning(again), meaning(parse(input).expect("it was accepted")));
 }
 
 fn template(input: &[u8]) {
