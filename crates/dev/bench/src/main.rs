@@ -3,6 +3,7 @@
 
 mod aws;
 mod chart;
+mod confine;
 mod earlier;
 mod exec;
 mod hit;
@@ -23,7 +24,7 @@ use self::timing::Verdicts;
 
 type Part = fn(&Path, &mut Verdicts);
 
-const PARTS: [(&str, Part); 11] = [
+const PARTS: [(&str, Part); 12] = [
     ("hit", hit::run),
     ("earlier", earlier::run),
     ("others", others::run),
@@ -32,6 +33,7 @@ const PARTS: [(&str, Part); 11] = [
     ("exec", exec::run),
     ("listener", listener::run),
     ("proxy", proxy::run),
+    ("confine", confine::run),
     ("wide", wide::run),
     ("scale", scale::run),
     ("watch", watch::run),
