@@ -33,7 +33,10 @@ fn every_config_in_the_manual_loads() {
     let mut configs = Vec::new();
     for path in pages() {
         let page = read(&path);
-        if path.ends_with("guides/other-tools.md") || path.ends_with("guides/any-api.md") {
+        if ["other-tools.md", "any-api.md", "lending.md"]
+            .iter()
+            .any(|name| path.ends_with(format!("guides/{name}")))
+        {
             // Its blocks are the parts of one config.
             configs.push(blocks(&page, "toml").concat());
         } else {

@@ -9,6 +9,8 @@ mod coverage;
 mod docs;
 mod eks;
 mod inline_commands;
+#[cfg(target_os = "linux")]
+mod lending;
 mod links;
 mod logins;
 mod page;
