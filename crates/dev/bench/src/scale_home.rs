@@ -57,6 +57,8 @@ impl Home {
     pub(crate) fn new(programs: &Path, sizes: &Sizes) -> Self {
         let (mut sandbox, vault, rancher) = (Sandbox::new(programs), vault(), Rancher::start());
         let proxy = sandbox.refuse_other_hosts();
+        let bubblewrap = sandbox.program("bwrap");
+        std::os::unix::fs::symlink(bubblewrap, sandbox.root().join("bin/bwrap")).expect("a link");
         for number in 0..sizes.rancher_tokens {
             let token = Token::named(&format!("idle-{number}"));
             rancher.add(Token { kind: "kubeconfig", created: 1_000_000_000, ..token });
