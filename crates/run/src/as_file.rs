@@ -17,7 +17,14 @@ pub(crate) struct AsFiles {
     /// By the variable that gets the file's path.
     pub(crate) values: BTreeMap<String, Value>,
     /// Where a lender keeps them in place of files.
-    pub(crate) for_borrowers: Option<Arc<Mutex<Arc<Contents>>>>,
+    pub(crate) for_borrowers: Option<Arc<Mutex<LentFiles>>>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct LentFiles {
+    pub(crate) contents: Arc<Contents>,
+    /// The credentials in them that are served only while they are approved.
+    pub(crate) guarded: Vec<Served>,
 }
 
 /// Each file's content, by its variable.
@@ -62,9 +69,13 @@ impl Sink for AsFiles {
         Ok(contents)
     }
 
-    fn deliver(&mut self, contents: Contents, _: &[Served]) -> Result<()> {
+    fn deliver(&mut self, contents: Contents, sources: &[Served]) -> Result<()> {
         match &self.for_borrowers {
-            Some(kept) => *mutex::lock(kept) = Arc::new(contents),
+            Some(kept) => {
+                let guarded = sources.iter().filter(|served| served.definition.is_guarded);
+                *mutex::lock(kept) =
+                    LentFiles { contents: Arc::new(contents), guarded: guarded.cloned().collect() };
+            }
             None => _ = write(&self.run, &contents)?,
         }
         Ok(())

@@ -73,8 +73,15 @@ impl Borrowed {
         // These come first, so that the system does not give one of them to the next port.
         let servers = offer.servers.iter().filter(|_| offer.is_confined);
         let servers = servers.filter_map(|server| Target::parse(server, HTTPS_PORT));
-        let on_loopback =
-            Vec::from_iter(servers.filter_map(|server| LoopbackPort::open(&server)?.ok()));
+        let mut on_loopback = Vec::new();
+        for server in servers {
+            match LoopbackPort::open(&server) {
+                Some(Err(error)) => run.warn(format_args!(
+                    "the sandbox cannot have the port of {server}, so only a client with an empty NO_PROXY reaches it: {error}"
+                )),
+                opened => on_loopback.extend(opened.and_then(Result::ok)),
+            }
+        }
 
         let port = Port::open().map_err(cannot_listen)?;
         let opening = Borrowing { name: name.clone(), timeout: None, port: Some(port.number()) };

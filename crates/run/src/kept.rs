@@ -110,9 +110,11 @@ impl<T: Send + Sync + 'static> Kept<T> {
             if let Some(made) = self.current() {
                 return Ok(made);
             }
-            if let Some(error) = self.lack_of_approval() {
-                return Err(self.run.for_command(error));
-            }
+            let guarded = mutex::lock(&self.state).guarded.clone();
+            self.run
+                .engine
+                .ensure_approved(&guarded)
+                .map_err(|error| self.run.for_command(error))?;
             let failure = mutex::lock(&self.state).failure.clone();
             if host.elapsed(began) >= self.patience(failure.as_ref()) {
                 let expired = || Error::unavailable("it has expired, and there is no new one");
@@ -158,13 +160,6 @@ impl<T: Send + Sync + 'static> Kept<T> {
             mutex::lock(&self.state).current.take_if(|current| Arc::ptr_eq(current, &held));
         }
         has_ended
-    }
-
-    fn lack_of_approval(&self) -> Option<Error> {
-        let (guarded, engine) = (mutex::lock(&self.state).guarded.clone(), &self.run.engine);
-        let has_ended =
-            |one: &&Served| engine.approved_until(one).is_some_and(|end| end <= engine.now());
-        guarded.iter().find(has_ended).map(|served| Error::approval_needed(&served.definition.name))
     }
 
     /// How long each client waits for a credential. A person gets time to log in elsewhere.

@@ -107,7 +107,11 @@ fn a_borrower_cannot_approve_and_no_approval_counts_for_another_asker() {
         "{STATIC}on_approval = ['guarded']\n[credential.guarded]\nsource = 'static'\ntoken = 'of-guarded'\nconfirm = '1h'"
     );
     let Some(sandbox) = confinable(config) else { return };
-    approve(&sandbox, "guarded", "is approved for your own programs");
+    // With no request, it may have been meant for a borrower that has given up.
+    let mut terminal = Terminal::run(sandbox.cmd("freshcred approve guarded"));
+    terminal.expect("and no borrower, to use `guarded`? [y/N]");
+    terminal.type_keys("y\n");
+    terminal.expect("is approved for your own programs");
     let script = "freshcred get guarded --timeout 3s & sleep 1; freshcred approve guarded
         FRESHCRED_SOCKET= freshcred approve guarded; wait $!";
     let mut terminal = Terminal::run(confined(&sandbox, script));
@@ -155,4 +159,29 @@ fn a_request_ends_with_its_asker_and_with_a_killed_run() {
         sandbox.files("entry").is_empty() && sandbox.files("lock").is_empty()
     });
     assert_nothing_is_left(&sandbox);
+}
+
+#[test]
+fn a_run_revokes_what_was_approved_before_it_is_suspended() {
+    let Some(vault) = lab::vault() else { return };
+    let Some(sandbox) = with_vault(&vault.approle(json!({})), "") else { return };
+    sandbox.write(".bashrc", "PS1='[outer] '");
+    let mut terminal = Terminal::run(in_project(&sandbox, "bash -i").env("TERM", "dumb"));
+    let mut seen = terminal.expect_after(0, "[outer] ");
+    // The terminal stops a job in the background that reads from it.
+    for (file, stop, ending) in
+        [("first", "kill -TSTP 0", ""), ("second", "read line", "& wait $!")]
+    {
+        let script = format!("freshcred get vault --timeout 90s >{file}; {stop}");
+        terminal
+            .type_keys(&format!("freshcred exec agent --confine -- sh -c '{script}' {ending}\n"));
+        wait_for_requests(&sandbox, 1);
+        approve(&sandbox, "vault", "is approved");
+        seen = terminal.expect_after(seen, "Stopped");
+        assert!(!vault.accepts(&wait_for_line(&sandbox, &format!("project/{file}"))), "{stop}");
+        terminal.type_keys("fg\n");
+        seen = terminal.expect_after(seen, "sh -c");
+        terminal.type_keys("\n");
+        seen = terminal.expect_after(seen, "revoked: vault");
+    }
 }

@@ -120,3 +120,17 @@ fn a_revocation_needs_no_approval() {
     sandbox.cmd("freshcred revoke vault").without_terminal().run().success();
     assert!(!vault.accepts(&token));
 }
+
+#[test]
+fn a_later_borrower_gets_no_file_once_the_approval_is_taken_back() {
+    let sandbox = configured(
+        "credential.g = { source = 'static', token = 'guarded', confirm = '1h' }
+         env.f.FILE = { credential = 'g', as_file = true }",
+    );
+    approve(&sandbox, "g", "approved");
+    let lender = Lender::start(&sandbox, "f");
+    lender.borrow(&sandbox, "cat $FILE").run().success().stdout_is("guarded");
+    approve(&sandbox, "g --deny", "denied");
+    lender.borrow(&sandbox, "cat $FILE").run().code(125).stdout_is("");
+    assert_eq!(sandbox.status("g")["state"], "unstored");
+}

@@ -56,11 +56,74 @@ fn git_is_read_only_or_cannot_be_made_unless_the_set_allows_it() {
 }
 
 #[test]
+fn the_folder_cannot_become_a_bare_repository_and_a_killed_run_leaves_nothing_in_it() {
+    let Some(sandbox) = confinable(STATIC) else { return };
+    let make = "echo 'ref: refs/heads/main' >HEAD";
+    let run = confined(
+        &sandbox,
+        &format!("({make} || rmdir HEAD) 2>/dev/null; echo $? >../project/code; sleep 100"),
+    )
+    .spawn();
+    assert_eq!(wait_for_line(&sandbox, "project/code"), "1");
+    run.kill();
+    freshcred_testkit::eventually("only its own file is left", || {
+        sandbox.path("project").read_dir().unwrap().count() == 1
+    });
+    in_project(&sandbox, "freshcred exec agent -- sh -c").arg(make).run().success();
+    confined(&sandbox, "true").run().code(125).stderr_has("take its folder for a repository");
+}
+
+#[test]
+fn the_lender_follows_no_variable_into_a_folder_that_the_command_can_write() {
+    let Some(sandbox) = confinable(format!(
+        "{STATIC}confine.keep = ['*PATH']\n[env.run]\nSEEN = {{ command = ['issuer'] }}"
+    )) else {
+        return;
+    };
+    sandbox.script("issuer", "echo \"$PYTHONPATH\"");
+    let project = sandbox.path("project");
+    let run = |sets| {
+        in_project(&sandbox, &format!("freshcred exec {sets} -- sh -c"))
+            .arg("echo $SEEN $PYTHONPATH")
+    };
+    let list = format!("{}:/opt/lib", project.display());
+    run("agent run")
+        .env("PYTHONPATH", &list)
+        .run()
+        .success()
+        .stdout_is(&format!("/opt/lib {list}\n"));
+    run("agent").env("BASH_ENV", project.join("rc")).run().success();
+    run("agent run")
+        .env("BASH_ENV", project.join("rc"))
+        .run()
+        .code(125)
+        .stderr_has("env -u BASH_ENV");
+    run("agent")
+        .env("AWS_CONFIG_FILE", project.join("aws"))
+        .run()
+        .code(125)
+        .stderr_has("env -u AWS_CONFIG_FILE");
+}
+
+#[test]
+fn a_wildcard_keeps_no_variable_that_may_be_a_secret() {
+    let others =
+        "confine.keep = ['*', 'NAMED']\n[env.other]\nA = { env = 'OF_SET' }\nB = { env = 'NAMED' }
+        [helpers.docker.'a.test']\npassword = { env = 'OF_HELPER' }";
+    let Some(mut sandbox) = confinable(format!("{STATIC}{others}")) else { return };
+    for name in ["PLAIN", "NAMED", "OF_SET", "OF_HELPER", "AWS_SECRET_ACCESS_KEY", "VAULT_TOKEN"] {
+        sandbox.set_env(name, "marked");
+    }
+    confined(&sandbox, "env | grep =marked | sort").run().stdout_is("NAMED=marked\nPLAIN=marked\n");
+}
+
+#[test]
 fn a_sandbox_that_would_show_a_secret_is_refused_before_anything_is_obtained() {
     let Some(sandbox) = confinable("") else { return };
     let issuer = sandbox.script("issuer", "echo token");
     sandbox.write("keys/id", "key");
     sandbox.write("project/get.sh", "");
+    sandbox.write(".aws/credentials", "[p]\naws_access_key_id = a\naws_secret_access_key = b");
     std::fs::create_dir(sandbox.path("agents")).unwrap();
     let _socket = std::os::unix::net::UnixListener::bind(sandbox.path("agents/ssh")).unwrap();
     symlink("../keys", sandbox.path("project/link")).unwrap();
@@ -86,11 +149,45 @@ fn a_sandbox_that_would_show_a_secret_is_refused_before_anything_is_obtained() {
         (&key.replace("keys", "project/link"), "change an input of `k`"),
         ("OWN = { file = '~/project/get.sh' }", "change an input of [env.agent]"),
         (&script, "change an input of `k`"),
+        (
+            "[credential.k]\nsource = 'command'\ncommand = ['sh', '../../project/get.sh']",
+            "change an input of `k`",
+        ),
+        (
+            "[env.other]\nA = { command = ['sh', '-c', 'sh ~/project/get.sh'] }",
+            "an input of [env.other]",
+        ),
+        (
+            &format!("confine.read = ['~/keys']\n{key}\nrefresh_before = 'soon'"),
+            "see an input of `k`",
+        ),
+        (
+            "[credential.k]\nsource = 'jwt'\nprivate_key = '~/project/get.sh'\nkye = 1",
+            "see an input of `k`",
+        ),
+        ("[files.app]\ndir = '~/project/out'", "see the folder of [files.app]"),
+        (
+            "[helpers.git.'a.test']\npassword = { file = '~/project/new' }",
+            "see an input of [helpers]",
+        ),
+        (
+            "confine.read = ['~/.aws']\n[credential.k]\nsource = 'aws'\nprofile = 'p'",
+            "see the login of `aws`",
+        ),
+        (
+            "on_approval = ['k']\nA = { credential = 'k' }\n[credential.k]\nsource = 'static'\ntoken = 't'",
+            "also lend it with no approval",
+        ),
         ("confine.hosts = ['https://a.test']", "is not a host"),
     ] {
         sandbox.config(format!("[env.agent]\nTOKEN = {{ command = ['issuer'] }}\n{settings}"));
         confined(&sandbox, "true").run().code(125).stderr_has(cause);
     }
+    sandbox.config("include = ['~/p*/more.toml']\n[env.agent]");
+    confined(&sandbox, "true")
+        .run()
+        .code(125)
+        .stderr_has("change a folder that `include` searches");
     sandbox.config("[env.agent]\nTOKEN = { command = ['issuer'] }");
     sandbox
         .cmd("freshcred exec agent --confine -- true")

@@ -69,8 +69,18 @@ impl Approve {
             ));
         }
         // A yes that was meant for one's own use must not reach a borrower, nor the other way round.
-        let is_clear =
-            self.deny || borrowers.is_empty() || (borrowers.len() == 1 && guards.is_empty());
+        let is_own_waiting = |one: &Open| {
+            one.is_waiting
+                && one.approval.lender.is_none()
+                && guards.iter().any(|guard| guard.name == one.approval.name)
+        };
+        let is_clear = match borrowers.len() {
+            _ if self.deny => true,
+            // A borrower's request may have been withdrawn a moment ago.
+            0 => open.iter().any(is_own_waiting) || !is_under_on_approval(app, name),
+            1 => guards.is_empty(),
+            _ => false,
+        };
         let ask = |question: String| {
             let is_yes = is_clear || ask_to_agree(&question, &|| false) == Some(true);
             if os::was_interrupted_at_prompt() { Err(Error::cancelled()) } else { Ok(is_yes) }
@@ -88,7 +98,7 @@ impl Approve {
         }
         if !guards.is_empty()
             && !is_for_borrower
-            && ask(format!("Allow your own programs to use `{name}`?"))?
+            && ask(format!("Allow your own programs, and no borrower, to use `{name}`?"))?
         {
             for guard in guards {
                 app.engine.answer_for_own_use(guard, !self.deny)?;
@@ -98,6 +108,11 @@ impl Approve {
         }
         Ok(())
     }
+}
+
+fn is_under_on_approval(app: &App, name: &str) -> bool {
+    let names_of = |set| app.catalog.named("env", set, "env set")?.texts("on_approval");
+    app.catalog.names("env").into_iter().flat_map(names_of).flatten().any(|listed| listed == name)
 }
 
 fn describe(Open { approval, .. }: &Open) -> String {

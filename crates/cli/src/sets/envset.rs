@@ -86,14 +86,17 @@ impl EnvSet {
 
     /// The credentials that it gives a command, in any way.
     pub(crate) fn credentials(&self) -> impl Iterator<Item = &Arc<Definition>> {
-        let of_hosts = self
-            .refreshing
-            .hosts
-            .iter()
-            .flat_map(|hosts| hosts.values())
-            .flat_map(|host| host.values());
-        let values = self.variables.values().chain(self.files.values()).chain(of_hosts);
-        values.flat_map(Value::credentials).chain(self.refreshing.clients().map(|(_, one)| one))
+        let of_clients = self.refreshing.clients().map(|(_, definition)| definition);
+        self.values().flat_map(Value::credentials).chain(of_clients)
+    }
+
+    /// Those of its variables, files and hosts.
+    pub(crate) fn values(&self) -> impl Iterator<Item = &Value> {
+        let hosts = self.refreshing.hosts.iter().flat_map(|hosts| hosts.values());
+        self.variables
+            .values()
+            .chain(self.files.values())
+            .chain(hosts.flat_map(|host| host.values()))
     }
 
     /// The inherited variables that its `refreshing` takes the place of.

@@ -30,7 +30,7 @@ pub(crate) use self::lock::EntryLock;
 pub use self::note::Approval;
 pub(crate) use self::note::{NoteLock, Topic};
 pub use self::places::default_folder;
-pub use self::runs::{RunNote, SocketFile};
+pub use self::runs::{EmptyFolder, RunNote, SocketFile};
 pub(crate) use self::servers::{Binding, Servers};
 pub use self::slot::{Files, Scope, Slot};
 pub use self::storage::{Lock, Storage};

@@ -28,6 +28,23 @@ pub struct RunNote {
     /// A socket outside that folder, which is removed too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub socket: Option<SocketFile>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub empty_folders: Vec<EmptyFolder>,
+}
+
+/// A folder that several runs may need. Each of them holds a shared lock on it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct EmptyFolder(#[serde(with = "crate::os::stored_path")] pub PathBuf);
+
+impl EmptyFolder {
+    /// Does nothing if a run needs it, or if something is in it.
+    pub fn remove(&self) {
+        if let Ok(folder) = std::fs::File::open(&self.0)
+            && folder.try_lock().is_ok()
+        {
+            let _ = std::fs::remove_dir(&self.0);
+        }
+    }
 }
 
 /// A socket's file, as distinct from a later one at the same path.
@@ -75,12 +92,13 @@ impl RunNote {
         live
     }
 
-    /// Removes the note and the run's folder and socket.
+    /// Removes the note and the run's folders and socket.
     pub(crate) fn remove(&self, cache: &Cache, slot: &Slot) {
         if let Some(folder) = &self.folder {
             let _ = std::fs::remove_dir_all(folder);
         }
         self.socket.iter().for_each(SocketFile::remove);
+        self.empty_folders.iter().for_each(EmptyFolder::remove);
         let _ = cache.remove(&slot.entry());
     }
 }

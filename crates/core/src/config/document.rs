@@ -11,7 +11,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::syntax;
-use crate::{Environment, Error, Kind, Result, expand_home};
+use crate::{Environment, Error, Kind, PathSearch, Result, expand_home};
 
 /// A config, and where it came from. A position is an offset into its own text followed by the text
 /// of each included file, so it also tells which file is meant.
@@ -35,6 +35,9 @@ pub(super) struct Included {
     pub(super) files: Vec<File>,
     /// No mistake has stopped the reading.
     pub(super) is_complete: bool,
+    /// The paths with `*` that the files were found by.
+    #[serde(skip)]
+    pub(super) patterns: Vec<PathBuf>,
 }
 
 /// One file of a config.
@@ -78,6 +81,15 @@ impl Document {
     pub fn files(&self) -> Vec<File> {
         let included = self.included.get().into_iter().flat_map(|own| own.files.iter().cloned());
         std::iter::once(self.own_file()).chain(included).collect()
+    }
+
+    /// The folders in which a new file or folder could become a part of it.
+    pub fn searched_folders(&self) -> Vec<PathBuf> {
+        let patterns = self.included.get().into_iter().flat_map(|included| &included.patterns);
+        let above = patterns.flat_map(|pattern| pattern.ancestors().skip(1));
+        above
+            .flat_map(|folders| PathSearch::default().matching(folders).unwrap_or_default())
+            .collect()
     }
 
     pub(super) fn own_file(&self) -> File {

@@ -26,7 +26,7 @@ pub(super) fn merged<'d>(
     }
     let mut merged = DeTable::default();
     match document.included.get() {
-        Some(Included { files, is_complete: true }) => {
+        Some(Included { files, is_complete: true, .. }) => {
             for file in files {
                 tree::merge_config(&mut merged, parse(file)?);
             }
@@ -35,8 +35,9 @@ pub(super) fn merged<'d>(
             let root = document.own_file();
             let mut loader = Loader::new(env, root.text.len());
             let outcome = loader.include_all(&root, &own);
-            let Loader { files, merged: loaded, .. } = loader;
-            let _ = document.included.set(Included { files, is_complete: outcome.is_ok() });
+            let Loader { files, patterns, merged: loaded, .. } = loader;
+            let _ =
+                document.included.set(Included { files, patterns, is_complete: outcome.is_ok() });
             outcome?;
             merged = loaded;
         }
@@ -49,6 +50,7 @@ struct Loader<'e> {
     env: &'e dyn Environment,
     /// In the order in which they are merged.
     files: Vec<File>,
+    patterns: Vec<PathBuf>,
     merged: DeTable<'static>,
     /// The real paths of the files that are being read, outermost first.
     open: Vec<PathBuf>,
@@ -62,8 +64,8 @@ struct Loader<'e> {
 impl<'e> Loader<'e> {
     /// `size` is that of the config's own file.
     fn new(env: &'e dyn Environment, size: usize) -> Self {
-        let (files, merged, open, seen) = Default::default();
-        Self { env, files, merged, open, seen, size, search: PathSearch::default() }
+        let (files, patterns, merged, open, seen) = Default::default();
+        Self { env, files, patterns, merged, open, seen, size, search: PathSearch::default() }
     }
 
     /// Includes what `table`, which was read from `file`, names.
@@ -90,6 +92,7 @@ impl<'e> Loader<'e> {
                 hint: cause.hint,
                 ..error(format!("fails: {}", cause.message))
             };
+            self.patterns.push(path.clone());
             for found in self.search.matching(&path).map_err(too_wide)? {
                 // A link that leads nowhere is a mistake, as a missing file is.
                 let is_file = found.symlink_metadata().is_ok() && !found.is_dir();

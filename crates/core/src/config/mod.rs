@@ -5,6 +5,7 @@ mod document;
 mod for_each;
 mod implied;
 mod include;
+mod inputs;
 mod origins;
 mod schema;
 mod sections;

@@ -26,6 +26,16 @@ impl Engine {
         guards.into_iter().map(|guard| end_of_approval(&view, guard).unwrap_or_default()).min()
     }
 
+    /// Fails if the approval of any of these has ended.
+    pub fn ensure_approved(&self, served: &[Served]) -> Result<()> {
+        let has_ended =
+            |one: &&Served| self.approved_until(one).is_some_and(|end| end <= self.now());
+        served
+            .iter()
+            .find(has_ended)
+            .map_or(Ok(()), |one| Err(Error::approval_needed(&one.definition.name)))
+    }
+
     /// When the first of the approvals that a credential needs ends, or `None` if it lacks one.
     pub fn end_of_approvals(&self, definition: &Definition) -> Option<Timestamp> {
         let view = self.view();

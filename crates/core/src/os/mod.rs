@@ -44,6 +44,9 @@ use crate::{Clock, Environment, Moment, Result, Timestamp, mutex};
 /// As the only argument, makes any of the binaries call [`ProcessGroup::guard`].
 pub const GUARD_FLAG: &str = "--command-guard";
 
+/// Is called each time before this process suspends itself.
+pub static BEFORE_SUSPEND: OnceLock<Box<dyn Fn() + Send + Sync>> = OnceLock::new();
+
 pub(crate) const VARIABLES_IGNORE_CASE: bool = cfg!(windows);
 pub(crate) const HOME_VARIABLE: &str = if cfg!(windows) { "USERPROFILE" } else { "HOME" };
 pub(crate) const SETTINGS_VARIABLE: Option<&str> =

@@ -4,21 +4,34 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use freshcred_core::cache::EmptyFolder;
 use freshcred_core::{Error, Result, os};
 
 use super::cannot_confine;
 use super::mounts::{Mounts, steps_to};
 
-/// Stands in the current folder while that has no `.git`, so that the command cannot make one. git
+/// An empty folder that is mounted read-only, so that the command can make nothing of its name. git
 /// ignores it. The last sandbox that uses it removes it.
-pub(super) struct EmptyGitFolder {
-    path: PathBuf,
+pub(super) struct Placeholder {
+    pub(super) folder: EmptyFolder,
     lock: File,
 }
 
-/// Makes `.git` read-only in each writable folder.
-pub(super) fn protect(mounts: &mut Mounts) -> Result<Option<EmptyGitFolder>> {
-    let empty = EmptyGitFolder::hold(mounts.current.join(".git"));
+/// Makes `.git` read-only in each writable folder, and keeps the current one from becoming a repository.
+pub(super) fn protect(mounts: &mut Mounts) -> Result<Vec<Placeholder>> {
+    let mut placeholders = Vec::from_iter(Placeholder::hold(mounts.current.join(".git"))?);
+    if !placeholders.is_empty() {
+        // With no `.git` in it, git takes a folder that has this file for a repository.
+        let head = mounts.current.join("HEAD");
+        placeholders.push(Placeholder::hold(head.clone())?.ok_or_else(|| {
+            cannot_confine(format_args!(
+                "with {}, git may take its folder for a repository",
+                head.display()
+            ))
+            .hint("remove that, or set `confine.git = true`")
+        })?);
+        mounts.add(&head, head.clone(), false);
+    }
     for path in Vec::from_iter(mounts.writable().map(|folder| folder.join(".git"))) {
         if path.is_symlink() {
             return Err(cannot_confine(format_args!(
@@ -40,23 +53,23 @@ pub(super) fn protect(mounts: &mut Mounts) -> Result<Option<EmptyGitFolder>> {
         }
         mounts.add(&path, real, false);
     }
-    empty
+    Ok(placeholders)
 }
 
-impl EmptyGitFolder {
-    /// `None` if there is a real `.git`, or if the folder cannot be written anyway.
+impl Placeholder {
+    /// `None` if there is something else of that name, or if the folder cannot be written anyway.
     fn hold(path: PathBuf) -> Result<Option<Self>> {
         let is_empty =
             |path: &Path| path.read_dir().is_ok_and(|mut entries| entries.next().is_none());
         loop {
             let _ = fs::create_dir(&path);
-            if !is_empty(&path) {
+            if path.is_symlink() || !is_empty(&path) {
                 return Ok(None);
             }
             let lock = File::open(&path).and_then(|file| file.lock_shared().map(|()| file));
             match lock {
                 Ok(lock) if os::is_linked(&lock).unwrap_or(true) => {
-                    return Ok(Some(Self { path, lock }));
+                    return Ok(Some(Self { folder: EmptyFolder(path), lock }));
                 }
                 Err(error) if path.exists() => return Err(Error::io("lock", &path, &error)),
                 // Another sandbox has just removed it.
@@ -66,10 +79,9 @@ impl EmptyGitFolder {
     }
 }
 
-impl Drop for EmptyGitFolder {
+impl Drop for Placeholder {
     fn drop(&mut self) {
-        if self.lock.try_lock().is_ok() {
-            let _ = fs::remove_dir(&self.path);
-        }
+        let _ = self.lock.unlock();
+        self.folder.remove();
     }
 }

@@ -5,26 +5,26 @@
 mod git;
 mod mounts;
 mod system;
+mod variables;
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use freshcred_core::cache::EmptyFolder;
 use freshcred_core::engine::withheld::LENDER;
-use freshcred_core::{Environment as _, Error, Result, VariableName, os};
+use freshcred_core::{Environment as _, Error, Result, os};
 
-use self::git::EmptyGitFolder;
+use self::git::Placeholder;
 use self::mounts::Mounts;
 pub use self::mounts::{Protected, Threat};
 pub use self::system::{explain_failure, try_sandbox};
+use crate::shared::Run;
 
 /// Where the sandbox has the socket's folder and freshcred's programs.
 const SOCKET_FOLDER: &str = "/run/freshcred/lent";
 const PROGRAM_FOLDER: &str = "/run/freshcred/bin";
-
-/// The variables that every confined command inherits.
-const HARMLESS: &str = "HOME USER LOGNAME SHELL TERM TERM_PROGRAM COLORTERM COLUMNS LINES NO_COLOR \
-    FORCE_COLOR CLICOLOR LANG LANGUAGE LC_* TZ CI EDITOR VISUAL PAGER FRESHCRED_LOG FRESHCRED_TIMEOUT";
 
 /// A set's `confine`, but for its hosts.
 #[derive(Default)]
@@ -37,31 +37,51 @@ pub struct Settings {
     pub git: bool,
 }
 
+/// What a confined command must be kept from.
+#[derive(Default)]
+pub struct Secrets {
+    pub paths: Vec<Protected>,
+    /// Variables that it never inherits.
+    pub variables: BTreeSet<String>,
+    /// Variables that it inherits only if `keep` names them with no wildcard.
+    pub possible_variables: BTreeSet<String>,
+}
+
 /// A sandbox that has been checked. Keep it until its command has ended.
 pub struct Sandbox {
     bubblewrap: PathBuf,
     mounts: Mounts,
     variables: Vec<(OsString, OsString)>,
-    _empty_git_folder: Option<EmptyGitFolder>,
+    placeholders: Vec<Placeholder>,
 }
 
 impl Sandbox {
-    /// Fails if the command would reach anything that is `protected`. It inherits no variable that
-    /// `is_secret`. Must come before any thread is started.
+    /// Fails if the command would reach a secret, or could change the path in a variable that the
+    /// lender obeys. Must come before any thread is started.
     pub fn plan(
         settings: &Settings,
-        protected: &dyn Fn() -> Vec<Protected>,
-        is_secret: &dyn Fn(&str) -> bool,
+        find_secrets: &dyn Fn() -> Result<Secrets>,
+        is_obeyed: &dyn Fn(&str) -> bool,
     ) -> Result<Self> {
         os::sandbox::require()?;
         let mut mounts = Mounts::of(settings)?;
-        let variables = inherited(settings, is_secret);
-        keep_path_outside(&mounts);
+        let environment = os::System.vars();
+        variables::keep_search_paths_outside(&mounts);
         // Only now, since the config's programs are looked up in what is left of PATH.
-        mounts.ensure_apart_from(&protected())?;
+        let secrets = find_secrets()?;
+        mounts.ensure_apart_from(&secrets.paths)?;
+        variables::ensure_outside(&mounts, is_obeyed)?;
+        let variables = variables::inherited(environment, settings, &secrets);
         let bubblewrap = system::find_bubblewrap()?;
-        let _empty_git_folder = if settings.git { None } else { git::protect(&mut mounts)? };
-        Ok(Self { bubblewrap, mounts, variables, _empty_git_folder })
+        let placeholders = if settings.git { Vec::new() } else { git::protect(&mut mounts)? };
+        Ok(Self { bubblewrap, mounts, variables, placeholders })
+    }
+
+    /// Has its empty folders removed even if the run is killed.
+    pub fn register_with(&self, run: &Run) {
+        let folders = self.placeholders.iter().map(|one| one.folder.clone());
+        let folders: Vec<EmptyFolder> = folders.collect();
+        run.registration.update(|note| note.empty_folders = folders);
     }
 
     /// Moves this process out of the folder that the command can write, and returns that. Many programs
@@ -92,34 +112,6 @@ impl Sandbox {
         command.arg("--chdir").arg(&self.mounts.current);
         command.arg("--").arg(Path::new(PROGRAM_FOLDER).join("freshcred")).args(arguments);
         Ok(command)
-    }
-}
-
-fn inherited(settings: &Settings, is_secret: &dyn Fn(&str) -> bool) -> Vec<(OsString, OsString)> {
-    let is_kept = |name: &str| {
-        let matches = |pattern: &str| VariableName::matches(pattern, name);
-        // freshcred's own variables lead to the runs that this one is inside.
-        let is_asked_for =
-            !name.starts_with("FRESHCRED_") && settings.keep.iter().any(|own| matches(own));
-        (is_asked_for || HARMLESS.split(' ').any(matches)) && !is_secret(name)
-    };
-    let mut all = os::System.vars();
-    all.retain(|(name, _)| name.to_str().is_some_and(is_kept));
-    let mut path = OsString::from(format!("{PROGRAM_FOLDER}:"));
-    path.push(os::path_var("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into()));
-    all.push(("PATH".into(), path));
-    all
-}
-
-/// Takes the folders that the command can write out of this process's `PATH`. The lender runs
-/// bubblewrap and the config's commands, and must not find a program that the command has planted.
-fn keep_path_outside(mounts: &Mounts) {
-    let path = os::path_var("PATH").unwrap_or_default();
-    let is_safe = |folder: &PathBuf| folder.is_absolute() && !mounts.can_change(folder);
-    let folders = Vec::from_iter(std::env::split_paths(&path));
-    if !folders.iter().all(is_safe) {
-        let safe = std::env::join_paths(folders.into_iter().filter(is_safe)).unwrap_or_default();
-        os::change_variable("PATH", safe.to_str().filter(|safe| !safe.is_empty()));
     }
 }
 

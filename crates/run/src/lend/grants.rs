@@ -121,15 +121,20 @@ impl Grants {
         }
     }
 
-    /// The outer `run` must have been cancelled, so that no more of them can begin.
+    pub(super) fn end_approved(&self, run: &Run) {
+        for (_, latest) in self.by_name.values() {
+            let latest = mutex::lock(latest).request.clone();
+            let approved = || latest.upgrade().filter(|one| one.is_taken_up.load(Ordering::SeqCst));
+            while let Some(inner) = approved().map(|request| request.run.get().cloned()) {
+                inner.inspect(|inner| inner.messages.post(Message::Event(Event::TimeUp)));
+                run.engine.host.sleep(POLL);
+            }
+        }
+    }
+
     pub(super) fn end_all(&self, run: &Run) {
         while Arc::strong_count(&self.at_work) > 1 {
-            for (_, latest) in self.by_name.values() {
-                let request = mutex::lock(latest).request.upgrade();
-                if let Some(inner) = request.as_ref().and_then(|request| request.run.get()) {
-                    inner.messages.post(Message::Event(Event::TimeUp));
-                }
-            }
+            self.end_approved(run);
             run.engine.host.sleep(POLL);
         }
     }
@@ -159,9 +164,7 @@ fn join_or_ask(outer: &Loan, definition: &Definition, latest: &Mutex<Latest>) ->
     let _ = request.asking.set(
         Asking::begin(&outer.run.engine, name, asker, span.unwrap_or(USUAL_SPAN)).map(Arc::new),
     );
-    outer.record.say(&format!(
-        "a borrower asks for `{name}`; to allow that, run `freshcred approve {name}` in another terminal"
-    ));
+    outer.record.announce_request(name);
     request
 }
 

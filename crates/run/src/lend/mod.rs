@@ -25,7 +25,7 @@ pub(crate) use self::record::Record;
 pub use self::record::Summary;
 pub use self::terms::{Borrower, Lending, Terms};
 use crate::alarm::Alarm;
-use crate::as_file::Contents;
+use crate::as_file::LentFiles;
 use crate::lifecycle::Event;
 use crate::restart::Starts;
 use crate::scheduler::Task;
@@ -43,7 +43,7 @@ pub struct Loan {
     in_values: BTreeMap<String, (Arc<Definition>, BTreeSet<String>)>,
     /// The credentials whose clients run a program.
     supplies: BTreeMap<String, Arc<Supply>>,
-    files: Arc<Mutex<Arc<Contents>>>,
+    files: Arc<Mutex<LentFiles>>,
     pub(crate) handlers: Arc<Handlers>,
     proxy_secret: String,
 }
@@ -67,7 +67,7 @@ impl Loan {
         wiring: Wiring,
         starts: &Arc<Starts>,
         values: impl Iterator<Item = &'v Value>,
-        files: Arc<Mutex<Arc<Contents>>>,
+        files: Arc<Mutex<LentFiles>>,
         names: &[String],
     ) -> Result<()> {
         let Wiring { run, lending, on_socket: supplies, mut handlers, proxy, .. } = wiring;
@@ -189,6 +189,12 @@ impl Loan {
     }
 
     /// Ends the loans that were approved, and waits until they are revoked.
+    pub fn end_approvals(&self) {
+        self.lending.grants.end_approved(&self.run);
+    }
+
+    /// As [`Self::end_approvals`], and also waits until each request is withdrawn. The run must have
+    /// been cancelled.
     pub(crate) fn end_grants(&self) {
         self.lending.grants.end_all(&self.run);
     }

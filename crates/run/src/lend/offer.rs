@@ -8,7 +8,7 @@ use freshcred_core::{Fields, Result, Value, mutex};
 use serde::{Deserialize, Serialize};
 
 use super::{Borrower, Loan};
-use crate::as_file::Contents;
+use crate::as_file::{Contents, LentFiles};
 
 /// The sets, as their command may see them.
 #[derive(Default, Serialize, Deserialize)]
@@ -39,7 +39,8 @@ impl Loan {
             Borrower::Any => self.starts.obtain_for_borrower().map_err(|error| self.hide(error))?,
             _ => mutex::lock(&self.starts.lent).clone(),
         };
-        let files = self.files();
+        let LentFiles { contents: files, guarded } = mutex::lock(&self.files).clone();
+        self.run.engine.ensure_approved(&guarded).map_err(|error| self.hide(error))?;
         let mut offer = Offer {
             sets: terms.sets.clone(),
             files: encode_files(&files),
@@ -73,7 +74,7 @@ impl Loan {
     }
 
     pub(crate) fn files(&self) -> Arc<Contents> {
-        Arc::clone(&mutex::lock(&self.files))
+        Arc::clone(&mutex::lock(&self.files).contents)
     }
 
     /// Tells the person that a borrower has come or left, unless the run has started it.

@@ -34,6 +34,8 @@ pub struct Summary {
     pub has_had_borrower: bool,
     /// How many refusals the history has been given.
     refusals: usize,
+    /// How many requests the person has been told of.
+    requests: usize,
     has_failed_revocation: bool,
 }
 
@@ -52,6 +54,20 @@ impl Record {
 
     pub(super) fn say(&self, message: &str) {
         self.engine.host.say(message);
+    }
+
+    pub(super) fn announce_request(&self, name: &str) {
+        let mut summary = mutex::lock(&self.summary);
+        summary.requests += 1;
+        let requests = summary.requests;
+        drop(summary);
+        if requests < MOST_NAMES {
+            self.say(&format!("a borrower asks for `{name}`; to allow that, run `freshcred approve {name}` in another terminal"));
+        } else if requests == MOST_NAMES {
+            self.say(
+                "a borrower keeps asking; from now on only `freshcred approve` lists its requests",
+            );
+        }
     }
 
     pub(super) fn note_borrower(&self) {
@@ -83,7 +99,13 @@ impl Record {
         let is_news = summary.refusals < MOST_NAMES
             && (summary.refused.insert(name.clone()) || refusal == Refusal::Unanswered);
         summary.refusals += usize::from(is_news);
+        let is_last = is_news && summary.refusals == MOST_NAMES;
         drop(summary);
+        if is_last {
+            self.say(&format!(
+                "a borrower has been refused {MOST_NAMES} times; later refusals are not recorded"
+            ));
+        }
         // `approve` has recorded its own answer.
         if is_news && refusal != Refusal::Denied {
             history::add(&self.engine, &name, Event::refusal(refusal));

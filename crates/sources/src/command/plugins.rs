@@ -72,6 +72,15 @@ impl Plugin {
         })
     }
 
+    /// The files and folders in which it keeps its login.
+    pub fn login_files(&self) -> impl Iterator<Item = PathBuf> {
+        let all =
+            self.account_files.iter().chain(&self.session_files).filter(|path| path.is_absolute());
+        all.map(|path| {
+            path.iter().take_while(|part| !part.as_encoded_bytes().contains(&b'*')).collect()
+        })
+    }
+
     /// Whether its keys come from a `credential_process`, which may give another user's at any time.
     pub(super) fn runs_process(&self, env: &dyn Environment) -> bool {
         if self.aws_profiles.is_empty() {

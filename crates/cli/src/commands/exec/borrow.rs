@@ -118,7 +118,7 @@ impl Borrow {
         let is_shell = words.is_empty();
         words.extend(is_shell.then(|| os::persons_shell().into()));
         let mut command = Command::new(&words[0]);
-        os::raise_file_limit(command.args(&words[1..]));
+        os::raise_file_limit(Some(command.args(&words[1..])));
 
         log::never_block();
         let (settings, is_confined) = (EngineSettings::of_borrower(), offer.is_confined);

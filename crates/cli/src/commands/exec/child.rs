@@ -63,6 +63,12 @@ impl Watch {
             noticing.upgrade().inspect(|run| run.notice(notice));
         });
         let (witness, cache) = (witness.map_err(cannot_watch)?, witness::Message::Cache(settings));
+        // A suspended run could not revoke them when their time is over.
+        let lender = run.clone();
+        let end_approvals = move || {
+            lender.upgrade().and_then(|run| run.loan()).inspect(|loan| loan.end_approvals());
+        };
+        let _ = os::BEFORE_SUSPEND.set(Box::new(end_approvals));
         Ok(Self { run, witness, cache, was_interrupted })
     }
 
@@ -137,6 +143,9 @@ impl freshcred_run::Command for Child {
             if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN }
         })?;
         running.is_sandbox = matches!(self.role, Role::Sandbox);
+        if running.is_sandbox {
+            os::sandbox::ignore_terminal_stops();
+        }
         let process =
             self.running.insert(running).process().filter(|_| matches!(self.role, Role::Given(_)));
         process

@@ -76,13 +76,13 @@ impl Lend {
 
         let exit = if let Some(destination) = &self.ssh {
             let mut ssh = ssh_command(destination, &socket);
-            os::raise_file_limit(&mut ssh);
+            os::raise_file_limit(Some(&mut ssh));
             let mut child = Child::new(ssh, Role::Ssh, watch);
             child.hint = "install OpenSSH's client";
             let plan = lent_to(plan, terms, Borrower::Remote(self.command), destination, &run);
             supervise(&run, plan, &mut child)?
         } else {
-            os::raise_file_limit(&mut Command::new(""));
+            os::raise_file_limit(None);
             watch.start()?;
             let line = format!("{}\n", socket.display()).into();
             let print_path = || write_stdout(&line).inspect_err(log::error).map_err(|_| FAILED);

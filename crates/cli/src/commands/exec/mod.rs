@@ -10,6 +10,7 @@ mod shell;
 mod startup;
 mod withheld;
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::process::Command;
 use std::sync::Arc;
@@ -121,7 +122,7 @@ impl Exec {
             command.env("FRESHCRED_SCOPE", run.scope().path());
         }
         if has_listener || has_proxy {
-            os::raise_file_limit(&mut command);
+            os::raise_file_limit(Some(&mut command));
         }
         withheld::keep_from(&mut command, &mut plan, secrets, &incoming, &run);
         let hook = match self.is_shell {
@@ -193,6 +194,13 @@ impl Exec {
         outer_runs: &[OuterRun],
     ) -> Result<(Plan, Terms)> {
         let on_approval = std::mem::take(&mut set.on_approval);
+        let lent = BTreeSet::from_iter(set.credentials().map(|one| &one.name));
+        if let Some(both) = on_approval.iter().find(|one| lent.contains(&one.name)) {
+            let cause = "it is under `on_approval`, but the sets also lend it with no approval";
+            return Err(Error::config(cause)
+                .about(&both.name)
+                .hint("take it out of one of the two"));
+        }
         let (plan, _) = self.plan(app, set, Some(Vec::new()), active, outer_runs)?;
         let terms = Terms {
             sets: self.sets.clone(),

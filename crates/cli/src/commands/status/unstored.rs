@@ -17,7 +17,7 @@ pub(super) fn row(app: &App, definition: &Arc<Definition>) -> Result<Row> {
     if !definition.values.iter().flat_map(Value::parts).all(is_local) {
         return Ok(row);
     }
-    Ok(match app.engine.get(definition, Demand::default()) {
+    Ok(match app.engine.without_confirm().get(definition, Demand::default()) {
         Ok(served) => row.expiring(served.stated_expiry(), app.engine.now()),
         Err(error) if error.kind == Kind::Absent => Row { is_absent: true, ..row },
         Err(error) => Row { state: State::Failing, ..row.failing(Some(&error)) },

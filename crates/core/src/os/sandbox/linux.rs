@@ -11,10 +11,13 @@ use rustix::fs::{MemfdFlags, SeekFrom, memfd_create, seek};
 use rustix::io::{FdFlags, fcntl_setfd};
 
 use crate::Result;
-use crate::os::platform::handler::set_blocked;
+use crate::os::platform::handler::{is_ignored, set_blocked};
 use crate::os::platform::open_descriptors;
 use crate::os::platform::signals::passed_on;
 use crate::os::{Process, terminal};
+
+/// The terminal sends these to a whole group if one process in the background uses it.
+const TERMINAL_STOPS: [i32; 2] = [libc::SIGTTIN, libc::SIGTTOU];
 
 /// Fails on a system that has no sandbox.
 pub fn require() -> Result<()> {
@@ -25,6 +28,7 @@ pub fn require() -> Result<()> {
 /// blocked, since Ctrl-C would otherwise end it, and the command with it.
 pub fn prepare(bubblewrap: &mut Command) -> io::Result<()> {
     let (inherited, signals) = (open_descriptors(), passed_on());
+    let stops = Vec::from_iter(TERMINAL_STOPS.into_iter().filter(|number| !is_ignored(*number)));
     let mut filter = File::from(memfd_create("seccomp", MemfdFlags::CLOEXEC)?);
     filter.write_all(&super::filter::compile().map_err(io::Error::other)?)?;
     bubblewrap.arg("--seccomp").arg(filter.as_raw_fd().to_string());
@@ -35,12 +39,22 @@ pub fn prepare(bubblewrap: &mut Command) -> io::Result<()> {
                 .iter()
                 .for_each(|open| _ = libc::fcntl(*open, libc::F_SETFD, libc::FD_CLOEXEC));
             drop(set_blocked(true, &signals));
+            stops.iter().for_each(|number| _ = libc::signal(*number, libc::SIG_DFL));
             // An earlier start has read it.
             seek(&filter, SeekFrom::Start(0))?;
             Ok(fcntl_setfd(&filter, FdFlags::empty())?)
         });
     }
     Ok(())
+}
+
+/// Keeps the sandbox from stopping this process by way of the terminal. It still follows when
+/// bubblewrap stops, but does what it must first.
+pub fn ignore_terminal_stops() {
+    for number in TERMINAL_STOPS.into_iter().filter(|_| terminal().is_some()) {
+        // SAFETY: no handler is installed.
+        unsafe { libc::signal(number, libc::SIG_IGN) };
+    }
 }
 
 /// Undoes the blocking, for the first process in the sandbox.

@@ -21,6 +21,9 @@ pub fn prepare(_: &mut Command) -> io::Result<()> {
 }
 
 /// Does nothing.
+pub fn ignore_terminal_stops() {}
+
+/// Does nothing.
 pub fn unblock_signals() {}
 
 /// Does nothing.

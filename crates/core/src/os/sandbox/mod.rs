@@ -7,4 +7,6 @@ mod filter;
 mod platform;
 
 pub(super) use self::platform::is_suspended;
-pub use self::platform::{prepare, require, take_terminal_back, unblock_signals};
+pub use self::platform::{
+    ignore_terminal_stops, prepare, require, take_terminal_back, unblock_signals,
+};

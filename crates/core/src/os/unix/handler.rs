@@ -79,7 +79,7 @@ pub(in crate::os) fn set_blocked(is_blocked: bool, numbers: &[i32]) -> impl FnOn
     }
 }
 
-pub(super) fn is_ignored(number: i32) -> bool {
+pub(in crate::os) fn is_ignored(number: i32) -> bool {
     // SAFETY: all zeroes is a valid `sigaction`, and with no new action the call only fills it in.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();

@@ -54,7 +54,7 @@ fn follow_stop(group: i32, cause: i32, terminal: &File) {
         return suspend();
     }
     // An interactive shell has made a group of its own, which the outer shell knows nothing of.
-    send_with_default_action(libc::SIGTSTP, 0);
+    send_suspend(0);
     unsafe {
         if foreground() == own_group {
             libc::tcsetpgrp(terminal, group);
@@ -68,6 +68,11 @@ pub fn suspend() {
     // In a sandbox, the process that the shell waits for is outside, and learns of it by this signal.
     let is_group_outside = group_of(0) == 0;
     let target = if is_group_outside { 0 } else { std::process::id().cast_signed() };
+    send_suspend(target);
+}
+
+fn send_suspend(target: i32) {
+    crate::os::BEFORE_SUSPEND.get().inspect(|work| work());
     send_with_default_action(libc::SIGTSTP, target);
 }
 

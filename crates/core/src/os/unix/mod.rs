@@ -356,9 +356,9 @@ pub fn forbid_core_dumps() {
     }
 }
 
-/// Lets this process open as many files as it may, and makes `command` start with the usual limit.
+/// Lets this process open as many files as it may, and makes any `command` start with the usual limit.
 #[expect(unsafe_code, reason = "std cannot set a child's limits")]
-pub fn raise_file_limit(command: &mut Command) {
+pub fn raise_file_limit(command: Option<&mut Command>) {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     // macOS refuses a larger one.
     const ENOUGH: u64 = 10_240;
@@ -366,6 +366,7 @@ pub fn raise_file_limit(command: &mut Command) {
     let current = Some(usual.maximum.map_or(ENOUGH, |most| most.min(ENOUGH)));
     if usual.current.is_some() && usual.current < current {
         let _ = setrlimit(Resource::Nofile, Rlimit { current, ..usual });
+        let Some(command) = command else { return };
         // SAFETY: between the fork and the exec, this only makes one system call.
         unsafe { command.pre_exec(move || Ok(setrlimit(Resource::Nofile, usual)?)) };
     }

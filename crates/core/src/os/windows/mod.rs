@@ -106,7 +106,7 @@ pub fn connect(path: &std::path::Path, timeout: std::time::Duration) -> io::Resu
 }
 
 /// Does nothing, since Windows has no such limit.
-pub fn raise_file_limit(_: &mut std::process::Command) {}
+pub fn raise_file_limit(_: Option<&mut std::process::Command>) {}
 
 /// Does nothing, since Windows has no umask.
 pub(super) fn undo_umask(_: &std::fs::File) -> io::Result<()> {

@@ -7,14 +7,14 @@ use std::path::PathBuf;
 
 use freshcred_core::config::Catalog;
 use freshcred_core::os::{self, Exit};
-use freshcred_core::{Error, Result, Value};
+use freshcred_core::{Error, Result, Value, text};
 use freshcred_net::proxy::Allowed;
 use freshcred_run::Plan;
 use freshcred_run::confine::{self, Sandbox};
 use freshcred_run::lend::{Borrower, Place, Terms};
+use freshcred_sources::REGISTRY;
 use freshcred_sources::aws::domains_of;
 
-use self::secrets::Secrets;
 use super::child::{Child, Role};
 use super::lend::lent_to;
 use super::{Exec, begin};
@@ -25,6 +25,9 @@ use crate::sets::confine::Confine;
 
 /// The variables that name the server for a credential in other variables.
 const SERVER_VARIABLES: [&str; 4] = ["AWS_ENDPOINT_URL*", "BAO_ADDR", "KUBE_HOST", "VAULT_ADDR"];
+
+/// The variables with paths that freshcred itself may read. A program that it runs may read any.
+const OBEYED_VARIABLES: &str = "AWS_* AZURE_* BAO_* CLOUDSDK_* GOOGLE_* LD_* SSL_CERT_* VAULT_*";
 
 pub(super) struct Confined {
     sandbox: Sandbox,
@@ -47,9 +50,14 @@ impl Confined {
         }
         let usual = Confine::default();
         let Confine { settings, hosts } = set.confine.as_ref().unwrap_or(&usual);
-        let secrets = Secrets::of(inputs, catalog, set)?;
-        let is_secret = |name: &str| secrets.is_in_variable(name);
-        let sandbox = Sandbox::plan(settings, &|| secrets.paths(), &is_secret)?;
+        let lent = set.credentials().chain(&set.on_approval).flat_map(|one| one.with_ancestors());
+        let mut values = lent.flat_map(|one| &one.values).chain(set.values());
+        let runs_program = values.any(|value| matches!(value.undecoded(), Value::Command { .. }));
+        let is_obeyed = |name: &str| match runs_program {
+            true => !(REGISTRY.is_ignored_variable)(name),
+            false => OBEYED_VARIABLES.split(' ').any(|pattern| text::glob(pattern, name)),
+        };
+        let sandbox = Sandbox::plan(settings, &|| secrets::find(inputs, catalog, set), &is_obeyed)?;
 
         let (mut allowed, mut hosts) = (Allowed::default(), hosts.clone());
         let text_of = |value: &Value| match value {
@@ -62,7 +70,7 @@ impl Confined {
         }
         hosts.retain(|host| allowed.add(host));
         for (name, value) in &set.variables {
-            if SERVER_VARIABLES.iter().any(|pattern| freshcred_core::text::glob(pattern, name)) {
+            if SERVER_VARIABLES.iter().any(|pattern| text::glob(pattern, name)) {
                 text_of(value).inspect(|url| allowed.add_server_of(url, None));
             }
         }
@@ -83,9 +91,10 @@ impl Confined {
             format!("`{}` in {}", exec.command[0].display(), sandbox.leave_folder()?.display());
 
         let (run, watch) = begin(app, true)?;
+        sandbox.register_with(&run);
         let place = Place::of(&run, None)?;
         let mut command = sandbox.command(&place.path, &programs, &arguments)?;
-        os::raise_file_limit(&mut command);
+        os::raise_file_limit(Some(&mut command));
         let terms = Terms { socket: Some(place), allowed, ..terms };
         let mut child = Child::new(command, Role::Sandbox, watch);
         let plan = lent_to(plan, terms, Borrower::Confined, &who, &run);
