@@ -7,6 +7,7 @@ use freshcred_core::engine::{OutputContext, Served};
 use freshcred_core::{Result, SecretBytes, Value, mutex, text};
 
 use crate::frontend::Environment;
+use crate::lend::encode_files;
 use crate::refresher::Sink;
 use crate::shared::Run;
 use crate::total_size::TotalSize;
@@ -20,11 +21,18 @@ pub(crate) struct AsFiles {
     pub(crate) for_borrowers: Option<Arc<Mutex<LentFiles>>>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(crate) struct LentFiles {
-    pub(crate) contents: Arc<Contents>,
+    /// As they are sent. All borrowers share it.
+    pub(crate) line: Arc<SecretBytes>,
     /// The credentials in them that are served only while they are approved.
     pub(crate) guarded: Vec<Served>,
+}
+
+impl Default for LentFiles {
+    fn default() -> Self {
+        Self { line: Arc::new(encode_files(&Contents::new())), guarded: Vec::new() }
+    }
 }
 
 /// Each file's content, by its variable.
@@ -73,8 +81,10 @@ impl Sink for AsFiles {
         match &self.for_borrowers {
             Some(kept) => {
                 let guarded = sources.iter().filter(|served| served.definition.is_guarded);
-                *mutex::lock(kept) =
-                    LentFiles { contents: Arc::new(contents), guarded: guarded.cloned().collect() };
+                *mutex::lock(kept) = LentFiles {
+                    line: Arc::new(encode_files(&contents)),
+                    guarded: guarded.cloned().collect(),
+                };
             }
             None => _ = write(&self.run, &contents)?,
         }

@@ -50,9 +50,11 @@ impl Borrowed {
     /// Asks for the sets, or with a `name` for a credential under `on_approval`.
     pub fn ask(socket: Socket, name: Option<String>, timeout: Option<Duration>) -> Result<Self> {
         let request = Borrowing { name: name.clone(), timeout, port: None };
-        let mut lines = BufReader::new(socket.send(&request.lines())?);
-        let line = next_line(&mut lines, false).map_err(|error| socket.explain(&error))?;
-        Ok(Self { offer: socket.parse(line.expose())?, forwarded: None, socket, name, lines })
+        let mut lines = BufReader::new(socket.send(&request.lines(), timeout)?);
+        let mut read = || next_line(&mut lines, false).map_err(|error| socket.explain(&error));
+        let mut offer: Offer = socket.parse::<Result<_>>(read()?.expose())??;
+        offer.files = socket.parse(read()?.expose())?;
+        Ok(Self { offer, forwarded: None, socket, name, lines })
     }
 
     /// `find` gives the function that follows the directions with a key.

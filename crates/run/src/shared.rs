@@ -7,7 +7,7 @@ use freshcred_core::cache::Scope;
 use freshcred_core::engine::{Engine, Served};
 use freshcred_core::maintenance::Registration;
 use freshcred_core::os::{Notice, Signal};
-use freshcred_core::{Digest, Error, Result, mutex};
+use freshcred_core::{Digest, Error, Kind, Result, mutex};
 use freshcred_net::listener::Listener;
 
 use crate::folder::Folder;
@@ -120,8 +120,12 @@ impl Run {
         if self.record.get().is_none() {
             return error;
         }
-        Error::new(error.kind, "the lender has no valid one now")
-            .hint("its owner can see why in the lender's messages")
+        Error::new(error.kind, "the lender has no valid one now").hint(match error.kind {
+            Kind::LoginNeeded => {
+                "ask its owner to log in or to approve it, as the lender's messages say"
+            }
+            _ => "its owner can see why in the lender's messages",
+        })
     }
 
     /// Notes that a part of the run now gives the command `sources`, in place of what it gave before.

@@ -174,3 +174,24 @@ fn a_missing_lender_is_explained() {
         .code(125)
         .stderr_has("no lender answers");
 }
+
+#[test]
+fn status_asks_no_lender_and_logout_says_that_a_loan_has_its_own() {
+    let vault = Server::http(revoking_vault(600));
+    let set = "on_approval = ['prod']\nrefreshing.vault = 'vault'\n";
+    let sandbox = configured(format!("{STATIC}{set}{}", fake_login(vault.url())));
+    let lender = Lender::start(&sandbox, "agent");
+    sandbox
+        .cmd("freshcred status")
+        .env("FRESHCRED_SOCKET", &lender.socket)
+        .run()
+        .success()
+        .stdout_lacks("failing");
+    sandbox.cmd("freshcred logout vault").run().success().stderr_has("has its own `vault`");
+    sandbox.write("empty.toml", "");
+    let login = sandbox
+        .cmd("freshcred login vault --config empty.toml")
+        .env("FRESHCRED_SOCKET", &lender.socket);
+    login.run().code(CONFIG).stderr_has("beside the lender");
+    lender.stop(&sandbox).success().stderr_lacks("asks for");
+}

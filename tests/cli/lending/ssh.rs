@@ -108,7 +108,9 @@ fn whichever_side_is_killed_or_runs_out_of_time_the_loan_is_revoked_and_no_socke
         }
         eventually("the token is revoked", || !vault.accepts(token));
         sandbox.write(format!("far/end-{ending}"), "");
-        assert!(!lend.wait().status.success());
+        let outcome = lend.wait();
+        assert!(!outcome.status.success());
+        assert_eq!(outcome.stderr.contains("time is over"), ending == "time");
         eventually("the socket is gone", || !Path::new(socket).exists());
     }
 }

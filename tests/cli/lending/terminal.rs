@@ -37,7 +37,7 @@ impl Shell {
 fn ctrl_z_and_fg_work_and_a_command_may_ignore_the_keys() {
     let Some(mut shell) = Shell::start() else { return };
     for wrapper in WRAPPERS {
-        let script = r#"echo ready$((1 + 1)); read a; kill -TSTP 0; read b; trap "" TSTP INT; echo deaf$((1 + 2)); read c; echo got-$a-$b-$c"#;
+        let script = r#"echo ready$((1 + 1)); read a; sleep 0.5; kill -TSTP 0; read b; trap "" TSTP INT; echo deaf$((1 + 2)); read c; echo got-$a-$b-$c"#;
         shell
             .answer(&format!("{wrapper} sh -c '{script}'\n"), "ready2")
             .answer("\x1a", "Stopped")
@@ -50,7 +50,8 @@ fn ctrl_z_and_fg_work_and_a_command_may_ignore_the_keys() {
             .answer("three\n", "got-one-two-three")
             .answer("", "[outer] ");
     }
-    assert_eq!(shell.terminal.screen().matches("Stopped").count(), 4);
+    let screen = shell.terminal.screen();
+    assert_eq!(screen.matches("Stopped").count(), 4, "{screen}");
 }
 
 #[test]

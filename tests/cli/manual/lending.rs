@@ -42,7 +42,7 @@ fn an_agent_reads_the_cluster_and_changes_it_after_an_approval() {
 
     let tools = sandbox.program("kubectl").canonicalize().unwrap().with_file_name("");
     let agent = format!(
-        "#!/bin/sh -e\nPATH=$PATH:{}; kubectl create configmap early -n lent && exit 9\n{}kubectl get configmaps -n lent -o name",
+        "#!/bin/sh -e\nPATH=$PATH:{}; kubectl create configmap early -n lent && exit 9\n{}kubectl get configmaps -o name",
         tools.display(),
         page.block("sh", "create configmap")
     );

@@ -91,6 +91,13 @@ impl Revoke {
                 }
             }
             list_ended(&outcome);
+            if outcome.is_complete() {
+                for name in maintenance::in_other_runs(&app.engine, &names) {
+                    log::warn(format_args!(
+                        "a running `lend` or `exec --revoke` has its own `{name}`, which is revoked when you stop that run"
+                    ));
+                }
+            }
             let reply = report(app, &outcome);
             Ok(if reply.code == 0 { messages.into() } else { reply })
         })

@@ -13,6 +13,7 @@ use super::suggestions::Suggestions;
 use super::table::Found;
 use super::{Document, Item, Key, Shape, SharedInputs, Table, include, table};
 use crate::definition::Behaviour;
+use crate::engine::withheld::LENDER;
 use crate::policy::{Lead, Policy};
 use crate::{Definition, Digest, Environment, Error, Hasher, Registry, Result, text};
 
@@ -241,7 +242,9 @@ impl<'d> Catalog<'d> {
     ) -> Result<Table<'_>> {
         self.root().optional(section, Item::table)?;
         let Some(entry) = self.lookup(section, name)? else {
-            let hint = if self.root.is_empty() {
+            let hint = if self.root.is_empty() && self.env.is_set(LENDER) {
+                "a borrower has no config, so run this beside the lender".to_owned()
+            } else if self.root.is_empty() {
                 format!(
                     "that file is missing or empty: add [{section}.{name}] to it, or name your config with --config"
                 )

@@ -88,7 +88,8 @@ impl Engine {
         lacking
     }
 
-    pub(super) fn is_borrower(&self) -> bool {
+    /// Whether every credential comes from a lender.
+    pub fn is_borrower(&self) -> bool {
         self.host.is_set(LENDER)
     }
 

@@ -145,6 +145,16 @@ pub fn has_run(engine: &Engine, scope: &Scope) -> bool {
     RunNote::live(&engine.cache).iter().any(|run| run.scope == *scope)
 }
 
+/// Those of `names` of which a run has its own, in a private scope that is not the engine's.
+pub fn in_other_runs<'n>(engine: &Engine, names: &'n [String]) -> Vec<&'n String> {
+    let mut runs = RunNote::live(&engine.cache);
+    runs.retain(|run| run.scope.is_private() && run.scope != engine.scope);
+    let has_own = |run: &RunNote, name: &str| {
+        engine.cache.slots(&run.scope, Some(name)).iter().any(|files| !files.records.is_empty())
+    };
+    names.iter().filter(|name| runs.iter().any(|run| has_own(run, name))).collect()
+}
+
 impl Drop for Registration {
     fn drop(&mut self) {
         // No other thread is left, and so none that writes.

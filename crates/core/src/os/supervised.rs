@@ -6,7 +6,7 @@ use std::io;
 use std::process::{Child, Command};
 use std::time::Instant;
 
-use super::{Caught, Process, Signal, sandbox};
+use super::{Caught, Process, SIGNAL_GRACE, Signal, sandbox};
 
 /// How a process has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,8 +90,11 @@ impl Supervised {
     /// Sends a signal that this process has caught, unless the command has had it.
     pub fn pass_on(&self, caught: Caught) {
         let first = self.first_in_sandbox();
-        if caught.signal == Signal::SUSPEND && first.is_some_and(sandbox::is_suspended) {
+        if caught.signal == Signal::SUSPEND && first.is_some_and(is_soon_suspended) {
             return super::terminal().into_iter().for_each(|_| super::suspend());
+        }
+        if caught.is_outdated() {
+            return;
         }
         let age = match self.is_sandbox {
             true => first.and_then(super::age_of),
@@ -170,4 +173,12 @@ impl Supervised {
             }
         }
     }
+}
+
+/// The first process in a sandbox suspends itself just after it has sent its signal.
+fn is_soon_suspended(process: Process) -> bool {
+    (0..10).any(|attempt| {
+        std::thread::sleep(SIGNAL_GRACE / 10 * attempt.min(1));
+        sandbox::is_suspended(process)
+    })
 }

@@ -243,6 +243,11 @@ impl Task for End {
     }
 
     fn work(&mut self) {
-        self.loan.take().inspect(|loan| loan.run.messages.post(Message::Event(Event::TimeUp)));
+        let Some(loan) = self.loan.take() else { return };
+        let is_outer = loan.record.is_of(&loan.run);
+        if is_outer && !loan.run.engine.host.is_cancelled() {
+            loan.record.say("the loan's time is over; --for sets it");
+        }
+        loan.run.messages.post(Message::Event(Event::TimeUp));
     }
 }

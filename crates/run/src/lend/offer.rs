@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use freshcred_core::{Fields, Result, Value, mutex};
+use freshcred_core::{Fields, Result, SecretBytes, Value, mutex};
 use serde::{Deserialize, Serialize};
 
 use super::{Borrower, Loan};
-use crate::as_file::{Contents, LentFiles};
+use crate::as_file::Contents;
 
 /// The sets, as their command may see them.
 #[derive(Default, Serialize, Deserialize)]
@@ -17,7 +17,8 @@ pub struct Offer {
     pub variables: Fields,
     /// The parts of those that a CI job's log must not show.
     pub secrets: Vec<String>,
-    /// Each file's content in base64, by its variable.
+    /// Each file's content in base64, by its variable. It comes on a line of its own.
+    #[serde(skip)]
     pub files: Fields,
     pub unset: Vec<String>,
     /// See [`Wiring::direct`](crate::Wiring::direct).
@@ -31,19 +32,17 @@ pub struct Offer {
 }
 
 impl Loan {
-    /// Also returns the files that are in the offer.
-    pub(crate) fn offer(&self) -> Result<(Offer, Arc<Contents>)> {
+    pub(crate) fn offer(&self) -> Result<Offer> {
         self.ensure_open()?;
         let (lending, terms) = (&self.lending, &self.lending.terms);
         let variables = match terms.borrower {
             Borrower::Any => self.starts.obtain_for_borrower().map_err(|error| self.hide(error))?,
             _ => mutex::lock(&self.starts.lent).clone(),
         };
-        let LentFiles { contents: files, guarded } = mutex::lock(&self.files).clone();
+        let guarded = mutex::lock(&self.files).guarded.clone();
         self.run.engine.ensure_approved(&guarded).map_err(|error| self.hide(error))?;
         let mut offer = Offer {
             sets: terms.sets.clone(),
-            files: encode_files(&files),
             unset: terms.unset.clone(),
             directions: lending.directions.clone(),
             proxy_secret: self.proxy_secret.clone(),
@@ -70,11 +69,11 @@ impl Loan {
         }
         self.record.note_borrower();
         self.record.note_use(self.in_values.values().map(|(definition, _)| definition));
-        Ok((offer, files))
+        Ok(offer)
     }
 
-    pub(crate) fn files(&self) -> Arc<Contents> {
-        Arc::clone(&mutex::lock(&self.files).contents)
+    pub(crate) fn files(&self) -> Arc<SecretBytes> {
+        Arc::clone(&mutex::lock(&self.files).line)
     }
 
     /// Tells the person that a borrower has come or left, unless the run has started it.
@@ -85,11 +84,14 @@ impl Loan {
     }
 }
 
-pub(crate) fn encode_files(files: &Contents) -> Fields {
-    let encode = |all: Fields, (name, content): (&String, &freshcred_core::SecretBytes)| {
-        all.with(name, STANDARD.encode(content.expose()))
-    };
-    files.iter().fold(Fields::default(), encode)
+pub(crate) fn encode_files(files: &Contents) -> SecretBytes {
+    let mut encoded = Fields::default();
+    for (name, content) in files {
+        encoded.set(name, STANDARD.encode(content.expose()));
+    }
+    let mut line = serde_json::to_vec(&encoded).expect("it is plain data");
+    line.push(b'\n');
+    line.into()
 }
 
 pub(crate) fn decode_files(files: &Fields) -> impl Iterator<Item = (String, Value)> {

@@ -8,6 +8,7 @@ mod serve;
 
 use std::io::{self, ErrorKind, Write as _};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use freshcred_core::engine::withheld::LENDER;
 use freshcred_core::engine::{Answer, Engine, Question};
@@ -21,16 +22,19 @@ use crate::supplier::Supplier;
 /// The variable with the socket of the run that keeps other variables from this process.
 pub const VARIABLE: &str = "FRESHCRED_RUN";
 
+/// A run counts as stopped if it sends nothing for the client's timeout, but at least for this long.
+const LEAST_SILENCE: Duration = Duration::from_secs(5);
+
 /// The socket of a run, as its clients see it.
 pub struct Socket(pub PathBuf);
 
 impl Supplier for Socket {
     fn supply(&self, question: &Question) -> Result<Answer> {
-        let stream = self.send(&request::of_helper(question))?;
+        let stream = self.send(&request::of_helper(question), question.timeout)?;
         // JSON takes up to six bytes for one of a field's.
         let reply =
             os::read_limited(stream, 8 * SIZE_LIMIT, 4096).map_err(|error| self.explain(&error))?;
-        self.parse(SecretBytes::from(reply).expose())
+        self.parse(SecretBytes::from(reply).expose())?
     }
 }
 
@@ -40,9 +44,11 @@ impl Socket {
         os::System.path(LENDER).map(Self)
     }
 
-    pub(crate) fn send(&self, request: &str) -> Result<os::Connection> {
+    pub(crate) fn send(&self, request: &str, timeout: Option<Duration>) -> Result<os::Connection> {
+        let silence =
+            timeout.unwrap_or(Duration::MAX).clamp(LEAST_SILENCE, Engine::DEFAULT_TIMEOUT);
         let send = || {
-            let mut stream = os::connect(&self.0, Engine::DEFAULT_TIMEOUT)?;
+            let mut stream = os::connect(&self.0, silence)?;
             stream.write_all(request.as_bytes()).map(|()| stream)
         };
         send().map_err(|error| self.explain(&error))
@@ -53,7 +59,7 @@ impl Socket {
             true => self.explain(&ErrorKind::ConnectionReset.into()),
             false => Error::other(format!("{} is not the socket of a run", self.0.display()))
                 .hint(START_AGAIN),
-        })?
+        })
     }
 
     pub(crate) fn explain(&self, error: &io::Error) -> Error {
@@ -77,7 +83,7 @@ impl Socket {
                 Error::unavailable(format!("the {run} does not answer")).hint("if it is suspended, continue it")
             }
             (_, true) => Error::io("ask the lender at", &self.0, error).hint(
-                "for another user, mount the folder of the path that `freshcred lend` prints without --socket",
+                "another user needs the socket's folder mounted, and that must be below a private one, as it is if `freshcred lend` makes both",
             ),
             (_, false) => Error::io("ask the run at", &self.0, error).hint(START_AGAIN),
         }

@@ -101,18 +101,18 @@ async fn serve_borrower(
         loan.offer().map(|offer| (loan, offer))
     });
     let outcome = with_heartbeat(&mut stream, offer).await?;
-    send(&mut stream, &outcome.as_ref().map(|(_, (offer, _))| offer)).await?;
-    let Ok((loan, (_, mut sent))) = outcome else { return Ok(()) };
+    send(&mut stream, &outcome.as_ref().map(|(_, offer)| offer)).await?;
+    let Ok((loan, _)) = outcome else { return Ok(()) };
+    let mut sent = loan.files();
+    stream.write_all(sent.expose()).await?;
 
     loan.announce("come");
     let mut update = async || {
         while loan.ensure_open().is_ok() {
             let files = loan.files();
-            if Arc::ptr_eq(&files, &sent) {
-                stream.write_all(b"\n").await?;
-            } else {
-                send(&mut stream, &lend::encode_files(&files)).await?;
-            }
+            stream
+                .write_all(if Arc::ptr_eq(&files, &sent) { b"\n" } else { files.expose() })
+                .await?;
             sent = files;
             sleep(POLL).await;
         }

@@ -160,6 +160,7 @@ impl freshcred_run::Command for Child {
     fn pass_on(&mut self, caught: Caught) {
         match &self.running {
             Some(running) => running.pass_on(caught),
+            None if caught.is_outdated() => {}
             None if caught.signal == Signal::SUSPEND && os::terminal().is_some() => os::suspend(),
             None => {}
         }

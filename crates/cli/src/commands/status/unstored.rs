@@ -14,7 +14,7 @@ pub(super) fn row(app: &App, definition: &Arc<Definition>) -> Result<Row> {
     }
     let is_local =
         |value| matches!(value, &(Value::Text(_) | Value::Env { .. } | Value::File { .. }));
-    if !definition.values.iter().flat_map(Value::parts).all(is_local) {
+    if app.engine.is_borrower() || !definition.values.iter().flat_map(Value::parts).all(is_local) {
         return Ok(row);
     }
     Ok(match app.engine.without_confirm().get(definition, Demand::default()) {

@@ -9,12 +9,17 @@ use std::io;
 use std::os::fd::AsRawFd as _;
 use std::os::unix::process::CommandExt as _;
 use std::process::{Child, Command};
+use std::sync::Mutex;
+use std::time::Instant;
 
 use rustix::process::{self, Pid, WaitOptions};
 
 use super::handler::send_with_default_action;
 use super::signals::{Signal, group_of};
+use crate::mutex;
 use crate::os::Exit;
+
+static RESUMED_AT: Mutex<Option<Instant>> = Mutex::new(None);
 
 /// Starts the command. Its changes come as SIGCHLD.
 pub(in crate::os) fn watch_child(command: &mut Command, _: impl FnOnce()) -> io::Result<Child> {
@@ -74,6 +79,12 @@ pub fn suspend() {
 fn send_suspend(target: i32) {
     crate::os::BEFORE_SUSPEND.get().inspect(|work| work());
     send_with_default_action(libc::SIGTSTP, target);
+    *mutex::lock(&RESUMED_AT) = Some(Instant::now());
+}
+
+/// When this process was last continued after it had suspended itself.
+pub(super) fn resumed_at() -> Option<Instant> {
+    *mutex::lock(&RESUMED_AT)
 }
 
 /// Makes a command start with no controlling terminal.

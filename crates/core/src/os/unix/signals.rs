@@ -129,6 +129,13 @@ impl Signal {
 }
 
 impl Caught {
+    /// Whether it asks for a suspension that is over already. This process may have been suspended
+    /// before it could note the signal, and so have noted it just afterwards.
+    pub fn is_outdated(self) -> bool {
+        let resumed_at = super::job_control::resumed_at();
+        self.signal == Signal::SUSPEND && resumed_at.is_some_and(|at| self.at < at + SIGNAL_GRACE)
+    }
+
     /// Whether a child has had it too.
     pub(in crate::os) fn has_reached(self, pid: u32) -> bool {
         self.is_shared && group_of(pid) == group_of(0)

@@ -80,6 +80,11 @@ impl Signal {
 }
 
 impl Caught {
+    /// No signal suspends a process here.
+    pub fn is_outdated(self) -> bool {
+        false
+    }
+
     /// Whether a child has had it too.
     pub(in crate::os) fn has_reached(self, _pid: u32) -> bool {
         self.is_shared
