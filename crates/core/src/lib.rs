@@ -13,6 +13,7 @@ pub mod log;
 pub mod maintenance;
 pub mod mutex;
 pub mod os;
+pub mod shell;
 pub mod text;
 
 mod contract;

@@ -7,7 +7,6 @@ pub mod env;
 pub mod git;
 pub mod kube;
 pub mod process_line;
-pub mod shell;
 pub mod terraform;
 
 use freshcred_core::{Error, Result};

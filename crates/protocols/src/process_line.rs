@@ -4,7 +4,7 @@
 //! at ` #` or ` ;`, removes a pair of quotes around the whole of it, and gives the rest to `sh -c`
 //! or `cmd.exe /C`.
 
-use crate::shell;
+use freshcred_core::shell;
 
 /// The line for Linux and macOS. The first word is an absolute path.
 pub fn join_posix(words: &[String]) -> String {

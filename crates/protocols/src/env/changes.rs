@@ -1,7 +1,7 @@
 //! The lines that change one variable of an environment that exists already.
 
 use super::{Format, SPECIAL_IN_SHELL, Variable, backslashed, is_among, powershell_string};
-use crate::shell::posix_word;
+use freshcred_core::shell::posix_word;
 
 /// The start of the name of a shell's own variable that keeps an earlier value.
 const SAVED: &str = "_freshcred_earlier_";

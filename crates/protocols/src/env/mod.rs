@@ -7,7 +7,7 @@ use std::fmt::Write as _;
 
 use freshcred_core::{Digest, Error, Result, Secret};
 
-use crate::shell::single_quoted;
+use freshcred_core::shell::single_quoted;
 
 /// On Linux one variable of this size, name included, makes every later exec fail.
 pub const VARIABLE_LIMIT: usize = 128 << 10;

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use clap::Parser;
 use freshcred_core::config::{Catalog, Item};
+use freshcred_core::shell;
 use freshcred_core::{Error, Result, log};
-use freshcred_protocols::shell;
 
 use crate::app::binary::write_stdout;
 use crate::app::{Common, Output};

@@ -10,9 +10,9 @@ use std::path::PathBuf;
 
 use clap::{Args, Command, CommandFactory as _};
 use freshcred_core::config::{Catalog, Key, Shape};
+use freshcred_core::shell;
 use freshcred_core::{Error, Result, os};
 use freshcred_dotfile::{Dotfile, KeyPath};
-use freshcred_protocols::shell;
 use freshcred_sources::homes;
 use serde_json::json;
 

@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::time::Duration;
 
+use freshcred_core::shell;
 use freshcred_core::{Result, Storing, os};
 use freshcred_dotfile::{Dotfile, KeyPath};
-use freshcred_protocols::shell;
 use serde_json::Value;
 
 use super::kubeconfig::{self, Kubeconfigs, PLUGIN, V1, V1BETA1};

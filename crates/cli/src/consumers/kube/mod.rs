@@ -18,10 +18,10 @@ use std::path::PathBuf;
 
 use clap::{Args, Command, CommandFactory as _};
 use freshcred_core::config::{Catalog, Key};
+use freshcred_core::shell;
 use freshcred_core::{Demand, Error, Result, os};
 use freshcred_dotfile::{Dotfile, KeyPath};
 use freshcred_net::http::Address;
-use freshcred_protocols::shell;
 use serde_json::{Value, json};
 
 use self::cluster::Cluster;

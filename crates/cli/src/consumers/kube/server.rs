@@ -1,9 +1,9 @@
 //! Keeps a credential that names its cluster from going to another one.
 
 use freshcred_core::config::{Catalog, Item};
+use freshcred_core::shell;
 use freshcred_core::{Error, Result};
 use freshcred_net::http::Address;
-use freshcred_protocols::shell;
 
 /// The flag of `freshcred-kube` that allows another address. It names the credential's own address
 /// too, so that it stops working when the config gives that name to another cluster.

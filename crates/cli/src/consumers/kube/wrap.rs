@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use freshcred_core::shell;
 use freshcred_core::{Error, Result, duration, os, text};
 use freshcred_dotfile::{Dotfile, Edit, KeyPath};
-use freshcred_protocols::shell;
 use freshcred_sources::command::UNSEEN_SESSION_MAX_AGE;
 use freshcred_sources::command::plugins::Plugin;
 use serde_json::{Value, json};

@@ -1,6 +1,6 @@
 //! Quotes one word of a command line.
 
-use freshcred_core::os;
+use crate::os;
 
 /// One word of a command line, as a POSIX shell reads it. git has such a shell on every system.
 pub fn posix_word(word: &str) -> String {
@@ -13,10 +13,10 @@ pub fn native_word(word: &str) -> String {
 }
 
 /// `text` in a POSIX shell's single quotes, inside which nothing is expanded.
-pub(crate) fn single_quoted(text: &str) -> String {
+pub fn single_quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
-pub(crate) fn is_plain(word: &str) -> bool {
+pub fn is_plain(word: &str) -> bool {
     !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "/._-+:@".contains(c))
 }
