@@ -70,10 +70,12 @@ impl Dotfile {
     }
 
     /// The part of the file in which one pass makes only one edit: a member of a top-level setting,
-    /// or that whole setting while it has no members.
+    /// or that whole setting while it has no members. An INI section is one part, since its header
+    /// goes with its last key.
     fn entry_of<'p>(&self, place: &'p KeyPath) -> &'p [Segment] {
         let start = |length: usize| &place.0[..length.min(place.0.len())];
         match self.settings.get(start(1)) {
+            _ if matches!(self.format, FileFormat::Git | FileFormat::Aws) => start(1),
             Value::Array(items) if !items.is_empty() => start(2),
             Value::Object(members) if !members.is_empty() => start(2),
             _ => start(1),
