@@ -29,6 +29,8 @@ mod manual;
 mod release;
 #[cfg(unix)]
 mod runs;
+#[cfg(unix)]
+mod secrets;
 mod setup;
 #[cfg(unix)]
 mod soak;

@@ -138,13 +138,14 @@ impl Error {
     pub fn login_needed(name: &str, cause: impl Into<String>) -> Self {
         Self::new(Kind::LoginNeeded, cause)
             .about(name)
-            .hint(format!("run `freshcred login {name}`"))
+            .hint(format!("run `freshcred login {}`", crate::shell::last_word(name)))
     }
 
     /// An error that tells the user to run `freshcred approve NAME`.
     pub fn approval_needed(name: &str) -> Self {
-        Self::login_needed(name, "it is served only for a while after a person has agreed")
-            .hint(format!("run `freshcred approve {name}` on a terminal"))
+        Self::login_needed(name, "it is served only for a while after a person has agreed").hint(
+            format!("run `freshcred approve {}` on a terminal", crate::shell::last_word(name)),
+        )
     }
 
     /// A failed file operation, such as `Error::io("read", path, &error)`.

@@ -36,7 +36,7 @@ impl KeyPath {
         Some(Self(above[..=last].to_vec()))
     }
 
-    pub(super) fn keys(&self) -> Vec<&str> {
+    pub fn keys(&self) -> Vec<&str> {
         self.0.iter().map(|(Segment::Key(key) | Segment::Named(key))| key.as_str()).collect()
     }
 }

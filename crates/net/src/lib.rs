@@ -6,6 +6,7 @@ pub mod browser;
 pub mod callback;
 mod crypto;
 pub mod expiry;
+pub mod forward;
 pub mod handshake;
 pub mod http;
 pub mod json;

@@ -2,6 +2,7 @@
 
 use freshcred_core::config::{Item, Table};
 use freshcred_core::engine::Context;
+use freshcred_core::shell;
 use freshcred_core::{Kind, Result, Secret, Value};
 
 /// The `username` and `password` settings.
@@ -45,7 +46,7 @@ impl PasswordLogin {
         let password = cx.ask_secret(&format!("password of {username} at {server}"))?;
         send(username, &password).map_err(|error| match error.kind {
             Kind::Refused => {
-                error.hint(format!("run `freshcred login {}` to try again; if the password was right, check the config", cx.name()))
+                error.hint(format!("run `freshcred login {}` to try again; if the password was right, check the config", shell::last_word(cx.name())))
             }
             _ => error,
         })

@@ -69,11 +69,11 @@ impl Sink for AsFiles {
             total.add(content.expose())?;
             contents.insert(name.clone(), content);
         }
-        let parts = self.values.values().flat_map(Value::parts);
-        let fields = parts.filter(|part| matches!(part, Value::Credential { .. }));
-        self.run
-            .frontend
-            .mask(&fields.map(|field| cx.value(field)).collect::<Result<Vec<_>>>()?)?;
+        let mut secrets = Vec::new();
+        for part in self.values.values().flat_map(Value::parts) {
+            secrets.extend(cx.secrets_in(part)?);
+        }
+        self.run.frontend.mask(&secrets)?;
         Ok(contents)
     }
 

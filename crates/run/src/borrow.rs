@@ -62,6 +62,7 @@ impl Borrowed {
         let mut plan = Plan { unset: self.offer.unset.clone(), ..Plan::default() };
         let variables = self.offer.variables.iter();
         plan.variables
+            .named
             .extend(variables.map(|(name, text)| (name.to_owned(), Value::Text(text.clone()))));
         plan.files.extend(decode_files(&self.offer.files));
         plan.refreshing.push((Vec::new(), Box::new(move |wiring| self.wire(wiring, find))));

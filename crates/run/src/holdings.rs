@@ -22,8 +22,7 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 /// A credential that ends sooner than this, and cannot be renewed, gets a warning at the start.
 pub(crate) const SHORT_LIFE: Duration = Duration::from_secs(3600);
 
-const ADVICE: &str =
-    "use `refreshing` in the set (`refreshing.hosts` for any HTTPS API), or --restart";
+const ADVICE: &str = "use --restart, `refreshing.hosts` for any HTTPS API, or the set's `refreshing.aws`, `kube`, `vault`, `google` or `azure` for those clients";
 
 /// Asks for a restart with another credential than the one that has this id.
 pub(crate) type Restarter = Arc<dyn Fn(Digest) + Send + Sync>;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use freshcred_core::engine::Served;
+use freshcred_core::shell;
 use freshcred_core::{Definition, Demand, Error, Fields, Force, Result, Value, debug};
 use freshcred_net::server::Peers;
 
@@ -21,13 +22,14 @@ use crate::refresher::Refresher;
 use crate::restart::Starts;
 use crate::shared::{Message, Run};
 use crate::socket::Door;
+use crate::variables::Variables;
 use crate::wiring::{Wire, Wiring};
 use crate::{socket, variables};
 
 /// All that a run gives its command.
 #[derive(Default)]
 pub struct Plan {
-    pub variables: BTreeMap<String, Value>,
+    pub variables: Variables,
     /// Variables that get the path of a file with the value.
     pub files: BTreeMap<String, Value>,
     pub file_sets: Vec<FileSet>,
@@ -160,7 +162,7 @@ pub(crate) fn prepare(run: &Arc<Run>, plan: Plan, starts: &Arc<Starts>) -> Resul
     }
     given.append(&mut wiring.sources);
     if let Some(files) = for_borrowers {
-        let values = starts.values.values().chain(&file_values);
+        let values = starts.values.named.values().chain(&file_values);
         Loan::begin(wiring, starts, values, files, &lent)?;
     } else {
         wiring.listen()?;
@@ -207,7 +209,7 @@ fn warn_of_own_logins(run: &Run, given: &[Served]) {
     let logins = definitions.filter(|one| one.source.storing().is_in_default_scope());
     for name in logins.map(|one| &one.name).collect::<BTreeSet<_>>() {
         run.warn(format_args!(
-            "the command gets your own login `{name}`, which --revoke does not end; `freshcred logout {name}` does"
+            "the command gets your own login `{name}`, which --revoke does not end; `freshcred logout {}` does", shell::last_word(name)
         ));
     }
 }

@@ -1,7 +1,6 @@
 //! The command's variables at each start. A running command's cannot be changed, so one that is out
 //! of date needs a restart.
 
-use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
@@ -18,14 +17,14 @@ use crate::logins::LoginWait;
 use crate::refresher::{Refresher, Sink};
 use crate::scheduler::Task;
 use crate::shared::{Message, Run};
-use crate::variables::{self, Resolved, sources_of};
+use crate::variables::{self, Filled, Resolved, Variables, sources_of};
 
 /// The name under which the run holds the variables' credentials.
 const HOLDER: &str = "variables";
 
 pub(crate) struct Starts {
     run: Arc<Run>,
-    pub(crate) values: BTreeMap<String, Value>,
+    pub(crate) values: Variables,
     pub(crate) engine: Engine,
     /// What is asked of the credentials at a restart.
     demand: Demand,
@@ -64,6 +63,7 @@ struct Watched {
     starts: Arc<Starts>,
     generation: u64,
     name: String,
+    value: Value,
     /// What the command has. `None` once a restart has been asked for.
     text: Option<Secret>,
 }
@@ -71,7 +71,7 @@ struct Watched {
 impl Starts {
     pub(crate) fn new(
         run: &Arc<Run>,
-        values: BTreeMap<String, Value>,
+        values: Variables,
         demand: Demand,
         restarts: bool,
     ) -> Arc<Self> {
@@ -88,8 +88,8 @@ impl Starts {
     }
 
     pub(crate) fn resolve(&self, cx: &mut OutputContext) -> Result<Resolved> {
-        let resolved = variables::resolve(cx, &self.values)?;
-        let secrets = resolved.iter().flat_map(|(variable, _)| &variable.secrets);
+        let resolved = self.values.resolve(cx)?;
+        let secrets = resolved.iter().flat_map(|filled| &filled.variable.secrets);
         self.run.frontend.mask(&Vec::from_iter(secrets.cloned()))?;
         Ok(resolved)
     }
@@ -117,7 +117,7 @@ impl Starts {
         let mut environment = Environment::new();
         if run.record.get().is_some() {
             *mutex::lock(&self.lent) =
-                resolved.iter().map(|(variable, _)| variable.clone()).collect();
+                resolved.iter().map(|filled| filled.variable.clone()).collect();
         } else {
             environment.extend(variables::texts(&resolved));
             environment.extend(self.fixed.get().cloned().unwrap_or_default());
@@ -129,7 +129,7 @@ impl Starts {
             run.messages.post(Message::Prepared(Ok(environment)));
             return self.keep_until_restart(resolved, generation);
         }
-        for (variable, sources) in resolved {
+        for Filled { variable, sources, .. } in resolved {
             sources
                 .into_iter()
                 .for_each(|served| run.holdings.keep_for(&variable.name, served, None));
@@ -146,7 +146,7 @@ impl Starts {
     pub(crate) fn obtain_for_borrower(&self) -> Result<Vec<Variable>> {
         let resolved = self.obtain()?;
         self.run.people.ensure_same(&sources_of(&resolved))?;
-        let keep = |(variable, sources): (Variable, Vec<Served>)| {
+        let keep = |Filled { variable, sources, .. }| {
             sources
                 .into_iter()
                 .for_each(|served| self.run.holdings.keep_for(&variable.name, served, None));
@@ -174,16 +174,16 @@ impl Starts {
                 starts.ask_for_restart(Some(id));
             }
         });
-        for (variable, sources) in resolved {
+        for Filled { variable, value, whole, sources } in resolved {
             for served in &sources {
                 self.run.holdings.keep_for(&variable.name, served.clone(), Some(&restarter));
             }
             let may_change =
                 |served: &Served| served.link.is_some() && served.credential.is_expiry_unstated;
             if sources.iter().any(may_change) {
-                let (name, text) = (variable.name, Some(variable.value.clone()));
-                let watched = Watched { starts: Arc::clone(self), generation, name, text };
-                Refresher::new(&self.run, watched).start((variable.value, sources))?;
+                let (name, text) = (variable.name, Some(whole.clone()));
+                let watched = Watched { starts: Arc::clone(self), generation, name, value, text };
+                Refresher::new(&self.run, watched).start((whole, sources))?;
             }
         }
         Ok(())
@@ -283,11 +283,11 @@ impl Sink for Watched {
     }
 
     fn values(&self) -> Vec<Value> {
-        vec![self.starts.values[&self.name].clone()]
+        vec![self.value.clone()]
     }
 
     fn resolve(&self, cx: &mut OutputContext) -> Result<Secret> {
-        cx.value(&self.starts.values[&self.name])
+        cx.value(&self.value)
     }
 
     fn deliver(&mut self, text: Secret, _: &[Served]) -> Result<()> {

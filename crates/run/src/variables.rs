@@ -1,38 +1,139 @@
 //! Resolves the values of variables, for a run and for `env`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
+use std::mem::take;
+use std::sync::Arc;
 
 use freshcred_core::engine::{OutputContext, Served};
-use freshcred_core::{Result, Secret, Value};
+use freshcred_core::{Definition, Error, Layout, Part, Result, Secret, Value, VariableName};
 use freshcred_protocols::env::Variable;
 
 use crate::total_size::TotalSize;
 
-/// Each variable, with the credentials that went into it.
-pub type Resolved = Vec<(Variable, Vec<Served>)>;
+/// Whoever can write a secret must not thereby choose what a shell or a loader runs.
+const NEVER_FROM_A_FIELD: &str =
+    "PATH HOME SHELL ENV BASH_ENV PROMPT_COMMAND PS0 PS1 PS4 ZDOTDIR LD_* DYLD_* FRESHCRED_*";
 
-/// A variable that no process could be given fails here, before the next is read.
-pub fn resolve(cx: &mut OutputContext, values: &BTreeMap<String, Value>) -> Result<Resolved> {
-    let mut total = TotalSize::default();
-    let resolve = |(name, value): (&String, &Value)| {
-        let (texts, sources) = cx.tracking(|cx| cx.parts(value))?;
-        let whole: String = texts.iter().map(Secret::expose).collect();
-        let parts = value.parts().iter().zip(texts);
-        let secrets = parts.filter(|(part, _)| !matches!(part, Value::Text(_)));
-        let secrets = secrets.map(|(_, text)| text).collect();
-        total.add(whole.as_bytes())?;
-        let variable = Variable { name: name.clone(), value: whole.into(), secrets };
-        variable.check()?;
-        Ok((variable, sources))
+/// The variables of some sets.
+#[derive(Clone, Default)]
+pub struct Variables {
+    pub named: BTreeMap<String, Value>,
+    /// A later one wins over an earlier one, and over `named`.
+    pub from: Vec<EachField>,
+}
+
+/// `from` in a set: each field of a credential becomes a variable.
+#[derive(Clone)]
+pub struct EachField {
+    value: Value,
+    /// The variables that win over it.
+    pub except: BTreeSet<VariableName>,
+    /// Patterns of more fields to leave out.
+    pub unset: Vec<String>,
+}
+
+/// A variable, and what went into it.
+pub struct Filled {
+    pub variable: Variable,
+    /// What it was made from, and that value's text. Of the fields of one credential, only the first
+    /// has this text and the sources.
+    pub(crate) value: Value,
+    pub(crate) whole: Secret,
+    pub(crate) sources: Vec<Served>,
+}
+
+pub type Resolved = Vec<Filled>;
+
+impl EachField {
+    pub fn of(definition: &Arc<Definition>) -> Self {
+        let (definition, part) = (Arc::clone(definition), Part::All(Layout::Json));
+        Self {
+            value: Value::Credential { definition, part },
+            except: BTreeSet::new(),
+            unset: Vec::new(),
+        }
+    }
+
+    pub fn value(&self) -> &Value {
+        &self.value
+    }
+
+    pub fn is_left_out(&self, name: &str) -> bool {
+        self.except.contains(&name.into())
+            || self.unset.iter().any(|pattern| VariableName::matches(pattern, name))
+    }
+}
+
+impl Variables {
+    pub fn values(&self) -> impl Iterator<Item = &Value> + Clone {
+        self.named.values().chain(self.from.iter().map(EachField::value))
+    }
+
+    pub(crate) fn is_exported_by_from(&self, credential: &str, field: &str) -> bool {
+        let is_its = |each: &&EachField| each.value.credentials().any(|one| one.name == credential);
+        self.from.iter().filter(is_its).any(|each| !each.is_left_out(field))
+    }
+
+    /// A variable that no process could be given fails here, before the next is read.
+    pub fn resolve(&self, cx: &mut OutputContext) -> Result<Resolved> {
+        let (mut all, mut total) = (BTreeMap::new(), TotalSize::default());
+        let mut add = |variable: Variable, origin: usize| {
+            total.add(variable.value.expose().as_bytes())?;
+            variable.check()?;
+            all.insert(VariableName::from(&*variable.name), (variable, origin));
+            Ok::<_, Error>(())
+        };
+        let mut origins = Vec::new();
+        for (name, value) in &self.named {
+            let (texts, sources) = cx.tracking(|cx| cx.parts(value))?;
+            let whole = Secret::from(texts.iter().map(Secret::expose).collect::<String>());
+            let mut secrets = Vec::new();
+            for (part, text) in value.parts().iter().zip(texts) {
+                match part {
+                    Value::Text(_) => {}
+                    Value::Credential { .. } => secrets.extend(cx.secrets_in(part)?),
+                    _ => secrets.push(text),
+                }
+            }
+            add(Variable { name: name.clone(), value: whole.clone(), secrets }, origins.len())?;
+            origins.push((value, whole, sources));
+        }
+        for each in &self.from {
+            let (fields, sources) = cx.tracking(|cx| cx.fields_in(&each.value))?;
+            for (name, text) in fields.iter().filter(|(name, _)| !each.is_left_out(name)) {
+                ensure_harmless(name, &each.value)?;
+                let (name, value) = (name.to_owned(), text.clone());
+                add(Variable { name, value, secrets: vec![text.clone()] }, origins.len())?;
+            }
+            origins.push((&each.value, cx.value(&each.value)?, sources));
+        }
+        let fill = |(variable, origin): (Variable, usize)| {
+            let (value, whole, sources) = &mut origins[origin];
+            Filled { variable, value: value.clone(), whole: take(whole), sources: take(sources) }
+        };
+        Ok(all.into_values().map(fill).collect())
+    }
+}
+
+fn ensure_harmless(name: &str, value: &Value) -> Result<()> {
+    let is_named = |pattern| VariableName::matches(pattern, name);
+    let Some(definition) =
+        value.credentials().find(|_| NEVER_FROM_A_FIELD.split(' ').any(is_named))
+    else {
+        return Ok(());
     };
-    values.iter().map(resolve).collect()
+    let cause =
+        format!("its field `{name}` could change which programs run, so `from` does not export it");
+    let hint = format!("list it under `unset` in a set, or give that set a `{name}` of its own");
+    Err(Error::config(cause).about(&definition.name).hint(hint))
 }
 
 pub(crate) fn sources_of(resolved: &Resolved) -> Vec<Served> {
-    resolved.iter().flat_map(|(_, sources)| sources).cloned().collect()
+    resolved.iter().flat_map(|filled| &filled.sources).cloned().collect()
 }
 
 pub(crate) fn texts(resolved: &Resolved) -> impl Iterator<Item = (String, OsString)> {
-    resolved.iter().map(|(variable, _)| (variable.name.clone(), variable.value.expose().into()))
+    let variables = resolved.iter().map(|filled| &filled.variable);
+    variables.map(|variable| (variable.name.clone(), variable.value.expose().into()))
 }

@@ -42,6 +42,8 @@ pub static REGISTRY: Registry = Registry {
         aws::ecr::KIND,
         aws::rds::KIND,
         aws::codeartifact::KIND,
+        aws::stores::SECRET_KIND,
+        aws::stores::PARAMETER_KIND,
         github_app::KIND,
         azure::KIND,
         azure::acr::KIND,

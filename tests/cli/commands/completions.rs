@@ -18,7 +18,7 @@ const NAMES: [&str; 5] = [
 ];
 
 /// What is typed before Tab, and the last argument that must come of it.
-const CASES: [(&str, &str); 18] = [
+const CASES: [(&str, &str); 19] = [
     ("freshcred sta", "status"),
     ("freshcred rancher sw", "sweep"),
     ("freshcred get --min", "--min-ttl"),
@@ -32,7 +32,8 @@ const CASES: [(&str, &str); 18] = [
     ("freshcred revoke production ba", NAMES[3]),
     ("freshcred login 'two w", NAMES[4]),
     ("freshcred-kube pro", NAMES[0]),
-    ("freshcred-env ", "deploy"),
+    ("freshcred-env d", "deploy"),
+    ("freshcred exec pro", NAMES[0]),
     ("freshcred sync ", "web"),
     ("freshcred exec deploy --files ", "web"),
     ("freshcred --config oth", "other config.toml"),

@@ -269,7 +269,7 @@ fn a_mistake_in_a_set_is_refused_with_its_line_before_anything_is_written() {
     );
     sandbox.cmd("freshcred sync a").run().code(CONFIG).stderr_has("the same folder");
     sandbox.config("[files.a]\ndir = '~/x'\ncontent.a = 'a'\non_change = 'restart'");
-    sandbox.cmd("freshcred sync").run().code(CONFIG).stderr_has("exec --files a");
+    sandbox.cmd("freshcred sync").run().code(CONFIG).stderr_has("exec --files=a");
 }
 
 #[test]

@@ -33,7 +33,7 @@ fn every_config_in_the_manual_loads() {
     let mut configs = Vec::new();
     for path in pages() {
         let page = read(&path);
-        if ["other-tools.md", "any-api.md", "lending.md"]
+        if ["other-tools.md", "any-api.md", "lending.md", "app-secrets.md"]
             .iter()
             .any(|name| path.ends_with(format!("guides/{name}")))
         {
@@ -48,7 +48,11 @@ fn every_config_in_the_manual_loads() {
     for config in &configs {
         // What the examples of `include` name.
         let sandbox = configured("include = ['~/src/platform/freshcred/team.toml']");
-        sandbox.write("src/platform/freshcred/team.toml", team);
+        sandbox.write(
+            "src/platform/freshcred/team.toml",
+            format!("{team}\n[credential.prod]\nsource = 'static'\ntoken = 't'"),
+        );
+        sandbox.write("shop.json.tpl", "");
         sandbox.write("example.toml", config);
         let outcome = sandbox
             .cmd("freshcred status --config example.toml")

@@ -20,3 +20,4 @@ mod reference;
 mod servers;
 mod shell;
 mod starts;
+mod tasks;

@@ -18,8 +18,8 @@ pub(super) fn with_jwt(ttl: &str, more: &str) -> Sandbox {
 fn a_variable_that_ends_within_the_hour_gets_a_warning_before_the_command_starts() {
     let sandbox = with_jwt("15m", "");
     let outcome = sandbox.cmd("freshcred exec run -- sh -c").arg("echo started >&2").run();
-    outcome.success().stderr_has("JWT will work for 1").stderr_has("`refreshing`");
-    assert!(outcome.stderr.ends_with("--restart\nstarted\n"), "{outcome}");
+    outcome.success().stderr_has("JWT will work for 1").stderr_has("use --restart");
+    assert!(outcome.stderr.ends_with("\nstarted\n"), "{outcome}");
     for flags in ["--restart", "--min-ttl 5m"] {
         sandbox.cmd(&format!("freshcred exec run {flags} -- true")).run().success().silent();
     }

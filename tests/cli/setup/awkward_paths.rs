@@ -19,7 +19,7 @@ const KEYS: &str = "[credential.'my keys']
     [env.run]
     refreshing = { aws = 'my keys' }";
 
-const BACKEND: &str = r#"terraform {
+pub(crate) const BACKEND: &str = r#"terraform {
   backend "s3" {
     bucket    = "state"
     key       = "app"

@@ -1,7 +1,7 @@
 //! `setup` and `doctor`.
 
 #[cfg(unix)]
-mod awkward_paths;
+pub(crate) mod awkward_paths;
 #[cfg(unix)]
 mod doctor;
 #[cfg(unix)]
@@ -14,4 +14,6 @@ mod kubeconfig_forms;
 mod settings_files;
 #[cfg(unix)]
 mod undo;
+#[cfg(unix)]
+mod uninstall;
 pub(crate) mod wiring;

@@ -38,6 +38,9 @@ pub(super) const EXAMPLES: &[(&str, &str)] = &[
     ),
     ("aws-ecr", "aws = 'keys'"),
     ("aws-codeartifact", "aws = 'keys'\ndomain = 'acme'"),
+    ("aws-secret", "aws = 'keys'\nname = 'app'"),
+    ("aws-parameter", "aws = 'keys'\nname = '/app/token'"),
+    ("aws-parameter", "aws = 'keys'\npath = '/app'"),
     ("vault-login", "address = 'URL'\nmethod = 'jwt'\njwt = 'a-jwt'"),
     ("vault-secret", "vault = 'parent'\npath = 'database/creds/app'"),
     ("vault-secret", "vault = 'parent'\npath = 'auth/token/create'\ndata = {}"),
@@ -102,7 +105,7 @@ pub(super) const PARENT: &str = "[credential.parent]
     access_key_id = 'key-id'
     secret_access_key = 'key-secret'
     region = 'eu-west-1'
-    endpoints = { sts = 'URL', ecr = 'URL/ecr', codeartifact = 'URL' }
+    endpoints = { sts = 'URL', ecr = 'URL/ecr', codeartifact = 'URL', secretsmanager = 'URL/secrets', ssm = 'URL/ssm' }
 
     [credential.person]
     source = 'aws-sso'
@@ -227,6 +230,11 @@ fn aws_issuer(request: &Request) -> Response {
         }
         "/ecr/" => {
             json!({ "authorizationData": [{ "authorizationToken": "YTpi", "expiresAt": end }] })
+        }
+        "/secrets/" => json!({ "SecretString": ISSUED }),
+        "/ssm/" => {
+            let parameter = json!({ "Name": "/app/token", "Value": ISSUED });
+            json!({ "Parameter": parameter, "Parameters": [parameter] })
         }
         "/v1/authorization-token" => json!({ "authorizationToken": "packages", "expiration": end }),
         _ => return Response::empty(501),

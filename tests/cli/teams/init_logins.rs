@@ -96,7 +96,7 @@ fn eks_users_keep_their_profiles_and_roles() {
     let id = sandbox.get("aws-admin --field access_key_id");
     assert!(cloud.principal(&id).unwrap().arn.contains("/admin/"));
 
-    sandbox.cmd("freshcred setup kube --undo").run().success();
+    sandbox.cmd("freshcred setup --all --undo").run().success();
     assert_eq!([read(&sandbox, ".kube/config"), read(&sandbox, ".aws/config")], [before, profiles]);
 }
 

@@ -1,6 +1,7 @@
 //! One config for many people, and the commands of a working day.
 
 pub(crate) mod first_day;
+mod following;
 mod for_each;
 mod history;
 mod include;

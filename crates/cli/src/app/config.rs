@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use freshcred_core::config::{Catalog, Document, INCLUDE, Item, Key, Setting, Shape, Table};
+use freshcred_core::config::{
+    Catalog, Document, INCLUDE, Item, Key, REQUIRES, Setting, Shape, Table,
+};
 use freshcred_core::{Definition, Error, Fields, Result, Value, expand_home, os};
 use freshcred_protocols::normalize_host;
 
@@ -18,8 +20,13 @@ pub(super) const CACHE_KEYS: &[Key] = &[
 
 /// The config's sections. The caller passes the shapes of three of them, since the layers above
 /// this one define those.
-pub(crate) const fn sections(env: Shape, files: Shape, helpers: Shape) -> [Key; 6] {
+pub(crate) const fn sections(env: Shape, files: Shape, helpers: Shape) -> [Key; 7] {
     [
+        Key::new(
+            REQUIRES,
+            Shape::Text,
+            "The oldest version of freshcred that can read this file, such as 0.2.",
+        ),
         Key::new(
             INCLUDE,
             Shape::Texts,

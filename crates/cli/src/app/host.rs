@@ -38,6 +38,11 @@ pub(crate) struct EngineSettings {
 }
 
 impl EngineSettings {
+    /// The same, for the cache that is used if none is named.
+    pub(crate) fn of_default_cache(&self) -> Self {
+        Self { cache_dir: freshcred_core::cache::default_folder(), key: None, ..self.clone() }
+    }
+
     /// A borrower has no cache. It notes its run in a runtime folder, and so leaves nothing in a home.
     pub(crate) fn of_borrower() -> Self {
         Self { cache_dir: None, scope: Scope::default(), timeout: None, key: None }

@@ -91,6 +91,16 @@ impl Inputs {
         self.open_with(config::parse(&self.document)?, interactive)
     }
 
+    /// For a command that would take a missing config for an empty one, and remove things.
+    pub(crate) fn ensure_config_exists(&self) -> Result<()> {
+        let path = &self.document.path;
+        if path.exists() {
+            return Ok(());
+        }
+        Err(Error::config(format!("there is no config at {}", path.display()))
+            .hint("run `freshcred init`, or name yours with --config"))
+    }
+
     pub(crate) fn cache_dir(&self, catalog: &Catalog) -> Result<Option<PathBuf>> {
         let setting = config::cache_table(catalog)?.and_then(|cache| cache.get("dir"));
         Ok(match (&self.options.cache_dir, setting) {

@@ -6,7 +6,6 @@ use clap::builder::{PossibleValuesParser, TypedValueParser as _};
 use freshcred_core::engine::OutputContext;
 use freshcred_core::{Error, Result, log, mark_variable_hidden, os};
 use freshcred_protocols::env::{Format, github_masks};
-use freshcred_run::variables;
 
 use super::active_sets::{ActiveSets, Changes, Incoming, leave_proxy_if};
 use super::{exec, job_log};
@@ -14,7 +13,7 @@ use crate::app::binary::write_stdout;
 use crate::app::outer_proxy::RECORD;
 use crate::app::{Common, Inputs, Output, Serving, config};
 use crate::install::paths;
-use crate::sets::{EnvSet, by_spelling};
+use crate::sets::EnvSet;
 
 /// Print sets of environment variables
 #[derive(Args)]
@@ -23,9 +22,10 @@ Examples:
   eval \"$(freshcred-env deploy || echo false)\"
   eval \"$(freshcred-env --switch staging || echo false)\"
   freshcred-env deploy --format fish | source
+  freshcred-env app --format dotenv > .env
   freshcred-env deploy --format github --min-ttl 30m")]
 pub(crate) struct Env {
-    /// Env sets of the config; a later one overrides an earlier
+    /// Env sets or credentials of the config; a later one overrides an earlier
     #[arg(required_unless_present_any = ["switch", "after_startup"], value_name = "SET")]
     sets: Vec<String>,
     /// First leave all active sets; with no set, do only that
@@ -83,7 +83,7 @@ impl Env {
         left.apply_to_this_process();
         let inputs = inputs.map_or_else(|| Inputs::load(common), Ok)?;
         let app = inputs.open(self.serving.interactive()?)?;
-        let set = EnvSet::read(&app.catalog, &self.sets)?;
+        let mut set = EnvSet::read(&app.catalog, &self.sets)?;
         // Check the names and the output file before anything is minted.
         set.variables.keys().try_for_each(|name| self.format.check_name(name))?;
         if let Some(name) = set.files.keys().next() {
@@ -106,13 +106,13 @@ impl Env {
             if self.format == Format::GitHub { Some(open_github_env()?) } else { None };
 
         let mut incoming = Incoming::new(&self.sets, &set);
-        let values = by_spelling(set.variables);
+        let values = set.take_variables();
         let resolve = |cx: &mut OutputContext| {
             cx.prepare(values.values());
-            variables::resolve(cx, &values)
+            values.resolve(cx)
         };
         let resolved = app.engine.output(self.serving.verified_demand(), resolve)?;
-        let variables: Vec<_> = resolved.into_iter().map(|(variable, _)| variable).collect();
+        let variables: Vec<_> = resolved.into_iter().map(|filled| filled.variable).collect();
         incoming.values.extend(
             variables
                 .iter()

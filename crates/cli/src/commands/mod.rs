@@ -4,6 +4,7 @@ mod active_sets;
 mod approve;
 mod completions;
 mod config;
+mod console;
 mod doctor;
 mod env;
 mod exec;
@@ -24,6 +25,7 @@ mod sections;
 mod setup;
 mod status;
 mod sync;
+mod uninstall;
 
 use clap::{CommandFactory as _, Parser, Subcommand};
 use freshcred_core::Result;
@@ -62,12 +64,14 @@ enum Action {
     Prompt(prompt::Prompt),
     Sync(sync::SyncFiles),
     Login(login::LoginCommand),
+    Console(console::Console),
     Status(status::Status),
     Config(config::ShowConfig),
     History(history::History),
     Forget(forget::Forget),
     Revoke(revoke::Revoke),
     Prune(revoke::Prune),
+    Uninstall(uninstall::Uninstall),
     #[command(subcommand)]
     Rancher(rancher::RancherCommand),
     Completions(completions::Completions),
@@ -153,8 +157,10 @@ impl Binary for Freshcred {
             Action::Sync(command) => command.run(self.common),
             Action::Revoke(command) => command.run(self.common),
             Action::Prune(command) => command.run(self.common),
+            Action::Uninstall(command) => command.run(self.common),
             Action::Rancher(command) => command.run(self.common),
             Action::Login(command) => command.run(self.common),
+            Action::Console(command) => command.run(self.common),
             Action::Status(command) => command.run(self.common),
             Action::Config(command) => command.run(self.common),
             Action::History(command) => command.run(self.common),

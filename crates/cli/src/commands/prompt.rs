@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::Args;
 use freshcred_core::config::Catalog;
 use freshcred_core::maintenance::{self, Report};
-use freshcred_core::{Definition, Result, Timestamp, Value, duration, os};
+use freshcred_core::{Definition, Fields, Part, Result, Timestamp, Value, duration, os};
 
 use super::active_sets::{self, SETS};
 use crate::app::{App, Common, Inputs, Interactive, Output, config};
@@ -16,7 +16,7 @@ use crate::sets::EnvSet;
 /// Of a longer name, such as an ARN, only the end is shown.
 const LONGEST_NAME: usize = 32;
 
-/// Print the active sets or the kube context, and the time left, for a shell's prompt
+/// Print the active sets and the kube context, and the time left, for a shell's prompt
 #[derive(Args)]
 #[command(after_help = "\
 It asks no server, runs no command, and always exits 0.
@@ -28,29 +28,35 @@ pub(crate) struct Prompt {}
 impl Prompt {
     pub(crate) fn run(self, common: Common) -> Output {
         let sets = active_sets::words_of(SETS);
-        let (name, state) = if !sets.is_empty() {
-            (
-                sets.join(" "),
-                with_cache(common, |app| {
-                    let set = EnvSet::read(&app.catalog, &sets)?;
-                    Ok(with_approval(app, state_of_sets(app, &set)?, set.credentials()))
-                }),
-            )
-        } else if let Some(context) = CurrentContext::read() {
+        let mut parts = Vec::new();
+        if !sets.is_empty() {
+            let state = with_cache(common.clone(), |app| {
+                let set = EnvSet::read(&app.catalog, &sets)?;
+                Ok(with_approval(app, state_of_sets(app, &set)?, set.credentials()))
+            });
+            parts.push(with_state(&sets.join(" "), state));
+        }
+        // A run's own context has the name of its credential, which may be the set's too.
+        let is_shown_already = |name: &String| sets.contains(name) && os::is_set("KUBECONFIG");
+        if let Some(context) =
+            CurrentContext::read().filter(|context| !is_shown_already(&context.name))
+        {
             let state = context.credential(common).map_or(Ok(None), |(name, options)| {
                 with_cache(options, |app| {
                     let definition = app.catalog.credential(&name)?;
                     Ok(with_approval(app, state_of_credential(app, &definition), [&definition]))
                 })
             });
-            (context.name, state)
-        } else {
-            return Output::default();
-        };
-        match state {
-            Ok(Some(state)) => format!("{} {state}\n", shown(&name)).into(),
-            Ok(None) | Err(_) => format!("{}\n", shown(&name)).into(),
+            parts.push(with_state(&context.name, state));
         }
+        if parts.is_empty() { Output::default() } else { (parts.join(", ") + "\n").into() }
+    }
+}
+
+fn with_state(name: &str, state: Result<Option<String>>) -> String {
+    match state {
+        Ok(Some(state)) => format!("{} {state}", shown(name)),
+        Ok(None) | Err(_) => shown(name),
     }
 }
 
@@ -75,31 +81,60 @@ fn may_ask_for_key(catalog: &Catalog) -> bool {
 /// The state of the credentials whose values this shell has exported. The cache may have newer
 /// ones.
 fn state_of_sets(app: &App, set: &EnvSet) -> Result<Option<String>> {
-    let mut ends = Vec::new();
+    // Each credential, with a test of whether a cached one is what the shell has.
+    type IsExported<'a> = Box<dyn Fn(&Fields) -> bool + 'a>;
+    let mut exports = Vec::<(_, IsExported)>::new();
     for (variable, value) in &set.variables {
         let Some(exported) = os::var(variable)? else { continue };
         for part in value.parts() {
-            let Value::Credential { definition, field } = part else { continue };
-            let has_exported_value = |report: &Report| {
-                let own = report.entry.credential.as_ref().and_then(|own| own.fields.get(field));
-                own.is_some_and(|own| exported.contains(own.expose()))
-            };
-            match reports(app, definition).into_iter().rfind(has_exported_value) {
-                Some(report) if report.is_valid => ends.extend(report.expires_at),
-                Some(_) => return Ok(Some("expired".into())),
-                None if is_stored(app, definition) => return Ok(Some("stale".into())),
-                None => {}
+            if let Value::Credential { definition, part: Part::Field(field) } = part {
+                let exported = exported.clone();
+                let has_it = move |fields: &Fields| {
+                    fields.get(field).is_some_and(|own| exported.contains(own.expose()))
+                };
+                exports.push((definition, Box::new(has_it)));
             }
         }
     }
+    for each in &set.from {
+        let has_all = |fields: &Fields| {
+            let mut own = fields.iter().filter(|(name, _)| !each.is_left_out(name));
+            own.all(|(name, value)| {
+                os::var(name).is_ok_and(|now| now.is_none_or(|now| now == value.expose()))
+            })
+        };
+        exports
+            .extend(each.value().credentials().map(|one| (one, Box::new(has_all) as IsExported)));
+    }
+    let mut ends = Vec::new();
+    for (definition, is_exported) in exports {
+        let credential_of = |report: &Report| {
+            report.entry.credential.as_ref().is_some_and(|own| is_exported(&own.fields))
+        };
+        match reports(app, definition).into_iter().rfind(credential_of) {
+            Some(report) if states_no_expiry(&report) => {}
+            Some(report) if report.is_valid => ends.extend(report.expires_at),
+            Some(_) => return Ok(Some("expired".into())),
+            None if is_stored(app, definition) => return Ok(Some("stale".into())),
+            None => {}
+        }
+    }
     Ok(ends.into_iter().min().map(|end| time_left(app, end)))
+}
+
+/// The time for which such a credential is cached says nothing of when it stops working.
+fn states_no_expiry(report: &Report) -> bool {
+    report.entry.credential.as_ref().is_some_and(|credential| credential.is_expiry_unstated)
 }
 
 /// kubectl gets a new credential by itself, so only a valid one is worth showing.
 fn state_of_credential(app: &App, definition: &Definition) -> Option<String> {
     let is_served = |report: &Report| report.is_valid && !report.is_outdated(definition);
     let newest = reports(app, definition).into_iter().rfind(is_served);
-    newest.and_then(|report| report.expires_at).map(|end| time_left(app, end))
+    newest
+        .filter(|report| !states_no_expiry(report))
+        .and_then(|report| report.expires_at)
+        .map(|end| time_left(app, end))
 }
 
 /// Adds for how long the credentials are approved, if any has `confirm`.

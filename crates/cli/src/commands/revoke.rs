@@ -3,6 +3,7 @@ use std::io::{self, IsTerminal as _};
 
 use clap::Args;
 use freshcred_core::cache::Scope;
+use freshcred_core::engine::Engine;
 use freshcred_core::maintenance::Lookup;
 use freshcred_core::maintenance::{RevokeReport, StillValid};
 use freshcred_core::os;
@@ -117,6 +118,29 @@ impl Prune {
             Ok(report(app, &outcome))
         })
     }
+}
+
+/// Revokes all of one cache. Returns whether all that can be revoked has ended.
+pub(super) fn all_scopes(app: &App, engine: &Engine) -> bool {
+    let lookup = &|name: &str| app.definition(name);
+    let cli_logins = logout::valid_logins(app, None);
+    // The default scope comes last, since others may need its logins to revoke.
+    let mut scopes = Scope::all(engine.cache.storage());
+    scopes.retain(|scope| *scope != Scope::default());
+    let mut is_complete = true;
+    for scope in scopes.into_iter().chain([Scope::default()]) {
+        let mut outcome =
+            maintenance::revoke(&Engine { scope, ..engine.clone() }, &[], true, lookup);
+        for login in &cli_logins {
+            if outcome.unrevocable.extract_if(.., |one| one.name == login.name).count() > 0 {
+                warn_of_cli_token(login);
+            }
+        }
+        list_ended(&outcome);
+        warn_of_survivors(&outcome, lookup);
+        is_complete &= outcome.is_complete();
+    }
+    is_complete
 }
 
 /// What to print once a person's login has been revoked.

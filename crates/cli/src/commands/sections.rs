@@ -1,7 +1,7 @@
 //! Checks the whole config. A call that serves a credential reads only the part that it needs.
 
 use freshcred_core::Result;
-use freshcred_core::config::{Catalog, INCLUDE, Item, Key, Shape};
+use freshcred_core::config::{Catalog, INCLUDE, Item, Key, REQUIRES, Shape};
 use freshcred_run::fileset::FileSet;
 
 use crate::app::{App, config};
@@ -22,7 +22,7 @@ pub(super) fn check_config(app: &App) -> Result<()> {
 
 /// As [`check_config`], with no look at the cache.
 pub(super) fn check_catalog(catalog: &Catalog) -> Result<()> {
-    for section in SECTIONS.iter().filter(|section| section.name != INCLUDE) {
+    for section in SECTIONS.iter().filter(|section| ![INCLUDE, REQUIRES].contains(&section.name)) {
         catalog.root().optional(section.name, Item::table)?;
     }
     catalog.check_names()?;

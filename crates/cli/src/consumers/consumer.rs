@@ -3,15 +3,16 @@
 use clap::{Args, Command};
 use freshcred_core::Result;
 use freshcred_core::config::{Catalog, Key};
-use freshcred_dotfile::Dotfile;
+use freshcred_dotfile::{Dotfile, Edit};
 
 use crate::app::{App, Common, Inputs, Interactive, Output};
 use crate::install::{
-    Findings, Journal, Level, SetupContext, SetupSubject, UndoRules, helper_flags, report, undo,
+    Findings, Journal, Level, Purpose, SetupContext, SetupSubject, UndoRules, helper_flags, report,
+    undo,
 };
 
 /// Implemented by the arguments of the consumer's `freshcred setup` command.
-pub(super) trait Consumer: Args + UndoRules {
+pub(super) trait Consumer: Args + Default + UndoRules {
     /// Names it in `doctor` and in the journal. It is the type's name in lower case.
     const NAME: &str;
     /// Its keys in the config's `[helpers]`.
@@ -22,6 +23,11 @@ pub(super) trait Consumer: Args + UndoRules {
     const HELPER: Option<fn() -> Command>;
     /// Checks how it is wired to freshcred, and changes nothing.
     const DOCTOR: fn(&App, &mut Findings) -> Result<()>;
+    /// Says for `doctor` what a change of `setup --all` would mend, unless [`Self::DOCTOR`] finds that.
+    const DIFFERENCE: Option<fn(&Edit) -> Option<String>> = None;
+
+    /// Its arguments under `setup --all`, or `None` if the config has nothing for it.
+    fn for_all(catalog: &Catalog) -> Result<Option<Self>>;
 
     /// Reads all of its part of `[helpers]`, to find mistakes.
     fn check_config(catalog: &Catalog) -> Result<()>;
@@ -36,17 +42,23 @@ pub(super) trait Consumer: Args + UndoRules {
     }
 }
 
-#[derive(Args, Clone, Copy)]
+#[derive(Args, Clone, Copy, Default)]
 pub(crate) struct SetupFlags {
     /// Show the change, and write nothing
     #[arg(long, global = true)]
-    dry_run: bool,
+    pub(super) dry_run: bool,
     /// Undo the changes that setup has made
     #[arg(long, global = true)]
-    undo: bool,
+    pub(super) undo: bool,
     /// Replace a helper or a login that is there already; with --undo, overwrite later changes
     #[arg(long, global = true)]
-    force: bool,
+    pub(super) force: bool,
+}
+
+impl SetupFlags {
+    pub(crate) fn undoing(dry_run: bool) -> Self {
+        Self { dry_run, undo: true, force: false }
+    }
 }
 
 pub(super) fn setup<C: Consumer>(
@@ -62,7 +74,9 @@ pub(super) fn setup<C: Consumer>(
     if let Some(text) = consumer.print(&app, &common)? {
         return Ok(text.into());
     }
-    change_files::<C>(&app, &common, flags, consumer.subject(), |setup| consumer.setup(setup))
+    change_files::<C>(&app, &common, flags, consumer.subject(), Purpose::One, |setup| {
+        consumer.setup(setup)
+    })
 }
 
 /// Writes nothing until every file has been read and changed in memory. The journal has the change
@@ -72,9 +86,11 @@ pub(super) fn change_files<C: Consumer>(
     common: &Common,
     flags: SetupFlags,
     name: Option<String>,
+    purpose: Purpose,
     change: impl FnOnce(&mut SetupContext) -> Result<Vec<Dotfile>>,
 ) -> Result<Output> {
     let mut setup = SetupContext::new(app, flags.force, helper_flags(common, false)?);
+    setup.purpose = purpose;
     let mut journal = Journal::open(!flags.dry_run)?;
     let mut files = change(&mut setup)?;
     files.iter_mut().try_for_each(Dotfile::write_staged)?;
@@ -88,14 +104,24 @@ pub(super) fn change_files<C: Consumer>(
         files.iter().try_for_each(|file| journal.commit(&subject, file))?;
         // Show what would still keep the consumer from working.
         let mut findings = Findings::default();
-        doctor::<C>(app, true, &mut findings);
+        if purpose == Purpose::One || !files.is_empty() {
+            findings.area(C::NAME, |findings| C::DOCTOR(app, findings));
+        }
         shown += &findings.text(Level::Warning);
     }
     Ok(shown.into())
 }
 
-pub(super) fn doctor<C: Consumer>(app: &App, has_config: bool, findings: &mut Findings) {
-    findings.area(C::NAME, |findings| C::DOCTOR(app, findings));
+pub(super) fn doctor<C: Consumer>(
+    app: &App,
+    has_config: bool,
+    flags: &[String],
+    findings: &mut Findings,
+) {
+    findings.area(C::NAME, |findings| {
+        C::DOCTOR(app, findings)?;
+        if has_config { super::all::check::<C>(app, flags, findings) } else { Ok(()) }
+    });
     if !has_config {
         findings.withdraw(C::CONFIG_FINDINGS);
     }

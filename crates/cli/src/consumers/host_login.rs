@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use freshcred_core::config::{Item, Key, Shape};
 use freshcred_core::engine::healing::{self, Feedback};
-use freshcred_core::{Definition, Error, Result, Secret, Storing, Value, maintenance};
+use freshcred_core::{Definition, Error, Fields, Result, Secret, Storing, Value, maintenance};
 use freshcred_net::http::Address;
 
 use crate::app::App;
@@ -68,7 +68,8 @@ pub(super) fn forget(app: &App, value: &Value) -> Result<()> {
 /// The cached fields that a value is made of, following credentials that only pass on another.
 pub(super) fn origins(value: &Value) -> Vec<(Arc<Definition>, String)> {
     let of_part = |part: &Value| {
-        let Value::Credential { definition, field } = part else { return Vec::new() };
+        let Value::Credential { definition, part } = part else { return Vec::new() };
+        let field = part.field().unwrap_or(Fields::TOKEN);
         match definition.source.storing() {
             Storing::Choice => {
                 definition.parents().flat_map(|own| origins(&Value::field(own, field))).collect()
@@ -76,7 +77,7 @@ pub(super) fn origins(value: &Value) -> Vec<(Arc<Definition>, String)> {
             Storing::Never => definition.values.iter().flat_map(origins).collect(),
             // freshcred cannot obtain another of these, so it is kept.
             Storing::Imported(_) => Vec::new(),
-            _ => vec![(Arc::clone(definition), field.clone())],
+            _ => vec![(Arc::clone(definition), field.to_owned())],
         }
     };
     value.undecoded().parts().iter().flat_map(of_part).collect()

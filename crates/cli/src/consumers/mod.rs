@@ -13,6 +13,7 @@ pub mod kube;
 pub mod terraform;
 pub mod vault;
 
+mod all;
 mod consumer;
 mod host_login;
 mod host_request;
@@ -26,7 +27,7 @@ use freshcred_core::config::{Catalog, Key};
 
 use self::consumer::Consumer as _;
 pub(crate) use self::consumer::SetupFlags;
-use crate::app::{App, Common, Output};
+use crate::app::{App, Common, Inputs, Interactive, Output};
 use crate::install::Findings;
 
 /// Generates the items that need the list of all consumers.
@@ -46,8 +47,23 @@ macro_rules! consumers {
             }
         }
 
-        pub(crate) fn doctor(app: &App, has_config: bool, findings: &mut Findings) {
-            $(consumer::doctor::<$module::$name>(app, has_config, findings);)*
+        /// `setup --all`, which with `--undo` needs no config.
+        pub(crate) fn setup_all(flags: SetupFlags, common: &Common) -> Result<Output> {
+            let mut outcome = all::Outcome::default();
+            if flags.undo {
+                $(outcome.undo::<$module::$name>(flags);)*
+            } else {
+                let inputs = Inputs::load(common.clone())?;
+                inputs.ensure_config_exists()?;
+                let app = inputs.open(Interactive::Auto)?.for_one_job();
+                $(outcome.setup::<$module::$name>(&app, flags, common);)*
+            }
+            Ok(outcome.finish(flags))
+        }
+
+        /// `flags` are those that `setup` would give each helper.
+        pub(crate) fn doctor(app: &App, has_config: bool, flags: &[String], findings: &mut Findings) {
+            $(consumer::doctor::<$module::$name>(app, has_config, flags, findings);)*
         }
 
         pub(crate) fn check_config(catalog: &Catalog) -> Result<()> {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use freshcred_core::Definition;
 use freshcred_core::maintenance;
+use freshcred_core::shell;
 
 use crate::app::{App, from_user};
 use crate::install::arguments;
@@ -36,9 +37,20 @@ pub(crate) fn has_other_config(
     let Some(other) = config.filter(|path| *path != app.catalog.document.path) else {
         return false;
     };
-    let fix = format!("run `freshcred doctor --config {}`", other.display());
+    let fix =
+        format!("run `freshcred doctor --config {}`", shell::native_word(&other.to_string_lossy()));
     findings.note("other-config", format!("{label} has a config of its own"), fix);
     true
+}
+
+/// Reports a tool's setting that names a credential which the config does not have.
+pub(crate) fn has_left_config(label: &str, name: &str, findings: &mut Findings) {
+    let message = format!("{label} needs the credential `{name}`, which is not in the config");
+    let undo = findings.setup(&format!(" --undo {}", shell::last_word(name)));
+    let fix = format!(
+        "add it again, or run `freshcred setup --all`; if you set it up by name, run {undo}"
+    );
+    findings.problem("credential", message, fix);
 }
 
 /// Whether the cached credential is still served with less than `margin` left.

@@ -1,15 +1,18 @@
 //! What a consumer's `setup` works with.
 
+use std::collections::BTreeMap;
+
 use freshcred_core::{Error, Result};
-use freshcred_dotfile::Dotfile;
+use freshcred_dotfile::{Dotfile, Edit, KeyPath};
 use serde_json::Value;
 
-use crate::app::{App, Common, from_user};
-use crate::install::{arguments, journal, paths};
+use crate::app::{App, Common, config, from_user};
+use crate::install::{Journal, arguments, journal, paths};
 
 pub(crate) struct SetupContext<'a> {
     pub(crate) app: &'a App<'a>,
     pub(crate) force: bool,
+    pub(crate) purpose: Purpose,
     /// What a helper needs to find the same config and cache.
     pub(crate) flags: Vec<String>,
     /// Advice, printed after the changes.
@@ -18,9 +21,26 @@ pub(crate) struct SetupContext<'a> {
     pub(crate) undo_data: Value,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// The person has named this tool.
+    One,
+    /// `setup --all`: a tool for which the config has nothing is no mistake.
+    All,
+    /// The same for `doctor`: nothing is written, and no server is asked.
+    Check,
+}
+
 impl<'a> SetupContext<'a> {
     pub(crate) fn new(app: &'a App<'a>, force: bool, flags: Vec<String>) -> Self {
-        Self { app, force, flags, notes: Vec::new(), undo_data: journal::no_undo_data() }
+        Self {
+            app,
+            force,
+            flags,
+            purpose: Purpose::One,
+            notes: Vec::new(),
+            undo_data: journal::no_undo_data(),
+        }
     }
 
     /// Fails without `--force`. Call it before replacing a setting that is not freshcred's.
@@ -59,8 +79,50 @@ impl<'a> SetupContext<'a> {
         if words == found { args.clone() } else { words.into() }
     }
 
+    /// Whether a helper with these arguments reads the config that this command has.
+    pub(crate) fn names_this_config(&self, words: &[String]) -> bool {
+        let real = |named| config::find_config(named).ok()?.path.canonicalize().ok();
+        let (theirs, own) = (arguments::config(words), arguments::config(&self.flags));
+        theirs == own || (real(theirs).is_some() && real(theirs) == real(own))
+    }
+
+    /// As [`Self::names_this_config`], or its config is gone.
+    pub(crate) fn has_same_config(&self, words: &[String]) -> bool {
+        self.names_this_config(words) || arguments::missing_config(words).is_some()
+    }
+
+    /// Gives each setting that `is_unwanted` the value that it had before `setup` wrote it, unless
+    /// somebody has changed it since. Returns whether there was one.
+    pub(crate) fn drop_unwanted(
+        &self,
+        consumer: &str,
+        subject: Option<&str>,
+        file: &mut Dotfile,
+        is_unwanted: impl Fn(&KeyPath) -> bool,
+    ) -> Result<bool> {
+        let mut records = Journal::open(false)?.records;
+        records.retain(|one| {
+            one.file == file.target
+                && one.subject.consumer == consumer
+                && one.subject.name.as_deref() == subject
+        });
+        let mut written = BTreeMap::<KeyPath, (Value, Value)>::new();
+        for Edit { place, mut before, after } in records.into_iter().flat_map(|one| one.edits) {
+            if let Some((first, _)) = written.remove(&place).filter(|(_, last)| *last == before) {
+                before = first;
+            }
+            written.insert(place, (before, after));
+        }
+        written.retain(|place, (before, after)| {
+            before != after && file.get(place) == after && is_unwanted(place)
+        });
+        let is_any = !written.is_empty();
+        written.into_iter().for_each(|(place, (before, _))| file.stage(&place, before));
+        Ok(is_any)
+    }
+
     pub(crate) fn note_no_arguments(&mut self, consumer: &str) {
-        if !self.flags.is_empty() {
+        if !self.flags.is_empty() && self.purpose == Purpose::One {
             self.notes.push(format!(
                 "{consumer} cannot pass flags to a helper: export FRESHCRED_CONFIG or \
                  FRESHCRED_CACHE_DIR where it runs"

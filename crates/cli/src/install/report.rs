@@ -6,9 +6,11 @@ use freshcred_core::text;
 use freshcred_dotfile::{Dotfile, Edit, FileFormat, KeyPath};
 use serde_json::Value;
 
+pub(crate) const NO_CHANGE: &str = "Nothing to change.";
+
 pub(crate) fn changes(files: &[Dotfile], is_dry: bool) -> String {
     if files.is_empty() {
-        return line("Nothing to change.");
+        return line(NO_CHANGE);
     }
     let mut shown = String::new();
     for file in files {

@@ -1,6 +1,7 @@
 //! `[env.NAME]`: sets of environment variables.
 
 use std::collections::BTreeMap;
+use std::mem::take;
 use std::sync::Arc;
 
 use freshcred_core::config::{Catalog, FOR_EACH, Item, Key, Shape};
@@ -8,6 +9,7 @@ use freshcred_core::{Definition, Result, Value, VariableName, log};
 use freshcred_protocols::env::Format;
 use freshcred_protocols::terraform;
 use freshcred_run::Wire;
+use freshcred_run::variables::{self, EachField};
 
 use super::companions;
 use super::confine::{self, Confine};
@@ -21,6 +23,7 @@ const AS_FILE: &[Key] =
 #[derive(Default)]
 pub(crate) struct EnvSet {
     pub(crate) variables: Variables,
+    pub(crate) from: Vec<EachField>,
     /// Variables that get a file's path.
     pub(crate) files: Variables,
     /// Patterns of inherited variables that are removed.
@@ -35,6 +38,7 @@ impl EnvSet {
     pub(crate) const SHAPE: Shape = Shape::Open(
         &[
             FOR_EACH,
+            Key::new("from", Shape::Texts, "Credentials of which each field becomes a variable."),
             Key::new("unset", Shape::Texts, "Inherited variables to remove; * is a wildcard."),
             Key::new(
                 "refreshing",
@@ -72,6 +76,11 @@ impl EnvSet {
                 joined.variables.remove(&other.into());
                 joined.files.remove(&other.into());
             }
+            joined.from.extend(set.from);
+            for each in &mut joined.from {
+                each.except.extend(set.variables.keys().chain(set.files.keys()).cloned());
+                each.unset.extend_from_slice(&set.unset);
+            }
             set.variables.into_iter().for_each(|(name, value)| joined.insert(name, value, false));
             set.files.into_iter().for_each(|(name, value)| joined.insert(name, value, true));
             joined.unset.extend(set.unset);
@@ -81,7 +90,27 @@ impl EnvSet {
                 .into_iter()
                 .for_each(|later| joined.confine.get_or_insert_default().join(later));
         }
+        let replaced = joined.replaced();
+        for each in &mut joined.from {
+            // A file's path is set after all values, so it wins anyway.
+            each.except.extend(replaced.iter().chain(joined.files.keys()).cloned());
+        }
         Ok(joined)
+    }
+
+    /// One credential as a set: under the key of `refreshing` that fits it, or else under `from`.
+    pub(crate) fn of_credential(catalog: &Catalog, definition: &Arc<Definition>) -> Self {
+        let refreshing = Refreshing::of_credential(catalog, definition);
+        let from = Vec::from_iter(refreshing.is_empty().then(|| EachField::of(definition)));
+        Self { refreshing, from, ..Self::default() }
+    }
+
+    /// Takes its variables out, by their names as the config spells them.
+    pub(crate) fn take_variables(&mut self) -> variables::Variables {
+        variables::Variables {
+            named: by_spelling(take(&mut self.variables)),
+            from: take(&mut self.from),
+        }
     }
 
     /// The credentials that it gives a command, in any way.
@@ -95,6 +124,7 @@ impl EnvSet {
         let hosts = self.refreshing.hosts.iter().flat_map(|hosts| hosts.values());
         self.variables
             .values()
+            .chain(self.from.iter().map(EachField::value))
             .chain(self.files.values())
             .chain(hosts.flat_map(|host| host.values()))
     }
@@ -126,8 +156,25 @@ impl EnvSet {
 
     fn read_one(catalog: &Catalog, name: &str) -> Result<Self> {
         let mut set = Self::default();
-        for item in catalog.named("env", name, "env set")?.items() {
+        let table = match catalog.named("env", name, "env set") {
+            Err(_) if catalog.has(name) && !catalog.names("env").contains(&name) => {
+                return Ok(Self::of_credential(catalog, &catalog.credential(name)?));
+            }
+            table => table?,
+        };
+        for item in table.items() {
             match item.key {
+                // With a table or plain text it is a variable of that name.
+                "from" if item.is_list() => {
+                    set.from = item
+                        .list()
+                        .iter()
+                        .map(|one| Ok(EachField::of(&one.parent()?)))
+                        .collect::<Result<_>>()?;
+                }
+                "from" if item.as_str().is_some_and(|name| catalog.has(name)) => {
+                    return Err(item.expected("a list").hint("write from = [\"NAME\"]"));
+                }
                 "unset" => set.unset = item.texts()?,
                 "refreshing" => set.refreshing = Refreshing::read(&item)?,
                 "on_approval" => {

@@ -12,6 +12,8 @@ use crate::{debug, os};
 
 /// The format's version. Another version has another folder, so releases leave each other alone.
 pub const FORMAT: &str = "v1";
+
+pub(super) const TAG_NAME: &str = "CACHEDIR.TAG";
 /// The folder for secrets that cannot be obtained again.
 const REMEMBERED: &str = "@shared/remembered";
 /// Present if no standing secret is left in plain text.
@@ -60,7 +62,7 @@ impl Disk {
         let (Some(folder), Some(_)) = (&self.places.cache, &self.places.state) else { return };
         let names = fs::read_dir(folder).into_iter().flatten().flatten().map(|one| one.file_name());
         if names.eq([FORMAT]) {
-            let _ = os::create_once(&folder.join("CACHEDIR.TAG"), TAG.as_bytes());
+            let _ = os::create_once(&folder.join(TAG_NAME), TAG.as_bytes());
         }
     }
 

@@ -29,7 +29,7 @@ pub use self::key_file::KeyFile;
 pub(crate) use self::lock::EntryLock;
 pub use self::note::Approval;
 pub(crate) use self::note::{NoteLock, Topic};
-pub use self::places::default_folder;
+pub use self::places::{default_folder, own_paths};
 pub use self::runs::{EmptyFolder, RunNote, SocketFile};
 pub(crate) use self::servers::{Binding, Servers};
 pub use self::slot::{Files, Scope, Slot};

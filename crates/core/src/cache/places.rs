@@ -2,13 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
-use super::disk::FORMAT;
+use super::disk::{FORMAT, TAG_NAME};
 use super::folder::Folder;
 use crate::{Digest, os};
 
 /// The cache's folder if the user names none.
 pub fn default_folder() -> Option<PathBuf> {
     Some(os::cache_home()?.join("freshcred"))
+}
+
+/// All that a cache puts into its folder.
+pub fn own_paths(folder: &Path) -> [PathBuf; 2] {
+    [folder.join(FORMAT), folder.join(TAG_NAME)]
 }
 
 /// The folders of one cache.

@@ -72,7 +72,7 @@ impl Scope {
     }
 
     /// Every scope that holds credentials.
-    pub(crate) fn all(storage: &dyn Storage) -> Vec<Self> {
+    pub fn all(storage: &dyn Storage) -> Vec<Self> {
         storage.list("").into_iter().filter(|name| !name.starts_with('@')).map(Self).collect()
     }
 

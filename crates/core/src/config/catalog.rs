@@ -172,7 +172,9 @@ impl<'d> Catalog<'d> {
         let table = self.find("credential", name, "credential", error_at)?;
 
         self.building.borrow_mut().push(name.to_owned());
-        let definition = self.define(name, &table).map_err(|error| error.about(name));
+        let definition = self
+            .define(name, &table)
+            .map_err(|error| self.note_files(&table, error.about(name), name));
         self.building.borrow_mut().pop();
         let definition = Arc::new(definition?);
 
@@ -187,6 +189,22 @@ impl<'d> Catalog<'d> {
         }
         built.insert(name.to_owned(), (Arc::clone(&definition), depth));
         Ok(definition)
+    }
+
+    /// Adds to a credential's own error that its table is merged from several files, if it is.
+    fn note_files(&self, table: &Table, error: Error, name: &str) -> Error {
+        let mut files = Vec::from_iter(
+            table.entries.values().map(|setting| self.document.file_at(setting.span().start).path),
+        );
+        files.sort();
+        files.dedup();
+        if files.len() < 2 || error.credential.as_deref() != Some(name) {
+            return error;
+        }
+        let files =
+            Vec::from_iter(files.iter().map(|path| path.display().to_string())).join(" and ");
+        let before = error.hint.as_ref().map(|hint| format!("{hint}; ")).unwrap_or_default();
+        error.hint(format!("{before}its settings are merged from {files}, so rename one table if they are two credentials"))
     }
 
     fn define(&self, name: &str, table: &Table) -> Result<Definition> {

@@ -6,7 +6,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::document::{Document, File, Included, syntax_error};
-use super::tree;
+use super::{REQUIRES, requires, tree};
 use crate::{Environment, Error, PathSearch, Result, SIZE_LIMIT, os};
 
 pub const INCLUDE: &str = "include";
@@ -21,6 +21,9 @@ pub(super) fn merged<'d>(
     own: DeTable<'d>,
     env: &dyn Environment,
 ) -> Result<DeTable<'d>> {
+    if own.contains_key(REQUIRES) {
+        requires::check(&document.own_file(), &own)?;
+    }
     if !own.contains_key(INCLUDE) {
         return Ok(own);
     }
@@ -159,6 +162,7 @@ fn parse(file: &File) -> Result<DeTable<'static>> {
     let table = Spanned::new(table.span(), DeValue::Table(table.into_inner()));
     let copy = tree::copy(&table, file.start, &mut |text, _| Ok(text.to_owned()))?;
     let DeValue::Table(table) = copy.into_inner() else { unreachable!("a table's copy is one") };
+    requires::check(file, &table)?;
     Ok(table)
 }
 

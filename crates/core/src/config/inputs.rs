@@ -10,7 +10,7 @@ impl Table<'_> {
     pub fn all_inputs(&self) -> Vec<Value> {
         let input = |item: &Item| match item.key {
             "env" => Some(Value::env(item.as_str()?)),
-            "file" => item.path().ok().map(Value::file),
+            "file" | "template_file" => item.path().ok().map(Value::file),
             "command" => Some(Value::Command { program: item.program().ok()?, rotates: false }),
             _ => None,
         };

@@ -242,6 +242,11 @@ impl<'a> Item<'a> {
         self.catalog.document.file_at(self.toml.span().start)
     }
 
+    /// Where it is in the config's text. That holds only for a setting of the config's own file.
+    pub fn span(&self) -> Range<usize> {
+        self.toml.span()
+    }
+
     /// `PATH:LINE` of where it is written.
     pub fn place(&self) -> String {
         self.file().place(self.toml.span().start)

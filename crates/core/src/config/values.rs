@@ -6,10 +6,15 @@ use std::sync::Arc;
 use toml::de::DeValue;
 
 use super::{Item, Key, Shape, Table};
-use crate::{Definition, Environment, Fields, Json, Kind, Program, Result, Value, Vary, text};
+use crate::{
+    Definition, Environment, Fields, Json, Kind, Layout, Part, Program, Result, Value, Vary, text,
+};
 
 /// A value's table has exactly one of these keys.
-pub const VALUE_FORMS: [&str; 5] = ["env", "file", "command", "credential", "template"];
+pub const VALUE_FORMS: [&str; 6] =
+    ["env", "file", "command", "credential", "template", "template_file"];
+
+const LAYOUTS: &[&str] = &["dotenv", "json"];
 
 /// The keys of a value's table.
 pub const VALUE_KEYS: &[Key] = &[
@@ -18,7 +23,13 @@ pub const VALUE_KEYS: &[Key] = &[
     Key::new("command", Shape::Words, "The program and its arguments; its output is the value."),
     Key::new("credential", Shape::Text, "The credential to take a field from."),
     Key::new("field", Shape::Text, "The credential's field. Default: token."),
-    Key::new("template", Shape::Template, "Text with ${name.field} filled in."),
+    Key::new("format", Shape::OneOf(LAYOUTS), "Take all of the credential's fields, in this form."),
+    Key::new(
+        "template",
+        Shape::Template,
+        "Text with ${name.field} filled in. After the field may come |json, |sh or |url.",
+    ),
+    Key::new("template_file", Shape::Text, "The file with such a template."),
     Key::new("base64", Shape::Flag, "Decode the text as base64."),
     Key::new(
         "rotates",
@@ -99,38 +110,6 @@ impl Item<'_> {
         self.catalog.build(name, &|message| self.error(message))
     }
 
-    fn template(&self) -> Result<Value> {
-        let malformed = |cause| {
-            self.error(cause).hint("write ${name.field} for a field, and $$ for a dollar sign")
-        };
-        let mut parts = Vec::new();
-        let mut rest = self.str()?;
-        while let Some((text, after)) = rest.split_once('$') {
-            parts.push(Value::Text(text.into()));
-            if let Some(after) = after.strip_prefix('$') {
-                parts.push(Value::Text("$".into()));
-                rest = after;
-                continue;
-            }
-            let after =
-                after.strip_prefix('{').ok_or_else(|| malformed("the template has a lone `$`"))?;
-            let (reference, after) = after
-                .split_once('}')
-                .ok_or_else(|| malformed("the template has `${` with no `}`"))?;
-            // Names and fields may both hold dots: the first split that names a credential wins.
-            let splits = || {
-                reference.match_indices('.').map(|(at, _)| (&reference[..at], &reference[at + 1..]))
-            };
-            let split =
-                splits().find(|(name, _)| self.catalog.has(name)).or_else(|| splits().next());
-            let (name, field) = split.ok_or_else(|| malformed("the template names no field"))?;
-            parts.push(Value::field(&self.credential(name)?, field));
-            rest = after;
-        }
-        parts.push(Value::Text(rest.into()));
-        Ok(Value::Template(parts))
-    }
-
     fn counted(&self, value: Value) -> Value {
         self.found.borrow_mut().values.push(value.clone());
         self.placed(value)
@@ -148,7 +127,7 @@ impl Table<'_> {
         self.allow(&[VALUE_KEYS, extra])?;
         let [form] = VALUE_FORMS.into_iter().filter(|form| self.has(form)).collect::<Vec<_>>()[..]
         else {
-            return Err(self.error("a value needs exactly one of `env`, `file`, `command`, `credential` and `template`"));
+            return Err(self.error("a value needs exactly one of `env`, `file`, `command`, `credential`, `template` and `template_file`"));
         };
         let item = self.require(form)?;
         let value = match form {
@@ -168,10 +147,17 @@ impl Table<'_> {
                 Value::Command { program: self.program()?, rotates: self.flag("rotates")? }
             }
             "credential" => {
-                let field = self.optional("field", Item::str)?.unwrap_or(Fields::TOKEN);
-                Value::field(&item.credential(item.str()?)?, field)
+                let part = match self.optional("format", |item| item.one_of(LAYOUTS))? {
+                    Some("dotenv") => Part::All(Layout::Dotenv),
+                    Some(_) => Part::All(Layout::Json),
+                    None => Part::Field(
+                        self.optional("field", Item::str)?.unwrap_or(Fields::TOKEN).to_owned(),
+                    ),
+                };
+                Value::Credential { definition: item.credential(item.str()?)?, part }
             }
-            _ => item.template()?,
+            "template" => item.template()?,
+            _ => item.template_file()?,
         };
         let is_base64 = self.flag("base64")?;
         self.finish()?;

@@ -47,6 +47,9 @@ pub struct Grant {
 }
 
 impl Grant {
+    /// In `renewal_data`, says that the source has added `token` as a copy of another field.
+    pub const TOKEN_IS_COPY: &str = "token_is_copy";
+
     /// A newly made credential that cannot be revoked and depends on no other.
     pub fn new(fields: Fields, life: Life) -> Self {
         Self {

@@ -70,7 +70,7 @@ fn missing(name: &str) -> Error {
 struct Stored {
     kind: String,
     details: Fields,
-    /// The names of the secrets among `details`. Release 0.1.0 did not write this.
+    /// The names of the secrets among `details`. An older record lacks this.
     secrets: Option<Vec<String>>,
     #[serde(default)]
     lingers: bool,

@@ -5,6 +5,7 @@
 
 use super::context::Context;
 use crate::cache::{Failure, NoteLock, Slot, Topic};
+use crate::shell;
 use crate::{Digest, Error, Force, Kind, Result, Secret, duration, policy};
 
 impl Context<'_> {
@@ -71,7 +72,7 @@ impl Context<'_> {
     fn respect_pause(&mut self, lock: &mut NoteLock) -> Result<()> {
         let (request, now) = (self.request, self.request.now());
         let Some(refusal) = &mut lock.pause else { return Ok(()) };
-        // Release 0.1.0 gave a refusal no end. Its pause begins when it is first seen.
+        // An older note gives a refusal no end. Its pause begins when it is first seen.
         let has_no_end = refusal.retry_at == refusal.at;
         if has_no_end {
             refusal.retry_at = now + policy::refusal_pause(refusal.count);
@@ -119,7 +120,7 @@ impl Context<'_> {
         self.has_guarded_failure = true;
         let (name, left) = (self.name(), duration::format(refusal.retry_at.since(self.now())));
         refusal.error.clone().hint(format!(
-            "to avoid a lockout it is not sent again for {left}: correct it, or run `freshcred login {name}`"
+            "to avoid a lockout it is not sent again for {left}: correct it, or run `freshcred login {}`", shell::last_word(name)
         ))
     }
 

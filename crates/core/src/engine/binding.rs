@@ -10,6 +10,7 @@ use super::context::Context;
 use super::standing::SHORT_LIFE;
 use crate::cache::{Binding, Servers, View};
 use crate::jwt::Claims;
+use crate::shell;
 use crate::{Definition, Demand, Digest, Error, Force, Result, Secret, Value, mutex};
 
 /// The fingerprint of all that a person types.
@@ -95,7 +96,10 @@ impl SecretGuard {
             {
                 let cause = format!("its secret belongs to {own}, so it is not sent to {server}");
                 if !self.is_login {
-                    let hint = format!("if that is the right server, run `freshcred login {name}`");
+                    let hint = format!(
+                        "if that is the right server, run `freshcred login {}`",
+                        shell::last_word(name)
+                    );
                     return Err(Error {
                         is_unsent: true,
                         ..Error::login_needed(name, cause).hint(hint)

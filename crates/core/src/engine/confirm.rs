@@ -10,6 +10,7 @@ use super::request::Request;
 use super::served::Served;
 use crate::cache::{Approval, NoteLock, Slot, Topic, View, WaitReason};
 use crate::clock::earliest;
+use crate::shell;
 use crate::{Definition, Error, Result, Storing, Timestamp, duration};
 
 /// For how long `approve` lists a call that had nobody to ask.
@@ -122,9 +123,10 @@ fn approve(request: &Request, guard: &Definition) -> Result<Timestamp> {
         return Ok(end);
     }
     let declined = || {
-        Error::refused("its use was not approved")
-            .about(name)
-            .hint(format!("try again and answer y, or run `freshcred approve {name}`"))
+        Error::refused("its use was not approved").about(name).hint(format!(
+            "try again and answer y, or run `freshcred approve {}`",
+            shell::last_word(name)
+        ))
     };
     if request.is_declined.load(Ordering::Relaxed) {
         return Err(declined());

@@ -32,6 +32,9 @@ impl FetchError {
     /// Classifies the error that a source returned in `cx`.
     pub(super) fn new(mut error: Error, cx: &Context) -> Self {
         let is_own = error.credential.as_deref() == Some(cx.name());
+        if is_own && error.kind == Kind::Refused && error.status == Some(403) {
+            error.message += &who_has_asked(cx);
+        }
         // A rejected parent does not make this credential dead.
         if error.parent.take().is_some() || (error.kind == Kind::Rejected && !is_own) {
             error.kind = Kind::Refused;
@@ -49,6 +52,15 @@ impl FetchError {
             && !cx.must_not_repeat;
         Self { error, pauses_everyone, is_worth_repeating }
     }
+}
+
+/// Names the login with which a source has made its request, if it has used one.
+fn who_has_asked(cx: &Context) -> String {
+    let named = cx.used.iter().rfind(|parent| parent.credential.display_name.is_some());
+    let Some(parent) = named.or(cx.used.last()) else { return String::new() };
+    let who =
+        parent.credential.display_name.as_ref().map(|who| format!(" as {who}")).unwrap_or_default();
+    format!("; it was asked{who} with `{}`", parent.definition.name)
 }
 
 /// Puts a failure into the entry, with the time of the next attempt. Other scopes learn of an outage.

@@ -73,7 +73,7 @@ impl Context<'_> {
         let is_new_user =
             matches!(retention, Retention::WhileUsed(_)) && !note.used_by.contains(scope);
         if is_new_user {
-            // Release 0.1.0 noted no scopes, and the default one may still need what it stored.
+            // An older note has no scopes, and the default one may still need what it stored.
             let is_old = !is_new && note.used_by.is_empty() && note.input_file.is_none();
             if is_old && *scope != Scope::default() {
                 note.used_by.push(Scope::default());

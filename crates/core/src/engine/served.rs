@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::cache::{CachedCredential, Link};
 use crate::clock::earliest;
-use crate::{Definition, Error, Fields, Result, Secret, Timestamp, text};
+use crate::{Definition, Error, Fields, Grant, Result, Secret, Timestamp, text};
 
 /// A credential that is valid now.
 #[derive(Clone)]
@@ -27,6 +27,15 @@ impl Served {
     /// One of its fields, or an error that suggests another.
     pub fn field(&self, name: &str) -> Result<&Secret> {
         field_of(&self.credential.fields, name).map_err(|error| error.about(&self.definition.name))
+    }
+
+    /// Its fields as its issuer has them, without a `token` that only repeats another.
+    pub fn own_fields(&self) -> Fields {
+        let mut fields = self.credential.fields.clone();
+        if self.credential.renewal_data.get(Grant::TOKEN_IS_COPY).is_some() {
+            fields.remove(Fields::TOKEN);
+        }
+        fields
     }
 
     /// Its `token` field.

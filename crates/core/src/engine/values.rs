@@ -11,7 +11,10 @@ use super::inputs;
 use super::standing::SHORT_LIFE;
 use super::target::PRODUCING;
 use crate::cache::{PERSON_TIMEOUT, WaitReason};
-use crate::{Error, Json, Program, Result, SIZE_LIMIT, Secret, SecretBytes, Value, os, text};
+use crate::{
+    Error, Escape, Fields, Json, Layout, Part, Program, Result, SIZE_LIMIT, Secret, SecretBytes,
+    Value, os, text,
+};
 
 /// How long a shell completion waits for a command.
 const COMPLETION_TIMEOUT: Duration = Duration::from_secs(5);
@@ -35,9 +38,11 @@ impl Context<'_> {
                     return Err(error.hint("binary content can go only to a file set or `as_file`"));
                 }
             },
-            Value::Credential { definition, field } => {
-                let parent = self.shared_credential(definition)?;
-                let secret = parent.field(field)?.clone();
+            Value::Credential { definition, part } => {
+                let (parent, fields) =
+                    (self.shared_credential(definition)?, self.fields_in(value)?);
+                let secret = part.render(&fields).map_err(|error| error.about(&definition.name))?;
+                fields.iter().for_each(|(_, field)| self.conceal(field));
                 if parent.stated_expiry().is_some_and(|end| end <= self.now() + SHORT_LIFE) {
                     self.conceal(&secret);
                     return Ok(secret);
@@ -52,6 +57,34 @@ impl Context<'_> {
         };
         self.guard_value(&secret, Some(value));
         Ok(secret)
+    }
+
+    /// The fields that a value takes from a credential, as they are. Any other value has none.
+    pub fn fields_in(&mut self, value: &Value) -> Result<Fields> {
+        let Value::Credential { definition, part } = value else { return Ok(Fields::default()) };
+        let served = self.shared_credential(definition)?;
+        Ok(match part.field() {
+            Some(name) => Fields::default().with(name, served.field(name)?.clone()),
+            None => served.own_fields(),
+        })
+    }
+
+    /// What a log must not show of a value that comes from a credential: each field, and any escaped
+    /// form of it.
+    pub fn secrets_in(&mut self, value: &Value) -> Result<Vec<Secret>> {
+        let mut secrets = Vec::new();
+        for (_, field) in self.fields_in(value)?.iter() {
+            secrets.push(field.clone());
+            let escaped = match value {
+                Value::Credential { part: Part::Escaped(..), .. } => self.value(value)?,
+                Value::Credential { part: Part::All(Layout::Json), .. } => {
+                    Escape::InJsonString.apply(field.expose())?.into()
+                }
+                _ => continue,
+            };
+            secrets.extend((escaped != *field).then_some(escaped));
+        }
+        Ok(secrets)
     }
 
     /// A value as the content of a file. Every byte of a variable, a file or a command's output is
@@ -185,9 +218,10 @@ fn describe(value: &Value) -> String {
         Value::Env { name, .. } => format!("the variable {name}"),
         Value::File { path, .. } => format!("the file {}", path.display()),
         Value::Command { program, .. } => format!("the output of `{}`", program.label()),
-        Value::Credential { definition, field } => {
-            format!("the field `{field}` of `{}`", definition.name)
-        }
+        Value::Credential { definition, part } => match part.field() {
+            Some(field) => format!("the field `{field}` of `{}`", definition.name),
+            None => format!("the fields of `{}`", definition.name),
+        },
         _ => "a value's text".to_owned(),
     }
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::{Definition, Program, Secret, VariableName};
+use crate::{Definition, Part, Program, Secret, VariableName};
 
 /// A setting's text, or where to get it. With `rotates`, the content is not part of the cache key:
 /// it may change without changing who you are.
@@ -24,7 +24,7 @@ pub enum Value {
     },
     Credential {
         definition: Arc<Definition>,
-        field: String,
+        part: Part,
     },
     /// Something that the consumer passes with its request, by name.
     Parameter(&'static str),
@@ -52,7 +52,7 @@ impl Value {
 
     /// A field of another credential.
     pub fn field(definition: &Arc<Definition>, field: &str) -> Self {
-        Self::Credential { definition: Arc::clone(definition), field: field.to_owned() }
+        Self::Credential { definition: Arc::clone(definition), part: Part::Field(field.to_owned()) }
     }
 
     /// The credentials that it takes fields from.

@@ -145,6 +145,11 @@ pub fn has_run(engine: &Engine, scope: &Scope) -> bool {
     RunNote::live(&engine.cache).iter().any(|run| run.scope == *scope)
 }
 
+/// Whether any run is using the engine's cache.
+pub fn has_any_run(engine: &Engine) -> bool {
+    !RunNote::live(&engine.cache).is_empty()
+}
+
 /// Those of `names` of which a run has its own, in a private scope that is not the engine's.
 pub fn in_other_runs<'n>(engine: &Engine, names: &'n [String]) -> Vec<&'n String> {
     let mut runs = RunNote::live(&engine.cache);

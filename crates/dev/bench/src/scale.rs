@@ -34,9 +34,9 @@ const DIMENSIONS: [Dimension; 11] = [
 const STEPS: &[&str] = &[
     "freshcred init --yes --config new.toml",
     "freshcred doctor --config new.toml; (($? < 2))",
-    "freshcred setup kube --undo",
+    "freshcred setup --all --undo",
     "freshcred init --yes --config team.toml --include $CONFIG",
-    "for tool in kube vault terraform git docker; do freshcred setup $tool --undo; done",
+    "for tool in kube aws vault terraform git docker; do freshcred setup $tool --undo; done",
     "freshcred setup kube --wrap",
     "freshcred setup kube --all",
     "freshcred setup kube c0 --user other --context other",
@@ -45,6 +45,8 @@ const STEPS: &[&str] = &[
     "freshcred setup git",
     "freshcred setup terraform",
     "freshcred setup vault",
+    "freshcred setup --all",
+    "freshcred console c0 --print; (($? == 78))",
     "freshcred env all",
     "freshcred-env all",
     "freshcred exec all -- true",
@@ -85,6 +87,7 @@ const STEPS: &[&str] = &[
     "cp moved.toml $CONFIG; freshcred setup kube --all",
     "cp emptied.toml $CONFIG; freshcred setup kube --all",
     "echo '# edited' >> .kube/config; freshcred setup kube --undo",
+    "cp moved.toml $CONFIG; freshcred uninstall --yes",
 ];
 
 /// Processor time in milliseconds, and peak memory in MiB.

@@ -108,10 +108,16 @@ fn template(input: &[u8]) {
     let Ok(definition) = read else { return };
     let written_out = |part: &Value| match part {
         Value::Text(text) => text.expose().replace('$', "$$"),
-        Value::Credential { definition, field } => format!("${{{}.{field}}}", definition.name),
+        Value::Credential { definition, part } => {
+            format!("${{{}.{}}}", definition.name, part.field().expect("it has one field"))
+        }
         _ => panic!("a template holds only text and fields"),
     };
     let parts = definition.values.iter().flat_map(Value::parts);
+    // An escape is not written out.
+    if template.contains('|') {
+        return;
+    }
     assert_eq!(parts.map(written_out).collect::<String>(), template);
 }
 

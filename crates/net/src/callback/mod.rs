@@ -35,9 +35,9 @@ pub const KEYS: &[Key] = &[
 const POLL: Duration = Duration::from_millis(20);
 /// How long the browser may take to read its page.
 const TIME_TO_REPLY: Duration = Duration::from_secs(2);
-const MOST_CONNECTIONS: usize = 64;
+pub(crate) const MOST_CONNECTIONS: usize = 64;
 /// Browsers send every cookie that any program on `localhost` has set.
-const LONGEST_HEAD: usize = 256 << 10;
+pub(crate) const LONGEST_HEAD: usize = 256 << 10;
 
 /// The URL that the provider sends the browser back to, and the port to listen on.
 pub struct Redirect {

@@ -31,7 +31,7 @@ pub fn parse(target: &str, path: &str, state: &str) -> Option<Answer> {
 }
 
 /// A reply that shows `message` as text.
-pub(super) fn page(status: StatusCode, message: &str) -> Response<String> {
+pub(crate) fn page(status: StatusCode, message: &str) -> Response<String> {
     Response::builder()
         .status(status)
         .header("content-type", "text/html; charset=utf-8")

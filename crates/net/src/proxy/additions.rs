@@ -130,7 +130,7 @@ fn header(cx: &mut Context, name: &str, value: &Value) -> Result<(Secret, Vec<Se
     let mut secrets = Vec::new();
     if let Value::Template(parts) = value {
         for part in parts.iter().filter(|part| !secrecy::is_public(part)) {
-            secrets.push(cx.value(part)?.trimmed());
+            secrets.extend(cx.secrets_in(part)?.iter().map(Secret::trimmed));
         }
     }
     if secrets.is_empty() {

@@ -16,7 +16,7 @@ const DUMMY_PASSWORDS: [&str; 5] = ["", "X", "x", "api_token", "x-oauth-basic"];
 pub(super) fn is_secret_header(name: &str, value: &Value) -> bool {
     let last_word = name.rsplit(['-', '_']).next();
     let is_among = |words: &str| words.split(' ').any(|word| Some(word) == last_word);
-    let is_token = |part: &Value| matches!(part, Value::Credential { field, .. } if field == "token" || field == "password");
+    let is_token = |part: &Value| matches!(part, Value::Credential { part, .. } if matches!(part.field(), None | Some("token" | "password")));
     let looks_public = is_among(PUBLIC_WORDS) && !value.parts().iter().any(is_token);
     is_among(SECRET_WORDS) || !(looks_public || value.parts().iter().all(is_public))
 }
@@ -25,7 +25,7 @@ pub(super) fn is_secret_header(name: &str, value: &Value) -> bool {
 pub(super) fn is_public(part: &Value) -> bool {
     match part {
         Value::Text(_) => true,
-        Value::Credential { field, .. } => field == "username",
+        Value::Credential { part, .. } => part.field() == Some("username"),
         _ => false,
     }
 }

@@ -13,7 +13,7 @@ impl Format {
 
     /// Whether it changes the caller's environment. The others describe a new one.
     pub fn changes_environment(self) -> bool {
-        !matches!(self, Self::Systemd | Self::Json)
+        !matches!(self, Self::Systemd | Self::Dotenv | Self::Json)
     }
 
     /// Whether every reader of this format lets a script change the variable.

@@ -5,9 +5,8 @@ mod changes;
 use std::collections::BTreeSet;
 use std::fmt::Write as _;
 
-use freshcred_core::{Digest, Error, Result, Secret};
-
 use freshcred_core::shell::single_quoted;
+use freshcred_core::{Digest, Error, Result, Secret, dotenv};
 
 /// On Linux one variable of this size, name included, makes every later exec fail.
 pub const VARIABLE_LIMIT: usize = 128 << 10;
@@ -37,6 +36,7 @@ pub enum Format {
     GitHub,
     Azure,
     Systemd,
+    Dotenv,
     Json,
 }
 
@@ -72,13 +72,14 @@ impl Variable {
 }
 
 impl Format {
-    pub const NAMES: [(&str, Self); 7] = [
+    pub const NAMES: [(&str, Self); 8] = [
         ("sh", Self::Sh),
         ("fish", Self::Fish),
         ("powershell", Self::PowerShell),
         ("github", Self::GitHub),
         ("azure", Self::Azure),
         ("systemd", Self::Systemd),
+        ("dotenv", Self::Dotenv),
         ("json", Self::Json),
     ];
 
@@ -110,13 +111,12 @@ impl Format {
             Self::Sh => format!("(exit {code})\n"),
             Self::Fish => "false\n".to_owned(),
             Self::PowerShell => format!("throw 'freshcred failed with exit code {code}'\n"),
-            Self::GitHub | Self::Azure | Self::Systemd | Self::Json => String::new(),
+            Self::GitHub | Self::Azure | Self::Systemd | Self::Dotenv | Self::Json => String::new(),
         }
     }
 
     pub fn check_name(self, name: &str) -> Result<()> {
-        let is_identifier = !name.starts_with(|c: char| c.is_ascii_digit())
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        let is_identifier = dotenv::is_identifier(name);
         let is_carried = match self {
             Self::Json => !name.contains(['=', '\0']),
             // The runner refuses this one, and only after the step has succeeded.
@@ -149,6 +149,7 @@ impl Format {
             matches!(c, '\u{FEFF}' | '\u{FDD0}'..='\u{FDEF}') || u32::from(c) & 0xFFFE == 0xFFFE
         };
         let cause = match self {
+            Self::Dotenv => return dotenv::line(&variable.name, value).map(drop),
             Self::GitHub | Self::Systemd if value.contains('\r') => {
                 "has a carriage return, which this format cannot carry"
             }
@@ -170,6 +171,7 @@ impl Format {
             Self::Fish => format!("set -gx {name} '{}';\n", backslashed(value, "\\'")),
             Self::PowerShell => format!("$env:{name} = {};\n", powershell_string(value)),
             Self::Systemd => format!("{name}=\"{}\"\n", backslashed(value, "\\\"`$")),
+            Self::Dotenv => dotenv::line(name, value).unwrap_or_default(),
             Self::GitHub => {
                 // A value cannot contain its own digest, so it cannot end the block early.
                 let delimiter = Digest::of(&[value]);

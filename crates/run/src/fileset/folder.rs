@@ -127,6 +127,19 @@ impl SetFolder<'_> {
         Ok(is_new)
     }
 
+    /// Removes every link and generation.
+    pub(super) fn remove(&self, _: &WriteLock) -> Result<()> {
+        for name in Vec::from_iter(list(self.0)) {
+            let path = self.0.join(&name);
+            if is_generation(&name) {
+                fs::remove_dir_all(&path).map_err(failed("remove", &path))?;
+            } else if self.is_link(name.as_ref()) || [DATA, NEW_LINK].contains(&&*name) {
+                fs::remove_file(&path).map_err(failed("remove", &path))?;
+            }
+        }
+        Ok(())
+    }
+
     fn holds(&self, files: &BTreeMap<FileName, SetFile>) -> bool {
         let data = self.0.join(DATA);
         list(&data).count() == files.len()

@@ -15,7 +15,7 @@ use std::time::Duration;
 use freshcred_core::config::{Catalog, FOR_EACH, Item, Key, Shape, Table};
 use freshcred_core::engine::OutputContext;
 use freshcred_core::os::{self, Access};
-use freshcred_core::{Error, Program, Result, Secret, SecretBytes, Value};
+use freshcred_core::{Error, Part, Program, Result, Secret, SecretBytes, Value};
 use freshcred_net::handshake::{self, Endpoint};
 
 use self::folder::{FileName, SetFile};
@@ -166,6 +166,11 @@ impl FileSet {
         self.content.keys().all(|name| self.dir.join(name).exists())
     }
 
+    /// Removes all that a sync has put into its folder, but for the copies of other files.
+    pub fn remove(&self, timeout: Duration) -> Result<()> {
+        written::remove(&self.dir, &self.config, &|name| self.content.contains_key(name), timeout)
+    }
+
     /// Whether `on_change` signals or restarts the command of `exec`.
     pub fn needs_exec(&self) -> bool {
         matches!(self.on_change, OnChange::Supervised(_))
@@ -182,6 +187,7 @@ impl FileSet {
                 _ => cx.bytes(value)?,
             };
             total.add(content.expose())?;
+            ensure_json_is_whole(cx, name, value, &content)?;
             Ok((name.clone(), SetFile { content, access: ownership.access()? }))
         };
         self.content.iter().map(file).collect()
@@ -222,7 +228,10 @@ fn file(item: &Item, usual: &Ownership) -> Result<(FileName, (Value, Ownership))
         return Ok((name, (item.value()?, usual.clone())));
     }
     let table = item.table()?;
-    if let Some(ending) = table.items().find(|inner| inner.is_table() || inner.key == "pem") {
+    if let Some(ending) = table
+        .items()
+        .find(|inner| (inner.is_table() && inner.key != "template") || inner.key == "pem")
+    {
         return Err(item
             .error(format!("TOML reads the dot in `{}.{}` as nesting", item.key, ending.key))
             .hint(format!("write content.\"{}.{}\"", item.key, ending.key)));
@@ -231,6 +240,35 @@ fn file(item: &Item, usual: &Ownership) -> Result<(FileName, (Value, Ownership))
     let table = item.table()?;
     let ownership = usual.clone().overridden_by(&table)?;
     Ok((name, (table.value(ACCESS_KEYS)?, ownership)))
+}
+
+/// Fails if a field that is not escaped has broken a JSON file.
+fn ensure_json_is_whole(
+    cx: &mut OutputContext,
+    name: &FileName,
+    value: &Value,
+    content: &SecretBytes,
+) -> Result<()> {
+    let is_json = || serde_json::from_slice::<serde::de::IgnoredAny>(content.expose()).is_ok();
+    let Value::Template(parts) = value else { return Ok(()) };
+    if !name.as_str().ends_with(".json") || is_json() {
+        return Ok(());
+    }
+    for part in parts {
+        if let Value::Credential { definition, part: Part::Field(field) } = part
+            && cx
+                .value(part)?
+                .expose()
+                .contains(|c: char| matches!(c, '"' | '\\') || c.is_control())
+        {
+            let (file, name) = (name.as_str(), &definition.name);
+            return Err(Error::config(format!(
+                "{file} would not be JSON, since `{field}` of `{name}` needs an escape"
+            ))
+            .hint(format!("write ${{{name}.{field}|json}} in its template")));
+        }
+    }
+    Ok(())
 }
 
 /// Whether replacing `output` changes what `input` reads, by whatever links.

@@ -68,6 +68,14 @@ impl SetState {
         Self(dir.join("..freshcred"))
     }
 
+    pub(super) fn exists(&self) -> bool {
+        self.0.exists()
+    }
+
+    pub(super) fn remove(&self, _: WriteLock) -> Result<()> {
+        fs::remove_dir_all(&self.0).map_err(failed("remove", &self.0))
+    }
+
     pub(super) fn lock_files(&self, timeout: Duration) -> Result<WriteLock> {
         let lock = wait_for_lock(&os::System, timeout, || Ok(self.try_lock("write.lock")?.into()))?;
         lock.map(WriteLock).ok_or_else(|| {
@@ -99,7 +107,7 @@ impl SetState {
     /// `None` before the first sync.
     pub fn health(&self) -> Option<Health> {
         let mut health: Health = self.load(Self::HEALTH)?;
-        // Version 0.1.0 did not write the field. It marked such an error with these words.
+        // An older note has no such field, and marks such an error with these words.
         if let (None, Some(error)) = (health.on_change_failed, &health.error) {
             health.on_change_failed = Some(error.message.starts_with("the files are in place"));
         }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use freshcred_core::{Digest, Error, Hasher, Result, log, os};
 use serde::{Deserialize, Serialize};
@@ -33,8 +34,8 @@ pub(super) fn publish(
     let (folder, state) = (SetFolder(dir), SetState::of(dir));
     folder.ensure_own_layout()?;
     let last = state.written();
-    if let Some(Written { config: other, .. }) = last.as_ref().filter(|last| last.config != config)
-        && other.canonicalize().is_ok_and(|other| config.canonicalize().ok() != Some(other))
+    if let Some(Written { config: other, .. }) =
+        last.as_ref().filter(|last| last.is_of_another(config))
     {
         let (dir, note) = (dir.display(), state.written_path());
         return Err(Error::config(format!(
@@ -77,6 +78,50 @@ pub(super) fn publish(
         state.save_written(lock, &written)?;
     }
     Ok(is_new)
+}
+
+/// Does nothing to the folder of another config. `is_in_set` tells this config's files if there is no note.
+pub(super) fn remove(
+    dir: &Path,
+    config: &Path,
+    is_in_set: &dyn Fn(&str) -> bool,
+    timeout: Duration,
+) -> Result<()> {
+    let (folder, state) = (SetFolder(dir), SetState::of(dir));
+    let last = state.written();
+    if !state.exists() || last.as_ref().is_some_and(|last| last.is_of_another(config)) {
+        return Ok(());
+    }
+    folder.ensure_own_layout()?;
+    let lock = state.lock_files(timeout)?;
+    let current = last.filter(|last| last.generation == folder.generation());
+    for name in folder.generated_names() {
+        let path = folder.generated(&name);
+        let is_own = match &current {
+            Some(last) => last.digests.get(&name) == Some(&digest_of_file(&path)?),
+            None => is_in_set(&name),
+        };
+        if !is_own {
+            keep(dir, &name, &path)?;
+        }
+    }
+    folder.remove(&lock)?;
+    state.remove(lock)?;
+    if dir.join(REPLACED).exists() {
+        log::warn(format_args!(
+            "{} stays, since it has files that freshcred did not write",
+            dir.join(REPLACED).display()
+        ));
+    }
+    let _ = fs::remove_dir(dir);
+    Ok(())
+}
+
+impl Written {
+    fn is_of_another(&self, config: &Path) -> bool {
+        self.config != config
+            && self.config.canonicalize().is_ok_and(|own| config.canonicalize().ok() != Some(own))
+    }
 }
 
 /// Keeps a file, or a link as a link. The copy is named after its content, so a retry adds none.

@@ -9,6 +9,7 @@ use std::time::Duration;
 use freshcred_core::engine::Engine;
 use freshcred_core::engine::approvals::Asking;
 use freshcred_core::history::Refusal;
+use freshcred_core::shell;
 use freshcred_core::{Definition, Error, Result, Timestamp, mutex};
 
 use super::{Borrower, Loan, Terms};
@@ -112,7 +113,7 @@ impl Grants {
                 None if !is_wanted() || engine.host.elapsed(began) >= timeout => {
                     outer.record.note_refusal(name, Refusal::Unanswered);
                     return Err(Error::login_needed(name, "nobody has approved it in time").hint(format!(
-                        "ask again with a longer --timeout, and have its owner run `freshcred approve {name}` meanwhile"
+                        "ask again with a longer --timeout, and have its owner run `freshcred approve {}` meanwhile", shell::last_word(name)
                     )));
                 }
                 None => {}

@@ -7,14 +7,14 @@ mod place;
 mod record;
 mod terms;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use freshcred_core::engine::healing::Feedback;
 use freshcred_core::engine::{Answer, Context, Question, Served};
 use freshcred_core::history::Refusal;
-use freshcred_core::{Definition, Error, Fields, Force, Result, Value, duration, mutex};
+use freshcred_core::{Definition, Error, Fields, Force, Part, Result, Value, duration, mutex};
 use freshcred_net::listener::Handlers;
 
 use self::grants::Grants;
@@ -39,8 +39,8 @@ pub struct Loan {
     record: Arc<Record>,
     starts: Arc<Starts>,
     lending: Lending,
-    /// The credentials in variables and files, each with the only fields that those have.
-    in_values: BTreeMap<String, (Arc<Definition>, BTreeSet<String>)>,
+    /// The credentials in variables and files, each with the only parts that those have.
+    in_values: BTreeMap<String, (Arc<Definition>, Vec<Part>)>,
     /// The credentials whose clients run a program.
     supplies: BTreeMap<String, Arc<Supply>>,
     files: Arc<Mutex<LentFiles>>,
@@ -72,15 +72,17 @@ impl Loan {
     ) -> Result<()> {
         let Wiring { run, lending, on_socket: supplies, mut handlers, proxy, .. } = wiring;
         let lending = lending.expect("the run lends");
-        let mut in_values = BTreeMap::<_, (_, BTreeSet<_>)>::new();
-        for part in values.flat_map(|value| value.undecoded().parts()) {
-            if let Value::Credential { definition, field } = part {
+        let mut in_values = BTreeMap::<_, (_, Vec<_>)>::new();
+        for value in values.flat_map(|value| value.undecoded().parts()) {
+            if let Value::Credential { definition, part } = value {
                 let entry = in_values.entry(definition.name.clone());
-                entry
-                    .or_insert_with(|| (Arc::clone(definition), BTreeSet::new()))
-                    .1
-                    .insert(field.clone());
+                entry.or_insert_with(|| (Arc::clone(definition), Vec::new())).1.push(part.clone());
             }
+        }
+        for definition in starts.values.from.iter().flat_map(|each| each.value().credentials()) {
+            in_values
+                .entry(definition.name.clone())
+                .or_insert_with(|| (Arc::clone(definition), Vec::new()));
         }
         let mut proxy_secret =
             proxy.map(|(_, secret)| secret.expose().to_owned()).unwrap_or_default();
@@ -134,9 +136,13 @@ impl Loan {
             }
             return Ok(Lent::Supply(Arc::clone(supply)));
         }
-        let (definition, fields) = self.in_values.get(name).ok_or_else(|| self.refuse(name))?;
+        let (definition, parts) = self.in_values.get(name).ok_or_else(|| self.refuse(name))?;
         let mut answer = self.obtain(definition).map_err(|error| self.hide(error).about(name))?;
-        let lent = answer.fields.iter().filter(|(field, _)| fields.contains(*field));
+        let is_lent = |field: &str| {
+            parts.iter().any(|part| part.field().is_none_or(|own| own == field))
+                || self.starts.values.is_exported_by_from(name, field)
+        };
+        let lent = answer.fields.iter().filter(|(field, _)| is_lent(field));
         answer.fields =
             lent.fold(Fields::default(), |all, (field, value)| all.with(field, value.clone()));
         self.record.note_use([definition]);

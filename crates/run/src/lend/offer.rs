@@ -54,18 +54,8 @@ impl Loan {
             offer.secrets.extend(variable.secrets.iter().map(|secret| secret.expose().to_owned()));
             offer.variables.set(&variable.name, variable.value);
         }
-        match &terms.borrower {
-            Borrower::Remote(command) => offer.command.clone_from(command),
-            // No client knows this kind of credential, so each field becomes a variable.
-            Borrower::OfLoan(..) if offer.directions.is_empty() => {
-                let answer = self.supplies.values().find_map(|supply| supply.current());
-                offer.variables = answer.ok_or_else(super::has_ended)?.fields;
-                offer
-                    .secrets
-                    .extend(offer.variables.iter().map(|(_, value)| value.expose().to_owned()));
-                self.record.note_use(self.supplies.values().map(|supply| &supply.definition));
-            }
-            _ => {}
+        if let Borrower::Remote(command) = &terms.borrower {
+            offer.command.clone_from(command);
         }
         self.record.note_borrower();
         self.record.note_use(self.in_values.values().map(|(definition, _)| definition));

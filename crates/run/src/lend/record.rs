@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use freshcred_core::engine::Engine;
 use freshcred_core::history::{self, Event, Refusal};
 use freshcred_core::maintenance::RevokeReport;
+use freshcred_core::shell;
 use freshcred_core::{Definition, mutex};
 
 use crate::frontend::Frontend;
@@ -62,7 +63,7 @@ impl Record {
         let requests = summary.requests;
         drop(summary);
         if requests < MOST_NAMES {
-            self.say(&format!("a borrower asks for `{name}`; to allow that, run `freshcred approve {name}` in another terminal"));
+            self.say(&format!("a borrower asks for `{name}`; to allow that, run `freshcred approve {}` in another terminal", shell::last_word(name)));
         } else if requests == MOST_NAMES {
             self.say(
                 "a borrower keeps asking; from now on only `freshcred approve` lists its requests",

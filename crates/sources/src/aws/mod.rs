@@ -4,6 +4,7 @@
 //! the same settings as a table. Profiles can share a login that the config does not define. That
 //! becomes an implied credential, so that it has one entry and one lock.
 
+pub mod console;
 pub mod ecr;
 pub mod profile_list;
 
@@ -16,6 +17,7 @@ pub(crate) mod proof;
 pub(crate) mod rds;
 pub(crate) mod sigv4;
 pub(crate) mod sso;
+pub(crate) mod stores;
 
 mod ambient;
 mod api;
@@ -44,7 +46,7 @@ pub use self::network::domains_of;
 use self::network::{Network, OIDC, SSO, STS};
 use self::origin::Origin;
 use self::profile::Profiles;
-pub use self::profile_files::Files;
+pub use self::profile_files::{Files, TAKEN_OVER};
 use self::sts::Role;
 
 pub(crate) const KIND: &dyn SourceKind = &Declaration {

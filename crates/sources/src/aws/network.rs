@@ -28,6 +28,13 @@ const ENDPOINT_KEYS: &[Key] = &[
     Key::new("ecr", Shape::Text, "Replaces https://api.ecr.REGION.amazonaws.com."),
     Key::new("codeartifact", Shape::Text, "Replaces https://codeartifact.REGION.amazonaws.com."),
     Key::new("eks", Shape::Text, "Replaces https://eks.REGION.amazonaws.com."),
+    Key::new(
+        "secretsmanager",
+        Shape::Text,
+        "Replaces https://secretsmanager.REGION.amazonaws.com.",
+    ),
+    Key::new("ssm", Shape::Text, "Replaces https://ssm.REGION.amazonaws.com."),
+    Key::new("signin", Shape::Text, "Replaces https://us-east-1.signin.aws.amazon.com."),
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,7 +54,19 @@ pub(super) const ECR: Service = Service::new("ecr", "AWS_ENDPOINT_URL_ECR", "api
 pub(super) const CODEARTIFACT: Service =
     Service::new("codeartifact", "AWS_ENDPOINT_URL_CODEARTIFACT", "codeartifact");
 pub(super) const EKS: Service = Service::new("eks", "AWS_ENDPOINT_URL_EKS", "eks");
-pub(super) const SERVICES: [Service; 6] = [STS, SSO, OIDC, ECR, CODEARTIFACT, EKS];
+pub(super) const SECRETS_MANAGER: Service =
+    Service::new("secretsmanager", "AWS_ENDPOINT_URL_SECRETS_MANAGER", "secretsmanager");
+pub(super) const SSM: Service = Service::new("ssm", "AWS_ENDPOINT_URL_SSM", "ssm");
+const SIGNIN: Service = Service::new("signin", "AWS_ENDPOINT_URL_SIGNIN", "signin");
+pub(super) const SERVICES: [Service; 9] =
+    [STS, SSO, OIDC, ECR, CODEARTIFACT, EKS, SECRETS_MANAGER, SSM, SIGNIN];
+
+/// The partitions that have a public console: the host for signing in, and the console's own.
+const CONSOLES: [(&str, &str, &str); 3] = [
+    ("aws", "us-east-1.signin.aws.amazon.com", "console.aws.amazon.com"),
+    ("aws-cn", "signin.amazonaws.cn", "console.amazonaws.cn"),
+    ("aws-us-gov", "signin.amazonaws-us-gov.com", "console.amazonaws-us-gov.com"),
+];
 
 /// Each partition: how its regions begin, its name in an ARN, its first region, and its domains
 /// without and with IPv6. The last one fits any region.
@@ -170,13 +189,28 @@ impl Network {
         // In GovCloud, the plain hosts of these are the FIPS ones.
         let is_always_fips = region.starts_with("us-gov-")
             && !self.is_dual_stack
-            && [STS, SSO, OIDC, EKS].contains(&service);
+            && [STS, SSO, OIDC, EKS, SSM].contains(&service);
         let host = match service {
             _ if !self.is_fips || is_always_fips => host.to_owned(),
             EKS if !self.is_dual_stack && *partition == "aws" => "fips.eks".to_owned(),
             _ => format!("{host}-fips"),
         };
         Address::parse(&format!("https://{host}.{region}.{domain}")).expect("the region is checked")
+    }
+
+    /// Where to sign in to the console, and the region's first page there.
+    pub(super) fn console_addresses(&self, region: &str) -> Result<(Address, String)> {
+        let partition = PARTITIONS.iter().find(|(start, ..)| region.starts_with(start));
+        let found = CONSOLES.iter().find(|(name, ..)| partition.is_some_and(|own| own.1 == *name));
+        let (_, sign_in, console) = found.ok_or_else(|| {
+            Error::config(format!("the address of the console for {region} is not known"))
+                .hint("sign in there by hand")
+        })?;
+        let address = match self.endpoints.get(&SIGNIN) {
+            Some(address) => address.clone(),
+            None => Address::parse(&format!("https://{sign_in}"))?,
+        };
+        Ok((address, format!("https://{console}/console/home?region={region}")))
     }
 
     pub(super) fn site(&self, service: Service, region: &str) -> Site {

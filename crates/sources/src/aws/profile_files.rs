@@ -11,6 +11,10 @@ use serde_json::Value;
 use super::instance::MetadataSettings;
 use super::network::{self, Network, SERVICES, STS, is_true};
 
+/// What `setup aws --all` puts before the settings that give a profile its identity. AWS's programs
+/// then ignore those, and run the profile's `credential_process`, which is freshcred.
+pub const TAKEN_OVER: &str = "freshcred_";
+
 pub struct Files {
     pub config: Dotfile,
     /// `None` if there is no such file.
@@ -25,6 +29,8 @@ pub(super) struct Profile<'f> {
     /// Those of both files. The credentials file wins.
     pub(super) settings: Section<'f>,
     pub(super) in_credentials_file: Section<'f>,
+    /// It has settings with [`TAKEN_OVER`], which are read here without that.
+    pub(super) is_taken_over: bool,
     files: &'f Files,
 }
 
@@ -76,8 +82,18 @@ impl Files {
         }
         let (mut settings, in_credentials_file) =
             (in_config.unwrap_or_default(), in_credentials.unwrap_or_default());
+        let mut taken = settings.clone();
+        taken.retain(|key, _| key.starts_with(TAKEN_OVER));
+        settings.retain(|key, _| !taken.contains_key(key));
+        let is_taken_over = !taken.is_empty();
+        if is_taken_over {
+            settings.remove("credential_process");
+        }
+        for (key, value) in taken {
+            settings.entry(&key[TAKEN_OVER.len()..]).or_insert(value);
+        }
         settings.extend(&in_credentials_file);
-        Some(Profile { name, settings, in_credentials_file, files: self })
+        Some(Profile { name, settings, in_credentials_file, is_taken_over, files: self })
     }
 
     /// A section of the config file, such as `[sso-session NAME]`.

@@ -10,6 +10,8 @@ pub struct ProfileSummary {
     pub name: String,
     pub region: Option<String>,
     pub keys: ProfileKeys,
+    /// The AWS CLI gets its keys from a `credential_process`, which may be freshcred.
+    pub runs_process: bool,
 }
 
 /// Where a profile's keys come from.
@@ -42,8 +44,14 @@ pub fn read(env: &dyn Environment) -> Result<Vec<ProfileSummary>> {
         } else {
             ProfileKeys::Missing
         };
+        let runs_process = keys == ProfileKeys::Process || profile.is_taken_over;
         let region = profile.get("region").map(str::to_owned);
-        summaries.push(ProfileSummary { name: profile.name.to_owned(), region, keys });
+        summaries.push(ProfileSummary {
+            name: profile.name.to_owned(),
+            region,
+            keys,
+            runs_process,
+        });
     }
     Ok(summaries)
 }

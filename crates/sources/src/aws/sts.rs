@@ -175,6 +175,19 @@ impl Request<'_> {
     }
 }
 
+/// Temporary keys with all the rights of a user's own, since the console takes no others.
+pub(super) fn federate(cx: &mut Context, network: &Network, keys: &Keys) -> Result<Keys> {
+    let request = Request { network, role: None, ttl: Some(CHAINED_LIMIT) };
+    let mut form = request.form(cx, "GetFederationToken")?;
+    let all =
+        r#"{"Version":"2012-10-17","Statement":[{"Effect":"Allow","Action":"*","Resource":"*"}]}"#;
+    form.extend([field("Name", format!("{:.32}", usual_session_name(cx))), field("Policy", all)]);
+    let (http, region) = (Http::open(cx, &network.transport)?, request.region(None));
+    let client = Client { http, keys: keys.clone(), service: STS, region };
+    let hint = "allow this user sts:GetFederationToken, or use a role";
+    read_keys(&client.require(|| request.call(region, &form), has_keys, hint)?)
+}
+
 fn has_keys(reply: &Reply) -> bool {
     api::element(reply, "AccessKeyId").is_some()
 }

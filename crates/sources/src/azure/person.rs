@@ -5,6 +5,7 @@ use std::sync::Arc;
 use freshcred_core::config::Table;
 use freshcred_core::engine::Context;
 use freshcred_core::jwt::Claims;
+use freshcred_core::shell;
 use freshcred_core::{Definition, Error, Fields, Grant, Kind, Result, Secret, text};
 use freshcred_net::callback::{Redirect, random_token};
 use freshcred_net::http::Reply;
@@ -76,13 +77,13 @@ impl Person {
         let link = cx.credential(login)?.link;
         let link = link.ok_or_else(|| {
             Error::other(format!("the session of `{}` is not in the cache", login.name))
-                .hint(format!("run `freshcred login {}`", login.name))
+                .hint(format!("run `freshcred login {}`", shell::last_word(&login.name)))
         })?;
         // After this error the engine gets the login anew, and calls again.
         let ended = || Error {
             parent: Some(login.name.clone()),
             ..Error::new(Kind::Rejected, format!("the session of `{}` has ended", login.name))
-                .hint(format!("run `freshcred login {}`", login.name))
+                .hint(format!("run `freshcred login {}`", shell::last_word(&login.name)))
         };
         cx.with_session_of(&link, |cx| {
             let session = cx.session()?.state();

@@ -28,6 +28,7 @@ pub(crate) const KIND: &dyn SourceKind = &Declaration {
     name: "command",
     keys: &[&[
         Key::required("command", Shape::Words, "The program and its arguments. No shell is used."),
+        Key::new("env", Shape::Values, "More variables for the program."),
         Key::new(
             "cache_for",
             Shape::Duration,
@@ -63,6 +64,7 @@ pub(crate) const KIND: &dyn SourceKind = &Declaration {
 
 pub(crate) struct Command {
     program: Program,
+    env: Vec<(String, Value)>,
     cache_for: Option<Duration>,
     max_age: Option<Duration>,
     pointers: Pointers,
@@ -74,7 +76,14 @@ impl Command {
     /// A profile's `credential_process`. Its output is cached only if a logout can be seen.
     pub(crate) fn of_process(program: Program) -> Self {
         let pointers = Pointers::default();
-        Self { program, cache_for: None, max_age: None, pointers, is_process: true }
+        Self {
+            program,
+            env: Vec::new(),
+            cache_for: None,
+            max_age: None,
+            pointers,
+            is_process: true,
+        }
     }
 
     fn read(table: &Table) -> Result<Self> {
@@ -91,6 +100,7 @@ impl Command {
         table.implied(Value::Command { program: program.clone(), rotates: false });
         Ok(Self {
             program,
+            env: table.optional("env", read_env)?.unwrap_or_default(),
             cache_for: table.optional("cache_for", Item::duration)?,
             max_age: table.optional("max_age", Item::duration)?,
             pointers: Pointers {
@@ -130,12 +140,19 @@ impl Source for Command {
             .var(EXEC_INFO)?
             .map(|info| if cx.has_person() { info } else { ExecInfo::without_person(&info) });
         let (started, session_before) = (cx.now(), self.session(cx.env()));
-        let printed = cx.run(&self.program, &[(EXEC_INFO, info.as_deref())])?;
+        let texts =
+            self.env.iter().map(|(_, value)| cx.value(value)).collect::<Result<Vec<_>>>()?;
+        let names = self.env.iter().map(|(name, _)| name.as_str());
+        let mut env = Vec::from_iter(names.zip(texts.iter().map(|text| Some(text.expose()))));
+        env.push((EXEC_INFO, info.as_deref()));
+        let printed = cx.run(&self.program, &env)?;
         let session_files = self.session(cx.env());
         let grant = self.read_output(printed.expose(), started, cx.now())?;
 
         let plugin = self.plugin(cx.env());
-        let hides_login = plugin.as_ref().is_some_and(|plugin| plugin.hides_login);
+        // `env` may move a plugin's files.
+        let hides_login =
+            plugin.as_ref().is_some_and(|plugin| plugin.hides_login || !self.env.is_empty());
         let max_age = self.max_age.or(hides_login.then_some(UNSEEN_SESSION_MAX_AGE));
         let is_login_unseen = match plugin {
             Some(plugin) if plugin.runs_process(cx.env()) => self.max_age.is_none(),
@@ -193,4 +210,12 @@ impl Command {
             (fields, expiry) => Ok(Grant::new(fields, expiry.map_or(unstated, Life::Until))),
         }
     }
+}
+
+fn read_env(item: &Item) -> Result<Vec<(String, Value)>> {
+    let values = item.values()?;
+    if values.iter().any(|(name, _)| name.is_empty() || name.contains(['=', '\0'])) {
+        return Err(item.error("a variable's name may not be empty or hold `=`"));
+    }
+    Ok(values)
 }

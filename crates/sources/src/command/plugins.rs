@@ -1,5 +1,5 @@
 //! What is known of the common exec plugins, from each one's source: where it keeps its login, and
-//! which variables decide whose credential it prints. `docs/reference/sources/command.md` has the same table.
+//! which variables decide whose credential it prints. `docs/reference/sources/command.md` lists the variables too.
 
 use std::fs::File;
 use std::io::Read as _;
@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use freshcred_core::{Environment, Program, ProgramFacts, SessionFile, expand_home, os};
 
 use super::variables;
-use crate::aws::profile_list::{self, ProfileKeys};
+use crate::aws::profile_list;
 use crate::google::gcloud_folder;
 use crate::homes;
 
@@ -87,7 +87,7 @@ impl Plugin {
             return false;
         }
         let Ok(profiles) = profile_list::read(env) else { return true };
-        let mut processes = profiles.iter().filter(|profile| profile.keys == ProfileKeys::Process);
+        let mut processes = profiles.iter().filter(|profile| profile.runs_process);
         processes.any(|profile| self.aws_profiles.iter().any(|name| *name == profile.name))
     }
 

@@ -59,7 +59,11 @@ impl Source for FirstOf {
                     } else {
                         Life::Forever
                     };
-                    return Ok(Grant::new(served.credential.fields, life));
+                    let mut grant = Grant::new(served.credential.fields, life);
+                    if let Some(mark) = served.credential.renewal_data.get(Grant::TOKEN_IS_COPY) {
+                        grant.renewal_data.set(Grant::TOKEN_IS_COPY, mark.clone());
+                    }
+                    return Ok(grant);
                 }
                 Err(error) => error,
             };

@@ -1,5 +1,5 @@
 //! What a secrets engine's reply says about how long it is good. A mount can have any name, so an
-//! engine is recognised by its fields. `docs/reference/sources/vault.md` has the result for each engine.
+//! engine is recognised by its fields. `docs/reference/sources/vault.md` has the rule.
 
 use std::time::Duration;
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use freshcred_core::engine::Context;
+use freshcred_core::shell;
 use freshcred_core::{Error, Kind, Result, Value};
 use freshcred_net::http::{Reply, segment};
 use freshcred_net::password::PasswordLogin;
@@ -68,7 +69,10 @@ pub(super) fn second_factor(
         payload[*method] = json!([code.expose()]);
     }
     let body = json!({ "mfa_request_id": requirement.mfa_request_id, "mfa_payload": payload });
-    let hint = format!("wait for the next code, then run `freshcred login {}`", cx.name());
+    let hint = format!(
+        "wait for the next code, then run `freshcred login {}`",
+        shell::last_word(cx.name())
+    );
     client.call("sys/mfa/validate", None, Some(&body)).map_err(|error| match error.kind {
         Kind::Refused => error.context("the second factor was refused").hint(hint),
         _ => error,

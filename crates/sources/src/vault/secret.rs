@@ -251,6 +251,11 @@ impl Source for VaultSecret {
             None => self.grant(&vault, &reply, cx.now())?,
         };
         grant.is_single_use |= self.cache_for == Some(Duration::ZERO);
+        let data = &reply.json["data"];
+        let own_token = if is_kv2(&reply.json) { &data["data"]["token"] } else { &data["token"] };
+        if own_token.is_null() && reply.json["auth"].is_null() {
+            grant.renewal_data.set(Grant::TOKEN_IS_COPY, "true");
+        }
         grant.request_id = super::client::request_id(&reply);
         Ok(grant)
     }

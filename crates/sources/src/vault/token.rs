@@ -6,7 +6,8 @@ use std::time::Duration;
 use freshcred_core::engine::Context;
 use freshcred_core::history::HandleKind;
 use freshcred_core::{
-    Digest, Fields, Grant, Kind, Life, Result, Revocation, Revoker, Secret, Timestamp, Upkeep,
+    Digest, Error, Fields, Grant, Kind, Life, Result, Revocation, Revoker, Secret, Timestamp,
+    Upkeep,
 };
 use freshcred_net::json::Seconds;
 use serde::Deserialize;
@@ -108,6 +109,13 @@ pub(super) fn check(client: &Client, token: &Secret) -> Result<Option<Timestamp>
 pub(super) fn renew(client: &Client, token: &Secret, ask: Duration) -> Result<Timestamp> {
     let body = json!({ "increment": seconds(ask) });
     let reply = client.call("auth/token/renew-self", Some(token), Some(&body))?;
+    // Vault renews nothing, and says no more, once the user or the role is gone.
+    if reply.json["auth"].is_null() && (reply.status == 204 || reply.has_any(&["request_id"])) {
+        return Err(Error::refused(
+            "Vault no longer renews the token; its user or role may have been deleted",
+        )
+        .hint("ask Vault's administrator"));
+    }
     Ok(reply.sent_at + Duration::from_secs(reply.parse::<Auth<Renewal>>()?.auth.lease_duration))
 }
 

@@ -1,15 +1,18 @@
 //! The AWS sources, against the double and against independent programs.
 
 mod ambient;
+mod console;
 mod faults;
 mod hosts;
 mod identity_center;
 mod judges;
 mod mfa;
+mod one_login;
 mod passing;
 mod profile_settings;
 mod profiles;
 mod roles;
+mod stores;
 mod tokens;
 mod vault;
 

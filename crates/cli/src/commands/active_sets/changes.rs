@@ -1,6 +1,7 @@
 //! Changes to an environment, and the three places where they are made.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::process::Command;
 
 use freshcred_core::{VariableName, mark_variable_hidden, os};
@@ -29,6 +30,23 @@ impl Changes {
 
     pub(crate) fn removes(&self, name: &str) -> bool {
         self.variables.get(&name.into()).is_some_and(|change| change.value().is_none())
+    }
+
+    /// This process's variables as they would be with these changes. A value that only a shell can
+    /// know has a stand-in, which passes for no public value.
+    pub(super) fn applied_to_own_variables(&self) -> BTreeMap<VariableName, OsString> {
+        let mut all = BTreeMap::new();
+        all.extend(
+            std::env::vars_os().filter_map(|(name, value)| Some((name.to_str()?.into(), value))),
+        );
+        for (name, change) in &self.variables {
+            match change {
+                Change::Set(value) => all.insert(name.clone(), value.into()),
+                Change::Restore => all.insert(name.clone(), "?".into()),
+                Change::Remove => all.remove(name),
+            };
+        }
+        all
     }
 
     /// Must come before any thread is started.

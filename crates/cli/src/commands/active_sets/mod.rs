@@ -59,6 +59,9 @@ pub(super) struct Incoming {
     pub(super) unset: Vec<String>,
     /// Those of `values` that only the run's proxy sets. It has a record of its own.
     pub(super) of_proxy: BTreeSet<VariableName>,
+    /// They have `from`, so not all names are known before the values.
+    #[serde(skip)]
+    pub(super) has_late_names: bool,
 }
 
 impl ActiveSets {
@@ -120,18 +123,26 @@ impl ActiveSets {
     /// to a shell, which can keep an earlier secret from the commands that it runs.
     pub(super) fn enter(&mut self, incoming: &Incoming, has_shell: bool) -> Result<Changes> {
         let mut changes = Changes::default();
+        if incoming.has_late_names {
+            changes = self.leave(|load| load.sets != incoming.sets && incoming.overrides(load));
+        }
+        let inherited = changes.applied_to_own_variables();
+        let still_saved = BTreeSet::from_iter(changes.hidden().into_iter().map(VariableName::from));
+        changes.variables.retain(|name, _| !incoming.values.contains_key(name));
         let names = incoming.values.keys();
         let exported = names.filter(|name| !incoming.of_proxy.contains(name)).cloned().collect();
         let mut load = Load { sets: incoming.sets.clone(), exported, removed: BTreeSet::new() };
         let companions = companions::of(
             |name| incoming.values.get(&name.into()),
-            |name| os::var(name).ok()?,
+            |name| {
+                Some(inherited.get(&name.into())?.to_str()?.to_owned())
+                    .filter(|text| !text.is_empty())
+            },
             |new, old| new.as_ref().is_some_and(|new| companions::is_same_place(new, old)),
         );
         let proxy =
             incoming.values.get(&RECORD.into()).and_then(|json| Proxy::parse(json.as_ref()?));
-        for (name, value) in std::env::vars_os() {
-            let Some(name) = name.to_str().map(VariableName::from) else { continue };
+        for (name, value) in inherited {
             let is_exported = load.exported.contains(&name);
             let is_unset = incoming.unsets(&name);
             if !is_exported {
@@ -156,7 +167,7 @@ impl ActiveSets {
                 None if is_unset && !is_exported && !has_shell => continue,
                 None => Earlier::Secret,
             };
-            if has_shell && matches!(earlier, Earlier::Secret) {
+            if has_shell && matches!(earlier, Earlier::Secret) && !still_saved.contains(&name) {
                 changes.saved.push(name.clone());
             }
             self.earlier.insert(name.clone(), earlier);
@@ -218,6 +229,7 @@ impl Incoming {
             replaced: Vec::new(),
             unset: set.unset.clone(),
             of_proxy: BTreeSet::new(),
+            has_late_names: !set.from.is_empty(),
         }
     }
 

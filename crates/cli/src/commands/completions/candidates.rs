@@ -60,7 +60,7 @@ fn with_names(command: Command, catalog: &Catalog) -> Command {
             }
             (_, "name" | "names") => &[("credential", "credential")],
             ("sync", "sets") | (_, "files") => &[("files", "file set")],
-            (_, "sets") => &[("env", "env set")],
+            (_, "sets") => &[("env", "env set"), ("credential", "credential")],
             (_, "command") => return argument.value_hint(ValueHint::AnyPath),
             _ => return argument,
         };

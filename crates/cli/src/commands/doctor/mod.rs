@@ -11,7 +11,7 @@ use freshcred_core::Result;
 
 use crate::app::{Common, Inputs, Interactive, Output};
 use crate::consumers;
-use crate::install::{Findings, Level};
+use crate::install::{Findings, Level, helper_flags};
 
 /// Check the config, the cache and each tool's settings, and say how to fix what is wrong
 #[derive(Args)]
@@ -38,6 +38,7 @@ impl Doctor {
         let mut findings = Findings::default();
         // The consumers are looked at even if the config is broken.
         let inputs = Inputs::load(common.clone());
+        let flags = helper_flags(&common, false).unwrap_or_default();
         let empty = Inputs { options: common, document: Default::default() };
         let opened =
             inputs.as_ref().map_err(Clone::clone).and_then(|own| own.open(Interactive::Never));
@@ -53,7 +54,7 @@ impl Doctor {
                 empty.open(Interactive::Never)?
             }
         };
-        consumers::doctor(&app, has_config, &mut findings);
+        consumers::doctor(&app, has_config, &flags, &mut findings);
         findings.area("hosts", |findings| hosts::check(&app, findings));
         findings.area("sandbox", |findings| sandbox::check(&app, findings));
         findings.area("shell", |findings| shell::check(&app, findings));

@@ -24,6 +24,8 @@ pub(super) struct Child {
     role: Role,
     has_listener: bool,
     running: Option<Supervised>,
+    /// The names of the variables of its last start.
+    given: Vec<String>,
     watch: Watch,
     /// What to do if it cannot be run.
     pub(super) hint: &'static str,
@@ -87,6 +89,7 @@ impl Child {
             role,
             has_listener,
             running: None,
+            given: Vec::new(),
             watch,
             hint: "check the command after `--`",
         }
@@ -123,6 +126,9 @@ impl freshcred_run::Command for Child {
     }
 
     fn start(&mut self, variables: &Environment) -> Result<Option<Process>, u8> {
+        // A secret may have lost a field since the last start.
+        let last = std::mem::replace(&mut self.given, variables.keys().cloned().collect());
+        last.iter().for_each(|name| _ = self.command.env_remove(name));
         let (command, run) = (self.command.envs(variables), self.watch.run.clone());
         if let Role::Given(first_start) = &mut self.role
             && let Some(first_start) = first_start.take()

@@ -15,8 +15,7 @@ use freshcred_sources::kubernetes::cluster;
 
 use crate::app::config;
 use crate::commands::{job_log, revoke};
-use crate::consumers::refreshing::Refreshing;
-use crate::sets::{EnvSet, by_spelling};
+use crate::sets::EnvSet;
 
 /// If nobody answers a question within this time, the run goes on as if the answer were no.
 const TIME_TO_ANSWER: Duration = Duration::from_secs(30);
@@ -75,9 +74,8 @@ impl Frontend for CommandLine {
 
     fn plan_for(&self, definition: &Arc<Definition>) -> Result<Plan> {
         let catalog = config::parse(&self.0)?;
-        let refreshing = Refreshing::of_credential(&catalog, definition);
-        let mut set = EnvSet { refreshing, ..EnvSet::default() };
+        let mut set = EnvSet::of_credential(&catalog, definition);
         let refreshing = set.plan_refreshing(&catalog)?;
-        Ok(Plan { refreshing, variables: by_spelling(set.variables), ..Plan::default() })
+        Ok(Plan { refreshing, variables: set.take_variables(), ..Plan::default() })
     }
 }

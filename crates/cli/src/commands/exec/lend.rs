@@ -27,7 +27,7 @@ Examples:
   freshcred lend staging --socket \"$XDG_RUNTIME_DIR/dev/socket\"
   freshcred lend staging --ssh build-host -- terraform plan")]
 pub(crate) struct Lend {
-    /// Env sets of the config; a later one overrides an earlier
+    /// Env sets or credentials of the config; a later one overrides an earlier
     #[arg(required = true, value_name = "SET")]
     sets: Vec<String>,
     /// Where to serve them [default: in a new private folder]

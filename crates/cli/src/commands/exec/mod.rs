@@ -43,11 +43,12 @@ use crate::sets::{EnvSet, by_spelling};
 Examples:
   freshcred exec deploy --revoke -- terraform apply
   freshcred exec deploy --min-ttl 30m --unset 'VAULT_SECRET_*' -- ./release.sh
+  freshcred exec aws-prod -- terraform plan
   freshcred exec agent --confine -- npm install
   freshcred exec database --restart -- ./app
   freshcred exec --files web -- nginx -g 'daemon off;'")]
 pub(crate) struct Exec {
-    /// Env sets of the config; a later one overrides an earlier
+    /// Env sets or credentials of the config; a later one overrides an earlier
     #[arg(value_name = "SET")]
     sets: Vec<String>,
     /// A file set to write before the command starts, and to keep up to date while it runs
@@ -171,9 +172,10 @@ impl Exec {
             refreshing.push(hosts::plan(&self.sets, hosts, outer)?);
         }
         refreshing.extend(set.plan_refreshing(&app.catalog)?);
+        set.from.iter_mut().for_each(|each| each.unset.extend_from_slice(&self.unset));
         let plan = Plan {
             refreshing,
-            variables: by_spelling(set.variables),
+            variables: set.take_variables(),
             files: by_spelling(set.files),
             file_sets: FileSet::read_all(&app.catalog, &self.files)?,
             cache_dir: app.settings.cache_dir.clone(),

@@ -16,7 +16,7 @@ Examples:
   freshcred shell prod --revoke
   freshcred shell agent --confine")]
 pub(crate) struct Shell {
-    /// Env sets of the config; a later one overrides an earlier
+    /// Env sets or credentials of the config; a later one overrides an earlier
     #[arg(required = true, value_name = "SET")]
     sets: Vec<String>,
     /// Obtain credentials for this shell alone, and revoke them when you leave it

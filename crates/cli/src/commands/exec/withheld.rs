@@ -30,7 +30,7 @@ pub(super) fn keep_from(
 ) {
     let mut secrets = of_hosts.own;
     let of_outer_run = withheld::variables(&os::System);
-    let given = plan.variables.keys().chain(plan.files.keys());
+    let given = plan.variables.named.keys().chain(plan.files.keys());
     let given: BTreeSet<_> = given.map(|name| VariableName::canonical(name)).collect();
     let is_given = |name: &str| given.contains(name);
     let is_removed =

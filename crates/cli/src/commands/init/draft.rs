@@ -92,7 +92,7 @@ impl Credential {
 
 #[derive(Default)]
 pub(super) struct Draft {
-    includes: Vec<String>,
+    pub(super) includes: Vec<String>,
     tables: Vec<Table>,
     /// The position in `tables` of the credential with these settings and this session folder.
     positions: BTreeMap<(Vec<String>, Option<String>), usize>,
@@ -106,6 +106,7 @@ pub(super) struct Draft {
 
 struct Table {
     credential: Credential,
+    parent: Option<String>,
     comments: Vec<String>,
 }
 
@@ -119,10 +120,11 @@ impl Draft {
     }
 
     fn insert(&mut self, mut new: Credential) -> &mut Table {
-        if let Some((key, parent)) = new.parent.take() {
-            let name = quoted(&self.insert(*parent).credential.name);
-            new.settings.insert(1, format!("{key} = {name}"));
-        }
+        let parent = new.parent.take().map(|(key, parent)| {
+            let name = self.insert(*parent).credential.name.clone();
+            new.settings.insert(1, format!("{key} = {}", quoted(&name)));
+            name
+        });
         let identity = (new.settings.clone(), new.session_folder.clone());
         if let Some(index) = self.positions.get(&identity) {
             return &mut self.tables[*index];
@@ -134,8 +136,29 @@ impl Draft {
             new.name = format!("{wanted}-{number}");
         }
         self.positions.insert(identity, self.tables.len());
-        self.tables.push(Table { credential: new, comments: Vec::new() });
+        self.tables.push(Table { credential: new, parent, comments: Vec::new() });
         self.tables.last_mut().expect("it has just been added")
+    }
+
+    /// Takes out the credentials that match a pattern, and their children. Returns their names. No
+    /// credential may be added afterwards.
+    pub(super) fn leave_out(&mut self, patterns: &[String]) -> Result<BTreeSet<String>> {
+        let names = || self.tables.iter().map(|table| table.credential.name.as_str());
+        if let Some(unknown) =
+            patterns.iter().find(|pattern| !names().any(|name| text::glob(pattern, name)))
+        {
+            return Err(Error::usage(format!("the config would have no credential `{unknown}`"))
+                .hint(text::suggest(unknown, names())));
+        }
+        // A parent comes before its children.
+        let mut gone = BTreeSet::new();
+        self.tables.retain(|Table { credential, parent, .. }| {
+            let goes = patterns.iter().any(|pattern| text::glob(pattern, &credential.name))
+                || parent.as_ref().is_some_and(|parent| gone.contains(parent));
+            !(goes && gone.insert(credential.name.clone()))
+        });
+        self.vault_helper.take_if(|name| gone.contains(name));
+        Ok(gone)
     }
 
     pub(super) fn include(&mut self, path: &Path) -> Result<()> {
@@ -160,7 +183,7 @@ impl Draft {
             lines.push("\n# These are read first. Whatever you add below wins over them.".into());
             lines.push(format!("include = {}", list(&self.includes)));
         }
-        for Table { credential, comments } in &self.tables {
+        for Table { credential, comments, .. } in &self.tables {
             lines.push(String::new());
             lines.extend(comments.iter().map(|comment| format!("# {}", text::printable(comment))));
             lines.push(format!("[credential.{}]", credential.name));
@@ -177,10 +200,14 @@ impl Draft {
         let document = Arc::new(Document::new(path.to_owned(), self.text()));
         let mut catalog = config::parse(&document)?;
         catalog.shared = self.shared.clone();
-        catalog.root().allow(&[SECTIONS])?;
-        check_catalog(&catalog)?;
+        check_all(&catalog)?;
         work(&catalog)
     }
+}
+
+pub(super) fn check_all(catalog: &Catalog) -> Result<()> {
+    catalog.root().allow(&[SECTIONS])?;
+    check_catalog(catalog)
 }
 
 /// A TOML string on one line.
@@ -188,7 +215,7 @@ pub(super) fn quoted(text: &str) -> String {
     TomlStringBuilder::new(text).as_basic().to_toml_value()
 }
 
-fn list(texts: &[String]) -> String {
+pub(super) fn list(texts: &[String]) -> String {
     format!("[{}]", texts.iter().map(|text| quoted(text)).collect::<Vec<_>>().join(", "))
 }
 

@@ -7,6 +7,7 @@ mod aws;
 mod azure;
 mod call;
 mod draft;
+mod include;
 mod kube;
 mod oidc;
 mod proposal;
@@ -18,19 +19,20 @@ use std::io::IsTerminal as _;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use freshcred_core::{Error, Result, os};
+use freshcred_core::{Error, Result, log, os};
 
 use self::proposal::Proposal;
 use self::questions::Questions;
 use crate::app::binary::write_stdout;
 use crate::app::{Common, Output, config, from_user};
+use crate::consumers::{self, SetupFlags};
 use crate::install::{paths, report};
 
 /// Write a first config from what is on this machine, and set up your tools to use it
 #[derive(Args)]
 #[command(after_help = "\
 It reads your kubeconfigs, AWS profiles and VAULT_ variables. It copies no secret, runs no plugin,
-and never overwrites a config.
+and never overwrites a config. With --include, it adds that line to a config that is there.
 
 Examples:
   freshcred init
@@ -45,6 +47,9 @@ pub(crate) struct Init {
     /// Start from a team's file, in place of what is on this machine; may be repeated
     #[arg(long, value_name = "PATH")]
     include: Vec<PathBuf>,
+    /// Leave this credential out, and so its tools as they are; * is a wildcard; may be repeated
+    #[arg(long, value_name = "NAME", conflicts_with = "include")]
+    without: Vec<String>,
 }
 
 impl Init {
@@ -62,11 +67,10 @@ impl Init {
         for included in &self.include {
             proposal.draft.include(included)?;
         }
-        let from_config = proposal.draft.read(&path, wiring::of_config)?;
-        if !self.include.is_empty() {
-            proposal.wiring = from_config;
+        if let Some(old) = os::read_config(&path)?.filter(|_| !self.include.is_empty()) {
+            return self.add_includes(&path, &old, &proposal, &questions, &common);
         }
-        write_stdout(&proposal.summary(&path, &common)?.into())?;
+        self.complete(&mut proposal, &self.without, &path, &common)?;
 
         if proposal.draft.is_empty() && proposal.wiring.is_empty() {
             return Ok("Found nothing to start from, so nothing was written.\n\
@@ -77,8 +81,20 @@ impl Init {
         if self.dry_run {
             return Ok(report::ending(true).into());
         }
-        if !questions.confirm("Write this config?")? {
-            return Ok("Nothing was written.\n".into());
+        let choices =
+            if self.include.is_empty() { &["yes", "no", "part"][..] } else { &["yes", "no"] };
+        loop {
+            match questions.choose("Write this config?", choices)? {
+                "yes" => break,
+                "no" => return Ok("Nothing was written.\n".into()),
+                _ => {}
+            }
+            let answer = questions
+                .ask("Which credentials do you want to leave out? * is a wildcard.", "")?;
+            let patterns = Vec::from_iter(
+                answer.split([' ', ',']).filter(|word| !word.is_empty()).map(str::to_owned),
+            );
+            let _ = self.complete(&mut proposal, &patterns, &path, &common).inspect_err(log::error);
         }
         create(&path, &proposal.draft.text())?;
         write_stdout(&report::line(format_args!("Wrote {}", path.display())).into())?;
@@ -90,12 +106,63 @@ impl Init {
             next += ", and `vault login` as before";
         }
         if !self.include.is_empty() {
-            next += ". If a cluster was left out above, then run `freshcred setup kube --all`";
+            next += ". If a cluster was left out above, then run `freshcred setup --all`";
         }
         Ok(format!("{next}. `freshcred doctor` checks the result.\n").into())
     }
 
-    /// Where the config goes. Fails if there is one already, except in a dry run.
+    /// Leaves credentials out, checks the rest, and shows it with its wiring.
+    fn complete(
+        &self,
+        proposal: &mut Proposal,
+        without: &[String],
+        path: &Path,
+        common: &Common,
+    ) -> Result<()> {
+        proposal.leave_out(without)?;
+        let from_config = proposal.draft.read(path, wiring::of_config)?;
+        if self.include.is_empty() {
+            proposal.wiring.retain(|call| call.consumer != "aws");
+            proposal.wiring.extend(from_config.into_iter().filter(|call| call.consumer == "aws"));
+        } else {
+            proposal.wiring = from_config;
+        }
+        write_stdout(&proposal.summary(path, common)?.into())
+    }
+
+    fn add_includes(
+        &self,
+        path: &Path,
+        old: &str,
+        proposal: &Proposal,
+        questions: &Questions,
+        common: &Common,
+    ) -> Result<Output> {
+        let text = include::add(path, old, &proposal.draft)?;
+        let includes = proposal.draft.includes.join(" and ");
+        let plan = format!(
+            "{} will include {includes}, and then `freshcred setup --all` runs.",
+            path.display()
+        );
+        write_stdout(&report::line(plan).into())?;
+        if self.dry_run {
+            return Ok(report::ending(true).into());
+        }
+        if !questions.confirm("Do that?")? {
+            return Ok("Nothing was written.\n".into());
+        }
+        if text != old {
+            let target = os::link_target(path)?;
+            os::rewrite(&target, text.as_bytes())
+                .map_err(|error| Error::io("write", &target, &error))?;
+        }
+        let output = consumers::setup_all(SetupFlags::default(), common)?;
+        write_stdout(&output.stdout)?;
+        let next = "Next, run `freshcred login --all`. `freshcred doctor` checks the result.\n";
+        Ok(Output { code: output.code, ..next.into() })
+    }
+
+    /// Where the config goes. Fails if there is one already, except in a dry run or with `--include`.
     fn config_path(&self, common: &Common, notes: &mut Vec<String>) -> Result<PathBuf> {
         let paths = match common.clone().completed()?.config {
             Some(named) => vec![from_user(&named)?],
@@ -103,6 +170,9 @@ impl Init {
             None => config::usual_paths(),
         };
         let (own, machines) = paths.split_first().ok_or_else(paths::no_home)?;
+        if own.is_file() && !self.include.is_empty() {
+            return Ok(own.clone());
+        }
         if own.symlink_metadata().is_ok() {
             if !self.dry_run {
                 return Err(exists(own));

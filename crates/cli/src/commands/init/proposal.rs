@@ -25,6 +25,17 @@ impl Proposal {
         self.left_alone.push(format!("{what}: {}{hint}", cause.message));
     }
 
+    /// Takes these credentials out, with their children and their wiring.
+    pub(super) fn leave_out(&mut self, patterns: &[String]) -> Result<()> {
+        let had_vault = self.draft.vault_helper.is_some();
+        let gone = self.draft.leave_out(patterns)?;
+        self.wiring.retain(|call| !call.names_any(&gone));
+        if had_vault && self.draft.vault_helper.is_none() {
+            self.wiring.retain(|call| call.consumer != "vault");
+        }
+        Ok(())
+    }
+
     /// What the person reads before anything is written.
     pub(super) fn summary(&self, path: &Path, common: &Common) -> Result<String> {
         let mut config = Vec::new();

@@ -16,7 +16,7 @@ use crate::install::report::line;
 
 /// One `freshcred setup CONSUMER ARGUMENTS`.
 pub(super) struct SetupCall {
-    consumer: &'static str,
+    pub(super) consumer: &'static str,
     arguments: Vec<String>,
 }
 
@@ -44,6 +44,11 @@ impl SetupCall {
             };
         }
         Ok(line)
+    }
+
+    /// Whether it gives a tool one of these credentials.
+    pub(super) fn names_any(&self, names: &BTreeSet<String>) -> bool {
+        self.arguments.first().is_some_and(|first| names.contains(first))
     }
 
     fn undo_line(&self) -> String {
@@ -78,10 +83,13 @@ enum Group {
 pub(super) fn of_config(catalog: &Catalog) -> Result<Vec<SetupCall>> {
     let mut calls = Vec::new();
     for name in catalog.names("credential") {
-        if has_cluster(catalog, name)? {
+        if kube::has_cluster(catalog, name)? {
             calls.push(SetupCall::new("kube", &["--all"]));
             break;
         }
+    }
+    if has_aws(catalog) {
+        calls.push(SetupCall::new("aws", &["--all"]));
     }
     let helpers = catalog.root().optional("helpers", Item::table)?;
     for consumer in ["vault", "terraform", "git", "docker"] {
@@ -100,13 +108,12 @@ pub(super) fn of_config(catalog: &Catalog) -> Result<Vec<SetupCall>> {
     Ok(calls)
 }
 
-fn has_cluster(catalog: &Catalog, name: &str) -> Result<bool> {
-    let table = catalog.named("credential", name, "credential")?;
-    Ok(match catalog.credential(name)?.kind {
-        "kubernetes" | "aws-eks" => true,
-        "rancher" if table.has("cluster") => true,
-        _ => table.optional("kube", Item::table)?.is_some_and(|kube| kube.has("server")),
-    })
+fn has_aws(catalog: &Catalog) -> bool {
+    catalog
+        .names("credential")
+        .into_iter()
+        .filter_map(|name| catalog.definition(name))
+        .any(|one| one.kind == "aws")
 }
 
 /// Runs them all, even after one has failed.
@@ -158,7 +165,7 @@ pub(super) fn run(calls: &[SetupCall], common: &Common) -> Result<()> {
 fn run_together(group: &[&SetupCall], common: &Common) -> Result<Output> {
     let mut calls = Vec::new();
     for call in group {
-        if let SetupTarget::Kube(arguments) = call.parse()?.target {
+        if let Some(SetupTarget::Kube(arguments)) = call.parse()?.target {
             calls.push(*arguments);
         }
     }

@@ -4,6 +4,7 @@ mod watch;
 
 use clap::Args;
 use freshcred_core::config::Catalog;
+use freshcred_core::shell;
 use freshcred_core::{Demand, Error, Force, Result, Value, debug, log, os};
 use freshcred_run::fileset::{FileSet, Syncer, Verbosity};
 
@@ -83,7 +84,7 @@ impl SyncFiles {
                 let cause =
                     format!("file set `{name}`: its `on_change` works only under `freshcred exec`");
                 Err(Error::config(cause).hint(format!(
-                    "run `freshcred exec --files {name} -- CMD`, or give `on_change` a `pid_file` or a `command`"
+                    "run `freshcred exec --files={} -- CMD`, or give `on_change` a `pid_file` or a `command`", shell::native_word(name)
                 )))
             }
             None if sets.is_empty() => {

@@ -3,8 +3,9 @@
 use std::path::Path;
 use std::time::Duration;
 
+use freshcred_core::shell;
 use freshcred_core::{Result, os};
-use freshcred_sources::aws::{Files, process_line};
+use freshcred_sources::aws::{Files, TAKEN_OVER, process_line};
 
 use crate::app::{App, from_user};
 use crate::install::{Findings, Level, arguments, checks};
@@ -38,7 +39,17 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
             let message = "AWS_ACCESS_KEY_ID is set, and wins over AWS_PROFILE";
             findings.warning("keys-in-env", message, "unset it and AWS_SECRET_ACCESS_KEY");
         }
-        let rest = format!(" {name} --profile {}", section.trim_start_matches("profile "));
+        let rest = match settings
+            .as_object()
+            .is_some_and(|all| all.keys().any(|key| key.starts_with(TAKEN_OVER)))
+        {
+            true => " --all".to_owned(),
+            false => format!(
+                " {} --profile {}",
+                shell::native_word(&name),
+                shell::native_word(section.trim_start_matches("profile "))
+            ),
+        };
         let words = process_line::split(line).unwrap_or_default();
         checks::lacks_config(&label, &words, &rest, findings);
         let real = |path: &Path| from_user(path).ok()?.canonicalize().ok();
@@ -46,6 +57,7 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
             .is_some_and(|path| real(path) != real(&app.catalog.document.path));
         match app.catalog.credential(&name) {
             _ if is_elsewhere => {}
+            Err(_) if !app.catalog.has(&name) => checks::has_left_config(&label, &name, findings),
             Err(error) => findings.error(Level::Problem, "credential", &error.context(&label)),
             Ok(definition) if checks::is_served_below(app, &definition, BOTOCORE_MARGIN) => {
                 findings.note(

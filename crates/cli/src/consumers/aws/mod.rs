@@ -1,5 +1,6 @@
 //! AWS's CLI and SDKs, whose `credential_process` is `freshcred get`.
 
+mod all;
 mod doctor;
 mod process_line;
 pub(super) mod refreshing;
@@ -7,7 +8,7 @@ pub(super) mod refreshing;
 use clap::{Args, Command};
 use freshcred_core::config::{Catalog, Key};
 use freshcred_core::{Error, Result, os};
-use freshcred_dotfile::{Dotfile, KeyPath};
+use freshcred_dotfile::{Dotfile, Edit, KeyPath};
 use freshcred_sources::aws::Files;
 use freshcred_sources::aws::process_line::split;
 
@@ -16,15 +17,35 @@ use crate::consumers::consumer::Consumer;
 use crate::install::paths::is_program;
 use crate::install::{Findings, Selection, SetupContext, UndoRules};
 
-/// Add an AWS profile whose keys come from a credential
-#[derive(Args)]
+const PROCESS: &str = "credential_process";
+
+/// The prefixes of a profile's settings that decide who you are.
+const IDENTITY_KEYS: [&str; 10] = [
+    "aws_",
+    "role_",
+    "sso_",
+    "credential_",
+    "source_profile",
+    "web_identity_",
+    "mfa_",
+    "external_id",
+    "duration_seconds",
+    "login_session",
+];
+
+/// Make the AWS CLI and SDKs get the keys of a profile from freshcred
+#[derive(Args, Default)]
 #[command(after_help = "\
 Examples:
+  freshcred setup aws --all
   freshcred setup aws deploy
   freshcred setup aws deploy --profile default")]
 pub(crate) struct Aws {
     /// A credential of the config
     name: Option<String>,
+    /// Every `aws` credential: under the profile that it is made from, or else under its own name
+    #[arg(long, conflicts_with_all = ["name", "profile"])]
+    all: bool,
     /// The profile to add or change [default: NAME]
     #[arg(long)]
     profile: Option<String>,
@@ -36,21 +57,29 @@ impl Consumer for Aws {
     const CONFIG_FINDINGS: &[&str] = &["credential"];
     const HELPER: Option<fn() -> Command> = None;
     const DOCTOR: fn(&App, &mut Findings) -> Result<()> = doctor::check;
+    const DIFFERENCE: Option<fn(&Edit) -> Option<String>> =
+        Some(|edit| Some(format!("[{}] does not follow the config", edit.place.keys()[0])));
+
+    fn for_all(_: &Catalog) -> Result<Option<Self>> {
+        Ok(Some(Self { all: true, ..Self::default() }))
+    }
 
     fn check_config(_: &Catalog) -> Result<()> {
         Ok(())
     }
 
     fn setup(&self, setup: &mut SetupContext) -> Result<Vec<Dotfile>> {
+        if self.all {
+            return all::change(setup);
+        }
         let name = setup.credential(self.name.as_deref())?;
         let profile = self.profile.as_deref().unwrap_or(name);
-        let is_fit = |c: char| c.is_alphanumeric() || "-_.@+:/".contains(c);
-        if profile.is_empty() || !profile.chars().all(is_fit) {
+        if !is_fit_name(profile) {
             let cause = format!("some AWS programs cannot read the profile name `{profile}`");
             return Err(Error::usage(cause)
                 .hint("give --profile a name of letters, digits, dashes and dots"));
         }
-        let files = Files::read(&os::System)?;
+        let mut files = Files::read(&os::System)?;
         let section = files.section_name(profile);
         if let Some(conflict) = overriding_setting(&files, &section)
             && !setup.force
@@ -59,12 +88,11 @@ impl Consumer for Aws {
                 .hint("remove it, or choose another --profile"));
         }
 
-        let mut file = files.config;
-        let place = KeyPath::of(&[&section, "credential_process"]);
+        let (file, place) = (&mut files.config, KeyPath::of(&[&section, PROCESS]));
         match file.get(&place).as_str() {
             Some(old) if parse_process(old).is_some_and(|(_, own)| own == name) => {}
             Some(_) => setup
-                .require_force(&file, format_args!("[{section}] has another credential_process"))?,
+                .require_force(file, format_args!("[{section}] has another credential_process"))?,
             None if setup.force || file.value()[&section]["aws_access_key_id"].is_null() => {}
             None => {
                 let path = file.path.display();
@@ -73,19 +101,18 @@ impl Consumer for Aws {
                 ));
             }
         }
-        let mut arguments = vec!["get", name, "--format", "aws"];
-        arguments.extend(setup.flags.iter().map(String::as_str));
-        file.set(&place, process_line::write(&arguments)?)?;
+        file.stage(&place, process_for(setup, name)?);
+        all::add_region(setup, &mut files, &section, name)?;
         if profile != "default" {
             setup.notes.push(format!("to use it, set AWS_PROFILE={profile}"));
         }
-        Ok(vec![file])
+        Ok(vec![files.config])
     }
 }
 
 impl UndoRules for Aws {
     fn subject(&self) -> Option<String> {
-        self.name.clone()
+        self.name.clone().or(self.all.then(|| all::SUBJECT.to_owned()))
     }
 
     fn narrow(&self, selection: &mut Selection) -> Result<()> {
@@ -96,6 +123,21 @@ impl UndoRules for Aws {
         }
         Ok(())
     }
+}
+
+fn is_fit_name(profile: &str) -> bool {
+    !profile.is_empty() && profile.chars().all(|c| c.is_alphanumeric() || "-_.@+:/".contains(c))
+}
+
+fn is_identity_key(key: &str) -> bool {
+    IDENTITY_KEYS.iter().any(|start| key.starts_with(start))
+}
+
+/// The `credential_process` that gives the keys of a credential.
+fn process_for(setup: &SetupContext, name: &str) -> Result<String> {
+    let mut arguments = vec!["get", name, "--format", "aws"];
+    arguments.extend(setup.flags.iter().map(String::as_str));
+    process_line::write(&arguments)
 }
 
 /// The setting that AWS programs would use before a profile's `credential_process`.

@@ -32,20 +32,6 @@ const REPLACED: &str = "AWS_CONFIG_FILE AWS_SDK_LOAD_CONFIG \
 
 const REGIONS: [&str; 2] = ["AWS_REGION", "AWS_DEFAULT_REGION"];
 
-/// The prefixes of a profile's settings that decide who you are.
-const IDENTITY_KEYS: [&str; 10] = [
-    "aws_",
-    "role_",
-    "sso_",
-    "credential_",
-    "source_profile",
-    "web_identity_",
-    "mfa_",
-    "external_id",
-    "duration_seconds",
-    "login_session",
-];
-
 /// The set's own `AWS_PROFILE` names the profile whose settings the run's takes.
 fn plan(_: &Catalog, definition: Arc<Definition>, variables: &mut Variables) -> Result<Wire> {
     let mut profile = os::var("AWS_PROFILE")?.or(os::var("AWS_DEFAULT_PROFILE")?);
@@ -94,7 +80,7 @@ fn follow(wiring: &mut Wiring, directions: &serde_json::Value) -> Result<()> {
     let files = Files::read_if_any(&os::System)?;
     let mut settings =
         files.as_ref().map(|files| files.settings_of(usual_profile)).unwrap_or_default();
-    settings.retain(|key, _| !IDENTITY_KEYS.iter().any(|start| key.starts_with(start)));
+    settings.retain(|key, _| !super::is_identity_key(key));
     settings.extend(region.map(|region| ("region", region)));
     for (key, value) in settings {
         section += &format!("{key} = {}\n", value.replace('\n', "\n  "));

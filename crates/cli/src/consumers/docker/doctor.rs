@@ -40,7 +40,7 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
             findings.warning(
                 "no-login",
                 message,
-                "add it to [helpers.docker], or remove it from credHelpers",
+                "add it to [helpers.docker], or run `freshcred setup --all`; if you wrote that line, remove it",
             );
         }
     }

@@ -17,10 +17,10 @@ use crate::consumers::consumer::Consumer;
 use crate::consumers::host_login::{self, HostLogin, LOGIN_KEYS};
 use crate::consumers::section;
 use crate::install::paths::path_from_variable;
-use crate::install::{Findings, SetupContext, UndoRules};
+use crate::install::{Findings, Purpose, SetupContext, UndoRules};
 
 /// Make freshcred docker's credential helper for the registries of [helpers.docker]
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(after_help = "\
 Examples:
   freshcred setup docker
@@ -38,15 +38,29 @@ impl Consumer for Docker {
     const HELPER: Option<fn() -> Command> = Some(helper::DockerHelper::command);
     const DOCTOR: fn(&App, &mut Findings) -> Result<()> = doctor::check;
 
+    fn for_all(_: &Catalog) -> Result<Option<Self>> {
+        Ok(Some(Self {}))
+    }
+
     fn check_config(catalog: &Catalog) -> Result<()> {
         logins(catalog)?.iter().try_for_each(ensure_right_region)
     }
 
     fn setup(&self, setup: &mut SetupContext) -> Result<Vec<Dotfile>> {
         let logins = logins(&setup.app.catalog)?;
-        host_login::require_any(setup.app, Self::NAME, &logins)?;
+        let (mut file, wanted) =
+            (settings_file()?, BTreeSet::from_iter(logins.iter().flat_map(servers)));
+        // docker passes no --config, so only the usual config says which hosts have left.
+        let is_usual = setup.names_this_config(&[]);
+        let has_left = |place: &KeyPath| {
+            is_usual && place.keys().last().is_some_and(|server| !wanted.contains(*server))
+        };
+        if !setup.drop_unwanted(Self::NAME, None, &mut file, has_left)?
+            && setup.purpose == Purpose::One
+        {
+            host_login::require_any(setup.app, Self::NAME, &logins)?;
+        }
         setup.note_no_arguments("docker");
-        let mut file = settings_file()?;
         for server in logins.iter().flat_map(servers) {
             let place = KeyPath::of(&[spelled(&file, "credHelpers"), &server]);
             if let Some(other) = file.get(&place).as_str()

@@ -6,13 +6,14 @@ pub mod helper;
 mod other_helpers;
 mod settings;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use clap::{Args, Command, CommandFactory as _};
 use freshcred_core::config::{Catalog, Key, Shape};
 use freshcred_core::shell;
 use freshcred_core::{Error, Result, os};
-use freshcred_dotfile::{Dotfile, KeyPath};
+use freshcred_dotfile::{Dotfile, Edit, KeyPath};
 use freshcred_sources::homes;
 use serde_json::json;
 
@@ -22,7 +23,7 @@ use crate::app::config::host_of;
 use crate::consumers::consumer::Consumer;
 use crate::consumers::host_login::{self, HostLogin, LOGIN_KEYS};
 use crate::consumers::section;
-use crate::install::{Findings, SetupContext, UndoRules, paths};
+use crate::install::{Findings, Purpose, SetupContext, UndoRules, arguments, paths};
 
 const GIT_KEYS: &[Key] = &[
     Key::new(
@@ -38,7 +39,7 @@ const GIT_KEYS: &[Key] = &[
 ];
 
 /// Make freshcred git's credential helper for the hosts of [helpers.git]
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(after_help = "\
 Examples:
   freshcred setup git
@@ -67,6 +68,17 @@ impl Consumer for Git {
     const CONFIG_FINDINGS: &[&str] = &[];
     const HELPER: Option<fn() -> Command> = Some(helper::GitHelper::command);
     const DOCTOR: fn(&App, &mut Findings) -> Result<()> = doctor::check;
+    const DIFFERENCE: Option<fn(&Edit) -> Option<String>> =
+        Some(|Edit { place, before, after }| {
+            let has_left =
+                settings::is_ours(&before.to_string()) && !settings::is_ours(&after.to_string());
+            has_left
+                .then(|| format!("[{}] asks freshcred, which has no login for it", place.keys()[0]))
+        });
+
+    fn for_all(_: &Catalog) -> Result<Option<Self>> {
+        Ok(Some(Self {}))
+    }
 
     fn check_config(catalog: &Catalog) -> Result<()> {
         logins(catalog).map(drop)
@@ -74,10 +86,15 @@ impl Consumer for Git {
 
     fn setup(&self, setup: &mut SetupContext) -> Result<Vec<Dotfile>> {
         let logins = logins(&setup.app.catalog)?;
-        host_login::require_any(setup.app, Self::NAME, &logins)?;
+        let mut file = settings::global_file()?;
+        if !drop_other_hosts(setup, &mut file, &logins)? && setup.purpose == Purpose::One {
+            host_login::require_any(setup.app, Self::NAME, &logins)?;
+        }
+        if logins.is_empty() || setup.purpose == Purpose::Check {
+            return Ok(vec![file]);
+        }
         let words = [&[paths::program(settings::PROGRAM)?], &setup.flags[..]].concat();
         let words: Vec<_> = words.iter().map(|word| shell::posix_word(word)).collect();
-        let mut file = settings::global_file()?;
         let known = outside_a_repository(setup, &file)?;
         for url in logins.iter().flat_map(urls) {
             let place = KeyPath::of(&[&format!("credential {url}"), "helper"]);
@@ -109,6 +126,25 @@ impl Consumer for Git {
 }
 
 impl UndoRules for Git {}
+
+/// Gives the hosts that have left the config their earlier helpers. Returns whether there was one.
+fn drop_other_hosts(
+    setup: &SetupContext,
+    file: &mut Dotfile,
+    logins: &[HostLogin],
+) -> Result<bool> {
+    let mut sections = BTreeSet::new();
+    for (section, keys) in file.value().as_object().into_iter().flatten() {
+        let lines =
+            keys["helper"].as_array().into_iter().flatten().filter_map(|line| line.as_str());
+        let mut own = lines.filter(|line| settings::is_ours(line));
+        if own.any(|line| setup.has_same_config(&arguments::split(line))) {
+            sections.insert(section.clone());
+        }
+    }
+    logins.iter().flat_map(urls).for_each(|url| _ = sections.remove(&format!("credential {url}")));
+    setup.drop_unwanted(Git::NAME, None, file, |place| sections.contains(place.keys()[0]))
+}
 
 fn logins(catalog: &Catalog) -> Result<Vec<HostLogin>> {
     let hosts = section::hosts(catalog, Git::NAME)?.into_iter();

@@ -79,3 +79,13 @@ impl Cluster {
         Ok(Some(settings))
     }
 }
+
+/// Whether a credential says where its cluster is, or can ask its issuer.
+pub(crate) fn has_cluster(catalog: &Catalog, name: &str) -> Result<bool> {
+    let table = catalog.named("credential", name, "credential")?;
+    Ok(match catalog.credential(name)?.kind {
+        "kubernetes" | "aws-eks" => true,
+        "rancher" if table.has("cluster") => true,
+        _ => table.optional("kube", Item::table)?.is_some_and(|kube| kube.has("server")),
+    })
+}

@@ -63,8 +63,10 @@ impl KubeUser<'_> {
     /// The arguments with which `setup kube` repairs this entry.
     fn setup_flags(&self) -> String {
         match kubeconfig::call(self.exec).and_then(|call| call.name) {
-            Some(name) if name == self.name => format!(" {name}"),
-            Some(name) => format!(" {name} --user {}", shell::native_word(self.name)),
+            Some(name) if name == self.name => format!(" {}", shell::native_word(&name)),
+            Some(name) => {
+                format!(" {} --user {}", shell::native_word(&name), shell::native_word(self.name))
+            }
             None => " --wrap".to_owned(),
         }
     }
@@ -151,6 +153,9 @@ impl KubeUser<'_> {
         }
         let definition = match app.catalog.credential(&name) {
             Ok(definition) => definition,
+            Err(_) if !app.catalog.has(&name) => {
+                return checks::has_left_config(label, &name, findings);
+            }
             Err(error) => {
                 return findings.mistake("credential", &error.context(label));
             }

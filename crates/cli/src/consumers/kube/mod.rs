@@ -20,11 +20,12 @@ use clap::{Args, Command, CommandFactory as _};
 use freshcred_core::config::{Catalog, Key};
 use freshcred_core::shell;
 use freshcred_core::{Demand, Error, Result, os};
-use freshcred_dotfile::{Dotfile, KeyPath};
+use freshcred_dotfile::{Dotfile, Edit, KeyPath};
 use freshcred_net::http::Address;
 use serde_json::{Value, json};
 
 use self::cluster::Cluster;
+pub(crate) use self::cluster::has_cluster;
 use self::kubeconfig::{Kubeconfigs, PLUGIN, V1, V1BETA1};
 use self::server::Mismatch;
 use self::undo::EarlierContexts;
@@ -33,7 +34,7 @@ use crate::consumers::consumer::Consumer;
 use crate::install::{Findings, SetupContext, arguments, helper_flags, paths};
 
 /// Add a credential to the kubeconfig, or cache the exec plugins that are in it
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(after_help = "\
 The user, the cluster and the context are all called NAME. A kubernetes, rancher or aws-eks
 credential knows its cluster; any other needs a `kube` table, --server or --cluster to get a context.
@@ -89,6 +90,11 @@ impl Consumer for Kube {
     const CONFIG_FINDINGS: &[&str] = &["credential", "other-config"];
     const HELPER: Option<fn() -> Command> = Some(helper::KubeHelper::command);
     const DOCTOR: fn(&App, &mut Findings) -> Result<()> = doctor::check;
+    const DIFFERENCE: Option<fn(&Edit) -> Option<String>> = Some(all::difference);
+
+    fn for_all(_: &Catalog) -> Result<Option<Self>> {
+        Ok(Some(Self { all: true, ..Self::default() }))
+    }
 
     fn check_config(catalog: &Catalog) -> Result<()> {
         for name in catalog.names("credential") {

@@ -11,7 +11,7 @@ use super::{Kube, kubeconfig};
 use crate::app::{Common, Inputs, Interactive, Output};
 use crate::consumers::SetupFlags;
 use crate::consumers::consumer::change_files;
-use crate::install::{JournalRecord, UndoRules as _};
+use crate::install::{JournalRecord, Purpose, UndoRules as _};
 
 /// What the journal has in place of the names of several credentials.
 const SUBJECT: &str = "--init";
@@ -23,7 +23,9 @@ pub(crate) fn setup(calls: &[Kube], flags: SetupFlags, common: &Common) -> Resul
     let first = calls[0].subject();
     let is_same = calls.iter().all(|call| call.subject() == first);
     let name = if is_same { first } else { Some(SUBJECT.to_owned()) };
-    change_files::<Kube>(&app, common, flags, name, |setup| Kube::change(calls, setup))
+    change_files::<Kube>(&app, common, flags, name, Purpose::One, |setup| {
+        Kube::change(calls, setup)
+    })
 }
 
 /// If a record is of several credentials, moves the users that got `name` to a record of that name.

@@ -20,7 +20,7 @@ use crate::consumers::section;
 use crate::install::{Findings, SetupContext, UndoRules, paths};
 
 /// Make freshcred the credentials helper of Terraform and OpenTofu
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(after_help = "\
 It serves the hosts of [helpers.terraform].
 
@@ -39,6 +39,10 @@ impl Consumer for Terraform {
     const CONFIG_FINDINGS: &[&str] = &["other-config", "no-hosts"];
     const HELPER: Option<fn() -> Command> = Some(helper::TerraformHelper::command);
     const DOCTOR: fn(&App, &mut Findings) -> Result<()> = doctor::check;
+
+    fn for_all(catalog: &Catalog) -> Result<Option<Self>> {
+        Ok((!hosts(catalog)?.is_empty()).then(Self::default))
+    }
 
     fn check_config(catalog: &Catalog) -> Result<()> {
         hosts(catalog).map(drop)

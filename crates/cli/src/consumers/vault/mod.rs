@@ -27,7 +27,7 @@ use crate::install::{Findings, SetupContext, UndoRules};
 const PROGRAM: &str = "freshcred-vault";
 
 /// Make freshcred the token helper of the Vault CLI
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(after_help = "\
 It serves the logins of helpers.vault, and keeps what `vault login` gets for each server.
 
@@ -50,6 +50,10 @@ impl Consumer for Vault {
     const CONFIG_FINDINGS: &[&str] = &["no-token"];
     const HELPER: Option<fn() -> Command> = Some(helper::VaultHelper::command);
     const DOCTOR: fn(&App, &mut Findings) -> Result<()> = doctor::check;
+
+    fn for_all(catalog: &Catalog) -> Result<Option<Self>> {
+        Ok((!login_items(catalog)?.is_empty()).then(Self::default))
+    }
 
     fn check_config(catalog: &Catalog) -> Result<()> {
         login_items(catalog)?.iter().try_for_each(|item| login_named_by(item).map(drop))

@@ -9,6 +9,7 @@ use freshcred_core::maintenance::{Lookup, RevokeReport};
 use freshcred_core::os::{Caught, Notice, SIGNAL_GRACE, Signal};
 use freshcred_core::{Definition, Demand, Error, Fields, Result, Secret, Value};
 use freshcred_run::lend::Summary;
+use freshcred_run::variables::Variables;
 use freshcred_run::{Frontend, Plan, Run, Wire};
 
 use super::command::{Model, Moment, Script};
@@ -89,7 +90,10 @@ impl Exec {
             (vec![definition], wire)
         });
         let plan = Plan {
-            variables: self.variables.iter().map(token).collect(),
+            variables: Variables {
+                named: self.variables.iter().map(token).collect(),
+                from: Vec::new(),
+            },
             refreshing: Vec::from_iter(refreshing),
             restarts: self.script.restarts,
             demand,

@@ -7,6 +7,7 @@ use freshcred_core::engine::{Question, approvals};
 use freshcred_core::os::Signal;
 use freshcred_core::{Demand, Value};
 use freshcred_run::lend::{Lent, Terms};
+use freshcred_run::variables::Variables;
 use freshcred_run::{NoCommand, Plan, Run};
 
 use super::exec::{Person, SCOPES, send_when_woken};
@@ -41,7 +42,7 @@ pub(super) fn spawn_lender(world: &mut World) {
             ..Terms::default()
         };
         let plan = Plan {
-            variables: lent.iter().map(token).collect(),
+            variables: Variables { named: lent.iter().map(token).collect(), from: Vec::new() },
             lending: Some(terms),
             demand,
             ..Plan::default()

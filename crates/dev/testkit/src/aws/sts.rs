@@ -16,6 +16,7 @@ pub(super) fn answer(
         "AssumeRole" => assume_role(state, request)?,
         "AssumeRoleWithWebIdentity" => assume_role_with_web_identity(state, request)?,
         "GetSessionToken" => get_session_token(state, request)?,
+        "GetFederationToken" => get_federation_token(state, request)?,
         "GetCallerIdentity" => {
             let arn = signature::verify(state, request, "sts")?.principal.arn;
             let account = arn.split(':').nth(4).unwrap_or_default();
@@ -68,6 +69,17 @@ fn get_session_token(state: &mut State, request: &Request) -> Result<String, Fai
     let (life, arn) = (life(request, 12 * HOUR, 36 * HOUR)?, caller.principal.arn.clone());
     take_code(state, request)?;
     Ok(credentials(state, then(caller.principal, arn, request), life))
+}
+
+fn get_federation_token(state: &mut State, request: &Request) -> Result<String, Failure> {
+    let (caller, name) =
+        (signature::verify(state, request, "sts")?, request.form("Name").unwrap_or_default());
+    if caller.session_token.is_some() || !(2..=32).contains(&name.len()) {
+        return Err(denied("Only long-term keys can federate, and under a short name"));
+    }
+    let principal =
+        then(caller.principal, format!("arn:aws:sts::{ACCOUNT}:federated-user/{name}"), request);
+    Ok(credentials(state, principal, life(request, 12 * HOUR, 36 * HOUR)?))
 }
 
 /// The principal `arn`, with `request` added to the chain that led to `caller`.

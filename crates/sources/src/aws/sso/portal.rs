@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use freshcred_core::config::{Item, Table};
 use freshcred_core::engine::Context;
+use freshcred_core::shell;
 use freshcred_core::{
     Definition, Environment, Error, Fields, Kind, Result, Revocation, Revoker, Secret, Site,
     Timestamp,
@@ -82,7 +83,10 @@ impl Assignment {
                     // A token can be turned down before its stated expiry.
                     Some(401) => {
                         Error { parent: Some(login.name.clone()), ..error.kind(Kind::Rejected) }
-                            .hint(format!("run `freshcred login {}`", login.name))
+                            .hint(format!(
+                                "run `freshcred login {}`",
+                                shell::last_word(&login.name)
+                            ))
                     }
                     _ => error.hint(format!(
                         "check that you are assigned `{role_name}` in the account {account_id}"

@@ -8,15 +8,15 @@ use std::sync::Arc;
 
 use freshcred_core::config::{Catalog, Document};
 use freshcred_core::{Demand, Result, log};
-use freshcred_dotfile::KeyPath;
+use freshcred_dotfile::{Edit, KeyPath};
 use serde_json::{Value, json};
 
 use self::written::Written;
-use super::cluster::Cluster;
+use super::cluster::{Cluster, has_cluster};
 use super::kubeconfig::{self, Kubeconfigs};
 use super::{add_user, merge};
 use crate::app::{App, Mistakes, config};
-use crate::install::{SetupContext, arguments};
+use crate::install::{Purpose, SetupContext, arguments};
 
 /// Names these changes in the journal.
 pub(super) const SUBJECT: &str = "--all";
@@ -41,7 +41,21 @@ pub(super) fn change(setup: &mut SetupContext, files: &mut Kubeconfigs) -> Resul
     let usual = usual_document.as_ref().and_then(|document| config::parse(document).ok());
 
     let (mut added, mut failures, mut configs) = (BTreeSet::new(), BTreeMap::new(), Configs::new());
+    let under_other_names = served_under_other_names(files);
     for name in app.catalog.names("credential") {
+        if setup.purpose != Purpose::One {
+            let has_user = !files.get(&place("user", name)).is_null();
+            if under_other_names.contains(name) && !has_user {
+                continue;
+            }
+            if setup.purpose == Purpose::Check && needs_issuer(&app.catalog, name) {
+                if !has_user {
+                    add_user(setup, files, name, name)?;
+                }
+                added.insert(name);
+                continue;
+            }
+        }
         // A credential that the default config has too is written from that config, with no
         // `--config`. kubectl then uses a project's config only where FRESHCRED_CONFIG names it.
         let shared = usual.as_ref().and_then(|usual| entries(app, usual, name).ok()?);
@@ -70,7 +84,8 @@ pub(super) fn change(setup: &mut SetupContext, files: &mut Kubeconfigs) -> Resul
         return Err(error.clone());
     }
     let mut reported = Mistakes::default();
-    for (name, error) in failures.iter().filter(|(_, error)| reported.note(error)) {
+    let is_shown = setup.purpose != Purpose::Check;
+    for (name, error) in failures.iter().filter(|(_, error)| is_shown && reported.note(error)) {
         log::warn(format_args!("`{name}` is left out: {error:#}"));
     }
     reported.rest().inspect(|rest| log::warn(rest));
@@ -84,12 +99,42 @@ pub(super) fn change(setup: &mut SetupContext, files: &mut Kubeconfigs) -> Resul
     let gone: Vec<_> = written.names.iter().map(String::as_str).filter(is_gone).collect();
     remove(setup, files, &written, &gone);
     // No context is made the current one, since the first may be an administrator's in production.
-    if added.is_empty() {
+    if added.is_empty() && setup.purpose == Purpose::One {
         setup.notes.push("no credential has a cluster: give one a `kube` table".into());
-    } else if files.get(&kubeconfig::current_context()).is_null() {
+    } else if !added.is_empty() && files.get(&kubeconfig::current_context()).is_null() {
         setup.notes.push("to pick a context, run `kubectl config use-context NAME`".into());
     }
     Ok(())
+}
+
+/// What an edit of [`change`] mends, in words.
+pub(super) fn difference(edit: &Edit) -> Option<String> {
+    let keys = edit.place.keys();
+    let name = keys.get(1)?;
+    Some(match (keys.len(), &edit.before, &edit.after) {
+        (2, Value::Null, _) => format!("the config's cluster `{name}` is missing"),
+        (2, _, Value::Null) => format!("the cluster `{name}` is no longer in the config"),
+        _ => format!("the entries of `{name}` differ from the config"),
+    })
+}
+
+/// The credentials that kubectl has under a user of another name, as `init` leaves them.
+fn served_under_other_names(files: &Kubeconfigs) -> BTreeSet<String> {
+    let users = files.0.iter().flat_map(|file| kubeconfig::entries(file, "users"));
+    let own = users.filter(|(_, user)| kubeconfig::is_ours(&user["exec"]));
+    let mut names = BTreeSet::new();
+    names.extend(own.filter_map(|(user, settings)| {
+        kubeconfig::call(&settings["exec"])?.name.filter(|name| name != user)
+    }));
+    names
+}
+
+/// Whether only its issuer can say where a credential's cluster is.
+fn needs_issuer(catalog: &Catalog, name: &str) -> bool {
+    let has_no_server = Cluster::read(catalog, name).is_ok_and(|cluster| cluster.server.is_none());
+    has_no_server
+        && has_cluster(catalog, name).unwrap_or(false)
+        && catalog.definition(name).is_some_and(|one| one.kind != "kubernetes")
 }
 
 /// Whether the user `name` serves the credential of that name from `config`, or from a config that

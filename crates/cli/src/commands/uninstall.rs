@@ -1,0 +1,171 @@
+//! `freshcred uninstall`. Each step keeps what a later attempt needs until it has succeeded.
+
+use std::io::IsTerminal as _;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use freshcred_core::cache::{self, Scope};
+use freshcred_core::engine::Engine;
+use freshcred_core::{Error, Result, maintenance, os, shell};
+use freshcred_run::fileset::FileSet;
+
+use super::revoke;
+use crate::app::binary::write_stdout;
+use crate::app::{App, Common, Inputs, Interactive, Output, ask_to_agree};
+use crate::consumers::{self, SetupFlags};
+use crate::install::paths;
+use crate::install::report::{self, line};
+
+/// Revoke everything, undo every setup, and remove the cache, the state and the file sets
+#[derive(Args)]
+#[command(after_help = "\
+It keeps the config, and says how to remove the programs. Stop any `freshcred sync --watch` first.
+
+Examples:
+  freshcred uninstall --dry-run
+  freshcred uninstall")]
+pub(crate) struct Uninstall {
+    /// Show what would be done, and do nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+}
+
+impl Uninstall {
+    pub(crate) fn run(self, common: Common) -> Result<Output> {
+        let inputs = Inputs::load(common.clone())?;
+        let app = inputs.open(Interactive::Never)?;
+        app.engine.cache.storage().ensure_unlocked()?;
+        let file_sets = FileSet::read_all(&app.catalog, &app.catalog.names("files"))?;
+        let engines = engines_of_caches(&app);
+        if engines.iter().any(maintenance::has_any_run) {
+            return Err(Error::other("a `freshcred exec`, `shell` or `lend` is still running")
+                .hint("end it, and run this again"));
+        }
+        let folders = own_folders(&app);
+
+        if self.dry_run || !self.yes {
+            write_stdout(&plan(&engines, &file_sets, &folders, &common)?.into())?;
+        }
+        if self.dry_run {
+            return Ok(report::ending(true).into());
+        }
+        if !self.yes {
+            let no_person = || Error::usage("there is no terminal to ask on").hint("add --yes");
+            let answer =
+                std::io::stdin().is_terminal().then(|| ask_to_agree("Do all of this?", &|| false));
+            if !answer.flatten().ok_or_else(no_person)? {
+                return Ok(Output { code: 1, .."Nothing was changed.\n".into() });
+            }
+        }
+
+        // The tools come first, so that none of them obtains a credential after the revocation.
+        let undone = consumers::setup_all(SetupFlags::undoing(false), &common)?;
+        write_stdout(&undone.stdout)?;
+        let is_revoked =
+            engines.iter().filter(|engine| !revoke::all_scopes(&app, engine)).count() == 0;
+        for set in &file_sets {
+            set.remove(app.engine.timeout())?;
+        }
+        if !is_revoked || undone.code != 0 {
+            let hint = match is_revoked {
+                true => "run `freshcred setup --all --undo --force` or correct those files, and run this again".to_owned(),
+                false => format!("run this again when the issuer answers; if it never will, delete {}", listed(&folders)),
+            };
+            return Err(Error::other(
+                "the cache and the state are kept, since they are needed to finish",
+            )
+            .hint(hint));
+        }
+        for folder in &folders {
+            std::fs::remove_dir_all(folder)
+                .or_else(|_| std::fs::remove_file(folder))
+                .map_err(|error| Error::io("remove", folder, &error))?;
+            remove_empty_parents(folder);
+        }
+        Ok(farewell(&app).into())
+    }
+}
+
+/// The config's cache, and the default one if that is another. Both have their key in one folder.
+fn engines_of_caches(app: &App) -> Vec<Engine> {
+    let usual = app.settings.of_default_cache();
+    let other =
+        (usual.cache_dir != app.settings.cache_dir).then(|| usual.engine(Interactive::Never));
+    [app.engine.clone()].into_iter().chain(other).collect()
+}
+
+/// A cache's folder that the person has named may hold other files too.
+fn own_folders(app: &App) -> Vec<PathBuf> {
+    let named = app
+        .settings
+        .cache_dir
+        .iter()
+        .filter(|folder| Some(*folder) != cache::default_folder().as_ref());
+    let mut all = Vec::from_iter(named.flat_map(|folder| cache::own_paths(folder)));
+    all.extend(cache::default_folder().into_iter().chain(os::state_folder()));
+    all.extend(
+        os::runtime_folders()
+            .into_iter()
+            .filter(|path| path.metadata().is_ok_and(|found| os::is_mine(path, &found))),
+    );
+    all.retain(|path| path.symlink_metadata().is_ok());
+    all
+}
+
+fn plan(
+    engines: &[Engine],
+    file_sets: &[FileSet],
+    folders: &[PathBuf],
+    common: &Common,
+) -> Result<String> {
+    let undone = consumers::setup_all(SetupFlags::undoing(true), common)?;
+    let mut text =
+        line("Undo these settings:") + &undone.stdout.expose().replace(report::ending(true), "");
+    let scopes = engines.iter().flat_map(|engine| Scope::all(engine.cache.storage()));
+    let scopes = Vec::from_iter(scopes.map(|scope| scope.name()));
+    if !scopes.is_empty() {
+        text +=
+            &line(format_args!("\nRevoke all credentials of these scopes: {}", scopes.join(", ")));
+    }
+    text += "\nRemove these, with the history, the cache's key, and any key or secret ID that freshcred has stored:\n";
+    let of_sets = file_sets.iter().filter(|set| set.is_on_disk());
+    text.extend(of_sets.map(|set| {
+        line(format_args!("  the files of [files.{}] in {}", set.name, set.dir.display()))
+    }));
+    text.extend(folders.iter().map(|folder| line(format_args!("  {}", folder.display()))));
+    Ok(text + "\n")
+}
+
+/// Removes such folders as `~/.cache`, if nothing but freshcred's was in them.
+fn remove_empty_parents(folder: &Path) {
+    let home = os::home();
+    let is_in_home = |parent: &&Path| {
+        home.as_ref().is_some_and(|home| parent.starts_with(home) && parent != home)
+    };
+    let _ = folder.ancestors().skip(1).take_while(is_in_home).try_for_each(std::fs::remove_dir);
+}
+
+fn farewell(app: &App) -> String {
+    let mut text = line("freshcred no longer has any credential or setting on this account.");
+    let config = &app.catalog.document.path;
+    if config.exists() {
+        text += &line(format_args!(
+            "The config stays, with any secret that it names: {}",
+            config.display()
+        ));
+    }
+    let programs = super::all_binaries()
+        .into_iter()
+        .filter_map(|binary| paths::program(binary.get_name()).ok());
+    let programs = Vec::from_iter(programs.map(PathBuf::from));
+    text + "Take any line with freshcred out of your shell's start-up files. Then remove the programs with the package\n\
+            manager that installed them, or with `cargo uninstall freshcred`, or delete these:\n"
+        + &line(format_args!("  {}", listed(&programs)))
+}
+
+fn listed(paths: &[PathBuf]) -> String {
+    Vec::from_iter(paths.iter().map(|path| shell::native_word(&path.to_string_lossy()))).join(" ")
+}
