@@ -6,6 +6,7 @@
 #![warn(clippy::disallowed_methods)]
 
 pub mod borrow;
+pub mod companions;
 pub mod confine;
 pub mod fileset;
 pub mod lend;

@@ -11,11 +11,11 @@ use freshcred_protocols::terraform;
 use freshcred_run::Wire;
 use freshcred_run::variables::{self, EachField};
 
-use super::companions;
 use super::confine::{self, Confine};
 use crate::app::config::{host_of, named_or_value};
 use crate::consumers::REFRESHING_KEYS;
 use crate::consumers::refreshing::{Refreshing, Variables};
+use freshcred_run::companions;
 
 const AS_FILE: &[Key] =
     &[Key::new("as_file", Shape::Flag, "Export the path of a private file that holds the value.")];

@@ -1,6 +1,5 @@
 //! Env sets, as the config defines them.
 
-pub(crate) mod companions;
 pub(crate) mod confine;
 mod envset;
 

@@ -17,7 +17,8 @@ use serde::{Deserialize, Serialize};
 pub(super) use self::changes::{Change, Changes};
 use self::earlier::Earlier;
 use crate::app::outer_proxy::{self, Outer, Proxy, RECORD, Serving};
-use crate::sets::{EnvSet, companions};
+use crate::sets::EnvSet;
+use freshcred_run::companions;
 
 /// The names of the sets, with spaces between them.
 pub(super) const SETS: &str = "FRESHCRED_SETS";

@@ -9,7 +9,7 @@ use freshcred_core::{Value, VariableName, log, os};
 use freshcred_run::{Plan, Run, socket};
 
 use crate::commands::active_sets::Incoming;
-use crate::sets::companions;
+use freshcred_run::companions;
 
 /// The variables with the secrets of a run's hosts.
 #[derive(Default)]

@@ -51,7 +51,7 @@ const WHEN_CHANGED: [(&str, &str); 4] = [
 
 /// The earlier variables to remove, unless the set has them. `new` and `earlier` give a variable's
 /// value, if there is one.
-pub(crate) fn of<New, Earlier>(
+pub fn of<New, Earlier>(
     new: impl Fn(&str) -> Option<New>,
     earlier: impl Fn(&str) -> Option<Earlier>,
     is_same: impl Fn(&New, &Earlier) -> bool,
@@ -68,7 +68,7 @@ pub(crate) fn of<New, Earlier>(
 }
 
 /// Whether a client that lacks this variable goes on to look for another identity.
-pub(crate) fn selects_identity(name: &str) -> bool {
+pub fn selects_identity(name: &str) -> bool {
     let others = "VAULT_TOKEN BAO_TOKEN GH_TOKEN GITHUB_TOKEN AWS_CONTAINER_AUTHORIZATION_TOKEN";
     let lists = [
         AWS_KEYS,
@@ -84,6 +84,6 @@ pub(crate) fn selects_identity(name: &str) -> bool {
 }
 
 /// Whether two texts name the same server or account.
-pub(crate) fn is_same_place(first: &str, second: &str) -> bool {
+pub fn is_same_place(first: &str, second: &str) -> bool {
     first.trim_end_matches('/') == second.trim_end_matches('/')
 }
