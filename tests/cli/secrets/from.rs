@@ -112,6 +112,39 @@ fn a_borrower_gets_only_the_fields_that_from_exports() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_borrower_does_not_get_a_withheld_key_as_the_token() {
+    let Some(vault) = lab::vault() else { return };
+    let path = vault.kv2(json!({ "password": "withheld", "user": "app" }));
+    let lent = "[env.lent]\nfrom = ['secret']\nunset = ['password']";
+    let sandbox = configured(approle(&vault.approle(json!({}))) + &secret(&path) + lent);
+    assert_eq!(sandbox.get("secret"), "withheld");
+    let lender = crate::lending::support::Lender::start(&sandbox, "lent");
+    let script = "freshcred get secret --format json | jq -c .fields";
+    lender.borrow(&sandbox, script).run().stdout_is("{\"user\":\"app\"}\n");
+}
+
+#[test]
+fn a_token_does_not_go_to_a_later_sets_server_whichever_has_from() {
+    let (prod, lab) = ("VAULT_ADDR = 'https://prod.test'", "VAULT_ADDR = 'https://lab.test'");
+    let sandbox = configured(format!(
+        "credential.prod = {{ source = 'static', fields = {{ {prod}, VAULT_TOKEN = 't' }} }}
+         credential.lab = {{ source = 'static', fields = {{ {lab} }} }}
+         env.prod-set = {{ {prod}, VAULT_TOKEN = 't' }}\nenv.lab-set = {{ {lab} }}
+         env.same = {{ {prod} }}\nenv.tunnel = {{ from = ['prod'], {lab} }}
+         env.file.VAULT_TOKEN = {{ template = 't', as_file = true }}"
+    ));
+    let of = |sets| sandbox.cmd(&format!("freshcred env {sets} --format json")).run().json();
+    for sets in ["prod lab", "prod lab-set", "prod-set lab", "prod-set lab-set"] {
+        assert_eq!(of(sets), json!({ "VAULT_ADDR": "https://lab.test" }), "{sets}");
+    }
+    for sets in ["prod same", "lab prod", "lab-set prod", "tunnel"] {
+        assert_eq!(of(sets)["VAULT_TOKEN"], "t", "{sets}");
+    }
+    sandbox.cmd("freshcred exec file prod -- true").run().code(125).stderr_has("`VAULT_TOKEN`");
+}
+
+#[test]
 fn a_command_gets_values_in_its_variables_and_runs_again_when_they_change() {
     let sandbox = configured(
         "credential.login = { source = 'static', token = { file = '~/login' } }

@@ -73,6 +73,12 @@ fn a_mistake_names_its_line_and_what_to_write_and_no_file_is_written() {
         ("{}\n\n$host", "template:3: the template has a lone `$`"),
         ("\n${ap.password}", "template:2: unknown credential `ap`"),
         ("echo \"x ${app.password|sh}\"", "close the quotes"),
+        ("echo \"x\n${app.password|sh}\"", "close the quotes"),
+        ("# ${app.password|sh}", "close the quotes"),
+        ("echo `echo ${app.password|sh}`", "close the quotes"),
+        ("cat <<END\n${app.password|sh}\nEND", "assign it to a variable"),
+        ("echo \"$$(echo \"${app.password|sh}\")\"", "assign it to a variable"),
+        ("['5\" disk', ${app.password|json}]", "a line of its own"),
         ("${app.password|yaml}", "has no field `password|yaml`"),
     ] {
         let sandbox = with_template("a.json", template);
@@ -83,6 +89,23 @@ fn a_mistake_names_its_line_and_what_to_write_and_no_file_is_written() {
         "[files.app]\ndir = 'out'\ncontent.'c.yaml' = { template = { file = 'c.tpl' } }",
     );
     sandbox.cmd("freshcred sync").run().code(CONFIG).stderr_has("write template_file = ");
+}
+
+#[test]
+fn an_unescaped_field_cannot_add_a_key_to_a_json_file_but_may_be_json_itself() {
+    for (value, template, is_written) in [
+        (r#"x", "admin": "true"#, r#"{ "a": "${app.password}" }"#, false),
+        (r"x\ty", r#"{ "a": "${app.password}" }"#, false),
+        (r#"{ "b": 1 }"#, r#"{ "a\"": ${app.password} }"#, true),
+    ] {
+        let sandbox = with_template("a.json", template);
+        let app = app_with(&sandbox, &[("password".to_owned(), value.to_owned())].into());
+        sandbox.config(
+            app + "[files.app]\ndir = '~/out'\ncontent.'a.json'.template_file = '~/template'",
+        );
+        sandbox.cmd("freshcred sync").run().code(if is_written { 0 } else { CONFIG });
+        assert_eq!(sandbox.path("out/a.json").exists(), is_written);
+    }
 }
 
 #[test]

@@ -50,7 +50,7 @@ fn after_init_and_a_days_use_the_home_is_as_before_and_nothing_is_alive() {
         .cmd("freshcred uninstall --dry-run")
         .run()
         .success()
-        .stdout_has("[files.web]")
+        .stdout_has("the file set in")
         .stdout_has("job");
     sandbox.cmd("freshcred uninstall").without_terminal().run().code(USAGE);
     let mut terminal = Terminal::run(sandbox.cmd("freshcred uninstall"));
@@ -99,4 +99,31 @@ fn it_waits_for_runs_keeps_what_a_failed_revocation_needs_and_removes_no_other_f
         .sh("ls -A shared; cat f/..replaced/*; ls -A f")
         .run()
         .stdout_is("mine\nedited\n..replaced\n");
+}
+
+#[test]
+fn it_finds_a_moved_file_set_and_goes_on_without_the_teams_file() {
+    let sandbox = configured("include = ['~/team.toml']");
+    for dir in ["old", "new"] {
+        sandbox.write("team.toml", format!("[files.f]\ndir = '~/{dir}'\ncontent.a = 'a'"));
+        sandbox.cmd("freshcred sync").run().success();
+    }
+    sandbox.write("other.toml", "[files.f]\ndir = '~/others'\ncontent.a = 'a'");
+    sandbox
+        .sh("freshcred sync --config other.toml && freshcred setup vault && rm team.toml")
+        .run()
+        .success();
+    let outcome = sandbox.cmd("freshcred uninstall --yes").run();
+    outcome.code(CONFIG).stderr_has("others stay").stderr_has("again with --cache-dir");
+    assert!(["old", "new", ".vault"].iter().all(|name| !sandbox.path(name).exists()));
+    sandbox.sh("freshcred uninstall --yes --cache-dir ~/.cache/freshcred").run().success();
+    assert!(sandbox.path("others/a").exists() && !sandbox.path(".local/state/freshcred").exists());
+}
+
+#[test]
+fn it_removes_nothing_of_another_programs_that_has_a_name_of_the_cache() {
+    let sandbox = configured("cache.dir = '~/shared'");
+    let theirs = ["shared/v1/mine", "shared/CACHEDIR.TAG"].map(|name| sandbox.write(name, "mine"));
+    sandbox.cmd("freshcred uninstall --yes").run().success();
+    assert!(theirs.iter().all(|path| path.exists()));
 }

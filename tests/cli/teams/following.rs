@@ -126,6 +126,12 @@ fn init_adds_an_include_to_a_config_and_names_a_clash() {
     let init = |file| sandbox.cmd(&format!("freshcred init --yes --include {file}")).run();
     init("team.toml").code(CONFIG).stderr_has("define [credential.aws-prod]");
     assert_eq!(read(&sandbox, CONFIG_FILE), own);
+    let with_set = configured("env.deploy.VAULT_TOKEN = 'mine'");
+    with_set.write("team.toml", "env.deploy.VAULT_ADDR = 'https://team.test'");
+    with_set
+        .cmd("freshcred init --yes --include team.toml")
+        .run()
+        .stderr_has("define [env.deploy]");
 
     sandbox.write("team.toml", cluster("one", 1));
     sandbox.write("more.toml", cluster("two", 2));

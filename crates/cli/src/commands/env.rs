@@ -4,7 +4,7 @@ use std::io::Write as _;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser as _};
 use freshcred_core::engine::OutputContext;
-use freshcred_core::{Error, Result, log, mark_variable_hidden, os};
+use freshcred_core::{Error, Result, log, mark_variable_hidden, os, shell};
 use freshcred_protocols::env::{Format, github_masks};
 
 use super::active_sets::{ActiveSets, Changes, Incoming, leave_proxy_if};
@@ -22,7 +22,7 @@ Examples:
   eval \"$(freshcred-env deploy || echo false)\"
   eval \"$(freshcred-env --switch staging || echo false)\"
   freshcred-env deploy --format fish | source
-  freshcred-env app --format dotenv > .env
+  freshcred-env app --format dotenv
   freshcred-env deploy --format github --min-ttl 30m")]
 pub(crate) struct Env {
     /// Env sets or credentials of the config; a later one overrides an earlier
@@ -93,10 +93,12 @@ impl Env {
             return Err(error.hint("use this set with `freshcred exec` or `freshcred shell`"));
         }
         if !set.refreshing.is_empty() {
+            let sets =
+                Vec::from_iter(self.sets.iter().map(|set| shell::native_word(set))).join(" ");
             return Err(Error::config(
-                "a set has `refreshing`, and nothing would keep those credentials fresh",
+                "a cluster, a cloud's keys, a Vault login or `refreshing` needs a process to keep it fresh",
             )
-            .hint("use this set with `freshcred exec` or `freshcred shell`"));
+            .hint(format!("use `freshcred exec` or `freshcred shell {sets}`, or a set that has only variables")));
         }
         if set.confine.is_some() {
             return Err(Error::config("a set has `confine`, and this shell is in no sandbox")

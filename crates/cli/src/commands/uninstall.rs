@@ -1,13 +1,14 @@
 //! `freshcred uninstall`. Each step keeps what a later attempt needs until it has succeeded.
 
+use std::collections::BTreeSet;
 use std::io::IsTerminal as _;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 use freshcred_core::cache::{self, Scope};
 use freshcred_core::engine::Engine;
-use freshcred_core::{Error, Result, maintenance, os, shell};
-use freshcred_run::fileset::FileSet;
+use freshcred_core::{Error, Result, log, maintenance, os, shell};
+use freshcred_run::fileset::Synced;
 
 use super::revoke;
 use crate::app::binary::write_stdout;
@@ -35,22 +36,32 @@ pub(crate) struct Uninstall {
 
 impl Uninstall {
     pub(crate) fn run(self, common: Common) -> Result<Output> {
-        let inputs = Inputs::load(common.clone())?;
-        let app = inputs.open(Interactive::Never)?;
+        // A person who leaves may have lost the team's file already.
+        Inputs::open_leniently(common.clone(), |app| self.remove_all(app, &common))
+    }
+
+    fn remove_all(&self, app: &App, common: &Common) -> Result<Output> {
         app.engine.cache.storage().ensure_unlocked()?;
-        let file_sets = FileSet::read_all(&app.catalog, &app.catalog.names("files"))?;
-        let engines = engines_of_caches(&app);
-        if engines.iter().any(maintenance::has_any_run) {
-            return Err(Error::other("a `freshcred exec`, `shell` or `lend` is still running")
-                .hint("end it, and run this again"));
-        }
-        let folders = own_folders(&app);
+        let config = Inputs::load(common.clone()).map(|inputs| inputs.document.path.clone());
+        let config = config.unwrap_or_default();
+        let mut file_sets = Synced::all(&app.catalog);
+        file_sets.retain(|set| {
+            let Some(other) = set.other_config(&config) else { return true };
+            let (dir, other) = (set.dir.display(), other.display());
+            log::warn(format_args!("the files in {dir} stay, since they are from {other}"));
+            false
+        });
+        let (engines, folders) = (engines_of_caches(app), own_folders(app));
 
         if self.dry_run || !self.yes {
-            write_stdout(&plan(&engines, &file_sets, &folders, &common)?.into())?;
+            write_stdout(&plan(&engines, &file_sets, &folders, common)?.into())?;
         }
         if self.dry_run {
             return Ok(report::ending(true).into());
+        }
+        if engines.iter().any(maintenance::has_any_run) {
+            return Err(Error::other("a `freshcred exec`, `shell` or `lend` is still running")
+                .hint("end it, and run this again"));
         }
         if !self.yes {
             let no_person = || Error::usage("there is no terminal to ask on").hint("add --yes");
@@ -62,10 +73,12 @@ impl Uninstall {
         }
 
         // The tools come first, so that none of them obtains a credential after the revocation.
-        let undone = consumers::setup_all(SetupFlags::undoing(false), &common)?;
-        write_stdout(&undone.stdout)?;
+        let undone = consumers::setup_all(SetupFlags::undoing(false), common)?;
+        if self.yes || undone.code != 0 {
+            write_stdout(&undone.stdout)?;
+        }
         let is_revoked =
-            engines.iter().filter(|engine| !revoke::all_scopes(&app, engine)).count() == 0;
+            engines.iter().filter(|engine| !revoke::all_scopes(app, engine)).count() == 0;
         for set in &file_sets {
             set.remove(app.engine.timeout())?;
         }
@@ -79,13 +92,24 @@ impl Uninstall {
             )
             .hint(hint));
         }
+        if let Some(error) = &app.cache_dir_error {
+            let usual = listed(cache::default_folder().as_slice());
+            let hint = format!(
+                "run this again with --cache-dir {usual}, or with the config's own cache folder"
+            );
+            return Err(error.clone().context("the cache and the state are kept").hint(hint));
+        }
         for folder in &folders {
+            if let Ok(target) = folder.read_link() {
+                let (link, target) = (folder.display(), target.display());
+                log::warn(format_args!("{link} was a link, so delete what is left in {target}"));
+            }
             std::fs::remove_dir_all(folder)
                 .or_else(|_| std::fs::remove_file(folder))
                 .map_err(|error| Error::io("remove", folder, &error))?;
             remove_empty_parents(folder);
         }
-        Ok(farewell(&app).into())
+        Ok(farewell(&config).into())
     }
 }
 
@@ -99,13 +123,11 @@ fn engines_of_caches(app: &App) -> Vec<Engine> {
 
 /// A cache's folder that the person has named may hold other files too.
 fn own_folders(app: &App) -> Vec<PathBuf> {
-    let named = app
-        .settings
-        .cache_dir
-        .iter()
-        .filter(|folder| Some(*folder) != cache::default_folder().as_ref());
-    let mut all = Vec::from_iter(named.flat_map(|folder| cache::own_paths(folder)));
-    all.extend(cache::default_folder().into_iter().chain(os::state_folder()));
+    let (named, usual) = (&app.settings.cache_dir, cache::default_folder());
+    let is_shared = |folder: &&PathBuf| Some(*folder) != usual.as_ref() || folder.is_symlink();
+    let shared = BTreeSet::from_iter(named.iter().chain(&usual).filter(is_shared));
+    let mut all = Vec::from_iter(shared.into_iter().flat_map(|folder| cache::own_paths(folder)));
+    all.extend(usual.into_iter().chain(os::state_folder()));
     all.extend(
         os::runtime_folders()
             .into_iter()
@@ -117,7 +139,7 @@ fn own_folders(app: &App) -> Vec<PathBuf> {
 
 fn plan(
     engines: &[Engine],
-    file_sets: &[FileSet],
+    file_sets: &[Synced],
     folders: &[PathBuf],
     common: &Common,
 ) -> Result<String> {
@@ -131,10 +153,9 @@ fn plan(
             &line(format_args!("\nRevoke all credentials of these scopes: {}", scopes.join(", ")));
     }
     text += "\nRemove these, with the history, the cache's key, and any key or secret ID that freshcred has stored:\n";
-    let of_sets = file_sets.iter().filter(|set| set.is_on_disk());
-    text.extend(of_sets.map(|set| {
-        line(format_args!("  the files of [files.{}] in {}", set.name, set.dir.display()))
-    }));
+    text.extend(
+        file_sets.iter().map(|set| line(format_args!("  the file set in {}", set.dir.display()))),
+    );
     text.extend(folders.iter().map(|folder| line(format_args!("  {}", folder.display()))));
     Ok(text + "\n")
 }
@@ -148,9 +169,9 @@ fn remove_empty_parents(folder: &Path) {
     let _ = folder.ancestors().skip(1).take_while(is_in_home).try_for_each(std::fs::remove_dir);
 }
 
-fn farewell(app: &App) -> String {
-    let mut text = line("freshcred no longer has any credential or setting on this account.");
-    let config = &app.catalog.document.path;
+fn farewell(config: &Path) -> String {
+    let mut text =
+        line("The cache and the state are gone, and all that `setup` had recorded is undone.");
     if config.exists() {
         text += &line(format_args!(
             "The config stays, with any secret that it names: {}",

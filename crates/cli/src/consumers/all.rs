@@ -3,7 +3,7 @@
 use freshcred_core::{Result, log};
 use freshcred_dotfile::Dotfile;
 
-use super::consumer::{Consumer, SetupFlags, change_files};
+use super::consumer::{Consumer, SetupFlags, change_files, is_of_run};
 use crate::app::{App, Common, Output};
 use crate::install::{Findings, Journal, Purpose, SetupContext, report, undo};
 
@@ -85,7 +85,7 @@ pub(super) fn check<C: Consumer>(
         }
         Err(_) => return Ok(()),
     };
-    for file in &files {
+    for file in files.iter().filter(|file| !is_of_run(file)) {
         let mut differences = file.edits.iter().filter_map(describe);
         let path = file.path.display();
         if is_followed {

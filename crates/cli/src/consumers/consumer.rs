@@ -1,8 +1,8 @@
 //! The trait that each consumer implements, and how `setup` and `doctor` use it.
 
 use clap::{Args, Command};
-use freshcred_core::Result;
 use freshcred_core::config::{Catalog, Key};
+use freshcred_core::{Error, Result, os};
 use freshcred_dotfile::{Dotfile, Edit};
 
 use crate::app::{App, Common, Inputs, Interactive, Output};
@@ -95,6 +95,10 @@ pub(super) fn change_files<C: Consumer>(
     let mut files = change(&mut setup)?;
     files.iter_mut().try_for_each(Dotfile::write_staged)?;
     files.retain(|file| !file.edits.is_empty());
+    if let Some(file) = files.iter().find(|file| is_of_run(file)) {
+        return Err(Error::usage(format!("{} ends with this run", file.path.display()))
+            .hint("run this outside `freshcred exec`, `shell` and `borrow`"));
+    }
     let mut shown = report::changes(&files, flags.dry_run);
     shown.extend(setup.notes.iter().map(|note| report::line(format_args!("note: {note}"))));
     if !flags.dry_run {
@@ -110,6 +114,11 @@ pub(super) fn change_files<C: Consumer>(
         shown += &findings.text(Level::Warning);
     }
     Ok(shown.into())
+}
+
+/// Whether `refreshing` has put this file in the place of the person's own.
+pub(super) fn is_of_run(file: &Dotfile) -> bool {
+    os::run_folders().iter().any(|folder| file.path.starts_with(folder))
 }
 
 pub(super) fn doctor<C: Consumer>(

@@ -100,6 +100,20 @@ impl<'a> SetupContext<'a> {
         file: &mut Dotfile,
         is_unwanted: impl Fn(&KeyPath) -> bool,
     ) -> Result<bool> {
+        let mut written = self.still_written(consumer, subject, file)?;
+        written.retain(|place, _| is_unwanted(place));
+        let is_any = !written.is_empty();
+        written.into_iter().for_each(|(place, (before, _))| file.stage(&place, before));
+        Ok(is_any)
+    }
+
+    /// The settings that are as `setup` wrote them, each with its value before and after that.
+    pub(crate) fn still_written(
+        &self,
+        consumer: &str,
+        subject: Option<&str>,
+        file: &Dotfile,
+    ) -> Result<BTreeMap<KeyPath, (Value, Value)>> {
         let mut records = Journal::open(false)?.records;
         records.retain(|one| {
             one.file == file.target
@@ -113,12 +127,8 @@ impl<'a> SetupContext<'a> {
             }
             written.insert(place, (before, after));
         }
-        written.retain(|place, (before, after)| {
-            before != after && file.get(place) == after && is_unwanted(place)
-        });
-        let is_any = !written.is_empty();
-        written.into_iter().for_each(|(place, (before, _))| file.stage(&place, before));
-        Ok(is_any)
+        written.retain(|place, (before, after)| before != after && file.get(place) == after);
+        Ok(written)
     }
 
     pub(crate) fn note_no_arguments(&mut self, consumer: &str) {

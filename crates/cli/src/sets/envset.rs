@@ -69,12 +69,19 @@ impl EnvSet {
     pub(crate) fn read(catalog: &Catalog, names: &[String]) -> Result<Self> {
         let mut joined = Self::default();
         for name in names {
-            let set = Self::read_one(catalog, name)?;
+            let mut set = Self::read_one(catalog, name)?;
             for other in
                 companions::of(|name| set.get(name), |name| joined.get(name), is_same_place)
             {
                 joined.variables.remove(&other.into());
                 joined.files.remove(&other.into());
+                joined.from.iter_mut().for_each(|each| _ = each.except.insert(other.into()));
+            }
+            for each in &mut joined.from {
+                each.later.extend(set.variables.keys().cloned());
+            }
+            for each in &mut set.from {
+                each.earlier_files.extend(joined.files.keys().cloned());
             }
             joined.from.extend(set.from);
             for each in &mut joined.from {
@@ -92,8 +99,7 @@ impl EnvSet {
         }
         let replaced = joined.replaced();
         for each in &mut joined.from {
-            // A file's path is set after all values, so it wins anyway.
-            each.except.extend(replaced.iter().chain(joined.files.keys()).cloned());
+            each.except.extend(replaced.iter().cloned());
         }
         Ok(joined)
     }

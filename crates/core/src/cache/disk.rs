@@ -19,7 +19,8 @@ const REMEMBERED: &str = "@shared/remembered";
 /// Present if no standing secret is left in plain text.
 const CONVERTED: &str = "@converted";
 /// Tells backup programs to leave a folder out. Its first line is fixed by the convention.
-const TAG: &str = "Signature: 8a477f597d28d172789f06886806bc55\n# This is freshcred's cache.\n";
+pub(super) const TAG: &str =
+    "Signature: 8a477f597d28d172789f06886806bc55\n# This is freshcred's cache.\n";
 
 /// Storage on disk. A file is written to the first folder that takes it, and then removed from
 /// the later ones. So a copy in a later folder is always the newer, and is the one that is read.

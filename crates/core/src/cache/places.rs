@@ -1,8 +1,9 @@
 //! Where a cache and the things that belong to it are on disk.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::disk::{FORMAT, TAG_NAME};
+use super::disk::{FORMAT, TAG, TAG_NAME};
 use super::folder::Folder;
 use crate::{Digest, os};
 
@@ -11,9 +12,26 @@ pub fn default_folder() -> Option<PathBuf> {
     Some(os::cache_home()?.join("freshcred"))
 }
 
-/// All that a cache puts into its folder.
-pub fn own_paths(folder: &Path) -> [PathBuf; 2] {
-    [folder.join(FORMAT), folder.join(TAG_NAME)]
+/// All that a cache has put into its folder. Other programs use the same two names.
+pub fn own_paths(folder: &Path) -> Vec<PathBuf> {
+    let (entries, tag) = (folder.join(FORMAT), folder.join(TAG_NAME));
+    let (mut own, others): (Vec<_>, Vec<_>) = paths_in(&entries).partition(|path| is_own(path));
+    if others.is_empty() {
+        own = vec![entries];
+    }
+    own.extend(fs::read(&tag).is_ok_and(|found| found == TAG.as_bytes()).then_some(tag));
+    own
+}
+
+fn is_own(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.starts_with('@')
+        || [".entry", ".record", ".lock", ".tmp"].iter().any(|ending| name.ends_with(ending))
+        || (path.is_dir() && !path.is_symlink() && paths_in(path).all(|inner| is_own(&inner)))
+}
+
+fn paths_in(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|one| one.path())
 }
 
 /// The folders of one cache.

@@ -7,6 +7,7 @@ mod implied;
 mod include;
 mod inputs;
 mod origins;
+mod quotes;
 mod requires;
 mod schema;
 mod sections;

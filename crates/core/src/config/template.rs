@@ -1,7 +1,8 @@
 //! Templates: text with `${name.field}` and `${name.field|escape}` in it.
 
 use super::Item;
-use crate::{Error, Escape, Part, Result, Value, os};
+use super::quotes::Quotes;
+use crate::{Error, Part, Result, Value, os};
 
 impl Item<'_> {
     /// The template that this setting holds.
@@ -40,6 +41,7 @@ impl Item<'_> {
             quotes.read(before);
             if let Some(after) = after.strip_prefix('$') {
                 parts.push(Value::Text("$".into()));
+                quotes.read("$");
                 rest = after;
                 continue;
             }
@@ -77,6 +79,8 @@ impl Item<'_> {
                 None => Part::Field(field.to_owned()),
             };
             parts.push(Value::Credential { definition: self.catalog.build(name, &error)?, part });
+            // The field is some word, so a `#` after it starts no comment.
+            quotes.read("_");
             rest = after;
         }
         parts.push(Value::Text(rest.into()));
@@ -85,46 +89,3 @@ impl Item<'_> {
 }
 
 const ESCAPES: [&str; 3] = ["json", "sh", "url"];
-
-/// Which quote is open on the current line of a template.
-#[derive(Default)]
-struct Quotes {
-    /// As JSON has them.
-    is_in_string: bool,
-    /// As a shell has them.
-    open: Option<char>,
-}
-
-impl Quotes {
-    fn read(&mut self, text: &str) {
-        let mut is_escaped = false;
-        for c in text.chars() {
-            match c {
-                '\n' => *self = Self::default(),
-                '"' | '\'' if !is_escaped => {
-                    self.is_in_string ^= c == '"';
-                    self.open = match self.open {
-                        None => Some(c),
-                        open => open.filter(|open| *open != c),
-                    };
-                }
-                _ => {}
-            }
-            is_escaped = c == '\\' && !is_escaped;
-        }
-    }
-
-    /// The escape of that name for this place, or why there is none and what to do.
-    fn escape(&self, name: &str) -> Result<Escape, (&'static str, &'static str)> {
-        match name {
-            "json" if self.is_in_string => Ok(Escape::InJsonString),
-            "json" => Ok(Escape::Json),
-            "sh" if self.open.is_some() => Err((
-                "`|sh` stands inside quotes, where its own would have no effect",
-                "close the quotes before it",
-            )),
-            "sh" => Ok(Escape::Sh),
-            _ => Ok(Escape::Url),
-        }
-    }
-}

@@ -134,8 +134,8 @@ impl Format {
             let error =
                 Error::config(format!("this format cannot carry a variable named `{name}`"));
             return Err(error.hint(
-                "use letters, digits and `_`, and no name that the shell reserves; for a Terraform \
-                 host with a port, use `freshcred exec`",
+                "use letters, digits and `_`, and no name that the shell reserves: list a secret's \
+                 key under `unset` and export it by another name, or use `freshcred exec`",
             ));
         }
         Ok(())

@@ -3,6 +3,7 @@
 mod folder;
 mod notify;
 mod state;
+mod synced;
 mod syncer;
 mod verify;
 mod written;
@@ -166,11 +167,6 @@ impl FileSet {
         self.content.keys().all(|name| self.dir.join(name).exists())
     }
 
-    /// Removes all that a sync has put into its folder, but for the copies of other files.
-    pub fn remove(&self, timeout: Duration) -> Result<()> {
-        written::remove(&self.dir, &self.config, &|name| self.content.contains_key(name), timeout)
-    }
-
     /// Whether `on_change` signals or restarts the command of `exec`.
     pub fn needs_exec(&self) -> bool {
         matches!(self.on_change, OnChange::Supervised(_))
@@ -191,6 +187,37 @@ impl FileSet {
             Ok((name.clone(), SetFile { content, access: ownership.access()? }))
         };
         self.content.iter().map(file).collect()
+    }
+}
+
+/// A folder that a sync has written.
+pub struct Synced {
+    pub dir: PathBuf,
+    /// Its set, if the config still has that.
+    set: Option<FileSet>,
+}
+
+impl Synced {
+    /// Those of the config's sets that can be read, and all others that this account has synced.
+    pub fn all(catalog: &Catalog) -> Vec<Self> {
+        let mut all = BTreeMap::new();
+        all.extend(synced::all().map(|dir| (dir, None)));
+        for set in catalog.names("files").iter().flat_map(|name| FileSet::read(catalog, name)) {
+            all.insert(set.dir.clone(), Some(set));
+        }
+        all.retain(|dir, _| SetState::of(dir).exists());
+        all.into_iter().map(|(dir, set)| Self { dir, set }).collect()
+    }
+
+    /// The config that has written it, if that exists and is not this one.
+    pub fn other_config(&self, config: &Path) -> Option<PathBuf> {
+        SetState::of(&self.dir).written()?.other_config(config)
+    }
+
+    /// Removes all that a sync has put there, but for the copies of other files.
+    pub fn remove(&self, timeout: Duration) -> Result<()> {
+        let is_in_set = |name: &str| self.set.iter().any(|set| set.content.contains_key(name));
+        written::remove(&self.dir, &is_in_set, timeout)
     }
 }
 
@@ -242,20 +269,26 @@ fn file(item: &Item, usual: &Ownership) -> Result<(FileName, (Value, Ownership))
     Ok((name, (table.value(ACCESS_KEYS)?, ownership)))
 }
 
-/// Fails if a field that is not escaped has broken a JSON file.
+/// Fails if a field that is not escaped has broken a JSON file, or is misread in one of its strings.
 fn ensure_json_is_whole(
     cx: &mut OutputContext,
     name: &FileName,
     value: &Value,
     content: &SecretBytes,
 ) -> Result<()> {
-    let is_json = || serde_json::from_slice::<serde::de::IgnoredAny>(content.expose()).is_ok();
     let Value::Template(parts) = value else { return Ok(()) };
-    if !name.as_str().ends_with(".json") || is_json() {
+    if !name.as_str().ends_with(".json") {
         return Ok(());
     }
+    let is_json = serde_json::from_slice::<serde::de::IgnoredAny>(content.expose()).is_ok();
+    let mut is_in_string = false;
     for part in parts {
+        if let Value::Text(text) = part {
+            let text = text.expose().replace(r"\\", "").replace(r#"\""#, "");
+            is_in_string ^= text.matches('"').count() % 2 == 1;
+        }
         if let Value::Credential { definition, part: Part::Field(field) } = part
+            && (is_in_string || !is_json)
             && cx
                 .value(part)?
                 .expose()
@@ -263,7 +296,7 @@ fn ensure_json_is_whole(
         {
             let (file, name) = (name.as_str(), &definition.name);
             return Err(Error::config(format!(
-                "{file} would not be JSON, since `{field}` of `{name}` needs an escape"
+                "{file} would be wrong, since `{field}` of `{name}` needs an escape"
             ))
             .hint(format!("write ${{{name}.{field}|json}} in its template")));
         }

@@ -8,9 +8,9 @@ use std::time::Duration;
 use freshcred_core::{Digest, Error, Hasher, Result, log, os};
 use serde::{Deserialize, Serialize};
 
-use super::failed;
 use super::folder::{FileName, SetFile, SetFolder};
 use super::state::{SetState, WriteLock};
+use super::{failed, synced};
 
 /// The private folder that keeps a copy of each file that a sync replaced and had not written.
 const REPLACED: &str = "..replaced";
@@ -34,9 +34,7 @@ pub(super) fn publish(
     let (folder, state) = (SetFolder(dir), SetState::of(dir));
     folder.ensure_own_layout()?;
     let last = state.written();
-    if let Some(Written { config: other, .. }) =
-        last.as_ref().filter(|last| last.is_of_another(config))
-    {
+    if let Some(other) = last.as_ref().and_then(|last| last.other_config(config)) {
         let (dir, note) = (dir.display(), state.written_path());
         return Err(Error::config(format!(
             "{dir} has the files of the config {}",
@@ -68,6 +66,7 @@ pub(super) fn publish(
         }
     }
 
+    synced::add(dir);
     let is_new = folder.publish(lock, files)?;
     let digests = files
         .iter()
@@ -80,21 +79,20 @@ pub(super) fn publish(
     Ok(is_new)
 }
 
-/// Does nothing to the folder of another config. `is_in_set` tells this config's files if there is no note.
+/// `is_in_set` tells the files that a sync has written if there is no note.
 pub(super) fn remove(
     dir: &Path,
-    config: &Path,
     is_in_set: &dyn Fn(&str) -> bool,
     timeout: Duration,
 ) -> Result<()> {
     let (folder, state) = (SetFolder(dir), SetState::of(dir));
-    let last = state.written();
-    if !state.exists() || last.as_ref().is_some_and(|last| last.is_of_another(config)) {
+    // Another name for the same folder may have come first.
+    if !state.exists() {
         return Ok(());
     }
     folder.ensure_own_layout()?;
     let lock = state.lock_files(timeout)?;
-    let current = last.filter(|last| last.generation == folder.generation());
+    let current = state.written().filter(|last| last.generation == folder.generation());
     for name in folder.generated_names() {
         let path = folder.generated(&name);
         let is_own = match &current {
@@ -118,9 +116,10 @@ pub(super) fn remove(
 }
 
 impl Written {
-    fn is_of_another(&self, config: &Path) -> bool {
-        self.config != config
-            && self.config.canonicalize().is_ok_and(|own| config.canonicalize().ok() != Some(own))
+    pub(super) fn other_config(&self, config: &Path) -> Option<PathBuf> {
+        let is_other = self.config != config
+            && self.config.canonicalize().is_ok_and(|own| config.canonicalize().ok() != Some(own));
+        is_other.then(|| self.config.clone())
     }
 }
 

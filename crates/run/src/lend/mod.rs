@@ -14,7 +14,9 @@ use std::time::Duration;
 use freshcred_core::engine::healing::Feedback;
 use freshcred_core::engine::{Answer, Context, Question, Served};
 use freshcred_core::history::Refusal;
-use freshcred_core::{Definition, Error, Fields, Force, Part, Result, Value, duration, mutex};
+use freshcred_core::{
+    Definition, Error, Fields, Force, Part, Result, Secret, Value, duration, mutex,
+};
 use freshcred_net::listener::Handlers;
 
 use self::grants::Grants;
@@ -138,9 +140,16 @@ impl Loan {
         }
         let (definition, parts) = self.in_values.get(name).ok_or_else(|| self.refuse(name))?;
         let mut answer = self.obtain(definition).map_err(|error| self.hide(error).about(name))?;
+        let exports = |field: &str| self.starts.values.is_exported_by_from(name, field);
+        // `token` may only repeat another field.
+        let token = answer.fields.get(Fields::TOKEN).map(Secret::expose);
+        let is_token_withheld = answer
+            .fields
+            .iter()
+            .any(|(field, value)| Some(value.expose()) == token && !exports(field));
         let is_lent = |field: &str| {
             parts.iter().any(|part| part.field().is_none_or(|own| own == field))
-                || self.starts.values.is_exported_by_from(name, field)
+                || (exports(field) && !(field == Fields::TOKEN && is_token_withheld))
         };
         let lent = answer.fields.iter().filter(|(field, _)| is_lent(field));
         answer.fields =

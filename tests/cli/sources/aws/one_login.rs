@@ -124,6 +124,72 @@ fn a_profile_follows_its_credential_in_and_out_of_the_config_and_keeps_its_login
     );
 }
 
+/// The profile `prod`, taken over for the credential of that name.
+fn taken_over() -> Machine {
+    let machine = Machine::new(of_profile("prod") + &role("admin"));
+    machine.sandbox.write(".aws/config", mfa_profile("prod"));
+    machine.sandbox.write(".aws/credentials", format!("[me]\n{}", key_lines("alice")));
+    machine.run("setup --all").success();
+    machine
+}
+
+#[test]
+fn undo_gives_a_profile_back_with_the_role_that_it_has_now() {
+    let machine = taken_over();
+    let sandbox = &machine.sandbox;
+    let edited = read(sandbox, ".aws/config")
+        .replace("mfa-prod", "new")
+        .replace("output =", "freshcred_external_id = x\noutput =");
+    sandbox.write(".aws/config", edited);
+    machine.run("setup aws --undo").success();
+    let file = read(sandbox, ".aws/config");
+    assert!(file.contains(&format!("\nrole_arn = {}", aws::role_arn("new"))), "{file}");
+    assert!(file.contains("\nexternal_id = x") && !file.contains("freshcred"), "{file}");
+}
+
+#[test]
+fn only_a_profiles_own_credential_decides_whether_it_stays_taken_over() {
+    let machine = taken_over();
+    let sandbox = &machine.sandbox;
+    let (config, before) =
+        (read(sandbox, ".config/freshcred/config.toml"), read(sandbox, ".aws/config"));
+    let own = "profile = 'prod'";
+    assert!(config.contains(own));
+    sandbox.write("project.toml", &config);
+    machine.run("setup --all --config project.toml").success().stdout_has("another config");
+    for (text, code) in [
+        (config.replace(own, "profil = 'prod'"), CONFIG),
+        (config.replacen("source = 'aws'", "source = 'aw'", 1), CONFIG),
+        (format!("{config}\n[credential.backup]\nsource = 'aws'\n{own}"), 0),
+        (format!("{config}\n{}", keys("default")), 0),
+    ] {
+        sandbox.config(text);
+        machine.run("setup --all").code(code);
+        assert_eq!(read(sandbox, ".aws/config"), before);
+    }
+
+    sandbox.config(config.replace(own, &format!("{own}\nrole_arn = '{}'", aws::role_arn("other"))));
+    machine.run("doctor").stdout_has("[profile prod] does not follow the config");
+    machine.run("setup --all").success();
+    assert!(!read(sandbox, ".aws/config").contains("get prod"));
+}
+
+#[test]
+fn a_region_that_setup_wrote_follows_the_config_and_a_runs_own_file_is_never_set_up() {
+    let sandbox = sandbox();
+    for region in ["eu-west-3", "us-east-2"] {
+        sandbox.config(format!("{}region = '{region}'\n{}", keys("dev"), keys("other")));
+        sandbox.cmd("freshcred setup --all").run().success();
+        assert!(read(&sandbox, ".aws/config").contains(&format!("region = {region}")));
+    }
+    sandbox.cmd("freshcred setup --all").run().success().stdout_is("Nothing to change.\n");
+    sandbox.config(keys("dev") + &keys("new"));
+    let inside = |command| sandbox.cmd(&format!("freshcred exec dev -- freshcred {command}")).run();
+    inside("setup --all").code(USAGE).stderr_has("ends with this run");
+    inside("doctor").stdout_lacks("does not follow");
+    sandbox.cmd("freshcred uninstall --yes").run().success();
+}
+
 #[test]
 fn a_profile_is_left_alone_if_aws_would_then_use_another_identity() {
     let (keys, prod) = (format!("[me]\n{}", key_lines("alice")), mfa_profile("prod"));

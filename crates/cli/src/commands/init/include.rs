@@ -61,5 +61,8 @@ fn defined_names(catalog: &Catalog) -> BTreeSet<String> {
             .filter(is_whole)
             .map(|name| format!("[credential.{name}]")),
     );
+    for section in ["env", "files"] {
+        names.extend(catalog.names(section).into_iter().map(|name| format!("[{section}.{name}]")));
+    }
     names
 }

@@ -19,34 +19,51 @@ use crate::install::SetupContext;
 /// Names these changes in the journal.
 pub(super) const SUBJECT: &str = "--all";
 
+const ANOTHER_CONFIG: &str = "it gets its keys from another config, and --force replaces that";
+
 pub(super) fn change(setup: &mut SetupContext) -> Result<Vec<Dotfile>> {
     let (catalog, mut files) = (&setup.app.catalog, Files::read(&os::System)?);
     // A broken `for_each` has no members, so their profiles would be removed.
     catalog.check_names()?;
-    let (mut of_profiles, mut others) = (BTreeMap::new(), Vec::new());
+    let served = |files: &Files, section: &str| {
+        Some(parse_process(files.config.value()[section][PROCESS].as_str()?)?.1)
+    };
+    let (mut of_profiles, mut others) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
     for name in catalog.names("credential") {
         let table = catalog.named("credential", name, "credential")?;
         if table.get("source").and_then(|item| item.as_str()) != Some("aws") {
             continue;
         }
+        // One with a mistake must not be taken for one that has left the config.
+        setup.credential(Some(name))?;
         // With either of these it is another identity than its profile.
         let is_same = !table.has("role_arn") && !table.has("mfa_serial");
         match table.get("profile").and_then(|item| item.as_str()).filter(|_| is_same) {
-            Some(profile) => _ = of_profiles.entry(profile).or_insert(name),
+            Some(profile) => of_profiles.entry(profile).or_default().push(name),
             None => others.push(name),
         }
     }
 
     let mut wanted = BTreeSet::new();
-    for (profile, name) in of_profiles {
+    for (profile, names) in of_profiles {
         let section = files.section_name(profile);
+        // The profile stays with the credential that it has, which may be guarded by `confirm`.
+        let now = served(&files, &section);
+        let name = names.iter().find(|name| now.as_deref() == Some(name)).unwrap_or(&names[0]);
         take_over(setup, &mut files, &section, name)?;
         wanted.insert(section);
     }
-    for name in others.into_iter().filter(|name| is_fit_name(name)) {
+    let written = setup.still_written(Aws::NAME, Some(SUBJECT), &files.config)?;
+    // `[default]` would replace the identity of every program that names no profile.
+    for name in others.into_iter().filter(|name| is_fit_name(name) && *name != "default") {
         let section = files.section_name(name);
-        if wanted.insert(section.clone()) {
-            add(setup, &mut files, &section, name)?;
+        if !wanted.contains(&section) && add(setup, &mut files, &section, name)? {
+            let region = KeyPath::of(&[&section, "region"]);
+            if written.contains_key(&region) {
+                files.config.stage(&region, Value::Null);
+            }
+            add_region(setup, &mut files, &section, name)?;
+            wanted.insert(section);
         }
     }
 
@@ -56,9 +73,18 @@ pub(super) fn change(setup: &mut SetupContext) -> Result<Vec<Dotfile>> {
         let line = settings[PROCESS].as_str().filter(|line| parse_process(line).is_some());
         let is_of_this_config =
             line.and_then(split).is_some_and(|words| setup.has_same_config(&words));
-        if is_of_this_config && !wanted.contains(&section) && !give_back(&mut file, &section) {
+        if !is_of_this_config || wanted.contains(&section) {
+            continue;
+        }
+        if let Some((_, name)) = line.and_then(parse_process).filter(|(_, name)| catalog.has(name))
+        {
+            catalog.credential(&name)?;
+        }
+        let changes = giving_back(&file, &section);
+        if changes.is_empty() {
             gone.insert(section);
         }
+        changes.into_iter().for_each(|(place, value)| file.stage(&place, value));
     }
     setup.drop_unwanted(Aws::NAME, Some(SUBJECT), &mut file, |place| {
         gone.contains(place.keys()[0])
@@ -78,8 +104,8 @@ fn take_over(setup: &mut SetupContext, files: &mut Files, section: &str, name: &
     let old = settings.get(PROCESS).and_then(Value::as_str);
     let obstacle = if old.is_some_and(|line| parse_process(line).is_none()) {
         Some("it has another credential_process".to_owned())
-    } else if let Err(error) = setup.credential(Some(name)) {
-        Some(error.message)
+    } else if is_of_another_config(setup, old) {
+        Some(ANOTHER_CONFIG.to_owned())
     } else {
         fixed_identity(files, section)
     };
@@ -96,42 +122,47 @@ fn take_over(setup: &mut SetupContext, files: &mut Files, section: &str, name: &
     Ok(())
 }
 
-/// Undoes [`take_over`]. Returns false if the profile was not taken over.
-fn give_back(file: &mut Dotfile, section: &str) -> bool {
-    let (settings, mut was_taken) = (file.value()[section].clone(), false);
+/// The changes that undo [`take_over`], with the profile's settings as they are now.
+pub(super) fn giving_back(file: &Dotfile, section: &str) -> Vec<(KeyPath, Value)> {
+    let (settings, mut changes) = (&file.value()[section], Vec::new());
     for (key, value) in settings.as_object().into_iter().flatten() {
         let Some(plain) = key.strip_prefix(TAKEN_OVER) else { continue };
         if settings[plain].is_null() {
-            file.stage(&KeyPath::of(&[section, plain]), value.clone());
+            changes.push((KeyPath::of(&[section, plain]), value.clone()));
         }
-        file.stage(&KeyPath::of(&[section, key]), Value::Null);
-        was_taken = true;
+        changes.push((KeyPath::of(&[section, key]), Value::Null));
     }
-    if was_taken {
-        file.stage(&KeyPath::of(&[section, PROCESS]), Value::Null);
+    if !changes.is_empty() && settings[PROCESS].as_str().and_then(parse_process).is_some() {
+        changes.push((KeyPath::of(&[section, PROCESS]), Value::Null));
     }
-    was_taken
+    changes
 }
 
-/// Gives a credential that is made from no profile one with its own name.
-fn add(setup: &mut SetupContext, files: &mut Files, section: &str, name: &str) -> Result<()> {
+fn is_of_another_config(setup: &SetupContext, line: Option<&str>) -> bool {
+    !setup.force && line.and_then(split).is_some_and(|words| !setup.has_same_config(&words))
+}
+
+/// Gives a credential that is made from no profile one with its own name. Returns false if that name
+/// is taken.
+fn add(setup: &mut SetupContext, files: &mut Files, section: &str, name: &str) -> Result<bool> {
     let settings = files.config.value()[section].as_object().cloned().unwrap_or_default();
     let is_own_line = |line: &str| parse_process(line).is_some_and(|(_, served)| served == name);
     let is_anothers = |(key, value): (&String, &Value)| {
         key.starts_with(TAKEN_OVER)
             || (is_identity_key(key) && !value.as_str().is_some_and(is_own_line))
     };
-    let obstacle = match setup.credential(Some(name)) {
-        Err(error) => Some(error.message),
-        Ok(_) if settings.iter().any(is_anothers) => Some("it is another identity's".to_owned()),
-        Ok(_) => fixed_identity(files, section),
+    let obstacle = if settings.iter().any(is_anothers) {
+        Some("it is another identity's".to_owned())
+    } else if is_of_another_config(setup, settings.get(PROCESS).and_then(Value::as_str)) {
+        Some(ANOTHER_CONFIG.to_owned())
+    } else {
+        fixed_identity(files, section)
     };
     if let Some(obstacle) = obstacle {
         setup.notes.push(format!("`{name}` does not get [{section}]: {obstacle}"));
-        return Ok(());
+        return Ok(false);
     }
-    set_process(setup, &mut files.config, section, name)?;
-    add_region(setup, files, section, name)
+    set_process(setup, &mut files.config, section, name).map(|()| true)
 }
 
 /// Gives a profile that has no region that of its credential.

@@ -5,17 +5,22 @@ mod doctor;
 mod process_line;
 pub(super) mod refreshing;
 
+use std::collections::BTreeSet;
+
 use clap::{Args, Command};
 use freshcred_core::config::{Catalog, Key};
 use freshcred_core::{Error, Result, os};
 use freshcred_dotfile::{Dotfile, Edit, KeyPath};
-use freshcred_sources::aws::Files;
 use freshcred_sources::aws::process_line::split;
+use freshcred_sources::aws::{Files, TAKEN_OVER};
+use serde_json::Value;
 
 use crate::app::App;
 use crate::consumers::consumer::Consumer;
 use crate::install::paths::is_program;
-use crate::install::{Findings, Selection, SetupContext, UndoRules};
+use crate::install::{
+    Findings, JournalRecord, Selection, SetupContext, UndoPlan, UndoRules, report,
+};
 
 const PROCESS: &str = "credential_process";
 
@@ -123,6 +128,41 @@ impl UndoRules for Aws {
         }
         Ok(())
     }
+
+    /// Leaves a profile that was taken over to [`Self::finish`], since its role may have changed.
+    fn revert(
+        &self,
+        file: &Dotfile,
+        record: &JournalRecord,
+        edits: &[Edit],
+    ) -> Option<Vec<(KeyPath, Value)>> {
+        let [section, key] = edits[0].place.keys()[..] else { return None };
+        let is_moved = match key {
+            PROCESS => !all::giving_back(file, section).is_empty(),
+            _ => key.starts_with(TAKEN_OVER) || is_identity_key(key),
+        };
+        (is_moved && is_of_all(record)).then(Vec::new)
+    }
+
+    fn finish(&self, plan: &mut UndoPlan) -> Result<()> {
+        for own in &mut plan.files {
+            let records =
+                plan.records.iter().filter(|one| is_of_all(one) && one.file == own.file.target);
+            let edits = records.flat_map(|record| &record.edits);
+            for section in BTreeSet::from_iter(edits.map(|edit| edit.place.keys()[0])) {
+                for (place, value) in all::giving_back(&own.file, section) {
+                    own.shown += &report::restored(&place, &value);
+                    own.file.stage(&place, value);
+                }
+            }
+            own.file.write_staged()?;
+        }
+        Ok(())
+    }
+}
+
+fn is_of_all(record: &JournalRecord) -> bool {
+    record.subject.name.as_deref() == Some(all::SUBJECT)
 }
 
 fn is_fit_name(profile: &str) -> bool {

@@ -19,7 +19,7 @@ pub(in crate::os) fn read_typed(
         super::terminal().ok_or_else(|| io::Error::other("there is no terminal"))?;
     let usual = termios::tcgetattr(&keyboard)?;
     let mut raw = usual.clone();
-    raw.local_modes -= LocalModes::ICANON | LocalModes::ISIG;
+    raw.local_modes -= LocalModes::ICANON | LocalModes::ISIG | LocalModes::ECHOCTL;
     raw.local_modes.set(LocalModes::ECHO, !prompt.is_secret);
     // A read gives up after a fifth of a second, so that `ensure_wanted` is asked again.
     (raw.special_codes[Code::VMIN], raw.special_codes[Code::VTIME]) = (0, 2);

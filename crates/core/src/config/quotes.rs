@@ -1,0 +1,80 @@
+//! Follows the quotes of a template, since an escape is right only at one kind of place.
+
+use crate::Escape;
+
+/// What is open at the end of the text that has been read.
+#[derive(Default)]
+pub(super) struct Quotes {
+    /// As JSON has them: this line has an odd number of `"`.
+    is_in_string: bool,
+    /// As YAML and TOML have them: the quote that is open on this line.
+    on_line: Option<char>,
+    /// As a shell has them: a quote, a backtick, or `#` for a comment.
+    in_shell: Option<char>,
+    /// Inside a shell's double quotes, how many `$(` are open.
+    substitutions: usize,
+    /// The shell's quotes can no longer be followed, as after `<<`.
+    is_lost: bool,
+    last: Option<char>,
+    is_escaped: bool,
+}
+
+impl Quotes {
+    pub(super) fn read(&mut self, text: &str) {
+        for c in text.chars() {
+            match c {
+                '\n' => (self.is_in_string, self.on_line) = (false, None),
+                '"' | '\'' if !self.is_escaped => {
+                    self.is_in_string ^= c == '"';
+                    self.on_line = self.on_line.map_or(Some(c), |open| (open != c).then_some(open));
+                }
+                _ => {}
+            }
+            self.read_as_shell(c);
+            (self.last, self.is_escaped) = (Some(c), c == '\\' && !self.is_escaped);
+        }
+    }
+
+    fn read_as_shell(&mut self, c: char) {
+        let is_after = |last| self.last == Some(last);
+        match (self.in_shell, c) {
+            (Some('#'), '\n') | (Some('\''), '\'') => self.in_shell = None,
+            (Some('#' | '\''), _) => {}
+            _ if self.is_escaped => {}
+            (None, '#') if self.last.is_none_or(|last| " \t\n;&|(".contains(last)) => {
+                self.in_shell = Some(c);
+            }
+            (None, '<') if is_after('<') => self.is_lost = true,
+            (None, '\'') if is_after('$') => self.is_lost = true,
+            (None, '"' | '\'' | '`') => self.in_shell = Some(c),
+            (Some('"'), '(') if is_after('$') || self.substitutions > 0 => self.substitutions += 1,
+            (Some('"'), ')') => self.substitutions = self.substitutions.saturating_sub(1),
+            (Some('"'), '"') if self.substitutions > 0 => self.is_lost = true,
+            (Some('"'), '`') => self.is_lost = true,
+            (Some(open), _) if open == c => self.in_shell = None,
+            _ => {}
+        }
+    }
+
+    /// The escape of that name for this place, or why there is none and what to do.
+    pub(super) fn escape(&self, name: &str) -> Result<Escape, (&'static str, &'static str)> {
+        match name {
+            "json" if self.is_in_string != (self.on_line == Some('"')) => Err((
+                "the quotes before `|json` on its line can be read in two ways",
+                "give it a line of its own",
+            )),
+            "json" if self.is_in_string => Ok(Escape::InJsonString),
+            "json" => Ok(Escape::Json),
+            "sh" if self.is_lost => Err((
+                "`|sh` follows a here-document or nested quotes, and may stand inside them",
+                "assign it to a variable at the top of the template",
+            )),
+            "sh" if self.in_shell.is_some() || self.is_escaped || self.last == Some('$') => Err((
+                "`|sh` stands inside quotes or a comment, where its own quotes would have no effect",
+                "close the quotes before it",
+            )),
+            "sh" => Ok(Escape::Sh),
+            _ => Ok(Escape::Url),
+        }
+    }
+}
