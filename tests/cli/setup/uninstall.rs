@@ -123,7 +123,8 @@ fn it_finds_a_moved_file_set_and_goes_on_without_the_teams_file() {
 #[test]
 fn it_removes_nothing_of_another_programs_that_has_a_name_of_the_cache() {
     let sandbox = configured("cache.dir = '~/shared'");
-    let theirs = ["shared/v1/mine", "shared/CACHEDIR.TAG"].map(|name| sandbox.write(name, "mine"));
+    let theirs = ["shared/v1/mine", "shared/v1/docs/mine", "shared/CACHEDIR.TAG"]
+        .map(|name| sandbox.write(name, "mine"));
     sandbox.cmd("freshcred uninstall --yes").run().success();
     assert!(theirs.iter().all(|path| path.exists()));
 }

@@ -141,11 +141,12 @@ fn is_note_obsolete(note: &Note, now: Timestamp) -> bool {
             && (!note.is_kept_long || note.written.wall + LONG_KEEP <= now))
 }
 
+/// With a slash at its end, a path names no file, which at these depths would be somebody else's.
 fn remove_empty_folders(view: &View, scope: &Scope) {
     for name in view.cache.storage().list(scope.path()) {
-        let _ = view.cache.remove(&format!("{}/{name}", scope.path()));
+        let _ = view.cache.remove(&format!("{}/{name}/", scope.path()));
     }
-    let _ = view.cache.remove(scope.path());
+    let _ = view.cache.remove(&format!("{}/", scope.path()));
 }
 
 /// Removes what has expired in a slot, unless somebody is using it.
