@@ -68,7 +68,7 @@ fn env_refuses_the_set_and_exec_refuses_more_hosts_than_its_limit() {
         let table = |index| format!("[env.run.refreshing.hosts.'h{index}.test']\n{LOGIN}\n");
         configured(TOKEN.to_owned() + &(0..count).map(table).collect::<String>())
     };
-    hosts(1).cmd("freshcred env run").run().code(CONFIG).stderr_has("a set has `refreshing`");
+    hosts(1).cmd("freshcred env run").run().code(CONFIG).stderr_has("`refreshing` needs a process");
     let exec = "freshcred exec run -- freshcred --version";
     hosts(400).cmd(exec).run().success();
     hosts(401).cmd(exec).run().code(125).stderr_has("401 hosts, and the limit is 400");
