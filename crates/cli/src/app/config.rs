@@ -63,6 +63,14 @@ pub(crate) fn find_config(named: Option<&Path>) -> Result<Document> {
     Ok(Document::new(paths.into_iter().next().unwrap_or_default(), String::new()))
 }
 
+/// The file that [`find_config`] would read, with no links in its path.
+pub(crate) fn real_path(named: Option<&Path>) -> Option<PathBuf> {
+    match named {
+        Some(path) => from_user(path).ok()?.canonicalize().ok(),
+        None => usual_paths().iter().find_map(|path| path.canonicalize().ok()),
+    }
+}
+
 pub(crate) fn usual_paths() -> Vec<PathBuf> {
     let folders = os::config_home().into_iter().chain(os::system_config_home());
     folders.map(|folder| folder.join("freshcred").join("config.toml")).collect()

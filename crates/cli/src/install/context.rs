@@ -81,7 +81,7 @@ impl<'a> SetupContext<'a> {
 
     /// Whether a helper with these arguments reads the config that this command has.
     pub(crate) fn names_this_config(&self, words: &[String]) -> bool {
-        let real = |named| config::find_config(named).ok()?.path.canonicalize().ok();
+        let real = config::real_path;
         let (theirs, own) = (arguments::config(words), arguments::config(&self.flags));
         theirs == own || (real(theirs).is_some() && real(theirs) == real(own))
     }

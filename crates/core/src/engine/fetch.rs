@@ -390,7 +390,10 @@ fn ask_source<T>(
 fn has_outlived_its_run(target: &Target) -> bool {
     let (engine, is_worker) = (&target.request.engine, target.request.is_worker);
     engine.scope.run().filter(|_| is_worker).is_some_and(|owner| {
-        let has_note = engine.cache.load::<RunNote>(&owner.entry()).is_some();
+        // A note grows with all that its run holds, so it is read only if it is not listed.
+        let (note, listed) = (owner.entry(), engine.cache.storage().list(owner.folder()));
+        let has_note = listed.iter().any(|name| note == format!("{}/{name}", owner.folder()))
+            || engine.cache.load::<RunNote>(&note).is_some();
         !has_note && RunNote::live(&engine.cache).iter().all(|run| run.scope != engine.scope)
     })
 }

@@ -218,7 +218,7 @@ fn take_over_user(
     let Some(words) = arguments::of(&exec["args"]) else { return Ok(()) };
     let mut config_of = |words: &[String]| {
         let named = arguments::config(words);
-        let find = || config::find_config(named).ok()?.path.canonicalize().ok();
+        let find = || config::real_path(named);
         configs.entry(named.map(Path::to_owned)).or_insert_with(find).clone()
     };
     if let Some(other) = config_of(&words)
