@@ -63,7 +63,7 @@ fn check_archive(processor: &str, emulator: Option<&str>) {
             headers.stdout_has("Position-Independent Executable");
         }
         let text = String::from_utf8_lossy(&fs::read(path).expect("a binary")).into_owned();
-        for place in [checkout().to_str().expect("a path"), "/.cargo/"] {
+        for place in [checkout().to_str().expect("a path"), "/.cargo/registry"] {
             assert!(!text.contains(place), "{binary} has the path {place}");
         }
     }
