@@ -90,8 +90,13 @@ impl Scheduler {
         let (mut idle, mut due) = (Vec::<Box<dyn Task>>::new(), Vec::new());
         let (mut busy, mut is_stopping) = (0, false);
         let (mut pause, mut last_start) = (Duration::ZERO, Moment::default());
+        let mut has_worked = true;
         while !is_stopping || busy > 0 {
             let mut message = self.messages.take(Some(pause));
+            let is_quiet = message.is_none() && busy == 0 && pause == TICK;
+            if is_quiet && std::mem::take(&mut has_worked) {
+                self.threads.release_memory();
+            }
             while let Some(next) = message {
                 busy -= usize::from(matches!(next, Message::Done(_)));
                 match next {
@@ -113,7 +118,7 @@ impl Scheduler {
             if (busy == 0 || self.clock.elapsed(last_start) >= stagger)
                 && let Some(mut task) = due.pop()
             {
-                (busy, last_start) = (busy + 1, self.clock.now());
+                (busy, last_start, has_worked) = (busy + 1, self.clock.now(), true);
                 let messages = Arc::clone(&self.messages);
                 threads::start_or_do(&*self.threads, move || {
                     task.work();

@@ -14,6 +14,9 @@ pub trait Threads: Send + Sync {
     fn start(&self, work: Box<dyn FnOnce() + Send>) -> io::Result<()>;
 
     fn new_bell(&self) -> Arc<dyn Bell>;
+
+    /// Gives back the memory that ended threads have used.
+    fn release_memory(&self) {}
 }
 
 /// Wakes one thread.
@@ -78,6 +81,10 @@ impl Threads for SystemThreads {
 
     fn new_bell(&self) -> Arc<dyn Bell> {
         Arc::new(SystemBell::default())
+    }
+
+    fn release_memory(&self) {
+        os::release_free_memory();
     }
 }
 

@@ -46,6 +46,7 @@ pub trait Binary: Parser {
 /// Runs a binary, or the helper process that its first argument asks for.
 pub fn main<B: Binary>() -> ExitCode {
     os::forbid_core_dumps();
+    os::share_one_heap();
     log::set_program(B::NAME);
     report_panics(B::on_failure);
     os::survive_file_size_limit();

@@ -237,6 +237,26 @@ pub fn start_thread(work: impl FnOnce() + Send + 'static) -> std::io::Result<()>
     }
 }
 
+/// Has all threads allocate from one heap. glibc would make one for each, and keep it for ever.
+pub fn share_one_heap() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[expect(unsafe_code, reason = "std does not wrap mallopt")]
+    // SAFETY: it takes no pointer, and only sets a limit.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+    }
+}
+
+/// Gives freed memory back to the system. glibc would keep the most that was ever in use.
+pub fn release_free_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[expect(unsafe_code, reason = "std does not wrap malloc_trim")]
+    // SAFETY: it takes no pointer, and locks the heap that it trims.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
 /// Calls `work` on up to `count` threads at once, and returns when all have ended. The calling
 /// thread is one of them, so the work is done even if no other can start.
 pub fn run_on_threads(count: usize, work: &(dyn Fn() + Sync)) {
