@@ -98,4 +98,6 @@ pub struct Job {
     pub(crate) parameters: BTreeMap<String, String>,
     /// When the caller began. Work that anybody has done since then is not done again.
     pub(crate) started: Timestamp,
+    /// See [`Engine::without_confirm`](crate::engine::Engine::without_confirm).
+    pub(crate) skips_confirm: bool,
 }

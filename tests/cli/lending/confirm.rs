@@ -111,6 +111,33 @@ fn a_member_of_a_first_of_needs_an_approval_only_where_it_is_chosen() {
 }
 
 #[test]
+fn a_worker_does_not_obtain_a_member_of_a_first_of_whose_approval_has_ended() {
+    let (vault, sandbox) = guarded(
+        "1h",
+        r#"[credential.any]
+        source = 'first-of'
+        credentials = ['vault']
+        [credential.child]
+        source = 'command'
+        command = ['echo', '{"token": "t", "life": 3600}']
+        env.PARENT = { credential = 'any' }
+        fields.token = '/token'
+        expiry = '/life'"#,
+    );
+    approve(&sandbox, "vault", "approved");
+    sandbox.get("child");
+    approve(&sandbox, "vault --deny", "denied");
+    set_life(&sandbox, "vault", -3000, 600);
+    set_life(&sandbox, "child", -3000, 600);
+    let before = vault.requests().len();
+    sandbox.cmd("freshcred get child").without_terminal().run().code(REFUSED);
+    assert_eq!(vault.requests().len(), before);
+
+    approve(&sandbox, "vault", "approved");
+    assert_eq!(sandbox.get("child"), "t");
+}
+
+#[test]
 fn a_revocation_needs_no_approval() {
     let Some(vault) = freshcred_testkit::lab::vault() else { return };
     let sandbox = configured(approle(&vault.approle(serde_json::json!({}))) + "confirm = '1h'");

@@ -66,7 +66,8 @@ impl Engine {
     /// go into the cache.
     pub fn work(&self, definitions: &[Arc<Definition>], job: &Job) {
         let (scope, parameters) = (Scope::at(&job.scope), job.parameters.clone());
-        let request = Request::of_worker(&Self { scope, parameters, ..self.clone() }, job);
+        let engine = Self { scope, parameters, skips_confirm: job.skips_confirm, ..self.clone() };
+        let request = Request::of_worker(&engine, job);
         let tasks: Vec<_> = definitions.iter().zip(&job.credentials).collect();
         request.side_by_side(&tasks, |(definition, (_, demand))| {
             let target = Target::new(&request, definition, *demand, &[])?;

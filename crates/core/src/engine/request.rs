@@ -90,13 +90,7 @@ impl Request {
     pub(super) fn of_worker(engine: &Engine, job: &Job) -> Self {
         let (started, shared) = (job.started, Arc::clone(&job.shared));
         let wait_deadline = Some(engine.now() + engine.timeout()).into();
-        Self {
-            started,
-            shared,
-            wait_deadline,
-            is_worker: true,
-            ..Self::new(&engine.without_confirm())
-        }
+        Self { started, shared, wait_deadline, is_worker: true, ..Self::new(engine) }
     }
 
     pub(crate) fn now(&self) -> Timestamp {

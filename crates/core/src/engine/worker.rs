@@ -28,6 +28,7 @@ pub(super) fn start(targets: &[&Target], wait: Duration) -> bool {
         scope: engine.scope.path().to_owned(),
         parameters: engine.parameters.clone(),
         started: first.request.started,
+        skips_confirm: engine.skips_confirm,
         shared: Arc::clone(&first.request.shared),
     };
     let Err(error) = engine.host.start_worker(&job, wait) else { return true };
