@@ -59,6 +59,16 @@ pub fn link_target(path: &Path) -> Result<PathBuf> {
 /// point, has several names, has an owner or group that this user cannot give, or is in a folder
 /// that cannot be written.
 pub fn rewrite(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    // Ctrl-C must leave neither half a file nor a temporary copy of its secrets.
+    #[cfg(unix)]
+    let unblock = super::handler::set_blocked(true, &[libc::SIGHUP, libc::SIGINT, libc::SIGTERM]);
+    let outcome = replace_or_overwrite(path, bytes);
+    #[cfg(unix)]
+    unblock();
+    outcome
+}
+
+fn replace_or_overwrite(path: &Path, bytes: &[u8]) -> io::Result<()> {
     match fs::metadata(path) {
         Err(_) => return replace_keeping_access(path, bytes),
         Ok(found) if !found.is_file() => return Err(io::Error::other("it is not a regular file")),
