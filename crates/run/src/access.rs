@@ -32,6 +32,7 @@ impl Access {
                 .about(&question.name)
                 .hint("name it under `refreshing` in the run's set")
         })?;
+        supply.ensure_for(&question.server)?;
         supply.for_client(question.caller).await
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use freshcred_core::engine::{Answer, Context, Served, healing};
 use freshcred_core::os::Process;
-use freshcred_core::{Definition, Demand, Fields, Result, Timestamp, Value, mutex};
+use freshcred_core::{Definition, Demand, Error, Fields, Result, Timestamp, Value, mutex};
 
 use crate::kept::{Doubt, Kept, Made, Recipe};
 use crate::shared::Run;
@@ -84,12 +84,17 @@ impl Supply {
         self.kept.ask_for_refresh(Some(ask_issuer()));
     }
 
-    /// Whether a client that describes its own server in this way means the credential's.
-    pub(crate) fn is_for(&self, server: &serde_json::Value) -> bool {
-        let address = |server: &serde_json::Value| {
-            Some(server["server"].as_str()?.trim_end_matches('/').to_owned())
-        };
-        address(server).zip(address(&self.server)).is_none_or(|(theirs, own)| theirs == own)
+    /// Fails if a client says that it will send the credential to another server than its own.
+    pub(crate) fn ensure_for(&self, server: &serde_json::Value) -> Result<()> {
+        let addresses = [server, &self.server]
+            .map(|server| Some(server["server"].as_str()?.trim_end_matches('/')));
+        match addresses {
+            [Some(theirs), Some(own)] if theirs != own => self.named(Err(Error::config(format!(
+                "it is for {own}, but the caller names another server"
+            ))
+            .hint("leave out --server, and use the kubeconfig that freshcred has written"))),
+            _ => Ok(()),
+        }
     }
 
     /// How long a client can still use an answer.

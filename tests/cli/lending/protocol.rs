@@ -77,6 +77,21 @@ fn a_flood_of_names_cannot_fill_the_history_or_reach_the_terminal() {
 }
 
 #[test]
+fn doctor_asks_a_borrower_for_no_config() {
+    let sandbox = configured(
+        "credential.k = { source = 'static', token = 't', kube.server = 'https://127.0.0.1:1' }\nenv.run.refreshing.kube = 'k'",
+    );
+    let lender = Lender::start(&sandbox, "run");
+    let script = "unset FRESHCRED_CONFIG; mkdir other; HOME=$PWD/other freshcred doctor";
+    let doctor = lender.borrow(&sandbox, script).run();
+    doctor
+        .success()
+        .stdout_has("come from a lender")
+        .stdout_lacks("warning")
+        .stdout_lacks("freshcred init");
+}
+
+#[test]
 fn the_socket_of_a_plain_run_lends_nothing() {
     let sandbox = configured(
         "credential.k = { source = 'static', token = 't', kube.server = 'https://127.0.0.1:1' }\nenv.run.refreshing.kube = 'k'",

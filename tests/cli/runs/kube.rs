@@ -1,6 +1,7 @@
 //! kubectl under `refreshing.kube`.
 
 use freshcred_testkit::lab::{self, Cluster, PkiRole};
+use freshcred_testkit::programs;
 use serde_json::json;
 
 use crate::support::*;
@@ -34,6 +35,34 @@ fn kubectl_works_for_three_lives_with_no_way_to_log_in_and_another_kubeconfig_in
         exec.env("KUBECONFIG", sandbox.write("other", "not a kubeconfig")).run().line();
     assert!(pki.issued() > 3);
     assert!(!std::path::Path::new(&kubeconfig).exists());
+}
+
+#[test]
+fn another_server_does_not_get_the_credential() {
+    if !programs::available(&["kubectl"]) {
+        return;
+    }
+    let sandbox = configured(
+        "credential.k = { source = 'static', token = 't', kube.server = 'https://127.0.0.1:1' }
+         env.run.refreshing.kube = 'k'",
+    );
+    let kubectl = |server: &str| {
+        let exec = sandbox.cmd("freshcred exec run --").arg(sandbox.program("kubectl"));
+        exec.arg("version").arg(format!("--server={server}")).run()
+    };
+    kubectl("https://127.0.0.1:2").stderr_has("it is for https://127.0.0.1:1");
+    kubectl("https://127.0.0.1:1/").stderr_has("was refused").stderr_lacks("freshcred");
+}
+
+#[test]
+fn doctor_finds_no_fault_in_the_files_of_a_run() {
+    let sandbox = configured(
+        "credential.k = { source = 'static', token = 't', kube.server = 'https://127.0.0.1:1' }
+         credential.a = { source = 'static', fields = { access_key_id = 'AKIA', secret_access_key = 's' } }
+         env.run.refreshing = { kube = 'k', aws = 'a' }",
+    );
+    let doctor = sandbox.cmd("freshcred exec run -- freshcred doctor").run();
+    doctor.success().stdout_lacks("warning");
 }
 
 #[test]

@@ -132,10 +132,7 @@ impl Loan {
         }
         self.ensure_open()?;
         if let Some(supply) = self.supplies.get(name) {
-            if !supply.is_for(&question.server) {
-                let error = Error::config("it is for another server than the caller's").about(name);
-                return Err(error.hint("use the settings that `freshcred borrow` has written"));
-            }
+            supply.ensure_for(&question.server)?;
             return Ok(Lent::Supply(Arc::clone(supply)));
         }
         let (definition, parts) = self.in_values.get(name).ok_or_else(|| self.refuse(name))?;

@@ -15,6 +15,10 @@ use crate::install::{Findings, Level};
 pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
     let path = &app.catalog.document.path;
     let shown = path.display();
+    if app.engine.is_borrower() && !path.exists() {
+        findings.ok("credentials come from a lender, so no config is needed");
+        return Ok(());
+    }
     if !path.exists() {
         let fix = "run `freshcred init` to write one; `setup vault` and `setup kube --wrap` work without one";
         findings.note("missing", format!("there is no config at {shown}"), fix);

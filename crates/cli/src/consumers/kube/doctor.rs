@@ -12,6 +12,7 @@ use super::kubeconfig::{self, Kubeconfigs, PLUGIN, V1, V1BETA1};
 use super::server::Mismatch;
 use super::{kuberc, wrap};
 use crate::app::App;
+use crate::consumers::consumer::is_of_run;
 use crate::install::{Findings, Level, arguments, checks};
 
 /// How long before its expiry the Python client takes a token for expired.
@@ -41,7 +42,10 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
             if kubeconfig::is_ours(user.exec) {
                 let before = findings.count();
                 user.check_entry(&path, findings);
-                user.check_call(app, &files, findings);
+                // A run serves that credential, and a borrower has no config.
+                if !is_of_run(file) {
+                    user.check_call(app, &files, findings);
+                }
                 user.check_use(&files, findings);
                 if findings.count() == before {
                     findings.ok(format!("{} runs {PLUGIN}", user.label));

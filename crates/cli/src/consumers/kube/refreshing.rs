@@ -85,6 +85,7 @@ fn follow(wiring: &mut Wiring, directions: &serde_json::Value) -> Result<()> {
         "command": paths::program("freshcred-kube").or_else(|_| paths::program("freshcred"))?,
         "args": [SOCKET_FLAG, socket, name],
         "interactiveMode": "Never",
+        "provideClusterInfo": true,
     });
     let kubeconfig = json!({
         "apiVersion": "v1",
