@@ -82,10 +82,12 @@ fn it_waits_for_runs_keeps_what_a_failed_revocation_needs_and_removes_no_other_f
     let uninstall = || sandbox.cmd("freshcred uninstall --yes").run();
     let run = sandbox
         .cmd("freshcred exec vault -- sh -c")
-        .arg("touch started; until [ -e end ]; do sleep 0.05; done")
+        .arg("echo $$ >started; until [ -e end ]; do sleep 0.05; done")
         .spawn();
-    eventually("it has started", || sandbox.path("started").exists());
-    uninstall().code(1).stderr_has("is still running");
+    let id = || fs::read_to_string(sandbox.path("started")).unwrap_or_default();
+    eventually("it has started", || id().ends_with('\n'));
+    let named = format!("process {}, ", id().trim());
+    eventually("it is named", || uninstall().code(1).stderr.contains(&named));
     sandbox.write("end", "");
     run.wait().success();
 

@@ -152,6 +152,12 @@ fn init_adds_an_include_to_a_config_and_names_a_clash() {
 }
 
 #[test]
+fn a_mistyped_set_may_be_a_credential() {
+    let sandbox = configured(cluster("staging", 1) + "env.work.A = 'a'");
+    sandbox.cmd("freshcred env stagin").run().stderr_has("did you mean `staging`?");
+}
+
+#[test]
 fn the_prompt_shows_the_kube_context_beside_a_set() {
     let sandbox = configured(cluster("prod", 1) + "env.app.A = 'a'");
     sandbox.cmd("freshcred setup kube prod").run().success();

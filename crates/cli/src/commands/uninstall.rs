@@ -59,9 +59,13 @@ impl Uninstall {
         if self.dry_run {
             return Ok(report::ending(true).into());
         }
-        if engines.iter().any(maintenance::has_any_run) {
-            return Err(Error::other("a `freshcred exec`, `shell` or `lend` is still running")
-                .hint("end it, and run this again"));
+        if let Some(command) = engines.iter().flat_map(maintenance::running_commands).max() {
+            let run = command.map_or("a `freshcred exec`, `shell` or `lend`".to_owned(), |id| {
+                format!("process {id}, the command of a `freshcred exec` or `shell`,")
+            });
+            return Err(
+                Error::other(format!("{run} is still running")).hint("end it, and run this again")
+            );
         }
         if !self.yes {
             let no_person = || Error::usage("there is no terminal to ask on").hint("add --yes");

@@ -5,17 +5,16 @@ use std::mem::take;
 use std::sync::Arc;
 
 use freshcred_core::config::{Catalog, FOR_EACH, Item, Key, Shape};
-use freshcred_core::{Definition, Result, Value, VariableName, log};
+use freshcred_core::{Definition, Result, Value, VariableName, log, text};
 use freshcred_protocols::env::Format;
 use freshcred_protocols::terraform;
-use freshcred_run::Wire;
 use freshcred_run::variables::{self, EachField};
+use freshcred_run::{Wire, companions};
 
 use super::confine::{self, Confine};
 use crate::app::config::{host_of, named_or_value};
 use crate::consumers::REFRESHING_KEYS;
 use crate::consumers::refreshing::{Refreshing, Variables};
-use freshcred_run::companions;
 
 const AS_FILE: &[Key] =
     &[Key::new("as_file", Shape::Flag, "Export the path of a private file that holds the value.")];
@@ -163,8 +162,14 @@ impl EnvSet {
     fn read_one(catalog: &Catalog, name: &str) -> Result<Self> {
         let mut set = Self::default();
         let table = match catalog.named("env", name, "env set") {
-            Err(_) if catalog.has(name) && !catalog.names("env").contains(&name) => {
-                return Ok(Self::of_credential(catalog, &catalog.credential(name)?));
+            Err(error) if !catalog.names("env").contains(&name) => {
+                if catalog.has(name) {
+                    return Ok(Self::of_credential(catalog, &catalog.credential(name)?));
+                }
+                // A credential can stand for a set. A broken `for_each` has a hint of its own.
+                let names = [catalog.names("env"), catalog.names("credential")].concat();
+                let is_typo = !names.is_empty() && catalog.check_names().is_ok();
+                return Err(if is_typo { error.hint(text::suggest(name, names)) } else { error });
             }
             table => table?,
         };

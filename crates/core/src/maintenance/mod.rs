@@ -15,4 +15,4 @@ pub use self::inventory::{
 };
 pub use self::report::{RevokeReport, StillValid};
 pub use self::revoke::{clean_up_after_runs, end_run, prune, revoke};
-pub use self::runs::{Registration, has_any_run, has_run, in_other_runs};
+pub use self::runs::{Registration, has_run, in_other_runs, running_commands};

@@ -145,9 +145,9 @@ pub fn has_run(engine: &Engine, scope: &Scope) -> bool {
     RunNote::live(&engine.cache).iter().any(|run| run.scope == *scope)
 }
 
-/// Whether any run is using the engine's cache.
-pub fn has_any_run(engine: &Engine) -> bool {
-    !RunNote::live(&engine.cache).is_empty()
+/// For each run that is using the engine's cache, the process id of its command, if it has one.
+pub fn running_commands(engine: &Engine) -> Vec<Option<u32>> {
+    RunNote::live(&engine.cache).iter().map(|run| Some(run.command?.id)).collect()
 }
 
 /// Those of `names` of which a run has its own, in a private scope that is not the engine's.

@@ -51,8 +51,8 @@ impl Mismatch {
         Error::config(format!("it is for {expected}, but the kubeconfig's server is {server}"))
             .about(&self.name)
             .hint(format!(
-                "check FRESHCRED_CONFIG; if the cluster has moved, run `{setup} --force`; if both are \
-                 one cluster, run `{setup} --server {}`; add --user, --cluster and --context if the \
+                "check FRESHCRED_CONFIG; if the cluster has moved, run `freshcred setup --all`, or \
+                 `{setup} --force` if you set it up by name; if both are one cluster, run `{setup} --server {}`; add --user, --cluster and --context if the \
                  kubeconfig has other names",
                 shell::native_word(server)
             ))
