@@ -1,12 +1,13 @@
 //! The command's variables at each start. A running command's cannot be changed, so one that is out
 //! of date needs a restart.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use freshcred_core::engine::{Engine, OutputContext, Served};
-use freshcred_core::{Demand, Digest, Force, Result, Secret, Value, mutex};
+use freshcred_core::{Demand, Digest, Force, Part, Result, Secret, Value, mutex};
 use freshcred_protocols::env::Variable;
 
 use crate::alarm::{Alarm, earliest_expiry};
@@ -35,6 +36,8 @@ pub(crate) struct Starts {
     pub(crate) fixed: OnceLock<Environment>,
     /// Those of the last start, if a borrower is to fetch them.
     pub(crate) lent: Mutex<Vec<Variable>>,
+    /// The fields that `from` has last made variables of, each after its credential's name.
+    exported: Mutex<BTreeSet<(String, String)>>,
     /// Goes up when the command stops and when it starts. A task for an earlier one is finished.
     generation: AtomicU64,
 }
@@ -81,6 +84,7 @@ impl Starts {
             demand: Demand { force: Force::No, ..demand },
             fixed: OnceLock::new(),
             lent: Mutex::default(),
+            exported: Mutex::default(),
             generation: AtomicU64::new(0),
             values,
             restarts,
@@ -91,7 +95,18 @@ impl Starts {
         let resolved = self.values.resolve(cx)?;
         let secrets = resolved.iter().flat_map(|filled| &filled.variable.secrets);
         self.run.frontend.mask(&Vec::from_iter(secrets.cloned()))?;
+        let field = |filled: &Filled| match &filled.value {
+            Value::Credential { definition, part: Part::All(_) } => {
+                Some((definition.name.clone(), filled.variable.name.clone()))
+            }
+            _ => None,
+        };
+        *mutex::lock(&self.exported) = resolved.iter().filter_map(field).collect();
         Ok(resolved)
+    }
+
+    pub(crate) fn is_exported_by_from(&self, credential: &str, field: &str) -> bool {
+        mutex::lock(&self.exported).contains(&(credential.to_owned(), field.to_owned()))
     }
 
     /// Resolves the variables by themselves.

@@ -6,9 +6,7 @@ use std::mem::take;
 use std::sync::Arc;
 
 use freshcred_core::engine::{OutputContext, Served};
-use freshcred_core::{
-    Definition, Error, Fields, Layout, Part, Result, Secret, Value, VariableName,
-};
+use freshcred_core::{Definition, Error, Layout, Part, Result, Secret, Value, VariableName};
 use freshcred_protocols::env::Variable;
 
 use crate::companions;
@@ -26,6 +24,10 @@ pub struct Variables {
     pub named: BTreeMap<String, Value>,
     /// A later one wins over an earlier one, and over `named`.
     pub from: Vec<EachField>,
+    /// The position of the set that gives each of `named` and `files`. The default is the first.
+    pub set_of: BTreeMap<VariableName, usize>,
+    /// The variables to which the sets give a file's path.
+    pub files: BTreeSet<VariableName>,
 }
 
 /// `from` in a set: each field of a credential becomes a variable.
@@ -36,10 +38,8 @@ pub struct EachField {
     pub except: BTreeSet<VariableName>,
     /// Patterns of more fields to leave out.
     pub unset: Vec<String>,
-    /// Those of `except` that a later set has.
-    pub later: BTreeSet<VariableName>,
-    /// The variables to which an earlier set gives a file's path.
-    pub earlier_files: BTreeSet<VariableName>,
+    /// The position of its set.
+    pub set: usize,
 }
 
 /// A variable, and what went into it.
@@ -57,6 +57,14 @@ pub type Resolved = Vec<Filled>;
 /// Each variable, with the position of the value that it was made from.
 type Found = BTreeMap<VariableName, (Variable, usize)>;
 
+/// What one set gives.
+#[derive(Default)]
+struct Layer {
+    variables: Found,
+    /// The text of each variable, and of each field that is left out.
+    texts: BTreeMap<VariableName, Secret>,
+}
+
 impl EachField {
     pub fn of(definition: &Arc<Definition>) -> Self {
         let (definition, part) = (Arc::clone(definition), Part::All(Layout::Json));
@@ -64,8 +72,7 @@ impl EachField {
             value: Value::Credential { definition, part },
             except: BTreeSet::new(),
             unset: Vec::new(),
-            later: BTreeSet::new(),
-            earlier_files: BTreeSet::new(),
+            set: 0,
         }
     }
 
@@ -77,34 +84,6 @@ impl EachField {
         self.except.contains(&name.into())
             || self.unset.iter().any(|pattern| VariableName::matches(pattern, name))
     }
-
-    /// Returns the fields to export. As between two sets, the later of two identities removes what
-    /// belongs to the earlier, such as the token for another server: from `fields`, or from `all`.
-    fn make_room(&self, mut fields: Fields, all: &mut Found) -> Result<Fields> {
-        let text_of = |name: &str| all.get(&name.into()).map(|(found, _)| found.value.expose());
-        let is_same = |a: &&str, b: &&str| companions::is_same_place(a, b);
-        let later = |name: &str| text_of(name).filter(|_| self.later.contains(&name.into()));
-        for name in companions::of(later, |name| fields.get(name).map(Secret::expose), is_same) {
-            fields.remove(name);
-        }
-        let kept = fields.iter().filter(|(name, _)| !self.is_left_out(name));
-        let fields = kept.fold(Fields::default(), |all, (name, text)| all.with(name, text.clone()));
-        let is_earlier = |name: &str| !self.except.contains(&name.into());
-        let earlier = |name: &str| text_of(name).filter(|_| is_earlier(name));
-        let mut displaced =
-            companions::of(|name| fields.get(name).map(Secret::expose), earlier, is_same);
-        displaced.retain(|name| is_earlier(name));
-        let mut touched = fields.iter().map(|(name, _)| name).chain(displaced.iter().copied());
-        if let Some(name) = touched.find(|name| self.earlier_files.contains(&(*name).into())) {
-            return Err(Error::config(format!(
-                "a later set's `from` would replace the file in `{name}`"
-            ))
-            .hint("use the two sets in separate calls, or name them in the other order"));
-        }
-        drop(touched);
-        displaced.into_iter().for_each(|name| drop(all.remove(&name.into())));
-        Ok(fields)
-    }
 }
 
 impl Variables {
@@ -112,18 +91,15 @@ impl Variables {
         self.named.values().chain(self.from.iter().map(EachField::value))
     }
 
-    pub(crate) fn is_exported_by_from(&self, credential: &str, field: &str) -> bool {
-        let is_its = |each: &&EachField| each.value.credentials().any(|one| one.name == credential);
-        self.from.iter().filter(is_its).any(|each| !each.is_left_out(field))
-    }
-
     /// A variable that no process could be given fails here, before the next is read.
     pub fn resolve(&self, cx: &mut OutputContext) -> Result<Resolved> {
-        let (mut all, mut total) = (Found::new(), TotalSize::default());
-        let mut add = |all: &mut Found, variable: Variable, origin: usize| {
+        let (mut layers, mut total) = (BTreeMap::<usize, Layer>::new(), TotalSize::default());
+        let mut add = |layer: &mut Layer, variable: Variable, origin: usize| {
             total.add(variable.value.expose().as_bytes())?;
             variable.check()?;
-            all.insert(VariableName::from(&*variable.name), (variable, origin));
+            let name = VariableName::from(&*variable.name);
+            layer.texts.insert(name.clone(), variable.value.clone());
+            layer.variables.insert(name, (variable, origin));
             Ok::<_, Error>(())
         };
         let mut origins = Vec::new();
@@ -138,23 +114,21 @@ impl Variables {
                     _ => secrets.push(text),
                 }
             }
-            add(
-                &mut all,
-                Variable { name: name.clone(), value: whole.clone(), secrets },
-                origins.len(),
-            )?;
+            let variable = Variable { name: name.clone(), value: whole.clone(), secrets };
+            add(layers.entry(self.set_of(name)).or_default(), variable, origins.len())?;
             origins.push((value, whole, sources));
         }
         for each in &self.from {
             let (fields, sources) = cx.tracking(|cx| cx.fields_in(&each.value))?;
-            for (name, text) in each.make_room(fields, &mut all)?.iter() {
+            let layer = layers.entry(each.set).or_default();
+            for (name, text) in fields.iter() {
+                if each.is_left_out(name) {
+                    layer.texts.entry(name.into()).or_insert_with(|| text.clone());
+                    continue;
+                }
                 ensure_harmless(name, &each.value)?;
                 let (name, value) = (name.to_owned(), text.clone());
-                add(
-                    &mut all,
-                    Variable { name, value, secrets: vec![text.clone()] },
-                    origins.len(),
-                )?;
+                add(layer, Variable { name, value, secrets: vec![text.clone()] }, origins.len())?;
             }
             origins.push((&each.value, cx.value(&each.value)?, sources));
         }
@@ -162,7 +136,40 @@ impl Variables {
             let (value, whole, sources) = &mut origins[origin];
             Filled { variable, value: value.clone(), whole: take(whole), sources: take(sources) }
         };
-        Ok(all.into_values().map(fill).collect())
+        Ok(self.join(layers)?.into_values().map(fill).collect())
+    }
+
+    /// Each set removes what the earlier ones have for another identity, such as the token for another
+    /// server. With `from`, that is known only once the fields are.
+    fn join(&self, layers: BTreeMap<usize, Layer>) -> Result<Found> {
+        let mut all = Layer::default();
+        for (set, layer) in layers {
+            let displaced = companions::of(
+                |name| Some(layer.variables.get(&name.into())?.0.value.expose()),
+                |name| Some(all.texts.get(&name.into())?.expose()),
+                |new, earlier| companions::is_same_place(new, earlier),
+            );
+            let displaced = Vec::from_iter(displaced.into_iter().map(VariableName::from));
+            let is_earlier_file =
+                |name: &&VariableName| self.files.contains(name) && self.set_of[name] < set;
+            if let Some(name) = layer.variables.keys().chain(&displaced).find(is_earlier_file) {
+                let cause =
+                    format!("beside `from`, a later set cannot replace the file in `{name}`");
+                return Err(Error::config(cause)
+                    .hint("use the two sets in separate calls, or name them in the other order"));
+            }
+            for name in &displaced {
+                all.variables.remove(name);
+                all.texts.remove(name);
+            }
+            all.variables.extend(layer.variables);
+            all.texts.extend(layer.texts);
+        }
+        Ok(all.variables)
+    }
+
+    fn set_of(&self, name: &str) -> usize {
+        self.set_of.get(&name.into()).copied().unwrap_or_default()
     }
 }
 

@@ -132,14 +132,27 @@ fn a_token_does_not_go_to_a_later_sets_server_whichever_has_from() {
          credential.lab = {{ source = 'static', fields = {{ {lab} }} }}
          env.prod-set = {{ {prod}, VAULT_TOKEN = 't' }}\nenv.lab-set = {{ {lab} }}
          env.same = {{ {prod} }}\nenv.tunnel = {{ from = ['prod'], {lab} }}
+         credential.address = {{ source = 'static', fields = {{ {prod} }} }}
+         credential.token = {{ source = 'static', fields = {{ VAULT_TOKEN = 't' }} }}
+         env.mixed = {{ from = ['address'], VAULT_TOKEN = 't' }}
+         env.two.from = ['token', 'address']
          env.file.VAULT_TOKEN = {{ template = 't', as_file = true }}"
     ));
-    let of = |sets| sandbox.cmd(&format!("freshcred env {sets} --format json")).run().json();
-    for sets in ["prod lab", "prod lab-set", "prod-set lab", "prod-set lab-set"] {
-        assert_eq!(of(sets), json!({ "VAULT_ADDR": "https://lab.test" }), "{sets}");
+    let of = |sets: &str| sandbox.cmd(&format!("freshcred env {sets} --format json")).run().json();
+    for first in ["prod", "prod-set", "mixed", "two", "address token"] {
+        for other in ["lab", "lab-set"] {
+            let only_address = json!({ "VAULT_ADDR": "https://lab.test" });
+            assert_eq!(of(&format!("{first} {other}")), only_address, "{first} {other}");
+            assert_eq!(of(&format!("{other} {first}"))["VAULT_TOKEN"], "t", "{other} {first}");
+        }
+        assert_eq!(of(&format!("{first} same"))["VAULT_TOKEN"], "t", "{first}");
     }
-    for sets in ["prod same", "lab prod", "lab-set prod", "tunnel"] {
-        assert_eq!(of(sets)["VAULT_TOKEN"], "t", "{sets}");
+    assert_eq!(of("tunnel")["VAULT_TOKEN"], "t");
+    #[cfg(target_os = "linux")]
+    {
+        let lender = crate::lending::support::Lender::start(&sandbox, "prod lab-set");
+        let script = "freshcred get prod --field VAULT_TOKEN || echo [$VAULT_TOKEN]";
+        lender.borrow(&sandbox, script).run().stdout_is("[]\n");
     }
     sandbox.cmd("freshcred exec file prod -- true").run().code(125).stderr_has("`VAULT_TOKEN`");
 }

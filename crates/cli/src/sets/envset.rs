@@ -23,6 +23,8 @@ const AS_FILE: &[Key] =
 pub(crate) struct EnvSet {
     pub(crate) variables: Variables,
     pub(crate) from: Vec<EachField>,
+    /// The position of the set that has given each variable and file.
+    set_of: BTreeMap<VariableName, usize>,
     /// Variables that get a file's path.
     pub(crate) files: Variables,
     /// Patterns of inherited variables that are removed.
@@ -67,7 +69,7 @@ impl EnvSet {
     /// earlier one has for another identity, such as the token for another server.
     pub(crate) fn read(catalog: &Catalog, names: &[String]) -> Result<Self> {
         let mut joined = Self::default();
-        for name in names {
+        for (position, name) in names.iter().enumerate() {
             let mut set = Self::read_one(catalog, name)?;
             for other in
                 companions::of(|name| set.get(name), |name| joined.get(name), is_same_place)
@@ -76,12 +78,9 @@ impl EnvSet {
                 joined.files.remove(&other.into());
                 joined.from.iter_mut().for_each(|each| _ = each.except.insert(other.into()));
             }
-            for each in &mut joined.from {
-                each.later.extend(set.variables.keys().cloned());
-            }
-            for each in &mut set.from {
-                each.earlier_files.extend(joined.files.keys().cloned());
-            }
+            set.from.iter_mut().for_each(|each| each.set = position);
+            let own = set.variables.keys().chain(set.files.keys());
+            joined.set_of.extend(own.map(|name| (name.clone(), position)));
             joined.from.extend(set.from);
             for each in &mut joined.from {
                 each.except.extend(set.variables.keys().chain(set.files.keys()).cloned());
@@ -110,11 +109,14 @@ impl EnvSet {
         Self { refreshing, from, ..Self::default() }
     }
 
-    /// Takes its variables out, by their names as the config spells them.
+    /// Takes its variables out, by their names as the config spells them. This must come before its
+    /// files are taken.
     pub(crate) fn take_variables(&mut self) -> variables::Variables {
         variables::Variables {
             named: by_spelling(take(&mut self.variables)),
             from: take(&mut self.from),
+            set_of: take(&mut self.set_of),
+            files: self.files.keys().cloned().collect(),
         }
     }
 

@@ -137,16 +137,16 @@ impl Loan {
         }
         let (definition, parts) = self.in_values.get(name).ok_or_else(|| self.refuse(name))?;
         let mut answer = self.obtain(definition).map_err(|error| self.hide(error).about(name))?;
-        let exports = |field: &str| self.starts.values.is_exported_by_from(name, field);
+        let exports = |field: &str| self.starts.is_exported_by_from(name, field);
         // `token` may only repeat another field.
         let token = answer.fields.get(Fields::TOKEN).map(Secret::expose);
-        let is_token_withheld = answer
+        let exports_token = answer
             .fields
             .iter()
-            .any(|(field, value)| Some(value.expose()) == token && !exports(field));
+            .any(|(field, value)| Some(value.expose()) == token && exports(field));
         let is_lent = |field: &str| {
             parts.iter().any(|part| part.field().is_none_or(|own| own == field))
-                || (exports(field) && !(field == Fields::TOKEN && is_token_withheld))
+                || if field == Fields::TOKEN { exports_token } else { exports(field) }
         };
         let lent = answer.fields.iter().filter(|(field, _)| is_lent(field));
         answer.fields =

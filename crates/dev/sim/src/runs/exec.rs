@@ -92,7 +92,7 @@ impl Exec {
         let plan = Plan {
             variables: Variables {
                 named: self.variables.iter().map(token).collect(),
-                from: Vec::new(),
+                ..Variables::default()
             },
             refreshing: Vec::from_iter(refreshing),
             restarts: self.script.restarts,

@@ -42,7 +42,10 @@ pub(super) fn spawn_lender(world: &mut World) {
             ..Terms::default()
         };
         let plan = Plan {
-            variables: Variables { named: lent.iter().map(token).collect(), from: Vec::new() },
+            variables: Variables {
+                named: lent.iter().map(token).collect(),
+                ..Variables::default()
+            },
             lending: Some(terms),
             demand,
             ..Plan::default()
