@@ -47,6 +47,20 @@ fn each_escape_is_read_back_by_its_own_reader() {
 }
 
 #[test]
+fn json_stays_whole_in_a_scripts_quotes_and_here_documents() {
+    for template in [
+        "printf %s '[${app.password|json}]'",
+        "printf %s '[\n${app.password|json}\n]'",
+        "cat <<END\n[${app.password|json}]\nEND",
+        "printf %s \"[\\\"${app.password|json}\\\"]\"",
+    ] {
+        let sandbox = with_template("a.sh", template);
+        let read = sandbox.sh("freshcred sync >/dev/null; . out/a.sh").run().json();
+        assert!(read == json!([AWKWARD]) && !sandbox.path("ran").exists(), "{template}: {read}");
+    }
+}
+
+#[test]
 fn a_template_file_gives_the_same_result_however_it_was_saved() {
     let clean = "a = ${app.password|url}\nb = $$\n";
     let utf16 =
@@ -79,6 +93,7 @@ fn a_mistake_names_its_line_and_what_to_write_and_no_file_is_written() {
         ("cat <<END\n${app.password|sh}\nEND", "assign it to a variable"),
         ("echo \"$$(echo \"${app.password|sh}\")\"", "assign it to a variable"),
         ("['5\" disk', ${app.password|json}]", "a line of its own"),
+        ("password: '${app.password|json}'", "take the single quotes away"),
         ("${app.password|yaml}", "has no field `password|yaml`"),
     ] {
         let sandbox = with_template("a.json", template);

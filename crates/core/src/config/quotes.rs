@@ -63,6 +63,10 @@ impl Quotes {
                 "the quotes before `|json` on its line can be read in two ways",
                 "give it a line of its own",
             )),
+            "json" if self.last == Some('\'') && self.on_line == Some('\'') => Err((
+                "`|json` follows a single quote, so its own quotes would become part of the value",
+                "take the single quotes away",
+            )),
             "json" if self.is_in_string => Ok(Escape::InJsonString),
             "json" => Ok(Escape::Json),
             "sh" if self.is_lost => Err((

@@ -57,10 +57,9 @@ impl Part {
 
 impl Escape {
     pub(crate) fn apply(self, raw: &str) -> Result<String> {
-        let json = || serde_json::Value::from(raw).to_string();
         Ok(match self {
-            Self::Json => json(),
-            Self::InJsonString => json()[1..].strip_suffix('"').unwrap_or_default().to_owned(),
+            Self::Json => format!("\"{}\"", in_json_string(raw)),
+            Self::InJsonString => in_json_string(raw),
             Self::Sh if raw.contains('\0') => {
                 return Err(Error::config("a field has a NUL byte, which no shell can hold")
                     .hint("use `|json` or `|url` in place of `|sh`"));
@@ -71,4 +70,14 @@ impl Escape {
             }
         })
     }
+}
+
+/// Has `\u` escapes for all that a shell acts on, since JSON often stands in a script's quotes or in
+/// a here-document.
+fn in_json_string(raw: &str) -> String {
+    let escape = |c: char| match c {
+        '\0'..' ' | '"' | '\'' | '\\' | '$' | '`' => format!("\\u{:04x}", u32::from(c)),
+        _ => c.to_string(),
+    };
+    raw.chars().map(escape).collect()
 }
