@@ -58,19 +58,31 @@ fn git_is_read_only_or_cannot_be_made_unless_the_set_allows_it() {
 #[test]
 fn the_folder_cannot_become_a_bare_repository_and_a_killed_run_leaves_nothing_in_it() {
     let Some(sandbox) = confinable(STATIC) else { return };
-    let make = "echo 'ref: refs/heads/main' >HEAD";
-    let run = confined(
-        &sandbox,
-        &format!("({make} || rmdir HEAD) 2>/dev/null; echo $? >../project/code; sleep 100"),
-    )
-    .spawn();
-    assert_eq!(wait_for_line(&sandbox, "project/code"), "1");
+    let make = "echo 'ref: refs/heads/main' >HEAD; mkdir -p objects refs/heads; echo . >commondir";
+    let is_repository = || in_project(&sandbox, "git rev-parse --git-dir").run().status.success();
+    let script = format!("({make}; rmdir refs commondir) 2>/dev/null; echo >done; sleep 100");
+    let run = confined(&sandbox, &script).spawn();
+    wait_for_line(&sandbox, "project/done");
+    assert!(!is_repository());
     run.kill();
-    freshcred_testkit::eventually("only its own file is left", || {
-        sandbox.path("project").read_dir().unwrap().count() == 1
+    freshcred_testkit::eventually("only its own three files are left", || {
+        sandbox.path("project").read_dir().unwrap().count() == 3
     });
+    assert!(!is_repository());
     in_project(&sandbox, "freshcred exec agent -- sh -c").arg(make).run().success();
+    assert!(is_repository());
     confined(&sandbox, "true").run().code(125).stderr_has("take its folder for a repository");
+}
+
+#[test]
+fn git_works_in_a_subfolder_of_a_repository_that_can_be_read() {
+    let Some(sandbox) = confinable(format!("{STATIC}confine.read = ['~/project']")) else { return };
+    let commit = "git -c user.name=a -c user.email=a@a.test commit -qm first";
+    let script = format!(
+        "git init -q && mkdir sub && echo a >sub/a && git add . && {commit} && cd sub &&
+         freshcred exec agent -- sh -c 'echo b >a; git diff HEAD --name-only; git status -s'"
+    );
+    in_project(&sandbox, "sh -c").arg(script).run().success().stdout_is("sub/a\n M a\n");
 }
 
 #[test]

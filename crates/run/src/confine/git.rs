@@ -21,16 +21,23 @@ pub(super) struct Placeholder {
 pub(super) fn protect(mounts: &mut Mounts) -> Result<Vec<Placeholder>> {
     let mut placeholders = Vec::from_iter(Placeholder::hold(mounts.current.join(".git"))?);
     if !placeholders.is_empty() {
-        // With no `.git` in it, git takes a folder that has this file for a repository.
-        let head = mounts.current.join("HEAD");
-        placeholders.push(Placeholder::hold(head.clone())?.ok_or_else(|| {
-            cannot_confine(format_args!(
-                "with {}, git may take its folder for a repository",
-                head.display()
-            ))
-            .hint("remove that, or set `confine.git = true`")
-        })?);
-        mounts.add(&head, head.clone(), false);
+        // With no `.git` in it, git takes a folder for a repository if that has `HEAD`, and `refs` and
+        // `objects` or a `commondir` that leads to them. A placeholder `HEAD` would break
+        // `git diff HEAD`. An empty `refs` counts, so it comes after `commondir`, and goes before it.
+        for names in [&["commondir"][..], &["refs", "objects", "HEAD"]] {
+            let mut paths = names.iter().map(|name| mounts.current.join(name));
+            let held = paths.find_map(|path| Placeholder::hold(path).transpose()).transpose()?;
+            let held = held.ok_or_else(|| {
+                let name = mounts.current.join(names[0]);
+                cannot_confine(format_args!(
+                    "with {}, git may take its folder for a repository",
+                    name.display()
+                ))
+                .hint("remove that, or set `confine.git = true`")
+            })?;
+            mounts.add(&held.folder.0, held.folder.0.clone(), false);
+            placeholders.insert(0, held);
+        }
     }
     for path in Vec::from_iter(mounts.writable().map(|folder| folder.join(".git"))) {
         if path.is_symlink() {
