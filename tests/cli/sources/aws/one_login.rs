@@ -148,6 +148,54 @@ fn undo_gives_a_profile_back_with_the_role_that_it_has_now() {
 }
 
 #[test]
+fn undo_gives_back_a_renamed_profile_and_leaves_one_with_another_program() {
+    let machine = taken_over();
+    let sandbox = &machine.sandbox;
+    sandbox
+        .write(".aws/config", read(sandbox, ".aws/config").replace("profile prod", "profile new"));
+    machine.run("setup aws --undo").success();
+    let file = read(sandbox, ".aws/config");
+    assert!(file.contains("\nrole_arn = ") && !file.contains("freshcred"), "{file}");
+
+    let machine = taken_over();
+    let sandbox = &machine.sandbox;
+    sandbox
+        .write(".aws/config", read(sandbox, ".aws/config").replace("freshcred get prod", "mine"));
+    machine.run("setup aws --undo").code(1).stdout_has("! ");
+    assert!(!read(sandbox, ".aws/config").contains("\nrole_arn"));
+    machine.run("setup aws --undo --force").success();
+    assert!(read(sandbox, ".aws/config").contains("\nrole_arn"));
+}
+
+#[test]
+fn undo_with_a_profile_leaves_the_others() {
+    let machine = Machine::new(of_profile("prod") + &of_profile("dev"));
+    let (sandbox, before) = (&machine.sandbox, ["dev", "prod"].map(mfa_profile).concat());
+    sandbox.write(".aws/config", &before);
+    sandbox.write(".aws/credentials", format!("[me]\n{}", key_lines("alice")));
+    machine.run("setup --all").success();
+    machine.run("setup aws --undo --profile dev").success();
+    let file = read(sandbox, ".aws/config");
+    assert!(file.starts_with(&mfa_profile("dev")) && file.contains("get prod"), "{file}");
+    machine.run("setup aws --undo").success();
+    assert_eq!(read(sandbox, ".aws/config"), before);
+}
+
+#[test]
+fn a_copy_of_a_profile_with_another_role_does_not_get_the_first_ones_keys() {
+    let machine = taken_over();
+    let (sandbox, file) = (&machine.sandbox, read(&machine.sandbox, ".aws/config"));
+    let copy = file.replace("profile prod", "profile copy").replace("mfa-prod", "other");
+    sandbox.write(".aws/config", file + "\n" + copy.split("[profile role]").next().unwrap());
+    machine.run("get prod").code(CONFIG).stderr_has("[profile copy]").stderr_has("setup --all");
+    machine.run("setup --all").success();
+    assert!(
+        read(sandbox, ".aws/config").contains(&format!("\nrole_arn = {}", aws::role_arn("other")))
+    );
+    machine.run("get prod").stderr_has("it needs a login");
+}
+
+#[test]
 fn only_a_profiles_own_credential_decides_whether_it_stays_taken_over() {
     let machine = taken_over();
     let sandbox = &machine.sandbox;

@@ -5,7 +5,7 @@ mod doctor;
 mod process_line;
 pub(super) mod refreshing;
 
-use std::collections::BTreeSet;
+use std::borrow::Cow;
 
 use clap::{Args, Command};
 use freshcred_core::config::{Catalog, Key};
@@ -121,12 +121,19 @@ impl UndoRules for Aws {
     }
 
     fn narrow(&self, selection: &mut Selection) -> Result<()> {
-        if let Some(profile) = &self.profile {
-            for section in [profile, &format!("profile {profile}")] {
-                selection.settings.push(KeyPath::of(&[section, "credential_process"]));
-            }
-        }
+        let sections = self.sections().into_iter().flatten();
+        selection.settings.extend(sections.map(|section| KeyPath::of(&[&section, PROCESS])));
         Ok(())
+    }
+
+    fn split<'r>(&self, record: &'r JournalRecord) -> Vec<Cow<'r, JournalRecord>> {
+        if self.profile.is_none() {
+            return vec![Cow::Borrowed(record)];
+        }
+        let (own, others) =
+            record.edits.iter().cloned().partition(|edit| self.covers(edit.place.keys()[0]));
+        let parts = [others, own].into_iter().filter_map(|edits| record.clone().narrowed(edits));
+        parts.map(Cow::Owned).collect()
     }
 
     /// Leaves a profile that was taken over to [`Self::finish`], since its role may have changed.
@@ -138,27 +145,48 @@ impl UndoRules for Aws {
     ) -> Option<Vec<(KeyPath, Value)>> {
         let [section, key] = edits[0].place.keys()[..] else { return None };
         let is_moved = match key {
-            PROCESS => !all::giving_back(file, section).is_empty(),
+            PROCESS => {
+                !all::giving_back(file, section).is_empty() && !has_other_process(file, section)
+            }
             _ => key.starts_with(TAKEN_OVER) || is_identity_key(key),
         };
         (is_moved && is_of_all(record)).then(Vec::new)
     }
 
+    /// Looks at every profile, since one may have been renamed or copied.
     fn finish(&self, plan: &mut UndoPlan) -> Result<()> {
         for own in &mut plan.files {
-            let records =
-                plan.records.iter().filter(|one| is_of_all(one) && one.file == own.file.target);
-            let edits = records.flat_map(|record| &record.edits);
-            for section in BTreeSet::from_iter(edits.map(|edit| edit.place.keys()[0])) {
-                for (place, value) in all::giving_back(&own.file, section) {
-                    own.shown += &report::restored(&place, &value);
-                    own.file.stage(&place, value);
-                }
+            if !plan.records.iter().any(|one| is_of_all(one) && one.file == own.file.target) {
+                continue;
+            }
+            let sections = own.file.value().as_object().into_iter().flat_map(|all| all.keys());
+            let sections = sections
+                .filter(|section| self.covers(section) && !has_other_process(&own.file, section));
+            let changes = sections.flat_map(|section| all::giving_back(&own.file, section));
+            for (place, value) in Vec::from_iter(changes) {
+                own.shown += &report::restored(&place, &value);
+                own.file.stage(&place, value);
             }
             own.file.write_staged()?;
         }
         Ok(())
     }
+}
+
+impl Aws {
+    /// The names that the section of `--profile` can have.
+    fn sections(&self) -> Option<[String; 2]> {
+        self.profile.as_ref().map(|profile| [profile.clone(), format!("profile {profile}")])
+    }
+
+    fn covers(&self, section: &str) -> bool {
+        self.sections().is_none_or(|names| names.iter().any(|name| name == section))
+    }
+}
+
+/// If so, AWS programs would prefer a role that was given back to the person's own program.
+fn has_other_process(file: &Dotfile, section: &str) -> bool {
+    file.value()[section][PROCESS].as_str().is_some_and(|line| parse_process(line).is_none())
 }
 
 fn is_of_all(record: &JournalRecord) -> bool {
