@@ -125,8 +125,26 @@ fn it_finds_a_moved_file_set_and_goes_on_without_the_teams_file() {
 #[test]
 fn it_removes_nothing_of_another_programs_that_has_a_name_of_the_cache() {
     let sandbox = configured("cache.dir = '~/shared'");
-    let theirs = ["shared/v1/mine", "shared/v1/docs/mine", "shared/CACHEDIR.TAG"]
-        .map(|name| sandbox.write(name, "mine"));
+    let theirs =
+        ["v1/mine", "v1/docs/mine", "v1/Cargo.lock", "v1/a.tmp", "v1/@types/a", "CACHEDIR.TAG"]
+            .map(|name| sandbox.write(format!("shared/{name}"), "mine"));
     sandbox.cmd("freshcred uninstall --yes").run().success();
     assert!(theirs.iter().all(|path| path.exists()));
+    let file = sandbox.write("other/v1", "mine");
+    sandbox.cmd("freshcred uninstall --yes --cache-dir other").run().success();
+    assert!(file.exists());
+}
+
+#[test]
+fn it_revokes_what_any_cache_has_under_the_key_before_that_is_removed() {
+    let Some(vault) = lab::vault() else { return };
+    let role = vault.approle(json!({ "token_ttl": "72h", "token_max_ttl": "72h" }));
+    let sandbox = configured(format!("cache.dir = '~/own'\n{}", approle(&role)));
+    let token = sandbox.get("vault");
+    let typo = sandbox.cmd("freshcred uninstall --yes --config typo.toml").run();
+    typo.code(CONFIG).stderr_has("typo.toml").stderr_has("--cache-dir");
+    assert_eq!(sandbox.get("vault"), token);
+    sandbox.write("other.toml", "");
+    sandbox.cmd("freshcred uninstall --yes --config other.toml").run().success();
+    assert!(!vault.accepts(&token) && !sandbox.path("own").exists());
 }

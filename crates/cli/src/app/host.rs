@@ -38,9 +38,9 @@ pub(crate) struct EngineSettings {
 }
 
 impl EngineSettings {
-    /// The same, for the cache that is used if none is named.
-    pub(crate) fn of_default_cache(&self) -> Self {
-        Self { cache_dir: freshcred_core::cache::default_folder(), key: None, ..self.clone() }
+    /// The same, for another cache, which has no key from `[cache] encrypt`.
+    pub(crate) fn of_cache(&self, folder: PathBuf) -> Self {
+        Self { cache_dir: Some(folder), key: None, ..self.clone() }
     }
 
     /// A borrower has no cache. It notes its run in a runtime folder, and so leaves nothing in a home.

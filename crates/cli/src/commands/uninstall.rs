@@ -37,13 +37,22 @@ pub(crate) struct Uninstall {
 impl Uninstall {
     pub(crate) fn run(self, common: Common) -> Result<Output> {
         // A person who leaves may have lost the team's file already.
+        let common = common.completed()?;
         Inputs::open_leniently(common.clone(), |app| self.remove_all(app, &common))
     }
 
     fn remove_all(&self, app: &App, common: &Common) -> Result<Output> {
         app.engine.cache.storage().ensure_unlocked()?;
-        let config = Inputs::load(common.clone()).map(|inputs| inputs.document.path.clone());
-        let config = config.unwrap_or_default();
+        let config = match Inputs::load(common.clone()) {
+            Ok(inputs) => inputs.document.path.clone(),
+            // Its name may be mistyped, and the real one may have a cache of its own.
+            Err(error) if app.cache_dir_error.is_none() && common.cache_dir.is_none() => {
+                return Err(
+                    error.hint("correct its name; if it is gone, name its cache with --cache-dir")
+                );
+            }
+            Err(_) => PathBuf::new(),
+        };
         let mut file_sets = Synced::all(&app.catalog);
         file_sets.retain(|set| {
             let Some(other) = set.other_config(&config) else { return true };
@@ -51,7 +60,12 @@ impl Uninstall {
             log::warn(format_args!("the files in {dir} stay, since they are from {other}"));
             false
         });
-        let (engines, folders) = (engines_of_caches(app), own_folders(app));
+        let others = other_caches(app);
+        let engine_of =
+            |cache: &PathBuf| app.settings.of_cache(cache.clone()).engine(Interactive::Never);
+        let engines =
+            Vec::from_iter([app.engine.clone()].into_iter().chain(others.iter().map(engine_of)));
+        let folders = own_folders(app.settings.cache_dir.iter().chain(&others));
 
         if self.dry_run || !self.yes {
             write_stdout(&plan(&engines, &file_sets, &folders, common)?.into())?;
@@ -99,7 +113,7 @@ impl Uninstall {
         if let Some(error) = &app.cache_dir_error {
             let usual = listed(cache::default_folder().as_slice());
             let hint = format!(
-                "run this again with --cache-dir {usual}, or with the config's own cache folder"
+                "run this again with --cache-dir and the config's cache folder, which is {usual} unless it sets `cache.dir`"
             );
             return Err(error.clone().context("the cache and the state are kept").hint(hint));
         }
@@ -117,20 +131,18 @@ impl Uninstall {
     }
 }
 
-/// The config's cache, and the default one if that is another. Both have their key in one folder.
-fn engines_of_caches(app: &App) -> Vec<Engine> {
-    let usual = app.settings.of_default_cache();
-    let other =
-        (usual.cache_dir != app.settings.cache_dir).then(|| usual.engine(Interactive::Never));
-    [app.engine.clone()].into_iter().chain(other).collect()
+/// The default cache, and each that has secrets under the key that is about to be removed.
+fn other_caches(app: &App) -> BTreeSet<PathBuf> {
+    let named = os::FolderList::CACHES.all().filter(|folder| folder.is_dir());
+    let all = named.chain(cache::default_folder());
+    all.filter(|folder| Some(folder) != app.settings.cache_dir.as_ref()).collect()
 }
 
 /// A cache's folder that the person has named may hold other files too.
-fn own_folders(app: &App) -> Vec<PathBuf> {
-    let (named, usual) = (&app.settings.cache_dir, cache::default_folder());
-    let is_shared = |folder: &&PathBuf| Some(*folder) != usual.as_ref() || folder.is_symlink();
-    let shared = BTreeSet::from_iter(named.iter().chain(&usual).filter(is_shared));
-    let mut all = Vec::from_iter(shared.into_iter().flat_map(|folder| cache::own_paths(folder)));
+fn own_folders<'c>(caches: impl Iterator<Item = &'c PathBuf>) -> Vec<PathBuf> {
+    let usual = cache::default_folder();
+    let shared = caches.filter(|folder| Some(*folder) != usual.as_ref() || folder.is_symlink());
+    let mut all = Vec::from_iter(shared.flat_map(|folder| cache::own_paths(folder)));
     all.extend(usual.into_iter().chain(os::state_folder()));
     all.extend(
         os::runtime_folders()

@@ -9,6 +9,7 @@ use super::encryption::{Cipher, new_key};
 use super::folder::Folder;
 use super::places::Places;
 use super::storage::Storage as _;
+use crate::os::FolderList;
 
 const NAME: &str = "key";
 /// The length of a key, in hexadecimal digits.
@@ -39,6 +40,9 @@ pub(super) fn read_all(places: &Places, lasting: bool) -> Vec<Cipher> {
 /// The key of the best folder that has one or can be given one. A key file that cannot be read is
 /// never replaced, since it may be the only way to what it has encrypted.
 pub(super) fn read_or_create(places: &Places, lasting: bool) -> io::Result<Cipher> {
+    if let Some(cache) = places.cache.as_ref().filter(|_| places.named_cache().is_some()) {
+        FolderList::CACHES.add(cache);
+    }
     let has_usual = usual_path(places).is_some_and(|path| path.exists());
     let create = |folder: &Folder| {
         // A fault in the usual key is no reason to leave a key in the cache for good.

@@ -16,17 +16,22 @@ pub fn default_folder() -> Option<PathBuf> {
 pub fn own_paths(folder: &Path) -> Vec<PathBuf> {
     let (entries, tag) = (folder.join(FORMAT), folder.join(TAG_NAME));
     let (mut own, others): (Vec<_>, Vec<_>) = paths_in(&entries).partition(|path| is_own(path));
-    if others.is_empty() {
+    if others.is_empty() && entries.is_dir() {
         own = vec![entries];
     }
     own.extend(fs::read(&tag).is_ok_and(|found| found == TAG.as_bytes()).then_some(tag));
     own
 }
 
+/// Goes by the part of a name before its first dot, which is a key or one of a few words.
 fn is_own(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    name.starts_with('@')
-        || [".entry", ".record", ".lock", ".tmp"].iter().any(|ending| name.ends_with(ending))
+    let (stem, endings) = name.split_once('.').unwrap_or((&name, ""));
+    let is_kind = |ending| ["entry", "record", "lock"].contains(&ending);
+    "@converted @converting @history @key @logins @runs @sealed @servers @shared"
+        .split(' ')
+        .any(|own| own == stem)
+        || (Digest::parse(stem).is_some() && endings.split('.').any(is_kind))
         || (path.is_dir() && !path.is_symlink() && paths_in(path).all(|inner| is_own(&inner)))
 }
 

@@ -5,6 +5,7 @@
 mod child;
 mod dotfiles;
 mod files;
+mod folder_list;
 mod job_output;
 mod keyboard;
 mod keyring;
@@ -33,6 +34,7 @@ pub use self::dotfiles::{
 pub use self::files::{
     create_once, open_private, read_bytes, read_config, read_limited, read_text, replace,
 };
+pub use self::folder_list::FolderList;
 pub use self::job_output::{HiddenPipes, Runner};
 pub use self::keyboard::{Prompt, reserve_stdin, reserve_terminal, was_interrupted_at_prompt};
 pub use self::keyring::Keyring;

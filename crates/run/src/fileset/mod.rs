@@ -3,7 +3,6 @@
 mod folder;
 mod notify;
 mod state;
-mod synced;
 mod syncer;
 mod verify;
 mod written;
@@ -201,7 +200,7 @@ impl Synced {
     /// Those of the config's sets that can be read, and all others that this account has synced.
     pub fn all(catalog: &Catalog) -> Vec<Self> {
         let mut all = BTreeMap::new();
-        all.extend(synced::all().map(|dir| (dir, None)));
+        all.extend(os::FolderList::FILE_SETS.all().map(|dir| (dir, None)));
         for set in catalog.names("files").iter().flat_map(|name| FileSet::read(catalog, name)) {
             all.insert(set.dir.clone(), Some(set));
         }

@@ -8,9 +8,9 @@ use std::time::Duration;
 use freshcred_core::{Digest, Error, Hasher, Result, log, os};
 use serde::{Deserialize, Serialize};
 
+use super::failed;
 use super::folder::{FileName, SetFile, SetFolder};
 use super::state::{SetState, WriteLock};
-use super::{failed, synced};
 
 /// The private folder that keeps a copy of each file that a sync replaced and had not written.
 const REPLACED: &str = "..replaced";
@@ -66,7 +66,7 @@ pub(super) fn publish(
         }
     }
 
-    synced::add(dir);
+    os::FolderList::FILE_SETS.add(dir);
     let is_new = folder.publish(lock, files)?;
     let digests = files
         .iter()
