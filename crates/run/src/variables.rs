@@ -57,12 +57,36 @@ pub type Resolved = Vec<Filled>;
 /// Each variable, with the position of the value that it was made from.
 type Found = BTreeMap<VariableName, (Variable, usize)>;
 
-/// What one set gives.
+/// What one set, or one credential of its `from`, gives.
 #[derive(Default)]
 struct Layer {
     variables: Found,
-    /// The text of each variable, and of each field that is left out.
+    /// The text of each variable, and of each field over which another variable wins.
     texts: BTreeMap<VariableName, Secret>,
+}
+
+impl Layer {
+    /// Lays a later one over this, and removes what this has for another identity, such as the token
+    /// for another server. Returns the names that can have been removed.
+    fn join(&mut self, later: Self) -> Vec<VariableName> {
+        let displaced = companions::of(
+            |name| later.texts.get(&name.into()),
+            |name| self.texts.get(&name.into()),
+            |new, earlier| companions::is_same_place(new.expose(), earlier.expose()),
+        );
+        let displaced = Vec::from_iter(displaced.into_iter().map(VariableName::from));
+        for name in &displaced {
+            self.variables.remove(name);
+            self.texts.remove(name);
+        }
+        self.extend(later);
+        displaced
+    }
+
+    fn extend(&mut self, later: Self) {
+        self.variables.extend(later.variables);
+        self.texts.extend(later.texts);
+    }
 }
 
 impl EachField {
@@ -93,7 +117,8 @@ impl Variables {
 
     /// A variable that no process could be given fails here, before the next is read.
     pub fn resolve(&self, cx: &mut OutputContext) -> Result<Resolved> {
-        let (mut layers, mut total) = (BTreeMap::<usize, Layer>::new(), TotalSize::default());
+        // For each set, what its `from` gives and what it names.
+        let (mut sets, mut total) = (BTreeMap::<usize, [Layer; 2]>::new(), TotalSize::default());
         let mut add = |layer: &mut Layer, variable: Variable, origin: usize| {
             total.add(variable.value.expose().as_bytes())?;
             variable.check()?;
@@ -115,55 +140,48 @@ impl Variables {
                 }
             }
             let variable = Variable { name: name.clone(), value: whole.clone(), secrets };
-            add(layers.entry(self.set_of(name)).or_default(), variable, origins.len())?;
+            let [_, named] = sets.entry(self.set_of(name)).or_default();
+            add(named, variable, origins.len())?;
             origins.push((value, whole, sources));
         }
         for each in &self.from {
             let (fields, sources) = cx.tracking(|cx| cx.fields_in(&each.value))?;
-            let layer = layers.entry(each.set).or_default();
+            let mut layer = Layer::default();
             for (name, text) in fields.iter() {
-                if each.is_left_out(name) {
-                    layer.texts.entry(name.into()).or_insert_with(|| text.clone());
-                    continue;
+                if each.except.contains(&name.into()) {
+                    layer.texts.insert(name.into(), text.clone());
+                } else if !each.is_left_out(name) {
+                    ensure_harmless(name, &each.value)?;
+                    let (name, value, secrets) =
+                        (name.to_owned(), text.clone(), vec![text.clone()]);
+                    add(&mut layer, Variable { name, value, secrets }, origins.len())?;
                 }
-                ensure_harmless(name, &each.value)?;
-                let (name, value) = (name.to_owned(), text.clone());
-                add(layer, Variable { name, value, secrets: vec![text.clone()] }, origins.len())?;
             }
+            let [from, _] = sets.entry(each.set).or_default();
+            from.join(layer);
             origins.push((&each.value, cx.value(&each.value)?, sources));
         }
         let fill = |(variable, origin): (Variable, usize)| {
             let (value, whole, sources) = &mut origins[origin];
             Filled { variable, value: value.clone(), whole: take(whole), sources: take(sources) }
         };
-        Ok(self.join(layers)?.into_values().map(fill).collect())
+        Ok(self.join(sets)?.into_values().map(fill).collect())
     }
 
-    /// Each set removes what the earlier ones have for another identity, such as the token for another
-    /// server. With `from`, that is known only once the fields are.
-    fn join(&self, layers: BTreeMap<usize, Layer>) -> Result<Found> {
+    /// The sets were joined when they were read, but `from`'s fields were not known then.
+    fn join(&self, sets: BTreeMap<usize, [Layer; 2]>) -> Result<Found> {
         let mut all = Layer::default();
-        for (set, layer) in layers {
-            let displaced = companions::of(
-                |name| Some(layer.variables.get(&name.into())?.0.value.expose()),
-                |name| Some(all.texts.get(&name.into())?.expose()),
-                |new, earlier| companions::is_same_place(new, earlier),
-            );
-            let displaced = Vec::from_iter(displaced.into_iter().map(VariableName::from));
-            let is_earlier_file =
-                |name: &&VariableName| self.files.contains(name) && self.set_of[name] < set;
-            if let Some(name) = layer.variables.keys().chain(&displaced).find(is_earlier_file) {
+        for (set, [mut layer, named]) in sets {
+            layer.extend(named);
+            let mut touched = Vec::from_iter(layer.variables.keys().cloned());
+            touched.extend(all.join(layer));
+            touched.retain(|name| self.files.contains(name) && self.set_of[name] < set);
+            if let Some(name) = touched.first() {
                 let cause =
                     format!("beside `from`, a later set cannot replace the file in `{name}`");
                 return Err(Error::config(cause)
                     .hint("use the two sets in separate calls, or name them in the other order"));
             }
-            for name in &displaced {
-                all.variables.remove(name);
-                all.texts.remove(name);
-            }
-            all.variables.extend(layer.variables);
-            all.texts.extend(layer.texts);
         }
         Ok(all.variables)
     }

@@ -135,6 +135,7 @@ fn a_token_does_not_go_to_a_later_sets_server_whichever_has_from() {
          credential.address = {{ source = 'static', fields = {{ {prod} }} }}
          credential.token = {{ source = 'static', fields = {{ VAULT_TOKEN = 't' }} }}
          env.mixed = {{ from = ['address'], VAULT_TOKEN = 't' }}
+         env.both.from = ['prod', 'lab']
          env.two.from = ['token', 'address']
          env.file.VAULT_TOKEN = {{ template = 't', as_file = true }}"
     ));
@@ -147,6 +148,9 @@ fn a_token_does_not_go_to_a_later_sets_server_whichever_has_from() {
         }
         assert_eq!(of(&format!("{first} same"))["VAULT_TOKEN"], "t", "{first}");
     }
+    for sets in ["both", "prod lab lab-set", "lab prod lab-set"] {
+        assert_eq!(of(sets), json!({ "VAULT_ADDR": "https://lab.test" }), "{sets}");
+    }
     assert_eq!(of("tunnel")["VAULT_TOKEN"], "t");
     #[cfg(target_os = "linux")]
     {
@@ -155,6 +159,38 @@ fn a_token_does_not_go_to_a_later_sets_server_whichever_has_from() {
         lender.borrow(&sandbox, script).run().stdout_is("[]\n");
     }
     sandbox.cmd("freshcred exec file prod -- true").run().code(125).stderr_has("`VAULT_TOKEN`");
+}
+
+#[test]
+fn any_three_sets_give_the_same_variables_whether_they_name_them_or_have_from() {
+    let kinds = [
+        "VAULT_ADDR = 'prod', VAULT_TOKEN = 'of-prod'",
+        "VAULT_ADDR = 'prod'",
+        "VAULT_ADDR = 'lab'",
+        "VAULT_TOKEN = 'other'",
+    ];
+    let tables = kinds.iter().enumerate().map(|(kind, fields)| {
+        format!(
+            "credential.from{kind} = {{ source = 'static', fields = {{ {fields} }} }}
+             env.named{kind} = {{ {fields} }}\n"
+        )
+    });
+    let sandbox = configured(tables.collect::<String>());
+    for order in 0..4 * 4 * 4 {
+        let sets = |with_from: usize| {
+            let form = |place: usize| ["named", "from"][with_from >> place & 1];
+            [0, 1, 2].map(|place| format!("{}{}", form(place), order >> (2 * place) & 3)).join(" ")
+        };
+        let of =
+            |sets: &str| sandbox.cmd(&format!("freshcred env {sets} --format json")).run().json();
+        let expected = of(&sets(0));
+        for sets in (1..8).map(sets) {
+            // A variable that a later one replaces is never read, so its server is not known.
+            let is_unknown = ["from2 named0 named1", "named2 from0 named1"].contains(&&*sets);
+            let expected = if is_unknown { &json!({ "VAULT_ADDR": "prod" }) } else { &expected };
+            assert_eq!(of(&sets), *expected, "{sets}");
+        }
+    }
 }
 
 #[test]
