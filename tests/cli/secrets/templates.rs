@@ -51,6 +51,7 @@ fn json_stays_whole_in_a_scripts_quotes_and_here_documents() {
     for template in [
         "printf %s '[${app.password|json}]'",
         "printf %s '[\n${app.password|json}\n]'",
+        "printf '[%s]' '${app.password|json}'",
         "cat <<END\n[${app.password|json}]\nEND",
         "printf %s \"[\\\"${app.password|json}\\\"]\"",
     ] {
@@ -58,6 +59,13 @@ fn json_stays_whole_in_a_scripts_quotes_and_here_documents() {
         let read = sandbox.sh("freshcred sync >/dev/null; . out/a.sh").run().json();
         assert!(read == json!([AWKWARD]) && !sandbox.path("ran").exists(), "{template}: {read}");
     }
+}
+
+#[test]
+fn json_has_the_usual_escapes_outside_a_script() {
+    let sandbox = with_template("a.env", "# It's for dotenv.\nA=${app.password|json}");
+    let written = sandbox.sh("freshcred sync >/dev/null; tail -n 1 out/a.env").run();
+    written.stdout_is(&format!("A={}", json!(AWKWARD)));
 }
 
 #[test]

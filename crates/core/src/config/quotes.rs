@@ -15,6 +15,10 @@ pub(super) struct Quotes {
     substitutions: usize,
     /// The shell's quotes can no longer be followed, as after `<<`.
     is_lost: bool,
+    /// This line has a `\"`, as JSON has inside a shell's double quotes.
+    has_escaped_quote: bool,
+    /// The last two characters that are not spaces.
+    last_marks: [char; 2],
     last: Option<char>,
     is_escaped: bool,
 }
@@ -23,12 +27,18 @@ impl Quotes {
     pub(super) fn read(&mut self, text: &str) {
         for c in text.chars() {
             match c {
-                '\n' => (self.is_in_string, self.on_line) = (false, None),
+                '\n' => {
+                    (self.is_in_string, self.on_line, self.has_escaped_quote) = (false, None, false)
+                }
+                '"' if self.is_escaped => self.has_escaped_quote = true,
                 '"' | '\'' if !self.is_escaped => {
                     self.is_in_string ^= c == '"';
                     self.on_line = self.on_line.map_or(Some(c), |open| (open != c).then_some(open));
                 }
                 _ => {}
+            }
+            if c != ' ' {
+                self.last_marks = [self.last_marks[1], c];
             }
             self.read_as_shell(c);
             (self.last, self.is_escaped) = (Some(c), c == '\\' && !self.is_escaped);
@@ -63,12 +73,18 @@ impl Quotes {
                 "the quotes before `|json` on its line can be read in two ways",
                 "give it a line of its own",
             )),
-            "json" if self.last == Some('\'') && self.on_line == Some('\'') => Err((
-                "`|json` follows a single quote, so its own quotes would become part of the value",
-                "take the single quotes away",
-            )),
-            "json" if self.is_in_string => Ok(Escape::InJsonString),
-            "json" => Ok(Escape::Json),
+            "json"
+                if matches!(self.last_marks, [':' | '=', '\'']) && self.on_line == Some('\'') =>
+            {
+                Err((
+                    "`|json` begins a value in single quotes, so its own quotes would become part of that",
+                    "take the single quotes away",
+                ))
+            }
+            "json" => Ok(Escape::Json {
+                with_quotes: !self.is_in_string,
+                is_in_script: self.is_lost || self.has_escaped_quote || self.in_shell == Some('\''),
+            }),
             "sh" if self.is_lost => Err((
                 "`|sh` follows a here-document or nested quotes, and may stand inside them",
                 "assign it to a variable at the top of the template",

@@ -78,7 +78,9 @@ impl Context<'_> {
             let escaped = match value {
                 Value::Credential { part: Part::Escaped(..), .. } => self.value(value)?,
                 Value::Credential { part: Part::All(Layout::Json), .. } => {
-                    Escape::InJsonString.apply(field.expose())?.into()
+                    Escape::Json { with_quotes: false, is_in_script: false }
+                        .apply(field.expose())?
+                        .into()
                 }
                 _ => continue,
             };

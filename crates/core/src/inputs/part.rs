@@ -15,10 +15,13 @@ pub enum Part {
 /// Makes any text safe at one kind of place.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Escape {
-    /// A JSON string, with its quotes.
-    Json,
-    /// The same without the quotes, since the template has those.
-    InJsonString,
+    Json {
+        /// If not, the template has them.
+        with_quotes: bool,
+        /// It may stand in a shell's quotes or here-document. It then has `\u` escapes for all that
+        /// a shell acts on, which a reader of `.env` files would not decode.
+        is_in_script: bool,
+    },
     /// One word for a POSIX shell.
     Sh,
     /// One component of a URL.
@@ -58,8 +61,10 @@ impl Part {
 impl Escape {
     pub(crate) fn apply(self, raw: &str) -> Result<String> {
         Ok(match self {
-            Self::Json => format!("\"{}\"", in_json_string(raw)),
-            Self::InJsonString => in_json_string(raw),
+            Self::Json { with_quotes, is_in_script } => {
+                let quote = if with_quotes { "\"" } else { "" };
+                format!("{quote}{}{quote}", in_json_string(raw, is_in_script))
+            }
             Self::Sh if raw.contains('\0') => {
                 return Err(Error::config("a field has a NUL byte, which no shell can hold")
                     .hint("use `|json` or `|url` in place of `|sh`"));
@@ -72,12 +77,13 @@ impl Escape {
     }
 }
 
-/// Has `\u` escapes for all that a shell acts on, since JSON often stands in a script's quotes or in
-/// a here-document.
-fn in_json_string(raw: &str) -> String {
+fn in_json_string(raw: &str, is_in_script: bool) -> String {
     let escape = |c: char| match c {
-        '\0'..' ' | '"' | '\'' | '\\' | '$' | '`' => format!("\\u{:04x}", u32::from(c)),
-        _ => c.to_string(),
+        '"' | '\'' | '\\' | '$' | '`' if is_in_script => format!("\\u{:04x}", u32::from(c)),
+        _ => {
+            let quoted = serde_json::Value::from(c.to_string()).to_string();
+            quoted[1..quoted.len() - 1].to_owned()
+        }
     };
     raw.chars().map(escape).collect()
 }
