@@ -57,21 +57,25 @@ fn git_is_read_only_or_cannot_be_made_unless_the_set_allows_it() {
 
 #[test]
 fn the_folder_cannot_become_a_bare_repository_and_a_killed_run_leaves_nothing_in_it() {
-    let Some(sandbox) = confinable(STATIC) else { return };
-    let make = "echo 'ref: refs/heads/main' >HEAD; mkdir -p objects refs/heads; echo . >commondir";
-    let is_repository = || in_project(&sandbox, "git rev-parse --git-dir").run().status.success();
-    let script = format!("({make}; rmdir refs commondir) 2>/dev/null; echo >done; sleep 100");
-    let run = confined(&sandbox, &script).spawn();
-    wait_for_line(&sandbox, "project/done");
-    assert!(!is_repository());
-    run.kill();
-    freshcred_testkit::eventually("only its own three files are left", || {
-        sandbox.path("project").read_dir().unwrap().count() == 3
-    });
-    assert!(!is_repository());
-    in_project(&sandbox, "freshcred exec agent -- sh -c").arg(make).run().success();
-    assert!(is_repository());
-    confined(&sandbox, "true").run().code(125).stderr_has("take its folder for a repository");
+    let make = "mkdir -p objects refs/heads; echo . >commondir; echo 'ref: refs/heads/main' >HEAD";
+    for before in ["true", "git init -q ..", "git init -q ..; mkdir refs"] {
+        let Some(sandbox) = confinable(STATIC) else { return };
+        let run = |script| in_project(&sandbox, "sh -c").arg(script).run();
+        let is_repository = || run("git rev-parse --git-dir").stdout == ".\n";
+        run(before).success();
+        let script = format!("(rmdir *; {make}) 2>/dev/null; echo >done; sleep 100");
+        let confined_run = confined(&sandbox, &script).spawn();
+        wait_for_line(&sandbox, "project/done");
+        assert!(!is_repository(), "{before}");
+        confined_run.kill();
+        freshcred_testkit::eventually("no placeholder is left", || {
+            run("find . -type d -perm 555").stdout.is_empty()
+        });
+        assert!(!is_repository(), "{before}");
+        in_project(&sandbox, "freshcred exec agent -- sh -c").arg(make).run().success();
+        assert!(is_repository(), "{before}");
+        confined(&sandbox, "true").run().code(125).stderr_has("take its folder for a repository");
+    }
 }
 
 #[test]

@@ -22,10 +22,18 @@ pub(super) fn protect(mounts: &mut Mounts) -> Result<Vec<Placeholder>> {
     let mut placeholders = Vec::from_iter(Placeholder::hold(mounts.current.join(".git"))?);
     if !placeholders.is_empty() {
         // With no `.git` in it, git takes a folder for a repository if that has `HEAD`, and `refs` and
-        // `objects` or a `commondir` that leads to them. A placeholder `HEAD` would break
-        // `git diff HEAD`. An empty `refs` counts, so it comes after `commondir`, and goes before it.
-        for names in [&["commondir"][..], &["refs", "objects", "HEAD"]] {
-            let mut paths = names.iter().map(|name| mounts.current.join(name));
+        // `objects` or a `commondir` that leads to them. Inside a repository, a placeholder `HEAD` would
+        // break `git diff HEAD`. An empty `refs` counts, so it comes after `commondir`, and goes before.
+        let is_inside = mounts.current.ancestors().skip(1).any(|above| above.join(".git").exists());
+        let choices: &[&[&str]] =
+            if is_inside { &[&["commondir"], &["refs", "objects", "HEAD"]] } else { &[&["HEAD"]] };
+        for names in choices {
+            // A folder that can be written is the person's own.
+            let is_free = |path: &PathBuf| {
+                !path.metadata().is_ok_and(|found| !found.permissions().readonly())
+            };
+            let paths = names.iter().map(|name| mounts.current.join(name));
+            let mut paths = paths.filter(|path| names.len() == 1 || is_free(path));
             let held = paths.find_map(|path| Placeholder::hold(path).transpose()).transpose()?;
             let held = held.ok_or_else(|| {
                 let name = mounts.current.join(names[0]);
@@ -69,7 +77,10 @@ impl Placeholder {
         let is_empty =
             |path: &Path| path.read_dir().is_ok_and(|mut entries| entries.next().is_none());
         loop {
-            let _ = fs::create_dir(&path);
+            if fs::create_dir(&path).is_ok() {
+                let read_only = os::Access { mode: 0o555, owner: None, group: None };
+                let _ = File::open(&path).and_then(|folder| read_only.apply(&folder));
+            }
             if path.is_symlink() || !is_empty(&path) {
                 return Ok(None);
             }
