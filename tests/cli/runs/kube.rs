@@ -55,6 +55,20 @@ fn another_server_does_not_get_the_credential() {
 }
 
 #[test]
+fn a_whole_bundle_as_the_ca_works_in_a_run_and_is_refused_by_setup() {
+    let Some((_, cluster)) = lab::cluster() else { return };
+    let sandbox = configured(format!(
+        "credential.k = {{ source = 'static', token = 't', kube = {{ server = '{}', ca_file = '~/ca' }} }}
+         env.run.refreshing.kube = 'k'",
+        cluster.address
+    ));
+    sandbox.write("ca", std::fs::read_to_string(&cluster.ca_file).unwrap().repeat(400));
+    let exec = sandbox.cmd("freshcred exec run --").arg(sandbox.program("kubectl"));
+    exec.arg("version").run().stderr_has("You must be logged in");
+    sandbox.cmd("freshcred setup --all").run().code(CONFIG).stderr_has("too large");
+}
+
+#[test]
 fn doctor_finds_no_fault_in_the_files_of_a_run() {
     let sandbox = configured(
         "credential.k = { source = 'static', token = 't', kube.server = 'https://127.0.0.1:1' }

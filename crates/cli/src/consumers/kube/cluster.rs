@@ -89,3 +89,9 @@ pub(crate) fn has_cluster(catalog: &Catalog, name: &str) -> Result<bool> {
         _ => table.optional("kube", Item::table)?.is_some_and(|kube| kube.has("server")),
     })
 }
+
+/// Whether kubectl can tell a plugin of this cluster. It puts the CA into one variable, which Linux
+/// limits to 128 KiB.
+pub(super) fn can_be_provided(settings: &Value) -> bool {
+    settings["certificate-authority-data"].as_str().is_none_or(|data| data.len() < 120 << 10)
+}

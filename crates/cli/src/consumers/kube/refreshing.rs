@@ -10,7 +10,7 @@ use freshcred_protocols::kube::{ExecInfo, GROUP};
 use freshcred_run::Wiring;
 use serde_json::json;
 
-use super::cluster::Cluster;
+use super::cluster::{self, Cluster};
 use super::helper::SOCKET_FLAG;
 use crate::consumers::refreshing::{Clients, text_of};
 use crate::install::paths;
@@ -85,7 +85,7 @@ fn follow(wiring: &mut Wiring, directions: &serde_json::Value) -> Result<()> {
         "command": paths::program("freshcred-kube").or_else(|_| paths::program("freshcred"))?,
         "args": [SOCKET_FLAG, socket, name],
         "interactiveMode": "Never",
-        "provideClusterInfo": true,
+        "provideClusterInfo": cluster::can_be_provided(&settings),
     });
     let kubeconfig = json!({
         "apiVersion": "v1",
