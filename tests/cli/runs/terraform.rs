@@ -38,7 +38,13 @@ resource "vault_policy" "last" {
   name       = "long-NAME-last"
   policy     = vault_policy.first.policy
 }
+# client-go closes its connections at a new certificate, and repeats only a read that this cuts off.
+data "kubernetes_config_map_v1" "first" {
+  metadata { name = "${vault_policy.first.name}" }
+  depends_on = [vault_policy.last]
+}
 resource "kubernetes_config_map_v1" "last" {
+  depends_on = [data.kubernetes_config_map_v1.first]
   metadata { name = "${vault_policy.last.name}" }
 }
 "#;
