@@ -144,7 +144,8 @@ fn it_revokes_what_any_cache_has_under_the_key_before_that_is_removed() {
     let typo = sandbox.cmd("freshcred uninstall --yes --config typo.toml").run();
     typo.code(CONFIG).stderr_has("typo.toml").stderr_has("--cache-dir");
     assert_eq!(sandbox.get("vault"), token);
-    sandbox.write("other.toml", "");
-    sandbox.cmd("freshcred uninstall --yes --config other.toml").run().success();
+    sandbox.write("sub/other.toml", "");
+    sandbox.sh("cd sub; freshcred get vault --refresh --cache-dir ../own").run().success();
+    sandbox.cmd("freshcred uninstall --yes --config sub/other.toml").run().success();
     assert!(!vault.accepts(&token) && !sandbox.path("own").exists());
 }

@@ -117,7 +117,8 @@ impl Uninstall {
             );
             return Err(error.clone().context("the cache and the state are kept").hint(hint));
         }
-        for folder in &folders {
+        // One cache may be listed under two names.
+        for folder in folders.iter().filter(|folder| folder.symlink_metadata().is_ok()) {
             if let Ok(target) = folder.read_link() {
                 let (link, target) = (folder.display(), target.display());
                 log::warn(format_args!("{link} was a link, so delete what is left in {target}"));
