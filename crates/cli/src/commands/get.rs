@@ -10,6 +10,7 @@ use serde_json::json;
 
 use super::job_log;
 use crate::app::{Common, Inputs, Output, Serving};
+use crate::consumers::aws::refuse_copies;
 
 /// Print one field of a credential
 #[derive(Args, Default)]
@@ -71,6 +72,9 @@ impl Get {
             None => {
                 let inputs = Inputs::load(common)?;
                 let app = inputs.open(self.serving.interactive()?)?;
+                if matches!(self.format, GetFormat::Aws) {
+                    refuse_copies(&app.catalog, &self.name)?;
+                }
                 app.supply(&question).inspect(|_| app.catalog.drop_before_exit())?
             }
         };

@@ -3,7 +3,7 @@
 //! [`refreshing::Clients`], and has a line in `refreshing!`. Any other HTTPS client is served by
 //! [`hosts`].
 
-mod aws;
+pub(crate) mod aws;
 mod azure;
 pub mod docker;
 pub mod git;

@@ -29,8 +29,7 @@ pub(super) enum Origin {
     /// This gives keys only together with a role.
     WebIdentity(Value),
     Ambient(Ambient),
-    /// A profile that this machine lacks or cannot use. That is no mistake in a config that a team
-    /// shares, so only its use fails.
+    /// A profile that this machine does not have. That is no mistake in a config that a team shares.
     Absent(Error),
 }
 

@@ -13,7 +13,7 @@ use super::mfa::Device;
 use super::network::Network;
 use super::origin::Origin;
 use super::process_line;
-use super::profile_files::{Copies, Files, Profile, Section};
+use super::profile_files::{Files, Profile, Section};
 use super::sso::{Assignment, Sso};
 use super::sts::Role;
 use crate::command::{self, Command};
@@ -44,13 +44,6 @@ impl<'t, 'c> Profiles<'t, 'c> {
         };
         // The CLI uses the first profile's region and addresses for the whole chain.
         let network = profile.network(self.table.env())?.with_settings(self.table)?;
-        // Only a use fails, since `setup` must read the credential to mend this.
-        if profile.is_taken_over
-            && let Some(error) =
-                self.table.shared(|| Ok(Copies::of(&self.files)))?.error_for(&profile)
-        {
-            return Ok(Aws::new(Origin::Absent(error), network));
-        }
         self.credential(&profile, &network, &[])
     }
 

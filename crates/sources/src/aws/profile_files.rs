@@ -15,8 +15,6 @@ use super::network::{self, Network, SERVICES, STS, is_true};
 /// then ignore those, and run the profile's `credential_process`, which is freshcred.
 pub const TAKEN_OVER: &str = "freshcred_";
 
-const PROCESS: &str = "credential_process";
-
 pub struct Files {
     pub config: Dotfile,
     /// `None` if there is no such file.
@@ -34,37 +32,6 @@ pub(super) struct Profile<'f> {
     /// It has settings with [`TAKEN_OVER`], which are read here without that.
     pub(super) is_taken_over: bool,
     files: &'f Files,
-}
-
-/// For each `credential_process` that taken-over profiles share although their identities differ, two
-/// of their sections. freshcred cannot tell which of them an AWS program has asked for.
-pub(super) struct Copies(BTreeMap<String, [String; 2]>);
-
-impl Copies {
-    pub(super) fn of(files: &Files) -> Self {
-        let (mut first, mut copies) = (BTreeMap::new(), BTreeMap::new());
-        for name in sections(&files.config) {
-            let mut settings = section(&files.config, name).unwrap_or_default();
-            let Some(line) = settings.remove(PROCESS) else { continue };
-            settings.retain(|key, _| key.starts_with(TAKEN_OVER));
-            if !settings.is_empty() {
-                let (other, identity) = first.entry(line).or_insert((name, settings.clone()));
-                if *identity != settings {
-                    copies.insert(line.to_owned(), [(*other).to_owned(), name.to_owned()]);
-                }
-            }
-        }
-        Self(copies)
-    }
-
-    pub(super) fn error_for(&self, Profile { name, files, .. }: &Profile) -> Option<Error> {
-        let line = files.config.value()[files.section_name(name)][PROCESS].as_str()?;
-        let ([first, second], path) = (self.0.get(line)?, files.config_path());
-        let cause = format!(
-            "[{first}] and [{second}] in {path} have the same {PROCESS}, so both would get one identity"
-        );
-        Some(Error::config(cause).hint("run `freshcred setup --all`, which gives the copy its own"))
-    }
 }
 
 impl Files {
@@ -120,7 +87,7 @@ impl Files {
         settings.retain(|key, _| !taken.contains_key(key));
         let is_taken_over = !taken.is_empty();
         if is_taken_over {
-            settings.remove(PROCESS);
+            settings.remove("credential_process");
         }
         for (key, value) in taken {
             settings.entry(&key[TAKEN_OVER.len()..]).or_insert(value);

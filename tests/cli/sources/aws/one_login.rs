@@ -153,6 +153,7 @@ fn undo_gives_back_a_renamed_profile_and_leaves_one_with_another_program() {
     let sandbox = &machine.sandbox;
     sandbox
         .write(".aws/config", read(sandbox, ".aws/config").replace("profile prod", "profile new"));
+    machine.run("setup aws --undo --profile prod").success();
     machine.run("setup aws --undo").success();
     let file = read(sandbox, ".aws/config");
     assert!(file.contains("\nrole_arn = ") && !file.contains("freshcred"), "{file}");
@@ -186,13 +187,18 @@ fn a_copy_of_a_profile_with_another_role_does_not_get_the_first_ones_keys() {
     let machine = taken_over();
     let (sandbox, file) = (&machine.sandbox, read(&machine.sandbox, ".aws/config"));
     let copy = file.replace("profile prod", "profile copy").replace("mfa-prod", "other");
+    let copy = copy.replace("--format aws", "--format aws --timeout 60s");
     sandbox.write(".aws/config", file + "\n" + copy.split("[profile role]").next().unwrap());
-    machine.run("get prod").code(CONFIG).stderr_has("[profile copy]").stderr_has("setup --all");
+    machine
+        .run("get prod --format aws")
+        .code(CONFIG)
+        .stderr_has("[profile copy]")
+        .stderr_has("setup --all");
     machine.run("setup --all").success();
     assert!(
         read(sandbox, ".aws/config").contains(&format!("\nrole_arn = {}", aws::role_arn("other")))
     );
-    machine.run("get prod").stderr_has("it needs a login");
+    machine.run("get prod --format aws").stderr_has("it needs a login");
 }
 
 #[test]

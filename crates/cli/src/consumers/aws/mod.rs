@@ -1,6 +1,7 @@
 //! AWS's CLI and SDKs, whose `credential_process` is `freshcred get`.
 
 mod all;
+mod copies;
 mod doctor;
 mod process_line;
 pub(super) mod refreshing;
@@ -15,6 +16,7 @@ use freshcred_sources::aws::process_line::split;
 use freshcred_sources::aws::{Files, TAKEN_OVER};
 use serde_json::Value;
 
+pub(crate) use self::copies::refuse_copies;
 use crate::app::App;
 use crate::consumers::consumer::Consumer;
 use crate::install::paths::is_program;
@@ -159,9 +161,12 @@ impl UndoRules for Aws {
             if !plan.records.iter().any(|one| is_of_all(one) && one.file == own.file.target) {
                 continue;
             }
+            // Once the last record is gone, nothing would give the others back.
+            let is_last = !own.kept.iter().any(is_of_all);
             let sections = own.file.value().as_object().into_iter().flat_map(|all| all.keys());
-            let sections = sections
-                .filter(|section| self.covers(section) && !has_other_process(&own.file, section));
+            let sections = sections.filter(|section| {
+                (is_last || self.covers(section)) && !has_other_process(&own.file, section)
+            });
             let changes = sections.flat_map(|section| all::giving_back(&own.file, section));
             for (place, value) in Vec::from_iter(changes) {
                 own.shown += &report::restored(&place, &value);

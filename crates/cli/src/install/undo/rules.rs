@@ -90,7 +90,7 @@ pub(crate) struct FilePlan {
     pub(super) found: String,
     pub(super) created: Option<PathBuf>,
     /// The file's records that stay.
-    pub(super) kept: Vec<JournalRecord>,
+    pub(crate) kept: Vec<JournalRecord>,
     /// The entries that were to be taken back, and are not.
     pub(crate) left: BTreeSet<KeyPath>,
     pub(crate) shown: String,
