@@ -52,6 +52,8 @@ fn json_stays_whole_in_a_scripts_quotes_and_here_documents() {
         "printf %s '[${app.password|json}]'",
         "printf %s '[\n${app.password|json}\n]'",
         "printf '[%s]' '${app.password|json}'",
+        "R=\"$$(cat <<END\n[${app.password|json}]\nEND\n)\"; printf %s \"$$R\"",
+        "R=`printf %s '[${app.password|json}]'`; printf %s \"$$R\"",
         "cat <<END\n[${app.password|json}]\nEND",
         "printf %s \"[\\\"${app.password|json}\\\"]\"",
     ] {
@@ -63,7 +65,8 @@ fn json_stays_whole_in_a_scripts_quotes_and_here_documents() {
 
 #[test]
 fn json_has_the_usual_escapes_outside_a_script() {
-    let sandbox = with_template("a.env", "# It's for dotenv.\nA=${app.password|json}");
+    let sandbox =
+        with_template("a.env", "# It's for dotenv.\nB=Bob's shop\nA=${app.password|json}");
     let written = sandbox.sh("freshcred sync >/dev/null; tail -n 1 out/a.env").run();
     written.stdout_is(&format!("A={}", json!(AWKWARD)));
 }
@@ -101,6 +104,7 @@ fn a_mistake_names_its_line_and_what_to_write_and_no_file_is_written() {
         ("cat <<END\n${app.password|sh}\nEND", "assign it to a variable"),
         ("echo \"$$(echo \"${app.password|sh}\")\"", "assign it to a variable"),
         ("['5\" disk', ${app.password|json}]", "a line of its own"),
+        ("R=\"$$(echo '[\"a\", ${app.password|json}]')\"", "a line of its own"),
         ("password: '${app.password|json}'", "take the single quotes away"),
         ("${app.password|yaml}", "has no field `password|yaml`"),
     ] {

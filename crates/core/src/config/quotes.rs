@@ -17,8 +17,13 @@ pub(super) struct Quotes {
     is_lost: bool,
     /// This line has a `\"`, as JSON has inside a shell's double quotes.
     has_escaped_quote: bool,
+    /// A `"$(` has opened on this line.
+    has_substitution: bool,
+    /// The last `'` stood between two letters, as in `Bob's`.
+    is_apostrophe: bool,
     /// The last two characters that are not spaces.
     last_marks: [char; 2],
+    before_last: Option<char>,
     last: Option<char>,
     is_escaped: bool,
 }
@@ -28,7 +33,8 @@ impl Quotes {
         for c in text.chars() {
             match c {
                 '\n' => {
-                    (self.is_in_string, self.on_line, self.has_escaped_quote) = (false, None, false)
+                    (self.is_in_string, self.on_line) = (false, None);
+                    (self.has_escaped_quote, self.has_substitution) = (false, false);
                 }
                 '"' if self.is_escaped => self.has_escaped_quote = true,
                 '"' | '\'' if !self.is_escaped => {
@@ -40,7 +46,12 @@ impl Quotes {
             if c != ' ' {
                 self.last_marks = [self.last_marks[1], c];
             }
+            if self.last == Some('\'') {
+                self.is_apostrophe =
+                    c.is_alphabetic() && self.before_last.is_some_and(char::is_alphabetic);
+            }
             self.read_as_shell(c);
+            self.before_last = self.last;
             (self.last, self.is_escaped) = (Some(c), c == '\\' && !self.is_escaped);
         }
     }
@@ -57,7 +68,9 @@ impl Quotes {
             (None, '<') if is_after('<') => self.is_lost = true,
             (None, '\'') if is_after('$') => self.is_lost = true,
             (None, '"' | '\'' | '`') => self.in_shell = Some(c),
-            (Some('"'), '(') if is_after('$') || self.substitutions > 0 => self.substitutions += 1,
+            (Some('"'), '(') if is_after('$') || self.substitutions > 0 => {
+                (self.substitutions, self.has_substitution) = (self.substitutions + 1, true);
+            }
             (Some('"'), ')') => self.substitutions = self.substitutions.saturating_sub(1),
             (Some('"'), '"') if self.substitutions > 0 => self.is_lost = true,
             (Some('"'), '`') => self.is_lost = true,
@@ -66,13 +79,26 @@ impl Quotes {
         }
     }
 
+    /// Whether a shell would act on what JSON's own escapes leave.
+    fn may_be_in_script(&self) -> bool {
+        let is_quoted = self.in_shell == Some('\'') && !self.is_apostrophe;
+        let is_nested =
+            self.substitutions > 0 || self.in_shell == Some('`') || self.has_escaped_quote;
+        self.is_lost || is_quoted || is_nested || self.on_line == Some('\'')
+    }
+
     /// The escape of that name for this place, or why there is none and what to do.
     pub(super) fn escape(&self, name: &str) -> Result<Escape, (&'static str, &'static str)> {
         match name {
-            "json" if self.is_in_string != (self.on_line == Some('"')) => Err((
-                "the quotes before `|json` on its line can be read in two ways",
-                "give it a line of its own",
-            )),
+            "json"
+                if self.is_in_string != (self.on_line == Some('"'))
+                    || (self.has_substitution && self.substitutions > 0) =>
+            {
+                Err((
+                    "the quotes before `|json` on its line can be read in two ways",
+                    "give it a line of its own",
+                ))
+            }
             "json"
                 if matches!(self.last_marks, [':' | '=', '\'']) && self.on_line == Some('\'') =>
             {
@@ -83,7 +109,7 @@ impl Quotes {
             }
             "json" => Ok(Escape::Json {
                 with_quotes: !self.is_in_string,
-                is_in_script: self.is_lost || self.has_escaped_quote || self.in_shell == Some('\''),
+                is_in_script: self.may_be_in_script(),
             }),
             "sh" if self.is_lost => Err((
                 "`|sh` follows a here-document or nested quotes, and may stand inside them",
