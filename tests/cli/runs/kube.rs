@@ -66,6 +66,15 @@ fn a_whole_bundle_as_the_ca_works_in_a_run_and_is_refused_by_setup() {
     let exec = sandbox.cmd("freshcred exec run --").arg(sandbox.program("kubectl"));
     exec.arg("version").run().stderr_has("You must be logged in");
     sandbox.cmd("freshcred setup --all").run().code(CONFIG).stderr_has("too large");
+    let exec = json!({ "apiVersion": "client.authentication.k8s.io/v1beta1", "command": "aws" });
+    let kubeconfig = json!({
+        "clusters": [{ "name": "c", "cluster": { "server": cluster.address, "certificate-authority": "../ca" } }],
+        "users": [{ "name": "u", "user": { "exec": exec } }],
+        "contexts": [{ "name": "c", "context": { "cluster": "c", "user": "u" } }],
+    });
+    sandbox.write(".kube/config", kubeconfig.to_string());
+    sandbox.cmd("freshcred setup kube --wrap").run().stdout_has("too large").stdout_lacks("+ ");
+    sandbox.cmd("freshcred setup kube k --cluster c").run().stdout_has("too large");
 }
 
 #[test]

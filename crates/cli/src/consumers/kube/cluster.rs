@@ -1,5 +1,6 @@
 //! A kubeconfig's cluster: from the flags, the credential's `kube` table, or what its source knows.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use base64::Engine as _;
@@ -9,6 +10,7 @@ use freshcred_core::engine::Context;
 use freshcred_core::{Definition, Error, Result, Transport};
 use freshcred_net::http::{Address, transport};
 use freshcred_net::pem;
+use freshcred_protocols::env::VARIABLE_LIMIT;
 use freshcred_protocols::kube::CLUSTER_KEYS;
 use serde_json::{Value, json};
 
@@ -90,8 +92,10 @@ pub(crate) fn has_cluster(catalog: &Catalog, name: &str) -> Result<bool> {
     })
 }
 
-/// Whether kubectl can tell a plugin of this cluster. It puts the CA into one variable, which Linux
-/// limits to 128 KiB.
-pub(super) fn can_be_provided(settings: &Value) -> bool {
-    settings["certificate-authority-data"].as_str().is_none_or(|data| data.len() < 120 << 10)
+/// Whether kubectl can tell a plugin of a cluster with these settings. It puts the CA into one
+/// variable, in base64. `folder` is where a relative path starts.
+pub(super) fn can_be_provided(settings: &Value, folder: &Path) -> bool {
+    let of_file = || folder.join(settings["certificate-authority"].as_str()?).metadata().ok();
+    let size = settings["certificate-authority-data"].as_str().map(str::len);
+    size.or_else(|| Some(of_file()?.len() as usize / 3 * 4)).unwrap_or(0) < VARIABLE_LIMIT - 8192
 }

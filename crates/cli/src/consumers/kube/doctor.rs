@@ -32,6 +32,7 @@ struct KubeUser<'a> {
 pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
     let files = Kubeconfigs::open(None)?;
     let (clusters_by_user, mut commands) = (files.clusters_by_user(), Vec::new());
+    let with_large_ca = files.users_with_too_large_ca();
     for file in &files.0 {
         for (name, settings) in kubeconfig::entries(file, "users") {
             let label = format!("the user `{name}` in {}", file.path.display());
@@ -42,6 +43,13 @@ pub(super) fn check(app: &App, findings: &mut Findings) -> Result<()> {
             if kubeconfig::is_ours(user.exec) {
                 let before = findings.count();
                 user.check_entry(&path, findings);
+                if with_large_ca.contains(name) && user.exec["provideClusterInfo"] == true {
+                    let message = format!(
+                        "the CA of {} is too large for kubectl to run a plugin",
+                        user.label
+                    );
+                    findings.problem("large-ca", message, "give its cluster only its own CA");
+                }
                 // A run serves that credential, and a borrower has no config.
                 if !is_of_run(file) {
                     user.check_call(app, &files, findings);

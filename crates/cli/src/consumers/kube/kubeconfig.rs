@@ -1,6 +1,6 @@
 //! The kubeconfigs, as kubectl merges them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use clap::Parser as _;
@@ -9,6 +9,7 @@ use freshcred_dotfile::{Dotfile, FileFormat, KeyPath};
 use freshcred_sources::homes;
 use serde_json::Value;
 
+use super::cluster::can_be_provided;
 use super::helper::KubeHelper;
 use crate::app::from_user;
 use crate::install::{arguments, paths};
@@ -71,6 +72,19 @@ impl Kubeconfigs {
             }
         }
         clusters
+    }
+
+    /// The users of each cluster that kubectl cannot tell a plugin of.
+    pub(super) fn users_with_too_large_ca(&self) -> BTreeSet<String> {
+        let mut large = BTreeSet::new();
+        for file in &self.0 {
+            let folder = file.path.parent().unwrap_or(&file.path);
+            let own = entries(file, "clusters").filter(|(_, own)| !can_be_provided(own, folder));
+            large.extend(own.map(|(name, _)| name));
+        }
+        let mut users = self.clusters_by_user();
+        users.retain(|_, clusters| clusters.iter().any(|name| large.contains(name)));
+        users.into_keys().map(str::to_owned).collect()
     }
 
     /// The file whose entry counts. For a new one it is the first that exists, as for kubectl.

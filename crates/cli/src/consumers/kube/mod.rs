@@ -321,7 +321,7 @@ fn merge(
     name: &str,
     settings: &Value,
 ) -> Result<()> {
-    if !cluster::can_be_provided(settings) {
+    if !cluster::can_be_provided(settings, "".as_ref()) {
         return Err(Error::config(format!(
             "the CA of `{name}` is too large for kubectl to run a plugin"
         ))

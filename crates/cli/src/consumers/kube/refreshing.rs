@@ -85,7 +85,7 @@ fn follow(wiring: &mut Wiring, directions: &serde_json::Value) -> Result<()> {
         "command": paths::program("freshcred-kube").or_else(|_| paths::program("freshcred"))?,
         "args": [SOCKET_FLAG, socket, name],
         "interactiveMode": "Never",
-        "provideClusterInfo": cluster::can_be_provided(&settings),
+        "provideClusterInfo": cluster::can_be_provided(&settings, "".as_ref()),
     });
     let kubeconfig = json!({
         "apiVersion": "v1",

@@ -22,7 +22,7 @@ pub(super) fn change(
     files: &mut Kubeconfigs,
     only: &BTreeSet<&str>,
 ) -> Result<()> {
-    let mut names = BTreeSet::new();
+    let (mut names, with_large_ca) = (BTreeSet::new(), files.users_with_too_large_ca());
     for file in &mut files.0 {
         let mut changes = Vec::new();
         for (user, settings) in kubeconfig::entries(file, "users") {
@@ -47,6 +47,12 @@ pub(super) fn change(
                 setup
                     .notes
                     .push(format!("`{user}` is left out: its apiVersion is not {V1} or v1beta1"));
+                continue;
+            }
+            if with_large_ca.contains(user) {
+                setup.notes.push(format!(
+                    "`{user}` is left out: its cluster's CA is too large for kubectl to pass on"
+                ));
                 continue;
             }
             let words = arguments::of(&exec["args"]).unwrap_or_default();
