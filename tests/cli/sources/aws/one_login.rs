@@ -199,6 +199,9 @@ fn a_copy_of_a_profile_with_another_role_does_not_get_the_first_ones_keys() {
         read(sandbox, ".aws/config").contains(&format!("\nrole_arn = {}", aws::role_arn("other")))
     );
     machine.run("get prod --format aws").stderr_has("it needs a login");
+    sandbox.write(".aws/config", read(sandbox, ".aws/config") + "# Edited.\n");
+    machine.run("setup aws --undo").success();
+    assert!(!read(sandbox, ".aws/config").contains("freshcred"));
 }
 
 #[test]

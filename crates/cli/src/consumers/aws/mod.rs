@@ -147,6 +147,8 @@ impl UndoRules for Aws {
     ) -> Option<Vec<(KeyPath, Value)>> {
         let [section, key] = edits[0].place.keys()[..] else { return None };
         let is_moved = match key {
+            // That gave a profile back, perhaps a copy, which must not get another's keys again.
+            PROCESS if edits[0].after.is_null() => true,
             PROCESS => {
                 !all::giving_back(file, section).is_empty() && !has_other_process(file, section)
             }
