@@ -63,6 +63,8 @@ struct Layer {
     variables: Found,
     /// The text of each variable, and of each field over which another variable wins.
     texts: BTreeMap<VariableName, Secret>,
+    /// The fields under `unset`. They remove nothing, but tell which server a token is for.
+    unset: BTreeMap<VariableName, Secret>,
 }
 
 impl Layer {
@@ -71,7 +73,7 @@ impl Layer {
     fn join(&mut self, later: Self) -> Vec<VariableName> {
         let displaced = companions::of(
             |name| later.texts.get(&name.into()),
-            |name| self.texts.get(&name.into()),
+            |name| self.texts.get(&name.into()).or(self.unset.get(&name.into())),
             |new, earlier| companions::is_same_place(new.expose(), earlier.expose()),
         );
         let displaced = Vec::from_iter(displaced.into_iter().map(VariableName::from));
@@ -86,6 +88,7 @@ impl Layer {
     fn extend(&mut self, later: Self) {
         self.variables.extend(later.variables);
         self.texts.extend(later.texts);
+        self.unset.extend(later.unset);
     }
 }
 
@@ -150,7 +153,9 @@ impl Variables {
             for (name, text) in fields.iter() {
                 if each.except.contains(&name.into()) {
                     layer.texts.insert(name.into(), text.clone());
-                } else if !each.is_left_out(name) {
+                } else if each.is_left_out(name) {
+                    layer.unset.insert(name.into(), text.clone());
+                } else {
                     ensure_harmless(name, &each.value)?;
                     let (name, value, secrets) =
                         (name.to_owned(), text.clone(), vec![text.clone()]);

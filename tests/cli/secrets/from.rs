@@ -136,6 +136,7 @@ fn a_token_does_not_go_to_a_later_sets_server_whichever_has_from() {
          credential.token = {{ source = 'static', fields = {{ VAULT_TOKEN = 't' }} }}
          env.mixed = {{ from = ['address'], VAULT_TOKEN = 't' }}
          env.both.from = ['prod', 'lab']
+         env.hide.unset = ['VAULT_ADDR']
          env.two.from = ['token', 'address']
          env.file.VAULT_TOKEN = {{ template = 't', as_file = true }}"
     ));
@@ -148,7 +149,7 @@ fn a_token_does_not_go_to_a_later_sets_server_whichever_has_from() {
         }
         assert_eq!(of(&format!("{first} same"))["VAULT_TOKEN"], "t", "{first}");
     }
-    for sets in ["both", "prod lab lab-set", "lab prod lab-set"] {
+    for sets in ["both", "prod hide lab", "prod lab lab-set", "lab prod lab-set"] {
         assert_eq!(of(sets), json!({ "VAULT_ADDR": "https://lab.test" }), "{sets}");
     }
     assert_eq!(of("tunnel")["VAULT_TOKEN"], "t");
