@@ -145,7 +145,12 @@ fn it_revokes_what_any_cache_has_under_the_key_before_that_is_removed() {
     typo.code(CONFIG).stderr_has("typo.toml").stderr_has("--cache-dir");
     assert_eq!(sandbox.get("vault"), token);
     sandbox.write("sub/other.toml", "");
-    sandbox.sh("cd sub; freshcred get vault --refresh --cache-dir ../own").run().success();
-    sandbox.cmd("freshcred uninstall --yes --config sub/other.toml").run().success();
-    assert!(!vault.accepts(&token) && !sandbox.path("own").exists());
+    let script = "mkdir gone; cd gone; freshcred get vault --cache-dir ../second; rmdir ../gone";
+    let second = sandbox.sh(script).run().line();
+    sandbox.sh("ln -s own link; freshcred get vault --refresh --cache-dir link").run().success();
+    sandbox
+        .cmd("freshcred uninstall --yes --config sub/other.toml --cache-dir link")
+        .run()
+        .success();
+    assert!(!vault.accepts(&token) && !vault.accepts(&second) && !sandbox.path("own/v1").exists());
 }

@@ -41,7 +41,7 @@ pub(super) fn read_all(places: &Places, lasting: bool) -> Vec<Cipher> {
 /// never replaced, since it may be the only way to what it has encrypted.
 pub(super) fn read_or_create(places: &Places, lasting: bool) -> io::Result<Cipher> {
     if let Some(cache) = places.cache.as_ref().filter(|_| places.named_cache().is_some()) {
-        FolderList::CACHES.add(cache);
+        FolderList::CACHES.add(&cache.canonicalize().unwrap_or_else(|_| cache.clone()));
     }
     let has_usual = usual_path(places).is_some_and(|path| path.exists());
     let create = |folder: &Folder| {
