@@ -133,12 +133,20 @@ pub(crate) fn assert_nothing_is_left(sandbox: &Sandbox) {
     sandbox.sh(search).run().stdout_is("");
 }
 
-/// Runs `$2..` as the user 2 in new mount and network namespaces, with the folder `$1` at /mnt.
-pub(crate) const CONTAINER: &str = r#"exec unshare --mount --net sh -ec '
-    mount --bind "$1" /mnt; mount -t tmpfs none /tmp; cd /tmp; shift
+/// Runs `$2..` as the user 2 in new mount and network namespaces, with the folder `$1` at /mnt. The
+/// repository has the programs, so it is put back if the new /tmp hides it.
+pub(crate) const CONTAINER: &str = concat!(
+    "export REPOSITORY='",
+    env!("CARGO_MANIFEST_DIR"),
+    r#"'
+exec unshare --mount --net sh -ec '
+    cd "$REPOSITORY"; mount --bind "$1" /mnt; mount -t tmpfs none /tmp; shift
+    [ -d "$REPOSITORY" ] || { mkdir -p "$REPOSITORY"; mount --no-canonicalize --bind . "$REPOSITORY"; }
+    cd /tmp
     "$PYTHON" -c "import fcntl, socket, struct; fcntl.ioctl(socket.socket(), 0x8914, struct.pack(\"16sH22x\", b\"lo\", 65))"
     exec setpriv --reuid 2 --regid 2 --clear-groups env -i PATH="$PATH" NO_GCE_CHECK=true \
-        AWS_EC2_METADATA_DISABLED=true SNOWFLAKE_DISABLE_PLATFORM_DETECTION=true "$@"' sh "$@""#;
+        AWS_EC2_METADATA_DISABLED=true SNOWFLAKE_DISABLE_PLATFORM_DETECTION=true "$@"' sh "$@""#
+);
 
 /// Only root can become another user.
 pub(crate) fn has_container(sandbox: &Sandbox) -> bool {
