@@ -154,6 +154,10 @@ impl Storage for Disk {
         names
     }
 
+    fn exists(&self, path: &str) -> bool {
+        self.folders(path).iter().any(|folder| folder.exists(path))
+    }
+
     fn ensure_listable(&self, folder: &str) -> io::Result<()> {
         // Anybody can take the name of a runtime folder, and it then holds nothing of this user's.
         self.folders.first().map_or(Ok(()), |first| first.ensure_listable(folder))

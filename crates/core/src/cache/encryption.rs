@@ -45,7 +45,7 @@ impl EncryptionHeader {
 
     /// Whether there is a header, even a damaged one.
     pub(super) fn exists(storage: &dyn Storage) -> bool {
-        storage.list("").iter().any(|name| name == Self::PATH)
+        storage.exists(Self::PATH)
     }
 
     pub(super) fn read(storage: &dyn Storage) -> Option<Self> {

@@ -121,6 +121,10 @@ impl Storage for Folder {
         entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok()).collect()
     }
 
+    fn exists(&self, path: &str) -> bool {
+        self.is_mine() && self.root.join(path).symlink_metadata().is_ok()
+    }
+
     fn ensure_listable(&self, folder: &str) -> io::Result<()> {
         let path = self.root.join(folder);
         let listing = fs::read_dir(&path).or_else(|error| {

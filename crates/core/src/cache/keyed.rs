@@ -153,6 +153,10 @@ impl Storage for Keyed {
         names
     }
 
+    fn exists(&self, path: &str) -> bool {
+        self.disk.exists(path) || self.read(path).is_some()
+    }
+
     fn ensure_listable(&self, folder: &str) -> io::Result<()> {
         self.disk.ensure_listable(folder)
     }

@@ -34,6 +34,11 @@ pub trait Storage: Send + Sync {
     /// Removes a file or an empty folder. One that is not there is no error.
     fn remove(&self, path: &str) -> io::Result<()>;
 
+    /// Whether there is such a file, even one that cannot be read.
+    fn exists(&self, path: &str) -> bool {
+        self.read(path).is_some()
+    }
+
     /// The names in a folder.
     fn list(&self, folder: &str) -> Vec<String>;
 
