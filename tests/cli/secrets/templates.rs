@@ -105,6 +105,7 @@ fn a_mistake_names_its_line_and_what_to_write_and_no_file_is_written() {
         ("echo \"$$(echo \"${app.password|sh}\")\"", "assign it to a variable"),
         ("['5\" disk', ${app.password|json}]", "a line of its own"),
         ("R=\"$$(echo '[\"a\", ${app.password|json}]')\"", "a line of its own"),
+        ("A=x<<y\nB=${app.password|json}", "would not suit a .env file"),
         ("password: '${app.password|json}'", "take the single quotes away"),
         ("${app.password|yaml}", "has no field `password|yaml`"),
     ] {

@@ -107,6 +107,18 @@ impl Quotes {
                     "take the single quotes away",
                 ))
             }
+            "json"
+                if self.may_be_in_script()
+                    && matches!(
+                        (self.before_last, self.last),
+                        (_, Some('=')) | (Some('='), Some('"'))
+                    ) =>
+            {
+                Err((
+                    "`|json` follows `=` and may stand in a script, where its escapes would not suit a .env file",
+                    "use `format = \"dotenv\"`, or move it above any `<<`, backtick or open quote",
+                ))
+            }
             "json" => Ok(Escape::Json {
                 with_quotes: !self.is_in_string,
                 is_in_script: self.may_be_in_script(),
