@@ -55,7 +55,7 @@ fn another_server_does_not_get_the_credential() {
 }
 
 #[test]
-fn a_whole_bundle_as_the_ca_works_in_a_run_and_is_refused_by_setup() {
+fn a_whole_bundle_as_the_ca_is_refused_by_a_run_and_by_setup() {
     let Some((_, cluster)) = lab::cluster() else { return };
     let sandbox = configured(format!(
         "credential.k = {{ source = 'static', token = 't', kube = {{ server = '{}', ca_file = '~/ca' }} }}
@@ -64,7 +64,7 @@ fn a_whole_bundle_as_the_ca_works_in_a_run_and_is_refused_by_setup() {
     ));
     sandbox.write("ca", std::fs::read_to_string(&cluster.ca_file).unwrap().repeat(400));
     let exec = sandbox.cmd("freshcred exec run --").arg(sandbox.program("kubectl"));
-    exec.arg("version").run().stderr_has("You must be logged in");
+    exec.arg("version").run().code(125).stderr_has("too large");
     sandbox.cmd("freshcred setup --all").run().code(CONFIG).stderr_has("too large");
     let exec = json!({ "apiVersion": "client.authentication.k8s.io/v1beta1", "command": "aws" });
     let kubeconfig = json!({

@@ -99,3 +99,12 @@ pub(super) fn can_be_provided(settings: &Value, folder: &Path) -> bool {
     let size = settings["certificate-authority-data"].as_str().map(str::len);
     size.or_else(|| Some(of_file()?.len() as usize / 3 * 4)).unwrap_or(0) < VARIABLE_LIMIT - 8192
 }
+
+/// Fails if kubectl could not tell freshcred the server, since any server would then get the credential.
+pub(super) fn ensure_can_be_provided(name: &str, settings: &Value) -> Result<()> {
+    if can_be_provided(settings, "".as_ref()) {
+        return Ok(());
+    }
+    Err(Error::config(format!("the CA of `{name}` is too large for kubectl to run a plugin"))
+        .hint("give `kube.ca_file` a file with only the cluster's own CA"))
+}

@@ -321,12 +321,7 @@ fn merge(
     name: &str,
     settings: &Value,
 ) -> Result<()> {
-    if !cluster::can_be_provided(settings, "".as_ref()) {
-        return Err(Error::config(format!(
-            "the CA of `{name}` is too large for kubectl to run a plugin"
-        ))
-        .hint("give `kube.ca_file` a file with only the cluster's own CA"));
-    }
+    cluster::ensure_can_be_provided(name, settings)?;
     let place = KeyPath::named(&format!("{kind}s"), name);
     if file.get(&place).is_null() {
         file.stage(&place, json!({ "name": name, kind: settings }));

@@ -52,6 +52,7 @@ fn wire(wiring: &mut Wiring, definition: &Arc<Definition>, cluster: &Cluster) ->
             "add `kube = {{ server = \"https://…\", ca_file = \"…\" }}` to [credential.{name}]"
         ))
     })?;
+    cluster::ensure_can_be_provided(name, &settings)?;
     let supply = wiring.supply(definition, Some(settings.clone()), |_, served| check(served))?;
     wiring.serve_on_socket(supply);
     // A borrower reaches the cluster through the lender, which uses the cluster's own proxy.
@@ -85,7 +86,7 @@ fn follow(wiring: &mut Wiring, directions: &serde_json::Value) -> Result<()> {
         "command": paths::program("freshcred-kube").or_else(|_| paths::program("freshcred"))?,
         "args": [SOCKET_FLAG, socket, name],
         "interactiveMode": "Never",
-        "provideClusterInfo": cluster::can_be_provided(&settings, "".as_ref()),
+        "provideClusterInfo": true,
     });
     let kubeconfig = json!({
         "apiVersion": "v1",
