@@ -23,7 +23,8 @@ pub(super) fn protect(mounts: &mut Mounts) -> Result<Vec<Placeholder>> {
     if !placeholders.is_empty() {
         // With no `.git` in it, git takes a folder for a repository if that has `HEAD`, and `refs` and
         // `objects` or a `commondir` that leads to them. Inside a repository, a placeholder `HEAD` would
-        // break `git diff HEAD`. An empty `refs` counts, so it comes after `commondir`, and goes before.
+        // break `git diff HEAD`. git accepts an empty `refs`, so the placeholder `commondir` is made before
+        // it and removed after it.
         let is_inside = mounts.current.ancestors().skip(1).any(|above| above.join(".git").exists());
         let choices: &[&[&str]] =
             if is_inside { &[&["commondir"], &["refs", "objects", "HEAD"]] } else { &[&["HEAD"]] };

@@ -147,7 +147,7 @@ impl UndoRules for Aws {
     ) -> Option<Vec<(KeyPath, Value)>> {
         let [section, key] = edits[0].place.keys()[..] else { return None };
         let is_moved = match key {
-            // That gave a profile back, perhaps a copy, which must not get another's keys again.
+            // A line that `--all` removed stays removed: in a copied profile it gives another's keys.
             PROCESS if edits[0].after.is_null() => true,
             PROCESS => {
                 !all::giving_back(file, section).is_empty() && !has_other_process(file, section)
@@ -191,7 +191,7 @@ impl Aws {
     }
 }
 
-/// If so, AWS programs would prefer a role that was given back to the person's own program.
+/// Whether the person has put a program of their own there. A role that is given back would win over it.
 fn has_other_process(file: &Dotfile, section: &str) -> bool {
     file.value()[section][PROCESS].as_str().is_some_and(|line| parse_process(line).is_none())
 }
